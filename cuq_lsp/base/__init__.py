@@ -1,0 +1,1 @@
+"""Source positions, the cache folder and child processes: what every other package shares."""

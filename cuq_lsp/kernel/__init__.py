@@ -1,0 +1,1 @@
+"""The kernel language, mirrored by `coq/Kernel/`, and the passes over it."""

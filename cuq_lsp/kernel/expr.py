@@ -1,0 +1,128 @@
+"""Pure expressions over unbounded integers. Mirrors `coq/Kernel/Expression.v`.
+
+Machine arithmetic is spelled out with `Wrap`. A condition holds when it is not 0; comparisons and
+connectives give 0 or 1. A float is its IEEE 754 bit pattern.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+class Geometry(Enum):
+    THREAD_IDX = "thread_idx"
+    BLOCK_IDX = "block_idx"
+    BLOCK_DIM = "block_dim"
+    GRID_DIM = "grid_dim"
+
+
+class Op(Enum):
+    ADD = "+"
+    SUB = "-"
+    MUL = "*"
+    DIV = "/"  # rounds down; x / 0 = 0
+    MOD = "%"  # takes the divisor's sign; x % 0 = x
+    QUOT = "quot"  # rounds towards zero, as Rust's signed division; x quot 0 = 0
+    REM = "rem"  # x rem 0 = x
+    MIN = "min"
+    MAX = "max"
+    AND = "&"
+    OR = "|"
+    XOR = "^"
+    SHL = "<<"  # a negative distance shifts the other way
+    SHR = ">>"
+    EQ = "=="
+    NE = "!="
+    LT = "<"
+    LE = "<="
+    BOTH = "&&"
+    EITHER = "||"
+
+
+class BitCount(Enum):
+    """Both are 0 for a negative operand."""
+
+    ONES = "count_ones"
+    LENGTH = "bit_length"
+
+
+class FloatOp(Enum):
+    """Rounds to nearest even. A NaN result has every bit but the sign set, as in PTX."""
+
+    ADD = "add"
+    SUB = "sub"
+    MUL = "mul"
+    DIV = "div"
+    MIN = "min"  # the other operand if one is NaN; -0 is below +0
+    MAX = "max"
+    EQ = "eq"
+    LT = "lt"
+    LE = "le"
+    SQRT = "sqrt"  # this and the rest ignore the right operand
+    FROM_INT = "from_int"
+    TO_INT = "to_int"  # truncates; NaN gives 0 and the infinities give +-2**128
+    RESIZE = "resize"  # from the other width to this one
+
+
+@dataclass(frozen=True, slots=True)
+class Const:
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Var:
+    """A thread's own register, numbered from 1. It holds 0 until assigned."""
+
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Param:
+    """A scalar argument, by its position in `Kernel.params`."""
+
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Special:
+    geometry: Geometry
+    axis: int  # 0, 1, 2 for x, y, z
+
+
+@dataclass(frozen=True, slots=True)
+class Binary:
+    op: Op
+    left: "Expr"
+    right: "Expr"
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    what: BitCount
+    operand: "Expr"
+
+
+@dataclass(frozen=True, slots=True)
+class Wrap:
+    """The value that a machine integer of this type holds for the operand."""
+
+    bits: int
+    signed: bool
+    operand: "Expr"
+
+
+@dataclass(frozen=True, slots=True)
+class Select:
+    condition: "Expr"
+    then: "Expr"
+    otherwise: "Expr"
+
+
+@dataclass(frozen=True, slots=True)
+class Float:
+    op: FloatOp
+    bits: int  # 32 or 64
+    left: "Expr"
+    right: "Expr" = Const(0)
+
+
+Expr = Const | Var | Param | Special | Binary | Count | Wrap | Select | Float

@@ -1,0 +1,58 @@
+"""The side table that ties a kernel's sites, arguments and buffers to the source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.program import Kernel
+
+
+@dataclass(frozen=True, slots=True)
+class OrderingUse:
+    """One `Ordering` argument of an atomic operation or fence."""
+
+    name: str  # as the source asked: "Relaxed", "Acquire", "Release", "AcqRel" or "SeqCst"
+    span: Span | None  # the expression that made the value: a literal, or a use of a constant
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    # The operation, then each call that leads to it, ending in the kernel's own body.
+    frames: tuple[Span, ...]
+    # What the source does, for people: "swap", "block barrier", or why it is unsupported.
+    operation: str = ""
+    # The instructions that this backend emits, for atomics, fences and meetings.
+    ptx: str = ""
+    # A compare-exchange has two: success, then failure.
+    orderings: tuple[OrderingUse, ...] = ()
+    # Why the emitted code is weaker than the source reads, if it is.
+    caveat: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    """Enough of a type to name the element at a byte offset."""
+
+    size: int
+    element: "Shape | None" = None  # an array or slice
+    fields: tuple[tuple[str, int, "Shape"], ...] = ()  # a struct: name, offset, shape
+    is_float: bool = False
+    signed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class BufferOrigin:
+    name: str  # as in the source: "tile", "params.out"
+    shape: Shape  # of what the pointer points to, or of one element if `indexed`
+    indexed: bool  # a raw pointer or slice, as opposed to a reference to one value or a static
+    span: Span | None = None
+    # A `&` or `&mut` parameter to plain data, which the backend may assume nobody else changes.
+    assumed_exclusive: bool = False
+
+
+@dataclass(frozen=True)
+class Lowered:
+    kernel: Kernel
+    origins: Mapping[int, Origin]
+    param_names: tuple[str, ...]  # "n", "xs.len()", "dims.width"
+    buffer_origins: tuple[BufferOrigin, ...]

@@ -1,0 +1,91 @@
+"""A whole kernel with its assumptions, and one launch of it. Holds no name and no source position."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.stmt import Body
+
+WARP_SIZE = 32
+MAX_BLOCK = (1024, 1024, 64)
+MAX_BLOCK_THREADS = 1024
+MAX_THREADS = 2**31 - 1
+
+Extent = tuple[int, int, int]
+
+
+class Space(Enum):
+    GLOBAL = "global"  # one copy
+    SHARED = "shared"  # one for each block
+    LOCAL = "local"  # one for each thread
+
+
+@dataclass(frozen=True, slots=True)
+class Buffer:
+    """Distinct buffers never overlap."""
+
+    space: Space
+    size: int | None = None  # bytes, where known; accesses are then guarded by an `Assume`
+
+
+@dataclass(frozen=True, slots=True)
+class Scalar:
+    """The type of an argument, a slice's length or a field of either. Floats are unsigned bits."""
+
+    bits: int
+    signed: bool = False
+    is_float: bool = False
+
+    @property
+    def lowest(self) -> int:
+        return -(1 << self.bits - 1) if self.signed else 0
+
+    @property
+    def highest(self) -> int:
+        return self.lowest + (1 << self.bits) - 1
+
+
+@dataclass(frozen=True, slots=True)
+class Initially:
+    """A global cell's unsigned value at launch; with no offset, that of every cell of this width."""
+
+    buffer: int
+    offset: int | None
+    width: int
+    value: int
+
+
+@dataclass(frozen=True, slots=True)
+class Kernel:
+    """`requires` speaks of arguments and of block and grid sizes; an axis it leaves open is free."""
+
+    params: tuple[Scalar, ...]
+    buffers: tuple[Buffer, ...]
+    body: Body
+    requires: tuple[Expr, ...] = ()
+    initially: tuple[Initially, ...] = ()
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Thread:
+    """Both numbers are linear, with x varying fastest."""
+
+    block: int
+    rank: int
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """`memory` is laid down in order over zeroes, and `Kernel.initially` over that.
+
+    Shared and local memory start as zeroes.
+    """
+
+    grid: Extent
+    block: Extent
+    arguments: tuple[int, ...]
+    memory: tuple[Initially, ...] = ()
+
+
+def coordinates(linear: int, extent: Extent) -> Extent:
+    return linear % extent[0], linear // extent[0] % extent[1], linear // (extent[0] * extent[1])

@@ -1,0 +1,209 @@
+"""Statements of the kernel language. Mirrors `coq/Kernel/Syntax.v`.
+
+A `site` keys the side table of origins, so that moving source text leaves a kernel equal. No two
+statements that emit events share a site.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum
+
+from cuq_lsp.kernel.expr import Const, Expr
+
+
+class Scope(IntEnum):
+    CTA = 0
+    GPU = 1
+    SYS = 2
+
+
+class Order(Enum):
+    RELAXED = "relaxed"
+    ACQUIRE = "acquire"
+    RELEASE = "release"
+    ACQ_REL = "acq_rel"
+    SC = "sc"  # fences only
+
+    @property
+    def acquires(self) -> bool:
+        return self in (Order.ACQUIRE, Order.ACQ_REL, Order.SC)
+
+    @property
+    def releases(self) -> bool:
+        return self in (Order.RELEASE, Order.ACQ_REL, Order.SC)
+
+
+@dataclass(frozen=True, slots=True)
+class Strong:
+    """The qualifiers that the backend really emits, whatever the source asked for."""
+
+    order: Order
+    scope: Scope
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """`width` bytes at a byte offset into one of `Kernel.buffers`. `strong` is None for plain data."""
+
+    buffer: int
+    offset: Expr
+    width: int
+    strong: Strong | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Assign:
+    target: int
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Havoc:
+    """A pure computation that is not modelled: any value below 2**bits. No witness may depend on it."""
+
+    site: int
+    target: int
+    bits: int
+
+
+class Because(Enum):
+    PANIC = "panic"
+    OVERFLOW = "overflow"
+    BOUNDS = "bounds"  # of a shared array or another buffer of known size
+
+
+@dataclass(frozen=True, slots=True)
+class Assume:
+    """Unless the condition holds the thread stops for good, without having returned."""
+
+    site: int
+    condition: Expr
+    because: Because
+
+
+@dataclass(frozen=True, slots=True)
+class Unsupported:
+    """May touch memory or synchronise in a way that is not modelled, which rules out clean verdicts.
+
+    A witness stops its thread here.
+    """
+
+    site: int
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """Reads an unsigned little-endian value."""
+
+    site: int
+    target: int
+    access: Access
+
+
+@dataclass(frozen=True, slots=True)
+class Store:
+    site: int
+    access: Access
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    """One atomic step: `target` gets the old value, then `value`, which may mention it, is written.
+
+    A failed compare-and-swap writes the old value back. A reduction (`red`) never acquires.
+    """
+
+    site: int
+    target: int
+    access: Access
+    value: Expr
+    reduction: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Fence:
+    site: int
+    strong: Strong
+
+
+class Collective(Enum):
+    """What each thread receives from the values offered at a meeting."""
+
+    SYNC = "sync"  # 0
+    SHUFFLE = "shuffle"  # the offer of `Meet.lane`; arbitrary if that lane is not there
+    BALLOT = "ballot"  # a bit for each lane whose offer is not 0
+    MATCH = "match"  # a bit for each lane whose offer equals one's own
+    SUM = "sum"
+    MIN = "min"
+    MAX = "max"
+    AND = "and"
+    OR = "or"
+    XOR = "xor"
+
+
+@dataclass(frozen=True, slots=True)
+class Meet:
+    """Waits for the live threads of the block or, given a mask, for those lanes of the warp.
+
+    Block meetings and a warp's SYNC order memory; other warp operations do not.
+    """
+
+    site: int
+    mask: Expr | None = None
+    collective: Collective = Collective.SYNC
+    target: int | None = None
+    offer: Expr = Const(0)
+    lane: Expr = Const(0)
+
+
+@dataclass(frozen=True, slots=True)
+class If:
+    site: int
+    condition: Expr
+    then: "Body"
+    otherwise: "Body" = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    """Repeats its body until an `Exit` or `Return` leaves it."""
+
+    site: int
+    body: "Body"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    label: int
+    body: "Body"
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    """Goes on after the innermost enclosing `Block` with this label."""
+
+    label: int
+
+
+@dataclass(frozen=True, slots=True)
+class Return:
+    """Ends the thread, as reaching the end of the kernel does."""
+
+
+Stmt = (
+    Assign
+    | Havoc
+    | Assume
+    | Unsupported
+    | Load
+    | Store
+    | Update
+    | Fence
+    | Meet
+    | If
+    | Loop
+    | Block
+    | Exit
+    | Return
+)
+Body = tuple[Stmt, ...]

@@ -1,0 +1,1 @@
+"""Findings as plain data, and the forms in which they are shown."""

@@ -1,0 +1,141 @@
+"""What a check found, as plain data that can cross a process boundary."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from cuq_lsp.base.spans import Edit, Span
+
+
+class Verdict(StrEnum):
+    PROVED = "proved"
+    PASSED = "passed"
+    BOUNDED = "bounded"
+    VIOLATION = "violation"
+    UNKNOWN = "unknown"
+
+
+class Code(StrEnum):
+    WEAK_ORDERING = "weak-ordering"
+    NARROW_SCOPE = "narrow-scope"
+    DATA_RACE = "data-race"
+    BARRIER_DIVERGENCE = "barrier-divergence"
+    INVALID_ORDERING = "invalid-ordering"
+    COMPILER_HAZARD = "compiler-hazard"
+    ASSUMED_LAUNCH = "assumed-launch"
+    NOT_CHECKED = "not-checked"
+    INVALID_COMMENT = "invalid-comment"
+    UNUSED_ALLOW = "unused-allow"
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFORMATION = "information"
+
+
+@dataclass(frozen=True)
+class Fix:
+    """Offered only after the kernel was checked with it applied."""
+
+    title: str
+    edits: tuple[Edit, ...]
+    preferred: bool = False  # at most one for each diagnostic, and never one that adds an assumption
+
+
+@dataclass(frozen=True)
+class Related:
+    span: Span
+    message: str
+
+
+@dataclass(frozen=True)
+class Lane:
+    block: str  # "block 1"
+    thread: str  # "thread 0", "thread (3, 1)"
+
+
+@dataclass(frozen=True)
+class Step:
+    lane: int
+    kind: str  # "load", "store", "update", "fence", "barrier" or "return"
+    text: str  # "table[1] = 7"
+    qualifiers: str = ""  # "relaxed.sys"
+    span: Span | None = None
+    source_line: str = ""
+    reads_from: int | None = None  # the position of another step
+    meeting: int | None = None  # equal for the steps of one completed barrier
+    culprit: bool = False
+
+
+@dataclass(frozen=True)
+class Story:
+    """A witness cut down to the threads and events that explain it, in order."""
+
+    launch: str  # "grid = 2, block = 1, n = 4"
+    lanes: tuple[Lane, ...]
+    steps: tuple[Step, ...]
+    missing_link: tuple[int, int] | None = None  # the steps that the fix would order
+    omitted: str = ""  # what was left out: "254 other threads"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    code: Code
+    severity: Severity
+    message: str
+    span: Span
+    confirmed: bool = False
+    related: tuple[Related, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    story: Story | None = None
+
+
+@dataclass(frozen=True)
+class Assumption:
+    text: str  # "block = 256"
+    reason: str  # "declared", "inferred from the size of `tile`"
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Operation:
+    """An atomic, fence or barrier, for hovers and inlay hints."""
+
+    span: Span
+    ptx: str
+    explanation: str  # what it orders, and any way in which the backend weakens it
+    orders: tuple[Related, ...] = ()
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    name: str
+    span: Span  # of its name
+    verdict: Verdict
+    detail: str
+    launch: str = ""  # "any grid, block = 256"
+    assumptions: tuple[Assumption, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
+    operations: tuple[Operation, ...] = ()
+    final: bool = True  # False while the search, Coq or the check of a fix is still running
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a file or package could not be checked."""
+
+    file: str
+    message: str
+    is_compile_error: bool = False
+
+
+@dataclass(frozen=True)
+class UnitReport:
+    """The state of one crate or lone file. Each report replaces the one before it."""
+
+    kernels: tuple[KernelReport, ...] = ()
+    failures: tuple[Failure, ...] = ()
+    # Every file that the result depends on, with the `digest` of the text that was checked.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    notices: tuple[str, ...] = ()  # to be said once, such as how to install Coq

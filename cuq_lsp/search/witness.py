@@ -1,0 +1,52 @@
+"""A concrete execution that shows a violation."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from cuq_lsp.kernel.program import Launch, Thread
+
+
+class Act(Enum):
+    LOAD = "load"
+    STORE = "store"
+    UPDATE = "update"
+    FENCE = "fence"
+    ARRIVE = "arrive"  # at a `Meet`
+    LEAVE = "leave"  # the same `Meet`, once every member has arrived or returned
+    RETURN = "return"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One action of `coq/Kernel/Semantics.v`. The statement at `site` has its buffer and qualifiers.
+
+    A value that depends on a `Havoc` is the one computed when every `Havoc` gives 0.
+    """
+
+    thread: Thread
+    act: Act
+    site: int = 0
+    offset: int = 0
+    read: int = 0  # for LEAVE, the value received
+    written: int = 0  # for ARRIVE, the value offered
+    source: int | None = None  # the position of the write that was read; None for initial memory
+
+
+class Violation(Enum):
+    RACE = "race"
+    DIVERGENCE = "divergence"
+
+
+@dataclass(frozen=True, slots=True)
+class Witness:
+    """`events` are in an order that agrees with program order, reads-from and meetings.
+
+    The order of writes and of `fence.sc` is that of `events`. Unless `stale`, every read takes the
+    latest earlier write of each byte. Threads may stop anywhere.
+    """
+
+    violation: Violation
+    launch: Launch
+    events: tuple[Event, ...]
+    culprits: tuple[int, int]  # positions of the racing accesses, or of the two arrivals
+    stale: bool = False
