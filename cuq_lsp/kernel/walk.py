@@ -1,0 +1,172 @@
+"""Visiting and rebuilding expressions and statements."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from cuq_lsp.kernel.expr import Binary, Count, Expr, Float, Select, Var, Wrap
+from cuq_lsp.kernel.stmt import (
+    Access,
+    Assign,
+    Assume,
+    Block,
+    Body,
+    Exit,
+    Havoc,
+    If,
+    Load,
+    Loop,
+    Meet,
+    Return,
+    Stmt,
+    Store,
+    Update,
+)
+
+
+def operands(expr: Expr) -> tuple[Expr, ...]:
+    if isinstance(expr, Binary | Float):
+        return expr.left, expr.right
+    if isinstance(expr, Wrap | Count):
+        return (expr.operand,)
+    if isinstance(expr, Select):
+        return expr.condition, expr.then, expr.otherwise
+    return ()
+
+
+def subexpressions(expr: Expr) -> Iterator[Expr]:
+    """The expression itself, then all within it from left to right."""
+    pending = [expr]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending += operands(current)[::-1]
+
+
+def variables(expr: Expr) -> set[int]:
+    """The registers that an expression reads."""
+    return {part.index for part in subexpressions(expr) if isinstance(part, Var)}
+
+
+def map_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    if isinstance(expr, Binary):
+        return Binary(expr.op, change(expr.left), change(expr.right))
+    if isinstance(expr, Wrap):
+        return Wrap(expr.bits, expr.signed, change(expr.operand))
+    if isinstance(expr, Select):
+        return Select(change(expr.condition), change(expr.then), change(expr.otherwise))
+    if isinstance(expr, Float):
+        return Float(expr.op, expr.bits, change(expr.left), change(expr.right))
+    if isinstance(expr, Count):
+        return Count(expr.what, change(expr.operand))
+    return expr
+
+
+def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """Replaces constants, registers, arguments and indices, all at once."""
+    if not operands(expr):
+        return replacements.get(expr, expr)
+    return map_operands(expr, lambda operand: substitute(operand, replacements))
+
+
+def bodies(stmt: Stmt) -> tuple[Body, ...]:
+    if isinstance(stmt, If):
+        return stmt.then, stmt.otherwise
+    return (stmt.body,) if isinstance(stmt, Loop | Block) else ()
+
+
+def statements(body: Body) -> Iterator[Stmt]:
+    """Every statement at any depth, in the order of the text, each before those within it."""
+    pending = list(body[::-1])
+    while pending:
+        stmt = pending.pop()
+        yield stmt
+        for inner in bodies(stmt)[::-1]:
+            pending += inner[::-1]
+
+
+def expressions(stmt: Stmt) -> tuple[Expr, ...]:
+    """Those of the statement itself, not of the statements within it."""
+    if isinstance(stmt, Assign):
+        return (stmt.value,)
+    if isinstance(stmt, Assume | If):
+        return (stmt.condition,)
+    if isinstance(stmt, Load):
+        return (stmt.access.offset,)
+    if isinstance(stmt, Store | Update):
+        return stmt.access.offset, stmt.value
+    if isinstance(stmt, Meet):
+        return (stmt.offer, stmt.lane) if stmt.mask is None else (stmt.mask, stmt.offer, stmt.lane)
+    return ()
+
+
+def target_of(stmt: Stmt) -> int | None:
+    """The register that the statement itself writes."""
+    return stmt.target if isinstance(stmt, Assign | Havoc | Load | Update | Meet) else None
+
+
+def assigned(body: Body) -> set[int]:
+    """The registers written at any depth."""
+    return {target for target in map(target_of, statements(body)) if target is not None}
+
+
+def access_of(stmt: Stmt) -> Access | None:
+    return stmt.access if isinstance(stmt, Load | Store | Update) else None
+
+
+def site_of(stmt: Stmt) -> int | None:
+    return None if isinstance(stmt, Assign | Block | Exit | Return) else stmt.site
+
+
+def by_site(body: Body) -> dict[int, Stmt]:
+    """Where a site is shared, a statement that emits events wins over a branch, loop or `Assume`."""
+    found: dict[int, Stmt] = {}
+    for stmt in statements(body):
+        site = site_of(stmt)
+        if site is not None and (site not in found or not isinstance(stmt, If | Loop | Assume | Havoc)):
+            found[site] = stmt
+    return found
+
+
+def enclosing(body: Body, site: int) -> tuple[Stmt, ...]:
+    """The statements that lead to a site, outermost first and itself last; empty if it is absent."""
+    for stmt in body:
+        for inner in bodies(stmt):
+            if path := enclosing(inner, site):
+                return (stmt, *path)
+        if site_of(stmt) == site:
+            return (stmt,)
+    return ()
+
+
+def map_expressions(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
+    """Changes the expressions of the statement itself, not those of the statements within it."""
+    if isinstance(stmt, Assign):
+        return Assign(stmt.target, change(stmt.value))
+    if isinstance(stmt, Assume | If):
+        return replace(stmt, condition=change(stmt.condition))
+    if isinstance(stmt, Load | Store | Update):
+        access = replace(stmt.access, offset=change(stmt.access.offset))
+        if isinstance(stmt, Load):
+            return Load(stmt.site, stmt.target, access)
+        return replace(stmt, access=access, value=change(stmt.value))
+    if isinstance(stmt, Meet):
+        mask = None if stmt.mask is None else change(stmt.mask)
+        return replace(stmt, mask=mask, offer=change(stmt.offer), lane=change(stmt.lane))
+    return stmt
+
+
+def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
+    if isinstance(stmt, If):
+        return If(stmt.site, stmt.condition, change(stmt.then), change(stmt.otherwise))
+    if isinstance(stmt, Loop):
+        return Loop(stmt.site, change(stmt.body))
+    if isinstance(stmt, Block):
+        return Block(stmt.label, change(stmt.body))
+    return stmt
+
+
+def rewrite(body: Body, change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
+    """Replaces each statement by any number of others, innermost first."""
+    return tuple(
+        new for stmt in body for new in change(map_bodies(stmt, lambda inner: rewrite(inner, change)))
+    )
