@@ -1,0 +1,1 @@
+"""The bridge to Coq: terms out, verdicts in, and the theory compiled once into the user's cache."""

@@ -1,0 +1,94 @@
+"""A private folder that holds the compiled theory for one Coq process.
+
+Modules are copied in from the cache, so pruning or deleting entries never disturbs a running Coq.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import psutil
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.coq import store
+from cuq_lsp.coq.program import Coq, CoqUnavailable
+from cuq_lsp.coq.sources import ROOT, Module, Sources
+
+Progress = Callable[[str], None]
+
+
+class DoesNotCompile(CoqUnavailable):
+    """Carries what the compiler printed."""
+
+
+class Workspace:
+    def __init__(self, coq: Coq, sources: Sources, progress: Progress = lambda message: None) -> None:
+        self.coq = coq
+        self.sources = sources
+        self.folder = _fresh_folder()
+        self.close = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self._progress = progress
+        self._digests: dict[str, bytes] = {}
+        # Coq lists the folders of its load path once, when it starts.
+        for name in sources.names:
+            self.folder.joinpath(*name.split(".")[:-1]).mkdir(parents=True, exist_ok=True)
+
+    def install(self, names: Iterable[str], budget: Budget) -> None:
+        """Makes these modules loadable, compiling those that the cache lacks."""
+        for module in self.sources.closure(names):
+            if module.name not in self._digests:
+                compiled = self._compiled(module, budget)
+                (self.folder / module.path).with_suffix(".vo").write_bytes(compiled)
+                self._digests[module.name] = hashlib.sha256(compiled).digest()
+
+    def compile(self, path: Path, text: str, budget: Budget) -> str:
+        """Compiles `text` at a path inside the folder, and returns what Coq printed."""
+        (self.folder / path).write_text(text, "utf-8")
+        command = [*self.coq.compiler, "-q", "-noglob", "-Q", ".", ROOT, path.as_posix()]
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=budget.remaining(),
+        )
+        if done.returncode != 0:
+            raise DoesNotCompile(f"Coq did not compile {path}:\n{done.stdout}")
+        return done.stdout
+
+    def _compiled(self, module: Module, budget: Budget) -> bytes:
+        key = self._key(module)
+        if cached := store.fetch(key):
+            return cached
+        with store.building(key, budget):
+            if cached := store.fetch(key):
+                return cached
+            self._progress(f"compiling the Coq module {module.name}")
+            if printed := self.compile(module.path, module.text, budget):
+                self._progress(printed)
+            compiled = (self.folder / module.path).with_suffix(".vo").read_bytes()
+            store.keep(key, compiled)
+        return compiled
+
+    def _key(self, module: Module) -> str:
+        key = hashlib.sha256(f"{self.coq.identity}\0{module.name}\0{module.text}\0".encode())
+        for name in module.requires:
+            key.update(self._digests[name])
+        return key.hexdigest()[:32]
+
+
+def _fresh_folder() -> Path:
+    """Also clears away the folders of processes that were killed."""
+    parent = cache_folder("coq", "work")
+    for folder in parent.iterdir():
+        owner = folder.name.partition("-")[0]
+        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(folder, ignore_errors=True)
+    return Path(tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=parent))
