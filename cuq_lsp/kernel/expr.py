@@ -68,6 +68,9 @@ class Const:
     value: int
 
 
+ZERO = Const(0)
+
+
 @dataclass(frozen=True, slots=True)
 class Var:
     """A thread's own register, numbered from 1. It holds 0 until assigned."""
@@ -122,7 +125,7 @@ class Float:
     op: FloatOp
     bits: int  # 32 or 64
     left: "Expr"
-    right: "Expr" = Const(0)
+    right: "Expr" = ZERO
 
 
 Expr = Const | Var | Param | Special | Binary | Count | Wrap | Select | Float

@@ -7,7 +7,7 @@ statements that emit events share a site.
 from dataclasses import dataclass
 from enum import Enum, IntEnum
 
-from cuq_lsp.kernel.expr import Const, Expr
+from cuq_lsp.kernel.expr import ZERO, Expr
 
 
 class Scope(IntEnum):
@@ -152,8 +152,8 @@ class Meet:
     mask: Expr | None = None
     collective: Collective = Collective.SYNC
     target: int | None = None
-    offer: Expr = Const(0)
-    lane: Expr = Const(0)
+    offer: Expr = ZERO
+    lane: Expr = ZERO
 
 
 @dataclass(frozen=True, slots=True)

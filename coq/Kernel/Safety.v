@@ -1,0 +1,20 @@
+(** The two properties that proofs establish and witnesses refute. *)
+
+From Cuq Require Export Kernel.Execution.
+
+Definition race_free_among (considered : execution -> Prop) (k : kernel) : Prop :=
+  forall X, executes X k -> considered X -> forall e f, ~ race (graph_of X) e f.
+
+Definition race_free : kernel -> Prop := race_free_among (fun _ => True).
+
+(** Two threads never wait for each other at different meetings. *)
+Definition divergence_free (k : kernel) : Prop :=
+  forall X, executes X k -> forall e f, ~ (misses X e (thread_of f) /\ misses X f (thread_of e)).
+
+(** The execution can be laid out in time: no read takes its value from a write that depends on it
+    through program order, other reads and meetings. PTX itself allows such cycles. *)
+Definition no_load_buffering (X : execution) : Prop :=
+  let G := graph_of X in
+  exists time : event -> nat,
+    (forall e f, po G e f \/ rf G e f -> time e < time f) /\
+    (forall f e later, barrier G f e -> po G e later -> time f < time later).
