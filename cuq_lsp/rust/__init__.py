@@ -1,0 +1,31 @@
+"""From files on disk to MIR text, and to what only the source says about its kernels."""
+
+from cuq_lsp.base.process import ToolMissing
+from cuq_lsp.rust.compiler import compile_unit
+from cuq_lsp.rust.discovery import find_units
+from cuq_lsp.rust.model import (
+    Backend,
+    Comment,
+    Compiled,
+    CompileError,
+    Dialect,
+    KernelSource,
+    Parameter,
+    StatedLaunch,
+    Unit,
+)
+
+__all__ = [
+    "Backend",
+    "Comment",
+    "CompileError",
+    "Compiled",
+    "Dialect",
+    "KernelSource",
+    "Parameter",
+    "StatedLaunch",
+    "ToolMissing",
+    "Unit",
+    "compile_unit",
+    "find_units",
+]

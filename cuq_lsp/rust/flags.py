@@ -1,0 +1,37 @@
+"""The compiler flags that make MIR fit for analysis."""
+
+NVPTX = "nvptx64-nvidia-cuda"
+
+# These passes delete a load whose value is unused, and such a load can still race.
+_DISABLED_PASSES = (
+    "SimplifyLocals-before-const-prop",
+    "SimplifyLocals-after-value-numbering",
+    "SimplifyLocals-final",
+)
+
+# Higher MIR levels merge loads and duplicate barriers.
+EVERY_CRATE = (
+    "-Zmir-opt-level=1",
+    "-Zalways-encode-mir",
+    "-Zcross-crate-inline-threshold=always",
+    "-Zub-checks=no",
+    "-Cdebug-assertions=off",
+    "--cap-lints=allow",
+)
+
+# Only with overflow checks does MIR tell `a - b` from `a.wrapping_sub(b)`.
+USER_CRATE = (
+    "-Coverflow-checks=on",
+    "-Zmir-enable-passes=" + ",".join(f"-{name}" for name in _DISABLED_PASSES),
+)
+
+PRINT_MIR = (
+    "-Zunpretty=mir",
+    "-Zmir-include-spans=on",
+    "-Ztrim-diagnostic-paths=no",
+    "-Cpanic=abort",
+    "-Zinline-mir=yes",
+    "-Zinline-mir-threshold=100000",
+    "-Zinline-mir-hint-threshold=100000",
+    "-Zinline-mir-forwarder-threshold=100000",
+)

@@ -1,0 +1,89 @@
+"""Looks up declarations by the paths that MIR prints."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.base.text import read_source
+from cuq_lsp.rust.declarations import Declaration, Function, TypeDeclaration, ValueDeclaration
+from cuq_lsp.rust.model import Comment
+from cuq_lsp.rust.outline import Outline, outline
+from cuq_lsp.rust.syntax import Syntax, parse
+
+_D = TypeVar("_D", bound=Declaration)
+
+
+class SourceIndex:
+    """Files are parsed on first use. A path is written without generic arguments: `shapes::Tile`."""
+
+    def __init__(self, sources: Mapping[str, str], foreign_files: Sequence[str] = ()) -> None:
+        self._sources = sources
+        self._foreign_files = foreign_files
+        self._foreign: dict[str, str] = {}
+
+    @property
+    def files(self) -> list[str]:
+        """The user's own."""
+        return list(self._sources)
+
+    def type(self, path: str) -> TypeDeclaration | None:
+        """A struct, union, enum or alias, unless several fit the path equally well."""
+        return _only(self._best(path, lambda found: found.types))
+
+    def value(self, path: str) -> ValueDeclaration | None:
+        """A constant or static, unless several fit the path equally well."""
+        return _only(self.values(path))
+
+    def values(self, path: str) -> list[ValueDeclaration]:
+        return self._best(path, lambda found: found.values)
+
+    def function_at(self, span: Span) -> Function | None:
+        """The innermost function around a span."""
+        around = [function for function in self.outline(span.file).functions if function.span.contains(span)]
+        return around[-1] if around else None
+
+    def comments(self) -> list[Comment]:
+        """Every `// cuq:` comment in the user's files."""
+        files = (path for path, text in self._sources.items() if "cuq" in text.lower())
+        return [comment for path in files for comment in self.outline(path).comments]
+
+    def outline(self, path: str) -> Outline:
+        return outline(path, self.text(path))
+
+    def syntax(self, path: str) -> Syntax:
+        return parse(path, self.text(path))
+
+    def text(self, path: str) -> str:
+        """Empty if the file cannot be read."""
+        if path in self._sources:
+            return self._sources[path]
+        if path not in self._foreign:
+            self._foreign[path] = read_source(path) if os.path.isfile(path) else ""
+        return self._foreign[path]
+
+    def _best(self, path: str, pick: Callable[[Outline], Iterable[_D]]) -> list[_D]:
+        *scope, name = (segment.removeprefix("r#") for segment in path.split("::"))
+        if scope[:1] in (["core"], ["std"], ["alloc"]):
+            return []
+        files = [file for file in (*self._sources, *self._foreign_files) if name in self.text(file)]
+        named = [each for file in files for each in pick(self.outline(file)) if each.name == name]
+        fits = [_fit(each, scope) for each in named]
+        return [each for each, fit in zip(named, fits, strict=True) if fit == max(fits)]
+
+
+def _fit(declaration: Declaration, scope: Sequence[str]) -> tuple[int, int, int]:
+    """Printed paths follow re-exports, so they need not spell out where the declaration is."""
+    folders = Path(declaration.span.file).with_suffix("").as_posix().replace("-", "_").split("/")
+    owner = declaration.owner if isinstance(declaration, ValueDeclaration) else ""
+    inner = [*declaration.scope, *filter(None, [owner.partition("<")[0]])]
+    # Attribute macros put a prefix before the name of a kernel or device function.
+    shared = sum(any(part == name or part.endswith(f"_{name}") for part in scope) for name in inner)
+    near = sum(part in folders for part in scope)
+    stem = folders[-1]
+    return 2 * shared - len(inner), near, stem in scope or stem in ("lib", "main")
+
+
+def _only(candidates: list[_D]) -> _D | None:
+    return candidates[0] if len(candidates) == 1 else None

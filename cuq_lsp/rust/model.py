@@ -1,0 +1,135 @@
+"""What is compiled, and what comes out. Every path is absolute, with symbolic links resolved."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cuq_lsp.base.spans import Span
+
+if TYPE_CHECKING:
+    from cuq_lsp.rust.index import SourceIndex
+
+Progress = Callable[[str], None]
+Extents = tuple[int, int, int]
+
+
+class CompileError(Exception):
+    """The unit does not compile. The message is the first error, on one line."""
+
+    def __init__(self, message: str, span: Span | None = None, output: str = "") -> None:
+        super().__init__(message, span, output)
+        self.message = message
+        self.span = span
+        self.output = output  # all that the compiler said
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Dialect(StrEnum):
+    STOCK = "stock"
+    OXIDE = "cuda-oxide"
+    RUST_CUDA = "rust-cuda"
+
+
+@dataclass(frozen=True)
+class CargoTarget:
+    manifest: Path
+    workspace: Path  # the folder of the workspace's root manifest
+    package: str
+    kind: str  # "lib", "bin", "example", "test" or "bench"
+    name: str
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One crate with kernels: a lone file with its modules, or a target of a cargo package."""
+
+    root: Path  # the crate's root source file
+    dialect: Dialect = Dialect.STOCK
+    cargo: CargoTarget | None = None
+    # `[workspace.metadata.cuq]`, overridden key by key by `[package.metadata.cuq]`.
+    settings: Mapping[str, object] = field(default_factory=dict, compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.cargo.name if self.cargo else self.root.name
+
+    @property
+    def folder(self) -> Path:
+        """Holds every file that belongs to the user and can change this unit's results."""
+        return self.cargo.workspace if self.cargo else self.root.parent
+
+
+@dataclass(frozen=True)
+class Backend:
+    """What decides the PTX that a real build emits."""
+
+    dialect: Dialect = Dialect.STOCK
+    llvm: int = 22  # major version
+    sm: int = 80
+    jump_threading: bool = True  # real builds run the MIR pass that can duplicate a barrier
+
+
+@dataclass(frozen=True)
+class Comment:
+    """A `// cuq:` comment."""
+
+    text: str  # the whole comment, from its slashes to the end of the line
+    span: Span
+    body: str  # what follows the colon, without surrounding spaces
+    alone: bool  # no code precedes it on its line
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    span: Span  # of the name and the type
+    type: str  # as written
+
+
+@dataclass(frozen=True)
+class StatedLaunch:
+    """A launch site of a kernel. An extent that is not a constant there is None."""
+
+    block: tuple[int | None, int | None, int | None]
+    grid: tuple[int | None, int | None, int | None]
+    span: Span
+
+
+@dataclass(frozen=True)
+class KernelSource:
+    name: str
+    mir_path: str  # as the MIR header prints it, between `fn ` and the parameters
+    name_span: Span
+    item_span: Span  # from the first attribute to the closing brace
+    plain: bool = False  # a `pub fn` of a file that marks no kernel
+    comments: tuple[Comment, ...] = ()  # directly above the kernel or among its attributes
+    parameters: tuple[Parameter, ...] = ()
+    launches: tuple[StatedLaunch, ...] = ()  # every launch site in the crate
+    requires: tuple[str, ...] = ()  # the conditions of a launch contract, as Rust expressions
+    generics: tuple[str, ...] = ()  # the names of its type and const parameters, in order
+    instance: tuple[str, ...] = ()  # their values here; empty if the crate names none
+
+
+@dataclass(frozen=True)
+class Compiled:
+    unit: Unit
+    mir: str
+    backend: Backend
+    kernels: list[KernelSource]
+    sources: Mapping[str, str]  # the user's files as they were checked: no BOM, line feeds
+    foreign_files: tuple[str, ...] = ()  # sources of third-party crates that the MIR mentions
+
+    def is_editable(self, path: str) -> bool:
+        """Whether the file is the user's own, as opposed to a third party's or a generated one."""
+        return path in self.sources
+
+    @cached_property
+    def index(self) -> "SourceIndex":
+        from cuq_lsp.rust.index import SourceIndex
+
+        return SourceIndex(self.sources, self.foreign_files)

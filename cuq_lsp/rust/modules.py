@@ -1,0 +1,52 @@
+"""The files of a crate, found by following its `mod` declarations."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from cuq_lsp.base.text import normalise, read_source
+from cuq_lsp.rust.model import CompileError
+from cuq_lsp.rust.outline import outline
+
+MAX_FILE_BYTES = 8 << 20
+_INCLUDE = re.compile(r'\binclude!\s*[(\[{]\s*"([^"]+)"')
+
+
+def crate_sources(root: Path, overlay: Mapping[str, str]) -> dict[str, str]:
+    """The text of every file that the crate may include, whatever its `cfg`. The root comes first."""
+    sources: dict[str, str] = {}
+    pending = [(root, True)]
+    while pending:
+        path, owns_folder = pending.pop(0)
+        real = os.path.realpath(path)
+        if real not in sources and (real in overlay or os.path.isfile(real)):
+            sources[real] = source_text(real, overlay)
+            pending += _module_files(path, real, sources[real], owns_folder)
+    return sources
+
+
+def source_text(path: str, overlay: Mapping[str, str]) -> str:
+    if path in overlay:
+        return normalise(overlay[path])
+    try:
+        if os.path.getsize(path) > MAX_FILE_BYTES:
+            raise CompileError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+        return read_source(path)
+    except OSError as error:
+        raise CompileError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterator[tuple[Path, bool]]:
+    for included in _INCLUDE.findall(text):
+        yield path.parent / included, True
+    if not re.search(r"\bmod\s+[\w#]+\s*;", text):
+        return
+    children = path.parent if owns_folder else path.with_suffix("")
+    for module in outline(real, text).modules:
+        folder = children.joinpath(*module.scope)
+        for attribute in module.attributes:
+            if attribute.name == "path":
+                yield (folder if module.scope else path.parent) / attribute.arguments.strip('"'), True
+        yield folder / f"{module.name}.rs", False
+        yield folder / module.name / "mod.rs", True

@@ -1,0 +1,64 @@
+"""One run of the compiler, with its errors read."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.process import run
+from cuq_lsp.base.spans import Span
+from cuq_lsp.rust.model import CompileError
+from cuq_lsp.rust.shadow import Shadow
+
+MAX_MIR_CHARACTERS = 512 << 20
+_FILE_IN_SPAN = re.compile(r" at ((?:/|[A-Z]:\\)[^\n:]*):\d")
+
+
+def run_rustc(
+    command: Sequence[str | Path], budget: Budget, cwd: Path, env: Mapping[str, str], shadow: Shadow
+) -> str:
+    """What the compiler printed, naming the user's real files."""
+    finished = run([*command, "--error-format=json"], budget, cwd=cwd, env=env)
+    if finished.status < 0:
+        raise CompileError(f"rustc was killed by signal {-finished.status}")
+    if finished.status != 0:
+        raise first_error(shadow.restore_paths(finished.stderr), cwd)
+    if len(finished.stdout) > MAX_MIR_CHARACTERS:
+        raise CompileError(f"the crate's MIR is larger than the limit of {MAX_MIR_CHARACTERS >> 20} MB")
+    return shadow.restore_paths(finished.stdout)
+
+
+def resolve_files(mir: str) -> tuple[str, list[str]]:
+    """The MIR with each file under its one real name, and those names."""
+    files = {file: os.path.realpath(file) for file in set(_FILE_IN_SPAN.findall(mir))}
+    for file, real in files.items():
+        if file != real:
+            mir = mir.replace(f" {file}:", f" {real}:")
+    return mir, sorted(set(files.values()))
+
+
+def first_error(output: str, cwd: Path) -> CompileError:
+    """Reads the JSON diagnostics of rustc, or those that cargo passes on."""
+    errors = [each for each in map(_diagnostic, output.split("\n")) if each.get("level") == "error"]
+    if not errors:
+        lines = [line for line in output.split("\n") if line.strip() and not line.startswith("{")]
+        return CompileError(lines[0] if lines else "rustc failed without a message", output=output)
+    rendered = "".join(error.get("rendered") or "" for error in errors)
+    places = [place for place in errors[0].get("spans", ()) if place["is_primary"]]
+    return CompileError(errors[0]["message"], _span(places[0], cwd) if places else None, rendered)
+
+
+def _diagnostic(line: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line) if line.startswith("{") else {}
+    except ValueError:
+        return {}
+    return dict(record["message"] if record.get("reason") == "compiler-message" else record)
+
+
+def _span(place: Mapping[str, Any], cwd: Path) -> Span:
+    file = os.path.realpath(cwd / place["file_name"])
+    return Span(file, place["line_start"], place["column_start"], place["line_end"], place["column_end"])

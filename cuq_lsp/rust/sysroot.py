@@ -1,0 +1,98 @@
+"""`core` and `alloc` for nvptx64: the toolchain's own, or metadata built once into the cache."""
+
+import os
+from pathlib import Path
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.base.process import ToolMissing, run
+from cuq_lsp.rust import flags
+from cuq_lsp.rust.locks import locked
+from cuq_lsp.rust.model import Progress
+from cuq_lsp.rust.toolchain import Toolchain
+
+INSTALL_SOURCE = "rustup component add rust-src"
+_BUILD_SECONDS = 900
+_LIBRARIES = ("core", "compiler_builtins", "alloc")
+_EMPTY_BUILTINS = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n"
+
+
+def nvptx_sysroot(toolchain: Toolchain, budget: Budget, progress: Progress) -> Path:
+    """The folder to pass as `--sysroot`. The first call may take some seconds to build it."""
+    if ready := existing_sysroot(toolchain):
+        return ready
+    source = library_source(toolchain)
+    if source is None:
+        raise ToolMissing(f"Rust {toolchain.release} has no `core` for {flags.NVPTX}. Run: {INSTALL_SOURCE}")
+    sysroot = _cached_sysroot(toolchain)
+    patience = Budget(_BUILD_SECONDS, budget.cancelled)
+    progress(f"Building core for {flags.NVPTX} (once)")
+    with locked(sysroot, patience):
+        if existing_sysroot(toolchain) is None:
+            _build(toolchain, source, sysroot, patience)
+    return sysroot
+
+
+def existing_sysroot(toolchain: Toolchain) -> Path | None:
+    """Ours is preferred: its MIR is the same on every machine, and it is what the tests cover."""
+    sysroot = _cached_sysroot(toolchain)
+    try:
+        if (sysroot / "complete").read_text() == _inventory(sysroot):
+            return sysroot
+    except (OSError, ValueError):
+        pass
+    if library_source(toolchain) is None and any(_library_folder(toolchain.sysroot).glob("libcore-*")):
+        return toolchain.sysroot
+    return None
+
+
+def discard_sysroot(toolchain: Toolchain) -> None:
+    (_cached_sysroot(toolchain) / "complete").unlink(missing_ok=True)
+
+
+def library_source(toolchain: Toolchain) -> Path | None:
+    candidates = [toolchain.sysroot / "lib/rustlib/src/rust/library"]
+    if named := os.environ.get("RUST_SRC_PATH"):
+        candidates += [Path(named), Path(named, "library")]
+    return next((folder for folder in candidates if (folder / "core/src/lib.rs").is_file()), None)
+
+
+def _cached_sysroot(toolchain: Toolchain) -> Path:
+    return cache_folder("sysroot", toolchain.identity)
+
+
+def _library_folder(sysroot: Path) -> Path:
+    return sysroot / "lib/rustlib" / flags.NVPTX / "lib"
+
+
+def _inventory(sysroot: Path) -> str:
+    """Written last, so that an interrupted build or a truncated file is noticed."""
+    folder = _library_folder(sysroot)
+    return " ".join(str((folder / f"lib{name}.rmeta").stat().st_size) for name in _LIBRARIES)
+
+
+def _build(toolchain: Toolchain, source: Path, sysroot: Path, budget: Budget) -> None:
+    discard_sysroot(toolchain)
+    folder = _library_folder(sysroot)
+    folder.mkdir(parents=True, exist_ok=True)
+    builtins = sysroot / "compiler_builtins.rs"
+    builtins.write_text(_EMPTY_BUILTINS)
+    for name in _LIBRARIES:
+        root = builtins if name == "compiler_builtins" else source / name / "src/lib.rs"
+        command: list[str | Path] = [toolchain.rustc, root, f"--crate-name={name}", "--crate-type=lib"]
+        command += [f"--edition={_edition(source)}", f"--target={flags.NVPTX}", "--sysroot", sysroot]
+        command += [
+            "--emit=metadata",
+            "--out-dir",
+            folder,
+            "-Zforce-unstable-if-unmarked",
+            *flags.EVERY_CRATE,
+        ]
+        built = run(command, budget, env=toolchain.environment())
+        if built.status != 0:
+            raise ToolMissing(f"cannot build `{name}` from {source}: {built.stderr.strip()[:300]}")
+    (sysroot / "complete").write_text(_inventory(sysroot))
+
+
+def _edition(source: Path) -> str:
+    return "2021" if 'edition = "2021"' in (source / "core/Cargo.toml").read_text("utf-8") else "2024"
