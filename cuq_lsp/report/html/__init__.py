@@ -1,0 +1,106 @@
+"""Findings as HTML that loads nothing and runs nothing: a whole page, or one kernel for a panel."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from html import escape
+from importlib import resources
+
+from cuq_lsp.report import picture
+from cuq_lsp.report.findings import Diagnostic, KernelReport, Story, UnitReport
+from cuq_lsp.report.headlines import headline, remedy
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Cuq report</title>
+<style>{style}</style>
+</head>
+<body>
+<h1>Cuq report</h1>
+{body}
+</body>
+</html>
+"""
+
+
+def render(reports: Iterable[UnitReport]) -> str:
+    """One page for all the reports, with the kernels that have findings first."""
+    reports = list(reports)
+    kernels = [kernel for report in reports for kernel in report.kernels]
+    problems = [f"{failure.file}: {failure.message}" for report in reports for failure in report.failures]
+    problems += dict.fromkeys(notice for report in reports for notice in report.notices)
+    parts = [f'<p class="problem">{_prose(problem)}</p>' for problem in problems]
+    parts += map(section, sorted(kernels, key=lambda kernel: not kernel.diagnostics))
+    return _PAGE.format(style=style(), body="\n".join(parts))
+
+
+@functools.cache
+def style() -> str:
+    """It follows VS Code's theme inside a panel, and the system's light or dark scheme elsewhere."""
+    return resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+
+
+def section(kernel: KernelReport) -> str:
+    """The verdict and findings of one kernel. Each finding has its `data-finding` position."""
+    place = f"{os.path.basename(kernel.span.file)}:{kernel.span.line}"
+    parts = [
+        f'<h2><code>{escape(kernel.name)}</code> <span class="verdict {kernel.verdict}">'
+        f'{escape(headline(kernel))}</span> <span class="place">{escape(place)}</span></h2>',
+        f"<p>{_prose(kernel.detail)}</p>" if not kernel.diagnostics else "",
+        *(_finding(position, diagnostic) for position, diagnostic in enumerate(kernel.diagnostics)),
+        _assumptions(kernel),
+    ]
+    return f"<section>{''.join(parts)}</section>"
+
+
+def _finding(position: int, diagnostic: Diagnostic) -> str:
+    place = f"{os.path.basename(diagnostic.span.file)}:{diagnostic.span.line}"
+    confirmation = " · confirmed by Coq" if diagnostic.confirmed else ""
+    figure = _figure(diagnostic.story, remedy(diagnostic)) if diagnostic.story else ""
+    fixes = "; ".join(fix.title for fix in diagnostic.fixes)
+    return (
+        f'<article data-finding="{position}"><h3><span class="{diagnostic.severity}">{diagnostic.code}</span>'
+        f' <span class="place">{escape(place)}{confirmation}</span></h3>'
+        f"<p>{_prose(diagnostic.message)}</p>{figure}"
+        + (f'<p class="small">Checked fixes: {_prose(fixes)}</p>' if fixes else "")
+        + "</article>"
+    )
+
+
+def _figure(story: Story, fix: str) -> str:
+    omitted = f" · not shown: {escape(story.omitted)}" if story.omitted else ""
+    return (
+        f"<figure>{picture.draw(story, fix)}<figcaption>"
+        f"<div>{''.join(_legend(story))}</div><div><code>{escape(story.launch)}</code>{omitted}</div>"
+        "</figcaption></figure>"
+    )
+
+
+def _legend(story: Story) -> Iterator[str]:
+    steps = story.steps
+    if any(step.reads_from is not None and steps[step.reads_from].lane != step.lane for step in steps):
+        yield '<span class="key reads-from">reads from</span>'
+    if any(step.meeting is not None for step in steps):
+        yield '<span class="key meeting">barrier</span>'
+    if story.missing_link:
+        yield '<span class="key missing">missing link</span>'
+
+
+def _assumptions(kernel: KernelReport) -> str:
+    items = "".join(
+        f"<li>{_prose(assumption.text)} ({_prose(assumption.reason)})</li>"
+        for assumption in kernel.assumptions
+    )
+    return f'<details class="small"><summary>Assumptions</summary><ul>{items}</ul></details>' if items else ""
+
+
+def _prose(text: str) -> str:
+    """Messages quote source text in backticks. Nothing else in them is markup."""
+    pieces = escape(text).split("`")
+    if len(pieces) % 2 == 0:
+        return escape(text)
+    return "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))

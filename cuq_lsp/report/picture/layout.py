@@ -1,0 +1,77 @@
+"""Where the lanes, cards and arrows of a picture go, in pixels."""
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from cuq_lsp.report.findings import Step, Story
+from cuq_lsp.report.picture.rows import row_numbers
+
+CARD_HEIGHT = 42
+PADDING = 12  # between a block's edge and its cards, and between a card's edge and its text
+HEADER = 58
+_ROW = 54
+_GUTTER = 60
+_CHARACTER = 7.3  # the advance of a 12 px monospace font
+_FEWEST_CHARACTERS, _MOST_CHARACTERS = 22, 40
+
+
+@dataclass(frozen=True)
+class Route:
+    """An arrow that leaves a card sideways, runs down a gutter and enters another card sideways.
+
+    Each row holds one card, so it crosses none.
+    """
+
+    start_x: int
+    start_y: int
+    gutter_x: int
+    end_x: int
+    end_y: int
+
+
+class Layout:
+    """Lanes are columns, sorted by block, and time runs down."""
+
+    def __init__(self, story: Story, remedy: str) -> None:
+        self._steps = story.steps
+        self._rows = row_numbers(story)
+        names = list(dict.fromkeys(lane.block for lane in story.lanes))
+        order = sorted(range(len(story.lanes)), key=lambda lane: names.index(story.lanes[lane].block))
+        self._columns = {lane: column for column, lane in enumerate(order)}
+        self.blocks = {
+            name: list(lanes) for name, lanes in groupby(order, key=lambda lane: story.lanes[lane].block)
+        }
+        longest = max([len(remedy), *(max(len(step.text), len(caption(step))) for step in story.steps)])
+        self._characters = min(max(longest, _FEWEST_CHARACTERS), _MOST_CHARACTERS)
+        self.card_width = round(self._characters * _CHARACTER) + 2 * PADDING
+        self.width = len(order) * (self.card_width + _GUTTER) - _GUTTER + 2 * (PADDING + 1)
+        self.height = HEADER + (max(self._rows.values(), default=0) + 1) * _ROW + 2
+
+    def left(self, lane: int) -> int:
+        return 1 + PADDING + self._columns[lane] * (self.card_width + _GUTTER)
+
+    def middle(self, lane: int) -> int:
+        return self.left(lane) + self.card_width // 2
+
+    def right(self, lane: int) -> int:
+        return self.left(lane) + self.card_width
+
+    def top(self, position: int) -> int:
+        return HEADER + self._rows[position] * _ROW
+
+    def fit(self, text: str) -> str:
+        return text if len(text) <= self._characters else text[: self._characters - 1] + "…"
+
+    def route(self, source: int, target: int, inset: int, shift: int) -> Route:
+        """It runs down `inset` pixels away from the target, and `shift` moves both of its ends down."""
+        start, end = self._steps[source].lane, self._steps[target].lane
+        start_y, end_y = (self.top(position) + CARD_HEIGHT // 2 + shift for position in (source, target))
+        if self._columns[start] < self._columns[end]:
+            return Route(self.right(start), start_y, self.left(end) - inset, self.left(end), end_y)
+        return Route(self.left(start), start_y, self.right(end) + inset, self.right(end), end_y)
+
+
+def caption(step: Step) -> str:
+    """The small print of a card."""
+    operation = f"{step.kind} {step.qualifiers}".strip()
+    return f"{operation} · line {step.span.line}" if step.span else operation

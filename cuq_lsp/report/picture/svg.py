@@ -1,0 +1,120 @@
+"""A story as SVG. It has classes and no colours: the style sheet of the page or panel supplies those."""
+
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+from cuq_lsp.report.findings import Story
+from cuq_lsp.report.picture.layout import CARD_HEIGHT, HEADER, PADDING, Layout, Route, caption
+from cuq_lsp.report.picture.rows import rows
+
+_CORNER = 8
+_HEAD = 8
+_BADGE_WIDTH = 42
+
+
+def draw(story: Story, remedy: str = "") -> str:
+    """`remedy` names the fix that would make the missing link. Each step has a `data-step` position."""
+    layout = Layout(story, remedy)
+    picture = _shape(
+        "svg",
+        "picture",
+        width=layout.width,
+        height=layout.height,
+        viewBox=f"0 0 {layout.width} {layout.height}",
+        role="group",
+        aria_label=f"An execution with {story.launch}",
+    )
+    picture.extend(_blocks(story, layout))
+    picture.extend(_meetings(story, layout))
+    picture.extend(_reads_from(story, layout))
+    picture.extend(_missing_link(story, layout, remedy))
+    picture.extend(_card(story, layout, position) for position in range(len(story.steps)))
+    return tostring(picture, encoding="unicode")
+
+
+def _blocks(story: Story, layout: Layout) -> Iterator[Element]:
+    for name, lanes in layout.blocks.items():
+        left, right = layout.left(lanes[0]) - PADDING, layout.right(lanes[-1]) + PADDING
+        yield _shape("rect", "block", x=left, y=1, width=right - left, height=layout.height - 2, rx=10)
+        yield _text(name, "block-name", left + PADDING, 20)
+        for lane in lanes:
+            x = layout.middle(lane)
+            yield _text(story.lanes[lane].thread, "thread-name", x, HEADER - 17)
+            yield _shape("line", "lane", x1=x, x2=x, y1=HEADER - 10, y2=layout.height - 2)
+
+
+def _meetings(story: Story, layout: Layout) -> Iterator[Element]:
+    for row in rows(story):
+        if len(row) > 1:
+            xs = [layout.middle(story.steps[position].lane) for position in row]
+            y = layout.top(row[0]) + CARD_HEIGHT // 2
+            yield _shape("line", "meeting", x1=min(xs), x2=max(xs), y1=y, y2=y)
+
+
+def _reads_from(story: Story, layout: Layout) -> Iterator[Element]:
+    pairs = [
+        (step.reads_from, position)
+        for position, step in enumerate(story.steps)
+        if step.reads_from is not None and story.steps[step.reads_from].lane != step.lane
+    ]
+    for number, (source, target) in enumerate(pairs):
+        inset = 42 if number % 2 == 0 else 34  # so that consecutive arrows do not merge
+        yield _arrow(layout.route(source, target, inset, shift=8), "reads-from")
+
+
+def _missing_link(story: Story, layout: Layout, remedy: str) -> Iterator[Element]:
+    if not story.missing_link:
+        return
+    source, target = story.missing_link
+    lane = story.steps[target].lane
+    if story.steps[source].lane == lane:
+        return
+    arrow = _arrow(layout.route(source, target, inset=24, shift=-8), "missing")
+    # The label goes beside the link's first step, in the lane that it fails to reach.
+    x, y = layout.left(lane), layout.top(source)
+    arrow.append(_shape("rect", "label", x=x, y=y, width=layout.card_width, height=CARD_HEIGHT, rx=6))
+    arrow.append(_text("missing link", "caption", x + PADDING, y + 16))
+    arrow.append(_text(layout.fit(remedy or "nothing orders these"), "remedy", x + PADDING, y + 33))
+    yield arrow
+
+
+def _arrow(route: Route, kind: str) -> Element:
+    across = 1 if route.end_x > route.start_x else -1
+    down = 1 if route.end_y >= route.start_y else -1
+    x, base = route.gutter_x, route.end_x - across * _HEAD
+    line = (
+        f"M{route.start_x} {route.start_y}H{x - across * _CORNER}"
+        f"q{across * _CORNER} 0 {across * _CORNER} {down * _CORNER}V{route.end_y - down * _CORNER}"
+        f"q0 {down * _CORNER} {across * _CORNER} {down * _CORNER}H{base}"
+    )
+    arrow = _shape("g", kind)
+    arrow.append(_shape("path", "shaft", d=line))
+    arrow.append(_shape("path", "head", d=f"M{route.end_x} {route.end_y}L{base} {route.end_y - 4}v8z"))
+    return arrow
+
+
+def _card(story: Story, layout: Layout, position: int) -> Element:
+    step = story.steps[position]
+    x, y = layout.left(step.lane), layout.top(position)
+    card = _shape("g", f"step {step.kind}" + " culprit" * step.culprit, data_step=position)
+    SubElement(card, "title").text = f"{step.text}\n{step.source_line.strip()}".strip()
+    card.append(_shape("rect", "card", x=x, y=y, width=layout.card_width, height=CARD_HEIGHT, rx=6))
+    card.append(_text(layout.fit(step.text), "action", x + PADDING, y + 18))
+    card.append(_text(layout.fit(caption(step)), "caption", x + PADDING, y + 34))
+    if step.culprit:
+        left = x + layout.card_width - _BADGE_WIDTH - 8
+        word = "stuck" if step.kind == "barrier" else "race"
+        card.append(_shape("rect", "badge", x=left, y=y - 7, width=_BADGE_WIDTH, height=14, rx=7))
+        card.append(_text(word, "badge-text", left + _BADGE_WIDTH // 2, y + 3))
+    return card
+
+
+def _text(content: str, kind: str, x: int, y: int) -> Element:
+    element = _shape("text", kind, x=x, y=y)
+    element.text = content
+    return element
+
+
+def _shape(tag: str, kind: str, **attributes: int | str) -> Element:
+    named = {name.replace("_", "-"): str(value) for name, value in attributes.items()}
+    return Element(tag, {"class": kind, **named})
