@@ -129,3 +129,14 @@ class Float:
 
 
 Expr = Const | Var | Param | Special | Binary | Count | Wrap | Select | Float
+
+
+def _rank() -> Expr:
+    x, y, z = (Special(Geometry.THREAD_IDX, axis) for axis in range(3))
+    width, height = (Special(Geometry.BLOCK_DIM, axis) for axis in range(2))
+    return Binary(Op.ADD, x, Binary(Op.MUL, width, Binary(Op.ADD, y, Binary(Op.MUL, height, z))))
+
+
+# A thread's linear number in its block, from which its lane and warp follow. Launch inference
+# takes this very expression as a use of the x axis alone.
+RANK = _rank()
