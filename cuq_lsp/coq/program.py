@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+
+from cuq_lsp.base import process
+from cuq_lsp.base.budget import Budget, OutOfTime
 
 OLDEST = (8, 16)
 HOW_TO_INSTALL = "install it with `sudo apt install coq`, `brew install coq` or `opam install coq`"
@@ -25,7 +27,7 @@ class Coq:
 
 
 def find_coq(program: str | None = None) -> Coq:
-    """`program` names `coqc` or `rocq`; by default `CUQ_COQC` does, or else the search path."""
+    """`program` names `coqc`, `coqtop` or `rocq`; by default `CUQ_COQC` does, or else the search path."""
     named = program or os.environ.get("CUQ_COQC")
     found = shutil.which(named) if named else shutil.which("coqc") or shutil.which("rocq")
     if found is None:
@@ -33,27 +35,35 @@ def find_coq(program: str | None = None) -> Coq:
     path = Path(found).absolute()
     compiler, toplevel = _commands(path)
     version = _version(compiler)
-    status = path.stat()
-    return Coq(compiler, toplevel, version, f"{version} {path.resolve()} {status.st_size} {status.st_mtime}")
+    binary = Path(compiler[0]).resolve()
+    status = binary.stat()
+    return Coq(compiler, toplevel, version, f"{version} {binary} {status.st_size} {status.st_mtime}")
+
+
+def environment() -> dict[str, str]:
+    """Left alone, Coq takes 256 MB for its youngest objects; a quarter of that is as quick."""
+    return {**os.environ, "OCAMLRUNPARAM": "s=8M,o=150"}
 
 
 def _commands(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
     if path.stem == "rocq":
         return (str(path), "compile"), (str(path), "repl")
-    toplevel = shutil.which("coqtop", path=path.parent) or shutil.which("coqtop", path=path.resolve().parent)
-    if toplevel is None:
-        raise CoqUnavailable(f"there is no coqtop beside {path}; {HOW_TO_INSTALL}")
-    return (str(path),), (toplevel,)
+    return (_beside(path, "coqc"),), (_beside(path, "coqtop"),)
+
+
+def _beside(path: Path, name: str) -> str:
+    found = shutil.which(name, path=path.parent) or shutil.which(name, path=path.resolve().parent)
+    if found is None:
+        raise CoqUnavailable(f"there is no {name} beside {path}; {HOW_TO_INSTALL}")
+    return found
 
 
 def _version(compiler: tuple[str, ...]) -> str:
     try:
-        answer = subprocess.run(
-            [*compiler, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
+        answer = process.run([*compiler, "--version"], Budget(30))
+    except (OSError, OutOfTime, process.ToolMissing) as error:
         raise CoqUnavailable(f"{compiler[0]} does not run: {error}") from error
-    match = re.search(r"version ((\d+)\.(\d+)\S*)", answer.stdout.decode(errors="replace"))
+    match = re.search(r"version ((\d+)\.(\d+)\S*)", answer.stdout)
     if match is None:
         raise CoqUnavailable(f"{compiler[0]} does not say its version; {HOW_TO_INSTALL}")
     if (int(match[2]), int(match[3])) < OLDEST:

@@ -6,7 +6,6 @@ Modules are copied in from the cache, so pruning or deleting entries never distu
 import hashlib
 import os
 import shutil
-import subprocess
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable
@@ -14,10 +13,11 @@ from pathlib import Path
 
 import psutil
 
+from cuq_lsp.base import process
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.coq import store
-from cuq_lsp.coq.program import Coq, CoqUnavailable
+from cuq_lsp.coq.program import Coq, CoqUnavailable, environment
 from cuq_lsp.coq.sources import ROOT, Module, Sources
 
 Progress = Callable[[str], None]
@@ -39,6 +39,10 @@ class Workspace:
         for name in sources.names:
             self.folder.joinpath(*name.split(".")[:-1]).mkdir(parents=True, exist_ok=True)
 
+    def intact(self) -> bool:
+        """False once the cache, with this folder in it, has been deleted."""
+        return self.folder.is_dir()
+
     def install(self, names: Iterable[str], budget: Budget) -> None:
         """Makes these modules loadable, compiling those that the cache lacks."""
         for module in self.sources.closure(names):
@@ -51,17 +55,10 @@ class Workspace:
         """Compiles `text` at a path inside the folder, and returns what Coq printed."""
         (self.folder / path).write_text(text, "utf-8")
         command = [*self.coq.compiler, "-q", "-noglob", "-Q", ".", ROOT, path.as_posix()]
-        done = subprocess.run(
-            command,
-            cwd=self.folder,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=budget.remaining(),
-        )
-        if done.returncode != 0:
-            raise DoesNotCompile(f"Coq did not compile {path}:\n{done.stdout}")
-        return done.stdout
+        done = process.run(command, budget, cwd=self.folder, env=environment())
+        if done.status != 0:
+            raise DoesNotCompile(f"Coq did not compile {path}:\n{done.stdout}{done.stderr}")
+        return done.stdout + done.stderr
 
     def _compiled(self, module: Module, budget: Budget) -> bytes:
         key = self._key(module)

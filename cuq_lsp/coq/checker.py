@@ -1,0 +1,69 @@
+"""Has Coq check witnesses and certificates."""
+
+import re
+from collections.abc import Iterable
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq import theorems
+from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.coq.outcome import Accepted, Outcome, Refused, Unavailable
+from cuq_lsp.coq.program import CoqUnavailable
+from cuq_lsp.coq.runner import Runner
+from cuq_lsp.coq.workspace import Progress
+from cuq_lsp.kernel.program import Kernel, Launch
+from cuq_lsp.search.witness import Witness
+
+_LONGEST_REASON = 2000
+
+_FAULTS = {
+    "LaunchNotAdmitted": "its launch does not meet the assumptions",
+    "Stuck": "event {} cannot happen",
+    "OtherValues": "the kernel computes other values",
+    "Inconsistent": "the memory model forbids one of its reads",
+    "NoViolation": "the two events are no violation",
+}
+
+
+class CoqChecker:
+    """Starts Coq on first use and again after any fault. Raises only `Cancelled`."""
+
+    def __init__(
+        self, program: str | None = None, progress: Progress = lambda message: None, megabytes: int = 1024
+    ) -> None:
+        """`program` names `coqc` or `rocq`. `progress` hears of each module that has to be compiled."""
+        self._runner = Runner(program, progress, megabytes << 20)
+
+    def confirm(self, kernel: Kernel, witness: Witness, budget: Budget) -> Outcome:
+        """Accepted means `~ race_free` or `~ divergence_free` of this kernel."""
+        outcome = self.load(theorems.refutation(kernel, witness), budget)
+        if isinstance(outcome, Refused):
+            return self._diagnose(kernel, witness, budget) or outcome
+        return outcome
+
+    def check(self, kernel: Kernel, certificate: Certificate, launch: Launch, budget: Budget) -> Outcome:
+        """Accepted means that the kernel is safe and that `launch` meets its assumptions."""
+        try:
+            return self.load(theorems.safety(kernel, certificate, launch), budget)
+        except theorems.Inadmissible as error:
+            return Refused(str(error))
+
+    def warm_up(self, budget: Budget, modules: Iterable[str] = (theorems.WITNESS_MODULE,)) -> Outcome:
+        """Compiles these modules if the cache lacks them, and loads them."""
+        return self.load(theorems.Script(tuple(modules), ""), budget)
+
+    def load(self, script: theorems.Script, budget: Budget) -> Outcome:
+        try:
+            reply = self._runner.run(script.modules, script.text, budget)
+        except CoqUnavailable as error:
+            return Unavailable(str(error))
+        return Accepted(reply.printed) if reply.loaded else Refused(reply.printed[-_LONGEST_REASON:])
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def _diagnose(self, kernel: Kernel, witness: Witness, budget: Budget) -> Refused | None:
+        outcome = self.load(theorems.diagnosis(kernel, witness), budget)
+        fault = re.search(r"= (\w+)(?: (\d+))?", outcome.printed) if isinstance(outcome, Accepted) else None
+        if fault is None or fault[1] not in _FAULTS:
+            return None
+        return Refused(_FAULTS[fault[1]].format(int(fault[2] or 1) - 1))
