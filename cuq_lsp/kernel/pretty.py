@@ -152,7 +152,8 @@ class _Printer:
             case Store(_, access, value):
                 return f"store{self._access(access)}, {self._expr(value)}"
             case Update(_, target, access, value, reduction):
-                return f"r{target} = {'reduce' if reduction else 'update'}{self._access(access)}, {self._expr(value)}"
+                verb = "reduce" if reduction else "update"
+                return f"r{target} = {verb}{self._access(access)}, {self._expr(value)}"
             case Fence(_, strong):
                 return f"fence.{qualifiers(strong)}"
             case Meet():

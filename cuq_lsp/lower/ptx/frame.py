@@ -1,0 +1,138 @@
+"""The registers and names of one piece of inline PTX, and the statements made for it."""
+
+import re
+from collections import ChainMap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var
+from cuq_lsp.kernel.floats import to_bits
+from cuq_lsp.kernel.program import WARP_SIZE
+from cuq_lsp.kernel.stmt import Assign, Body, Havoc, Stmt
+from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
+from cuq_lsp.lower.ptx.lanes import LANE, LANE_MASKS
+from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand
+from cuq_lsp.lower.ptx.types import Type
+
+_GEOMETRY = {
+    "tid": Geometry.THREAD_IDX,
+    "ntid": Geometry.BLOCK_DIM,
+    "ctaid": Geometry.BLOCK_IDX,
+    "nctaid": Geometry.GRID_DIM,
+}
+_SPECIAL: dict[str, Expr] = {
+    "WARP_SZ": Const(WARP_SIZE),
+    "%laneid": LANE,
+    **{f"%lanemask_{relation}": mask for relation, mask in LANE_MASKS.items()},
+    **{
+        f"%{name}.{letter}": Special(geometry, axis)
+        for name, geometry in _GEOMETRY.items()
+        for axis, letter in enumerate("xyz")
+    },
+}
+_UNPREDICTABLE = re.compile(
+    r"%(n?warpid|n?smid|gridid|clock(_hi|64)?|globaltimer(_lo|_hi)?|pm\d(_64)?|envreg\d+|\w+_smem_size"
+    r"|n?cluster[\w.]+|is_explicit_cluster)"
+)
+_WIDEST = 128
+
+
+@dataclass
+class Register:
+    """Which buffer an address belongs to is known statically; the register holds the offset."""
+
+    index: int
+    buffer: int | None = None
+    written: bool = False
+
+    @property
+    def value(self) -> Value:
+        return Var(self.index) if self.buffer is None else Address(self.buffer, Var(self.index))
+
+
+@dataclass
+class Frame:
+    host: Host
+    names: ChainMap[str, Register | Address]
+    statements: list[Stmt] = field(default_factory=list)
+    conditional: bool = False  # whether the current instruction may be skipped or repeated
+
+    def value(self, operand: Operand, type_: Type) -> Value:
+        if isinstance(operand, int | float):
+            if type_.kind == "f" or (isinstance(operand, float) and type_.bits in (32, 64)):
+                return Const(to_bits(float(operand), type_.bits))
+            if isinstance(operand, int):
+                return type_.view(Const(operand))
+        if not isinstance(operand, Name):
+            raise NotModelled("an operand of inline PTX that is not a register or a number")
+        value = self.named(operand.text)
+        if isinstance(value, Address):
+            return value
+        return Binary(Op.EQ, value, Const(0)) if operand.negated else type_.view(value)
+
+    def number(self, operand: Operand, type_: Type) -> Expr:
+        """An address could be any number."""
+        value = self.value(operand, type_)
+        return type_.view(self.arbitrary("the bits of an address")) if isinstance(value, Address) else value
+
+    def write(self, operand: Operand, value: Value) -> None:
+        if operand == Name("_"):
+            return
+        register = self.names.get(operand.text) if isinstance(operand, Name) else None
+        if not isinstance(register, Register):
+            raise NotModelled("inline PTX that writes to a register that it does not declare")
+        buffer = value.buffer if isinstance(value, Address) else None
+        if self.conditional and register.written and register.buffer != buffer:
+            raise NotModelled("inline PTX that chooses between addresses")
+        register.buffer, register.written = buffer, True
+        self.statements.append(Assign(register.index, value.offset if isinstance(value, Address) else value))
+
+    def hold(self, value: Expr) -> Var:
+        """Keeps a value from later writes to the registers that it reads."""
+        return self.result(lambda target: Assign(target, value))
+
+    def result(self, make: Callable[[int], Stmt]) -> Var:
+        target = self.host.register()
+        self.statements.append(make(target))
+        return Var(target)
+
+    def arbitrary(self, what: str, bits: int = _WIDEST) -> Var:
+        return self.result(lambda target: Havoc(self.host.site(what), target, bits))
+
+    def site(self, instruction: Instruction, operation: str) -> int:
+        return self.host.site(operation, instruction.mnemonic)
+
+    @contextmanager
+    def nested(self, wrap: Callable[[Body], Stmt]) -> Iterator[None]:
+        """Puts the statements made meanwhile inside a branch, loop or block."""
+        outer = self.statements, self.conditional
+        self.statements, self.conditional = [], True
+        yield
+        body = tuple(self.statements)
+        self.statements, self.conditional = outer
+        self.statements.append(wrap(body))
+
+    def named(self, name: str) -> Value:
+        known = self.names.get(name)
+        if isinstance(known, Register):
+            if not known.written:
+                self.write(Name(name), self.arbitrary(f"`{name}`, which is not initialised"))
+            return known.value
+        if known is not None:
+            return known
+        if name in _SPECIAL:
+            return _SPECIAL[name]
+        if _UNPREDICTABLE.fullmatch(name):
+            return self.arbitrary(f"`{name}`")
+        raise NotModelled(f"`{name}`, which this inline PTX does not declare")
+
+
+def operands_of(instruction: Instruction, count: int) -> tuple[Operand, ...]:
+    if len(instruction.operands) != count:
+        raise not_modelled(instruction, f" with {len(instruction.operands)} operands")
+    return instruction.operands
+
+
+def not_modelled(instruction: Instruction, detail: str = "") -> NotModelled:
+    return NotModelled(f"the PTX instruction `{instruction.mnemonic}`{detail}")

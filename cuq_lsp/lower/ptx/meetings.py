@@ -1,0 +1,113 @@
+"""Block barriers and warp operations."""
+
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Select, Var
+from cuq_lsp.kernel.stmt import Collective, Meet
+from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
+from cuq_lsp.lower.ptx.lanes import SHUFFLE_MODES, shuffle_source
+from cuq_lsp.lower.ptx.syntax import Instruction, Operand, Pair
+from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type, types_among
+
+_BLOCK_REDUCTIONS = {"popc": Collective.SUM, "and": Collective.AND, "or": Collective.OR}
+_VOTES = {"all": Collective.AND, "any": Collective.OR, "ballot": Collective.BALLOT}
+_WARP_REDUCTIONS = {
+    "add": Collective.SUM,
+    "min": Collective.MIN,
+    "max": Collective.MAX,
+    "and": Collective.AND,
+    "or": Collective.OR,
+    "xor": Collective.XOR,
+}
+_NO_LANE = Const(0)
+
+
+def barrier(frame: Frame, instruction: Instruction) -> None:
+    match [name for name in instruction.qualifiers if name not in ("cta", "aligned")]:
+        case ["warp", "sync"]:
+            mask = frame.number(operands_of(instruction, 1)[0], U32)
+            frame.statements.append(Meet(frame.site(instruction, "warp barrier"), mask))
+        case ["sync"]:
+            _require_whole_block(instruction, instruction.operands)
+            frame.statements.append(Meet(frame.site(instruction, "block barrier")))
+        case ["red", operation, _] if operation in _BLOCK_REDUCTIONS:
+            _require_whole_block(instruction, instruction.operands[1:-1])
+            offer = frame.number(instruction.operands[-1], PREDICATE)
+            site, collective = frame.site(instruction, "block barrier"), _BLOCK_REDUCTIONS[operation]
+            result = frame.result(lambda target: Meet(site, None, collective, target, offer))
+            frame.write(instruction.operands[0], result)
+        case _:
+            raise not_modelled(instruction)
+
+
+def shuffle(frame: Frame, instruction: Instruction) -> None:
+    mode, _ = _mode_and_type(instruction, SHUFFLE_MODES)
+    target, *sources = operands_of(instruction, 5)
+    offer, operand, control, mask = (frame.number(source, U32) for source in sources)
+    lane, in_range = shuffle_source(mode, operand, control)
+    received = _warp(frame, instruction, "shuffle", Collective.SHUFFLE, mask, offer, lane)
+    _write_pair(frame, target, received, in_range)
+
+
+def vote(frame: Frame, instruction: Instruction) -> None:
+    mode, _ = _mode_and_type(instruction, (*_VOTES, "uni"))
+    target, source, members = operands_of(instruction, 3)
+    offer, mask = frame.number(source, PREDICATE), frame.number(members, U32)
+    if mode == "uni":
+        opinions = _warp(frame, instruction, "vote", Collective.OR, mask, Binary(Op.ADD, offer, Const(1)))
+        frame.write(target, Binary(Op.NE, opinions, Const(3)))
+    else:
+        frame.write(target, _warp(frame, instruction, "vote", _VOTES[mode], mask, offer))
+
+
+def match(frame: Frame, instruction: Instruction) -> None:
+    mode, type_ = _mode_and_type(instruction, ("any", "all"))
+    target, source, members = operands_of(instruction, 3)
+    offer, mask = frame.number(source, type_), frame.number(members, U32)
+    alike = _warp(frame, instruction, "match", Collective.MATCH, mask, offer)
+    if mode == "any":
+        frame.write(target, alike)
+        return
+    present = _warp(frame, instruction, "match", Collective.BALLOT, mask, Const(1))
+    unanimous = Binary(Op.EQ, alike, present)
+    _write_pair(frame, target, Select(unanimous, present, Const(0)), unanimous)
+
+
+def reduce(frame: Frame, instruction: Instruction) -> None:
+    operation, type_ = _mode_and_type(instruction, tuple(_WARP_REDUCTIONS))
+    target, source, members = operands_of(instruction, 3)
+    offer, mask = frame.number(source, type_), frame.number(members, U32)
+    result = _warp(frame, instruction, "warp reduction", _WARP_REDUCTIONS[operation], mask, offer)
+    frame.write(target, result if type_.is_integer else frame.arbitrary("a warp reduction of floats"))
+
+
+def _require_whole_block(instruction: Instruction, operands: tuple[Operand, ...]) -> None:
+    if operands != (0,):
+        raise not_modelled(instruction, " on a named or counted barrier")
+
+
+def _mode_and_type(instruction: Instruction, modes: tuple[str, ...]) -> tuple[str, Type]:
+    """The forms without `.sync` rely on lock-step execution, and are not modelled."""
+    qualifiers = instruction.qualifiers
+    named, types = [name for name in qualifiers if name in modes], types_among(qualifiers)
+    if "sync" not in qualifiers or len(named) != 1 or len(types) != 1:
+        raise not_modelled(instruction)
+    return named[0], types[0]
+
+
+def _warp(
+    frame: Frame,
+    instruction: Instruction,
+    operation: str,
+    collective: Collective,
+    mask: Expr,
+    offer: Expr,
+    lane: Expr = _NO_LANE,
+) -> Var:
+    site = frame.site(instruction, operation)
+    return frame.result(lambda target: Meet(site, mask, collective, target, offer, lane))
+
+
+def _write_pair(frame: Frame, target: Operand, value: Expr, predicate: Expr) -> None:
+    if isinstance(target, Pair):
+        frame.write(target.predicate, predicate)
+        target = target.value
+    frame.write(target, value)

@@ -1,0 +1,157 @@
+"""Loads, stores, atomics and fences."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Select, Var, Wrap
+from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.stmt import Access, Assume, Because, Fence, Load, Order, Scope, Store, Strong, Update
+from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
+from cuq_lsp.lower.ptx.host import Address
+from cuq_lsp.lower.ptx.syntax import Instruction, Memory, Operand, Vector
+from cuq_lsp.lower.ptx.types import Type, type_named
+
+SCOPES = {"cta": Scope.CTA, "gpu": Scope.GPU, "sys": Scope.SYS}
+MEMBAR_LEVELS = {"cta": Scope.CTA, "gl": Scope.GPU, "sys": Scope.SYS}
+ORDERS = {order.value: order for order in Order}
+
+_SPACES = {"global": Space.GLOBAL, "shared": Space.SHARED, "shared::cta": Space.SHARED, "local": Space.LOCAL}
+_LENGTHS = {"v2": 2, "v4": 4, "v8": 8}
+_NO_EFFECT = re.compile(r"weak|mmio|nc|ca|cg|cs|lu|cv|wb|wt|noftz|L[12]::\w+")
+_COMBINE = {"add": Op.ADD, "and": Op.AND, "or": Op.OR, "xor": Op.XOR, "min": Op.MIN, "max": Op.MAX}
+_UPDATES = (*_COMBINE, "exch", "cas", "inc", "dec")
+_ADDRESS = Type("u", 64)
+
+
+@dataclass(frozen=True)
+class _Form:
+    """What the qualifiers of an access say."""
+
+    type: Type
+    strong: Strong | None
+    space: Space | None
+    length: int
+    update: str
+
+
+def load(frame: Frame, instruction: Instruction) -> None:
+    form = _form(instruction, ("volatile", "relaxed", "acquire"))
+    target, memory = _without_cache_policy(instruction, 2)
+    accesses = _accesses(frame, instruction, form, memory)
+    values = [frame.result(partial(Load, frame.site(instruction, "load"), access=each)) for each in accesses]
+    for element, value in zip(_elements(instruction, target, form), values, strict=True):
+        frame.write(element, form.type.view(value))
+
+
+def store(frame: Frame, instruction: Instruction) -> None:
+    form = _form(instruction, ("volatile", "relaxed", "release"))
+    memory, source = _without_cache_policy(instruction, 2)
+    accesses = _accesses(frame, instruction, form, memory)
+    for access, element in zip(accesses, _elements(instruction, source, form), strict=True):
+        value = Wrap(form.type.bits, False, frame.number(element, form.type))
+        frame.statements.append(Store(frame.site(instruction, "store"), access, value))
+
+
+def update(frame: Frame, instruction: Instruction) -> None:
+    """`atom` and `red`, which are relaxed at gpu scope unless they say otherwise."""
+    reduction = instruction.opcode == "red"
+    orders = ("relaxed", "release") if reduction else ("relaxed", "acquire", "release", "acq_rel")
+    form = _form(instruction, orders, atomic=True)
+    operands = _without_cache_policy(instruction, (2 if reduction else 3) + (form.update == "cas"))
+    memory, *sources = operands if reduction else operands[1:]
+    columns = [_elements(instruction, source, form) for source in sources]
+    results = []
+    for access, *inputs in zip(_accesses(frame, instruction, form, memory), *columns, strict=True):
+        old = Var(frame.host.register())
+        new = _updated(frame, form, form.type.view(old), [frame.number(each, form.type) for each in inputs])
+        site = frame.site(instruction, f"atomic {form.update}")
+        frame.statements.append(Update(site, old.index, access, Wrap(form.type.bits, False, new), reduction))
+        results.append(form.type.view(old))
+    if not reduction:
+        for target, result in zip(_elements(instruction, operands[0], form), results, strict=True):
+            frame.write(target, result)
+
+
+def fence(frame: Frame, instruction: Instruction) -> None:
+    operands_of(instruction, 0)
+    is_membar = instruction.opcode == "membar"
+    levels = MEMBAR_LEVELS if is_membar else SCOPES
+    scopes = [levels[name] for name in instruction.qualifiers if name in levels]
+    rest = [name for name in instruction.qualifiers if name not in levels]
+    allowed = [[]] if is_membar else [[], ["sc"], ["acq_rel"], ["acquire"], ["release"]]
+    if len(scopes) != 1 or rest not in allowed:
+        raise not_modelled(instruction)
+    order = Order.SC if is_membar else ORDERS[rest[0]] if rest else Order.ACQ_REL
+    frame.statements.append(Fence(frame.site(instruction, "fence"), Strong(order, scopes[0])))
+
+
+def _form(instruction: Instruction, orders: Collection[str], atomic: bool = False) -> _Form:
+    rest = [name for name in instruction.qualifiers if not _NO_EFFECT.fullmatch(name)]
+
+    def take(wanted: Callable[[str], object]) -> str:
+        found = next(filter(wanted, rest), "")
+        if found:
+            rest.remove(found)
+        return found
+
+    order, scope = take(orders.__contains__), take(SCOPES.__contains__)
+    space, length, type_ = take(_SPACES.get), take(_LENGTHS.get), type_named(take(type_named))
+    operation = take(_UPDATES.__contains__) if atomic else ""
+    if rest or type_ is None or type_.bits < 8:
+        raise not_modelled(instruction)
+    if not operation if atomic else bool(scope) != (order in ORDERS):
+        raise not_modelled(instruction, ", which is not valid")
+    strong = None
+    if atomic or order:
+        default_scope = Scope.GPU if atomic else Scope.SYS
+        strong = Strong(ORDERS.get(order, Order.RELAXED), SCOPES.get(scope, default_scope))
+    return _Form(type_, strong, _SPACES.get(space), _LENGTHS.get(length, 1), operation)
+
+
+def _without_cache_policy(instruction: Instruction, count: int) -> tuple[Operand, ...]:
+    return operands_of(instruction, count + ("L2::cache_hint" in instruction.qualifiers))[:count]
+
+
+def _elements(instruction: Instruction, operand: Operand, form: _Form) -> tuple[Operand, ...]:
+    elements = operand.elements if isinstance(operand, Vector) else (operand,)
+    if len(elements) != form.length:
+        raise not_modelled(instruction, f" on {len(elements)} elements")
+    return elements
+
+
+def _accesses(frame: Frame, instruction: Instruction, form: _Form, memory: Operand) -> list[Access]:
+    """One for each element: a vector access is not atomic as a whole."""
+    address = frame.value(memory.base, _ADDRESS) if isinstance(memory, Memory) else None
+    if not isinstance(address, Address) or not isinstance(memory, Memory):
+        raise not_modelled(instruction, " at an address that could not be traced")
+    buffer = frame.host.buffer(address.buffer)
+    if form.space not in (None, buffer.space):
+        raise not_modelled(instruction, f" on {buffer.space.value} memory")
+    width = form.type.bits // 8
+    start = frame.hold(Binary(Op.ADD, address.offset, Const(memory.displacement)))
+    if buffer.size is not None:
+        last = Const(buffer.size - width * form.length)
+        inside = Binary(Op.BOTH, Binary(Op.LE, Const(0), start), Binary(Op.LE, start, last))
+        frame.statements.append(Assume(frame.host.site("bounds of an access"), inside, Because.BOUNDS))
+    first = Access(address.buffer, start, width, form.strong)
+    return [replace(first, offset=Binary(Op.ADD, start, Const(k * width))) for k in range(form.length)]
+
+
+def _updated(frame: Frame, form: _Form, old: Expr, inputs: list[Expr]) -> Expr:
+    operand = inputs[0]
+    if form.update == "exch":
+        return operand
+    if form.update == "cas":
+        return Select(Binary(Op.EQ, old, operand), inputs[1], old)
+    if form.type.kind == "f" and form.update == "add":
+        return Float(FloatOp.ADD, form.type.bits, old, operand)
+    if not form.type.is_integer:
+        return frame.arbitrary(f"the result of an atomic {form.update}", form.type.bits)
+    if form.update == "inc":
+        return Select(Binary(Op.LE, operand, old), Const(0), Binary(Op.ADD, old, Const(1)))
+    if form.update == "dec":
+        restarts = Binary(Op.EITHER, Binary(Op.EQ, old, Const(0)), Binary(Op.LT, operand, old))
+        return Select(restarts, operand, Binary(Op.SUB, old, Const(1)))
+    return Binary(_COMBINE[form.update], old, operand)
