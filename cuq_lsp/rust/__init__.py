@@ -1,7 +1,7 @@
 """From files on disk to MIR text, and to what only the source says about its kernels."""
 
 from cuq_lsp.base.process import ToolMissing
-from cuq_lsp.rust.compiler import compile_unit
+from cuq_lsp.rust.compiler import compile_optimised, compile_unit
 from cuq_lsp.rust.discovery import find_units
 from cuq_lsp.rust.model import (
     Backend,
@@ -26,6 +26,7 @@ __all__ = [
     "StatedLaunch",
     "ToolMissing",
     "Unit",
+    "compile_optimised",
     "compile_unit",
     "find_units",
 ]

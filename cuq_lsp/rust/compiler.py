@@ -1,24 +1,71 @@
 """From a unit to its MIR and kernels."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.rust.lone import compile_lone
-from cuq_lsp.rust.model import Compiled, Progress, Unit
+from cuq_lsp.rust import flags
+from cuq_lsp.rust.index import SourceIndex
+from cuq_lsp.rust.kernels import find_kernels
+from cuq_lsp.rust.lone import print_lone_file
+from cuq_lsp.rust.model import Compiled, CompileError, Progress, Unit
+from cuq_lsp.rust.modules import marks_kernel
+from cuq_lsp.rust.rustc import Printed, resolve_files
+
+Overlay = Mapping[str, str] | Mapping[Path, str] | None
+_DEPENDENCY_SECONDS = 300
 
 
 def compile_unit(
-    unit: Unit,
-    budget: Budget,
-    overlay: Mapping[str, str] | Mapping[Path, str] | None = None,
-    progress: Progress | None = None,
+    unit: Unit, budget: Budget, overlay: Overlay = None, progress: Progress | None = None
 ) -> Compiled:
     """Compiles the files on disk, or for paths in `overlay` the text given there.
 
     Raises CompileError, ToolMissing, or what the budget raises. Builds that happen once, of `core`
     and of dependencies, can be cancelled but do not count against the budget's time.
     """
+    printed = _print(unit, flags.FOR_ANALYSIS, budget, overlay, progress)
+    mir, files = resolve_files(printed.text)
+    sources = printed.sources
+    foreign = tuple(file for file in files if file not in sources and not _is_standard_library(file))
+    plain = unit.cargo is None and not marks_kernel(sources)
+    kernels = find_kernels(mir, SourceIndex(sources, foreign), plain=plain)
+    return Compiled(unit, mir, printed.backend, kernels, sources, foreign, printed.dependencies_digest)
+
+
+def compile_optimised(unit: Unit, budget: Budget, overlay: Overlay = None) -> str:
+    """The MIR that a release build hands to the backend, with spans."""
+    return resolve_files(_print(unit, (*flags.RELEASE, *flags.PRINT_MIR), budget, overlay, None).text)[0]
+
+
+def compile_dependency(compiled: Compiled, crate: str) -> str | None:
+    """The MIR of a dependency as it was for `compiled`, or None if there is none to be had."""
+    if compiled.unit.cargo is None:
+        return None
+    from cuq_lsp.rust.cargo.replay import print_dependency
+
+    try:
+        text = print_dependency(compiled.unit, crate, Budget(_DEPENDENCY_SECONDS), compiled.sources)
+    except (CompileError, OSError):
+        return None
+    return text and resolve_files(text)[0]
+
+
+def _print(
+    unit: Unit, printing: Sequence[str], budget: Budget, overlay: Overlay, progress: Progress | None
+) -> Printed:
     changed = {os.path.realpath(path): text for path, text in (overlay or {}).items()}
-    return compile_lone(unit, budget, changed, progress or (lambda _: None))
+    report = progress or (lambda _: None)
+    try:
+        if unit.cargo is None:
+            return print_lone_file(unit, printing, budget, changed, report)
+        from cuq_lsp.rust.cargo.replay import print_cargo_target  # a lone file is quicker without
+
+        return print_cargo_target(unit, printing, budget, changed, report)
+    except OSError as error:
+        raise CompileError(f"cannot compile {unit.name}: {error}") from error
+
+
+def _is_standard_library(file: str) -> bool:
+    return any(f"/library/{name}/" in Path(file).as_posix() for name in ("core", "alloc", "std", "stdarch"))

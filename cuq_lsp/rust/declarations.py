@@ -79,6 +79,14 @@ class ValueDeclaration(Declaration):
 
 
 @dataclass(frozen=True)
+class Impl:
+    span: Span
+    generics: tuple[str, ...]
+    trait: str  # empty for an inherent impl
+    type: str
+
+
+@dataclass(frozen=True)
 class MacroCall:
     name: str
     span: Span

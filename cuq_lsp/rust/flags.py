@@ -20,18 +20,22 @@ EVERY_CRATE = (
 )
 
 # Only with overflow checks does MIR tell `a - b` from `a.wrapping_sub(b)`.
-USER_CRATE = (
+ANALYSABLE = (
+    *EVERY_CRATE,
     "-Coverflow-checks=on",
     "-Zmir-enable-passes=" + ",".join(f"-{name}" for name in _DISABLED_PASSES),
 )
 
-PRINT_MIR = (
-    "-Zunpretty=mir",
-    "-Zmir-include-spans=on",
-    "-Ztrim-diagnostic-paths=no",
-    "-Cpanic=abort",
+RELEASE = ("-Copt-level=3", "-Cdebug-assertions=off", "-Coverflow-checks=off", "--cap-lints=allow")
+
+# rustc's own inliner flattens iterators, closures and generics.
+INLINE_ALL = (
     "-Zinline-mir=yes",
     "-Zinline-mir-threshold=100000",
     "-Zinline-mir-hint-threshold=100000",
     "-Zinline-mir-forwarder-threshold=100000",
 )
+
+PRINT_MIR = ("-Zunpretty=mir", "-Zmir-include-spans=on", "-Ztrim-diagnostic-paths=no", "-Cpanic=abort")
+
+FOR_ANALYSIS = (*ANALYSABLE, *INLINE_ALL, *PRINT_MIR)

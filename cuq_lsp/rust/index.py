@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.base.text import read_source
-from cuq_lsp.rust.declarations import Declaration, Function, TypeDeclaration, ValueDeclaration
+from cuq_lsp.base.text import digest, excerpt, read_source
+from cuq_lsp.rust.declarations import Declaration, Function, Impl, TypeDeclaration, ValueDeclaration
 from cuq_lsp.rust.model import Comment
 from cuq_lsp.rust.outline import Outline, outline
 from cuq_lsp.rust.syntax import Syntax, parse
@@ -43,6 +43,29 @@ class SourceIndex:
         """The innermost function around a span."""
         around = [function for function in self.outline(span.file).functions if function.span.contains(span)]
         return around[-1] if around else None
+
+    def impl_at(self, span: Span) -> Impl | None:
+        """What MIR's `<impl at ...>` refers to: an `impl` block, or one trait in a `derive`."""
+        found = self.outline(span.file)
+        for derived in found.types:
+            if any(each.name == "derive" and each.span.contains(span) for each in derived.attributes):
+                arguments = f"<{', '.join(derived.generics)}>" if derived.generics else ""
+                return Impl(
+                    span, derived.generics, excerpt(self.text(span.file), span), derived.name + arguments
+                )
+        start = (span.line, span.column)
+        return next((each for each in found.impls if (each.span.line, each.span.column) == start), None)
+
+    def declarations_digest(self) -> str:
+        """Changes with whatever the user's files add to the MIR's meaning, but not when code moves."""
+        facts: list[object] = []
+        for found in map(self.outline, self._sources):
+            facts += [(t.name, t.scope, t.kind, t.generics, t.defaults, t.repr) for t in found.types]
+            facts += [(t.fields, t.variants, t.target) for t in found.types]
+            facts += [(impl.generics, impl.trait, impl.type) for impl in found.impls]
+            facts += [(f.name, f.scope, f.generics) for f in found.functions if f.generics]
+            facts += [(v.name, v.scope, a.name, a.arguments) for v in found.values for a in v.attributes]
+        return digest(repr(facts))
 
     def comments(self) -> list[Comment]:
         """Every `// cuq:` comment in the user's files."""

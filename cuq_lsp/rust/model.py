@@ -123,6 +123,13 @@ class Compiled:
     kernels: list[KernelSource]
     sources: Mapping[str, str]  # the user's files as they were checked: no BOM, line feeds
     foreign_files: tuple[str, ...] = ()  # sources of third-party crates that the MIR mentions
+    dependencies_digest: str = ""  # changes whenever the MIR of a dependency may
+
+    def dependency_mir(self, crate: str) -> str | None:
+        """Printed on demand. None for `core`, and for a name that is not one dependency's."""
+        from cuq_lsp.rust.compiler import compile_dependency
+
+        return compile_dependency(self, crate)
 
     def is_editable(self, path: str) -> bool:
         """Whether the file is the user's own, as opposed to a third party's or a generated one."""

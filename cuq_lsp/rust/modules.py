@@ -26,6 +26,15 @@ def crate_sources(root: Path, overlay: Mapping[str, str]) -> dict[str, str]:
     return sources
 
 
+def marks_kernel(sources: Mapping[str, str], *, by_attribute: bool = True) -> bool:
+    """Many crates that have nothing to do with CUDA have an attribute named `kernel`."""
+    mark = "kernel" if by_attribute else '-kernel"'
+    functions = (
+        each for path, text in sources.items() if mark in text for each in outline(path, text).functions
+    )
+    return any(each.is_marked_kernel and (by_attribute or each.abi) for each in functions)
+
+
 def source_text(path: str, overlay: Mapping[str, str]) -> str:
     if path in overlay:
         return normalise(overlay[path])

@@ -11,6 +11,7 @@ from cuq_lsp.rust.declarations import (
     Declaration,
     Field,
     Function,
+    Impl,
     MacroCall,
     TypeDeclaration,
     ValueDeclaration,
@@ -32,6 +33,7 @@ class Outline:
     functions: list[Function] = field(default_factory=list)
     types: list[TypeDeclaration] = field(default_factory=list)
     values: list[ValueDeclaration] = field(default_factory=list)
+    impls: list[Impl] = field(default_factory=list)
     modules: list[Declaration] = field(default_factory=list)  # those kept in other files
     macro_calls: list[MacroCall] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
@@ -109,6 +111,8 @@ class _Reader:
             self.found.functions.append(self._function(node, context))
         elif kind in _TYPE_KINDS:
             self.found.types.append(self._type(node, context))
+        elif kind == "impl_item":
+            self.found.impls.append(self._impl(node))
         elif kind in _VALUE_KINDS:
             self.found.values.append(self._value(node, context))
         elif kind == "mod_item" and node.child_by_field_name("body") is None:
@@ -189,6 +193,15 @@ class _Reader:
             fields=self._fields(body) if kind != "enum" else (),
             variants=tuple(map(self._variant, operands(body))) if kind == "enum" else (),
             target=text_of(node, "type"),
+        )
+
+    def _impl(self, node: Node) -> Impl:
+        generics = tuple(map(self._name, _generic_parameters(node)))
+        return Impl(
+            self.syntax.span(node),
+            generics,
+            self.syntax.field(node, "trait"),
+            self.syntax.field(node, "type"),
         )
 
     def _variant(self, node: Node) -> Variant:

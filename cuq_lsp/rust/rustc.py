@@ -4,17 +4,26 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.process import run
 from cuq_lsp.base.spans import Span
-from cuq_lsp.rust.model import CompileError
+from cuq_lsp.rust.model import Backend, CompileError
 from cuq_lsp.rust.shadow import Shadow
 
 MAX_MIR_CHARACTERS = 512 << 20
 _FILE_IN_SPAN = re.compile(r" at ((?:/|[A-Z]:\\)[^\n:]*):\d")
+
+
+@dataclass(frozen=True)
+class Printed:
+    text: str
+    backend: Backend
+    sources: dict[str, str]
+    dependencies_digest: str = ""
 
 
 def run_rustc(

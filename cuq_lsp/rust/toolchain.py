@@ -28,6 +28,14 @@ class Toolchain:
         return f"{self.release}-{self.commit[:9]}-{self.host}"
 
     @property
+    def minor(self) -> int:
+        return int(self.release.split(".")[1])
+
+    def default_sm(self) -> int:
+        """The target CPU of nvptx64 builds that name none."""
+        return 70 if self.minor >= 97 else 30
+
+    @property
     def cargo(self) -> Path:
         found = shutil.which("cargo", path=self.rustc.parent) or _find_program("cargo")
         if found is None:

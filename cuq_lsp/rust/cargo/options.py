@@ -1,0 +1,89 @@
+"""How each dialect, and the project's settings, want a package built."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.text import read_source
+from cuq_lsp.rust import flags
+from cuq_lsp.rust.cargo.manifest import packages_under, read_manifest
+from cuq_lsp.rust.model import CargoTarget, CompileError, Dialect, Progress, Unit
+from cuq_lsp.rust.sysroot import nvptx_sysroot
+from cuq_lsp.rust.toolchain import Toolchain
+
+OXIDE_SM = 80
+# Revisions of cuda_std that read a variable default to the first, those that read a cfg to the second.
+_RUST_CUDA_DEFAULTS = (61, 75)
+_COMPUTE_FEATURES = (35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100, 120)
+_RUST_CUDA_FLAGS = (
+    "-Zcrate-attr=feature(register_tool)",
+    "-Zcrate-attr=register_tool(nvvm_internal)",
+    "-Zcrate-attr=no_std",
+    "-Aexplicit_builtin_cfgs_in_flags",
+)
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    triple: str
+    dialect_flags: tuple[str, ...]  # for every crate that is compiled for `triple`
+    variables: Mapping[str, str]
+    selection: tuple[str, ...]  # cargo's options for the package, the target and the features
+    sm: int | None  # None where the project's own compiler flags decide
+
+
+def build_options(
+    unit: Unit, target: CargoTarget, toolchain: Toolchain, budget: Budget, progress: Progress
+) -> BuildOptions:
+    selection, sm = _selection(target, unit.settings), _stated_sm(unit.settings)
+    if unit.dialect is Dialect.OXIDE:
+        return BuildOptions(toolchain.host, (), {}, selection, sm or OXIDE_SM)
+    # On the host, cuda_std's functions are panics, and every kernel would look harmless.
+    sysroot = f"--sysroot={nvptx_sysroot(toolchain, budget, progress)}"
+    if unit.dialect is Dialect.STOCK:
+        cpu = (f"-Ctarget-cpu=sm_{sm}",) if sm else ()
+        return BuildOptions(flags.NVPTX, (sysroot, *cpu), {}, selection, sm)
+    sm = sm or _builder_sm(target)
+    by_variable, by_cfg = (sm, sm) if sm else _RUST_CUDA_DEFAULTS
+    features = [f'--cfg=target_feature="compute_{n}"' for n in _COMPUTE_FEATURES if n <= by_cfg]
+    variables = {"CUDA_ARCH": f"{min(by_variable, 80)}0"}
+    return BuildOptions(
+        flags.NVPTX, (sysroot, *_RUST_CUDA_FLAGS, *features), variables, selection, by_variable
+    )
+
+
+def _selection(target: CargoTarget, settings: Mapping[str, object]) -> tuple[str, ...]:
+    features = settings.get("features", [])
+    if not isinstance(features, list) or not all(isinstance(name, str) for name in features):
+        raise CompileError(f"{target.manifest}: the setting `features` must be a list of strings")
+    for declared in read_manifest(target.manifest.parent).targets():
+        if (declared.kind, declared.name) == (target.kind, target.name):
+            features = [*features, *declared.required_features]
+    return (
+        f"--manifest-path={target.manifest}",
+        "--lib" if target.kind == "lib" else f"--{target.kind}={target.name}",
+        *(f"--features={name}" for name in features),
+        *(["--no-default-features"] if settings.get("no-default-features") else []),
+    )
+
+
+def _stated_sm(settings: Mapping[str, object]) -> int | None:
+    if "target-cpu" not in settings:
+        return None
+    number = re.fullmatch(r"(?:sm|compute)_(\d+)[a-z]?", str(settings["target-cpu"]))
+    if number is None:
+        raise CompileError(f'the setting `target-cpu` must look like "sm_80", not {settings["target-cpu"]!r}')
+    return int(number[1])
+
+
+def _builder_sm(target: CargoTarget) -> int | None:
+    """The architecture that a host crate's build script asks of `CudaBuilder` for this package."""
+    folder = target.manifest.parent
+    hosts = [folder.parent, *(manifest.folder for manifest in packages_under(target.workspace))]
+    scripts = (read_source(host / "build.rs") for host in hosts if (host / "build.rs").is_file())
+    for script in scripts:
+        if f'{folder.name}"' in script and "CudaBuilder" in script:
+            arch = re.search(r"NvvmArch::Compute(\d+)", script)
+            return int(arch[1]) if arch else None
+    return None

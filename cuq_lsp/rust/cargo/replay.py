@@ -1,0 +1,144 @@
+"""Compiles a cargo target by repeating the compiler calls that cargo made for it."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.text import digest, normalise, write_atomically
+from cuq_lsp.rust import flags
+from cuq_lsp.rust.cargo.build import Build
+from cuq_lsp.rust.cargo.options import build_options
+from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, stamp
+from cuq_lsp.rust.model import Backend, CompileError, Dialect, Progress, Unit
+from cuq_lsp.rust.modules import crate_sources, source_text
+from cuq_lsp.rust.rustc import Printed, run_rustc
+from cuq_lsp.rust.shadow import Shadow, shadow_tree
+from cuq_lsp.rust.toolchain import find_toolchain
+
+_OUTPUT_OPTIONS = ("--error-format", "--json", "--emit", "--out-dir", "--diagnostic-width")
+_DAMAGED_LIBRARY = re.compile(r"error\[E0(786|460)\]")
+
+
+def print_cargo_target(
+    unit: Unit, printing: Sequence[str], budget: Budget, overlay: Mapping[str, str], progress: Progress
+) -> Printed:
+    build = _build(unit, budget, progress)
+
+    def attempt() -> Printed:
+        with _replaying(unit, build, budget, overlay, progress) as replay:
+            text = replay.compile(replay.plan.call, printing)
+            return Printed(text, _backend(unit, build, replay.plan.call), replay.sources, replay.digest())
+
+    try:
+        return attempt()
+    except CompileError as error:
+        if not _DAMAGED_LIBRARY.search(error.output):
+            raise
+    build.discard()
+    return attempt()
+
+
+def print_dependency(unit: Unit, crate: str, budget: Budget, overlay: Mapping[str, str]) -> str | None:
+    """None unless exactly one dependency has that name."""
+    with _replaying(unit, _build(unit, budget, _ignore), budget, overlay, _ignore) as replay:
+        named = [each for each in replay.plan.dependencies if each.call.option("--crate-name") == crate]
+        return replay.dependency_mir(named[0]) if len(named) == 1 else None
+
+
+@dataclass
+class _Replay:
+    build: Build
+    plan: Plan
+    budget: Budget
+    shadow: Shadow
+    sources: dict[str, str]
+    rebuilt: dict[str, str] = field(default_factory=dict)  # cargo's metadata files, and ours in their place
+
+    def compile(self, call: Call, extra: Sequence[str]) -> str:
+        command = [
+            str(self.build.toolchain.rustc),
+            *self._arguments(call),
+            f"-Ldependency={self.shadow.prefix}",
+        ]
+        command += [*self.build.options.dialect_flags, *extra]
+        env = self.build.environment() | call.variables
+        return run_rustc(command, self.budget, Path(call.folder), env, self.shadow)
+
+    def rebuild_users_of(self, changed: set[str]) -> None:
+        for each in self.plan.dependencies:
+            if changed.intersection(each.files) or self.rebuilt.keys() & each.call.libraries:
+                self.compile(
+                    each.call, [*flags.ANALYSABLE, "--emit=metadata", f"--out-dir={self.shadow.prefix}"]
+                )
+                self.rebuilt[each.metadata] = os.path.join(
+                    self.shadow.prefix, os.path.basename(each.metadata)
+                )
+
+    def dependency_mir(self, dependency: Dependency) -> str:
+        if dependency.metadata in self.rebuilt:
+            return self.compile(dependency.call, flags.FOR_ANALYSIS)
+        saved, heading = Path(dependency.metadata).with_suffix(".mir"), f"// {stamp(dependency.metadata)}\n"
+        with contextlib.suppress(OSError, ValueError):
+            if (text := saved.read_text("utf-8")).startswith(heading):
+                return text
+        text = heading + self.compile(dependency.call, flags.FOR_ANALYSIS)
+        with contextlib.suppress(OSError):
+            write_atomically(saved, text.encode())
+        return text
+
+    def digest(self) -> str:
+        built = [(each.metadata, self.plan.stamps.get(each.metadata)) for each in self.plan.dependencies]
+        helpers = [
+            self.sources.get(file) for each in self.plan.dependencies if each.editable for file in each.files
+        ]
+        return digest(repr((built, helpers)))
+
+    def _arguments(self, call: Call) -> Iterator[str]:
+        root = str(call.root)
+        for word in call.arguments:
+            if word == root and (copy := self.shadow.path(os.path.realpath(word))).exists():
+                yield str(copy)
+            elif word.startswith("--extern=") and (file := word.split("=", 2)[-1]) in self.rebuilt:
+                yield word.removesuffix(file) + self.rebuilt[file]
+            elif not word.startswith(_OUTPUT_OPTIONS):
+                yield word
+
+
+@contextlib.contextmanager
+def _replaying(
+    unit: Unit, build: Build, budget: Budget, overlay: Mapping[str, str], progress: Progress
+) -> Iterator[_Replay]:
+    plan = build.plan(budget, progress)
+    own = crate_sources(plan.call.root, overlay)
+    files = (file for each in plan.dependencies if each.editable for file in each.files)
+    helpers = {
+        file: source_text(file, {}) for file in files if not file.startswith(str(build.target_folder()))
+    }
+    changed = {file: normalise(overlay[file]) for file in helpers.keys() & overlay.keys()}
+    changed = {file: text for file, text in changed.items() if text != helpers[file]}
+    sources = own | helpers | changed
+    with shadow_tree({**overlay, **(sources if changed else own)}, unit.folder) as shadow:
+        replay = _Replay(build, plan, Budget(budget.seconds, budget.cancelled), shadow, sources)
+        replay.rebuild_users_of(set(changed))
+        yield replay
+
+
+def _build(unit: Unit, budget: Budget, progress: Progress) -> Build:
+    assert unit.cargo is not None
+    toolchain = find_toolchain(unit.cargo.manifest.parent)
+    return Build(unit.cargo, toolchain, build_options(unit, unit.cargo, toolchain, budget, progress))
+
+
+def _backend(unit: Unit, build: Build, call: Call) -> Backend:
+    stated = re.search(r"\d+", call.option("-Ctarget-cpu"))
+    sm = build.options.sm or (int(stated[0]) if stated else build.toolchain.default_sm())
+    disabled = any("-JumpThreading" in passes for passes in call.options("-Zmir-enable-passes"))
+    return Backend(unit.dialect, build.toolchain.llvm, sm, not disabled and unit.dialect is not Dialect.OXIDE)
+
+
+def _ignore(_message: str) -> None:
+    pass

@@ -1,0 +1,56 @@
+"""Stands between cargo and rustc: adds our flags and records each call.
+
+It runs as a script of its own, so it imports only the standard library. `RUSTFLAGS` would not do,
+because it discards the flags in the project's `.cargo/config.toml`.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+SETTINGS_VARIABLE = "CUQ_WRAPPER"
+STOP_FLAG = "--cuq-record-only"
+RECORD_SUFFIX = ".call.json"
+_DROPPED = ("--cap-lints", "--remap-path-prefix", "--sysroot", "-Zcodegen-backend", "-Cincremental")
+
+
+def main(rustc: str, arguments: list[str]) -> int:
+    settings = json.loads(os.environ[SETTINGS_VARIABLE])
+    arguments = [_absolute(word) for word in _joined(arguments) if not word.startswith(_DROPPED)]
+    options = dict(word.partition("=")[::2] for word in arguments)
+    if STOP_FLAG in options:
+        arguments.remove(STOP_FLAG)
+        _record(settings["record"], arguments, settings["inherited"])
+        return 1  # so cargo never takes this crate for up to date
+    if "--target" in options and "-Cextra-filename" in options:
+        stem = os.path.join(options["--out-dir"], options["--crate-name"] + options["-Cextra-filename"])
+        _record(stem + RECORD_SUFFIX, arguments, settings["inherited"])
+    if "--print" not in options:
+        arguments += settings["flags"] if "--target" in options else ["--cap-lints=allow"]
+    return subprocess.call([rustc, *arguments], close_fds=False)
+
+
+def _joined(arguments: list[str]) -> list[str]:
+    """Makes one word of each option and its value."""
+    joiners = dict.fromkeys(("-C", "-Z", "-L"), "")
+    joiners |= dict.fromkeys(("--target", "--out-dir", "--crate-name", "--extern", "--cap-lints"), "=")
+    joiners |= dict.fromkeys(("--remap-path-prefix", "--crate-type", "--sysroot"), "=")
+    words = iter(arguments)
+    return [word + joiners[word] + next(words, "") if word in joiners else word for word in words]
+
+
+def _absolute(argument: str) -> str:
+    return os.path.abspath(argument) if argument.endswith(".rs") and os.path.isfile(argument) else argument
+
+
+def _record(path: str, arguments: list[str], inherited: list[str]) -> None:
+    """Keeps only the variables that cargo set: the user's own may hold secrets."""
+    left_out = {*inherited, SETTINGS_VARIABLE, "CARGO_MAKEFLAGS", "MAKEFLAGS"}
+    variables = {name: value for name, value in os.environ.items() if name not in left_out}
+    with open(path, "w", encoding="utf-8") as stream:
+        json.dump({"arguments": arguments, "variables": variables, "folder": os.getcwd()}, stream)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2:]))
