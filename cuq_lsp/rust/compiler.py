@@ -30,7 +30,7 @@ def compile_unit(
     sources = printed.sources
     foreign = tuple(file for file in files if file not in sources and not _is_standard_library(file))
     plain = unit.cargo is None and not marks_kernel(sources)
-    kernels = find_kernels(mir, SourceIndex(sources, foreign), plain=plain)
+    kernels = find_kernels(mir, SourceIndex(sources, foreign), unit.dialect, plain=plain)
     return Compiled(unit, mir, printed.backend, kernels, sources, foreign, printed.dependencies_digest)
 
 

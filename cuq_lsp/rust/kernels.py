@@ -8,26 +8,34 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.rust import oxide
 from cuq_lsp.rust.declarations import Function
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.model import KernelSource
+from cuq_lsp.rust.model import Dialect, KernelSource
 
 _HEADER = re.compile(r"^fn (.+?)\((?=_1: |\))", re.MULTILINE)
 _RETURN_PLACE = re.compile(r"// return place in scope 0 at (.+):(\d+):(\d+): (\d+):(\d+)$", re.MULTILINE)
 
 
-def find_kernels(mir: str, index: SourceIndex, *, plain: bool) -> list[KernelSource]:
+def find_kernels(mir: str, index: SourceIndex, dialect: Dialect, *, plain: bool) -> list[KernelSource]:
     """In source order. With `plain`, every `pub fn` counts."""
-    kernels = {}
+    found = {}
     for mir_path, place in _bodies(mir):
-        name = mir_path.rpartition("::")[2].removeprefix("r#")
-        function = index.function_at(place)
-        if function is None or not _defines(function, name):
+        symbol = mir_path.rpartition("::")[2].removeprefix("r#")
+        name = oxide.kernel_name(symbol) if dialect is Dialect.OXIDE else symbol
+        if name is None:
             continue
-        if function.is_marked_kernel or (plain and function.public):
-            kernel = _describe(name, mir_path, function)
-            kernels[mir_path] = _at_macro_call(kernel, function, index) if function.macro else kernel
-    return sorted(kernels.values(), key=lambda kernel: (kernel.name_span, kernel.name))
+        function = index.function_at(place)
+        if dialect is Dialect.OXIDE:
+            found[mir_path] = _describe(name, mir_path, function, place, index)
+        elif (
+            function
+            and _defines(function, name)
+            and (function.is_marked_kernel or (plain and function.public))
+        ):
+            found[mir_path] = replace(_describe(name, mir_path, function, place, index), plain=plain)
+    kernels = sorted(found.values(), key=lambda kernel: (kernel.name_span, kernel.name))
+    return oxide.as_launched(kernels, mir, index) if dialect is Dialect.OXIDE else kernels
 
 
 def _bodies(mir: str) -> Iterator[tuple[str, Span]]:
@@ -41,17 +49,23 @@ def _defines(function: Function, name: str) -> bool:
     return function.name == name or (function.name.startswith("$") and name.isidentifier())
 
 
-def _describe(name: str, mir_path: str, function: Function) -> KernelSource:
-    return KernelSource(
+def _describe(
+    name: str, mir_path: str, function: Function | None, place: Span, index: SourceIndex
+) -> KernelSource:
+    if function is None:  # a procedural macro wrote all of it
+        return KernelSource(name, mir_path, place, place)
+    kernel = KernelSource(
         name,
         mir_path,
         function.name_span,
         function.span,
-        plain=not function.is_marked_kernel,
         comments=function.comments,
         parameters=function.parameters,
-        generics=function.generics,
+        requires=oxide.contract_conditions(function),
+        # `#[kernel(f32)]` makes a body for each listed type, under a longer name.
+        generics=function.generics if _defines(function, name) else (),
     )
+    return _at_macro_call(kernel, function, index) if function.macro else kernel
 
 
 def _at_macro_call(kernel: KernelSource, function: Function, index: SourceIndex) -> KernelSource:

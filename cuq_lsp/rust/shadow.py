@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-
 _READS_OTHER_FILES = re.compile(r"\binclude\w*!|\bmod\s+[\w#$]+\s*;")
 
 

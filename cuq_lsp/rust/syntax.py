@@ -55,6 +55,14 @@ class Syntax:
         inside = tree_sitter.Range(first.end_point, last.start_point, first.end_byte, last.start_byte)
         return tree_sitter.Parser(_LANGUAGE, included_ranges=[inside]).parse(bytes(code)).root_node
 
+    def expression(self, first: Node, last: Node) -> Node | None:
+        """A run of a macro's tokens, read as an expression."""
+        tokens = tree_sitter.Range(first.start_point, last.end_point, first.start_byte, last.end_byte)
+        end = tree_sitter.Range(last.end_point, last.end_point, last.end_byte, last.end_byte + 1)
+        code = self.source[: last.end_byte] + b";"
+        root = tree_sitter.Parser(_LANGUAGE, included_ranges=[tokens, end]).parse(code).root_node
+        return None if root.has_error else next(iter(operands(operands(root)[0])), None)
+
     def _column(self, offset: int, bytes_in: int) -> int:
         return len(self.source[offset - bytes_in : offset].decode("utf-8", "replace")) + 1
 
