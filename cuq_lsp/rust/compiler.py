@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.rust import flags
+from cuq_lsp.rust import flags, oxide
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.kernels import find_kernels
 from cuq_lsp.rust.lone import print_lone_file
-from cuq_lsp.rust.model import Compiled, CompileError, Progress, Unit
+from cuq_lsp.rust.model import Compiled, CompileError, Dialect, Progress, Unit
 from cuq_lsp.rust.modules import marks_kernel
 from cuq_lsp.rust.rustc import Printed, resolve_files
 
@@ -26,11 +26,14 @@ def compile_unit(
     and of dependencies, can be cancelled but do not count against the budget's time.
     """
     printed = _print(unit, flags.FOR_ANALYSIS, budget, overlay, progress)
-    mir, files = resolve_files(printed.text)
+    has_host_code = unit.dialect is Dialect.OXIDE
+    mir, files = resolve_files(oxide.without_host_code(printed.text) if has_host_code else printed.text)
     sources = printed.sources
     foreign = tuple(file for file in files if file not in sources and not _is_standard_library(file))
-    plain = unit.cargo is None and not marks_kernel(sources)
-    kernels = find_kernels(mir, SourceIndex(sources, foreign), unit.dialect, plain=plain)
+    index = SourceIndex(sources, foreign)
+    kernels = find_kernels(mir, index, unit.dialect, plain=unit.cargo is None and not marks_kernel(sources))
+    if has_host_code:
+        kernels = oxide.as_launched(kernels, printed.text, index)
     return Compiled(unit, mir, printed.backend, kernels, sources, foreign, printed.dependencies_digest)
 
 

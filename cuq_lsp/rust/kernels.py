@@ -34,8 +34,7 @@ def find_kernels(mir: str, index: SourceIndex, dialect: Dialect, *, plain: bool)
             and (function.is_marked_kernel or (plain and function.public))
         ):
             found[mir_path] = replace(_describe(name, mir_path, function, place, index), plain=plain)
-    kernels = sorted(found.values(), key=lambda kernel: (kernel.name_span, kernel.name))
-    return oxide.as_launched(kernels, mir, index) if dialect is Dialect.OXIDE else kernels
+    return sorted(found.values(), key=lambda kernel: (kernel.name_span, kernel.name))
 
 
 def _bodies(mir: str) -> Iterator[tuple[str, Span]]:

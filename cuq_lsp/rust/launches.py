@@ -12,7 +12,7 @@ from cuq_lsp.rust.model import StatedLaunch
 from cuq_lsp.rust.syntax import Syntax, operands
 
 _WORD = re.compile(rb"\w+")
-_LAUNCHER = re.compile(r"(?:prepare_)?(\w+?)(?:_async|_async_owned)?(?:_unchecked)?")
+_LAUNCHER = re.compile(r"(?:prepare_)?(\w+?)(?:_async|_owned|_unchecked|_for)*")
 _MACROS = ("cuda_launch", "cuda_launch_async")
 
 
@@ -55,7 +55,11 @@ def _config_at(mention: Node, syntax: Syntax, index: SourceIndex) -> dict[str, C
             mention, ("field_expression", "generic_function", "call_expression")
         )
         arguments = operands(call.child_by_field_name("arguments")) if call else []
-        return _first_config(arguments[:2], syntax, index) if arguments else None
+        config = _first_config(arguments[:2], syntax, index)
+        # A method such as `Iterator::map` may share a kernel's name, but a launcher takes more.
+        return (
+            config if config or len(arguments) >= 2 or syntax.text(mention).startswith("prepare_") else None
+        )
     if mention.type == "identifier" and parent.type == "token_tree":
         return _in_macro(mention, syntax, index)
     return None

@@ -11,6 +11,7 @@ from cuq_lsp.rust.model import KernelSource
 from cuq_lsp.rust.outline import split_arguments
 
 _KERNEL_PREFIX = re.compile(r"\w*cuda_oxide_kernel_[0-9a-f]{8}_(\w+)")
+_HOST_HEADER = re.compile(r"main\(|.*(?:\bLoadedModule\b|\bcuda_core::Cuda(?:Context|Stream|Module)\b)")
 _TYPE_TOKEN = re.compile(r"\{closure@[^}]*\}|->|[<(\[{]|[>)\]}]|,")
 _BARE_NAME = re.compile(r"\{closure@[^}]*\}|(?<![\w:'])(\w+)(?![\w:])")
 
@@ -19,6 +20,13 @@ def kernel_name(symbol: str) -> str | None:
     """The name in the source, if the symbol is that of a kernel."""
     prefixed = _KERNEL_PREFIX.fullmatch(symbol)
     return prefixed[1] if prefixed else None
+
+
+def without_host_code(mir: str) -> str:
+    """Most of the text is `main` and the generated launchers, with the standard library inlined."""
+    first, *bodies = mir.split("\nfn ")
+    kept = (body.partition("\n}\n")[2] if _HOST_HEADER.match(body) else f"\nfn {body}" for body in bodies)
+    return "".join((first, *kept))
 
 
 def contract_conditions(function: Function) -> tuple[str, ...]:
@@ -51,13 +59,17 @@ def _instances(kernel: KernelSource, mir: str, index: SourceIndex) -> list[tuple
     parameters = {
         name for found in outlines for each in (*found.functions, *found.impls) for name in each.generics
     }
-    uses = re.finditer(re.escape(kernel.mir_path) + "::<", mir)
-    instances = dict.fromkeys(tuple(_generic_arguments(mir, use.end())) for use in uses)
+    module = kernel.mir_path.rpartition("::")[0]
+    launcher = rf"LoadedModule::(?:prepare_)?{kernel.name}(?:_async|_owned|_unchecked|_for)*"
+    names = rf"{launcher}|{kernel.name}_ptx_name|{kernel.mir_path.rpartition('::')[2]}"
+    uses = re.finditer(rf"{re.escape(module and module + '::')}(?:{names})::<", mir)
+    # Launchers may have further parameters of their own.
+    count = len(kernel.generics) + sum(each.type.count("impl ") for each in kernel.parameters)
+    instances = dict.fromkeys(tuple(_generic_arguments(mir, use.end()))[:count] for use in uses)
     return [
         each
         for each in instances
-        if len(each) >= len(kernel.generics)
-        and not {*parameters, "impl"} & {*_BARE_NAME.findall(" ".join(each))}
+        if len(each) == count and not {*parameters, "impl"} & {*_BARE_NAME.findall(" ".join(each))}
     ]
 
 
