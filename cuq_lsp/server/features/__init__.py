@@ -1,0 +1,1 @@
+"""Results as the editor sees them: one module for each LSP feature."""

@@ -1,0 +1,172 @@
+"""Quick fixes and "Fix all".
+
+A fix was checked against one text. It is offered for that text, and for what other fixes of the same
+check have made of it, so that several can be applied before the next save.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+
+from lsprotocol import types
+
+from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.base.text import apply_edits, digest
+from cuq_lsp.report.findings import Diagnostic, KernelReport
+from cuq_lsp.server.features.diagnostics import convert
+from cuq_lsp.server.features.view import View
+from cuq_lsp.server.state.documents import read_if_present
+
+FIX_ALL = "source.fixAll.cuq"
+_QUICK_FIX = types.CodeActionKind.QuickFix.value
+KINDS = [_QUICK_FIX, FIX_ALL]
+
+
+def are_pending(views: Iterable[View], path: str, params: types.CodeActionParams) -> bool:
+    """Whether a check that is still running could add to the answer."""
+    return any(_is_pending(view, path, params) for view in views if view.state.check)
+
+
+def _is_pending(view: View, path: str, params: types.CodeActionParams) -> bool:
+    """An editor waits for all its servers, so we hold it up only where we have something to fix."""
+    unfinished = view.state.outdated or not all(kernel.final for kernel in view.snapshot.report.kernels)
+    if params.context.only and not _wants(params, _QUICK_FIX):
+        document = view.documents.at(path)
+        is_saved = document is None or document.text == document.saved_text
+        return unfinished and is_saved and _wants(params, FIX_ALL)
+    if here := [kernel for kernel, _, _ in _findings_at(view, path, params.range)]:
+        return view.state.outdated or not all(kernel.final for kernel in here)
+    return unfinished and any(each.source == "cuq" for each in params.context.diagnostics)
+
+
+def actions(
+    views: Iterable[View], path: str, params: types.CodeActionParams, versioned: bool
+) -> list[types.CodeAction]:
+    found: list[types.CodeAction] = []
+    for view in views:
+        builder = _Builder(view, versioned)
+        quick = list(builder.quick_fixes(path, params.range))
+        if _wants(params, _QUICK_FIX):
+            found += quick
+        # In a menu of everything, "Fix all" is worth a line only if it does more than the line above.
+        if _wants(params, FIX_ALL) and (params.context.only or quick):
+            found += builder.fix_all(path, at_least=1 if params.context.only else 2)
+    return [
+        action
+        for position, action in enumerate(found)
+        if all((action.title, action.edit) != (other.title, other.edit) for other in found[:position])
+    ]
+
+
+def _wants(params: types.CodeActionParams, kind: str) -> bool:
+    only = [getattr(each, "value", each) for each in params.context.only or ()]
+    return not only or any(f"{kind}.".startswith(f"{wanted}.") for wanted in only)
+
+
+def _findings_at(
+    view: View, path: str, where: types.Range
+) -> Iterator[tuple[KernelReport, Diagnostic, types.Range]]:
+    """Anywhere on the line will do: few people put the cursor on the squiggle first."""
+    for kernel, diagnostic in view.snapshot.findings():
+        found = view.range(diagnostic.span) if diagnostic.span.file == path else None
+        if found and found.start.line <= where.end.line and where.start.line <= found.end.line:
+            yield kernel, diagnostic, found
+
+
+class _Builder:
+    def __init__(self, view: View, versioned: bool) -> None:
+        self._view = view
+        self._versioned = versioned
+
+    def quick_fixes(self, path: str, where: types.Range) -> Iterator[types.CodeAction]:
+        for _, diagnostic, found in _findings_at(self._view, path, where):
+            for fix in diagnostic.fixes:
+                if edit := self._workspace_edit(fix.edits, path):
+                    yield types.CodeAction(
+                        title=fix.title,
+                        kind=types.CodeActionKind.QuickFix,
+                        diagnostics=[convert(self._view, diagnostic, found)],
+                        is_preferred=fix.preferred,
+                        edit=edit,
+                    )
+
+    def fix_all(self, path: str, at_least: int) -> Iterator[types.CodeAction]:
+        chosen: set[Edit] = set()
+        count = 0
+        findings = (diagnostic for _, diagnostic in self._view.snapshot.findings())
+        for fix in (fix for each in findings if each.span.file == path for fix in each.fixes):
+            new = set(fix.edits) - chosen - (self._applied(path) or set())
+            placeable = all(self._view.offsets(edit.span) for edit in new)
+            if fix.preferred and new and placeable and not _any_clash(new, chosen):
+                chosen |= new
+                count += 1
+        if count >= at_least and (edit := self._workspace_edit(sorted(chosen), path)):
+            yield types.CodeAction(title="Fix all Cuq findings", kind=FIX_ALL, edit=edit)
+
+    def _workspace_edit(self, edits: Sequence[Edit], origin: str) -> types.WorkspaceEdit | None:
+        if self._applied(origin) is None:
+            return None
+        changes = {}
+        for path, group in groupby(sorted(edits, key=lambda edit: edit.span), lambda edit: edit.span.file):
+            text_edits = self._text_edits(path, list(group))
+            if text_edits is None:
+                return None
+            changes[path] = text_edits
+        return self._package(changes) if any(changes.values()) else None
+
+    def _text_edits(self, path: str, edits: list[Edit]) -> list[types.TextEdit] | None:
+        applied = self._applied(path)
+        if applied is None:
+            return None
+        edits = [edit for edit in edits if edit not in applied]
+        ranges = [found for edit in edits if (found := self._view.range(edit.span))]
+        if len(ranges) < len(edits) or _any_clash(edits, applied):
+            return None
+        snapshot, together = self._view.snapshot, applied.union(edits)
+        intended = apply_edits(snapshot.texts[path], together)
+        if applied and self._outcome(path, edits) != intended:
+            return None  # among repeated lines, the alignment took one for another
+        snapshot.fixed_texts[digest(intended)] = together
+        return [types.TextEdit(found, edit.text) for found, edit in zip(ranges, edits, strict=True)]
+
+    def _outcome(self, path: str, edits: list[Edit]) -> str:
+        text = self._view.shown_text(path)
+        for edit in reversed(edits):
+            if offsets := self._view.offsets(edit.span):
+                text = text[: offsets[0]] + edit.text + text[offsets[1] :]
+        return text
+
+    def _applied(self, path: str) -> frozenset[Edit] | None:
+        """The edits of ours that the file has had since its check. None if it has had any other."""
+        document = self._view.documents.at(path)
+        text = document.text if document else read_if_present(path)
+        if text is None or (document and document.replacement is not None):
+            return None
+        if text == self._view.snapshot.texts.get(path):
+            return frozenset()
+        return self._view.snapshot.fixed_texts.get(digest(text)) if document else None
+
+    def _package(self, changes: dict[str, list[types.TextEdit]]) -> types.WorkspaceEdit:
+        documents = self._view.documents
+        if not self._versioned:
+            return types.WorkspaceEdit(changes={documents.uri(path): each for path, each in changes.items()})
+        edits = []
+        for path, each in changes.items():
+            document = documents.at(path)
+            name = types.OptionalVersionedTextDocumentIdentifier(
+                uri=documents.uri(path), version=document.version if document else None
+            )
+            edits.append(types.TextDocumentEdit(text_document=name, edits=each))
+        return types.WorkspaceEdit(document_changes=edits)
+
+
+def _any_clash(some: Iterable[Edit], others: Iterable[Edit]) -> bool:
+    return any(_overlap(one.span, other.span) for one in some for other in others)
+
+
+def _overlap(a: Span, b: Span) -> bool:
+    """Two insertions at one place count: their order would be arbitrary."""
+    first, second = sorted((a, b))
+    same_start = (first.line, first.column) == (second.line, second.column)
+    return a.file == b.file and (
+        same_start or (second.line, second.column) < (first.end_line, first.end_column)
+    )

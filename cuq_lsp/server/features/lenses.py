@@ -1,0 +1,44 @@
+"""The verdict above each kernel."""
+
+import textwrap
+from collections.abc import Iterable
+
+from lsprotocol import types
+
+from cuq_lsp.report.findings import KernelReport, Verdict
+from cuq_lsp.report.headlines import headline
+from cuq_lsp.server.features import commands
+from cuq_lsp.server.features.view import View
+
+_LONGEST_DETAIL = 90
+_COMMANDS = {
+    Verdict.PROVED: commands.OPEN_PROOF,
+    Verdict.PASSED: commands.SHOW_KERNEL,
+    Verdict.BOUNDED: commands.SHOW_KERNEL,
+    Verdict.VIOLATION: commands.SHOW_WITNESS,
+    Verdict.UNKNOWN: commands.RECHECK,
+}
+
+
+def lenses(views: Iterable[View], path: str, uri: str) -> list[types.CodeLens]:
+    found = {}
+    for view in views:
+        for kernel in view.snapshot.kernels_in(path):
+            if where := view.range(kernel.span):
+                target = {"uri": uri, "kernel": kernel.name, "line": where.start.line}
+                command = types.Command(summary(view, kernel), _COMMANDS[kernel.verdict], arguments=[target])
+                found[kernel.span, kernel.name, command.title] = types.CodeLens(where, command)
+    return list(found.values())
+
+
+def summary(view: View, kernel: KernelReport) -> str:
+    """Never lets an old verdict pass for one of the text on screen."""
+    if view.state.outdated:
+        return "Checking…"
+    if view.is_edited():
+        return "Edited: save to check"
+    if not kernel.final and kernel.verdict is not Verdict.VIOLATION:
+        return headline(kernel)
+    if kernel.verdict is Verdict.UNKNOWN:
+        return f"{headline(kernel)}: {textwrap.shorten(kernel.detail, _LONGEST_DETAIL, placeholder='…')}"
+    return ", ".join(filter(None, (headline(kernel), kernel.launch)))

@@ -1,0 +1,57 @@
+"""A report together with the texts that it was made for."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.base.text import digest
+from cuq_lsp.report.findings import Code, Diagnostic, Failure, KernelReport, Severity, UnitReport, Verdict
+from cuq_lsp.server.state.documents import read_if_present
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    report: UnitReport = field(default_factory=UnitReport)
+    # A file is missing here if it changed again before we could read it. Its findings are not shown.
+    texts: Mapping[str, str] = field(default_factory=dict)
+    # For the digest of each text that our own fixes lead to, the edits that made it.
+    fixed_texts: dict[str, frozenset[Edit]] = field(default_factory=dict)
+
+    def followed_by(self, report: UnitReport) -> "Snapshot":
+        if report.sources == self.report.sources and len(self.texts) == len(report.sources):
+            return replace(self, report=report)
+        texts = {path: self._text(path, checked) for path, checked in report.sources.items()}
+        return Snapshot(report, {path: text for path, text in texts.items() if text is not None})
+
+    def _text(self, path: str, checked: str) -> str | None:
+        if self.report.sources.get(path) == checked and path in self.texts:
+            return self.texts[path]
+        text = read_if_present(path)
+        return text if text is not None and digest(text) == checked else None
+
+    def abandoned(self, failure: Failure, keep_finished: bool) -> "Snapshot":
+        """After a failure, each kernel that has no fresh result of its own is unknown."""
+        kernels = tuple(
+            replace(kernel, final=True)
+            if keep_finished and (kernel.final or kernel.verdict is Verdict.VIOLATION)
+            else _unknown(kernel, failure)
+            for kernel in self.report.kernels
+        )
+        return Snapshot(replace(self.report, kernels=kernels, failures=(failure,)), self.texts)
+
+    def kernels_in(self, path: str) -> list[KernelReport]:
+        return [kernel for kernel in self.report.kernels if kernel.span.file == path]
+
+    def findings(self) -> Iterator[tuple[KernelReport, Diagnostic]]:
+        return ((kernel, diagnostic) for kernel in self.report.kernels for diagnostic in kernel.diagnostics)
+
+
+def _unknown(kernel: KernelReport, failure: Failure) -> KernelReport:
+    if failure.is_compile_error:  # showing it is rust-analyzer's job
+        return KernelReport(kernel.name, kernel.span, Verdict.UNKNOWN, "the code does not compile")
+    diagnostics = (not_checked(failure, kernel.span),)
+    return KernelReport(kernel.name, kernel.span, Verdict.UNKNOWN, failure.message, diagnostics=diagnostics)
+
+
+def not_checked(failure: Failure, span: Span) -> Diagnostic:
+    return Diagnostic(Code.NOT_CHECKED, Severity.INFORMATION, f"not checked: {failure.message}", span)

@@ -1,0 +1,112 @@
+"""Which events start, repeat or end the checks of which units."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from cuq_lsp.base.text import digest
+from cuq_lsp.server.state.checks import Checks, UnitState
+from cuq_lsp.server.state.documents import Documents, read_if_present
+from cuq_lsp.server.state.watcher import Watcher
+
+_BUILD_FILES = {"Cargo.toml", "Cargo.lock", "config.toml", "rust-toolchain", "rust-toolchain.toml"}
+
+
+class Triggers:
+    def __init__(self, checks: Checks, documents: Documents) -> None:
+        self._checks = checks
+        self._documents = documents
+        self._watcher = Watcher(self._changed_on_disk)
+        self._seen: dict[str, str | None] = {}  # the digest on which we last acted, or None for no file
+
+    def opened(self, path: str) -> None:
+        if self._has_changed(path):
+            for state in self._checks.depending_on(path):
+                if state.snapshot.report.sources.get(path) != self._seen[path]:
+                    self._checks.restart(state, saved=True)
+        self._checks.discover(path, urgent=True)
+        self.update_watches()
+
+    def saved(self, path: str) -> None:
+        changed = self._has_changed(path)
+        states = self._checks.depending_on(path)
+        for state in states:
+            if changed or not state.check:
+                self._checks.restart(state, saved=path.endswith(".rs"))
+        if not states:
+            self._checks.discover(path, urgent=True)
+
+    def recheck(self, path: str | None) -> None:
+        states = self._checks.depending_on(path) if path else list(self._checks.states.values())
+        for state in states:
+            self._checks.restart(state, saved=False)
+        self._discover_open_files()
+
+    def forget_unwanted(self) -> None:
+        """A package of the workspace stays checked once seen. Anything else, only while it is open."""
+        for state in list(self._checks.states.values()):
+            in_workspace = state.unit.cargo and self._documents.folder_of(str(state.unit.root))
+            if not in_workspace and not any(map(self._documents.at, state.files)):
+                self._checks.drop(state)
+        self.update_watches()
+
+    def update_watches(self) -> None:
+        self._watcher.watch(set(self._folders()))
+
+    def close(self) -> None:
+        self._watcher.close()
+
+    def _changed_on_disk(self, paths: set[str]) -> None:
+        self.update_watches()  # first, so that nothing happens unseen between reading and watching
+        changed = {path for path in self._candidates(paths) if self._has_changed(path)}
+        for state in list(self._checks.states.values()):
+            if any(_affects(path, state) for path in changed):
+                self._checks.restart(state, saved=False)
+        if any(self._documents.at(path) or os.path.basename(path) in _BUILD_FILES for path in changed):
+            self._discover_open_files()
+
+    def _candidates(self, paths: set[str]) -> set[str]:
+        """The files that may matter, including those inside a folder that came or went."""
+        known = {*self._documents.paths()}.union(*(state.files for state in self._checks.states.values()))
+        folders = tuple(path + os.sep for path in paths)
+        sources = {path for path in paths if path.endswith(".rs") or os.path.basename(path) in _BUILD_FILES}
+        return sources | {path for path in known if path in paths or path.startswith(folders)}
+
+    def _has_changed(self, path: str) -> bool:
+        """False for the echo of a save, and for a file that was only touched."""
+        text = read_if_present(path)
+        self._documents.note_disk(path, text)
+        current = None if text is None else digest(text)
+        changed = path not in self._seen or self._seen[path] != current
+        self._seen[path] = current
+        return changed
+
+    def _discover_open_files(self) -> None:
+        for path in self._documents.paths():
+            if not self._checks.depending_on(path):
+                self._checks.discover(path, urgent=False)
+
+    def _folders(self) -> Iterator[Path]:
+        for path in self._documents.paths():
+            yield from _up_to(Path(path).parent, self._documents.folder_of(path))
+        for state in self._checks.states.values():
+            unit = state.unit
+            for folder in {Path(path).parent for path in state.files}:
+                yield from _up_to(folder, unit.folder)
+            if unit.cargo:
+                yield from (unit.folder / ".cargo", unit.cargo.manifest.parent / ".cargo")
+
+
+def _affects(path: str, state: UnitState) -> bool:
+    if path in state.files:
+        return True
+    if os.path.basename(path) in _BUILD_FILES:
+        folder = Path(path).parent
+        return state.unit.root.is_relative_to(folder.parent if folder.name == ".cargo" else folder)
+    # A unit that does not compile may be waiting for a module that it could not name to us.
+    return bool(state.snapshot.report.failures) and Path(path).is_relative_to(state.unit.folder)
+
+
+def _up_to(folder: Path, top: Path | None) -> list[Path]:
+    """A folder and its parents, in which its own renaming or a new manifest would show."""
+    return [folder, *(parent for parent in folder.parents if top and parent.is_relative_to(top))]
