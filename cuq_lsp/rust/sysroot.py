@@ -23,7 +23,7 @@ def nvptx_sysroot(toolchain: Toolchain, budget: Budget, progress: Progress) -> P
         return ready
     source = library_source(toolchain)
     if source is None:
-        raise ToolMissing(f"Rust {toolchain.release} has no `core` for {flags.NVPTX}. Run: {INSTALL_SOURCE}")
+        raise ToolMissing(f"Rust {toolchain.release} has no `core` for {flags.NVPTX}. Run `{INSTALL_SOURCE}`")
     sysroot = _cached_sysroot(toolchain)
     patience = Budget(_BUILD_SECONDS, budget.cancelled)
     progress(f"Building core for {flags.NVPTX} (once)")

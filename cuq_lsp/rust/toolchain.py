@@ -39,7 +39,7 @@ class Toolchain:
     def cargo(self) -> Path:
         found = shutil.which("cargo", path=self.rustc.parent) or _find_program("cargo")
         if found is None:
-            raise ToolMissing(f"cargo was not found. Install Rust: {INSTALL_RUST}")
+            raise ToolMissing(f"cargo was not found. Install Rust with `{INSTALL_RUST}`")
         return Path(found)
 
     def environment(self) -> dict[str, str]:
@@ -51,7 +51,7 @@ def find_toolchain(folder: Path) -> Toolchain:
     """The toolchain that the folder pins if that is installed, else the default one."""
     rustc = os.environ.get("CUQ_RUSTC") or os.environ.get("RUSTC") or _find_program("rustc")
     if rustc is None:
-        raise ToolMissing(f"rustc was not found. Install Rust: {INSTALL_RUST}")
+        raise ToolMissing(f"rustc was not found. Install Rust with `{INSTALL_RUST}`")
     pin = _pin_file(folder)
     toolchain = _ask(rustc, pin, pin.stat().st_mtime_ns if pin else 0)
     if not toolchain.rustc.exists():

@@ -1,0 +1,33 @@
+BIN := .venv/bin
+
+.PHONY: demo test quick lint bench vsix setup clean
+
+# Status 1 means that bugs were found, and some of the samples have them.
+demo: setup
+	$(BIN)/cuq-lsp check samples || [ $$? -eq 1 ]
+
+test: lint
+	scripts/setup-editors
+	npm --prefix vscode-extension run check
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: setup
+	$(BIN)/python -m benchmarks $(PARTS)
+
+vsix:
+	scripts/setup-editors extension
+	npm --prefix vscode-extension run package
+
+setup:
+	@scripts/setup
+
+clean:
+	rm -rf .venv .tools dist vscode-extension/node_modules
