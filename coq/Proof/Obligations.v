@@ -1,0 +1,289 @@
+(** A certificate, and the goals that make it a proof. Mirrored by [cuq_lsp/prove/obligations.py].
+
+    For two threads of a block, the meetings that involve both are their ticks. At each tick a thread
+    saves the site and some values in ghosts, its slots. By induction, two threads that have passed
+    equally many ticks have equal slots and go to the same tick next. Accesses with a tick between
+    them are ordered, so only those made with equal slots must be apart. *)
+
+From Coq Require Import ZArith Bool List FMapPositive.
+From Cuq Require Export Proof.Generator Proof.Pairs.
+Import ListNotations.
+Local Open Scope positive_scope.
+Local Open Scope Z_scope.
+
+(** One way to describe the threads. *)
+Record view := View {
+  (** With each, what goes into slots 2, 3 and so on. Slot 1 gets the site. *)
+  ticks : list (site * list expr);
+  slots : list positive;
+  (** Accesses after which a thread may return while others go on to a tick. *)
+  exposed : list site;
+  (** Loads from global buffers that nobody writes, with the buffer and the width. *)
+  stable : list (site * (Z * Z));
+  followed : list key;
+  hints : list loop_hint
+}.
+
+(** Which view serves which two threads of a block: [apart] those that differ in [class]. *)
+Inductive plan := Always (V : view) | Split (class : expr) (apart : view) (together : plan).
+
+Record certificate := Certificate { across_blocks : view; ordering : plan; converging : plan }.
+
+(** * Ghosts *)
+
+Definition tick_count : positive := 1.
+(** Not 0 if the thread has made an access since its last tick that is not [exposed]. *)
+Definition unsettled : positive := 2.
+Definition slot (index : positive) : positive := index~1.
+(** Twice the offset, plus 1, and the value of the last load at a [stable] site. *)
+Definition last_offset (s : site) : positive := s~0~0.
+Definition last_value (s : site) : positive := s~1~0.
+
+Definition lookup {A} (s : site) (l : list (site * A)) : option A :=
+  option_map snd (find (fun entry => Pos.eqb (fst entry) s) l).
+
+Definition saved_at (V : view) (s : stmt) : option (list expr) :=
+  match s with
+  | Meet site _ _ _ _ _ => option_map (cons (Const (Zpos site))) (lookup site (ticks V))
+  | _ => None
+  end.
+
+Definition is_tick (V : view) (s : stmt) : bool := if saved_at V s then true else false.
+
+Definition is_exposed (V : view) (s : stmt) : bool :=
+  match access_of s with Some (site, _, _) => existsb (Pos.eqb site) (exposed V) | None => true end.
+
+Definition stable_load (V : view) (at_site : site) (s : stmt) : option (register * expr) :=
+  match s with
+  | Load site x (Access (Global id) offset bytes _) =>
+      if Pos.eqb site at_site then
+        match lookup at_site (stable V) with
+        | Some (id', bytes') => if (id =? id') && (bytes =? bytes') then Some (x, offset) else None
+        | None => None
+        end
+      else None
+  | _ => None
+  end.
+
+Definition beforehand : expr -> expr := rename (fun e => match e with Var x => Var x~0~1 | _ => e end).
+
+Definition update_of (V : view) (s : stmt) (ghost : positive) : option expr :=
+  match ghost with
+  | xH => if is_tick V s then Some (Binary OAdd (Var tick_count~1~0) (Const 1)) else None
+  | xO xH => if is_tick V s then Some (Const 0) else if is_exposed V s then None else Some (Const 1)
+  | xI index => option_map (fun saved => nth (pred (Pos.to_nat index)) saved (Const 0)) (saved_at V s)
+  | xO (xO site) =>
+      option_map (fun load => Binary OAdd (Binary OMul (Const 2) (beforehand (snd load))) (Const 1)) (stable_load V site s)
+  | xO (xI site) => option_map (fun load => Var (fst load)~0~0) (stable_load V site s)
+  end.
+
+Definition description_of (k : kernel) (V : view) : result := describe (update_of V) (body k) (followed V) (hints V).
+
+Definition ghost_term (g : positive) (now : terms) : option expr := PositiveMap.find g~1%positive now.
+
+(** * Formulas that often settle themselves *)
+
+Fixpoint constants_of (e : expr) : option (list Z) :=
+  match e with
+  | Const v => Some [v]
+  | Select _ a b => match constants_of a, constants_of b with Some a, Some b => Some (a ++ b) | _, _ => None end
+  | _ => None
+  end.
+
+(** [a] is a term of the first thread and [b] one of the second. *)
+Definition equal (a b : expr) : expr :=
+  match constants_of a, constants_of b with
+  | Some [x], Some [y] => Const (Z.b2z (x =? y))
+  | Some xs, Some ys =>
+      if existsb (fun x => existsb (Z.eqb x) ys) xs then Binary OEq (of_second b) (of_first a) else Const 0
+  | _, _ => Binary OEq (of_second b) (of_first a)
+  end.
+
+Definition if_known (unknown : Z) (relate : expr -> expr -> expr) (a b : option expr) : expr :=
+  match a, b with Some a, Some b => relate a b | _, _ => Const unknown end.
+
+Definition is_constant (value : Z) (e : expr) : bool := match e with Const v => v =? value | _ => false end.
+
+Definition not_all (claims : list expr) : expr :=
+  match filter (fun claim => negb (is_constant 1 claim)) claims with
+  | [] => Const 0
+  | open => if existsb (is_constant 0) open then Const 1 else negation (conjunction open)
+  end.
+
+Fixpoint multiple_of (n : Z) (e : expr) : bool :=
+  match e with
+  | Const v => v mod n =? 0
+  | Binary OMul a b => multiple_of n a || multiple_of n b
+  | Binary (OAdd | OSub) a b | Select _ a b => multiple_of n a && multiple_of n b
+  | _ => n =? 1
+  end.
+
+Fixpoint pairs_of {A} (l : list A) : list (A * A) :=
+  match l with [] => [] | a :: rest => map (pair a) l ++ pairs_of rest end.
+
+Definition impossible : list goal := [[]].
+
+(** * Goals about two threads *)
+
+Section View.
+  Variable V : view.
+  Variable ds : list description.
+  (** What is known of the launch and of where the two threads are in it. *)
+  Variable setting : list expr.
+
+  Definition equal_slots (unknown : Z) (a b : terms) : list expr :=
+    map (fun i => if_known unknown equal (ghost_term (slot i) a) (ghost_term (slot i) b)) (slots V).
+
+  Definition equal_loads (a b : terms) : list expr :=
+    map (fun '(site, _) =>
+           let same unknown g := if_known unknown equal (ghost_term g a) (ghost_term g b) in
+           Binary OEither (negation (same 0 (last_offset site))) (same 1 (last_value site)))
+      (stable V).
+
+  Definition pair_goal (supposed : list expr) (a b : description) : list goal :=
+    if existsb (is_constant 0) supposed then []
+    else [supposed ++ equal_loads (earlier a) (earlier b) ++
+          map of_first (facts (later a)) ++ map of_second (facts (later b)) ++ setting].
+
+  Definition in_one_phase (supposed : list expr) (a b : description) : list goal :=
+    pair_goal (equal_slots 1 (earlier a) (earlier b) ++ supposed) a b.
+
+  Definition tick_steps : list description := filter (fun d => is_tick V (statement d)) ds.
+
+  Definition same_meeting (a b : description) : expr :=
+    match statement a, statement b with
+    | Meet s _ None _ _ _, Meet s' _ None _ _ _ => Const (Z.b2z (Pos.eqb s s'))
+    | Meet s _ (Some m) what _ _, Meet s' _ (Some m') what' _ _ =>
+        if Pos.eqb s s' && (if collective_eq_dec what what' then true else false)
+        then if_known 0 equal (term_of (earlier a) m) (term_of (earlier b) m') else Const 0
+    | _, _ => Const 0
+    end.
+
+  Definition agreement_goals : list goal :=
+    flat_map (fun '(a, b) =>
+                in_one_phase [not_all (same_meeting a b :: equal_slots 0 (known (later a)) (known (later b)))] a b)
+      (pairs_of tick_steps).
+
+  (** The first thread's [mask] has the second thread's lane. *)
+  Definition names_second (mask : expr) : expr :=
+    let lane := of_second lane_term in
+    let bit := Binary OEq (Binary OMod (Binary OShr (of_first mask) lane) (Const 2)) (Const 1) in
+    Binary OBoth (alike warp_term)
+      match mask with
+      | Const m => let lanes := Z.log2 (m + 1) in if m =? Z.ones lanes then Binary OLt lane (Const lanes) else bit
+      | _ => bit
+      end.
+
+  (** The ticks are exactly the meetings of the block, and the warp operations of a [counted] kind that
+      name the other thread. *)
+  Definition membership_goal (counted : collective -> bool) (d : description) : list goal :=
+    let tick := is_tick V (statement d) in
+    match statement d with
+    | Meet _ _ None _ _ _ => if tick then [] else impossible
+    | Meet _ _ (Some mask) what _ _ =>
+        if counted what then
+          match term_of (earlier d) mask with
+          | Some m => [(if tick then negation (names_second m) else names_second m) :: map of_first (facts (later d)) ++ setting]
+          | None => impossible
+          end
+        else if tick then impossible else []
+    | _ => []
+    end.
+
+  Definition phase_goals (counted : collective -> bool) : list goal :=
+    flat_map (membership_goal counted) ds ++ agreement_goals.
+
+  (** A thread that returns with [unsettled] accesses leaves nobody to go on to a tick. *)
+  Definition return_goals : list goal :=
+    flat_map (fun a => match statement a with
+                       | Return =>
+                           let unsettled := match ghost_term unsettled (earlier a) with Some e => of_first e | None => Const 1 end in
+                           flat_map (in_one_phase [unsettled] a) tick_steps
+                       | _ => []
+                       end) ds.
+
+  Section Accesses.
+    Variable one_block : bool.
+    (** Pairs of sites whose order some other argument shows. *)
+    Variable excused : site -> site -> bool.
+
+    Definition share_memory (a b : buffer) : bool :=
+      match a, b with Global i, Global j => i =? j | Shared i, Shared j => one_block && (i =? j) | _, _ => false end.
+
+    Definition is_read (k : kind) : bool := match k with Read => true | _ => false end.
+
+    Definition reaches_other (a : access) : bool :=
+      match qualifiers a with Weak => false | Strong _ Cta => one_block | Strong _ _ => true end.
+
+    (** The two accesses overlap and are not morally strong. *)
+    Definition overlapping (a b : access) (x y : expr) : list expr :=
+      let same_width := width a =? width b in
+      let atomic := same_width && reaches_other a && reaches_other b in
+      if same_width && multiple_of (width a) x && multiple_of (width a) y then [if atomic then Const 0 else equal x y]
+      else [Binary OLt (of_first x) (Binary OAdd (of_second y) (Const (width b)));
+            Binary OLt (of_second y) (Binary OAdd (of_first x) (Const (width a)))] ++
+           if atomic then [negation (equal x y)] else [].
+
+    Definition clash (a b : description) : list expr :=
+      match access_of (statement a), access_of (statement b) with
+      | Some (s, k, p), Some (s', k', q) =>
+          if share_memory (target p) (target q) && negb (is_read k && is_read k') then
+            if excused s s' || excused s' s then [Const 0] else
+            match term_of (earlier a) (address p), term_of (earlier b) (address q) with
+            | Some x, Some y => overlapping p q x y
+            | _, _ => []
+            end
+          else [Const 0]
+      | _, _ => [Const 0]
+      end.
+
+    Definition accesses : list description := filter (fun d => if access_of (statement d) then true else false) ds.
+
+    Definition apart_goals : list goal := flat_map (fun '(a, b) => pair_goal (clash a b) a b) (pairs_of accesses).
+
+    Definition fewer_ticks (a b : description) : expr :=
+      if_known 1 (fun x y => Binary OLt (of_first x) (of_second y))
+        (ghost_term tick_count (earlier a)) (ghost_term tick_count (earlier b)).
+
+    Definition access_goals : list goal :=
+      flat_map (fun '(a, b) => in_one_phase (clash a b) a b) (pairs_of accesses) ++
+      flat_map (fun a => if is_exposed V (statement a)
+                         then flat_map (fun b => pair_goal (fewer_ticks a b :: clash a b) a b) accesses else [])
+        accesses.
+  End Accesses.
+End View.
+
+(** * All goals *)
+
+Definition writes_stable (V : view) (d : description) : bool :=
+  match access_of (statement d) with
+  | Some (_, k, Access (Global id) _ _ _) => negb (is_read k) && existsb (fun entry => fst (snd entry) =? id) (stable V)
+  | _ => false
+  end.
+
+Definition thread_goals (k : kernel) (V : view) (r : result) : list goal :=
+  (if existsb (writes_stable V) (steps r) then impossible else []) ++ map (fun g => g ++ one_thread k) (goals r).
+
+Fixpoint cases_of (p : plan) : list (list expr * view) :=
+  match p with
+  | Always V => [([], V)]
+  | Split class apart together =>
+      let same := alike (without_variables class) in
+      ([negation same], apart) :: map (fun '(conditions, V) => (same :: conditions, V)) (cases_of together)
+  end.
+
+Definition view_goals (k : kernel) (V : view) (placing : list expr) (more : list description -> list expr -> list goal) :=
+  let r := description_of k V in thread_goals k V r ++ more (steps r) (placing ++ two_threads k).
+
+Definition plan_goals (k : kernel) (p : plan) (more : view -> list description -> list expr -> list goal) : list goal :=
+  flat_map (fun '(conditions, V) => view_goals k V (conditions ++ in_one_block) (more V)) (cases_of p).
+
+Definition is_sync (what : collective) : bool := match what with CSync => true | _ => false end.
+
+Definition race_goals (excused : site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
+  view_goals k (across_blocks C) in_two_blocks (fun ds setting => apart_goals (across_blocks C) ds setting false excused) ++
+  plan_goals k (ordering C) (fun V ds setting =>
+    phase_goals V ds setting is_sync ++ return_goals V ds setting ++ access_goals V ds setting true excused).
+
+Definition divergence_goals (k : kernel) (C : certificate) : list goal :=
+  plan_goals k (converging C) (fun V ds setting => phase_goals V ds setting (fun _ => true)).
