@@ -23,6 +23,14 @@ class Span:
             and (other.end_line, other.end_column) <= (self.end_line, self.end_column)
         )
 
+    def touches(self, other: "Span") -> bool:
+        """Whether the two overlap or share an end."""
+        return (
+            self.file == other.file
+            and (self.line, self.column) <= (other.end_line, other.end_column)
+            and (other.line, other.column) <= (self.end_line, self.end_column)
+        )
+
 
 @dataclass(frozen=True, order=True, slots=True)
 class Edit:

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.program import Kernel
 
+# The `operation` of each site of the thread that is made up to run beside a plain function.
+PARTNER = "partner"
+
 
 @dataclass(frozen=True, slots=True)
 class OrderingUse:

@@ -1,0 +1,85 @@
+"""When a violation is only a warning, what it needs, and the assumptions that would rule it out."""
+
+from collections.abc import Iterator, Mapping
+
+from cuq_lsp.analysis.decide import Question
+from cuq_lsp.analysis.hunt import Hunter, Sighting
+from cuq_lsp.assume.facts import BLOCK, GRID, extent_text
+from cuq_lsp.assume.inference import UNREAD
+from cuq_lsp.assume.stated import condition_text
+from cuq_lsp.assume.subject import Subject
+from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.kernel.expr import Special
+from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.report.findings import Fix
+from cuq_lsp.search.outcome import Condition, Explored, Found, Need, Outcome
+
+
+def condition_of(hunter: Hunter, sighting: Sighting) -> Condition | None:
+    """The search takes an inferred size for a declared one, so smaller blocks are tried here."""
+    if sighting.found.condition:
+        return sighting.found.condition
+    sizes = hunter.subject.facts.sizes
+    for axis in BLOCK:
+        size = sizes.get(axis)
+        if size and size.inferred and size.value >= 4:
+            if isinstance(_glance_with(hunter, {axis: size.value // 2}), Explored):
+                x, y, z = sighting.found.witness.launch.block
+                halved = [x, y, z]
+                halved[axis.axis] //= 2
+                return Condition(Need.LAUNCH, block=(halved[0], halved[1], halved[2]))
+    return None
+
+
+def in_words(condition: Condition, subject: Subject, sighting: Sighting) -> str:
+    lowered, launch = subject.lowered, sighting.found.witness.launch
+    if condition.need is Need.SAME_VALUE:
+        return "Both write the same value."
+    if condition.need is Need.CONTENTS:
+        which = (
+            "a buffer" if condition.buffer is None else f"`{lowered.buffer_origins[condition.buffer].name}`"
+        )
+        return f"This needs particular contents of {which}, such as a repeated index."
+    if condition.holds is not None:
+        needs = f"`{condition_text(condition.holds, lowered.param_names)}`"
+    elif condition.need is Need.LAUNCH:
+        needs = f"a launch such as grid = {extent_text(launch.grid)}, block = {extent_text(launch.block)}"
+    else:
+        needs = "particular arguments"
+    return f"This needs {needs}{', and none is declared' if condition.need is Need.LAUNCH else ''}."
+
+
+def assumption_fixes(condition: Condition, subject: Subject) -> Iterator[Fix]:
+    shapes = {"block": condition.block, "grid": condition.grid}
+    if launch := ", ".join(f"{name} = {extent_text(extent)}" for name, extent in shapes.items() if extent):
+        yield declare_launch(subject, launch)
+    if condition.requires is not None:
+        text = condition_text(condition.requires, subject.lowered.param_names)
+        yield Fix(f"Require {text}", (_comment_above(subject, f"requires {text}"),))
+
+
+def declare_launch(subject: Subject, launch: str) -> Fix:
+    return Fix(f"Declare launch {launch}", (_comment_above(subject, launch),))
+
+
+def lucky_inferences(hunter: Hunter) -> Iterator[str]:
+    """ "grid" if the kernel is safe only as the one block that was inferred; "block" likewise."""
+    sizes = hunter.subject.facts.sizes
+    for name, axes in (("grid", GRID), ("block", BLOCK)):
+        if all(axis in sizes and sizes[axis].reason == UNREAD for axis in axes):
+            if isinstance(_glance_with(hunter, {axes[0]: 2}), Found):
+                yield name
+
+
+def _glance_with(hunter: Hunter, sizes: Mapping[Special, int]) -> Outcome:
+    subject = hunter.subject
+    kernel = simplify(subject.facts.imposed_on(subject.general, sizes)).kernel
+    return hunter.decider.glance(Question(kernel), hunter.budget)
+
+
+def _comment_above(subject: Subject, text: str) -> Edit:
+    item = subject.source.item_span
+    line = subject.compiled.sources[item.file].split("\n")[item.line - 1]
+    indent = line[: len(line) - len(line.lstrip())]
+    start = Span(item.file, item.line, 1, item.line, 1)
+    return Edit(start, f"{indent}// cuq: {text}\n")

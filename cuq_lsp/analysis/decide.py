@@ -1,0 +1,92 @@
+"""Decides one kernel, knowing nothing of its source. Every answer is cached by the kernel's meaning."""
+
+from dataclasses import dataclass
+
+from cuq_lsp.analysis.cache import ResultCache
+from cuq_lsp.assume.partner import ThroughFlag
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.kernel.program import Kernel, Launch
+from cuq_lsp.kernel.stmt import Unsupported
+from cuq_lsp.kernel.walk import statements
+from cuq_lsp.search.example import example_launch
+from cuq_lsp.search.find import find_violation
+from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Ignore, Inconclusive, Outcome
+
+
+@dataclass(frozen=True)
+class Safe:
+    """The solver found the kernel safe, and `example` is a launch in which it really runs."""
+
+    certificate: Certificate | None  # None if there is no evidence that Coq could check
+    example: Launch
+    hypotheses: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Unproved:
+    reason: str
+    site: int | None = None
+    hints: tuple[Hint, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bounded:
+    bound: str
+    unproved: Unproved | None = None
+
+
+Decision = Found | Safe | Bounded | Inconclusive
+
+
+@dataclass(frozen=True)
+class Question:
+    kernel: Kernel
+    ignore: Ignore = Ignore()
+    counts: ThroughFlag | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every violation counts, so that a proof would answer it."""
+        return self.counts is None and self.ignore == Ignore()
+
+    @property
+    def key(self) -> object:
+        return self.kernel, sorted(self.ignore.sites), sorted(self.ignore.pairs), self.counts
+
+
+class Decider:
+    def __init__(self, cache: ResultCache) -> None:
+        self._cache = cache
+
+    def decide(self, question: Question, budget: Budget) -> Decision:
+        """Most bugs fall to a quick search and most correct kernels to the prover, so those go first."""
+        glanced = self.glance(question, budget)
+        if isinstance(glanced, Found):
+            return glanced
+        return self._cache.remember(("decide", question.key), lambda: _settle(question, budget))
+
+    def glance(self, question: Question, budget: Budget, hints: tuple[Hint, ...] = ()) -> Outcome:
+        return self._cache.remember(
+            ("glance", question.key, hints), lambda: _search(question, budget, Effort.QUICK, hints)
+        )
+
+
+def _settle(question: Question, budget: Budget) -> Decision:
+    kernel = question.kernel
+    gap = next((stmt for stmt in statements(kernel.body) if isinstance(stmt, Unsupported)), None)
+    if gap:
+        return Inconclusive("", gap.site)
+    attempt = _prove(kernel, budget) if question.is_whole else None
+    if isinstance(attempt, Safe | Inconclusive):
+        return attempt
+    outcome = _search(question, budget, Effort.THOROUGH, attempt.hints if attempt else ())
+    return Bounded(outcome.bound, attempt) if isinstance(outcome, Explored) else outcome
+
+
+def _search(question: Question, budget: Budget, effort: Effort, hints: tuple[Hint, ...]) -> Outcome:
+    return find_violation(question.kernel, budget, hints, effort, question.ignore, question.counts)
+
+
+def _prove(kernel: Kernel, budget: Budget) -> Safe | Unproved | Inconclusive:
+    return Unproved("the prover is not available")

@@ -1,0 +1,133 @@
+"""Finds a subject's violations one after another, naming them by their place in the source."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+from cuq_lsp.analysis.decide import Bounded, Decider, Decision, Question, Safe
+from cuq_lsp.assume.subject import Scenario, Subject
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.origin import PARTNER
+from cuq_lsp.kernel.stmt import Load, Unsupported, Update
+from cuq_lsp.kernel.walk import by_site
+from cuq_lsp.search.example import example_launch
+from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
+
+# What a statement does, and the user's lines that lead to it. Unlike a site, this is the same for
+# the copies of an unrolled loop and can be followed through an edit.
+Place = tuple[str, tuple[tuple[str, int], ...]]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    scenario: Scenario
+    found: Found
+    places: frozenset[Place]  # of its two events
+    anchors: frozenset[Place]  # other violations that involve one of these share its cause
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Violations to look past."""
+
+    places: frozenset[Place] = frozenset()
+    pairs: frozenset[frozenset[Place]] = frozenset()
+
+    def and_kin_of(self, sighting: Sighting) -> "Skip":
+        return replace(self, places=self.places | sighting.anchors)
+
+    def and_only(self, sighting: Sighting) -> "Skip":
+        return replace(self, pairs=self.pairs | {sighting.places})
+
+
+@dataclass(frozen=True)
+class Hunter:
+    subject: Subject
+    decider: Decider
+    budget: Budget
+    # Maps a line of this subject's text to the text that places refer to.
+    line_before: Callable[[str, int], int] = lambda file, line: line
+
+    def next(self, skip: Skip) -> Sighting | Safe | Bounded | Inconclusive:
+        decision: Decision | None = None
+        for scenario in self.subject.scenarios:
+            answer = self.decider.decide(self._question(scenario, skip), self.budget)
+            if isinstance(answer, Found):
+                return self._sighting(scenario, answer)
+            if not isinstance(decision, Inconclusive):
+                decision = answer
+        if self.subject.is_one_thread:
+            return self._alone()
+        assert isinstance(decision, Safe | Bounded | Inconclusive)
+        return decision
+
+    def glance(self, skip: Skip, like: Sighting) -> Sighting | None:
+        """A quick search that also tries the launch of another sighting."""
+        witness = like.found.witness
+        hints = (Hint(witness.launch, tuple(witness.events[at].thread for at in witness.culprits)),)
+        for scenario in self.subject.scenarios:
+            answer = self.decider.glance(self._question(scenario, skip), self.budget, hints)
+            if isinstance(answer, Found):
+                return self._sighting(scenario, answer)
+        return None
+
+    def has(self, sighting: Sighting) -> bool:
+        """Whether this subject has a violation at the places of one seen in another version of it."""
+        places = {place for scenario in self.subject.scenarios for place in self._places(scenario).values()}
+        others = frozenset(places - sighting.places)
+        selves = frozenset(frozenset([place]) for place in sighting.places) - {sighting.places}
+        return sighting.places <= places and self.glance(Skip(others, selves), sighting) is not None
+
+    def _alone(self) -> Bounded | Inconclusive:
+        kernel = self.subject.lowered.kernel
+        for site, stmt in by_site(kernel.body).items():
+            if isinstance(stmt, Unsupported):
+                return Inconclusive("", site)
+        if count := len(self.subject.scenarios):
+            return Bounded(
+                f"no race with {count} made-up partner{'' if count == 1 else 's'}, assuming a correct partner"
+            )
+        example = example_launch(kernel, self.budget)
+        if isinstance(example, Inconclusive) and not _may_wait(self.subject):
+            return example
+        return Bounded("no atomic load or store guards plain data, assuming a correct partner")
+
+    def _question(self, scenario: Scenario, skip: Skip) -> Question:
+        places = self._places(scenario) if skip != Skip() else {}
+        sites = frozenset(site for site, place in places.items() if place in skip.places)
+        paired = [site for site, place in places.items() if any(place in pair for pair in skip.pairs)]
+        pairs = frozenset(
+            (a, b) for a in paired for b in paired if frozenset([places[a], places[b]]) in skip.pairs
+        )
+        return Question(scenario.lowered.kernel, Ignore(sites, pairs), scenario.counts)
+
+    def _sighting(self, scenario: Scenario, found: Found) -> Sighting:
+        places, statements = self._places(scenario), by_site(scenario.lowered.kernel.body)
+        sites = [found.witness.events[position].site for position in found.witness.culprits]
+        partners = [site for site in sites if places[site][0] == PARTNER]
+        anchors = partners or [site for site in sites if not isinstance(statements[site], Load)]
+
+        def at(chosen: Iterable[int]) -> frozenset[Place]:
+            return frozenset(places[site] for site in chosen)
+
+        return Sighting(scenario, found, at(sites), at(anchors))
+
+    def _places(self, scenario: Scenario) -> dict[int, Place]:
+        is_editable = self.subject.compiled.is_editable
+        places = {}
+        for site, stmt in by_site(scenario.lowered.kernel.body).items():
+            if origin := scenario.lowered.origins.get(site):
+                lines = (
+                    (span.file, self.line_before(span.file, span.line))
+                    for span in origin.frames
+                    if is_editable(span.file)
+                )
+                places[site] = PARTNER if origin.operation == PARTNER else type(stmt).__name__, tuple(lines)
+        return places
+
+
+def _may_wait(subject: Subject) -> bool:
+    """A function that reads an atomic may never finish alone, and still be right with a partner."""
+    reads = (
+        stmt for stmt in by_site(subject.lowered.kernel.body).values() if isinstance(stmt, Load | Update)
+    )
+    return any(stmt.access.strong for stmt in reads)

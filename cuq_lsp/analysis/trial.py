@@ -1,0 +1,112 @@
+"""Tries a fix before it is offered: the fixed code must compile, lose the fault and gain none."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+from cuq_lsp.analysis.hunt import Hunter, Sighting, Skip
+from cuq_lsp.assume.subject import prepare
+from cuq_lsp.base.spans import Edit
+from cuq_lsp.base.text import apply_edits, read_source
+from cuq_lsp.kernel.stmt import Unsupported
+from cuq_lsp.kernel.walk import statements
+from cuq_lsp.lower import CannotLower, Lowerer
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.static import static_causes
+from cuq_lsp.report.findings import Code, Fix
+from cuq_lsp.rust import CompileError, compile_unit
+from cuq_lsp.search.outcome import Inconclusive
+
+_MOST_TRIES = 6
+_MOST_OTHER_VIOLATIONS = 4
+
+
+@dataclass(frozen=True)
+class Cure:
+    fix: Fix
+    is_complete: bool  # no violation at all is left
+
+
+@dataclass(frozen=True)
+class Trials:
+    original: Hunter
+    known_causes: list[Cause]  # those that need no witness
+    allowed: Skip
+
+    def first_cure(self, fixes: Iterable[Fix], fault: Sighting | Cause | None) -> Cure | None:
+        for fix in islice(fixes, _MOST_TRIES):
+            if (fixed := self._applied(fix)) and (cure := self._judge(fix, fixed, fault)):
+                return cure
+        return None
+
+    def _applied(self, fix: Fix) -> Hunter | None:
+        subject, budget = self.original.subject, self.original.budget
+        by_file: dict[str, list[Edit]] = defaultdict(list)
+        for edit in fix.edits:
+            by_file[edit.span.file].append(edit)
+        with suppress(CompileError, CannotLower, OSError):
+            overlay = {
+                file: apply_edits(subject.compiled.sources.get(file) or read_source(file), edits)
+                for file, edits in by_file.items()
+            }
+            compiled = compile_unit(subject.compiled.unit, budget, overlay)
+            for source in compiled.kernels:
+                if (source.name, source.mir_path) == (subject.source.name, subject.source.mir_path):
+                    fixed = prepare(compiled, source, Lowerer(compiled).lower(source))
+                    return Hunter(fixed, self.original.decider, budget, _line_before(by_file))
+        return None
+
+    def _judge(self, fix: Fix, fixed: Hunter, fault: Sighting | Cause | None) -> Cure | None:
+        if not self._no_worse_statically(fixed, fault):
+            return None
+        skip = self.allowed
+        for _ in range(_MOST_OTHER_VIOLATIONS):
+            left = (isinstance(fault, Sighting) and fixed.glance(skip, fault)) or fixed.next(skip)
+            if not isinstance(left, Sighting):
+                return Cure(fix, skip == self.allowed) if self._is_no_blinder(fixed, left) else None
+            if (isinstance(fault, Sighting) and left.places == fault.places) or not self.original.has(left):
+                return None
+            skip = skip.and_only(left)
+        return Cure(fix, is_complete=False)
+
+    def _no_worse_statically(self, fixed: Hunter, fault: Sighting | Cause | None) -> bool:
+        subject = fixed.subject
+        if len(subject.facts.complaints) > len(self.original.subject.facts.complaints):
+            return False
+        after = [
+            cause.code
+            for cause in static_causes(subject.compiled, subject.source, subject.lowered, fixed.budget)
+        ]
+        before = [cause.code for cause in self.known_causes if cause is not fault]
+        # A hazard is a warning about the compiler, and no reason to leave a race in place.
+        codes = {Code.INVALID_ORDERING} | ({fault.code} if isinstance(fault, Cause) else set())
+        return all(after.count(code) <= before.count(code) for code in codes)
+
+    def _is_no_blinder(self, fixed: Hunter, outcome: object) -> bool:
+        """A fix may not work by making the kernel impossible to check."""
+        if not isinstance(outcome, Inconclusive):
+            return True
+        return not outcome.reason and _gaps(fixed) <= _gaps(self.original)
+
+
+def _gaps(hunter: Hunter) -> int:
+    return sum(isinstance(stmt, Unsupported) for stmt in statements(hunter.subject.lowered.kernel.body))
+
+
+def _line_before(edits: dict[str, list[Edit]]) -> Callable[[str, int], int]:
+    """Lines that an edit wrote count as the line where it starts."""
+
+    def before(file: str, line: int) -> int:
+        shift = 0
+        for edit in sorted(edits.get(file, ())):
+            start, added = edit.span.line + shift, edit.text.count("\n")
+            if line < start:
+                break
+            if line < start + added:
+                return edit.span.line
+            shift += added - (edit.span.end_line - edit.span.line)
+        return line - shift
+
+    return before

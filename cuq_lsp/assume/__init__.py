@@ -1,0 +1,1 @@
+"""What a verdict assumes: `// cuq:` comments, what the crate states, and what is inferred."""

@@ -1,0 +1,122 @@
+"""The largest block that a kernel's own constants allow.
+
+Two things call for a bound: a check of a thread index against a constant, such as the size of a
+shared array, and a literal stride, as in `out[block * 128 + t]`.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from math import prod
+
+from cuq_lsp.assume.shapes import Reached, linear_terms, reached_statements
+from cuq_lsp.kernel.evaluate import evaluate
+from cuq_lsp.kernel.expr import Expr, Geometry, Param, Special, Var
+from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS
+from cuq_lsp.kernel.stmt import Assume, Because, Body, Store
+from cuq_lsp.kernel.walk import subexpressions, variables
+
+# A loop that steps by less than this walks neighbours; it does not stand in for the block's size.
+_SMALLEST_LOOP_STRIDE = 8
+
+
+@dataclass(frozen=True, order=True)
+class Bound:
+    extent: int
+    site: int
+    is_stride: bool
+
+
+def block_bounds(body: Body, known: Mapping[int, int], wanted: list[int]) -> dict[int, Bound]:
+    """For those of the `wanted` axes that have one, given the `known` extents of others."""
+    reached = list(reached_statements(body))
+    extents = dict(known)
+    bounds = {}
+    for axis in wanted:
+        most = min(MAX_BLOCK[axis], MAX_BLOCK_THREADS // prod(extents.values()))
+        calls = [bound for place in reached for bound in _calls(place, axis, extents, most)]
+        if calls:
+            bounds[axis] = min(calls)
+            extents[axis] = bounds[axis].extent
+    return bounds
+
+
+def _calls(place: Reached, axis: int, extents: Mapping[int, int], most: int) -> Iterator[Bound]:
+    stmt, index = place.stmt, Special(Geometry.THREAD_IDX, axis)
+
+    def holds(condition: Expr, position: int) -> bool:
+        corner = {other: extent - 1 for other, extent in extents.items()} | {axis: position}
+        return evaluate(condition, lambda leaf: _at_corner(leaf, corner, place)) != 0
+
+    def reaches(position: int) -> bool:
+        about_index = [guard for guard in place.guards if index in subexpressions(guard)]
+        return all(
+            holds(guard, position)
+            if _is_known(guard, place) and not variables(guard)
+            else _grows_with_grid(guard)
+            for guard in about_index
+        )
+
+    if isinstance(stmt, Assume) and stmt.because is not Because.OVERFLOW:
+        check = stmt.condition
+        if index in subexpressions(check) and _is_known(check, place) and not holds(check, most - 1):
+            extent = bisect_left(range(most), True, key=lambda position: not holds(check, position))
+            if extent > 1 and reaches(extent):
+                yield Bound(extent, stmt.site, is_stride=False)
+    elif isinstance(stmt, Store):
+        for stride in _strides(stmt.access.offset, index, place):
+            if 1 < stride <= most and reaches(stride):
+                yield Bound(stride, stmt.site, is_stride=True)
+
+
+def _strides(offset: Expr, index: Special, place: Reached) -> Iterator[int]:
+    for terms in linear_terms(offset):
+        for atom in terms:
+            counter = place.counters.get(atom)
+            if counter and counter.step >= _SMALLEST_LOOP_STRIDE:
+                start = next(linear_terms(counter.start))
+                if start.get(index) == 1 and _is_literal(start, index):
+                    yield counter.step
+                yield from _strides(counter.start, index, place)
+        unit = terms.get(index, 0)
+        if unit <= 0 or not _is_literal(terms, index):
+            continue
+        for atom, factor in terms.items():
+            step = (
+                1 if isinstance(atom, Special) else place.counters[atom].step if atom in place.counters else 0
+            )
+            if factor * step % unit == 0 and (
+                isinstance(atom, Special) or factor * step >= unit * _SMALLEST_LOOP_STRIDE
+            ):
+                yield factor * step // unit
+
+
+def _is_literal(terms: Mapping[Expr, int], index: Special) -> bool:
+    size = Special(Geometry.BLOCK_DIM, index.axis)
+    return all(size not in subexpressions(atom) for atom in terms)
+
+
+def _is_known(condition: Expr, place: Reached) -> bool:
+    """Whether a thread's position in its block decides the condition, on the first trip of loops."""
+    return all(
+        _is_known(place.counters[part].start, place)
+        if part in place.counters
+        else not isinstance(part, Var | Param) and not _is_about_grid(part)
+        for part in subexpressions(condition)
+    )
+
+
+def _grows_with_grid(guard: Expr) -> bool:
+    """`block * size + t < n` lets every thread of some block through; `t < n` may not."""
+    return any(map(_is_about_grid, subexpressions(guard)))
+
+
+def _is_about_grid(expr: Expr) -> bool:
+    return isinstance(expr, Special) and expr.geometry in (Geometry.BLOCK_IDX, Geometry.GRID_DIM)
+
+
+def _at_corner(leaf: Expr, corner: Mapping[int, int], place: Reached) -> int:
+    """The value for the last thread of a block that ends at `corner`."""
+    if isinstance(leaf, Special):
+        return corner.get(leaf.axis, 0) + (leaf.geometry is Geometry.BLOCK_DIM)
+    return evaluate(place.counters[leaf].start, lambda inner: _at_corner(inner, corner, place))

@@ -1,0 +1,114 @@
+"""The assumptions gathered so far for one kernel, each with the words that show it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+
+from cuq_lsp.assume.comments import Complaint
+from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.evaluate import evaluate
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import Initially
+from cuq_lsp.kernel.walk import subexpressions
+from cuq_lsp.report.findings import Assumption
+
+BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
+GRID = tuple(Special(Geometry.GRID_DIM, axis) for axis in range(3))
+
+
+@dataclass(frozen=True)
+class Size:
+    value: int
+    reason: str
+    span: Span | None = None
+    inferred: bool = False
+
+
+@dataclass
+class Facts:
+    """Sources are consulted in order of precedence, so the first word on a size stands."""
+
+    sizes: dict[Special, Size] = field(default_factory=dict)
+    requires: list[Expr] = field(default_factory=list)
+    limits: list[Expr] = field(default_factory=list)  # upper bounds, which leave a size open
+    initially: list[Initially] = field(default_factory=list)
+    shown: list[Assumption] = field(default_factory=list)  # all but the sizes
+    complaints: list[Complaint] = field(default_factory=list)
+
+    def pin(self, axis: Special, size: Size) -> None:
+        self.sizes.setdefault(axis, size)
+
+    def require(self, requirements: Iterable[Expr | Initially], shown: Assumption) -> None:
+        for requirement in list(requirements):
+            if isinstance(requirement, Initially):
+                self.initially.append(requirement)
+            else:
+                self.requires.append(requirement)
+        self.shown.append(shown)
+
+    def limit(self, condition: Expr, shown: Assumption) -> None:
+        self.limits.append(condition)
+        self.shown.append(shown)
+
+    def allows(self, axis: Special, value: int) -> bool:
+        """Whether the limits leave room for this size, with the sizes still open taken as 1."""
+        sizes: dict[Expr, int] = {**{other: size.value for other, size in self.sizes.items()}, axis: value}
+        return all(evaluate(limit, lambda leaf: sizes.get(leaf, 1)) for limit in self.limits)
+
+    def is_open(self, axis: Special) -> bool:
+        """Whether nothing has been said about a size."""
+        return axis not in self.sizes and all(axis not in subexpressions(expr) for expr in self.requires)
+
+    def imposed_on(self, lowered: Lowered, instead: Mapping[Special, int | None] | None = None) -> Lowered:
+        """`instead` overrides sizes, or frees them with None."""
+        values = {**{axis: size.value for axis, size in self.sizes.items()}, **(instead or {})}
+        pinned = [Binary(Op.EQ, axis, Const(value)) for axis in BLOCK + GRID if (value := values.get(axis))]
+        kernel = lowered.kernel
+        requires = tuple(dict.fromkeys((*pinned, *kernel.requires, *self.requires, *self.limits)))
+        initially = tuple(dict.fromkeys((*kernel.initially, *self.initially)))
+        return replace(lowered, kernel=replace(kernel, requires=requires, initially=initially))
+
+    def assumptions(self) -> tuple[Assumption, ...]:
+        pinned = [axis for axis in BLOCK + GRID if axis in self.sizes]
+        sizes = [
+            Assumption(self._describe(list(axes)), reason, span)
+            for (reason, span), axes in groupby(pinned, lambda a: (self.sizes[a].reason, self.sizes[a].span))
+        ]
+        return (*sizes, *self.shown)
+
+    def launch(self) -> str:
+        """In brief: "any grid, block = 256"."""
+        return ", ".join(self._summarise(axes) for axes in (GRID, BLOCK))
+
+    def _summarise(self, axes: tuple[Special, ...]) -> str:
+        values = [self.sizes[axis].value if axis in self.sizes else None for axis in axes]
+        if values[0] is None and all(value in (None, 1) for value in values):
+            return f"any {noun(axes[0])}"
+        return f"{noun(axes[0])} = {extent_text(values)}"
+
+    def _describe(self, axes: list[Special]) -> str:
+        parts = []
+        for name, grouped in groupby(axes, noun):
+            group = list(grouped)
+            if len(group) == len(BLOCK):
+                parts.append(f"{name} = {extent_text([self.sizes[axis].value for axis in group])}")
+            else:
+                parts += [f"{axis_name(axis)} = {self.sizes[axis].value}" for axis in group]
+        return ", ".join(parts)
+
+
+def noun(axis: Special) -> str:
+    return "block" if axis in BLOCK else "grid"
+
+
+def axis_name(axis: Special) -> str:
+    return f"{noun(axis)}.{'xyz'[axis.axis]}"
+
+
+def extent_text(extent: Iterable[int | None]) -> str:
+    """As comments spell it: "256", "(16, 16)"."""
+    values = ["any" if value is None else str(value) for value in extent]
+    while len(values) > 1 and values[-1] == "1":
+        values.pop()
+    return values[0] if len(values) == 1 else f"({', '.join(values)})"

@@ -1,0 +1,71 @@
+"""Locks and flags: the global cells through which a kernel synchronises, and how they start."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cuq_lsp.kernel.expr import Binary, Const, Op, Select, Var
+from cuq_lsp.kernel.program import Initially, Kernel, Space
+from cuq_lsp.kernel.stmt import Assign, Body, If, Load, Meet, Store, Update
+from cuq_lsp.kernel.walk import access_of, expressions, statements, variables
+
+_Accessor = Load | Store | Update
+
+
+def unstated_flags(kernel: Kernel) -> Iterator[Initially]:
+    """A starting value for each cell that is written atomically and whose value steers a thread."""
+    steering = _steering_registers(kernel.body)
+    by_buffer: dict[int, list[_Accessor]] = defaultdict(list)
+    for stmt in statements(kernel.body):
+        if isinstance(stmt, _Accessor) and stmt.access.strong:
+            by_buffer[stmt.access.buffer].append(stmt)
+    for buffer, accesses in sorted(by_buffer.items()):
+        writes = [stmt for stmt in accesses if not isinstance(stmt, Load)]
+        if kernel.buffers[buffer].space is not Space.GLOBAL or not writes:
+            continue
+        cells = {
+            (stmt.access.offset.value if isinstance(stmt.access.offset, Const) else None, stmt.access.width)
+            for stmt in accesses
+            if not isinstance(stmt, Store) and stmt.target in steering
+        }
+        stated = {fact.offset for fact in kernel.initially if fact.buffer == buffer}
+        whole = [cell for cell in cells if cell[0] is None]
+        for offset, width in [min(whole, key=lambda cell: cell[1])] if whole else sorted(cells):
+            if not stated or not (offset is None or {offset, None} & stated):
+                yield Initially(buffer, offset, width, _free_value(writes))
+
+
+def _free_value(writes: list[Store | Update]) -> int:
+    """0, unless every write is a compare-and-swap from one other value, which 0 would never allow."""
+    expected = {_expected(stmt) for stmt in writes}
+    return expected.pop() if len(expected) == 1 else 0
+
+
+def _expected(stmt: Store | Update) -> int:
+    match stmt:
+        case Update(target=old, value=Select(Binary(Op.EQ, Var(index), Const(value)))) if index == old:
+            return value % (1 << 8 * stmt.access.width)
+    return 0
+
+
+def _steering_registers(body: Body) -> set[int]:
+    """Those whose value can reach a branch, an address, a meeting or, through shared memory, others."""
+    steering: set[int] = set()
+    feeds: dict[int, set[int]] = defaultdict(set)
+    for stmt in statements(body):
+        if isinstance(stmt, Assign):
+            feeds[stmt.target] |= variables(stmt.value)
+        elif isinstance(stmt, If | Meet):
+            steering.update(*map(variables, expressions(stmt)))
+        elif access := access_of(stmt):
+            steering |= variables(access.offset)
+            # A buffer stands in the graph as a negative number.
+            if isinstance(stmt, Store):
+                feeds[~access.buffer] |= variables(stmt.value)
+            elif isinstance(stmt, Load):
+                feeds[stmt.target].add(~access.buffer)
+    pending = list(steering)
+    while pending:
+        fresh = feeds[pending.pop()] - steering
+        steering |= fresh
+        pending += fresh
+    return steering

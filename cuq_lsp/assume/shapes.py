@@ -1,0 +1,133 @@
+"""A rough symbolic reading of a kernel: good for guessing assumptions, never for deciding anything."""
+
+from collections import Counter
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Var, Wrap
+from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Loop, Return, Stmt
+from cuq_lsp.kernel.walk import (
+    assigned,
+    map_expressions,
+    operands,
+    statements,
+    subexpressions,
+    substitute,
+    target_of,
+    variables,
+)
+
+_LARGEST_DEFINITION = 80  # nodes
+
+
+@dataclass(frozen=True)
+class LoopCounter:
+    start: Expr
+    step: int  # 0 unless it is one constant
+
+
+@dataclass(frozen=True)
+class Reached:
+    """A statement and its guards, with registers replaced by their definitions where known."""
+
+    stmt: Stmt
+    guards: tuple[Expr, ...]
+    counters: Mapping[Expr, LoopCounter]  # of the loops around it
+
+
+def reached_statements(body: Body) -> Iterator[Reached]:
+    yield from _walk(body, {}, (), {})
+
+
+def linear_terms(expr: Expr) -> Iterator[dict[Expr, int]]:
+    """The factor of each term of a sum, then the same for each sum within those terms."""
+    terms: Counter[Expr] = Counter()
+    _collect(expr, 1, terms)
+    yield dict(terms)
+    for atom in terms:
+        for operand in operands(atom):
+            yield from linear_terms(operand)
+
+
+def _collect(expr: Expr, factor: int, terms: Counter[Expr]) -> None:
+    match expr:
+        case Const():
+            pass
+        case Wrap(operand=operand):
+            _collect(operand, factor, terms)
+        case Binary(Op.ADD | Op.SUB as op, left, right):
+            _collect(left, factor, terms)
+            _collect(right, factor if op is Op.ADD else -factor, terms)
+        case Binary(Op.MUL, Const(scale), other) | Binary(Op.MUL, other, Const(scale)):
+            _collect(other, factor * scale, terms)
+        case _:
+            terms[expr] += factor
+
+
+def _walk(
+    body: Body, known: dict[Expr, Expr], guards: tuple[Expr, ...], counters: Mapping[Expr, LoopCounter]
+) -> Generator[Reached, None, None]:
+    for original in body:
+        stmt = map_expressions(original, lambda expr: substitute(expr, known))
+        yield Reached(stmt, guards, counters)
+        inner = counters
+        if isinstance(stmt, If):
+            refuted = Binary(Op.EQ, stmt.condition, ZERO)
+            yield from _walk(stmt.then, dict(known), (*guards, *_conjuncts(stmt.condition)), counters)
+            yield from _walk(stmt.otherwise, dict(known), (*guards, *_conjuncts(refuted)), counters)
+            if _leaves(stmt.then) != _leaves(stmt.otherwise):
+                guards += _conjuncts(refuted if _leaves(stmt.then) else stmt.condition)
+        elif isinstance(stmt, Block):
+            yield from _walk(stmt.body, dict(known), guards, counters)
+        elif isinstance(stmt, Loop):
+            inner = {**counters, **_counters(stmt.body, known)}
+        _forget(known, assigned((stmt,)))
+        if isinstance(stmt, Loop):
+            yield from _walk(stmt.body, dict(known), guards, inner)
+        elif isinstance(stmt, Assign) and _is_small(stmt.value) and stmt.target not in variables(stmt.value):
+            known[Var(stmt.target)] = stmt.value
+
+
+def _conjuncts(condition: Expr) -> tuple[Expr, ...]:
+    match condition:
+        case Binary(Op.BOTH, left, right):
+            return _conjuncts(left) + _conjuncts(right)
+        case Binary(Op.EQ, Binary(Op.EITHER, left, right), Const(0)):
+            return _conjuncts(Binary(Op.EQ, left, ZERO)) + _conjuncts(Binary(Op.EQ, right, ZERO))
+    return (condition,)
+
+
+def _counters(body: Body, known: Mapping[Expr, Expr]) -> dict[Expr, LoopCounter]:
+    changed = assigned(body)
+    counters: dict[Expr, LoopCounter] = {}
+    for register in changed:
+        start = known.get(Var(register))
+        if start is not None and not variables(start) & changed:
+            steps = {_step(stmt, register) for stmt in statements(body) if target_of(stmt) == register}
+            counters[Var(register)] = LoopCounter(start, steps.pop() if len(steps) == 1 else 0)
+    return counters
+
+
+def _step(stmt: Stmt, register: int) -> int:
+    value = stmt.value if isinstance(stmt, Assign) else None
+    match value.operand if isinstance(value, Wrap) else value:
+        case Binary(Op.ADD, Var(index), Const(step)) if index == register:
+            return step
+    return 0
+
+
+def _forget(known: dict[Expr, Expr], registers: set[int]) -> None:
+    if registers:
+        for name in [
+            name for name, value in known.items() if (variables(name) | variables(value)) & registers
+        ]:
+            del known[name]
+
+
+def _leaves(body: Body) -> bool:
+    return bool(body) and isinstance(body[-1], Exit | Return)
+
+
+def _is_small(expr: Expr) -> bool:
+    return next(islice(subexpressions(expr), _LARGEST_DEFINITION, None), None) is None

@@ -1,0 +1,55 @@
+"""What the crate already says about a launch: contracts, bounds and constant launch sites."""
+
+import contextlib
+from functools import reduce
+
+from cuq_lsp.assume.comments import InvalidComment
+from cuq_lsp.assume.conditions import Vocabulary, parse_condition
+from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size, axis_name
+from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
+from cuq_lsp.kernel.pretty import pretty_expr
+from cuq_lsp.kernel.walk import subexpressions
+from cuq_lsp.report.findings import Assumption
+from cuq_lsp.rust import KernelSource, StatedLaunch
+
+_CONTRACT = "from the launch contract"
+_LAUNCHES = "as the crate launches it"
+
+
+def adopt_contracts(facts: Facts, source: KernelSource, vocabulary: Vocabulary) -> None:
+    """A condition that cannot be read is left out, which only makes the check stricter."""
+    declared = set(facts.sizes)
+    for condition, span in vocabulary.lowered.contracts:
+        match condition:
+            case Binary(Op.EQ, Special() as axis, Const(value)):
+                facts.pin(axis, Size(value, _CONTRACT, span))
+            case _ if not declared.intersection(subexpressions(condition)):
+                facts.limit(condition, Assumption(condition_text(condition, ()), _CONTRACT, span))
+    for text in source.requires:
+        with contextlib.suppress(InvalidComment):
+            facts.require(vocabulary.requirements(parse_condition(text)), Assumption(text, _CONTRACT))
+
+
+def adopt_launches(facts: Facts, launches: tuple[StatedLaunch, ...]) -> None:
+    """A size counts only if it is a constant at every launch site."""
+    if not launches:
+        return
+    sizes_by_site = [(*launch.block, *launch.grid) for launch in launches]
+    for axis, sizes in zip(BLOCK + GRID, zip(*sizes_by_site, strict=True), strict=True):
+        if facts.is_open(axis) and all(sizes):
+            _adopt_sizes(facts, axis, sorted(set(sizes)), launches[0].span)
+
+
+def _adopt_sizes(facts: Facts, axis: Special, sizes: list[int], span: Span) -> None:
+    if len(sizes) == 1:
+        facts.pin(axis, Size(sizes[0], _LAUNCHES, span))
+        return
+    options: list[Expr] = [Binary(Op.EQ, axis, Const(size)) for size in sizes]
+    text = f"{axis_name(axis)} is {' or '.join(map(str, sizes))}"
+    facts.require([reduce(lambda a, b: Binary(Op.EITHER, a, b), options)], Assumption(text, _LAUNCHES, span))
+
+
+def condition_text(condition: Expr, param_names: tuple[str, ...]) -> str:
+    """As a comment would spell it."""
+    return pretty_expr(condition, param_names).replace("block_dim.", "block.").replace("grid_dim.", "grid.")

@@ -1,0 +1,85 @@
+"""A kernel made ready to check: its assumptions settled and imposed, and its body simplified."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from cuq_lsp.assume.axes import axes_read
+from cuq_lsp.assume.conditions import Vocabulary
+from cuq_lsp.assume.declared import declare
+from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size
+from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, start_flags
+from cuq_lsp.assume.partner import ThroughFlag, partners
+from cuq_lsp.assume.stated import adopt_contracts, adopt_launches
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.report.findings import Assumption
+from cuq_lsp.rust import Compiled, KernelSource
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One thing to search: a kernel, or a plain function beside one partner."""
+
+    lowered: Lowered
+    counts: ThroughFlag | None = None
+
+
+@dataclass(frozen=True)
+class Subject:
+    compiled: Compiled
+    source: KernelSource
+    facts: Facts
+    general: Lowered  # with no size folded into it, so that other launches can be tried
+    lowered: Lowered
+    is_one_thread: bool  # a plain function that reads no thread index
+
+    @cached_property
+    def scenarios(self) -> list[Scenario]:
+        if self.is_one_thread:
+            return [Scenario(together, link) for together, link in partners(self.lowered)]
+        return [Scenario(self.lowered)]
+
+    @property
+    def launch(self) -> str:
+        return "assuming a correct partner" if self.is_one_thread else self.facts.launch()
+
+    @property
+    def assumptions(self) -> tuple[Assumption, ...]:
+        if self.is_one_thread:
+            return (
+                Assumption("a correct partner", "a plain function is one thread's code"),
+                *self.facts.shown,
+            )
+        return self.facts.assumptions()
+
+
+def prepare(compiled: Compiled, source: KernelSource, general: Lowered) -> Subject:
+    """Takes comments first, then what the crate states, then what can be inferred."""
+
+    def definition_of(path: str) -> str | None:
+        found = compiled.index.value(path)
+        return found.value if found and found.kind == "const" else None
+
+    facts, vocabulary = Facts(), Vocabulary(general, definition_of)
+    declare(facts, source.comments, vocabulary)
+    is_one_thread = source.plain and not axes_read(general.kernel.body)
+    if is_one_thread:
+        facts.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))
+        return Subject(compiled, source, facts, general, simplify(facts.imposed_on(general)), is_one_thread)
+    adopt_contracts(facts, source, vocabulary)
+    adopt_launches(facts, source.launches)
+    return Subject(compiled, source, facts, general, _infer(facts, general), is_one_thread)
+
+
+def _infer(facts: Facts, general: Lowered) -> Lowered:
+    read = axes_read(general.kernel.body)
+    pin_unread_axes(facts, read, any_index=bool(read))
+    lowered = simplify(facts.imposed_on(general))
+    settled = len(facts.sizes)
+    # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
+    pin_unread_axes(facts, axes_read(lowered.kernel.body), any_index=False)
+    pin_bounded_axes(facts, lowered)
+    if len(facts.sizes) > settled:
+        lowered = simplify(facts.imposed_on(lowered))
+    start_flags(facts, lowered)
+    return facts.imposed_on(lowered)

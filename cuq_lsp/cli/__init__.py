@@ -1,0 +1,91 @@
+"""The `cuq-lsp` command. Each subcommand imports what it needs, so that all start quickly."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+from pathlib import Path
+
+from cuq_lsp.report.findings import Code, Verdict
+
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.stdio:
+        from cuq_lsp import server
+
+        server.main()
+        return 0
+    if options.command is None:
+        parser.print_help(sys.stderr)
+        return 2
+    try:
+        status: int = import_module(f"cuq_lsp.cli.{options.command}").main(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 2
+    return status
+
+
+def version() -> str:
+    try:
+        return metadata.version("cuq-lsp")
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cuq-lsp",
+        description="Finds races in Rust GPU kernels under the PTX memory model, and has Coq check the result.",
+    )
+    parser.add_argument("--version", action="version", version=f"cuq-lsp {version()}")
+    parser.add_argument("--stdio", action="store_true", help="run the language server")
+    # VS Code's client library may add this to a server's command line.
+    parser.add_argument("--clientProcessId", help=argparse.SUPPRESS)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    check = commands.add_parser(
+        "check",
+        help="check files, folders, cargo packages or workspaces",
+        epilog="Exits 0 if clean, 1 on an error or warning or if --require is not met, 2 if it could not check.",
+    )
+    check.add_argument("paths", nargs="+", type=Path, metavar="PATH")
+    check.add_argument("--format", choices=["text", "json", "sarif", "html"], default="text")
+    check.add_argument("--fix", action="store_true", help="apply the preferred fixes that change code")
+    check.add_argument("--watch", action="store_true", help="check again whenever a file changes")
+    check.add_argument("--jobs", "-j", type=_positive, metavar="N", help="crates to check at once")
+    check.add_argument("--no-cache", action="store_true", help="neither read nor write stored results")
+    check.add_argument(
+        "--require",
+        choices=[Verdict.PROVED.value, Verdict.PASSED.value, Verdict.BOUNDED.value],
+        help="fail unless every kernel has this verdict or a better one",
+    )
+    check.add_argument("--time-limit", type=_positive, metavar="SECONDS", help="for each kernel")
+    check.add_argument("--memory-limit", type=_positive, metavar="MB", help="for each kernel")
+
+    export = commands.add_parser("export", help="write theorems that plain coqc re-checks")
+    export.add_argument("path", type=Path, metavar="PATH")
+    export.add_argument("--out", type=Path, required=True, metavar="DIR")
+
+    litmus = commands.add_parser("litmus", help="decide PTX litmus tests with the Coq model")
+    litmus.add_argument("files", nargs="+", metavar="FILE")
+
+    explain = commands.add_parser("explain", help="show the page of a diagnostic")
+    explain.add_argument("code", type=str.lower, choices=[code.value for code in Code], metavar="CODE")
+
+    commands.add_parser("doctor", help="show what was found, what is missing and how to install it")
+    return parser
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)

@@ -1,0 +1,113 @@
+"""`cuq-lsp check`."""
+
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.cli import version
+from cuq_lsp.cli.fixing import apply_fixes
+from cuq_lsp.cli.runner import Runner
+from cuq_lsp.cli.targets import resolve
+from cuq_lsp.report import html
+from cuq_lsp.report.findings import Failure, Severity, UnitReport, Verdict
+from cuq_lsp.report.json_format import render_json
+from cuq_lsp.report.paths import shown
+from cuq_lsp.report.sarif import render_sarif
+from cuq_lsp.report.text import render_summary, render_text
+from cuq_lsp.rust import Unit
+
+_BEST_FIRST = [Verdict.PROVED, Verdict.PASSED, Verdict.BOUNDED]
+_MOST_ROUNDS_OF_FIXES = 12
+
+
+def main(options: Namespace) -> int:
+    defaults = Settings()
+    settings = Settings(
+        options.time_limit or defaults.time_limit,
+        options.memory_limit or defaults.memory_limit,
+        use_cache=not options.no_cache,
+    )
+    with closing(Runner(settings, options.jobs or (1 if options.watch else None))) as runner:
+        command = _Check(options, runner)
+        if options.watch:
+            from cuq_lsp.cli.watch import watch
+
+            watch(options.paths, command.run)
+        return command.run()
+
+
+class _Check:
+    def __init__(self, options: Namespace, runner: Runner) -> None:
+        self._options = options
+        self._runner = runner
+        self._out = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
+        self._err = Console(soft_wrap=True, highlight=False, markup=False, emoji=False, stderr=True)
+
+    def run(self) -> int:
+        units, failures = resolve(self._options.paths)
+        reports = [UnitReport(failures=(failure,)) for failure in failures]
+        columns = (
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+        )
+        with Progress(*columns, console=self._err, transient=True, disable=not self._err.is_terminal) as bar:
+            reports += self._reports(units, bar)
+        self._print(reports)
+        return self._status(reports)
+
+    def _reports(self, units: list[Unit], bar: Progress) -> Iterator[UnitReport]:
+        task = bar.add_task("", total=len(units))
+        checked = self._runner.check(units, lambda doing: bar.update(task, description=doing))
+        for unit, report in zip(units, checked, strict=True):
+            yield self._fixed(unit, report) if self._options.fix else report
+            bar.advance(task)
+
+    def _fixed(self, unit: Unit, report: UnitReport) -> UnitReport:
+        for _ in range(_MOST_ROUNDS_OF_FIXES):
+            try:
+                fixes = apply_fixes(report)
+            except (OSError, UnicodeError) as error:
+                failure = Failure(str(unit.root), f"a fix could not be written: {error}")
+                return replace(report, failures=(*report.failures, failure))
+            if not fixes:
+                break
+            for fix in fixes:
+                span = fix.edits[-1].span
+                self._err.print(f"fixed {shown(span.file)}:{span.line}: {fix.title}")
+            [report] = self._runner.check([unit], lambda _: None)
+        return report
+
+    def _print(self, reports: Sequence[UnitReport]) -> None:
+        match self._options.format:
+            case "json":
+                print(render_json(reports), flush=True)
+            case "sarif":
+                print(render_sarif(reports, version()), flush=True)
+            case "html":
+                print(html.render(reports), flush=True)
+            case _:
+                for report in reports:
+                    for line in render_text(report):
+                        self._out.print(line)
+                self._out.print(render_summary(reports))
+        for notice in dict.fromkeys(notice for report in reports for notice in report.notices):
+            self._err.print(f"note: {notice}")
+
+    def _status(self, reports: Sequence[UnitReport]) -> int:
+        if any(report.failures for report in reports):
+            return 2
+        kernels = [kernel for report in reports for kernel in report.kernels]
+        if required := self._options.require:
+            enough = _BEST_FIRST[: _BEST_FIRST.index(Verdict(required)) + 1]
+            if short := [kernel.name for kernel in kernels if kernel.verdict not in enough]:
+                self._err.print(f"not {required}: {', '.join(short)}")
+                return 1
+        severities = {diagnostic.severity for kernel in kernels for diagnostic in kernel.diagnostics}
+        return int(bool(severities - {Severity.INFORMATION}))

@@ -1,0 +1,27 @@
+"""What the paths on a command line stand for."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from cuq_lsp.report.findings import Failure
+from cuq_lsp.rust import CompileError, ToolMissing, Unit, find_units
+
+
+def resolve(paths: Iterable[Path]) -> tuple[list[Unit], list[Failure]]:
+    """A folder may hold no kernel, but a file that was named must."""
+    units: dict[Unit, None] = {}
+    failures = []
+    for path in paths:
+        file = str(path.resolve())
+        if not path.exists():
+            failures.append(Failure(file, "no such file or folder"))
+            continue
+        try:
+            found = find_units(path)
+        except (CompileError, ToolMissing, OSError) as error:
+            failures.append(Failure(file, str(error)))
+            continue
+        if not found and not path.is_dir():
+            failures.append(Failure(file, "no kernel was found here"))
+        units |= dict.fromkeys(found)
+    return list(units), failures

@@ -1,0 +1,94 @@
+"""`check --format sarif`: SARIF 2.1.0, which code-scanning services read."""
+
+import json
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from urllib.parse import quote
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.report.findings import Code, Diagnostic, Fix, KernelReport, Severity, UnitReport
+from cuq_lsp.report.pages import page
+from cuq_lsp.report.paths import shown
+
+_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFORMATION: "note"}
+# SARIF reads brackets as links and braces as placeholders.
+_ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": "}}"})
+
+
+def render_sarif(reports: Sequence[UnitReport], version: str) -> str:
+    failures = [failure for report in reports for failure in report.failures]
+    notifications = [
+        {
+            "level": "error",
+            "message": _message(failure.message),
+            "locations": [{"physicalLocation": {"artifactLocation": _artifact(failure.file)}}],
+        }
+        for failure in failures
+    ]
+    rules = [{"id": code, "help": {"text": page(code), "markdown": page(code)}} for code in Code]
+    run = {
+        "tool": {"driver": {"name": "Cuq", "version": version, "rules": rules}},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": notifications}],
+        "results": [
+            _result(kernel, diagnostic)
+            for report in reports
+            for kernel in report.kernels
+            for diagnostic in kernel.diagnostics
+        ],
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _result(kernel: KernelReport, diagnostic: Diagnostic) -> dict[str, object]:
+    in_kernel = {"logicalLocations": [{"name": kernel.name, "kind": "function"}]}
+    return {
+        "ruleId": diagnostic.code,
+        "level": _LEVELS[diagnostic.severity],
+        "message": _message(diagnostic.message),
+        "locations": [_location(diagnostic.span) | in_kernel],
+        "relatedLocations": [
+            {"id": number, **_location(related.span), "message": _message(related.message)}
+            for number, related in enumerate(diagnostic.related)
+        ],
+        "fixes": [_fix(fix) for fix in diagnostic.fixes],
+        "properties": {"confirmed": diagnostic.confirmed},
+    }
+
+
+def _fix(fix: Fix) -> dict[str, object]:
+    changes = [
+        {
+            "artifactLocation": _artifact(file),
+            "replacements": [
+                {"deletedRegion": _region(edit.span), "insertedContent": {"text": edit.text}}
+                for edit in edits
+            ],
+        }
+        for file, edits in groupby(sorted(fix.edits), key=lambda edit: edit.span.file)
+    ]
+    return {"description": _message(fix.title), "artifactChanges": changes}
+
+
+def _message(text: str) -> dict[str, str]:
+    return {"text": text.translate(_ESCAPES)}
+
+
+def _location(span: Span) -> dict[str, object]:
+    return {"physicalLocation": {"artifactLocation": _artifact(span.file), "region": _region(span)}}
+
+
+def _artifact(file: str) -> dict[str, str]:
+    path = Path(shown(file))
+    return {"uri": path.as_uri() if path.is_absolute() else quote(path.as_posix())}
+
+
+def _region(span: Span) -> dict[str, int]:
+    return {
+        "startLine": span.line,
+        "startColumn": span.column,
+        "endLine": span.end_line,
+        "endColumn": span.end_column,
+    }
