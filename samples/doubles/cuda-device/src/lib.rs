@@ -1,0 +1,85 @@
+//! A test double for the parts of cuda-oxide's `cuda-device` that Cuq's samples and tests use.
+#![no_std]
+#![allow(non_snake_case, unused_variables)]
+
+/// Functions that the real backend replaces by PTX. They stay calls in MIR.
+macro_rules! primitives {
+    ($(fn $name:ident $(<$(const $c:ident: $k:ty),*>)? ($($arguments:tt)*) $(-> $result:ty)?;)*) => {$(
+        #[inline(never)]
+        pub fn $name $(<$(const $c: $k),*>)? ($($arguments)*) $(-> $result)? {
+            unimplemented!()
+        }
+    )*};
+}
+
+pub mod atomic;
+mod disjoint;
+mod shared;
+pub mod thread;
+
+pub use cuda_macros::{device, kernel, launch_bounds, launch_contract};
+pub use disjoint::DisjointSlice;
+pub use shared::{DynamicSharedArray, SharedArray};
+pub use thread::*;
+
+primitives! {
+    fn threadfence_block();
+    fn threadfence();
+    fn threadfence_system();
+}
+
+pub mod warp {
+    primitives! {
+        fn lane_id() -> u32;
+        fn sync_mask(mask: u32);
+        fn shuffle_xor_sync(mask: u32, value: u32, lanes: u32) -> u32;
+        fn shuffle_down_f32_sync(mask: u32, value: f32, delta: u32) -> f32;
+        fn shuffle_sync(mask: u32, value: u32, lane: u32) -> u32;
+        fn ballot_sync(mask: u32, predicate: bool) -> u32;
+        fn redux_sync_min_i32(mask: u32, value: i32) -> i32;
+    }
+}
+
+pub mod float {
+    primitives! {
+        fn ex2_approx_f32(x: f32) -> f32;
+    }
+}
+
+pub mod cluster {
+    primitives! {
+        fn cluster_sync();
+    }
+}
+
+pub mod barrier {
+    primitives! {
+        fn mbarrier_arrive(barrier: *const u64) -> u64;
+    }
+}
+
+pub mod async_copy {
+    primitives! {
+        fn cp_async_wait_all();
+    }
+}
+
+pub mod wgmma {
+    primitives! {
+        fn wgmma_fence();
+    }
+}
+
+/// What `ptx_asm!` expands to, for two inputs.
+pub mod ptx {
+    #[inline(never)]
+    pub unsafe fn __ptx_asm_out_2<T, const X: usize, const Y: usize, const Z: usize, A, B>(
+        template: &'static [u8; X],
+        constraints: &'static [u8; Y],
+        options: &'static [u8; Z],
+        first: A,
+        second: B,
+    ) -> T {
+        unimplemented!()
+    }
+}
