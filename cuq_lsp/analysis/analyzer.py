@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -22,12 +22,16 @@ from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget, KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import digest, read_source
+from cuq_lsp.coq.export import export
+from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.pretty import pretty
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.report.findings import Failure, KernelReport, UnitReport, Verdict
 from cuq_lsp.rust import Compiled, CompileError, KernelSource, ToolMissing, Unit, compile_unit
 
 _log = logging.getLogger(__name__)
+
+_Theorems = list[tuple[str, Script]]
 
 _UNITS_REMEMBERED = 32
 _SECONDS_BETWEEN_QUIET_REPORTS = 0.25
@@ -63,16 +67,19 @@ class Analyzer:
     ) -> UnitReport:
         """`on_report` gets the states before the last, which is returned. Raises only `Cancelled`."""
         self._progress = progress
-        settings = self._settings.for_project(unit.settings)
-        try:
-            compiled = compile_unit(
-                unit, Budget(max(settings.time_limit, Settings.time_limit), cancelled), progress=progress
-            )
-        except (CompileError, ToolMissing, OutOfTime, OSError) as error:
-            return self._failed(unit, error)
-        if not compiled.kernels and unit.cargo is None:
-            return self._failed(unit, ToolMissing("no kernel was found here"))
-        return self._check_kernels(compiled, settings, on_report, cancelled)
+        return self._check(unit, on_report, cancelled, None)
+
+    def theorems(self, unit: Unit) -> tuple[UnitReport, _Theorems]:
+        """Also gives each kernel's proof or refutations, under its name."""
+        self._previous.pop(unit, None)
+        theorems: _Theorems = []
+        return self._check(unit, lambda _: None, lambda: False, theorems), theorems
+
+    def export(self, unit: Unit, folder: Path) -> dict[str, Path]:
+        """The first file of each kernel that has a theorem."""
+        _, theorems = self.theorems(unit)
+        files = zip((name for name, _ in theorems), export(folder, theorems), strict=True)
+        return dict(reversed(list(files)))
 
     def show_kernel(self, unit: Unit, name: str) -> str:
         """The kernel as it is checked."""
@@ -85,11 +92,28 @@ class Analyzer:
             return f"// {error}\n"
         return f"// There is no kernel named {name}.\n"
 
-    def export(self, unit: Unit, folder: Path) -> dict[str, Path]:
-        raise NotImplementedError
-
     def close(self) -> None:
         self._referee.close()
+
+    def _check(
+        self,
+        unit: Unit,
+        on_report: Callable[[UnitReport], None],
+        cancelled: Callable[[], bool],
+        theorems: _Theorems | None,
+    ) -> UnitReport:
+        settings = self._settings.for_project(unit.settings)
+        try:
+            compiled = compile_unit(
+                unit,
+                Budget(max(settings.time_limit, Settings.time_limit), cancelled),
+                progress=self._progress,
+            )
+        except (CompileError, ToolMissing, OutOfTime, OSError) as error:
+            return self._failed(unit, error)
+        if not compiled.kernels and unit.cargo is None:
+            return self._failed(unit, ToolMissing("no kernel was found here"))
+        return self._check_kernels(compiled, settings, on_report, cancelled, theorems)
 
     def _check_kernels(
         self,
@@ -97,6 +121,7 @@ class Analyzer:
         settings: Settings,
         on_report: Callable[[UnitReport], None],
         cancelled: Callable[[], bool],
+        theorems: _Theorems | None,
     ) -> UnitReport:
         lowerer, comments = Lowerer(compiled), LooseComments(compiled)
         keys = [_dependencies(compiled, lowerer, source, comments) for source in compiled.kernels]
@@ -113,6 +138,8 @@ class Analyzer:
                 )
                 reports[position] = examined.report
                 board.notices += examined.notices
+                if theorems is not None:
+                    theorems += [(source.name, make()) for make in examined.theorems]
                 if not examined.is_repeatable:
                     continue
             kept[key] = source.item_span, reports[position]

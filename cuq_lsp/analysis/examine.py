@@ -1,7 +1,8 @@
 """Takes one prepared kernel to its verdict, reporting each step as it is known."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 from cuq_lsp.analysis import conditions
 from cuq_lsp.analysis.decide import Bounded, Decider, Safe
@@ -15,13 +16,13 @@ from cuq_lsp.assume.allow import Allow
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
-from cuq_lsp.coq.outcome import Accepted, Refused, Unavailable
+from cuq_lsp.coq.outcome import Accepted, Outcome, Refused, Unavailable
+from cuq_lsp.coq.theorems import Script, refutation, safety
 from cuq_lsp.repair.blame import causes
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.static import static_causes
 from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Fix, KernelReport, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
-from cuq_lsp.search.witness import Violation
 
 _MOST_VIOLATIONS = 4
 _MOST_SEARCHES = 24
@@ -37,6 +38,8 @@ class Examined:
     notices: tuple[str, ...] = ()
     # False if the clock or a missing program had a say, so that another try may do better.
     is_repeatable: bool = True
+    # Each makes a theorem that Coq accepted, or could not be asked about.
+    theorems: tuple[Callable[[], Script], ...] = ()
 
 
 class Examination:
@@ -66,6 +69,7 @@ class Examination:
         self._operations = operations(subject)
         self._notices: list[str] = []
         self._is_repeatable = True
+        self._theorems: list[Callable[[], Script]] = []
 
     def run(self) -> Examined:
         try:
@@ -73,7 +77,8 @@ class Examination:
         except (OutOfTime, OutOfMemory) as error:
             self._is_repeatable = False
             verdict, detail = self._violation() or self._unknown(str(error), None)
-        return Examined(self._report(verdict, detail, final=True), tuple(self._notices), self._is_repeatable)
+        report = self._report(verdict, detail, final=True)
+        return Examined(report, tuple(self._notices), self._is_repeatable, tuple(self._theorems))
 
     def _verdict(self) -> tuple[Verdict, str]:
         subject = self._subject
@@ -143,7 +148,8 @@ class Examination:
         start = len(self._diagnostics)
         self._diagnostics += [diagnostic for _, diagnostic in blamed]
         self._publish()
-        replay = self._referee.confirm(sighting.scenario.lowered.kernel, sighting.found.witness, self._budget)
+        kernel, witness = sighting.scenario.lowered.kernel, sighting.found.witness
+        replay = self._referee.confirm(kernel, witness, self._budget)
         is_complete = False
         try:
             for position, (cause, diagnostic) in enumerate(blamed, start):
@@ -152,7 +158,7 @@ class Examination:
                 is_complete |= cures_all
         finally:
             outcome = replay.result()
-            self._note(outcome)
+            self._note(outcome, partial(refutation, kernel, witness))
             confirmed = [
                 replace(one, confirmed=isinstance(outcome, Accepted)) for one in self._diagnostics[start:]
             ]
@@ -216,10 +222,9 @@ class Examination:
         self._assumptions += [Assumption(text, "a hypothesis of the theorem") for text in decision.hypotheses]
         if decision.certificate is None:
             return Verdict.PASSED, f"the solver shows {claim}; it found no proof for Coq"
-        outcome = self._referee.check(
-            self._subject.lowered.kernel, decision.certificate, decision.example, self._budget
-        ).result()
-        self._note(outcome)
+        claimed = self._subject.lowered.kernel, decision.certificate, decision.example
+        outcome = self._referee.check(*claimed, self._budget).result()
+        self._note(outcome, partial(safety, *claimed))
         if isinstance(outcome, Accepted):
             return Verdict.PROVED, f"Coq proved {claim}"
         why = "Coq refused its proof" if isinstance(outcome, Refused) else outcome.reason
@@ -240,7 +245,9 @@ class Examination:
             )
         return allow is not None
 
-    def _note(self, outcome: object) -> None:
+    def _note(self, outcome: Outcome, theorem: Callable[[], Script]) -> None:
+        if not isinstance(outcome, Refused):
+            self._theorems.append(theorem)
         if isinstance(outcome, Unavailable):
             self._notices.append(outcome.reason)
             self._is_repeatable = False

@@ -38,7 +38,7 @@ def main(options: Namespace) -> int:
             from cuq_lsp.cli.watch import watch
 
             watch(options.paths, command.run)
-        return command.run()
+        return command.status(command.run())
 
 
 class _Check:
@@ -48,7 +48,7 @@ class _Check:
         self._out = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
         self._err = Console(soft_wrap=True, highlight=False, markup=False, emoji=False, stderr=True)
 
-    def run(self) -> int:
+    def run(self) -> list[UnitReport]:
         units, failures = resolve(self._options.paths)
         reports = [UnitReport(failures=(failure,)) for failure in failures]
         columns = (
@@ -60,7 +60,7 @@ class _Check:
         with Progress(*columns, console=self._err, transient=True, disable=not self._err.is_terminal) as bar:
             reports += self._reports(units, bar)
         self._print(reports)
-        return self._status(reports)
+        return reports
 
     def _reports(self, units: list[Unit], bar: Progress) -> Iterator[UnitReport]:
         task = bar.add_task("", total=len(units))
@@ -100,7 +100,7 @@ class _Check:
         for notice in dict.fromkeys(notice for report in reports for notice in report.notices):
             self._err.print(f"note: {notice}")
 
-    def _status(self, reports: Sequence[UnitReport]) -> int:
+    def status(self, reports: Sequence[UnitReport]) -> int:
         if any(report.failures for report in reports):
             return 2
         kernels = [kernel for report in reports for kernel in report.kernels]

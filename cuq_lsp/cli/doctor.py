@@ -1,0 +1,36 @@
+"""`cuq-lsp doctor`."""
+
+import platform
+import sys
+from argparse import Namespace
+from importlib import metadata
+from pathlib import Path
+
+from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.cli import version
+from cuq_lsp.coq.program import CoqUnavailable, find_coq
+from cuq_lsp.rust.probe import Probe, probe_rust
+
+
+def main(options: Namespace) -> int:
+    probes = [
+        Probe("cuq-lsp", f"{version()} on Python {platform.python_version()}, {sys.executable}"),
+        Probe("z3", metadata.version("z3-solver")),
+        *probe_rust(Path.cwd()),
+        _coq(),
+        Probe("cache", f"{cache_folder()} (safe to delete)"),
+    ]
+    width = max(len(probe.tool) for probe in probes)
+    for probe in probes:
+        print(
+            f"{'found  ' if probe.found else 'MISSING'}  {probe.tool:{width}}  {probe.found or probe.install}"
+        )
+    return 0 if all(probe.found for probe in probes) else 2
+
+
+def _coq() -> Probe:
+    try:
+        coq = find_coq()
+    except CoqUnavailable as error:
+        return Probe("Coq", "", str(error))
+    return Probe("Coq", f"{coq.version}, {coq.compiler[0]}")

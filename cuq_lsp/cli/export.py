@@ -1,0 +1,34 @@
+"""`cuq-lsp export`."""
+
+import sys
+from argparse import Namespace
+from contextlib import closing
+
+from cuq_lsp.analysis.analyzer import Analyzer
+from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.cli.targets import resolve
+from cuq_lsp.coq.export import export
+from cuq_lsp.report.paths import shown
+
+
+def main(options: Namespace) -> int:
+    units, failures = resolve([options.path])
+    scripts = []
+    with closing(Analyzer(Settings())) as analyzer:
+        for unit in units:
+            report, theorems = analyzer.theorems(unit)
+            failures += report.failures
+            scripts += theorems
+            for kernel in report.kernels:
+                if all(name != kernel.name for name, _ in theorems):
+                    print(f"{kernel.name}: no theorem, as the verdict is {kernel.verdict}", file=sys.stderr)
+    for failure in failures:
+        print(f"error: {shown(failure.file)}: {failure.message}", file=sys.stderr)
+    try:
+        files = export(options.out, scripts)
+    except OSError as error:
+        print(f"error: cannot write to {options.out}: {error.strerror}", file=sys.stderr)
+        return 2
+    for (name, _), file in zip(scripts, files, strict=True):
+        print(f"{name}: {file}")
+    return 2 if failures else 0
