@@ -51,13 +51,13 @@ class Client:
             self._server.protocol.notify("cuq/status", status)
 
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        text = f"Cuq: {message}"
+        # VS Code turns `[text](address)` in a message into a link, which can run a command.
+        text = f"Cuq: {message}".replace("](", "] (")
         install = _INSTALL_COMMAND.search(message)
         if install and self.wants("cuqMissingTool"):
             self._server.protocol.notify("cuq/missingTool", {"message": text, "command": install["command"]})
         else:
-            # VS Code turns `[text](address)` in a message into a link, which can run a command.
-            self._server.window_show_message(types.ShowMessageParams(kind, text.replace("](", "] (")))
+            self._server.window_show_message(types.ShowMessageParams(kind, text))
         self._server.window_log_message(types.LogMessageParams(kind, message))
 
     async def show(self, path: Path) -> None:

@@ -8,7 +8,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>&#|~!$]|:(?=//)|^[-+]")
 
 def prose(text: str) -> str:
     """One line. Source text that our messages quote in backticks is shown as code."""
-    pieces = _CODE_SPAN.split(" ".join(text.split()).replace("``", "` `"))
+    pieces = _CODE_SPAN.split(re.sub("`(?=`)", "` ", " ".join(text.split())))
     return "".join(
         piece if position % 2 else _SPECIAL.sub(r"\\\g<0>", piece) for position, piece in enumerate(pieces)
     )

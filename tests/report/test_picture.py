@@ -1,0 +1,110 @@
+"""The witness as a picture, a table and a page."""
+
+from dataclasses import replace
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.report import html, picture
+from cuq_lsp.report.findings import (
+    Assumption,
+    Code,
+    Diagnostic,
+    Failure,
+    Fix,
+    KernelReport,
+    Lane,
+    Severity,
+    Step,
+    Story,
+    UnitReport,
+    Verdict,
+)
+
+
+def line(number, file="k.rs"):
+    return Span(file, number, 1, number, 2)
+
+
+MESSAGE_PASSING = Story(
+    launch="grid = 2, block = 1",
+    lanes=(Lane("block 0", "thread 0"), Lane("block 1", "thread 0")),
+    steps=(
+        Step(0, "store", "data[0] = 42", span=line(8), culprit=True),
+        Step(0, "store", "ready = 1", "relaxed.sys", line(9)),
+        Step(1, "load", "ready == 1", "acquire.sys", line(11), reads_from=1),
+        Step(1, "load", "data[0]", span=line(12), culprit=True),
+    ),
+    missing_link=(1, 2),
+    omitted="2 other threads",
+)
+BARRIER = Story(
+    launch="grid = 2, block = 2",
+    lanes=(Lane("block 0", "thread 0"), Lane("block 1", "thread 0"), Lane("block 0", "thread 1")),
+    steps=(
+        Step(0, "barrier", "barrier", meeting=0),
+        Step(2, "store", "tile[1] = 1"),
+        Step(2, "barrier", "barrier", meeting=0),
+        Step(1, "store", "out[0] = 1"),
+    ),
+)
+
+
+def cards(story):
+    steps = ElementTree.fromstring(picture.draw(story)).findall("g[@data-step]")
+    return [(int(step.find("rect").get("x")), int(step.find("rect").get("y"))) for step in steps]
+
+
+def test_the_table_has_a_column_for_each_thread():
+    assert picture.table(MESSAGE_PASSING, "Strengthen to Release").splitlines() == [
+        "Launch: grid = 2, block = 1",
+        "",
+        "step  line  block 0, thread 0        block 1, thread 0",
+        "----  ----  -----------------------  ------------------------",
+        "1     8     data[0] = 42                                       <- race",
+        "2     9     ready = 1 (relaxed.sys)",
+        "3     11                             ready == 1 (acquire.sys)  reads from step 2",
+        "4     12                             data[0]                   <- race",
+        "",
+        "Missing link: nothing orders step 2 before step 3.",
+        "Fix: Strengthen to Release.",
+        "Not shown: 2 other threads.",
+    ]
+
+
+def test_the_picture_marks_the_race_and_the_missing_link():
+    drawn = ElementTree.fromstring(picture.draw(MESSAGE_PASSING, "Strengthen to Release"))
+    assert [
+        step.get("data-step") for step in drawn.findall("g[@class][@data-step]/rect[@class='badge']/..")
+    ] == ["0", "3"]
+    assert len(drawn.findall("g[@class='reads-from']")) == 1
+    assert "Strengthen to Release" in drawn.find("g[@class='missing']").itertext()
+
+
+def test_a_barrier_is_one_row_after_all_that_precedes_it():
+    (_, first_arrival), (_, store), (_, last_arrival), (_, later) = cards(BARRIER)
+    assert store < first_arrival == last_arrival < later
+
+
+def test_the_lanes_of_a_block_are_side_by_side():
+    (first_of_block, _), (second_of_block, _), _, (other_block, _) = cards(BARRIER)
+    assert first_of_block < second_of_block < other_block
+
+
+def test_user_text_stays_text_and_the_page_loads_nothing():
+    text = '"><script src="x">`<img src=x>`'
+    span = line(1, text)
+    steps = (Step(0, "load", text, text, span, text), Step(1, "load", text))
+    story = Story(text, (Lane(text, text),) * 2, steps, (0, 1), text)
+    diagnostic = Diagnostic(Code.DATA_RACE, Severity.ERROR, text, span, fixes=(Fix(text, ()),), story=story)
+    racy = KernelReport(text, span, Verdict.VIOLATION, text, text, (Assumption(text, text),), (diagnostic,))
+    kernels = racy, replace(racy, verdict=Verdict.UNKNOWN, diagnostics=())
+    tags, data = [], []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.handle_data = data.append
+    parser.feed(html.render([UnitReport(kernels, (Failure(text, text),), notices=(text,))]))
+    assert {tag for tag, _ in tags} >= {"svg", "section"}
+    assert not [tag for tag, attributes in tags if tag == "script" or {"src", "href"} & attributes.keys()]
+    assert text in data
+    assert "url(" not in html.style()
