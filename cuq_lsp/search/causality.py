@@ -1,0 +1,113 @@
+"""PTX causality order (`coq/Ptx/Model.v`), kept up to date as an execution grows.
+
+A thread's events are cut into segments, and a set of segments is an integer with a bit for each. A
+thread's view holds the segments that come before its next event in causality order. A strong write
+is a segment by itself, because reading it puts that write, and nothing earlier, in the reader's view.
+"""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from cuq_lsp.kernel.stmt import Order, Scope, Strong
+
+
+class Offer(NamedTuple):
+    """The views of some release operations, sorted by who may acquire them."""
+
+    anywhere: int
+    by_block: Mapping[int, int]
+
+    def join(self, other: "Offer") -> "Offer":
+        if other is NO_OFFER or other is self:
+            return self
+        if self is NO_OFFER:
+            return other
+        by_block = dict(self.by_block)
+        for block, view in other.by_block.items():
+            by_block[block] = by_block.get(block, 0) | view
+        return Offer(self.anywhere | other.anywhere, by_block)
+
+
+NO_OFFER = Offer(0, {})
+
+
+class Message(NamedTuple):
+    """What a morally strong read of a write learns."""
+
+    writes: int  # that write, and those observed through it by a chain of atomics
+    offer: Offer
+
+
+NO_MESSAGE = Message(0, NO_OFFER)
+
+
+class Observer:
+    """One thread's place in the order."""
+
+    __slots__ = ("block", "fenced", "heard", "heard_at", "released_at", "segment", "view")
+
+    def __init__(self, block: int) -> None:
+        self.block = block
+        self.segment = self.view = 0
+        self.fenced = NO_OFFER  # by its release fences, for any later strong write
+        self.heard = NO_OFFER  # by its strong reads, for a later acquire fence
+        self.released_at: dict[Hashable, Offer] = {}  # for a later write of the same location
+        self.heard_at: dict[Hashable, Offer] = {}  # for a later acquire read of the same location
+
+    def knows(self, segment: int) -> bool:
+        return bool(self.view >> segment & 1)
+
+    def offer(self, scope: Scope) -> Offer:
+        return Offer(self.view if scope > Scope.CTA else 0, {self.block: self.view})
+
+    def acquire(self, offer: Offer, scope: Scope) -> None:
+        self.view |= offer.by_block.get(self.block, 0) | (offer.anywhere if scope > Scope.CTA else 0)
+
+    def hear(self, offer: Offer, location: Hashable, strong: Strong) -> None:
+        """A strong read, other than that of a reduction, found this offer."""
+        self.heard = self.heard.join(offer)
+        self.heard_at[location] = here = self.heard_at.get(location, NO_OFFER).join(offer)
+        if strong.order.acquires:
+            self.acquire(here, strong.scope)
+
+
+class Causality:
+    def __init__(self) -> None:
+        self._segments: Iterator[int] = count()
+        self._sc_fences = NO_OFFER
+
+    def open_segment(self, observer: Observer) -> None:
+        observer.segment = segment = next(self._segments)
+        observer.view |= 1 << segment
+
+    def publish(self, writer: Observer, location: Hashable, strong: Strong, read: Message) -> Message:
+        """Ends the segment of a strong write. An atomic passes on the message that it `read`."""
+        released = writer.released_at.get(location, NO_OFFER)
+        if strong.order.releases:
+            writer.released_at[location] = released = released.join(writer.offer(strong.scope))
+        message = Message(read.writes | 1 << writer.segment, read.offer.join(writer.fenced).join(released))
+        self.open_segment(writer)
+        return message
+
+    def fence(self, observer: Observer, strong: Strong) -> None:
+        if strong.order.acquires:
+            observer.acquire(observer.heard, strong.scope)
+        if strong.order is Order.SC:
+            observer.acquire(self._sc_fences, strong.scope)
+            self._sc_fences = self._sc_fences.join(observer.offer(strong.scope))
+        if strong.order.releases:
+            observer.fenced = observer.fenced.join(observer.offer(strong.scope))
+            self.open_segment(observer)
+
+    def meet(self, observers: Sequence[Observer]) -> None:
+        view = 0
+        for observer in observers:
+            view |= observer.view
+        for observer, segment in zip(observers, self._segments, strict=False):
+            observer.segment = segment
+            observer.view = view | 1 << segment
+
+
+def in_each_others_scope(first: Observer, first_scope: Scope, second: Observer, second_scope: Scope) -> bool:
+    return first.block == second.block or min(first_scope, second_scope) > Scope.CTA

@@ -1,0 +1,67 @@
+"""The numbers that a kernel's own text suggests trying."""
+
+from collections import defaultdict
+
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Param
+from cuq_lsp.kernel.floats import from_bits
+from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
+from cuq_lsp.kernel.stmt import Assume, Because
+from cuq_lsp.kernel.walk import expressions, operands, subexpressions
+from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.flow import Held, Source
+
+_COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE)
+_FLOAT_COMPARISONS = (FloatOp.EQ, FloatOp.LT, FloatOp.LE)
+_LARGEST_THRESHOLD = 2**31 - 2  # larger ones are the limits of types
+
+
+def thresholds(facts: Facts) -> dict[Source, list[int]]:
+    """For each argument and buffer, the constants that a branch compares something made from it with."""
+    found: dict[Source, set[int]] = defaultdict(set)
+    for part in _steering_parts(facts):
+        for constant, other in (operands(part), operands(part)[::-1]) if _is_comparison(part) else ():
+            if isinstance(constant, Const) and (value := _number(part, constant.value)) is not None:
+                for source in facts.flow.behind(other):
+                    if isinstance(source, Param | Held):
+                        found[source].add(value)
+    return {source: sorted(values, key=abs) for source, values in found.items()}
+
+
+def sizes(facts: Facts) -> set[int]:
+    """The constants and array lengths that could be the extent of a block."""
+    found = {
+        operand.value + offset
+        for part in _steering_parts(facts)
+        for operand in operands(part)
+        if isinstance(operand, Const)
+        for offset in ((0, 1) if isinstance(part, Binary) and part.op in (Op.AND, Op.LE) else (0,))
+    }
+    found |= {
+        1 << part.right.value
+        for part in _steering_parts(facts)
+        if isinstance(part, Binary) and part.op in (Op.SHL, Op.SHR) and isinstance(part.right, Const)
+        if 0 <= part.right.value < MAX_BLOCK_THREADS.bit_length()
+    }
+    for buffer, use in zip(facts.kernel.buffers, facts.uses, strict=True):
+        if buffer.space is Space.SHARED and buffer.size:
+            found |= {buffer.size // use.element, buffer.size // use.element // 2}
+    return {value for value in found if 1 < value <= MAX_BLOCK_THREADS}
+
+
+def _steering_parts(facts: Facts) -> list[Expr]:
+    return [
+        part
+        for stmt in facts.statements
+        if facts.steering.has(stmt) and not (isinstance(stmt, Assume) and stmt.because is Because.BOUNDS)
+        for expr in expressions(stmt)
+        for part in subexpressions(expr)
+    ]
+
+
+def _is_comparison(expr: Expr) -> bool:
+    return isinstance(expr, Binary | Float) and expr.op in (*_COMPARISONS, *_FLOAT_COMPARISONS)
+
+
+def _number(comparison: Expr, constant: int) -> int | None:
+    value = from_bits(constant, comparison.bits) if isinstance(comparison, Float) else constant
+    return int(value) if abs(value) <= _LARGEST_THRESHOLD else None

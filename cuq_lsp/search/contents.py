@@ -1,0 +1,59 @@
+"""What global memory holds at launch."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from cuq_lsp.kernel.floats import to_bits
+from cuq_lsp.kernel.program import Initially, Launch
+from cuq_lsp.search.facts import Facts
+
+
+class Pattern(NamedTuple):
+    """Elements cycle through `values`, and rise by `step` with each cycle."""
+
+    values: tuple[int, ...]
+    step: int = 0
+
+    def at(self, index: int) -> int:
+        cycle, position = divmod(index, len(self.values))
+        return self.values[position] + self.step * cycle
+
+
+ZEROES = Pattern((0,))
+
+
+class Contents:
+    """One buffer: a pattern, under the launch's cells, under those that the kernel requires."""
+
+    def __init__(self, facts: Facts, buffer: int, launch: Launch, patterns: Mapping[int, Pattern]) -> None:
+        self._pattern = patterns.get(buffer, ZEROES)
+        self._element = facts.uses[buffer].element
+        self._floats = self._pattern != ZEROES and self._element in (4, 8) and buffer in facts.float_buffers
+        self._fill: Initially | None = None
+        self._bytes: dict[int, int] = {}
+        for cell in (*launch.memory, *facts.kernel.initially):
+            if cell.buffer == buffer:
+                self._lay(cell)
+
+    def read(self, offset: int, width: int) -> int:
+        if width == self._element and not offset % width and self._fill is None and not self._bytes:
+            return self._element_at(offset // width)
+        return int.from_bytes(bytes(map(self._byte, range(offset, offset + width))), "little")
+
+    def _lay(self, cell: Initially) -> None:
+        if cell.offset is None:
+            self._fill, self._bytes = cell, {}
+        else:
+            self._bytes |= {cell.offset + i: cell.value >> 8 * i & 255 for i in range(cell.width)}
+
+    def _byte(self, offset: int) -> int:
+        if offset in self._bytes:
+            return self._bytes[offset]
+        if self._fill is not None:
+            return self._fill.value >> 8 * (offset % self._fill.width) & 255
+        index, position = divmod(offset, self._element)
+        return self._element_at(index) >> 8 * position & 255
+
+    def _element_at(self, index: int) -> int:
+        number, bits = self._pattern.at(index), 8 * self._element
+        return to_bits(number, bits) if self._floats else number & (1 << bits) - 1

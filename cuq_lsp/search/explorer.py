@@ -1,0 +1,154 @@
+"""Explores the schedules and stale reads of one trial.
+
+A few fixed schedules come first. Each execution then suggests variations of itself, as in dynamic
+partial-order reduction (Flanagan and Godefroid, POPL 2005), and one is run unless an earlier
+execution already began that way. The kinds of variation tried least go first, so that a search that
+runs out of steps has still looked at each.
+"""
+
+import heapq
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import count
+
+from cuq_lsp.kernel.program import Thread
+from cuq_lsp.search.codegen import Detail
+from cuq_lsp.search.coverage import Coverage
+from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.program import Program, Trial
+from cuq_lsp.search.runner import Stop
+from cuq_lsp.search.schedule import Execution, Schedule, Style, execute
+from cuq_lsp.search.trace import Choice, Trace, Variation
+from cuq_lsp.search.witness import Violation, Witness
+
+MOST_STALE_READS = 2
+_MOST_MOVABLE = 8  # with more threads than this, only representatives change places
+
+_FORWARDS = Style()
+_BACKWARDS = Style(backwards=True)
+# Failed spins can race too, and skipping them ends a thread whose wait takes several steps.
+_ALTERNATING = Style(alternating=True, skips_spins=False)
+_BACKWARDS_SPINNING = Style(backwards=True, skips_spins=False)
+_PATIENT = (Style(backwards=True, patient=True), Style(patient=True))
+
+
+@dataclass(frozen=True)
+class Hit:
+    """How to bring a violation about again."""
+
+    trial: Trial
+    schedule: Schedule
+    violation: Violation
+    sites: tuple[int, int]
+    threads: tuple[Thread, Thread]
+    steps: int  # what it took to find in this trial
+
+    @property
+    def is_stale(self) -> bool:
+        return any(choice.lag for choice in self.schedule.prefix)
+
+
+def replay(program: Program, hit: Hit, rules: Rules) -> Witness | None:
+    execution = execute(program, hit.trial, replace(rules, detail=Detail.EXACT), hit.schedule)
+    return execution.witness(hit.trial.launch)
+
+
+class Explorer:
+    def __init__(self, program: Program, trial: Trial, rules: Rules, coverage: Coverage) -> None:
+        self.trial = trial
+        self.steps = 0
+        self.executions = 0
+        self._program = program
+        self._rules = rules
+        self._coverage = coverage
+        self._styles = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
+        self._next_style = 0
+        self._gaps = False  # some schedule was left out or cut short
+        self._pending: dict[bool, list[tuple[int, int, Variation]]] = {False: [], True: []}  # by staleness
+        self._kinds: Counter[object] = Counter()
+        self._serial = count()
+        self._containing: dict[int, int] = {}  # by the key of a step, a bit for each execution that has it
+        self._refused: set[int] = set()  # attempts that were failed spins
+
+    def has_more(self, stale: bool) -> bool:
+        return bool(self._pending[stale]) or (not stale and self._next_style < len(self._styles))
+
+    @property
+    def is_complete(self) -> bool:
+        return not (self._gaps or self.has_more(False) or self.has_more(True))
+
+    def advance(self, steps: int, most_per_execution: int, stale: bool = False) -> Hit | None:
+        """Starts executions until it has spent about this many more steps."""
+        limit = self.steps + steps
+        rules = replace(self._rules, most_steps=most_per_execution)
+        while self.steps < limit and self.has_more(stale):
+            if not stale and self._next_style < len(self._styles):
+                self._next_style += 1
+                hit = self._run(Schedule(self._styles[self._next_style - 1]), rules)
+            else:
+                hit = self._vary(heapq.heappop(self._pending[stale])[2], rules)
+            if hit is not None:
+                return hit
+        return None
+
+    def _vary(self, variation: Variation, rules: Rules) -> Hit | None:
+        self.steps += 5 + len(variation.steps) // 4
+        prefix = variation.prefix()
+        covering = -1
+        for step in reversed(prefix):
+            covering &= self._containing.get(step.key, 0)
+            if not covering:
+                break
+        if covering or (attempt := variation.attempt()) in self._refused:
+            return None
+        choices = tuple([Choice(step.name[0], step.lag) for step in prefix])
+        return self._run(Schedule(_FORWARDS, choices), rules, attempt)
+
+    def _run(self, schedule: Schedule, rules: Rules, attempt: int | None = None) -> Hit | None:
+        execution = execute(self._program, self.trial, rules, schedule)
+        self.steps += execution.machine.memory.steps
+        if (violated := execution.violated) is not None:
+            return Hit(self.trial, schedule, violated.violation, violated.sites, violated.threads, self.steps)
+        if not execution.feasible:
+            if attempt is not None and len(execution.trace.steps) == len(schedule.prefix) - 1:
+                self._refused.add(attempt)
+            return None
+        self._coverage.add(execution)
+        self.executions += 1
+        if schedule.style in (_FORWARDS, _BACKWARDS):
+            self._learn(execution)
+        return None
+
+    def _learn(self, execution: Execution) -> None:
+        stops = {runner.halt.stop for runner in execution.machine.runners if runner.halt}
+        self._gaps |= execution.cut_short or Stop.LONG_LOOP in stops
+        if not self._program.facts.has_schedules:
+            return
+        wanted = [
+            *([_BACKWARDS_SPINNING] if Stop.IDLE in stops else []),
+            *(_PATIENT if any(self._program.facts.carried.values()) else ()),
+        ]
+        self._styles += [style for style in wanted if style not in self._styles]
+        self._suggest(execution.trace)
+
+    def _suggest(self, trace: Trace) -> None:
+        for step in trace.steps:
+            self._containing[step.key] = self._containing.get(step.key, 0) | 1 << self.executions
+        movable = trace.representatives(_MOST_MOVABLE)
+        self._gaps |= len(movable) < trace.threads()
+        stale_pasts = [step.past for step in trace.steps if step.lag]
+        for variation in trace.variations(movable):
+            self.steps += 3
+            stale = bool(variation.moved.lag) + sum([not past >> variation.cut & 1 for past in stale_pasts])
+            if stale <= MOST_STALE_READS:
+                kind = _kind(variation)
+                self._kinds[kind] += 1
+                heapq.heappush(self._pending[stale > 0], (self._kinds[kind], next(self._serial), variation))
+
+
+def _kind(variation: Variation) -> object:
+    moved = variation.moved
+    if moved.lag:
+        return moved.site, moved.lag
+    passed = variation.steps[variation.cut]
+    return moved.site, passed.site, moved.block, passed.block

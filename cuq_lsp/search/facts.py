@@ -1,0 +1,168 @@
+"""What the search knows about a kernel before running it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from math import gcd
+
+from cuq_lsp.kernel.expr import Float, FloatOp
+from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.stmt import (
+    Assume,
+    Because,
+    Body,
+    Exit,
+    Fence,
+    Load,
+    Loop,
+    Meet,
+    Order,
+    Return,
+    Scope,
+    Stmt,
+    Store,
+    Unsupported,
+    Update,
+)
+from cuq_lsp.kernel.walk import by_site, expressions, operands, statements, subexpressions
+from cuq_lsp.search.flow import Arbitrary, Flow, Held, Slice, Source, carried_registers, copied_inputs
+
+MemoryStmt = Load | Store | Update
+
+
+@dataclass(frozen=True)
+class BufferUse:
+    unit: int  # the largest size that divides every width
+    element: int  # the commonest width
+    contested: bool  # written, and within reach of several threads
+    has_plain: bool
+    mutually_strong: bool  # any two aligned strong accesses to it are morally strong
+
+
+class Facts:
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.statements = list(statements(kernel.body))
+        self.sites = by_site(kernel.body)
+        self.site_bits = {site: 1 << position for position, site in enumerate(self.sites)}
+        self.accesses = [stmt for stmt in self.statements if isinstance(stmt, MemoryStmt)]
+        self.meetings = [stmt for stmt in self.statements if isinstance(stmt, Meet)]
+        self.fences = [stmt for stmt in self.statements if isinstance(stmt, Fence)]
+        self.flow = Flow(kernel.body)
+        self.uses = [self._use(buffer) for buffer in range(len(kernel.buffers))]
+
+    @cached_property
+    def contested(self) -> list[MemoryStmt]:
+        """The accesses that could take part in a race."""
+        return [stmt for stmt in self.accesses if self.uses[stmt.access.buffer].contested]
+
+    @cached_property
+    def steering(self) -> Slice:
+        """What decides which contested accesses, fences and meetings happen, and where."""
+        return self.flow.slice(self._steered)
+
+    @cached_property
+    def needed(self) -> Slice:
+        """What a run must compute to stop, wait and race exactly where the whole kernel would."""
+        roots = [*self._steered, *(stmt for stmt in self.statements if isinstance(stmt, Assume))]
+        for loop in self._waiting_loops:
+            roots += (stmt for stmt in statements(loop.body) if isinstance(stmt, MemoryStmt))
+        return self.flow.slice(roots, (register for loop in self.carried.values() for register in loop))
+
+    @cached_property
+    def synchronising(self) -> frozenset[int]:
+        """The buffers on which the order of strong accesses can decide whether something races."""
+        fenced = any(fence.strong.order.acquires for fence in self.fences)
+        return frozenset(
+            stmt.access.buffer
+            for stmt in self.contested
+            if stmt.access.strong is not None
+            and (
+                Held(stmt.access.buffer) in self.steering.values
+                or (not isinstance(stmt, Store) and (fenced or self._orders_by_reading(stmt)))
+            )
+        )
+
+    def _orders_by_reading(self, stmt: MemoryStmt) -> bool:
+        """Even a relaxed read puts the write that it observes before the reader's later plain accesses."""
+        acquires = stmt.access.strong is not None and stmt.access.strong.order.acquires
+        return acquires or self.uses[stmt.access.buffer].has_plain
+
+    def is_scheduled(self, stmt: Stmt) -> bool:
+        """Whether the order of this statement among those of other threads matters."""
+        if isinstance(stmt, Fence):
+            return stmt.strong.order is Order.SC
+        return (
+            isinstance(stmt, MemoryStmt)
+            and stmt.access.strong is not None
+            and stmt.access.buffer in self.synchronising
+        )
+
+    @cached_property
+    def has_schedules(self) -> bool:
+        return any(map(self.is_scheduled, self.statements))
+
+    @cached_property
+    def carried(self) -> dict[int, list[int]]:
+        """By `id`, each loop that may be waiting for another thread, with the registers it carries."""
+        if not self._waiting_loops:
+            return {}
+        carried = carried_registers(self.kernel.body)
+        return {id(loop): carried[id(loop)] for loop in self._waiting_loops}
+
+    @cached_property
+    def uncertain(self) -> set[Source]:
+        """What may hold poison."""
+        buffers = enumerate(self.kernel.buffers)
+        unset = [Held(index) for index, buffer in buffers if buffer.space is not Space.GLOBAL]
+        return self.flow.ahead([Arbitrary(), *unset])
+
+    @cached_property
+    def float_buffers(self) -> frozenset[int]:
+        """Those whose contents are used as floats rather than as counts or indices."""
+        operands_used = [
+            operand
+            for stmt in self.statements
+            for expr in expressions(stmt)
+            for part in subexpressions(expr)
+            if isinstance(part, Float) and part.op is not FloatOp.FROM_INT
+            for operand in operands(part)
+        ]
+        copied = Flow(self.kernel.body, copied_inputs).behind(*operands_used)
+        return frozenset(source.buffer for source in copied if isinstance(source, Held))
+
+    @cached_property
+    def _steered(self) -> list[Stmt]:
+        control = Exit | Return | Loop | Meet | Fence | Unsupported
+        return [
+            *self.contested,
+            *(
+                stmt
+                for stmt in self.statements
+                if isinstance(stmt, control)
+                or (isinstance(stmt, Assume) and stmt.because is not Because.OVERFLOW)
+            ),
+        ]
+
+    @cached_property
+    def _waiting_loops(self) -> list[Loop]:
+        def polls(body: Body) -> bool:
+            return any(
+                isinstance(stmt, Load | Update) and self.is_scheduled(stmt) for stmt in statements(body)
+            )
+
+        return [stmt for stmt in self.statements if isinstance(stmt, Loop) and polls(stmt.body)]
+
+    def _use(self, buffer: int) -> BufferUse:
+        space = self.kernel.buffers[buffer].space
+        touching = [stmt for stmt in self.accesses if stmt.access.buffer == buffer]
+        widths = Counter(stmt.access.width for stmt in touching) or Counter([1])
+        strong = [(stmt.access.width, stmt.access.strong.scope) for stmt in touching if stmt.access.strong]
+        return BufferUse(
+            unit=gcd(*widths),
+            element=widths.most_common(1)[0][0],
+            contested=space is not Space.LOCAL and any(not isinstance(stmt, Load) for stmt in touching),
+            has_plain=len(strong) < len(touching),
+            mutually_strong=len({width for width, _ in strong}) <= 1
+            and (space is Space.SHARED or all(scope > Scope.CTA for _, scope in strong)),
+        )

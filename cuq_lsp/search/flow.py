@@ -1,0 +1,182 @@
+"""Which values each value depends on, whatever the order of the statements."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from cuq_lsp.kernel.expr import Expr, Float, Param, Select, Special, Var
+from cuq_lsp.kernel.stmt import (
+    Assign,
+    Block,
+    Body,
+    Exit,
+    Havoc,
+    If,
+    Load,
+    Loop,
+    Meet,
+    Return,
+    Stmt,
+    Store,
+    Update,
+)
+from cuq_lsp.kernel.walk import assigned, bodies, expressions, operands, subexpressions, target_of, variables
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """Whatever a buffer holds."""
+
+    buffer: int
+
+
+@dataclass(frozen=True, slots=True)
+class Arbitrary:
+    """The result of a `Havoc`, or of a meeting that some lane may miss."""
+
+
+# A register is its number.
+Source = int | Param | Special | Held | Arbitrary
+
+
+def inputs(expr: Expr) -> set[Source]:
+    """What an expression reads directly."""
+    return {
+        part.index if isinstance(part, Var) else part
+        for part in subexpressions(expr)
+        if isinstance(part, Var | Param | Special)
+    }
+
+
+def operand_inputs(expr: Expr) -> set[Source]:
+    """As `inputs`, without what only chooses between the arms of a `Select`."""
+    if isinstance(expr, Select):
+        return operand_inputs(expr.then) | operand_inputs(expr.otherwise)
+    return set().union(*map(operand_inputs, operands(expr))) if operands(expr) else inputs(expr)
+
+
+def copied_inputs(expr: Expr) -> set[Source]:
+    """As `operand_inputs`, without what float arithmetic consumes."""
+    if isinstance(expr, Float):
+        return set()
+    parts = operands(expr)[isinstance(expr, Select) :]
+    return set().union(*map(copied_inputs, parts)) if parts else inputs(expr)
+
+
+class Flow:
+    """Data flow through registers and memory, and the branches that each statement is under."""
+
+    def __init__(self, body: Body, reads: Callable[[Expr], set[Source]] = inputs) -> None:
+        self._reads = reads
+        self._data: dict[Source, set[Source]] = defaultdict(set)
+        self._writers: dict[Source, list[Stmt]] = defaultdict(list)
+        self._branches: dict[int, list[If]] = defaultdict(list)  # one object may stand in several places
+        self._visit(body, None)
+
+    def behind(self, *exprs: Expr) -> set[Source]:
+        """Everything that the values are computed from."""
+        found = {source for expr in exprs for source in self._reads(expr)}
+        pending = list(found)
+        while pending:
+            fresh = self._data.get(pending.pop(), set()) - found
+            found |= fresh
+            pending += fresh
+        return found
+
+    def ahead(self, sources: Iterable[Source]) -> set[Source]:
+        """Everything that is computed from these."""
+        found = set(sources)
+        while fresh := {to for to, used in self._data.items() if to not in found and used & found}:
+            found |= fresh
+        return found
+
+    def slice(self, roots: Iterable[Stmt], values: Iterable[Source] = ()) -> "Slice":
+        """What decides whether and where the `roots` act, and what `values` are."""
+        found = Slice(set(), set())
+        pending = list(values)
+
+        def keep(stmt: Stmt) -> None:
+            if not found.has(stmt):
+                found.statement_ids.add(id(stmt))
+                pending.extend(source for expr in _controls(stmt) for source in inputs(expr))
+                for branch in self._branches.get(id(stmt), ()):
+                    keep(branch)
+
+        for root in roots:
+            keep(root)
+        while pending:
+            source = pending.pop()
+            if source not in found.values:
+                found.values.add(source)
+                pending += self._data.get(source, ())
+                for writer in self._writers.get(source, ()):
+                    keep(writer)
+        return found
+
+    def _visit(self, body: Body, branch: If | None) -> None:
+        for stmt in body:
+            if branch is not None:
+                self._branches[id(stmt)].append(branch)
+            for written, used in self._effects(stmt):
+                self._data[written] |= used
+                self._writers[written].append(stmt)
+            for inner in bodies(stmt):
+                self._visit(inner, stmt if isinstance(stmt, If) else branch)
+
+    def _effects(self, stmt: Stmt) -> Iterable[tuple[Source, set[Source]]]:
+        if isinstance(stmt, Assign):
+            yield stmt.target, self._reads(stmt.value)
+        if isinstance(stmt, Havoc):
+            yield stmt.target, {Arbitrary()}
+        if isinstance(stmt, Load | Update):
+            yield stmt.target, {Held(stmt.access.buffer)}
+        if isinstance(stmt, Store | Update):
+            yield Held(stmt.access.buffer), self._reads(stmt.value)
+        if isinstance(stmt, Meet) and stmt.target is not None:
+            yield stmt.target, {Arbitrary(), *self._reads(stmt.offer), *self._reads(stmt.lane)}
+
+
+@dataclass(frozen=True)
+class Slice:
+    values: set[Source]
+    statement_ids: set[int]
+
+    def has(self, stmt: Stmt) -> bool:
+        return id(stmt) in self.statement_ids
+
+
+def _controls(stmt: Stmt) -> tuple[Expr, ...]:
+    """The conditions, addresses and masks of a statement, as opposed to the data that it moves."""
+    if isinstance(stmt, Load | Store | Update):
+        return (stmt.access.offset,)
+    if isinstance(stmt, Meet):
+        return () if stmt.mask is None else (stmt.mask,)
+    return () if isinstance(stmt, Assign) else expressions(stmt)
+
+
+def carried_registers(body: Body) -> dict[int, list[int]]:
+    """For the `id` of each loop, the registers that one round can hand to the next."""
+    carried: dict[int, list[int]] = {}
+
+    def live_before(body: Body, live: set[int], exits: dict[int, set[int]]) -> set[int]:
+        for stmt in reversed(body):
+            if isinstance(stmt, Exit):
+                live = exits.get(stmt.label, set())
+            elif isinstance(stmt, Return):
+                live = set()
+            elif isinstance(stmt, Block):
+                live = live_before(stmt.body, live, exits | {stmt.label: live})
+            elif isinstance(stmt, Loop):
+                live = live_before(stmt.body, live_before(stmt.body, set(), exits), exits)
+                carried[id(stmt)] = sorted(live & assigned(stmt.body))
+            elif isinstance(stmt, If):
+                arms = (live_before(arm, live, exits) for arm in bodies(stmt))
+                live = variables(stmt.condition).union(*arms)
+            elif isinstance(stmt, Update):
+                live = (live | variables(stmt.value)) - {stmt.target} | variables(stmt.access.offset)
+            else:
+                live = (live - {target_of(stmt)}).union(*map(variables, expressions(stmt)))
+        return live
+
+    live_before(body, set(), {})
+    return carried

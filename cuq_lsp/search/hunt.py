@@ -1,0 +1,63 @@
+"""Shares a number of steps among trials."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from cuq_lsp.search.coverage import Coverage
+from cuq_lsp.search.explorer import Explorer, Hit
+from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.program import Program, Trial
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """A step is about a microsecond."""
+
+    trials: int
+    first_look: int  # steps for all trials together
+    per_execution: int
+    schedules: int = 0  # further steps for trials that have schedules left
+    stale_reads: int = 0
+
+
+class Hunt:
+    def __init__(self, program: Program, rules: Rules) -> None:
+        self.coverage = Coverage()
+        self.explorers: list[Explorer] = []
+        self._program = program
+        self._rules = rules
+
+    def run(self, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+        """An execution without stale reads is easier to understand, so those come first."""
+        known = len(self.explorers)
+        return (
+            self._first_look(trials, allowance)
+            or self._look_further(self.explorers[known:], allowance.schedules, allowance, stale=False)
+            or self._look_further(self.explorers[known:], allowance.stale_reads, allowance, stale=True)
+        )
+
+    def _first_look(self, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+        left = allowance.first_look
+        for trial in islice(trials, allowance.trials):
+            explorer = Explorer(self._program, trial, self._rules, self.coverage)
+            self.explorers.append(explorer)
+            share = allowance.first_look // min(allowance.trials, 8)
+            if hit := explorer.advance(share, min(allowance.per_execution, left)):
+                return hit
+            left -= explorer.steps
+            if left <= 0:
+                break
+        return None
+
+    def _look_further(
+        self, explorers: list[Explorer], steps: int, allowance: Allowance, stale: bool
+    ) -> Hit | None:
+        """Each trial in turn gets a third of what is left, so the first and smallest get furthest."""
+        while steps > 0 and (unfinished := [explorer for explorer in explorers if explorer.has_more(stale)]):
+            for explorer in unfinished:
+                before = explorer.steps
+                if steps > 0 and (hit := explorer.advance(steps // 3 + 1, allowance.per_execution, stale)):
+                    return hit
+                steps -= explorer.steps - before
+        return None

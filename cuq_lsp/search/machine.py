@@ -1,0 +1,216 @@
+"""Runs the threads of one trial, as far as they get without a choice of schedule."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.program import Space, coordinates
+from cuq_lsp.search.cells import Place, Touch
+from cuq_lsp.search.codegen import LAPS_PER_PACE, Detail
+from cuq_lsp.search.contents import Contents
+from cuq_lsp.search.flow import Held
+from cuq_lsp.search.meetings import Meeting, Meetings
+from cuq_lsp.search.memory import Memory, changes_memory
+from cuq_lsp.search.poison import Poisoned
+from cuq_lsp.search.program import Program, Trial
+from cuq_lsp.search.record import Record
+from cuq_lsp.search.runner import Arrival, Halt, Runner, Stop
+from cuq_lsp.search.witness import Violation
+
+_STEPS_PER_CHECK = 2000
+
+# The registers that a loop carries, and how many reads and effects its thread has made.
+_Lap = tuple[tuple[int, ...], int, int]
+
+
+class Violated(Exception):
+    """Ends the execution. `culprits` are positions in its record, if it has one."""
+
+    def __init__(
+        self,
+        violation: Violation,
+        runners: tuple[Runner, Runner],
+        sites: tuple[int, int],
+        culprits: tuple[int, int],
+    ) -> None:
+        self.violation = violation
+        self.threads = runners[0].thread, runners[1].thread
+        self.sites = sites
+        self.culprits = culprits
+
+
+class Exhausted(Exception):
+    """The execution used up its steps."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    detail: Detail = Detail.EXACT
+    # Given two sites, then the record and two positions in it.
+    counts: Callable[[int, int], bool] = lambda first, second: True
+    confirms: Callable[[Record, tuple[int, int]], bool] | None = None
+    most_steps: float = float("inf")
+    most_laps: float = float("inf")  # for each thread
+    skips_spins: bool = False
+    budget: Budget = field(default_factory=Budget)
+
+
+class Machine:
+    def __init__(self, program: Program, trial: Trial, rules: Rules) -> None:
+        self.rules = rules
+        self.record = None if rules.detail is Detail.SKELETON else Record()
+        self.memory = Memory(self._on_race, self.record)
+        self.runners: list[Runner] = []
+        self.poised: list[Runner] = []  # those that have reached an operation since this was emptied
+        self._program = program
+        self._meetings: dict[int, Meetings] = {}
+        self._ready: list[Runner] = []
+        self._next_check = 0.0
+        self._launch(trial)
+
+    def start(self, order: Iterable[Runner]) -> None:
+        self._ready = list(order)[::-1]
+        self._settle()
+
+    def step(self, runner: Runner, lag: int = 0) -> None:
+        """Lets a thread make the operation that it is poised at, and all that follows from that."""
+        runner.operation, runner.lag, runner.spun = None, lag, False
+        self._ready.append(runner)
+        self._settle()
+
+    def pace(self, laps: int, site: int) -> None:
+        self.memory.steps += LAPS_PER_PACE
+        self._check_limits()
+        if laps > self.rules.most_laps:
+            raise Halt(Stop.LONG_LOOP, site)
+
+    def lap(self, runner: Runner, before: _Lap | None, carried: tuple[int, ...], site: int) -> _Lap | None:
+        """Skips a round of a loop that changed nothing: the thread might as well have waited.
+
+        A round of one operation is taken back. After a longer one the thread ends, since every
+        execution in which it goes on has a twin without that round.
+        """
+        memory = self.memory
+        if not self.rules.skips_spins:
+            return None
+        alone = before == (carried, runner.reads, runner.effects)
+        if alone and memory.held is not None and not changes_memory(*memory.held[1:]):
+            memory.held, runner.spun, runner.lag = None, True, 0
+            return before
+        memory.flush()
+        if before is not None and (before[0], before[2]) == (carried, runner.effects):
+            raise Halt(Stop.IDLE, site)
+        return carried, runner.reads, runner.effects
+
+    def _launch(self, trial: Trial) -> None:
+        launch = trial.launch
+        thread = self._program.code(self.rules.detail)(self, self.memory, launch)
+        spaces = [buffer.space for buffer in self._program.facts.kernel.buffers]
+        has_locals = Space.LOCAL in spaces
+        everyones = [self._place(buffer, trial) for buffer in range(len(spaces))]
+        for block, ranks in self._program.cast(trial).items():
+            block_index = coordinates(block, launch.grid)
+            places = self._own_copies(everyones, Space.SHARED, trial)
+            runners = {}
+            for rank in ranks:
+                own = self._own_copies(places, Space.LOCAL, trial) if has_locals else places
+                runners[rank] = runner = Runner(block, rank, len(self.runners), own)
+                runner.code = thread(runner, *coordinates(rank, launch.block), *block_index)
+                self.memory.causality.open_segment(runner)
+                self.runners.append(runner)
+            self._meetings[block] = Meetings(runners)
+        self.memory.steps += 20 + 2 * len(self.runners)
+
+    def _own_copies(self, places: list[Place], space: Space, trial: Trial) -> list[Place]:
+        buffers = enumerate(self._program.facts.kernel.buffers)
+        return [self._place(at, trial) if buffer.space is space else places[at] for at, buffer in buffers]
+
+    def _place(self, buffer: int, trial: Trial) -> Place:
+        facts = self._program.facts
+        is_global = facts.kernel.buffers[buffer].space is Space.GLOBAL
+        contents = Contents(facts, buffer, trial.launch, trial.patterns) if is_global else None
+        steers = Held(buffer) in facts.steering.values
+        return Place(facts.uses[buffer], self._program.units[buffer], contents, steers)
+
+    def _settle(self) -> None:
+        memory, ready = self.memory, self._ready
+        while ready:
+            memory.steps += 1
+            if memory.steps >= self._next_check:
+                self._check_limits()
+            runner = ready.pop()
+            try:
+                self._resume(runner)
+            except Halt as halt:
+                runner.halt = halt.with_traceback(None)
+            except Poisoned as poisoned:
+                runner.halt = Halt(Stop.POISON, poisoned.site)
+            if memory.held is not None:
+                memory.flush()
+
+    def _resume(self, runner: Runner) -> None:
+        if self.record is not None:
+            self.record.resume(runner)
+        request = next(runner.code, None)
+        if self.memory.held is not None:
+            self.memory.flush()
+        if request is None:
+            self._finish(runner)
+        elif isinstance(request, Arrival):
+            self._arrive(runner, request)
+        else:
+            runner.operation = request
+            self.poised.append(runner)
+
+    def _finish(self, runner: Runner) -> None:
+        runner.returned = True
+        if self.record is not None:
+            runner.position = self.record.finish(runner)
+        for meeting in self._meetings[runner.block].excuse(runner):
+            self._complete(meeting)
+
+    def _arrive(self, runner: Runner, arrival: Arrival) -> None:
+        meetings = self._meetings[runner.block]
+        meeting = meetings.arrive(runner, arrival)
+        runner.arrival = arrival
+        runner.effects += 1
+        runner.sites |= arrival.point.bit
+        if self.record is not None:
+            runner.position = self.record.arrive(runner, arrival.point, arrival.offer)
+        if not meeting.missing:
+            self._complete(meeting)
+            return
+        for rival in meetings.rivals(runner, meeting):
+            sites = (rival.arrival or arrival).point.site, arrival.point.site
+            if self.rules.counts(*sites):
+                raise Violated(
+                    Violation.DIVERGENCE, (rival, runner), sites, (rival.position, runner.position)
+                )
+
+    def _complete(self, meeting: Meeting) -> None:
+        members = meeting.members
+        meeting.exchange()
+        if meeting.orders_memory:
+            self.memory.causality.meet(members)
+        if self.record is not None:
+            self.record.release(members, meeting.awaited)
+        past = 0
+        for runner in meeting.awaited:
+            past |= runner.past
+        for runner in members:
+            runner.arrival, runner.past = None, past
+        self._ready += reversed(members)
+
+    def _on_race(self, earlier: Touch, later: Touch) -> None:
+        sites, culprits = (earlier[2].site, later[2].site), (earlier[3], later[3])
+        if not self.rules.counts(*sites):
+            return
+        if self.record is None or self.rules.confirms is None or self.rules.confirms(self.record, culprits):
+            raise Violated(Violation.RACE, (earlier[1], later[1]), sites, culprits)
+
+    def _check_limits(self) -> None:
+        if self.memory.steps > self.rules.most_steps:
+            raise Exhausted
+        if self.memory.steps >= self._next_check:
+            self._next_check = min(self.memory.steps + _STEPS_PER_CHECK, self.rules.most_steps)
+            self.rules.budget.check()

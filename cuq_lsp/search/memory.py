@@ -1,0 +1,224 @@
+"""Carries out accesses and fences, and notices when two accesses race."""
+
+from collections.abc import Callable
+
+from cuq_lsp.search.causality import NO_MESSAGE, Causality, Message, in_each_others_scope
+from cuq_lsp.search.cells import Cell, Snapshot, Touch, Version, gather, scatter
+from cuq_lsp.search.poison import shadow
+from cuq_lsp.search.record import Record
+from cuq_lsp.search.runner import Operation, Point, Runner
+
+
+class Memory:
+    """`on_race` gets the earlier access first. If it returns, the execution goes on."""
+
+    def __init__(self, on_race: Callable[[Touch, Touch], None], record: Record | None) -> None:
+        self.causality = Causality()
+        self.steps = 0
+        self.changes = 0  # how many strong writes changed a value
+        # A strong operation takes effect only once it is clear that it is not a failed spin.
+        self.held: tuple[Runner, Operation, int] | None = None
+        self._on_race = on_race
+        self._record = record
+
+    def glance(self, runner: Runner, point: Point, offset: int) -> int:
+        """A load that no other thread can interfere with."""
+        place = runner.places[point.buffer]
+        if place.contents is None:
+            return self.load(runner, point, offset)
+        if self.held is not None:
+            self.flush()
+        self.steps += 1
+        runner.reads += 1
+        runner.sites |= point.bit
+        value = place.contents.read(self._address(point, offset), point.width)
+        if self._record is not None:
+            self._record.input(runner, point, shadow(offset), value)
+        return value
+
+    def load(self, runner: Runner, point: Point, offset: int) -> int:
+        if self.held is not None:
+            self.flush()
+        cells = runner.places[point.buffer].span(point, offset)
+        value = cells[0].value if len(cells) == 1 else gather(cells, point.width)
+        self.steps += 1
+        runner.reads += 1
+        runner.sites |= point.bit
+        position = 0
+        if self._record is not None:
+            position = self._record.access(runner, point, offset, _snapshot(point, offset, cells), 0)
+        touch = (runner.segment, runner, point, position)
+        for cell in cells:
+            for earlier in cell.stores:
+                if not runner.view >> earlier[0] & 1:
+                    self._on_race(earlier, touch)
+            if cell.strong:
+                self._check_strong(cell, touch, None)
+            cell.loads.append(touch)
+        return value
+
+    def store(self, runner: Runner, point: Point, offset: int, value: int) -> None:
+        if self.held is not None:
+            self.flush()
+        cells = runner.places[point.buffer].span(point, offset)
+        self.steps += 1
+        runner.effects += 1
+        runner.sites |= point.bit
+        position = 0 if self._record is None else self._record.access(runner, point, offset, None, value)
+        touch = (runner.segment, runner, point, position)
+        for cell in cells:
+            # Whatever races later with an access that is ordered before this one also races with this one.
+            if cell.stores:
+                cell.stores = self._unordered(cell.stores, touch)
+            if cell.loads:
+                cell.loads = self._unordered(cell.loads, touch)
+            if cell.strong:
+                self._check_strong(cell, touch, None)
+            cell.stores.append(touch)
+            cell.source, cell.version, cell.value = touch, None, value
+        if len(cells) > 1:
+            scatter(cells, point.width, value)
+
+    def fence(self, runner: Runner, point: Point) -> None:
+        self.flush()
+        self.steps += 2
+        runner.reads += 1
+        if self._record is not None:
+            self._record.fence(runner, point)
+        self.causality.fence(runner, point.strong)
+
+    def locate(self, runner: Runner, point: Point, offset: int) -> Operation:
+        return Operation(point, offset, runner.places[point.buffer].span(point, offset))
+
+    def peek(self, runner: Runner, operation: Operation) -> int:
+        """The value that a strong operation would read."""
+        self.flush()
+        if runner.lag:
+            return self.readable(runner, operation, runner.lag)[runner.lag].value
+        return gather(operation.cells, operation.point.width)
+
+    def readable(self, runner: Runner, operation: Operation, most_lag: int) -> list[Snapshot]:
+        """What a strong load may read, latest first. It cannot overlook a write that is in its view."""
+        found = [_snapshot(*operation)]
+        while (
+            len(found) <= most_lag and (version := found[-1].version) and not runner.knows(version.touch[0])
+        ):
+            found.append(version.overwritten)
+        return found
+
+    def hold(self, runner: Runner, operation: Operation, written: int) -> None:
+        self.held = runner, operation, written
+
+    def flush(self) -> None:
+        if self.held is not None:
+            held, self.held = self.held, None
+            self.commit(*held)
+
+    def commit(self, runner: Runner, operation: Operation, written: int) -> None:
+        """Carries out a strong load, store or atomic."""
+        self.flush()
+        point, offset, cells = operation
+        *overlooked, found = self.readable(runner, operation, runner.lag)
+        runner.lag = 0
+        self._count(runner, operation, written)
+        location = cells[0], point.width
+        message = _message(runner, point, found.version) if point.reads else NO_MESSAGE
+        if point.reads and point.acquirable:
+            runner.hear(message.offer, location, point.strong)
+        if point.writes:
+            self.causality.open_segment(runner)
+        position = 0
+        if self._record is not None:
+            self._record.overlook([later.version.touch[3] for later in overlooked if later.version])
+            position = self._record.access(runner, point, offset, found if point.reads else None, written)
+        touch = (runner.segment, runner, point, position)
+        self._check_all(operation, touch)
+        runner.view |= message.writes
+        if point.writes:
+            version = Version(
+                touch, offset, self.causality.publish(runner, location, point.strong, message), found
+            )
+            scatter(cells, point.width, written)
+            for cell in cells:
+                cell.source, cell.version = touch, version
+
+    def _count(self, runner: Runner, operation: Operation, written: int) -> None:
+        self.steps += 5
+        runner.sites |= operation.point.bit
+        if changes_memory(operation, written):
+            runner.effects += 1
+            self.changes += 1
+        else:
+            runner.reads += 1
+
+    def _check_all(self, operation: Operation, touch: Touch) -> None:
+        """Checks a strong access against every earlier one, and keeps it if a later one could race."""
+        point, offset, cells = operation
+        runner = touch[1]
+        place = runner.places[point.buffer]
+        has_rivals = not place.use.mutually_strong or place.unit != point.width
+        if not (has_rivals or place.use.has_plain):
+            return
+        for cell in cells:
+            self._unordered(cell.stores + cell.loads if point.writes else cell.stores, touch)
+            if cell.strong is None:
+                cell.strong = {}
+            elif has_rivals:
+                self._check_strong(cell, touch, offset)
+            cell.strong.setdefault((point.site, runner.block, offset), []).append(touch)
+
+    def _check_strong(self, cell: Cell, touch: Touch, strong_offset: int | None) -> None:
+        """Checks an access against the strong ones. A plain access has no `strong_offset`."""
+        _, runner, point, _ = touch
+        for (_, _, offset), group in (cell.strong or {}).items():
+            _, other, other_point, _ = group[0]
+            morally_strong = (
+                offset == strong_offset
+                and other_point.width == point.width
+                and in_each_others_scope(other, other_point.strong.scope, runner, point.strong.scope)
+            )
+            if (point.writes or other_point.writes) and not morally_strong:
+                self.steps += len(group) // 8
+                self._unordered(group, touch)
+
+    def _unordered(self, earlier: list[Touch], touch: Touch) -> list[Touch]:
+        """Reports those that race with `touch`, and gives one from each site if that is tolerated."""
+        view = touch[1].view
+        racing = [other for other in earlier if not view >> other[0] & 1]
+        if not racing:
+            return racing
+        self.steps += len(racing)
+        for other in racing:
+            self._on_race(other, touch)
+        return list({other[2].site: other for other in reversed(racing)}.values())
+
+    @staticmethod
+    def _address(point: Point, offset: int) -> int:
+        """No race depends on an address that is only read from, unless the value found there steers."""
+        return offset.__index__() if point.steers else shadow(offset)
+
+
+def changes_memory(operation: Operation, written: int) -> bool:
+    point = operation.point
+    if not (point.reads and point.writes):
+        return point.writes
+    return shadow(written) != shadow(gather(operation.cells, point.width))
+
+
+def _snapshot(point: Point, offset: int, cells: tuple[Cell, ...]) -> Snapshot:
+    version = cells[0].version
+    if version is not None and (
+        (version.offset, version.touch[2].width) != (offset, point.width)
+        or any(cell.version is not version for cell in cells[1:])
+    ):
+        version = None
+    return Snapshot(gather(cells, point.width), tuple([cell.source for cell in cells]), version)
+
+
+def _message(reader: Runner, point: Point, version: Version | None) -> Message:
+    """Only a morally strong read learns anything from a write."""
+    if version is None:
+        return NO_MESSAGE
+    _, writer, written_at, _ = version.touch
+    in_scope = in_each_others_scope(writer, written_at.strong.scope, reader, point.strong.scope)
+    return version.message if in_scope else NO_MESSAGE

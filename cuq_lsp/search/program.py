@@ -1,0 +1,48 @@
+"""A kernel made ready to run, and one concrete way to run it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Thread
+from cuq_lsp.search.codegen import Detail, compile_kernel
+from cuq_lsp.search.contents import Pattern
+from cuq_lsp.search.facts import Facts
+
+_MOST_BLOCKS = 8
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A launch, the patterns under its memory, and the part of it that runs."""
+
+    launch: Launch
+    patterns: Mapping[int, Pattern] = field(default_factory=dict)
+    # Only these threads and those that they may wait for. If empty, all of the first few blocks.
+    focus: tuple[Thread, ...] = ()
+
+
+class Program:
+    def __init__(self, kernel: Kernel) -> None:
+        self.facts = Facts(kernel)
+        self.units = [use.unit for use in self.facts.uses]
+        self._compiled: dict[Detail, Callable[..., Any]] = {}
+
+    def code(self, detail: Detail) -> Callable[..., Any]:
+        if detail not in self._compiled:
+            self._compiled[detail] = compile_kernel(self.facts, detail)
+        return self._compiled[detail]
+
+    def cast(self, trial: Trial) -> dict[int, Iterable[int]]:
+        """The ranks that run in each block that does."""
+        size = prod(trial.launch.block)
+        if not trial.focus:
+            return {block: range(size) for block in range(min(prod(trial.launch.grid), _MOST_BLOCKS))}
+        meetings = self.facts.meetings
+        together = size if any(meet.mask is None for meet in meetings) else WARP_SIZE if meetings else 1
+        ranks: dict[int, set[int]] = {}
+        for thread in sorted(trial.focus):
+            first = thread.rank - thread.rank % together
+            ranks.setdefault(thread.block, set()).update(range(first, min(first + together, size)))
+        return {block: sorted(chosen) for block, chosen in ranks.items()}

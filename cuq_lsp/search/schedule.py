@@ -1,0 +1,177 @@
+"""Runs one execution: some given steps, and then the rest in a fixed style."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from cuq_lsp.kernel.program import Launch
+from cuq_lsp.search.cells import Misaligned, gather
+from cuq_lsp.search.machine import Exhausted, Machine, Rules, Violated
+from cuq_lsp.search.poison import shadow
+from cuq_lsp.search.program import Program, Trial
+from cuq_lsp.search.runner import Operation, Runner
+from cuq_lsp.search.trace import Choice, Step, Trace
+from cuq_lsp.search.witness import Event, Witness
+
+MOST_LAG = 3
+_PATIENCE = 48  # rounds in which every thread polls and finds nothing new
+
+
+class Style(NamedTuple):
+    backwards: bool = False  # the last thread first
+    alternating: bool = False  # threads take turns, rather than each running until it has to wait
+    skips_spins: bool = True
+    patient: bool = False  # the first thread to poll in vain keeps polling, until it may time out
+
+
+class Schedule(NamedTuple):
+    style: Style = Style()
+    prefix: tuple[Choice, ...] = ()
+
+
+@dataclass
+class Execution:
+    machine: Machine
+    trace: Trace
+    violated: Violated | None = None
+    feasible: bool = True  # every step of the prefix could be taken
+    cut_short: bool = False
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        """There are none unless the machine ran the kernel exactly."""
+        return () if self.machine.record is None else tuple(self.machine.record.events)
+
+    def witness(self, launch: Launch) -> Witness | None:
+        if self.violated is None or self.machine.record is None:
+            return None
+        return self.machine.record.witness(self.violated.violation, launch, self.violated.culprits)
+
+
+def execute(program: Program, trial: Trial, rules: Rules, schedule: Schedule) -> Execution:
+    while True:
+        machine = Machine(program, trial, replace(rules, skips_spins=schedule.style.skips_spins))
+        execution = Execution(machine, Trace())
+        try:
+            _Scheduler(execution, schedule.style).run(schedule.prefix)
+        except Violated as violated:
+            execution.violated = violated.with_traceback(None)
+        except Exhausted:
+            execution.cut_short = True
+        except Misaligned as misaligned:
+            program.units[misaligned.buffer] = 1
+            continue
+        return execution
+
+
+class _Scheduler:
+    def __init__(self, execution: Execution, style: Style) -> None:
+        self._execution = execution
+        self._machine = execution.machine
+        self._style = style
+        self._queue: deque[Runner] = deque()
+        self._resting: list[Runner] = []
+        self._failed: dict[int, set[int]] = defaultdict(set)  # by runner, values that its spin rejected
+        self._polled: dict[tuple[int, int], tuple[int, int]] = {}  # by runner and site: offset and value
+        self._stubborn: Runner | None = None
+
+    def run(self, prefix: tuple[Choice, ...]) -> None:
+        machine = self._machine
+        order = machine.runners[::-1] if self._style.backwards else machine.runners
+        machine.start(order)
+        if not all(self._step(machine.runners[runner], lag) for runner, lag in prefix):
+            self._execution.feasible = False
+            return
+        latest = [machine.runners[runner] for runner, _ in prefix[-1:]]
+        machine.poised = [runner for runner in dict.fromkeys([*latest, *order]) if runner.operation]
+        self._finish()
+        waiting = ((runner, runner.operation) for runner in self._resting if runner.operation)
+        self._execution.trace.blocked = [self._propose(runner, operation, 0) for runner, operation in waiting]
+
+    def _finish(self) -> None:
+        memory = self._machine.memory
+        changes, rounds = memory.changes, 0
+        while polling := self._run_until_all_wait():
+            changes, rounds = memory.changes, rounds + 1 if changes == memory.changes else 1
+            if rounds > _PATIENCE:
+                self._execution.cut_short = True
+                return
+            self._resting = [runner for runner in self._resting if self._is_blocked(runner)]
+            for runner in polling:
+                self._step(runner, 0)
+
+    def _run_until_all_wait(self) -> list[Runner]:
+        """Gives the threads that could go on, but would only read again what they read before."""
+        queue, poised = self._queue, self._machine.poised
+        while True:
+            if self._style.alternating:
+                queue.extend(poised)
+            else:
+                queue.extendleft(reversed(poised))
+            poised.clear()
+            if not queue and not self._wake():
+                return [runner for runner in self._resting if not self._is_blocked(runner)]
+            runner = queue.popleft()
+            if self._waits(runner):
+                self._resting.append(runner)
+            else:
+                self._step(runner, 0)
+
+    def _wake(self) -> bool:
+        self._machine.memory.steps += len(self._resting)
+        resting, self._resting = self._resting, []
+        for runner in resting:
+            (self._resting if self._waits(runner) else self._queue).append(runner)
+        return bool(self._queue)
+
+    def _waits(self, runner: Runner) -> bool:
+        if self._is_blocked(runner):
+            return True
+        if runner.operation is None or not self._repeats(runner, runner.operation):
+            return False
+        if self._style.patient and self._stubborn is None:
+            self._stubborn = runner
+        return runner is not self._stubborn
+
+    def _is_blocked(self, runner: Runner) -> bool:
+        failed = self._failed.get(runner.index)
+        return failed is not None and runner.operation is not None and _latest(runner.operation) in failed
+
+    def _repeats(self, runner: Runner, operation: Operation) -> bool:
+        polled = self._polled.get((runner.index, operation.point.site))
+        return polled is not None and polled == (operation.offset, _latest(operation))
+
+    def _propose(self, runner: Runner, operation: Operation, lag: int) -> Step:
+        if operation.point.writes:
+            values = [_latest(operation)]
+        else:
+            values = [
+                shadow(found.value) for found in self._machine.memory.readable(runner, operation, MOST_LAG)
+            ]
+        return self._execution.trace.propose(runner, operation, lag, values, self._repeats(runner, operation))
+
+    def _step(self, runner: Runner, lag: int) -> bool:
+        """False if the thread cannot take the step, or it was a failed spin."""
+        operation = runner.operation
+        if operation is None:
+            return False
+        step = self._propose(runner, operation, lag)
+        if lag > len(step.older):
+            return False
+        self._machine.memory.steps += 8
+        runner.past = step.past
+        self._machine.step(runner, lag)
+        if runner.spun:
+            runner.past = step.own_past
+            self._failed[runner.index].add(step.found)
+            return False
+        self._failed.pop(runner.index, None)
+        self._execution.trace.take(step)
+        if operation.point.reads:
+            unchanged = _latest(operation) == step.found and not lag
+            self._polled[runner.index, step.site] = (operation.offset, step.found) if unchanged else (-1, 0)
+        return True
+
+
+def _latest(operation: Operation) -> int:
+    return shadow(gather(operation.cells, operation.point.width)) if operation.cells else 0

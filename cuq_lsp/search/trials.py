@@ -1,0 +1,176 @@
+"""Small natural launches and inputs, the likeliest to show a fault first."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import product
+from math import prod
+
+from cuq_lsp.kernel.expr import Param, Special
+from cuq_lsp.kernel.floats import to_bits
+from cuq_lsp.kernel.program import Extent, Launch, Space
+from cuq_lsp.search import constants
+from cuq_lsp.search.contents import ZEROES, Pattern
+from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.flow import Held, Source
+from cuq_lsp.search.program import Trial
+from cuq_lsp.search.requirements import BLOCK, GRID, Requirements
+
+Shape = tuple[Extent, Extent]  # grid, then block
+Patterns = Mapping[int, Pattern]
+# Given how many threads lie along the longest axis, a value for each argument that steers.
+_Sizing = Callable[[int], Mapping[int, int]]
+
+RISING = Pattern((1,), 1)
+_ONES = Pattern((1,))
+_OTHER_PATTERNS = (
+    Pattern((0,), 1),
+    Pattern((3, 0, 2, 5, 1, 1, 4)),
+    Pattern((1000,), -1),
+    Pattern((-1, 2, 1, -2)),
+    Pattern((1, 0)),
+)
+# Blocks and threads along x, each with a rank: a lower one is tried sooner and with more inputs.
+_SIZES = (((2, 2), 0), ((3, 8), 1), ((2, 64), 2), ((1, 5), 3), ((5, 1), 3), ((2, 256), 4), ((1, 1024), 5))
+_SIZES_WITH_SCHEDULES = (
+    ((2, 1), 0),
+    ((1, 2), 0),
+    ((3, 1), 1),
+    ((2, 2), 1),
+    ((1, 3), 2),
+    ((2, 64), 2),
+    ((4, 1), 3),
+    ((3, 4), 3),
+    ((6, 1), 4),
+    ((2, 256), 5),
+)
+_MOST_THRESHOLDS = 4
+
+
+class Trials:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        params = enumerate(facts.kernel.params)
+        steering = [(index, scalar) for index, scalar in params if Param(index) in facts.steering.values]
+        self.sizing_arguments = [index for index, scalar in steering if not scalar.is_float]
+        self._float_arguments = [index for index, scalar in steering if scalar.is_float]
+        self.steering_buffers = [
+            index
+            for index, buffer in enumerate(facts.kernel.buffers)
+            if buffer.space is Space.GLOBAL
+            and Held(index) in facts.steering.values
+            and index not in facts.synchronising
+        ]
+        self.usual_arguments = tuple(
+            to_bits(1, each.bits) if each.is_float else 1 for each in facts.kernel.params
+        )
+
+    def natural(self, requirements: Requirements, patterns: Sequence[Patterns] = ()) -> Iterator[Trial]:
+        """Only `patterns` are used if there are any."""
+        fillings = [(each, 0) for each in patterns] or self._fillings
+        combinations = product(self._shapes(requirements), self._sizings, fillings)
+        seen = set()
+        for (shape, _), (sizing, _), (filling, _) in sorted(combinations, key=_rank):
+            launch = self._launch(shape, sizing)
+            key = launch, tuple(filling.items())
+            if key not in seen and (fitted := requirements.fit(launch)) is not None:
+                if fitted == launch or (fitted, key[1]) not in seen:
+                    yield Trial(fitted, filling)
+                seen |= {key, (fitted, key[1])}
+
+    def filled_with(self, pattern: Pattern) -> Patterns:
+        return dict.fromkeys(self.steering_buffers, pattern)
+
+    def _launch(self, shape: Shape, sizing: _Sizing) -> Launch:
+        grid, block = shape
+        chosen = sizing(max(blocks * threads for blocks, threads in zip(grid, block, strict=True)))
+        return Launch(
+            grid, block, tuple(chosen.get(at, usual) for at, usual in enumerate(self.usual_arguments))
+        )
+
+    def _shapes(self, requirements: Requirements) -> list[tuple[Shape, int]]:
+        shapes: dict[Shape, int] = {}
+        for (blocks, threads), rank in _SIZES_WITH_SCHEDULES if self._facts.has_schedules else _SIZES:
+            for turned in (False, True):
+                grid = _spread(blocks, GRID, requirements, turned, self._facts.has_schedules)
+                block = _spread(threads, BLOCK, requirements, turned, self._facts.has_schedules)
+                if (shape := requirements.fit_sizes(grid, block)) is not None:
+                    shapes.setdefault(shape, rank + 2 * turned)
+        if len({block for _, block in shapes}) == 1:
+            # The ranks told block sizes apart, and there is only one.
+            return [(shape, position) for position, shape in enumerate(shapes)]
+        return list(shapes.items())
+
+    @cached_property
+    def _sizings(self) -> list[tuple[_Sizing, int]]:
+        arguments = self.sizing_arguments
+
+        def sizing(usual: Callable[[int], int], odd: int = -1, value: Callable[[int], int] = abs) -> _Sizing:
+            return lambda threads: {**dict.fromkeys(arguments, usual(threads)), odd: value(threads)}
+
+        def ragged(threads: int) -> int:
+            return threads + 1
+
+        def constant(value: int) -> Callable[[int], int]:
+            return lambda _: value
+
+        found = [(sizing(ragged), 0)]
+        if arguments:
+            found += [
+                (sizing(constant(3)), 1),
+                (sizing(abs), 2),
+                (sizing(lambda threads: 4 * threads + 3), 2),
+            ]
+            found += [(sizing(constant(1)), 4), (sizing(lambda threads: 32 * threads), 5)]
+        for index in arguments if len(arguments) > 1 else ():
+            found += [(sizing(ragged, index, constant(2)), 1), (sizing(constant(2), index, ragged), 2)]
+            found += [(sizing(ragged, index, constant(1)), 3), (sizing(abs, index, lambda n: n * n + 1), 4)]
+        for index in arguments:
+            for threshold in self._thresholds.get(Param(index), [])[:_MOST_THRESHOLDS]:
+                near = (value for value in (threshold, threshold + 1) if value > 0)
+                found += [(sizing(ragged, index, constant(value)), 3) for value in near]
+        for index, number in product(self._float_arguments, (0, 1000, -1)):
+            bits = to_bits(number, self._facts.kernel.params[index].bits)
+            found.append((sizing(ragged, index, constant(bits)), 3))
+        return found
+
+    @cached_property
+    def _fillings(self) -> list[tuple[Patterns, int]]:
+        buffers = self.steering_buffers
+        if not buffers:
+            return [({}, 0)]
+        found = [(self.filled_with(RISING), 0), (self.filled_with(ZEROES), 1), (self.filled_with(_ONES), 1)]
+        found += [(self.filled_with(pattern), 2 + at // 2) for at, pattern in enumerate(_OTHER_PATTERNS)]
+        for buffer in buffers:
+            if len(buffers) > 1:
+                found += [({**self.filled_with(RISING), buffer: each}, 2) for each in (ZEROES, _ONES)]
+            for threshold in self._thresholds.get(Held(buffer), [])[:_MOST_THRESHOLDS]:
+                near = Pattern(
+                    (threshold, threshold, threshold + 1, threshold + 1, threshold - 1, threshold - 1)
+                )
+                found.append(({**self.filled_with(RISING), buffer: near}, 2))
+        return found
+
+    @cached_property
+    def _thresholds(self) -> dict[Source, list[int]]:
+        return constants.thresholds(self._facts)
+
+
+def _rank(
+    combination: tuple[tuple[Shape, int], tuple[_Sizing, int], tuple[Patterns, int]],
+) -> tuple[int, int]:
+    ((grid, block), shape_rank), (_, sizing_rank), (_, filling_rank) = combination
+    return shape_rank + sizing_rank + filling_rank, prod(grid) * prod(block)
+
+
+def _spread(
+    size: int, axes: tuple[Special, ...], requirements: Requirements, turned: bool, flat: bool
+) -> Extent:
+    """`size` along the first free axis, or the last if `turned`; 2 along the others, or 1 if `flat`."""
+    free = [axis.axis for axis in axes if axis not in requirements.pinned]
+    extent = [1, 1, 1]
+    for axis in free:
+        extent[axis] = 1 if flat or size == 1 else 2
+    if free:
+        others = prod(extent) // extent[free[0]]
+        extent[free[-1 if turned else 0]] = size if size < 64 else size // others
+    return extent[0], extent[1], min(extent[2], 64)
