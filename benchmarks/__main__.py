@@ -1,0 +1,37 @@
+"""`python -m benchmarks [PART...]`"""
+
+import argparse
+import asyncio
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import crates, endurance, saves
+
+PARTS = {
+    "saves": saves.corpus,
+    "crate": crates.one_change,
+    "scaling": crates.scaling,
+    "length": crates.length,
+    "memory": endurance.memory,
+    "idle": endurance.idle,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all by default")
+    parts = parser.parse_args().parts or list(PARTS)
+    if unknown := [part for part in parts if part not in PARTS]:
+        parser.error(f"no such part: {', '.join(unknown)}")
+    print(
+        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    )
+    for part in parts:
+        print(f"\n{part}: {PARTS[part].__doc__}", flush=True)
+        with tempfile.TemporaryDirectory(prefix="cuq-bench-") as folder:
+            asyncio.run(PARTS[part](Path(folder).resolve()))
+
+
+main()
