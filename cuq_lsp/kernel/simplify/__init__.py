@@ -1,0 +1,40 @@
+"""Rewrites a freshly lowered kernel into the small, regular form that searches and proofs work on.
+
+Trusted: on every launch that `Kernel.requires` allows, each thread keeps its shared and global
+accesses, fences and meetings, with the same values. The one liberty taken is that a thread no longer
+stops at the overflow of a value that nothing uses.
+"""
+
+from dataclasses import replace
+
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.simplify.control import tidy
+from cuq_lsp.kernel.simplify.dead import prune
+from cuq_lsp.kernel.simplify.launch import launch_facts
+from cuq_lsp.kernel.simplify.numbering import renumber
+from cuq_lsp.kernel.simplify.private import promote
+from cuq_lsp.kernel.simplify.propagate import Propagation
+from cuq_lsp.kernel.simplify.ranges import Range
+from cuq_lsp.kernel.simplify.unroll import Unroller
+from cuq_lsp.kernel.walk import assigned
+
+_MOST_ROUNDS = 7
+
+
+def simplify(lowered: Lowered) -> Lowered:
+    """Arguments and buffers keep their numbers. Every statement gets a site of its own."""
+    kernel = lowered.kernel
+    body, facts, unroller = kernel.body, launch_facts(kernel), Unroller(kernel.buffers)
+    ranges: dict[int, Range] = {}
+    for _ in range(_MOST_ROUNDS):
+        propagation = Propagation(promote(body, kernel.buffers), facts, ranges, unroller)
+        rebuilt = prune(propagation.run(), kernel.buffers)
+        before = body, ranges
+        body = tidy(rebuilt)
+        surviving = assigned(body)
+        ranges = {key: found for key, found in propagation.loop_ranges.items() if key in surviving}
+        if (body, ranges) == before:
+            break
+    body, old_sites = renumber(body)
+    origins = {new: lowered.origins[old] for new, old in old_sites.items() if old in lowered.origins}
+    return replace(lowered, kernel=replace(kernel, body=body), origins=origins)

@@ -1,0 +1,167 @@
+"""Products, divisions, bit operations and wrapping, in their plainest form under the facts."""
+
+from math import gcd, inf
+
+from cuq_lsp.kernel.evaluate import wrap as wrap_value
+from cuq_lsp.kernel.simplify.conditions import compare, connect, truth
+from cuq_lsp.kernel.simplify.facts import Facts
+from cuq_lsp.kernel.simplify.ranges import BOOLEAN, LONGEST_SHIFT, Range, is_condition, of_type, within
+from cuq_lsp.kernel.simplify.terms import (
+    FALSE,
+    Atom,
+    Kind,
+    Term,
+    add,
+    apply,
+    constant,
+    plus,
+    scale,
+    shrink,
+    single,
+    subtract,
+)
+
+
+def multiply(left: Term, right: Term) -> Term:
+    """Sums are not multiplied out."""
+    if not left.parts or not right.parts:
+        return scale(left, right.constant) if left.parts else scale(right, left.constant)
+    factors = sorted((shrink(left, left.divisor), shrink(right, right.divisor)))
+    return scale(apply(Kind.MUL, *factors), left.divisor * right.divisor)
+
+
+def divide(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+    """A quotient or remainder of either sort."""
+    if kind in (Kind.QUOT, Kind.REM):
+        if facts.range(left)[0] < 0 or facts.range(right)[0] < 0:
+            return apply(kind, left, right)
+        kind = Kind.DIV if kind is Kind.QUOT else Kind.MOD
+    if not right.parts and right.constant > 0:
+        return _divide_by(kind, left, right.constant, facts)
+    if facts.is_below(left, right):
+        return FALSE if kind is Kind.DIV else left
+    return apply(kind, left, right)
+
+
+def shift(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+    if right.parts or not 0 <= right.constant <= LONGEST_SHIFT:
+        return apply(kind, left, right)
+    power = 1 << right.constant
+    return scale(left, power) if kind is Kind.SHL else _divide_by(Kind.DIV, left, power, facts)
+
+
+def extreme(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+    low, high = facts.range(subtract(left, right))
+    if high <= 0 or low >= 0:
+        return left if (high <= 0) == (kind is Kind.MIN) else right
+    return apply(kind, *_constant_last(left, right))
+
+
+def bitwise(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+    left, right = _constant_last(left, right)
+    if left == right:
+        return FALSE if kind is Kind.XOR else left
+    if _are_conditions(left, right, facts):
+        if kind is Kind.XOR:
+            return compare(Kind.NE, subtract(left, right), facts)
+        connective = Kind.BOTH if kind is Kind.AND else Kind.EITHER
+        return connect(connective, truth(left, facts), truth(right, facts), facts)
+    if _lies_under(left, right, facts) or _lies_under(right, left, facts):
+        return FALSE if kind is Kind.AND else add(left, right)
+    if not right.parts and kind is Kind.AND:
+        return _masked(left, right.constant, facts)
+    if not right.parts and kind is Kind.XOR and _flips_all(facts.range(left), right.constant):
+        return subtract(right, left)
+    return apply(kind, left, right)
+
+
+def wrap(bits: int, signed: bool, operand: Term, facts: Facts) -> Term:
+    allowed = of_type(bits, signed)
+    if within(facts.rough_range(operand), allowed):
+        return operand
+    congruent = _without_inner_wraps(bits, operand)
+    for candidate in dict.fromkeys((operand, congruent)):
+        periods = _period(facts.range(plus(candidate, -int(allowed[0]))), 1 << bits)
+        if periods is not None:
+            return plus(candidate, -periods << bits)
+    return single(Atom(Kind.WRAP, (congruent,), "signed" if signed else "", bits))
+
+
+def _without_inner_wraps(bits: int, term: Term) -> Term:
+    """A term with the same low bits, and with the smallest factors that give them."""
+    total = constant(term.constant)
+    for atom, factor in term.parts:
+        redundant = atom.kind is Kind.WRAP and atom.number >= bits
+        total = add(total, atom.arguments[0] if redundant else single(atom), factor)
+    parts = ((atom, wrap_value(bits, True, factor - 1) + 1) for atom, factor in total.parts)
+    return Term(tuple(part for part in parts if part[1]), wrap_value(bits, True, total.constant))
+
+
+def _period(values: Range, length: int) -> int | None:
+    """The quotient that all the values share, if they do."""
+    low, high = values
+    return int(low // length) if -inf < low and high < inf and low // length == high // length else None
+
+
+def _divide_by(kind: Kind, term: Term, divisor: int, facts: Facts) -> Term:
+    whole = Term(
+        tuple(part for part in term.parts if part[1] % divisor == 0),
+        0 if term.constant % divisor else term.constant,
+    )
+    rest = subtract(term, whole)
+    common = gcd(divisor, *(factor for _, factor in rest.parts))
+    reduced, smaller = shrink(rest, common), divisor // common
+    periods = _period(facts.range(reduced), smaller)
+    if kind is Kind.DIV:
+        return add(
+            shrink(whole, divisor), _quotient(reduced, smaller) if periods is None else constant(periods)
+        )
+    remainder = _remainder(reduced, smaller) if periods is None else plus(reduced, -periods * smaller)
+    return plus(scale(remainder, common), rest.constant % common)
+
+
+def _quotient(term: Term, divisor: int) -> Term:
+    match term.atom:
+        case Atom(Kind.DIV, (inner, Term((), first))) if first > 0:
+            return apply(Kind.DIV, inner, constant(first * divisor))
+    return term if divisor == 1 else apply(Kind.DIV, term, constant(divisor))
+
+
+def _remainder(term: Term, divisor: int) -> Term:
+    match term.atom:
+        case Atom(Kind.MOD, (inner, Term((), first))) if first % divisor == 0:
+            term = inner
+        case Atom(Kind.WRAP, (inner,), _, bits) if (1 << bits) % divisor == 0:
+            term = inner
+    return apply(Kind.MOD, term, constant(divisor))
+
+
+def _masked(term: Term, mask: int, facts: Facts) -> Term:
+    """One run of bits is a remainder of a quotient."""
+    lowest = mask & -mask
+    run = mask // lowest + 1
+    if run & (run - 1):
+        return apply(Kind.AND, term, constant(mask))
+    upper = _divide_by(Kind.DIV, term, lowest, facts)
+    return scale(_divide_by(Kind.MOD, upper, run, facts) if run else upper, lowest)
+
+
+def _constant_last(left: Term, right: Term) -> tuple[Term, Term]:
+    return (left, right) if (not left.parts, left) <= (not right.parts, right) else (right, left)
+
+
+def _are_conditions(left: Term, right: Term, facts: Facts) -> bool:
+    """`t ^ 1` stays arithmetic even where `t` can only be 0 or 1."""
+    return any(term.atom and is_condition(term.atom) for term in (left, right)) and all(
+        within(facts.rough_range(term), BOOLEAN) for term in (left, right)
+    )
+
+
+def _lies_under(small: Term, large: Term, facts: Facts) -> bool:
+    """Whether every bit of one term is below every bit of the other."""
+    divisor = large.divisor
+    return divisor == 0 or within(facts.range(small), (0, (divisor & -divisor) - 1))
+
+
+def _flips_all(values: Range, mask: int) -> bool:
+    return mask == -1 or (mask & (mask + 1) == 0 and within(values, (0, mask)))

@@ -1,0 +1,108 @@
+"""Comparisons, connectives and choices, decided where the facts allow."""
+
+from cuq_lsp.kernel.simplify.facts import Facts
+from cuq_lsp.kernel.simplify.ranges import is_condition
+from cuq_lsp.kernel.simplify.terms import (
+    FALSE,
+    TRUE,
+    Kind,
+    Term,
+    apply,
+    constant,
+    plus,
+    primitive,
+    scale,
+    single,
+)
+
+
+def compare(kind: Kind, difference: Term, facts: Facts) -> Term:
+    """`difference == 0`, `difference != 0` or `difference <= 0`."""
+    low, high = facts.range(difference)
+    if not difference.parts:
+        low = high = difference.constant
+    if kind is Kind.LE and (high <= 0 or low > 0):
+        return constant(int(high <= 0))
+    if kind is not Kind.LE and (low == high or low > 0 or high < 0):
+        return constant(int((low == high == 0) == (kind is Kind.EQ)))
+    if (by_cases := _by_cases(kind, difference, facts)) is not None:
+        return by_cases
+    factor, parts = primitive(difference)
+    if kind is Kind.LE:
+        rounded_up = -(-difference.constant // abs(factor))
+        return apply(kind, plus(scale(Term(parts), 1 if factor > 0 else -1), rounded_up))
+    if difference.constant % factor:
+        return constant(int(kind is Kind.NE))
+    return settled(apply(kind, Term(parts, difference.constant // factor)), facts)
+
+
+def truth(term: Term, facts: Facts) -> Term:
+    """A term that is 0 or 1 by its very form."""
+    return term if _is_boolean(term) else compare(Kind.NE, term, facts)
+
+
+def negate(condition: Term) -> Term:
+    atom = condition.atom
+    if atom is None:
+        return constant(int(condition == FALSE))
+    first = atom.arguments[0]
+    if atom.kind is Kind.LE:
+        return apply(Kind.LE, plus(scale(first, -1), 1))
+    if atom.kind is Kind.EQ:
+        return first if _is_boolean(first) else apply(Kind.NE, first)
+    if atom.kind is Kind.NE:
+        return apply(Kind.EQ, first)
+    if atom.kind in (Kind.BOTH, Kind.EITHER):
+        return apply(Kind.EITHER if atom.kind is Kind.BOTH else Kind.BOTH, *map(negate, atom.arguments))
+    return apply(Kind.EQ, condition)
+
+
+def connect(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+    neutral, decisive = (TRUE, FALSE) if kind is Kind.BOTH else (FALSE, TRUE)
+    left, right = truth(left, facts), truth(right, facts)
+    if decisive in (left, right):
+        return decisive
+    if left in (neutral, right):
+        return right
+    return left if right == neutral else settled(apply(kind, left, right), facts)
+
+
+def select(condition: Term, then: Term, otherwise: Term, facts: Facts) -> Term:
+    """`condition` comes from `truth`."""
+    if condition == TRUE or then == otherwise:
+        return then
+    if condition == FALSE:
+        return otherwise
+    if _is_boolean(then) and _is_boolean(otherwise):
+        if not otherwise.parts:
+            kind, first = (Kind.BOTH, condition) if otherwise == FALSE else (Kind.EITHER, negate(condition))
+            return connect(kind, first, then, facts)
+        if not then.parts:
+            return select(negate(condition), otherwise, then, facts)
+    return apply(Kind.SELECT, condition, then, otherwise)
+
+
+def settled(term: Term, facts: Facts) -> Term:
+    """A constant, if the facts leave the term only one value."""
+    low, high = facts.rough_range(term)
+    return constant(int(low)) if low == high else term
+
+
+def _is_boolean(term: Term) -> bool:
+    atom = term.atom
+    return is_condition(atom) if atom else term in (FALSE, TRUE)
+
+
+def _by_cases(kind: Kind, difference: Term, facts: Facts) -> Term | None:
+    """Looks through a condition used as a number, or a choice of constants such as an enum's tag."""
+    if len(difference.parts) != 1:
+        return None
+    ((atom, factor),) = difference.parts
+    if is_condition(atom):
+        condition, *arms = single(atom), TRUE, FALSE
+    elif atom.kind is Kind.SELECT and not (atom.arguments[1].parts and atom.arguments[2].parts):
+        condition, *arms = atom.arguments
+    else:
+        return None
+    then, otherwise = (compare(kind, plus(scale(arm, factor), difference.constant), facts) for arm in arms)
+    return select(condition, then, otherwise, facts)

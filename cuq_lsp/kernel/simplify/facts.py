@@ -1,0 +1,140 @@
+"""What is known at one point of a kernel: bounds on atoms and on sums of them."""
+
+from collections.abc import Sequence
+from itertools import islice
+from math import inf
+
+from cuq_lsp.kernel.simplify import ranges
+from cuq_lsp.kernel.simplify.ranges import ANY, Range, add_multiple, divided, hull, limited, meet
+from cuq_lsp.kernel.simplify.terms import Atom, Kind, Parts, Term, add, plus, primitive, scale
+
+_RELATIONS_TRIED = 24  # the latest ones
+
+
+class Facts:
+    """Registers are never reassigned while a term mentions them, so no fact goes stale."""
+
+    def __init__(self, always: dict[Atom, Range]) -> None:
+        self.always = always  # true wherever the atom has a value, and shared by all points
+        self._atoms: dict[Atom, Range] = {}
+        self._relations: dict[Parts, Range] = {}
+        self._computed: dict[Atom, Range] = {}
+
+    def copy(self) -> "Facts":
+        twin = Facts(self.always)
+        twin._atoms, twin._relations = dict(self._atoms), dict(self._relations)
+        return twin
+
+    @staticmethod
+    def common(alternatives: Sequence["Facts"]) -> "Facts":
+        result = alternatives[0].copy()
+        for other in alternatives[1:]:
+            result._atoms = {
+                a: hull(r, other._atoms[a]) for a, r in result._atoms.items() if a in other._atoms
+            }
+            theirs = other._relations
+            result._relations = {p: hull(r, theirs[p]) for p, r in result._relations.items() if p in theirs}
+        return result
+
+    def range(self, term: Term) -> Range:
+        """Tries each relation in turn, which is how `i < n` and `n <= len` give `i < len`."""
+        best = self.rough_range(term)
+        if best[0] == best[1]:
+            return best
+        factors = dict(term.parts)
+        for parts, known in islice(reversed(self._relations.items()), _RELATIONS_TRIED):
+            for atom, own in parts:
+                if (wanted := factors.get(atom)) and wanted % own == 0:
+                    rest = self.rough_range(add(term, Term(parts), -wanted // own))
+                    best = _narrowed(best, add_multiple(rest, known, wanted // own))
+                    break
+        return best
+
+    def rough_range(self, term: Term) -> Range:
+        total = start = limited(term.constant, term.constant)
+        for atom, factor in term.parts:
+            total = add_multiple(total, self.atom_range(atom), factor)
+        if len(term.parts) > 1 and self._relations:
+            factor, parts = primitive(term)
+            if known := self._relations.get(parts):
+                return _narrowed(total, add_multiple(start, known, factor))
+        return total
+
+    def atom_range(self, atom: Atom) -> Range:
+        found = self._computed.get(atom)
+        if found is None:
+            if not atom.arguments:
+                found = self.always.get(atom, ANY)
+            elif (found := ranges.by_kind(atom)) is None:
+                found = ranges.by_arguments(atom.kind, [self.rough_range(each) for each in atom.arguments])
+            found = self._computed[atom] = _narrowed(found, self._atoms.get(atom, ANY))
+        return found
+
+    def bound(self, term: Term, allowed: Range) -> None:
+        """Learns that the term lies in a range."""
+        if not term.parts:
+            return
+        factor, parts = primitive(term)
+        allowed = divided(add_multiple(limited(*allowed), limited(term.constant, term.constant), -1), factor)
+        if len(parts) > 1:
+            self._relations[parts] = _narrowed(self._relations.pop(parts, ANY), allowed)
+        for atom, own in parts:
+            left = allowed
+            for other, weight in parts:
+                if other is not atom:
+                    left = add_multiple(left, self.atom_range(other), -weight)
+            self._bound_atom(atom, divided(left, own))
+
+    def learn(self, condition: Term, holds: bool = True) -> None:
+        atom = condition.atom
+        if atom is None or not ranges.is_condition(atom):
+            return
+        first = atom.arguments[0]
+        if atom.kind is Kind.LE:
+            self.bound(first, (-inf, 0) if holds else (1, inf))
+        elif atom.kind is (Kind.EQ if holds else Kind.NE):
+            self.bound(first, (0, 0))
+        elif atom.kind in (Kind.EQ, Kind.NE):
+            self._exclude_zero(first)
+        elif atom.kind is (Kind.BOTH if holds else Kind.EITHER):
+            for argument in atom.arguments:
+                self.learn(argument, holds)
+        else:
+            self._bound_atom(atom, (int(holds), int(holds)))
+
+    def given(self, condition: Term, holds: bool = True) -> "Facts":
+        facts = self.copy()
+        facts.learn(condition, holds)
+        return facts
+
+    def at_most(self, left: Term, right: Term) -> bool:
+        return self.range(add(left, right, -1))[1] <= 0
+
+    def is_below(self, value: Term, limit: Term) -> bool:
+        """Whether `0 <= value < limit`."""
+        return self.range(value)[0] >= 0 and self.at_most(plus(value, 1), limit)
+
+    def _exclude_zero(self, term: Term) -> None:
+        low, high = self.range(term)
+        if low == 0 or high == 0:
+            self.bound(term if low == 0 else scale(term, -1), (1, inf))
+        else:
+            self._bound_atom(Atom(Kind.EQ, (term,)), (0, 0))
+            self._bound_atom(Atom(Kind.NE, (term,)), (1, 1))
+
+    def _bound_atom(self, atom: Atom, allowed: Range) -> None:
+        before = self.atom_range(atom)
+        low, high = after = _narrowed(before, allowed)
+        if after == before:
+            return
+        self._atoms[atom] = after
+        self._computed = {}
+        if atom.kind is Kind.DIV and not atom.arguments[1].parts and atom.arguments[1].constant > 0:
+            divisor = atom.arguments[1].constant
+            self.bound(atom.arguments[0], add_multiple((0, divisor - 1), (low, high), divisor))
+
+
+def _narrowed(known: Range, more: Range) -> Range:
+    """Facts that contradict each other belong to dead code, where it is enough to stay well formed."""
+    low, high = meet(known, more)
+    return (low, high) if low <= high else known

@@ -1,0 +1,62 @@
+"""What holds in every thread of every launch that a kernel allows."""
+
+from math import inf, prod
+
+from cuq_lsp.kernel.expr import Binary, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Kernel
+from cuq_lsp.kernel.simplify.conditions import truth
+from cuq_lsp.kernel.simplify.facts import Facts
+from cuq_lsp.kernel.simplify.normalise import normalise
+from cuq_lsp.kernel.simplify.ranges import Range
+from cuq_lsp.kernel.simplify.terms import Atom, Kind, leaf
+
+_AXES = range(3)
+
+
+def launch_facts(kernel: Kernel) -> Facts:
+    always: dict[Atom, Range] = {
+        leaf(Param(index)): (param.lowest, param.highest) for index, param in enumerate(kernel.params)
+    }
+    for axis in _AXES:
+        always[_atom(Geometry.BLOCK_DIM, axis)] = (1, MAX_BLOCK[axis])
+        always[_atom(Geometry.GRID_DIM, axis)] = (1, MAX_THREADS)
+    _bound_indices(always)
+    required = _required(kernel, Facts(always))
+    always.update({atom: required.atom_range(atom) for atom in always})
+    _bound_indices(always)
+    facts = Facts(always)
+    for axis in _AXES:
+        _relate_indices(facts, axis)
+    return _required(kernel, facts)
+
+
+def _atom(geometry: Geometry, axis: int) -> Atom:
+    return leaf(Special(geometry, axis))
+
+
+def _required(kernel: Kernel, facts: Facts) -> Facts:
+    for condition in kernel.requires:
+        facts.learn(truth(normalise(condition, {}, facts), facts))
+    return facts
+
+
+def _bound_indices(always: dict[Atom, Range]) -> None:
+    least_block = prod(always[_atom(Geometry.BLOCK_DIM, axis)][0] for axis in _AXES)
+    for axis in _AXES:
+        fewest, most = always[_atom(Geometry.GRID_DIM, axis)]
+        most = max(fewest, min(most, MAX_THREADS // least_block))
+        always[_atom(Geometry.GRID_DIM, axis)] = (fewest, most)
+        always[_atom(Geometry.BLOCK_IDX, axis)] = (0, most - 1)
+        always[_atom(Geometry.THREAD_IDX, axis)] = (0, always[_atom(Geometry.BLOCK_DIM, axis)][1] - 1)
+    always[Atom(Kind.RANK)] = (0, MAX_BLOCK_THREADS - 1)
+
+
+def _relate_indices(facts: Facts, axis: int) -> None:
+    def at_most(expr: Expr, limit: int) -> None:
+        facts.bound(normalise(expr, {}, facts), (-inf, limit))
+
+    thread, block, size, blocks = (Special(geometry, axis) for geometry in Geometry)
+    at_most(Binary(Op.SUB, thread, size), -1)
+    at_most(Binary(Op.SUB, block, blocks), -1)
+    at_most(Binary(Op.MUL, blocks, size), MAX_THREADS)
+    at_most(Binary(Op.ADD, Binary(Op.MUL, block, size), thread), MAX_THREADS - 1)
