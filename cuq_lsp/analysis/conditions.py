@@ -14,6 +14,8 @@ from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.report.findings import Fix
 from cuq_lsp.search.outcome import Condition, Explored, Found, Need, Outcome
 
+_SMALLEST_TO_HALVE = 4  # one thread is always safe
+
 
 def condition_of(hunter: Hunter, sighting: Sighting) -> Condition | None:
     """The search takes an inferred size for a declared one, so smaller blocks are tried here."""
@@ -22,12 +24,12 @@ def condition_of(hunter: Hunter, sighting: Sighting) -> Condition | None:
     sizes = hunter.subject.facts.sizes
     for axis in BLOCK:
         size = sizes.get(axis)
-        if size and size.inferred and size.value >= 4:
-            if isinstance(_glance_with(hunter, {axis: size.value // 2}), Explored):
-                x, y, z = sighting.found.witness.launch.block
-                halved = [x, y, z]
-                halved[axis.axis] //= 2
-                return Condition(Need.LAUNCH, block=(halved[0], halved[1], halved[2]))
+        if not size or not size.inferred or size.value < _SMALLEST_TO_HALVE:
+            continue
+        if isinstance(_glance_with(hunter, {axis: size.value // 2}), Explored):
+            halved = list(sighting.found.witness.launch.block)
+            halved[axis.axis] //= 2
+            return Condition(Need.LAUNCH, block=(halved[0], halved[1], halved[2]))
     return None
 
 
@@ -66,9 +68,9 @@ def lucky_inferences(hunter: Hunter) -> Iterator[str]:
     """ "grid" if the kernel is safe only as the one block that was inferred; "block" likewise."""
     sizes = hunter.subject.facts.sizes
     for name, axes in (("grid", GRID), ("block", BLOCK)):
-        if all(axis in sizes and sizes[axis].reason == UNREAD for axis in axes):
-            if isinstance(_glance_with(hunter, {axes[0]: 2}), Found):
-                yield name
+        is_inferred = all(axis in sizes and sizes[axis].reason == UNREAD for axis in axes)
+        if is_inferred and isinstance(_glance_with(hunter, {axes[0]: 2}), Found):
+            yield name
 
 
 def _glance_with(hunter: Hunter, sizes: Mapping[Special, int]) -> Outcome:

@@ -1,6 +1,6 @@
 """Decides one kernel, knowing nothing of its source. Every answer is cached by the kernel's meaning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cuq_lsp.analysis.cache import ResultCache
 from cuq_lsp.assume.partner import ThroughFlag
@@ -41,7 +41,7 @@ Decision = Found | Safe | Bounded | Inconclusive
 @dataclass(frozen=True)
 class Question:
     kernel: Kernel
-    ignore: Ignore = Ignore()
+    ignore: Ignore = field(default_factory=Ignore)
     counts: ThroughFlag | None = None
 
     @property

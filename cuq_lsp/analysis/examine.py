@@ -27,7 +27,7 @@ from cuq_lsp.search.outcome import Inconclusive
 _MOST_VIOLATIONS = 4
 _MOST_SEARCHES = 24
 _LUCKY = {
-    "grid": "Race-free only as one block: the kernel never reads a block index, so a second block would repeat its work.",
+    "grid": "Race-free only as one block: the kernel never reads a block index.",
     "block": "Race-free only with one thread in each block: the kernel never reads a thread index.",
 }
 
@@ -112,7 +112,7 @@ class Examination:
             outcome = self._add_violation(sighting, blamed)
             reported += 1
             if isinstance(outcome, Refused):
-                reason = f"Coq refused the execution that the search found, which is a fault in Cuq: {outcome.reason}"
+                reason = f"a fault in Cuq: Coq refused the execution that it found, as {outcome.reason}"
                 return Inconclusive(reason)
             skip = skip.and_kin_of(sighting)
             following = (
@@ -203,10 +203,8 @@ class Examination:
         witnessed = [diagnostic for diagnostic in self._diagnostics if diagnostic.story]
         if witnessed:
             confirmed = all(diagnostic.confirmed for diagnostic in witnessed)
-            return (
-                Verdict.VIOLATION,
-                f"a concrete execution shows it, {'and Coq has replayed it' if confirmed else 'not confirmed by Coq'}",
-            )
+            status = "and Coq has replayed it" if confirmed else "not confirmed by Coq"
+            return Verdict.VIOLATION, f"a concrete execution shows it, {status}"
         if any(diagnostic.code is Code.INVALID_ORDERING for diagnostic in self._diagnostics):
             return Verdict.VIOLATION, "an atomic operation has an ordering that makes it panic"
         return None

@@ -101,9 +101,14 @@ class Narrator:
         events = self._witness.events
         threads = dict.fromkeys(events[position].thread for position in (*self._witness.culprits, *link))
         for event in reversed(events):
-            if len(threads) < _MOST_LANES and event.thread in threads and event.source is not None:
-                if self._access(event).strong:
-                    threads.setdefault(events[event.source].thread)
+            has_room = len(threads) < _MOST_LANES
+            if (
+                has_room
+                and event.thread in threads
+                and event.source is not None
+                and self._access(event).strong
+            ):
+                threads.setdefault(events[event.source].thread)
         return sorted(threads)
 
     def _telling(self, threads: list[Thread], needed: set[int]) -> list[int]:
@@ -170,7 +175,8 @@ class Narrator:
             case Act.STORE:
                 return f"{self.cell(event)} = {self._value(event, event.written)}"
             case Act.UPDATE:
-                return f"{self.cell(event)}: {self._value(event, event.read)} → {self._value(event, event.written)}"
+                old, new = self._value(event, event.read), self._value(event, event.written)
+                return f"{self.cell(event)}: {old} → {new}"
             case Act.ARRIVE:
                 return self.meeting(event)
         return event.act.value

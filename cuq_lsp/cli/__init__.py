@@ -44,7 +44,7 @@ def version() -> str:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cuq-lsp",
-        description="Finds races in Rust GPU kernels under the PTX memory model, and has Coq check the result.",
+        description="Finds races in Rust GPU kernels under the PTX memory model, checked by Coq.",
     )
     parser.add_argument("--version", action="version", version=f"cuq-lsp {version()}")
     parser.add_argument("--stdio", action="store_true", help="run the language server")
@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser(
         "check",
         help="check files, folders, cargo packages or workspaces",
-        epilog="Exits 0 if clean, 1 on an error or warning or if --require is not met, 2 if it could not check.",
+        epilog="Exits 0 if clean, 1 on an error, a warning or an unmet --require, 2 if it could not check.",
     )
     check.add_argument("paths", nargs="+", type=Path, metavar="PATH")
     check.add_argument("--format", choices=["text", "json", "sarif", "html"], default="text")
