@@ -5,6 +5,7 @@ from cuq_lsp.rust.compiler import compile_optimised, compile_unit
 from cuq_lsp.rust.discovery import find_units
 from cuq_lsp.rust.model import (
     Backend,
+    BuildFailed,
     Comment,
     Compiled,
     CompileError,
@@ -17,6 +18,7 @@ from cuq_lsp.rust.model import (
 
 __all__ = [
     "Backend",
+    "BuildFailed",
     "Comment",
     "CompileError",
     "Compiled",

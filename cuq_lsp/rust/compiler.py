@@ -9,7 +9,7 @@ from cuq_lsp.rust import flags, oxide
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.kernels import find_kernels
 from cuq_lsp.rust.lone import print_lone_file
-from cuq_lsp.rust.model import Compiled, CompileError, Dialect, Progress, Unit
+from cuq_lsp.rust.model import BuildFailed, Compiled, CompileError, Dialect, Progress, Unit
 from cuq_lsp.rust.modules import marks_kernel
 from cuq_lsp.rust.rustc import Printed, resolve_files
 
@@ -50,7 +50,7 @@ def compile_dependency(compiled: Compiled, crate: str) -> str | None:
 
     try:
         text = print_dependency(compiled.unit, crate, Budget(_DEPENDENCY_SECONDS), compiled.sources)
-    except (CompileError, OSError):
+    except (CompileError, BuildFailed, OSError):
         return None
     return text and resolve_files(text)[0]
 
@@ -67,7 +67,7 @@ def _print(
 
         return print_cargo_target(unit, printing, budget, changed, report)
     except OSError as error:
-        raise CompileError(f"cannot compile {unit.name}: {error}") from error
+        raise BuildFailed(f"cannot compile {unit.name}: {error}") from error
 
 
 def _is_standard_library(file: str) -> bool:

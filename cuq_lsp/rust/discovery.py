@@ -12,7 +12,7 @@ from cuq_lsp.rust.cargo.manifest import (
     read_manifest,
     source_folders,
 )
-from cuq_lsp.rust.model import CargoTarget, CompileError, Dialect, Unit
+from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
 from cuq_lsp.rust.modules import crate_sources, marks_kernel, source_text
 from cuq_lsp.rust.outline import outline
 
@@ -135,12 +135,12 @@ def _has_file_under(unit: Unit, folder: Path) -> bool:
 def _sources(root: Path) -> dict[str, str]:
     try:
         return crate_sources(root, {})
-    except CompileError:
+    except BuildFailed:
         return {}
 
 
 def _text(file: Path) -> str:
     try:
         return source_text(str(file), {})
-    except CompileError:
+    except BuildFailed:
         return ""

@@ -4,6 +4,7 @@ NVPTX = "nvptx64-nvidia-cuda"
 
 # These passes delete a load whose value is unused, and such a load can still race.
 _DISABLED_PASSES = (
+    "CopyProp",
     "SimplifyLocals-before-const-prop",
     "SimplifyLocals-after-value-numbering",
     "SimplifyLocals-final",

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.rust import flags
-from cuq_lsp.rust.model import Backend, CompileError, Progress, Unit
+from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Progress, Unit
 from cuq_lsp.rust.modules import crate_sources, marks_kernel
 from cuq_lsp.rust.rustc import Printed, run_rustc
 from cuq_lsp.rust.shadow import shadow_tree
@@ -23,7 +23,7 @@ def print_lone_file(
     toolchain = find_toolchain(unit.folder)
     sources = crate_sources(unit.root, overlay)
     if not sources:
-        raise CompileError(f"cannot read {unit.root}: no such file")
+        raise BuildFailed(f"cannot read {unit.root}: no such file")
     target = _target_flags(toolchain, sources, budget, progress)
     budget = Budget(budget.seconds, budget.cancelled)
     errors: list[CompileError] = []

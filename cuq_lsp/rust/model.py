@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.base.spans import Span
 
 if TYPE_CHECKING:
@@ -27,6 +28,10 @@ class CompileError(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+class BuildFailed(ToolMissing):
+    """Something other than an error in the user's code stops the build, so only we can tell them."""
 
 
 class Dialect(StrEnum):

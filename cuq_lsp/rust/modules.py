@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from cuq_lsp.base.text import normalise, read_source
-from cuq_lsp.rust.model import CompileError
+from cuq_lsp.rust.model import BuildFailed
 from cuq_lsp.rust.outline import outline
 
 MAX_FILE_BYTES = 8 << 20
@@ -40,10 +40,10 @@ def source_text(path: str, overlay: Mapping[str, str]) -> str:
         return normalise(overlay[path])
     try:
         if os.path.getsize(path) > MAX_FILE_BYTES:
-            raise CompileError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+            raise BuildFailed(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
         return read_source(path)
     except OSError as error:
-        raise CompileError(f"cannot read {path}: {error.strerror}") from error
+        raise BuildFailed(f"cannot read {path}: {error.strerror}") from error
 
 
 def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterator[tuple[Path, bool]]:

@@ -56,9 +56,8 @@ def as_launched(kernels: list[KernelSource], mir: str, index: SourceIndex) -> li
 def _instances(kernel: KernelSource, mir: str, index: SourceIndex) -> list[tuple[str, ...]]:
     """Uses inside generic host code still name that code's parameters, and are left out."""
     outlines = [index.outline(path) for path in index.files]
-    parameters = {
-        name for found in outlines for each in (*found.functions, *found.impls) for name in each.generics
-    }
+    parameters = {name for found in outlines for each in found.functions for name in each.generics}
+    parameters |= {name for found in outlines for impl in found.impls for name in impl.generics}
     module = kernel.mir_path.rpartition("::")[0]
     launcher = rf"LoadedModule::(?:prepare_)?{kernel.name}(?:_async|_owned|_unchecked|_for)*"
     names = rf"{launcher}|{kernel.name}_ptx_name|{kernel.mir_path.rpartition('::')[2]}"

@@ -11,7 +11,7 @@ from typing import Any
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.process import run
 from cuq_lsp.base.spans import Span
-from cuq_lsp.rust.model import Backend, CompileError
+from cuq_lsp.rust.model import Backend, BuildFailed, CompileError
 from cuq_lsp.rust.shadow import Shadow
 
 MAX_MIR_CHARACTERS = 512 << 20
@@ -32,11 +32,11 @@ def run_rustc(
     """What the compiler printed, naming the user's real files."""
     finished = run([*command, "--error-format=json"], budget, cwd=cwd, env=env)
     if finished.status < 0:
-        raise CompileError(f"rustc was killed by signal {-finished.status}")
+        raise BuildFailed(f"rustc was killed by signal {-finished.status}")
     if finished.status != 0:
         raise first_error(shadow.restore_paths(finished.stderr), cwd)
     if len(finished.stdout) > MAX_MIR_CHARACTERS:
-        raise CompileError(f"the crate's MIR is larger than the limit of {MAX_MIR_CHARACTERS >> 20} MB")
+        raise BuildFailed(f"the crate's MIR is larger than the limit of {MAX_MIR_CHARACTERS >> 20} MB")
     return shadow.restore_paths(finished.stdout)
 
 
@@ -49,12 +49,12 @@ def resolve_files(mir: str) -> tuple[str, list[str]]:
     return mir, sorted(set(files.values()))
 
 
-def first_error(output: str, cwd: Path) -> CompileError:
+def first_error(output: str, cwd: Path) -> CompileError | BuildFailed:
     """Reads the JSON diagnostics of rustc, or those that cargo passes on."""
     errors = [each for each in map(_diagnostic, output.split("\n")) if each.get("level") == "error"]
     if not errors:
         lines = [line for line in output.split("\n") if line.strip() and not line.startswith("{")]
-        return CompileError(lines[0] if lines else "rustc failed without a message", output=output)
+        return BuildFailed(f"rustc failed: {lines[0] if lines else 'it gave no reason'}")
     rendered = "".join(error.get("rendered") or "" for error in errors)
     places = [place for place in errors[0].get("spans", ()) if place["is_primary"]]
     return CompileError(errors[0]["message"], _span(places[0], cwd) if places else None, rendered)

@@ -23,7 +23,7 @@ from cuq_lsp.rust.cargo.manifest import packages_under
 from cuq_lsp.rust.cargo.options import BuildOptions
 from cuq_lsp.rust.cargo.plan import Plan, load_plan, read_call, save_plan
 from cuq_lsp.rust.locks import locked
-from cuq_lsp.rust.model import CargoTarget, CompileError, Progress
+from cuq_lsp.rust.model import BuildFailed, CargoTarget, CompileError, Progress
 from cuq_lsp.rust.rustc import first_error
 from cuq_lsp.rust.toolchain import Toolchain
 
@@ -171,18 +171,24 @@ def _install_wrapper() -> Path:
     return launcher
 
 
-def _failure(finished: Finished, workspace: Path) -> CompileError:
+def _failure(finished: Finished, workspace: Path) -> CompileError | BuildFailed:
     if finished.status < 0:
-        return CompileError(f"cargo was killed by signal {-finished.status}")
+        return BuildFailed(f"cargo was killed by signal {-finished.status}")
     if '"level":"error"' in finished.stdout:
-        return first_error(finished.stdout, workspace)
+        error = first_error(finished.stdout, workspace)
+        if (
+            isinstance(error, CompileError)
+            and error.span
+            and not Path(error.span.file).is_relative_to(workspace)
+        ):
+            return BuildFailed(f"a dependency does not compile: {error.span.file}:{error.span.line}: {error}")
+        return error
     report = finished.stderr[max(finished.stderr.find("error"), 0) :]
-    lines = [line.strip() for line in report.split("\n") if line.strip()] or [
-        "cargo failed without a message"
-    ]
+    lines = [line.strip() for line in report.split("\n") if line.strip()] or ["it gave no reason"]
     # The first line says which step failed, and the reason follows the last marker.
     causes = [lines[i + 1] for i, line in enumerate(lines[:-1]) if line in ("Caused by:", "--- stderr")]
-    return CompileError(": ".join([lines[0].removeprefix("error: "), *causes[-1:]]), output=report)
+    places = [line.removeprefix("--> ") for line in lines[1:2] if line.startswith("-->")]
+    return BuildFailed(": ".join(["cargo failed", *places, lines[0].removeprefix("error: "), *causes[-1:]]))
 
 
 def _key(*parts: object) -> str:

@@ -23,10 +23,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Manifest:
-    """One that cannot be read is an empty table."""
-
     folder: Path
-    table: Mapping[str, Any]
+    table: Mapping[str, Any]  # empty if the folder has no manifest
 
     @property
     def path(self) -> Path:
@@ -141,7 +139,7 @@ def _parse(content: bytes) -> Mapping[str, Any]:
     try:
         return tomllib.loads(content.decode("utf-8-sig"))
     except ValueError:
-        return {}
+        return {"package": {"name": "unreadable"}}  # cargo will say what is wrong with it
 
 
 def _list(value: object) -> list[Any]:

@@ -8,7 +8,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.text import read_source
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo.manifest import packages_under, read_manifest
-from cuq_lsp.rust.model import CargoTarget, CompileError, Dialect, Progress, Unit
+from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Progress, Unit
 from cuq_lsp.rust.sysroot import nvptx_sysroot
 from cuq_lsp.rust.toolchain import Toolchain
 
@@ -56,7 +56,7 @@ def build_options(
 def _selection(target: CargoTarget, settings: Mapping[str, object]) -> tuple[str, ...]:
     features = settings.get("features", [])
     if not isinstance(features, list) or not all(isinstance(name, str) for name in features):
-        raise CompileError(f"{target.manifest}: the setting `features` must be a list of strings")
+        raise BuildFailed(f"{target.manifest}: the setting `features` must be a list of strings")
     for declared in read_manifest(target.manifest.parent).targets():
         if (declared.kind, declared.name) == (target.kind, target.name):
             features = [*features, *declared.required_features]
@@ -73,7 +73,7 @@ def _stated_sm(settings: Mapping[str, object]) -> int | None:
         return None
     number = re.fullmatch(r"(?:sm|compute)_(\d+)[a-z]?", str(settings["target-cpu"]))
     if number is None:
-        raise CompileError(f'the setting `target-cpu` must look like "sm_80", not {settings["target-cpu"]!r}')
+        raise BuildFailed(f'the setting `target-cpu` must look like "sm_80", not {settings["target-cpu"]!r}')
     return int(number[1])
 
 

@@ -13,14 +13,16 @@ from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo.build import Build
 from cuq_lsp.rust.cargo.options import build_options
 from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, stamp
-from cuq_lsp.rust.model import Backend, CompileError, Dialect, Progress, Unit
+from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Dialect, Progress, Unit
 from cuq_lsp.rust.modules import crate_sources, source_text
 from cuq_lsp.rust.rustc import Printed, run_rustc
 from cuq_lsp.rust.shadow import Shadow, shadow_tree
 from cuq_lsp.rust.toolchain import find_toolchain
 
 _OUTPUT_OPTIONS = ("--error-format", "--json", "--emit", "--out-dir", "--diagnostic-width")
-_DAMAGED_LIBRARY = re.compile(r"error\[E0(786|460)\]")
+_DAMAGED_LIBRARY = re.compile(
+    r"found invalid metadata files|found possibly newer version of crate|can.t find crate.*depends on"
+)
 
 
 def print_cargo_target(
@@ -35,8 +37,8 @@ def print_cargo_target(
 
     try:
         return attempt()
-    except CompileError as error:
-        if not _DAMAGED_LIBRARY.search(error.output):
+    except (CompileError, BuildFailed) as error:
+        if not _DAMAGED_LIBRARY.search(str(error)):
             raise
     build.discard()
     return attempt()
@@ -104,6 +106,8 @@ class _Replay:
                 yield str(copy)
             elif word.startswith("--extern=") and (file := word.split("=", 2)[-1]) in self.rebuilt:
                 yield word.removesuffix(file) + self.rebuilt[file]
+            elif word.startswith("--crate-type=") and word != "--crate-type=bin":
+                yield "--crate-type=lib"  # a final artifact would need a panic handler and an allocator
             elif not word.startswith(_OUTPUT_OPTIONS):
                 yield word
 

@@ -1,0 +1,198 @@
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from cuq_lsp.base.budget import Budget, Cancelled
+from cuq_lsp.rust import Backend, BuildFailed, CompileError, Dialect, compile_unit, find_units
+from tests.support.projects import (
+    DEVICE_CRATE,
+    compile_only_unit,
+    dialect_package,
+    kernel,
+    manifest,
+    write_files,
+)
+
+pytestmark = pytest.mark.usefixtures("private_cache")
+
+WORKSPACE = {
+    "Cargo.toml": '[workspace]\nmembers = ["device", "middle", "leaf"]\nresolver = "3"',
+    "device/Cargo.toml": manifest("device", '[dependencies]\nmiddle.path = "../middle"'),
+    "device/src/lib.rs": DEVICE_CRATE + kernel("k", "*out = middle::value()"),
+    "middle/Cargo.toml": manifest("middle", '[dependencies]\nleaf.path = "../leaf"'),
+    "middle/src/lib.rs": "#![no_std]\npub fn value() -> u32 { leaf::value() }",
+    "leaf/Cargo.toml": manifest("leaf"),
+    "leaf/src/lib.rs": "#![no_std]\npub fn value() -> u32 { 1111 }",
+}
+
+
+def built_by_cargo(folder, **options):
+    steps = []
+    compiled = compile_only_unit(folder, progress=steps.append, **options)
+    return compiled, [step.split()[1] for step in steps if step.startswith(("Checking", "Compiling"))]
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def edit(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_a_change_runs_only_what_it_needs(tmp_path):
+    folder = write_files(tmp_path / "a b é", WORKSPACE)
+    first, built = built_by_cargo(folder)
+    assert built == ["leaf", "middle", "device"]
+    assert first.is_editable(str(folder / "leaf/src/lib.rs"))
+    assert f" at {folder}/middle/src/lib.rs:2:" in first.mir
+
+    edit(folder / "device/src/lib.rs", "*out =", "*out = 7777 ^")
+    second, built = built_by_cargo(folder)
+    assert ("7777_u32" in second.mir, built) == (True, [])
+    assert second.dependencies_digest == first.dependencies_digest
+
+    edit(folder / "middle/src/lib.rs", "leaf::value()", "2222")
+    third, built = built_by_cargo(folder)
+    assert ("2222_u32" in third.mir, built) == (True, ["middle", "device"])
+    assert third.dependencies_digest != first.dependencies_digest
+
+
+def test_an_overlay_reaches_through_dependencies(tmp_path):
+    folder = write_files(tmp_path, WORKSPACE)
+    leaf = folder / "leaf/src/lib.rs"
+    changed = compile_only_unit(folder, overlay={leaf: leaf.read_text().replace("1111", "3333")})
+    assert "3333_u32" in changed.mir
+    assert f" at {folder}/middle/src/lib.rs:2:" in changed.mir
+    assert "3333_u32" in changed.dependency_mir("leaf")
+    unchanged = compile_only_unit(folder)
+    assert "1111_u32" in unchanged.mir
+    assert "1111_u32" in unchanged.dependency_mir("leaf")
+    assert unchanged.dependency_mir("core") is None
+
+
+@pytest.mark.parametrize(
+    "lock", [{}, {"Cargo.lock": "version = 4\n"}], ids=["no lock file", "outdated lock file"]
+)
+def test_the_project_is_never_written_to(tmp_path, lock):
+    folder = write_files(
+        tmp_path, {"Cargo.toml": manifest("k"), "src/lib.rs": DEVICE_CRATE + kernel("k"), **lock}
+    )
+    before = snapshot(folder)
+    assert compile_only_unit(folder).kernels
+    assert snapshot(folder) == before
+
+
+def test_two_checkouts_are_not_mixed_up(tmp_path):
+    other = {**WORKSPACE, "leaf/src/lib.rs": WORKSPACE["leaf/src/lib.rs"].replace("1111", "4444")}
+    folders = [write_files(tmp_path / "one", WORKSPACE), write_files(tmp_path / "two", other)]
+    assert ["4444_u32" in compile_only_unit(folder).mir for folder in folders] == [False, True]
+
+
+def test_cargo_configuration_and_settings_apply(tmp_path):
+    rustflags = '["-C", "target-cpu=sm_75", "-Zmir-enable-passes=-JumpThreading"]'
+    gated = [f'#[cfg(feature = "{name}")]{kernel(name)}' for name in ("old", "new")]
+    files = {
+        "Cargo.toml": manifest("k", '[features]\ndefault = ["old"]\nold = []\nnew = []\n'),
+        ".cargo/config.toml": f"[build]\nrustflags = {rustflags}",
+        "src/lib.rs": DEVICE_CRATE + "".join(gated),
+    }
+    folder = write_files(tmp_path, files)
+    compiled = compile_only_unit(folder)
+    assert [each.name for each in compiled.kernels] == ["old"]
+    assert compiled.backend == Backend(Dialect.STOCK, compiled.backend.llvm, sm=75, jump_threading=False)
+
+    settings = '[package.metadata.cuq]\nfeatures = ["new"]\nno-default-features = true\ntarget-cpu = "sm_90"'
+    write_files(folder, {"Cargo.toml": files["Cargo.toml"] + settings})
+    compiled = compile_only_unit(folder)
+    assert ([each.name for each in compiled.kernels], compiled.backend.sm) == (["new"], 90)
+
+    edit(folder / "Cargo.toml", "sm_90", "hopper")
+    with pytest.raises(BuildFailed, match="target-cpu"):
+        compile_only_unit(folder)
+
+
+@pytest.mark.slow
+def test_a_build_script_runs_again_when_its_input_changes(tmp_path):
+    files = {
+        "Cargo.toml": manifest("k"),
+        "value.txt": "5555",
+        "build.rs": """
+            fn main() {
+                println!("cargo::rerun-if-changed=value.txt");
+                std::fs::copy("value.txt", std::env::var("OUT_DIR").unwrap() + "/value.rs").unwrap();
+            }
+        """,
+        "src/lib.rs": DEVICE_CRATE + kernel("k", '*out = include!(concat!(env!("OUT_DIR"), "/value.rs"))'),
+    }
+    folder = write_files(tmp_path, files)
+    assert "5555_u32" in compile_only_unit(folder).mir
+    edit(folder / "value.txt", "5555", "6666")
+    assert "6666_u32" in compile_only_unit(folder).mir
+    (folder / "value.txt").unlink()
+    with pytest.raises(BuildFailed, match="custom build command"):
+        compile_only_unit(folder)
+
+
+def test_an_error_in_a_dependency_is_placed_there(tmp_path):
+    folder = write_files(
+        tmp_path, {**WORKSPACE, "leaf/src/lib.rs": "#![no_std]\npub fn value() -> u32 { true }"}
+    )
+    with pytest.raises(CompileError, match="mismatched types") as raised:
+        compile_only_unit(folder)
+    assert (raised.value.span.file, raised.value.span.line) == (str(folder / "leaf/src/lib.rs"), 2)
+
+
+def test_a_broken_manifest_is_an_error_and_not_a_lone_file(tmp_path):
+    folder = write_files(tmp_path, {"Cargo.toml": "[package\n", "src/lib.rs": DEVICE_CRATE + kernel("k")})
+    with pytest.raises(BuildFailed, match=r"Cargo\.toml:1:"):
+        compile_only_unit(folder / "src/lib.rs")
+
+
+@pytest.mark.slow
+def test_an_interrupted_build_and_a_damaged_cache_need_no_clean_up(tmp_path, private_cache):
+    (unit,) = find_units(write_files(tmp_path, WORKSPACE))
+    steps = []
+    with pytest.raises(Cancelled):
+        compile_unit(unit, Budget(cancelled=lambda: len(steps) > 0), progress=steps.append)
+    assert "1111_u32" in compile_unit(unit, Budget()).mir
+    for pattern in ("plan.json", "*.rmeta", "*.call.json"):
+        damaged = list((private_cache / "cuq/v1/cargo").rglob(pattern))
+        assert damaged
+        for path in damaged:
+            os.truncate(path, 10)
+        assert "1111_u32" in compile_unit(unit, Budget()).mir
+
+
+def test_two_checks_of_one_project_take_turns(tmp_path):
+    folder = write_files(tmp_path, WORKSPACE)
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(compile_only_unit, [folder, folder])
+    assert first.mir == second.mir
+
+
+def test_generic_kernels_come_as_the_instances_in_use(tmp_path):
+    source = """
+        use cuda_device::{kernel, launch_contract};
+        #[kernel]
+        #[launch_contract(domain = 1, block = (64, 1, 1), requires = (n >= 1,
+            n.pow(2) < 9))]
+        fn fill<T: Copy, const N: usize>(out: *mut T, value: T, n: u32) {}
+        #[kernel]
+        fn unused<T>(value: T) {}
+
+        #[inline(never)]
+        fn fill_ptx_name<T, const N: usize>() {}
+        fn generic_host<U>() { fill_ptx_name::<U, 1>() }
+        fn main() { fill_ptx_name::<f32, 4>(); generic_host::<(u8, [u8; 2])>() }
+    """
+    compiled = compile_only_unit(dialect_package(tmp_path, "cuda-device", source, "src/main.rs"))
+    assert [(each.name, each.instance) for each in compiled.kernels] == [
+        ("fill::<f32, 4>", ("f32", "4")),
+        ("fill::<(u8, [u8; 2]), 1>", ("(u8, [u8; 2])", "1")),
+        ("unused", ()),
+    ]
+    assert compiled.kernels[0].requires == ("n >= 1", "n.pow(2) < 9")
+    assert "\nfn main(" not in compiled.mir
+    assert list(compiled.sources) == [str(compiled.unit.root)]

@@ -1,0 +1,68 @@
+import pytest
+
+from cuq_lsp.rust.index import SourceIndex
+from cuq_lsp.rust.launches import find_launches
+
+OPEN = (None, None, None)
+CONFIG = "LaunchConfig { grid_dim: (2, 1, 1), block_dim: (64, 1, 1), shared_mem_bytes: 0 }"
+STATED = ((64, 1, 1), (2, 1, 1))
+
+
+def launches(host):
+    text = (
+        f"const TILE: u32 = 1 << 4;\nmod gpu {{ pub const WARP: u32 = 0x20; }}\nfn host(n: u32) {{ {host} }}"
+    )
+    return [
+        (each.block, each.grid) for each in find_launches({"map"}, SourceIndex({"/main.rs": text}))["map"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("host", "expected"),
+    [
+        (f"m.map(&stream, {CONFIG}, &x);", STATED),
+        (f"let c = {CONFIG}; unsafe {{ m.map::<f32>(&stream, c) }};", STATED),
+        (f"let c = {CONFIG}; m.map_async(c);", STATED),
+        (f"let c = {CONFIG}; cuda_launch! {{ kernel: gpu::map, config: c, args: [x] }};", STATED),
+        (f"cuda_launch! {{ kernel: map, stream: s, config: {CONFIG} }};", STATED),
+        ("let p = m.prepare_map(LaunchConfig1D::new(2, 2 * gpu::WARP, 0))?; m.map(&s, &p, x);", STATED),
+        (
+            "const N: usize = 1_000; m.map(&s, LaunchConfig::for_num_elems(N as u32));",
+            ((256, 1, 1), (4, 1, 1)),
+        ),
+        ("m.map(&s, LaunchConfig::for_num_elems(n));", ((256, 1, 1), (None, 1, 1))),
+        (
+            "let block_dim = (TILE, TILE, 1);"
+            "m.map(&s, LaunchConfig { grid_dim: (n, block_dim.1, 1), block_dim });",
+            ((16, 16, 1), (None, 16, 1)),
+        ),
+        (
+            f"let c = {CONFIG}; m.map(&s, LaunchConfig {{ grid_dim: (7, 1, 1), ..c }});",
+            ((64, 1, 1), (7, 1, 1)),
+        ),
+    ],
+)
+def test_constant_shapes_are_read(host, expected):
+    assert launches(host) == [expected]
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        f"let mut c = {CONFIG}; c.grid_dim.0 = n; m.map(&s, c);",
+        f"let c = {CONFIG}; for c in all {{ m.map(&s, c); }}",
+        f"let c = {CONFIG}; let (c, _) = pick(); m.map(&s, c);",
+        f"let c = {CONFIG}; if let Some(c) = pick() {{ m.map(&s, c); }}",
+        f"let c = {CONFIG}; match pick() {{ c => m.map(&s, c) }};",
+        f"let c = {CONFIG}; let run = |c| m.map(&s, c);",
+        "const A: LaunchConfig = A; m.map(&s, A);",
+        'module.load_function("map");',
+        "run_test!(map, 3);",
+    ],
+)
+def test_a_shape_that_may_vary_is_left_open(host):
+    assert launches(host) == [(OPEN, OPEN)]
+
+
+def test_other_uses_of_the_name_are_no_launches():
+    assert launches('items.map(|x| x); let map = 1; /* m.map(a, b) */ print("map");') == []
