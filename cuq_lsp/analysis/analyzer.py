@@ -69,22 +69,26 @@ class Analyzer:
         self._progress = progress
         return self._check(unit, on_report, cancelled, None)
 
-    def theorems(self, unit: Unit) -> tuple[UnitReport, _Theorems]:
+    def theorems(
+        self, unit: Unit, cancelled: Callable[[], bool] = lambda: False
+    ) -> tuple[UnitReport, _Theorems]:
         """Also gives each kernel's proof or refutations, under its name."""
         self._previous.pop(unit, None)
         theorems: _Theorems = []
-        return self._check(unit, lambda _: None, lambda: False, theorems), theorems
+        return self._check(unit, lambda _: None, cancelled, theorems), theorems
 
-    def export(self, unit: Unit, folder: Path) -> dict[str, Path]:
+    def export(
+        self, unit: Unit, folder: Path, cancelled: Callable[[], bool] = lambda: False
+    ) -> dict[str, Path]:
         """The first file of each kernel that has a theorem."""
-        _, theorems = self.theorems(unit)
+        _, theorems = self.theorems(unit, cancelled)
         files = zip((name for name, _ in theorems), export(folder, theorems), strict=True)
         return dict(reversed(list(files)))
 
-    def show_kernel(self, unit: Unit, name: str) -> str:
+    def show_kernel(self, unit: Unit, name: str, cancelled: Callable[[], bool] = lambda: False) -> str:
         """The kernel as it is checked."""
         try:
-            compiled = compile_unit(unit, Budget())
+            compiled = compile_unit(unit, Budget(cancelled=cancelled))
             for source in compiled.kernels:
                 if source.name == name:
                     return pretty(prepare(compiled, source, Lowerer(compiled).lower(source)).lowered)
@@ -111,8 +115,6 @@ class Analyzer:
             )
         except (CompileError, ToolMissing, OutOfTime, OSError) as error:
             return self._failed(unit, error)
-        if not compiled.kernels and unit.cargo is None:
-            return self._failed(unit, ToolMissing("no kernel was found here"))
         return self._check_kernels(compiled, settings, on_report, cancelled, theorems)
 
     def _check_kernels(

@@ -11,7 +11,8 @@ from cuq_lsp.base.spans import Span
 
 Node = Tree[Token]
 
-_LONGEST = 500  # characters, which also bounds the nesting
+_LONGEST = 1000  # characters
+_DEEPEST = 100  # nested operators
 _EXAMPLES = {
     "block": "block = 256` or `block = (16, 16), grid = 1",
     "grid": "grid = 1` or `block = (16, 16), grid = (4, 4)",
@@ -35,9 +36,15 @@ def parse_comment(body: str) -> list[Node]:
     if len(body) > _LONGEST:
         raise InvalidComment(f"a `// cuq:` comment may be at most {_LONGEST} characters long")
     try:
-        return nodes(_parser().parse(body))
+        directives = nodes(_parser().parse(body))
     except UnexpectedInput as error:
         raise InvalidComment(_explain(body, error)) from None
+    level = directives
+    for _ in range(_DEEPEST):
+        level = [child for node in level for child in nodes(node)]
+    if level:
+        raise InvalidComment(f"a condition may nest at most {_DEEPEST} operators")
+    return directives
 
 
 def nodes(node: Node) -> list[Node]:

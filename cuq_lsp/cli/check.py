@@ -12,7 +12,7 @@ from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.cli import version
 from cuq_lsp.cli.fixing import apply_fixes
 from cuq_lsp.cli.runner import Runner
-from cuq_lsp.cli.targets import resolve
+from cuq_lsp.cli.targets import insisting_on_kernels, resolve
 from cuq_lsp.report import html
 from cuq_lsp.report.findings import Failure, Severity, UnitReport, Verdict
 from cuq_lsp.report.json_format import render_json
@@ -66,7 +66,8 @@ class _Check:
         task = bar.add_task("", total=len(units))
         checked = self._runner.check(units, lambda doing: bar.update(task, description=doing))
         for unit, report in zip(units, checked, strict=True):
-            yield self._fixed(unit, report) if self._options.fix else report
+            final = self._fixed(unit, report) if self._options.fix else report
+            yield insisting_on_kernels(final, unit, self._options.paths)
             bar.advance(task)
 
     def _fixed(self, unit: Unit, report: UnitReport) -> UnitReport:

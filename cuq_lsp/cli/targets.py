@@ -1,10 +1,13 @@
 """What the paths on a command line stand for."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from cuq_lsp.report.findings import Failure
+from cuq_lsp.report.findings import Failure, UnitReport
 from cuq_lsp.rust import CompileError, ToolMissing, Unit, find_units
+
+_NO_KERNEL = "no kernel was found here"
 
 
 def resolve(paths: Iterable[Path]) -> tuple[list[Unit], list[Failure]]:
@@ -22,6 +25,13 @@ def resolve(paths: Iterable[Path]) -> tuple[list[Unit], list[Failure]]:
             failures.append(Failure(file, str(error)))
             continue
         if not found and not path.is_dir():
-            failures.append(Failure(file, "no kernel was found here"))
+            failures.append(Failure(file, _NO_KERNEL))
         units |= dict.fromkeys(found)
     return list(units), failures
+
+
+def insisting_on_kernels(report: UnitReport, unit: Unit, paths: Iterable[Path]) -> UnitReport:
+    """Only compiling shows that a named file has none."""
+    if report.kernels or report.failures or unit.root not in (path.resolve() for path in paths):
+        return report
+    return replace(report, failures=(Failure(str(unit.root), _NO_KERNEL),))

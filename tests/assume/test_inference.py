@@ -1,0 +1,73 @@
+import pytest
+
+from cuq_lsp.assume.subject import prepare
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.lower import Lowerer
+from cuq_lsp.rust import compile_unit, find_units
+from tests.support.checking import kernel_text
+
+TILE = 'let tile: *mut u32; asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);'
+
+
+def subject(folder, body, comments=""):
+    path = folder / "kernel.rs"
+    path.write_text(kernel_text("out: *mut u32, n: usize, flag: &AtomicU32", body, comments))
+    compiled = compile_unit(find_units(path)[0], Budget())
+    [source] = compiled.kernels
+    return prepare(compiled, source, Lowerer(compiled).lower(source))
+
+
+@pytest.mark.parametrize(
+    ("body", "launch"),
+    [
+        ("*out.add(i) = 1;", "any grid, any block"),
+        ("*out = 1;", "any grid, any block"),
+        ("*out.add(t) = 1;", "grid = 1, any block"),
+        ("*out.add(b) = 1;", "any grid, block = 1"),
+        ("let _unused = _thread_idx_y() + 1; *out.add(i) = 1;", "any grid, any block"),
+        ("if _block_dim_y() == 1 { *out.add(i) = 1; }", "any grid, any block"),
+        ("*out.add(_thread_idx_y() as usize * n + i) = 1;", "any grid, block = (any, any)"),
+        ("*out.add(b * 96 + t) = 1;", "any grid, block = 96"),
+        ("if t < 2 { *out.add(b * 2 + t) = 1; }", "any grid, any block"),
+        ("let mut k = t; while k < n { *out.add(k) = 1; k += 64; }", "grid = 1, block = 64"),
+        (f"{TILE} *tile.add(t) = 1;", "grid = 1, block = 128"),
+        (f"{TILE} *tile.add(t + 2) = 1;", "grid = 1, block = 126"),
+        (f"{TILE} if i < n {{ *tile.add(t) = 1; }}", "any grid, block = 128"),
+        (f"{TILE} if t < n {{ *tile.add(t) = 1; }}", "grid = 1, any block"),
+        (f"{TILE} if t < 128 {{ *tile.add(t) = 1; }}", "grid = 1, any block"),
+        (f"{TILE} *tile.add(_thread_idx_y() as usize * 16 + t) = 1;", "grid = 1, block = (16, 8)"),
+    ],
+)
+def test_the_launch_is_inferred(tmp_path, body, launch):
+    assert subject(tmp_path, body).launch == launch
+
+
+def test_a_comment_comes_first_and_leaves_the_rest_to_inference(tmp_path):
+    assert (
+        subject(tmp_path, f"{TILE} *tile.add(t) = 1;", "// cuq: block = 32").launch == "grid = 1, block = 32"
+    )
+
+
+def test_a_condition_on_a_size_keeps_it_from_being_inferred(tmp_path):
+    assert (
+        subject(tmp_path, "*out.add(t) = 1;", "// cuq: requires grid.x <= 4").launch == "any grid, any block"
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "comments", "expected"),
+    [
+        ("while flag.swap(1, Ordering::Relaxed) != 0 {}", "", ["*flag == 0 at launch"]),
+        ("while flag.swap(1, Ordering::Relaxed) != 0 {}", "// cuq: requires *flag == 1", ["*flag == 1"]),
+        ("*out.add(flag.fetch_add(1, Ordering::Relaxed) as usize) = 1;", "", ["*flag == 0 at launch"]),
+        ("flag.fetch_add(1, Ordering::Relaxed);", "", []),
+        (
+            "if flag.compare_exchange(9, 1, Ordering::Relaxed, Ordering::Relaxed).is_ok() { *out = 1; }",
+            "",
+            ["*flag == 9 at launch"],
+        ),
+    ],
+)
+def test_a_flag_gets_a_starting_value(tmp_path, body, comments, expected):
+    shown = [assumption.text for assumption in subject(tmp_path, body, comments).assumptions]
+    assert [text for text in shown if "flag" in text] == expected
