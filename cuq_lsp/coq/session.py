@@ -22,6 +22,8 @@ _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 2.0
 _PROMPT = re.compile(r"<prompt>\w+ < (\d+) \|[^|]*\| \d+ < </prompt>")
 _MARKUP = re.compile(rf"{_PROMPT.pattern}|</?(?:infomsg|warning)>")
+# Coq undoes a failed `Load` first, and then cannot print an error that names the job's own constants.
+_UNPRINTABLE = "<in exception printer>"
 _NO_ANSWER = re.compile(r"User interrupt|Out of memory|Stack overflow|Anomaly|System error|Can't find file")
 
 
@@ -76,6 +78,8 @@ class Session:
         prompts = list(_PROMPT.finditer(output))
         printed = _MARKUP.sub("", output[: prompts[-2].start()]).strip()
         loaded = re.search(rf"{mark}\s+: (\w+\.)*unit", output[prompts[-2].end() :]) is not None
+        if not loaded and _UNPRINTABLE in printed:
+            return Reply(False, "a proof does not check")
         if not loaded and (trouble := _NO_ANSWER.search(printed)):
             raise CoqUnavailable(f"Coq gave up: {trouble[0].lower()}")
         if loaded and keep:
