@@ -25,9 +25,8 @@ def main() -> None:
     parts = parser.parse_args().parts or list(PARTS)
     if unknown := [part for part in parts if part not in PARTS]:
         parser.error(f"no such part: {', '.join(unknown)}")
-    print(
-        f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    )
+    system = f"{platform.system()} {platform.machine()}"
+    print(f"{system}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for part in parts:
         print(f"\n{part}: {PARTS[part].__doc__}", flush=True)
         with tempfile.TemporaryDirectory(prefix="cuq-bench-") as folder:

@@ -105,8 +105,7 @@ async def code_action(ls: Server, params: types.CodeActionParams) -> list[types.
     session, path = ls.session, _path(params.text_document)
     while actions.are_pending(session.views(path), path, params):
         await session.checks.next_news()
-    versioned = bool(session.client.can("workspace.workspace_edit.document_changes"))
-    return actions.actions(session.views(path), path, params, versioned)
+    return actions.actions(session.views(path), path, params, session.client.takes_versioned_edits())
 
 
 @server.feature(types.TEXT_DOCUMENT_CODE_LENS)

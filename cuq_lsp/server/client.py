@@ -32,6 +32,11 @@ class Client:
         experimental = self.can("experimental")
         return isinstance(experimental, dict) and experimental.get(addition) is True
 
+    def takes_versioned_edits(self) -> bool:
+        """Neovim declares only resource operations, which cannot be sent in any other form."""
+        kinds = "document_changes", "resource_operations"
+        return any(self.can(f"workspace.workspace_edit.{kind}") for kind in kinds)
+
     def reads_markdown(self) -> bool:
         formats = self.can("text_document.hover.content_format")
         return isinstance(formats, list | tuple) and types.MarkupKind.Markdown in formats

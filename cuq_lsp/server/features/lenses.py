@@ -35,7 +35,8 @@ def summary(view: View, kernel: KernelReport) -> str:
     """Never lets an old verdict pass for one of the text on screen."""
     if view.state.outdated:
         return "Checking…"
-    if view.is_edited():
+    has_failed = kernel.verdict is Verdict.UNKNOWN and view.snapshot.report.failures
+    if view.is_edited() and not has_failed:
         return "Edited: save to check"
     if not kernel.final and kernel.verdict is not Verdict.VIOLATION:
         return headline(kernel)

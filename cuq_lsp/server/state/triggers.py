@@ -62,7 +62,7 @@ class Triggers:
         for state in list(self._checks.states.values()):
             if any(_affects(path, state) for path in changed):
                 self._checks.restart(state, saved=False)
-        if any(self._documents.at(path) or os.path.basename(path) in _BUILD_FILES for path in changed):
+        if changed or any(map(os.path.isdir, paths)):  # a new folder may hold a module with kernels
             self._discover_open_files()
 
     def _candidates(self, paths: set[str]) -> set[str]:
