@@ -118,6 +118,13 @@ Fixpoint multiple_of (n : Z) (e : expr) : bool :=
   | _ => n =? 1
   end.
 
+Definition has_lane (mask lane : expr) : expr :=
+  let bit := Binary OEq (Binary OMod (Binary OShr mask lane) (Const 2)) (Const 1) in
+  match mask with
+  | Const m => let lanes := Z.log2 (m + 1) in if m =? Z.ones lanes then Binary OLt lane (Const lanes) else bit
+  | _ => bit
+  end.
+
 Fixpoint pairs_of {A} (l : list A) : list (A * A) :=
   match l with [] => [] | a :: rest => map (pair a) l ++ pairs_of rest end.
 
@@ -164,18 +171,8 @@ Section View.
                 in_one_phase [not_all (same_meeting a b :: equal_slots 0 (known (later a)) (known (later b)))] a b)
       (pairs_of tick_steps).
 
-  (** The first thread's [mask] has the second thread's lane. *)
-  Definition names_second (mask : expr) : expr :=
-    let lane := of_second lane_term in
-    let bit := Binary OEq (Binary OMod (Binary OShr (of_first mask) lane) (Const 2)) (Const 1) in
-    Binary OBoth (alike warp_term)
-      match mask with
-      | Const m => let lanes := Z.log2 (m + 1) in if m =? Z.ones lanes then Binary OLt lane (Const lanes) else bit
-      | _ => bit
-      end.
-
-  (** The ticks are exactly the meetings of the block, and the warp operations of a [counted] kind that
-      name the other thread. *)
+  (** The ticks are the meetings of the block, and the warp operations of a [counted] kind that name the
+      other thread. These must name the thread itself too. *)
   Definition membership_goal (counted : collective -> bool) (d : description) : list goal :=
     let tick := is_tick V (statement d) in
     match statement d with
@@ -183,7 +180,10 @@ Section View.
     | Meet _ _ (Some mask) what _ _ =>
         if counted what then
           match term_of (earlier d) mask with
-          | Some m => [(if tick then negation (names_second m) else names_second m) :: map of_first (facts (later d)) ++ setting]
+          | Some m =>
+              let other := Binary OBoth (alike warp_term) (has_lane (of_first m) (of_second lane_term)) in
+              let both := Binary OBoth other (has_lane (of_first m) (of_first lane_term)) in
+              [(if tick then negation both else other) :: map of_first (facts (later d)) ++ setting]
           | None => impossible
           end
         else if tick then impossible else []

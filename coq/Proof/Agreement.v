@@ -1,0 +1,277 @@
+(** Two threads pass their ticks together: after equally many they have equal slots ([agreement]), and
+    their next ticks are one meeting ([ticks_meet]). *)
+
+From Coq Require Import ZArith Bool List FMapPositive Lia.
+From Cuq Require Export Proof.Sightings.
+Import ListNotations.
+Local Open Scope Z_scope.
+
+Lemma has_lane_holds c v mask lane :
+  0 <= eval c v lane -> holds c v (has_lane mask lane) <-> Z.testbit (eval c v mask) (eval c v lane) = true.
+Proof.
+  intros Lane.
+  assert (Bit : holds c v (Binary OEq (Binary OMod (Binary OShr mask lane) (Const 2)) (Const 1)) <->
+                Z.testbit (eval c v mask) (eval c v lane) = true).
+  { rewrite holds_eq. simpl. now rewrite Z.testbit_true, Z.shiftr_div_pow2. }
+  destruct mask as [m| | | | | | | |]; try exact Bit. unfold has_lane.
+  destruct (Z.eqb_spec m (Z.ones (Z.log2 (m + 1)))) as [Ones|]; [| exact Bit].
+  rewrite holds_lt. cbn [eval]. rewrite Ones at 2. rewrite Z.testbit_ones_nonneg by auto using Z.log2_nonneg.
+  now rewrite Z.ltb_lt.
+Qed.
+
+Lemma arrivals_app g l l' : arrivals g (l ++ l') = (arrivals g l + arrivals g l')%nat.
+Proof. unfold arrivals. now rewrite filter_app, app_length. Qed.
+
+Lemma arrives_in_own g s what offer lane : arrives_in g (Arrived s g what offer lane) = true.
+Proof. simpl. now destruct (group_eq_dec g g). Qed.
+
+Section Ticks.
+  Variable V : view.
+
+  Definition ticking (m : moment) : bool := is_tick V (doing m).
+  Definition count (log : list moment) : nat := length (filter ticking log).
+
+  Definition meeting_of (m : moment) : option (site * group) :=
+    match deed m with Arrived s g _ _ _ => Some (s, g) | _ => None end.
+
+  Definition meetings (log : list moment) : list (option (site * group)) := map meeting_of (filter ticking log).
+
+  Lemma count_app l l' : count (l ++ l') = (count l + count l')%nat.
+  Proof. unfold count. now rewrite filter_app, app_length. Qed.
+
+  Lemma count_cons m l : count (m :: l) = ((if ticking m then 1 else 0) + count l)%nat.
+  Proof. unfold count. simpl. now destruct (ticking m). Qed.
+
+  Lemma meetings_app l l' : meetings (l ++ l') = meetings l ++ meetings l'.
+  Proof. unfold meetings. now rewrite filter_app, map_app. Qed.
+
+  Lemma meetings_quiet l : count l = 0%nat -> meetings l = [].
+  Proof. unfold count, meetings. now intros ->%length_zero_iff_nil. Qed.
+
+  Lemma nth_tick log : forall n, (n < count log)%nat ->
+    exists past m rest, log = past ++ m :: rest /\ ticking m = true /\ count past = n.
+  Proof.
+    induction log as [| a log IH]; intros n Below; [inversion Below|]. rewrite count_cons in Below.
+    destruct (ticking a) eqn:Ticks; [destruct n as [| n]; [now exists [], a, log|] |];
+      destruct (IH n) as (past & m & rest & -> & Tick & Count); try lia;
+      exists (a :: past), m, rest; rewrite count_cons, Ticks, Count; auto.
+  Qed.
+
+  Lemma slots_stay c past quiet i : count quiet = 0%nat ->
+    ghosts c (update_of V) (past ++ quiet) (slot i) = ghosts c (update_of V) past (slot i).
+  Proof.
+    induction quiet as [| m quiet IH] using rev_ind; [now rewrite app_nil_r|].
+    rewrite count_app, count_cons, app_assoc, ghosts_last. unfold ticking, is_tick, advance. simpl.
+    destruct (saved_at V (doing m)); [lia|]. intros Quiet. apply IH. lia.
+  Qed.
+
+  Lemma ticks_counted c log : ghosts c (update_of V) log tick_count = Z.of_nat (count log).
+  Proof.
+    induction log as [| m log IH] using rev_ind; [reflexivity|].
+    rewrite count_app, count_cons, ghosts_last. unfold ticking, advance. cbn [update_of tick_count].
+    change (count []) with 0%nat. unfold tick_count in *.
+    destruct (is_tick V (doing m)); cbn [eval apply_binary both_states store_of]; lia.
+  Qed.
+End Ticks.
+
+Section Agreement.
+  Variables (k : kernel) (X : execution) (V : view) (setting : list expr) (counted : collective -> bool).
+  Local Notation L := (launch_of X).
+  Local Notation ds := (steps (description_of k V)).
+
+  Hypothesis executed : executes X k.
+  Hypothesis thread_goals_hold : Forall contradictory (thread_goals k V (description_of k V)).
+  Hypothesis phase_goals_hold : Forall contradictory (phase_goals V ds setting counted).
+
+  Record partners (t u : thread) : Prop := {
+    first_launched : launched L t;
+    second_launched : launched L u;
+    one_block : block t = block u;
+    placed : situates L t u setting;
+    placed_back : situates L u t setting
+  }.
+
+  Lemma partners_sym t u : partners t u -> partners u t.
+  Proof. intros []. now split. Qed.
+
+  Definition begins (t : thread) (past : list moment) : Prop := exists rest, log_of k X t (past ++ rest).
+
+  Lemma begins_app t past more : begins t (past ++ more) -> begins t past.
+  Proof. intros [rest Log]. exists (more ++ rest). now rewrite app_assoc. Qed.
+
+  Lemma begins_with t past m more : begins t (past ++ m :: more) -> begins t (past ++ [m]).
+  Proof. intros H. apply (begins_app _ _ more). now rewrite <- app_assoc. Qed.
+
+  Lemma begins_all t log : log_of k X t log -> begins t log.
+  Proof. exists []. now rewrite app_nil_r. Qed.
+
+  Lemma last_sighted t past m : launched L t -> begins t (past ++ [m]) -> exists d v, sighting k X V t past m d v.
+  Proof. intros Launched [rest Log]. rewrite <- app_assoc in Log. eapply sighted; eassumption. Qed.
+
+  Lemma last_action t past m : launched L t -> begins t (past ++ [m]) ->
+    action_at X (Event t (length past)) = Some (deed m) /\ firstn (length past) (trace X t) = map deed past.
+  Proof.
+    intros Launched [rest Log]. rewrite <- app_assoc in Log. split; [eapply moment_action; eassumption|].
+    destruct (log_described _ _ executed _ thread_goals_hold _ _ Launched Log) as [<- _].
+    rewrite firstn_map, firstn_app, firstn_all, Nat.sub_diag. simpl. now rewrite app_nil_r.
+  Qed.
+
+  Lemma sighted_tick t past m d v : sighting k X V t past m d v -> ticking V m = true -> In d (tick_steps V ds).
+  Proof. intros [Step [Statement _ _ _] _ _] Tick. apply filter_In. now rewrite Statement. Qed.
+
+  Lemma tick_arrives c m : faithful c m -> ticking V m = true ->
+    exists s x mask what offer lane offered from, doing m = Meet s x mask what offer lane /\
+      deed m = Arrived s (group_of c (on_entry m) mask what) what offered from.
+  Proof.
+    unfold faithful, ticking. destruct (doing m); try discriminate. intros Faithful _.
+    destruct (deed m); try discriminate; [now destruct Faithful as (? & ? & _)|].
+    destruct Faithful as (? & ? & ? & ? & [= -> -> -> -> -> ->] & -> & _). eauto 12.
+  Qed.
+
+  (** * Which meetings are ticks *)
+
+  Definition is_counted (g : group) : Prop := match g with WholeBlock => True | Lanes _ what => counted what = true end.
+
+  Lemma membership t u past m s g what offer lane :
+    partners t u -> begins t (past ++ [m]) -> deed m = Arrived s g what offer lane ->
+    if ticking V m then is_counted g /\ names g t u /\ names g u t else ~ (is_counted g /\ names g t u).
+  Proof.
+    intros [Launched _ Block Placed _] Begins Deed. destruct (last_sighted _ _ _ Launched Begins) as (d & v & Seen).
+    pose proof (is_faithful _ _ _ _ _ _ _ _ Seen) as Faithful. unfold faithful in Faithful. rewrite Deed in Faithful.
+    destruct Faithful as (x & mask & offer' & lane' & Doing & -> & _).
+    pose proof phase_goals_hold as Goal. apply Forall_app, proj1 in Goal. apply (Forall_each _ _ _ d) in Goal; [| apply Seen].
+    unfold membership_goal in Goal. rewrite (same_statement _ _ _ _ _ _ Seen) in Goal. fold (ticking V m) in Goal.
+    rewrite Doing in Goal. unfold names. destruct mask as [mask|]; cbn [group_of is_counted].
+    2: { destruct (ticking V m); [auto | now apply not_impossible in Goal]. }
+    destruct (counted what); [| destruct (ticking V m); [now apply not_impossible in Goal | now intros []]].
+    destruct (term_of _ mask) as [term|] eqn:Term; [| now apply not_impossible in Goal].
+    pose proof (Forall_inv Goal (context_of L t) (joint (context_of L u) v v)) as Refuted.
+    rewrite Forall_cons_iff, Forall_app in Refuted.
+    pose proof (first_facts _ _ _ _ u _ _ _ _ v Seen) as Facts. specialize (Placed v v). unfold jointly in Facts, Placed.
+    assert (Lanes : forall y, eval (context_of L y) v lane_term = lane_of y /\ eval (context_of L y) v warp_term = warp_of y).
+    { intros y. unfold lane_term, warp_term. cbn [eval]. now rewrite (rank_term_eval k _ (launch_admitted _ _ executed)). }
+    assert (Positive : forall y, 0 <= lane_of y) by (intros y; apply Z.mod_pos_bound; lia).
+    pose proof (alike_holds L t u v v warp_term) as Warps. unfold jointly in Warps. rewrite !(proj2 (Lanes _)) in Warps.
+    destruct (ticking V m); rewrite ?holds_negation, !holds_both, Warps, !has_lane_holds in Refuted;
+      rewrite ?of_first_eval, ?of_second_eval, ?(proj1 (Lanes _)), ?(sighted_term _ _ _ _ _ _ _ _ _ _ Seen Term) in *;
+      auto; [| tauto].
+    destruct (Z.eq_dec (warp_of t) (warp_of u)), (Z.testbit _ (lane_of u)), (Z.testbit _ (lane_of t));
+      intuition congruence.
+  Qed.
+
+  (** Arrivals in a group that involves both threads are all ticks. *)
+  Lemma arrivals_are_ticks t u g past : partners t u -> is_counted g -> names g t u -> begins t past ->
+    arrivals g (map deed past) =
+    length (filter (fun meeting => match meeting with Some (_, h) => if group_eq_dec g h then true else false | None => false end)
+              (meetings V past)).
+  Proof.
+    intros Partners Counted Names. induction past as [| m past IH] using rev_ind; [reflexivity|]. intros Begins.
+    rewrite map_app, arrivals_app, meetings_app, filter_app, app_length, IH by eauto using begins_app. f_equal.
+    pose proof (fun s g what offer lane => membership _ _ _ _ s g what offer lane Partners Begins) as Member.
+    unfold arrivals, meetings. simpl. destruct (ticking V m); simpl; unfold meeting_of;
+      destruct (deed m) as [| | s h what offer lane | |]; simpl; try reflexivity; destruct (group_eq_dec g h) as [<-|]; auto.
+    now destruct (Member _ _ _ _ _ eq_refl).
+  Qed.
+
+  (** * Agreement *)
+
+  Lemma same_meeting_sound t u past m a v past' m' b w :
+    sighting k X V t past m a v -> sighting k X V u past' m' b w -> ticking V m = true -> ticking V m' = true ->
+    jointly L t u v w (same_meeting a b) -> meeting_of m = meeting_of m'.
+  Proof.
+    intros First Second Tick Tick'. unfold same_meeting, meeting_of.
+    rewrite (same_statement _ _ _ _ _ _ First), (same_statement _ _ _ _ _ _ Second).
+    destruct (tick_arrives _ _ (is_faithful _ _ _ _ _ _ _ _ First) Tick) as (s & ? & mask & what & ? & ? & ? & ? & -> & ->).
+    destruct (tick_arrives _ _ (is_faithful _ _ _ _ _ _ _ _ Second) Tick') as (s' & ? & mask' & what' & ? & ? & ? & ? & -> & ->).
+    destruct mask as [mask|], mask' as [mask'|], (Pos.eqb_spec s s') as [<-|]; try (now intros []); [| reflexivity].
+    destruct (collective_eq_dec what what') as [<-|]; [| now intros []].
+    destruct (term_of _ mask) eqn:A, (term_of _ mask') eqn:B; try now intros []. cbn [andb if_known group_of].
+    rewrite equal_holds, (sighted_term _ _ _ _ _ _ _ _ _ _ First A), (sighted_term _ _ _ _ _ _ _ _ _ _ Second B). congruence.
+  Qed.
+
+  Lemma next_tick_agrees t u past m past' m' :
+    partners t u -> begins t (past ++ [m]) -> begins u (past' ++ [m']) -> ticking V m = true -> ticking V m' = true ->
+    slots_agree X V t u past past' -> meeting_of m = meeting_of m' /\ slots_agree X V t u (past ++ [m]) (past' ++ [m']).
+  Proof.
+    assert (Listed : forall t u past m a v past' m' b w, partners t u -> In (a, b) (pairs_of (tick_steps V ds)) ->
+      sighting k X V t past m a v -> sighting k X V u past' m' b w -> ticking V m = true -> ticking V m' = true ->
+      slots_agree X V t u past past' -> meeting_of m = meeting_of m' /\ slots_agree X V t u (past ++ [m]) (past' ++ [m'])).
+    { clear t u past m past' m'. intros t u past m a v past' m' b w Partners Pair First Second Tick Tick' Agree.
+      pose proof phase_goals_hold as Goal. apply Forall_app, proj2 in Goal. apply (Forall_each _ _ _ (a, b)) in Goal; [| assumption].
+      eapply (in_one_phase_sound k X V t u _ (placed _ _ Partners)) in Goal; try eassumption.
+      assert (Claims : ~ jointly L t u v w (not_all (same_meeting a b :: equal_slots V 0 (known (later a)) (known (later b))))) by auto.
+      apply not_all_sound, Forall_cons_iff in Claims as [Same Slots]. split; [eapply same_meeting_sound; eassumption|].
+      unfold equal_slots in Slots. rewrite Forall_map, Forall_forall in Slots. intros i Slot%Slots.
+      eapply equal_ghost_shown; [apply (later_right _ _ _ _ _ _ First) | apply (later_right _ _ _ _ _ _ Second) | exact Slot]. }
+    intros Partners Begins Begins' Tick Tick' Agree.
+    destruct (last_sighted _ _ _ (first_launched _ _ Partners) Begins) as (a & v & First).
+    destruct (last_sighted _ _ _ (second_launched _ _ Partners) Begins') as (b & w & Second).
+    destruct (pairs_of_complete (tick_steps V ds) a b) as [Pair | Pair]; eauto using sighted_tick.
+    destruct (Listed _ _ _ _ _ _ _ _ _ _ (partners_sym _ _ Partners) Pair Second First Tick' Tick) as [Same Slots].
+    - intros i Slot. symmetry. now apply Agree.
+    - split; [| intros i Slot]; symmetry; auto.
+  Qed.
+
+  Theorem agreement t u past past' :
+    partners t u -> begins t past -> begins u past' -> count V past = count V past' ->
+    meetings V past = meetings V past' /\ slots_agree X V t u past past'.
+  Proof.
+    intros Partners. remember (count V past') as n eqn:Count'. symmetry in Count'. revert past past' Count'.
+    induction n as [| n IH]; intros past past' Count' Begins Begins' Count.
+    - rewrite !meetings_quiet by assumption. split; [reflexivity|]. intros i _. unfold ghosts_of.
+      now rewrite (slots_stay V _ [] past), (slots_stay V _ [] past').
+    - destruct (nth_tick V past n) as (p & m & quiet & -> & Tick & Before); [lia|].
+      destruct (nth_tick V past' n) as (p' & m' & quiet' & -> & Tick' & Before'); [lia|].
+      rewrite count_app, count_cons in Count, Count'. rewrite Tick in Count. rewrite Tick' in Count'.
+      destruct (IH p p') as [Meetings Slots]; eauto using begins_app.
+      destruct (next_tick_agrees t u p m p' m') as [Same Next]; eauto using begins_with.
+      change (m :: quiet) with ([m] ++ quiet). change (m' :: quiet') with ([m'] ++ quiet'). split.
+      + rewrite !meetings_app, Meetings, (meetings_quiet V quiet), (meetings_quiet V quiet') by lia.
+        unfold meetings. simpl. rewrite Tick, Tick'. simpl. now rewrite Same.
+      + intros i Slot. unfold ghosts_of. rewrite !app_assoc, (slots_stay V _ _ quiet), (slots_stay V _ _ quiet') by lia.
+        now apply Next.
+  Qed.
+
+  Corollary arrivals_agree t u g past past' :
+    partners t u -> begins t past -> begins u past' -> count V past = count V past' ->
+    is_counted g -> names g t u -> names g u t -> arrivals g (map deed past) = arrivals g (map deed past').
+  Proof.
+    intros Partners Begins Begins' Count Counted Names Names'.
+    rewrite (arrivals_are_ticks t u), (arrivals_are_ticks u t); auto using partners_sym.
+    now destruct (agreement t u past past') as [-> _].
+  Qed.
+
+  Lemma last_arrival t past m s g what offer lane :
+    launched L t -> begins t (past ++ [m]) -> deed m = Arrived s g what offer lane ->
+    arrival X (Event t (length past)) s g (arrivals g (map deed past)).
+  Proof.
+    intros Launched Begins Deed. destruct (last_action _ _ _ Launched Begins) as [Action Earlier].
+    split; [rewrite Action, Deed; eauto | simpl; now rewrite Earlier].
+  Qed.
+
+  Theorem ticks_meet t u past m past' m' s g what offer lane :
+    partners t u -> begins t (past ++ [m]) -> begins u (past' ++ [m']) -> ticking V m = true -> ticking V m' = true ->
+    count V past = count V past' -> deed m = Arrived s g what offer lane ->
+    let e := Event t (length past) in let f := Event u (length past') in
+    is_counted g /\ joins X g f e /\ joins X g e f.
+  Proof.
+    intros Partners Begins Begins' Tick Tick' Count Deed.
+    pose proof (membership _ _ _ _ _ _ _ _ _ Partners Begins Deed) as Member. rewrite Tick in Member.
+    destruct Member as (Counted & Names & Names').
+    destruct (agreement t u past past') as [_ Slots]; eauto using begins_app.
+    destruct (next_tick_agrees t u past m past' m') as [Same _]; auto.
+    unfold meeting_of in Same. rewrite Deed in Same. destruct (deed m') eqn:Deed'; try discriminate. injection Same as <- <-.
+    pose proof (last_arrival _ _ _ _ _ _ _ _ (first_launched _ _ Partners) Begins Deed) as First.
+    pose proof (last_arrival _ _ _ _ _ _ _ _ (second_launched _ _ Partners) Begins' Deed') as Second.
+    rewrite (arrivals_agree t u g past past') in First; eauto using begins_app.
+    split; [assumption|]. split; (split; [assumption | eauto 7]).
+  Qed.
+
+  Lemma event_moment e a : action_at X e = Some a ->
+    exists past m rest, log_of k X (thread_of e) (past ++ m :: rest) /\ e = Event (thread_of e) (length past) /\ deed m = a.
+  Proof.
+    intros Action. destruct (has_log _ _ executed (thread_of e)) as [log Log].
+    destruct (action_moment _ _ executed _ thread_goals_hold _ _ _ Action Log) as (past & m & rest & -> & Index & Deed).
+    exists past, m, rest. rewrite Index. now destruct e.
+  Qed.
+End Agreement.

@@ -1,0 +1,52 @@
+(** The checker for proofs of all launches, and its soundness ([certified_safe]). *)
+
+From Coq Require Import ZArith Bool List.
+From Cuq Require Export Proof.Races.
+Import ListNotations.
+
+(** Evidence about the hypotheses whose bits are set, so that goals can share it. *)
+Record refutation := Refutation { chosen : positive; because : evidence }.
+
+Fixpoint choose_hypotheses (bits : positive) (g : goal) : goal :=
+  match g, bits with
+  | [], _ => []
+  | h :: _, xH => [h]
+  | h :: rest, xI bits => h :: choose_hypotheses bits rest
+  | _ :: rest, xO bits => choose_hypotheses bits rest
+  end.
+
+Fixpoint all_refuted (goals : list goal) (why : list refutation) : bool :=
+  match goals, why with
+  | [], [] => true
+  | g :: goals, first :: rest => refutes (choose_hypotheses (chosen first) g) (because first) && all_refuted goals rest
+  | _, _ => false
+  end.
+
+Lemma choose_hypotheses_hold (P : expr -> Prop) g : Forall P g -> forall bits, Forall P (choose_hypotheses bits g).
+Proof. induction 1; intros []; simpl; auto. Qed.
+
+Lemma all_refuted_sound goals : forall why, all_refuted goals why = true -> Forall contradictory goals.
+Proof.
+  induction goals as [| g goals IH]; [constructor|]. intros [| first rest]; [discriminate|].
+  intros [Refuted%refutes_sound Rest%IH]%andb_prop. constructor; [| assumption].
+  intros c v Holds. now apply (Refuted c v), choose_hypotheses_hold.
+Qed.
+
+Definition certifies (excused : site -> site -> bool) (k : kernel) (C : certificate) (why : list refutation) : bool :=
+  all_refuted (race_goals excused k C ++ divergence_goals k C) why.
+
+(** For proofs that order the accesses at [excused] pairs of sites by other means. *)
+Theorem certified_but_excused excused k C why : certifies excused k C why = true ->
+  divergence_free k /\
+  forall X e f, executes X k -> race (graph_of X) e f ->
+    exists s s', access_site X e = Some s /\ access_site X f = Some s' /\ excused s s' || excused s' s = true.
+Proof.
+  intros [Races Divergence]%all_refuted_sound%Forall_app. split; [eapply divergence_goals_sound; eassumption|].
+  intros X e f Executes. eapply race_goals_sound; eassumption.
+Qed.
+
+Theorem certified_safe k C why : certifies (fun _ _ => false) k C why = true -> race_free k /\ divergence_free k.
+Proof.
+  intros [Converges Excused]%certified_but_excused. split; [| assumption].
+  intros X Executes _ e f Race. now destruct (Excused X e f Executes Race) as (s & s' & _ & _ & Never).
+Qed.
