@@ -78,7 +78,7 @@ def test_the_picture_marks_the_race_and_the_missing_link():
         step.get("data-step") for step in drawn.findall("g[@class][@data-step]/rect[@class='badge']/..")
     ] == ["0", "3"]
     assert len(drawn.findall("g[@class='reads-from']")) == 1
-    assert "Strengthen to Release" in drawn.find("g[@class='missing']").itertext()
+    assert "Fix: Strengthen to Release" in drawn.find("g[@class='missing']").itertext()
 
 
 def test_a_barrier_is_one_row_after_all_that_precedes_it():

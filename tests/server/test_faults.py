@@ -271,11 +271,13 @@ async def test_no_process_outlives_the_editor(tmp_path, gate, ending):
     await eventually(lambda: all(map(has_ended, processes)))
 
 
+@pytest.mark.skipif(not psutil.LINUX, reason="only Linux counts for each thread")
 async def test_an_idle_server_never_wakes(editor, path):
     """It counts context switches, so a busy machine cannot make it fail."""
 
     def switches():
-        return [sum(each.num_ctx_switches()) for each in editor.processes()]
+        threads = (psutil.Process(thread.id) for each in editor.processes() for thread in each.threads())
+        return [sum(thread.num_ctx_switches()) for thread in threads]
 
     await editor.check(path, SAFE_FILL)
     async with asyncio.timeout(PATIENCE):

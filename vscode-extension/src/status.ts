@@ -11,12 +11,16 @@ export interface Status {
 
 /** Worst first: the item takes the icon of the first verdict that any kernel has. */
 const VERDICTS = [
-  { name: "violation", icon: "error", label: "failed" },
+  { name: "violation", icon: "error", label: "violation" },
   { name: "unknown", icon: "question", label: "not checked" },
   { name: "bounded", icon: "check", label: "bounded" },
   { name: "passed", icon: "check", label: "passed" },
   { name: "proved", icon: "verified-filled", label: "proved" },
 ];
+
+function count(kernels: number, label: string): string {
+  return `${kernels} ${label === "violation" && kernels > 1 ? "violations" : label}`;
+}
 
 export class StatusItem implements vscode.Disposable {
   private readonly item = vscode.window.createStatusBarItem("cuq", vscode.StatusBarAlignment.Left);
@@ -31,7 +35,7 @@ export class StatusItem implements vscode.Disposable {
       this.hide();
       return;
     }
-    const counts = present.map(({ name, label }) => `${verdicts[name]} ${label}`).join(", ");
+    const counts = present.map(({ name, label }) => count(verdicts[name] ?? 0, label)).join(", ");
     const icon = busy ? "sync~spin" : problems.length ? "warning" : present[0]?.icon;
     this.item.text = `$(${icon}) Cuq: ${counts || "not checked"}`;
     this.item.tooltip = problems.join("\n") || "The verdicts of the kernels that Cuq has seen";

@@ -41,7 +41,7 @@ async function screenshot(name: string): Promise<void> {
 step("the server in the workspace's .venv underlines the race", async () => {
   await editor.lens("Violation confirmed by Coq").waitFor();
   await editor.page.locator(".squiggly-error").waitFor();
-  await editor.statusItem("Cuq: 1 failed").waitFor();
+  await editor.statusItem("Cuq: 1 violation").waitFor();
 });
 
 step("the lens opens the picture", async () => {

@@ -50,7 +50,7 @@ export class Workbench {
       executablePath: findChromium(),
       args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
     });
-    this.page = await this.browser.newPage({ viewport: { width: 1400, height: 720 }, colorScheme: "dark" });
+    this.page = await this.browser.newPage({ viewport: { width: 1280, height: 660 }, colorScheme: "dark" });
     this.page.setDefaultTimeout(PATIENCE);
     this.page.on("request", (request) => {
       const { protocol, hostname } = new URL(request.url());

@@ -32,7 +32,7 @@ class Route:
 class Layout:
     """Lanes are columns, sorted by block, and time runs down."""
 
-    def __init__(self, story: Story, remedy: str) -> None:
+    def __init__(self, story: Story, label: str) -> None:
         self._steps = story.steps
         self._rows = row_numbers(story)
         names = list(dict.fromkeys(lane.block for lane in story.lanes))
@@ -41,7 +41,7 @@ class Layout:
         self.blocks = {
             name: list(lanes) for name, lanes in groupby(order, key=lambda lane: story.lanes[lane].block)
         }
-        longest = max([len(remedy), *(max(len(step.text), len(caption(step))) for step in story.steps)])
+        longest = max([len(label), *(max(len(step.text), len(caption(step))) for step in story.steps)])
         self._characters = min(max(longest, _FEWEST_CHARACTERS), _MOST_CHARACTERS)
         self.card_width = round(self._characters * _CHARACTER) + 2 * PADDING
         self.width = len(order) * (self.card_width + _GUTTER) - _GUTTER + 2 * (PADDING + 1)

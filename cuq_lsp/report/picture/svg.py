@@ -10,11 +10,13 @@ from cuq_lsp.report.picture.rows import rows
 _CORNER = 8
 _HEAD = 8
 _BADGE_WIDTH = 42
+_LABEL_HEIGHT = 24
 
 
 def draw(story: Story, remedy: str = "") -> str:
     """`remedy` names the fix that would make the missing link. Each step has a `data-step` position."""
-    layout = Layout(story, remedy)
+    label = f"Fix: {remedy}" if remedy else "nothing orders these"
+    layout = Layout(story, label)
     picture = _shape(
         "svg",
         "picture",
@@ -27,7 +29,7 @@ def draw(story: Story, remedy: str = "") -> str:
     picture.extend(_blocks(story, layout))
     picture.extend(_meetings(story, layout))
     picture.extend(_reads_from(story, layout))
-    picture.extend(_missing_link(story, layout, remedy))
+    picture.extend(_missing_link(story, layout, label))
     picture.extend(_card(story, layout, position) for position in range(len(story.steps)))
     return tostring(picture, encoding="unicode")
 
@@ -62,19 +64,23 @@ def _reads_from(story: Story, layout: Layout) -> Iterator[Element]:
         yield _arrow(layout.route(source, target, inset, shift=8), "reads-from")
 
 
-def _missing_link(story: Story, layout: Layout, remedy: str) -> Iterator[Element]:
+def _missing_link(story: Story, layout: Layout, label: str) -> Iterator[Element]:
     if not story.missing_link:
         return
     source, target = story.missing_link
     lane = story.steps[target].lane
     if story.steps[source].lane == lane:
         return
-    arrow = _arrow(layout.route(source, target, inset=24, shift=-8), "missing")
+    route = layout.route(source, target, inset=24, shift=-8)
+    arrow = _arrow(route, "missing")
     # The label goes beside the link's first step, in the lane that it fails to reach.
-    x, y = layout.left(lane), layout.top(source)
-    arrow.append(_shape("rect", "label", x=x, y=y, width=layout.card_width, height=CARD_HEIGHT, rx=6))
-    arrow.append(_text("missing link", "caption", x + PADDING, y + 16))
-    arrow.append(_text(layout.fit(remedy or "nothing orders these"), "remedy", x + PADDING, y + 33))
+    x, y = layout.middle(lane), route.start_y
+    top, width = y - _LABEL_HEIGHT // 2, layout.card_width
+    arrow.append(_shape("line", "leader", x1=route.gutter_x, x2=route.end_x, y1=y, y2=y))
+    arrow.append(
+        _shape("rect", "label", x=layout.left(lane), y=top, width=width, height=_LABEL_HEIGHT, rx=12)
+    )
+    arrow.append(_text(layout.fit(label), "remedy", x, y + 4))
     yield arrow
 
 

@@ -87,9 +87,9 @@ class _Job:
                 self._report(self._analyzer.check(unit, self._report, self._cancelled, self._progress))
                 return None
             case wire.ShowKernel(unit, name):
-                return self._analyzer.show_kernel(unit, name)
+                return self._analyzer.show_kernel(unit, name, self._cancelled)
             case wire.Export(unit, folder):
-                return self._analyzer.export(unit, folder)
+                return self._analyzer.export(unit, folder, self._cancelled)
 
     def _report(self, report: UnitReport) -> None:
         if report is not self._reported:
