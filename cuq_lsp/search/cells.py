@@ -5,7 +5,7 @@ from typing import NamedTuple
 from cuq_lsp.search.causality import Message
 from cuq_lsp.search.contents import Contents
 from cuq_lsp.search.facts import BufferUse
-from cuq_lsp.search.poison import poison
+from cuq_lsp.search.poison import Unknown
 from cuq_lsp.search.runner import Halt, Point, Runner, Stop
 
 # A larger offset comes from arithmetic that wrapped, and is out of bounds in any real launch.
@@ -55,13 +55,13 @@ class Cell:
 class Place:
     """One copy of a buffer, in cells of `unit` bytes that come into being when first touched."""
 
-    __slots__ = ("cells", "contents", "steers", "unit", "use")
+    __slots__ = ("cells", "contents", "unit", "unset", "use")
 
-    def __init__(self, use: BufferUse, unit: int, contents: Contents | None, steers: bool) -> None:
+    def __init__(self, use: BufferUse, unit: int, contents: Contents | None, unset: Unknown) -> None:
         self.use = use
         self.unit = unit
         self.contents = contents  # shared and local memory has none
-        self.steers = steers
+        self.unset = unset  # gives the value of a cell that has none
         self.cells: dict[int, Cell] = {}
 
     def span(self, point: Point, offset: int) -> tuple[Cell, ...]:
@@ -85,7 +85,7 @@ class Place:
         if self.contents is not None:
             value = self.contents.read(offset, self.unit)
         else:
-            value = poison(0, point.site) if self.steers else 0
+            value = self.unset(0, point.site)
         self.cells[offset] = cell = Cell(value)
         return cell
 

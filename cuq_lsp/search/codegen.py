@@ -66,7 +66,7 @@ _PREFIXES = {
 _HEADER = """def bind(machine, memory, launch):
  load, store, glance, locate = memory.load, memory.store, memory.glance, memory.locate
  peek, commit, hold, fence = memory.peek, memory.commit, memory.hold, memory.fence
- pace, lap = machine.pace, machine.lap
+ pace, lap, unknown = machine.pace, machine.lap, machine.unknown
  threads0, threads1, threads2 = launch.block
  blocks0, blocks1, blocks2 = launch.grid
  [{arguments}] = launch.arguments
@@ -113,7 +113,7 @@ class _Writer:
         self.detail = detail
         self.names: dict[str, Any] = {
             **{used.__name__: used for used in (Arrival, Halt, Operation, Stop)},
-            **{used.__name__: used for used in (poison.poison, poison.select, poison.shadow)},
+            **{used.__name__: used for used in (poison.select, poison.shadow)},
         }
         self._lines: list[str] = []
         self._depth = 2
@@ -163,7 +163,9 @@ class _Writer:
             case Assign(target, value):
                 self._line(f"r{target} = {self._expression(value)}")
             case Havoc(site, target):
-                self._line(f"r{target} = " + (f"poison(0, {site})" if self.facts.steering.has(stmt) else "0"))
+                self._line(
+                    f"r{target} = " + (f"unknown(0, {site})" if self.facts.steering.has(stmt) else "0")
+                )
             case Assume(site, _, because):
                 self._line(f"if not {self._condition(stmt)}: raise Halt(Stop.{because.name}, {site})")
             case Unsupported(site):

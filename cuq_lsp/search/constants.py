@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Param
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Geometry, Op, Param, Special
 from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
 from cuq_lsp.kernel.stmt import Assume, Because
@@ -46,6 +46,23 @@ def sizes(facts: Facts) -> set[int]:
         if buffer.space is Space.SHARED and buffer.size:
             found |= {buffer.size // use.element, buffer.size // use.element // 2}
     return {value for value in found if 1 < value <= MAX_BLOCK_THREADS}
+
+
+def block_strides(facts: Facts) -> set[int]:
+    """The constants that a block's index is multiplied by before a thread's index is added."""
+
+    def is_index(expr: Expr, geometry: Geometry) -> bool:
+        return isinstance(expr, Special) and expr.geometry is geometry
+
+    return {
+        factor.value
+        for part in _steering_parts(facts)
+        if isinstance(part, Binary) and part.op is Op.ADD
+        for scaled, thread in (operands(part), operands(part)[::-1])
+        if is_index(thread, Geometry.THREAD_IDX) and isinstance(scaled, Binary) and scaled.op is Op.MUL
+        for block, factor in (operands(scaled), operands(scaled)[::-1])
+        if is_index(block, Geometry.BLOCK_IDX) and isinstance(factor, Const)
+    }
 
 
 def _steering_parts(facts: Facts) -> list[Expr]:

@@ -10,7 +10,7 @@ from cuq_lsp.search.schedule import Execution
 class Coverage:
     executions: int = 0
     finished: int = 0  # those in which every thread that ran returned
-    unharmed: int = 0  # those in which none of them was stopped by a fault
+    cut_short: bool = False  # some ran out of steps
     reached: int = 0  # a bit for each site
     reached_by_two: int = 0  # by two threads of one execution
     stops: dict[Stop, int | None] = field(default_factory=dict)  # with the first site of each
@@ -27,4 +27,12 @@ class Coverage:
         self.reached |= reached
         self.executions += 1
         self.finished += all(runner.returned for runner in runners)
-        self.unharmed += all(halt.stop in (Stop.IDLE, Stop.LONG_LOOP) for halt in halts)
+        self.cut_short |= execution.cut_short
+
+    def include(self, other: "Coverage") -> None:
+        self.executions += other.executions
+        self.finished += other.finished
+        self.cut_short |= other.cut_short
+        self.reached |= other.reached
+        self.reached_by_two |= other.reached_by_two
+        self.stops = other.stops | self.stops

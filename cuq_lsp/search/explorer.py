@@ -54,13 +54,12 @@ def replay(program: Program, hit: Hit, rules: Rules) -> Witness | None:
 
 
 class Explorer:
-    def __init__(self, program: Program, trial: Trial, rules: Rules, coverage: Coverage) -> None:
+    def __init__(self, program: Program, trial: Trial, rules: Rules) -> None:
         self.trial = trial
         self.steps = 0
-        self.executions = 0
+        self.coverage = Coverage()
         self._program = program
         self._rules = rules
-        self._coverage = coverage
         self._styles = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
         self._next_style = 0
         self._gaps = False  # some schedule was left out or cut short
@@ -113,8 +112,7 @@ class Explorer:
             if attempt is not None and len(execution.trace.steps) == len(schedule.prefix) - 1:
                 self._refused.add(attempt)
             return None
-        self._coverage.add(execution)
-        self.executions += 1
+        self.coverage.add(execution)
         if schedule.style in (_FORWARDS, _BACKWARDS):
             self._learn(execution)
         return None
@@ -133,7 +131,7 @@ class Explorer:
 
     def _suggest(self, trace: Trace) -> None:
         for step in trace.steps:
-            self._containing[step.key] = self._containing.get(step.key, 0) | 1 << self.executions
+            self._containing[step.key] = self._containing.get(step.key, 0) | 1 << self.coverage.executions
         movable = trace.representatives(_MOST_MOVABLE)
         self._gaps |= len(movable) < trace.threads()
         stale_pasts = [step.past for step in trace.steps if step.lag]

@@ -23,10 +23,20 @@ class Allowance:
 
 class Hunt:
     def __init__(self, program: Program, rules: Rules) -> None:
-        self.coverage = Coverage()
         self.explorers: list[Explorer] = []
         self._program = program
         self._rules = rules
+
+    @property
+    def steps(self) -> int:
+        return sum(explorer.steps for explorer in self.explorers)
+
+    @property
+    def coverage(self) -> Coverage:
+        total = Coverage()
+        for explorer in self.explorers:
+            total.include(explorer.coverage)
+        return total
 
     def run(self, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
         """An execution without stale reads is easier to understand, so those come first."""
@@ -40,7 +50,7 @@ class Hunt:
     def _first_look(self, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
         left = allowance.first_look
         for trial in islice(trials, allowance.trials):
-            explorer = Explorer(self._program, trial, self._rules, self.coverage)
+            explorer = Explorer(self._program, trial, self._rules)
             self.explorers.append(explorer)
             share = allowance.first_look // min(allowance.trials, 8)
             if hit := explorer.advance(share, min(allowance.per_execution, left)):

@@ -1,7 +1,7 @@
 """Runs the threads of one trial, as far as they get without a choice of schedule."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Space, coordinates
@@ -11,7 +11,7 @@ from cuq_lsp.search.contents import Contents
 from cuq_lsp.search.flow import Held
 from cuq_lsp.search.meetings import Meeting, Meetings
 from cuq_lsp.search.memory import Memory, changes_memory
-from cuq_lsp.search.poison import Poisoned
+from cuq_lsp.search.poison import Poisoned, guess, poison
 from cuq_lsp.search.program import Program, Trial
 from cuq_lsp.search.record import Record
 from cuq_lsp.search.runner import Arrival, Halt, Runner, Stop
@@ -46,13 +46,17 @@ class Exhausted(Exception):
 @dataclass(frozen=True)
 class Rules:
     detail: Detail = Detail.EXACT
-    # Given two sites, then the record and two positions in it.
+    # Whether a violation counts, given its two sites; then whether a race does, given two positions.
     counts: Callable[[int, int], bool] = lambda first, second: True
     confirms: Callable[[Record, tuple[int, int]], bool] | None = None
     most_steps: float = float("inf")
     most_laps: float = float("inf")  # for each thread
     skips_spins: bool = False
+    guesses: bool = False  # takes 0 for what is not known, rather than poison
     budget: Budget = field(default_factory=Budget)
+
+    def only(self, sites: tuple[int, int]) -> "Rules":
+        return replace(self, counts=lambda *pair: set(pair) == set(sites))
 
 
 class Machine:
@@ -60,6 +64,7 @@ class Machine:
         self.rules = rules
         self.record = None if rules.detail is Detail.SKELETON else Record()
         self.memory = Memory(self._on_race, self.record)
+        self.unknown = guess if rules.guesses else poison
         self.runners: list[Runner] = []
         self.poised: list[Runner] = []  # those that have reached an operation since this was emptied
         self._program = program
@@ -129,8 +134,8 @@ class Machine:
         facts = self._program.facts
         is_global = facts.kernel.buffers[buffer].space is Space.GLOBAL
         contents = Contents(facts, buffer, trial.launch, trial.patterns) if is_global else None
-        steers = Held(buffer) in facts.steering.values
-        return Place(facts.uses[buffer], self._program.units[buffer], contents, steers)
+        unset = self.unknown if Held(buffer) in facts.steering.values else guess
+        return Place(facts.uses[buffer], self._program.units[buffer], contents, unset)
 
     def _settle(self) -> None:
         memory, ready = self.memory, self._ready
@@ -189,7 +194,7 @@ class Machine:
 
     def _complete(self, meeting: Meeting) -> None:
         members = meeting.members
-        meeting.exchange()
+        meeting.exchange(self.unknown)
         if meeting.orders_memory:
             self.memory.causality.meet(members)
         if self.record is not None:

@@ -6,7 +6,7 @@ from functools import reduce
 
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Collective
-from cuq_lsp.search.poison import Poison, lifted, poison, shadow
+from cuq_lsp.search.poison import Poison, Unknown, lifted, shadow
 from cuq_lsp.search.runner import Arrival, Halt, Runner, Stop
 
 _FOLDS: dict[Collective, Callable[[int, int], int]] = {
@@ -36,7 +36,7 @@ class Meeting:
         warp, lane = divmod(runner.rank, WARP_SIZE)
         return self.mask is None or (warp == self.warp and bool(self.mask >> lane & 1))
 
-    def exchange(self) -> None:
+    def exchange(self, unknown: Unknown) -> None:
         """Gives each member what it receives."""
         arrivals = [(member, member.arrival) for member in self.members if member.arrival]
         collective = arrivals[0][1].point.collective
@@ -44,7 +44,7 @@ class Meeting:
         if collective is Collective.SHUFFLE:
             by_lane = dict(offers)
             for member, arrival in arrivals:
-                member.received = _shuffled(by_lane, arrival)
+                member.received = _shuffled(by_lane, arrival, unknown)
         elif collective is Collective.MATCH:
             for member, arrival in arrivals:
                 member.received = _lanes((lane, offer == arrival.offer) for lane, offer in offers)
@@ -99,10 +99,10 @@ class Meetings:
         return [self._runners[rank] for rank in ranks if rank in self._runners]
 
 
-def _shuffled(offers: dict[int, int], arrival: Arrival) -> int:
+def _shuffled(offers: dict[int, int], arrival: Arrival, unknown: Unknown) -> int:
     value = offers.get(shadow(arrival.lane))
     if arrival.point.steers and (value is None or isinstance(arrival.lane, Poison)):
-        return poison(shadow(0 if value is None else value), arrival.point.site)
+        return unknown(shadow(0 if value is None else value), arrival.point.site)
     return 0 if value is None else value
 
 

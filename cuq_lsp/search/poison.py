@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable
 from typing import NoReturn, cast
 
+Unknown = Callable[[int, int], int]  # `poison` or `guess`
+
 
 class Poisoned(Exception):
     """Poison reached a branch or an address."""
@@ -19,6 +21,11 @@ class Poisoned(Exception):
 def poison(value: int, site: int) -> int:
     """An unknown value made at `site`. Events record `value` in its place."""
     return cast(int, Poison(value, site))
+
+
+def guess(value: int, site: int) -> int:
+    """Stands in for `poison` where any value will do."""
+    return value
 
 
 def shadow(value: "int | Poison") -> int:

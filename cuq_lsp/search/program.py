@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
 from typing import Any
 
@@ -10,7 +11,7 @@ from cuq_lsp.search.codegen import Detail, compile_kernel
 from cuq_lsp.search.contents import Pattern
 from cuq_lsp.search.facts import Facts
 
-_MOST_BLOCKS = 8
+MOST_BLOCKS = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Program:
         """The ranks that run in each block that does."""
         size = prod(trial.launch.block)
         if not trial.focus:
-            return {block: range(size) for block in range(min(prod(trial.launch.grid), _MOST_BLOCKS))}
+            return {block: range(size) for block in range(min(prod(trial.launch.grid), MOST_BLOCKS))}
         meetings = self.facts.meetings
         together = size if any(meet.mask is None for meet in meetings) else WARP_SIZE if meetings else 1
         ranks: dict[int, set[int]] = {}
@@ -46,3 +47,9 @@ class Program:
             first = thread.rank - thread.rank % together
             ranks.setdefault(thread.block, set()).update(range(first, min(first + together, size)))
         return {block: sorted(chosen) for block, chosen in ranks.items()}
+
+
+@lru_cache(maxsize=8)
+def prepared(kernel: Kernel) -> Program:
+    """One kernel is usually searched several times in a row."""
+    return Program(kernel)

@@ -36,6 +36,9 @@ class Requirements:
         values = values_of(launch)
         return self._is_launchable(values) and all(holds(condition, values) for condition in self.conditions)
 
+    def admits_sizes(self, grid: Extent, block: Extent) -> bool:
+        return self.fit_sizes(grid, block) == (grid, block)
+
     def fit_sizes(self, grid: Extent, block: Extent) -> tuple[Extent, Extent] | None:
         """The nearest sizes that the assumptions on sizes alone allow."""
         values = self._repair(values_of(Launch(grid, block, ())), self._of_sizes)

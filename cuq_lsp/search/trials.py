@@ -77,6 +77,15 @@ class Trials:
                     yield Trial(fitted, filling)
                 seen |= {key, (fitted, key[1])}
 
+    def smallest(self, requirements: Requirements) -> Iterator[Trial]:
+        """One block, with little to do."""
+        shape = requirements.fit_sizes((1, 1, 1), (2, 1, 1))
+        launch = shape and requirements.fit(
+            self._launch(shape, lambda _: dict.fromkeys(self.sizing_arguments, 2))
+        )
+        if launch:
+            yield Trial(launch, self.filled_with(RISING))
+
     def filled_with(self, pattern: Pattern) -> Patterns:
         return dict.fromkeys(self.steering_buffers, pattern)
 

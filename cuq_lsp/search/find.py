@@ -1,0 +1,92 @@
+"""The search as a whole: trials from the cheapest source first, then a verdict."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.search.classify import Classifier
+from cuq_lsp.search.codegen import Detail, TooDeep
+from cuq_lsp.search.explorer import Hit
+from cuq_lsp.search.hints import hinted
+from cuq_lsp.search.hunt import Allowance, Hunt
+from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.outcome import Effort, Filter, Hint, Ignore, Inconclusive, Outcome
+from cuq_lsp.search.program import Trial, prepared
+from cuq_lsp.search.requirements import Requirements
+from cuq_lsp.search.trials import Trials
+from cuq_lsp.search.verdict import conclude
+
+_NOTHING = Ignore()
+_NATURAL = {
+    Effort.QUICK: Allowance(16, first_look=50_000, per_execution=30_000, schedules=12_000, stale_reads=6_000),
+    Effort.THOROUGH: Allowance(
+        120, first_look=350_000, per_execution=200_000, schedules=250_000, stale_reads=60_000
+    ),
+}
+_HINTED = Allowance(40, first_look=300_000, per_execution=200_000, schedules=10_000, stale_reads=10_000)
+_MOST_LAPS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
+_RLIMIT = 1_500_000
+_RLIMIT_WITH_SCHEDULES = 300_000  # the solver knows nothing of what atomics order
+
+
+def find_violation(
+    kernel: Kernel,
+    budget: Budget,
+    hints: Sequence[Hint] = (),
+    effort: Effort = Effort.QUICK,
+    ignore: Ignore = _NOTHING,
+    counts: Filter | None = None,
+) -> Outcome:
+    """Looks for an execution that races or diverges. Only those races that `counts` accepts count."""
+    rules = Rules(
+        Detail.SKELETON if counts is None else Detail.EXACT,
+        counts=lambda first, second: not ignore.covers(first, second),
+        confirms=counts and (lambda record, culprits: counts(tuple(record.events), culprits)),
+        most_laps=_MOST_LAPS[effort],
+        budget=budget,
+    )
+    try:
+        return _Search(kernel, rules).run(hints, effort, must_finish=counts is None)
+    except TooDeep:
+        return Inconclusive("its loops and branches nest too deeply")
+
+
+class _Search:
+    def __init__(self, kernel: Kernel, rules: Rules) -> None:
+        self._program = prepared(kernel)
+        self._rules = rules
+        self._trials = Trials(self._program.facts)
+        self._requirements = Requirements(kernel)
+        self._hunt = Hunt(self._program, rules)
+
+    def run(self, hints: Sequence[Hint], effort: Effort, must_finish: bool) -> Outcome:
+        hit = self._first_hit(hints, effort)
+        if hit is None:
+            return conclude(self._program.facts, self._hunt, must_finish)
+        found = Classifier(self._program, self._trials, self._requirements, self._rules).classify(hit)
+        return found or Inconclusive("a violation appeared that could not be repeated", hit.sites[1])
+
+    def _first_hit(self, hints: Sequence[Hint], effort: Effort) -> Hit | None:
+        hunt = self._hunt
+        hit = hunt.run(self._hinted(hints), _HINTED)
+        hit = hit or hunt.run(self._trials.natural(self._requirements), _NATURAL[effort])
+        if hit is None and effort is Effort.THOROUGH:
+            return hunt.run(self._hinted(self._solved()), _HINTED)
+        return hit
+
+    def _hinted(self, hints: Iterable[Hint]) -> Iterator[Trial]:
+        for hint in hints:
+            yield from hinted(hint, self._program, self._trials, self._requirements, self._rules)
+
+    def _solved(self) -> Iterator[Hint]:
+        """Pairs of sites that no trial has reached go first."""
+        from cuq_lsp.search.solver import Solver, clashing_sites  # z3 is slow to import
+
+        facts, coverage = self._program.facts, self._hunt.coverage
+        pairs = [pair for pair in clashing_sites(facts) if self._rules.counts(*pair)]
+        pairs.sort(key=lambda pair: all(coverage.reached & facts.site_bits[site] for site in pair))
+        rlimit = _RLIMIT_WITH_SCHEDULES if facts.has_schedules else _RLIMIT
+        solver = Solver(facts, self._requirements, self._rules.budget, rlimit)
+        if not coverage.finished:
+            yield from (Hint(example.launch) for example in solver.examples())
+        yield from solver.suspects(pairs)

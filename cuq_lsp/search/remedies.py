@@ -1,0 +1,153 @@
+"""Assumptions that might rule a violation out, if it is not simply a bug."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+from math import prod
+
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent
+from cuq_lsp.kernel.walk import access_of
+from cuq_lsp.search import constants
+from cuq_lsp.search.contents import Pattern
+from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.flow import Flow, Held, Source, operand_inputs
+from cuq_lsp.search.outcome import Condition, Need
+from cuq_lsp.search.requirements import BLOCK, GRID, Requirements, holds, launch_with, values_of
+from cuq_lsp.search.trials import Patterns, Trials
+from cuq_lsp.search.witness import Witness
+
+_MOST_BLOCK_SHAPES = 24
+_MOST_RELATIONS = 24
+_FEWEST_THREADS = 8  # in a smaller block a fault may merely lack the room to show
+_ROLES = (2, 3, 4)
+_DISTINCT = (Pattern((1,), 1), Pattern((0,), 1), Pattern((1,), 2))
+_SPACED = (Pattern((0,), 64), Pattern((64,), 64))
+_SHORT = Pattern((2,))
+
+
+@dataclass(frozen=True)
+class Remedy:
+    condition: Condition
+    requires: tuple[Expr, ...] = ()
+    patterns: Sequence[Patterns] = ()  # the only contents to try, if there are any
+
+
+class Remedies:
+    """For the violation that `witness` shows."""
+
+    def __init__(self, witness: Witness, facts: Facts, trials: Trials, requirements: Requirements) -> None:
+        self._witness = witness
+        self._facts = facts
+        self._trials = trials
+        self._requirements = requirements
+        self._flow = Flow(facts.kernel.body, operand_inputs)
+        accesses = (access_of(facts.sites[witness.events[at].site]) for at in witness.culprits)
+        self._accesses = [access for access in accesses if access is not None]
+        self._behind_addresses = self._flow.behind(*(access.offset for access in self._accesses))
+
+    def __iter__(self) -> Iterator[Remedy]:
+        yield from self._contents()
+        yield from self._relations()
+        yield from self._blocks()
+        yield from self._grids()
+
+    def _contents(self) -> Iterator[Remedy]:
+        """Distinct indices; or ranges that keep apart, where other buffers hold their lengths."""
+        indices = [each for each in self._trials.steering_buffers if Held(each) in self._behind_addresses]
+        if not indices or self._expects_collisions():
+            return
+        distinct = [self._trials.filled_with(pattern) for pattern in _DISTINCT]
+        yield Remedy(Condition(Need.CONTENTS, buffer=indices[0]), patterns=distinct)
+        for buffer in indices:
+            spaced = [{**self._trials.filled_with(_SHORT), buffer: pattern} for pattern in _SPACED]
+            yield Remedy(Condition(Need.CONTENTS, buffer=buffer), patterns=spaced)
+
+    def _expects_collisions(self) -> bool:
+        """A kernel that uses atomics on a location means several threads to come there."""
+        events = self._witness.events
+        return any(access.strong for access in self._accesses) or any(
+            event.source is not None
+            and events[event.source].thread != event.thread
+            and self._facts.is_scheduled(self._facts.sites[event.site])
+            for event in events
+        )
+
+    def _relations(self) -> Iterator[Remedy]:
+        """An argument that spaces the threads out may be too small. None is ever too large."""
+        arguments = [Param(index) for index in self._trials.sizing_arguments]
+        values = values_of(self._witness.launch)
+        wanted = (
+            (spacing, bound)
+            for bounds in self._lower_bounds(arguments)
+            for spacing in arguments
+            if spacing in self._behind_addresses
+            for bound in bounds
+            if spacing != bound and not (isinstance(bound, Binary) and spacing in (bound.left, bound.right))
+        )
+        broken = [pair for pair in wanted if holds(Binary(Op.LT, *pair), values)]
+        for spacing, bound in broken[:_MOST_RELATIONS]:
+            requires = Binary(Op.LE, bound, spacing)
+            yield Remedy(Condition(Need.RELATION, Binary(Op.LT, spacing, bound), requires), (requires,))
+
+    def _lower_bounds(self, arguments: list[Param]) -> Iterator[Sequence[Expr]]:
+        """The simplest first."""
+        sizes = [size for size in (*BLOCK, *GRID) if self._requirements.pinned.get(size) != 1]
+        yield [Const(1)]
+        yield arguments
+        yield [size for size in sizes if size in BLOCK]
+        yield [Const(value) for value in sorted({2, 3, 4, *constants.sizes(self._facts)})[:6]]
+        yield [Binary(Op.MUL, *pair) for pair in combinations_with_replacement(arguments, 2)]
+        yield [Binary(Op.MUL, grid, block) for grid, block in zip(GRID, BLOCK, strict=True) if grid in sizes]
+
+    def _blocks(self) -> Iterator[Remedy]:
+        """The shapes that the kernel's constants suggest come first, and of those the largest."""
+        suggested = {*constants.sizes(self._facts), self._widest_block()}
+        has_roles = self._takes_roles(Geometry.THREAD_IDX)
+        strides = constants.block_strides(self._facts)
+        shapes = [
+            shape
+            for shape in self._extents(BLOCK, sorted({WARP_SIZE, *suggested, *(_ROLES if has_roles else ())}))
+            if prod(shape) >= _FEWEST_THREADS
+            or (prod(shape) > 1 and (has_roles or set(shape) <= {1, *strides}))
+        ]
+        shapes.sort(key=lambda shape: (len(set(shape) - {1, *suggested}), -prod(shape), shape[1:]))
+        for shape in shapes[:_MOST_BLOCK_SHAPES]:
+            yield Remedy(Condition(Need.LAUNCH, block=shape), _pins(BLOCK, shape))
+
+    def _grids(self) -> Iterator[Remedy]:
+        """More blocks are only "large enough", unless each block has a part of its own to play."""
+        if self._takes_roles(Geometry.BLOCK_IDX):
+            for shape in self._extents(GRID, _ROLES):
+                yield Remedy(Condition(Need.LAUNCH, grid=shape), _pins(GRID, shape))
+
+    def _takes_roles(self, geometry: Geometry) -> bool:
+        """Whether this index decides branches and yet no address."""
+
+        def uses(sources: set[Source]) -> bool:
+            return any(isinstance(source, Special) and source.geometry is geometry for source in sources)
+
+        addresses = self._flow.behind(*(stmt.access.offset for stmt in self._facts.accesses))
+        return uses(self._facts.steering.values) and not uses(addresses)
+
+    def _widest_block(self) -> int:
+        """What the assumptions allow, if they set a limit."""
+        fitted = self._requirements.fit_sizes((1, 1, 1), (MAX_BLOCK_THREADS, 1, 1))
+        return WARP_SIZE if fitted is None or fitted[1][0] == MAX_BLOCK_THREADS else fitted[1][0]
+
+    def _extents(self, sizes: tuple[Special, ...], candidates: Sequence[int]) -> Iterator[Extent]:
+        """Those that the assumptions allow, other than the witness's own."""
+        pinned = self._requirements.pinned
+        launch = self._witness.launch
+        for x, y, z in product(*([pinned[size]] if size in pinned else candidates for size in sizes)):
+            moved = launch_with(launch, dict(zip(sizes, (x, y, z), strict=True)))
+            if (
+                moved != launch
+                and x * y * z <= MAX_BLOCK_THREADS
+                and self._requirements.admits_sizes(moved.grid, moved.block)
+            ):
+                yield x, y, z
+
+
+def _pins(sizes: tuple[Special, ...], extent: Extent) -> tuple[Expr, ...]:
+    return tuple(Binary(Op.EQ, size, Const(value)) for size, value in zip(sizes, extent, strict=True))

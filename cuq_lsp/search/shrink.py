@@ -1,0 +1,122 @@
+"""Makes a violation's launch and inputs as small and natural as they can be."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+
+from cuq_lsp.kernel.evaluate import Leaf
+from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.program import Extent, Launch, Thread, coordinates
+from cuq_lsp.search.contents import ZEROES
+from cuq_lsp.search.explorer import Hit
+from cuq_lsp.search.hunt import Allowance, Hunt
+from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.program import Program, Trial
+from cuq_lsp.search.requirements import BLOCK, GRID, Requirements, launch_with, values_of
+from cuq_lsp.search.trials import Trials
+
+_STEPS = 60_000
+_LEAST_PER_ATTEMPT = 2_000
+_LEAST_ATTEMPTS = 6
+_SMALL = (1, 2, 3, 4)
+
+
+def shrink(hit: Hit, program: Program, trials: Trials, requirements: Requirements, rules: Rules) -> Hit:
+    shrinker = _Shrinker(hit, program, requirements, rules)
+    for index, usual in enumerate(trials.usual_arguments):
+        if index not in trials.sizing_arguments:
+            shrinker.set(Param(index), usual)
+    arguments = [Param(index) for index in trials.sizing_arguments]
+    for leaves in (GRID, arguments, BLOCK, arguments, GRID):
+        for leaf in leaves:
+            shrinker.lower(leaf)
+    shrinker.clear_memory()
+    return shrinker.hit
+
+
+class _Shrinker:
+    def __init__(self, hit: Hit, program: Program, requirements: Requirements, rules: Rules) -> None:
+        self.hit = hit
+        self._program = program
+        self._requirements = requirements
+        self._rules = rules.only(hit.sites)
+        self._left = max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
+        self._failed: set[Launch] = set()
+
+    def set(self, leaf: Leaf, value: int) -> bool:
+        trial = self.hit.trial
+        launch = launch_with(trial.launch, {leaf: value})
+        if launch == trial.launch or launch in self._failed or not self._requirements.admits(launch):
+            return False
+        moved = replace(trial, launch=launch, focus=tuple(_relocated(self._focus(), trial.launch, launch)))
+        if leaf in self._program.facts.needed.values or not isinstance(leaf, Param):
+            self._failed.add(launch)
+            return self._attempt(moved)
+        self.hit = replace(self.hit, trial=replace(trial, launch=launch))
+        return True
+
+    def lower(self, leaf: Leaf) -> None:
+        """To 1 at the least: zero and negative sizes are not natural."""
+        failing, working = 0, values_of(self.hit.trial.launch)[leaf]
+        if leaf in self._requirements.pinned:
+            return
+        for value in (*_SMALL, self._just_enough(leaf)):
+            if (failing < value < working or working < 1) and self.set(leaf, value):
+                working = value
+            elif value < working:
+                failing = max(failing, value)
+        while working - failing > 1 and self._left > 0:
+            # The threshold is more often near the bottom than in the middle.
+            middle = min((failing + working) // 2, max(8 * failing, working // 8))
+            failing, working = (failing, middle) if self.set(leaf, middle) else (middle, working)
+
+    def clear_memory(self) -> None:
+        trial = self.hit.trial
+        filled = {buffer for buffer, pattern in trial.patterns.items() if pattern != ZEROES}
+        for buffer in sorted(filled | {cell.buffer for cell in trial.launch.memory}):
+            trial = self.hit.trial
+            memory = tuple(cell for cell in trial.launch.memory if cell.buffer != buffer)
+            self._attempt(
+                Trial(replace(trial.launch, memory=memory), {**trial.patterns, buffer: ZEROES}, trial.focus)
+            )
+
+    def _focus(self) -> tuple[Thread, ...]:
+        """Without atomics to wait on, only the two threads and those that they meet matter."""
+        trial = self.hit.trial
+        is_large = prod(trial.launch.grid) * prod(trial.launch.block) > 64
+        if trial.focus or (
+            is_large and not self._program.facts.has_schedules and self.hit.steps > _LEAST_PER_ATTEMPT
+        ):
+            return tuple({*trial.focus, *self.hit.threads})
+        return ()
+
+    def _just_enough(self, leaf: Leaf) -> int:
+        """The size along an axis that still holds both threads."""
+        launch = self.hit.trial.launch
+        if isinstance(leaf, Param):
+            return 1
+        axis = (*BLOCK, *GRID).index(leaf) % 3
+        if leaf in BLOCK:
+            return 1 + max(coordinates(thread.rank, launch.block)[axis] for thread in self.hit.threads)
+        return 1 + max(coordinates(thread.block, launch.grid)[axis] for thread in self.hit.threads)
+
+    def _attempt(self, trial: Trial) -> bool:
+        if self._left <= 0:
+            return False
+        steps = max(_LEAST_PER_ATTEMPT, 2 * self.hit.steps)
+        hunt = Hunt(self._program, self._rules)
+        hit = hunt.run([trial], Allowance(1, steps, steps, stale_reads=steps if self.hit.is_stale else 0))
+        self._left -= hunt.steps
+        self.hit = hit or self.hit
+        return hit is not None
+
+
+def _relocated(threads: tuple[Thread, ...], old: Launch, new: Launch) -> Iterator[Thread]:
+    """The threads with the same coordinates, or the nearest that there are."""
+
+    def moved(linear: int, before: Extent, after: Extent) -> int:
+        at = coordinates(linear, before)
+        return sum(min(at[axis], after[axis] - 1) * prod(after[:axis]) for axis in range(3))
+
+    for thread in threads:
+        yield Thread(moved(thread.block, old.grid, new.grid), moved(thread.rank, old.block, new.block))

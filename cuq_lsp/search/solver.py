@@ -1,0 +1,241 @@
+"""Asks z3 for launches and inputs in which two threads may race or diverge.
+
+Its answers are only suggestions: the machine decides what really happens.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import combinations, combinations_with_replacement
+from math import prod
+from typing import Any
+
+import z3
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.expr import Geometry, Op, Param, Special
+from cuq_lsp.kernel.program import (
+    MAX_BLOCK,
+    MAX_BLOCK_THREADS,
+    MAX_THREADS,
+    WARP_SIZE,
+    Extent,
+    Initially,
+    Launch,
+    Space,
+    Thread,
+)
+from cuq_lsp.kernel.stmt import Load, Scope
+from cuq_lsp.search import smt
+from cuq_lsp.search.facts import Facts, MemoryStmt
+from cuq_lsp.search.outcome import Hint
+from cuq_lsp.search.requirements import BLOCK, GRID, Requirements
+from cuq_lsp.search.smt import Formula
+from cuq_lsp.search.symbolic import OWN, Symbolic, name_of
+
+_SIDES = ("_a", "_b")
+_RLIMIT_PER_QUERY = 250_000
+_RLIMIT_PER_START = 5_000  # what a query costs besides the work that z3 counts
+_SCALES = (8, 2048)  # a model with no argument or grid above one of these is preferred
+_THREAD_IDX = tuple(Special(Geometry.THREAD_IDX, axis) for axis in range(3))
+_BLOCK_IDX = tuple(Special(Geometry.BLOCK_IDX, axis) for axis in range(3))
+_VISIT_FIELDS = ("offset", "block_barriers", "warp_barriers")
+
+
+class Solver:
+    def __init__(self, facts: Facts, requirements: Requirements, budget: Budget, rlimit: int) -> None:
+        self._facts = facts
+        self._budget = budget
+        self._rlimit = rlimit
+        self._thread = Symbolic(facts, requirements)
+        self._context = z3.Context()
+        self._spent = 0
+
+    def suspects(self, pairs: Iterable[tuple[int, int]]) -> Iterator[Hint]:
+        """For each pair of sites, a launch in which they may clash."""
+        reached = [pair for pair in pairs if all(site in self._thread.visits for site in pair)]
+        return self._solve([self._clash(*pair) for pair in reached], _SIDES)
+
+    def examples(self) -> Iterator[Hint]:
+        """Launches in which a thread gets to its end, best after an access."""
+        returns = self._thread.returns
+        visits = (visit.guard for each in self._thread.visits.values() for visit in each)
+        goals = [smt.both(returns, smt.either(*visits)), returns, True]
+        return self._solve([_of(_SIDES[0], goal) for goal in goals], _SIDES[:1])
+
+    def _solve(self, goals: list[Formula], sides: tuple[str, ...]) -> Iterator[Hint]:
+        if not goals:
+            return
+        inputs = [
+            _of(side, f"(and {smt.text(each.guard)} (= {smt.text(each.offset)} {each.value}))")
+            for side in sides
+            for each in self._thread.inputs
+        ]
+        groups = [
+            [self._background(sides)],
+            [self._no_larger_than(scale) for scale in _SCALES],
+            inputs,
+            goals,
+        ]
+        asserts = (f"(assert (and true {smt.text(formula)}))" for group in groups for formula in group)
+        text = "\n".join([*self._declarations(sides), *asserts])
+        parsed = (formula.arg(1) for formula in z3.parse_smt2_string(text, ctx=self._context))
+        (background,), scales, reads, queries = ([next(parsed) for _ in group] for group in groups)
+        for query in queries:
+            if (
+                self._spent < self._rlimit
+                and (model := self._smallest([background, query], scales)) is not None
+            ):
+                yield self._hint(model, sides, reads)
+
+    def _smallest(self, formulas: list[Any], scales: list[Any]) -> Any:
+        verdict, model = self._check(formulas)
+        for scale in scales if verdict != z3.unsat else ():
+            if (smaller := self._check([*formulas, scale])[1]) is not None:
+                return smaller
+        return model
+
+    def _check(self, formulas: list[Any]) -> tuple[Any, Any]:
+        self._budget.check()
+        solver = z3.SimpleSolver(ctx=self._context)
+        solver.set(rlimit=_RLIMIT_PER_QUERY, timeout=max(1, int(1000 * self._budget.remaining())))
+        solver.add(*formulas)
+        before = _rlimit_count(solver)
+        verdict = solver.check()
+        self._budget.check()
+        self._spent += _RLIMIT_PER_START + _rlimit_count(solver) - before
+        return verdict, solver.model() if verdict == z3.sat else None
+
+    def _declarations(self, sides: tuple[str, ...]) -> list[str]:
+        leaves = (*BLOCK, *GRID, *map(Param, range(len(self._facts.kernel.params))))
+        own = [*map(name_of, (*_THREAD_IDX, *_BLOCK_IDX)), *(field + OWN for field in _VISIT_FIELDS)]
+        thread = "\n".join([*(f"(declare-const {name} Int)" for name in own), *self._thread.lines])
+        return [
+            "(declare-fun memory (Int Int Int) Int)",
+            *(f"(declare-const {name_of(leaf)} Int)" for leaf in leaves),
+            *(thread.replace(OWN, side) for side in sides),
+        ]
+
+    def _background(self, sides: tuple[str, ...]) -> Formula:
+        block, grid = (f"(* {' '.join(map(name_of, leaves))})" for leaves in (BLOCK, GRID))
+        indices = zip((*_THREAD_IDX, *_BLOCK_IDX), (*BLOCK, *GRID), strict=True)
+        own = smt.both(
+            self._thread.admitted,
+            *self._thread.ranges,
+            *(f"(< (- 1) {name_of(index)} {name_of(size)})" for index, size in indices),
+        )
+        return smt.both(
+            *(_of(side, own) for side in sides),
+            *(smt.within(1, name_of(size), most) for size, most in zip(BLOCK, MAX_BLOCK, strict=True)),
+            *(
+                smt.within(scalar.lowest, name_of(Param(index)), scalar.highest)
+                for index, scalar in enumerate(self._facts.kernel.params)
+            ),
+            smt.within(1, block, MAX_BLOCK_THREADS),
+            smt.within(1, f"(* {block} {grid})", MAX_THREADS),
+        )
+
+    def _no_larger_than(self, scale: int) -> Formula:
+        params = enumerate(self._facts.kernel.params)
+        leaves = (*GRID, *(Param(index) for index, scalar in params if not scalar.is_float))
+        return smt.both(*(smt.within(1, name_of(leaf), scale) for leaf in leaves))
+
+    def _clash(self, first: int, second: int) -> Formula:
+        same_block = _all_equal(*map(name_of, _BLOCK_IDX))
+        same_phase = smt.both(
+            same_block,
+            smt.negated(_all_equal(*map(name_of, _THREAD_IDX))),
+            _all_equal(f"block_barriers{OWN}"),
+        )
+        visits = smt.both(
+            *(_of(side, self._at(site)) for side, site in zip(_SIDES, (first, second), strict=True))
+        )
+        one, other = self._facts.sites[first], self._facts.sites[second]
+        if not (isinstance(one, MemoryStmt) and isinstance(other, MemoryStmt)):
+            return smt.both(visits, same_phase)
+        same_warp = _all_equal(f"(div {name_of(_THREAD_IDX[0])} {WARP_SIZE})", *map(name_of, _THREAD_IDX[1:]))
+        unordered = smt.both(
+            same_phase, smt.either(smt.negated(same_warp), _all_equal(f"warp_barriers{OWN}"))
+        )
+        is_global = self._facts.kernel.buffers[one.access.buffer].space is Space.GLOBAL
+        apart = smt.both(is_global, smt.negated(same_block))
+        overlap = smt.within(1 - one.access.width, "(- offset_a offset_b)", other.access.width - 1)
+        return smt.both(
+            visits, overlap, apart if _are_alike_and_strong(one, other) else smt.either(apart, unordered)
+        )
+
+    def _at(self, site: int) -> Formula:
+        def matches(visit: Any) -> Formula:
+            fields = (smt.relation(Op.EQ, field + OWN, getattr(visit, field)) for field in _VISIT_FIELDS)
+            return smt.both(visit.guard, *fields)
+
+        return smt.either(*map(matches, self._thread.visits[site]))
+
+    def _hint(self, model: Any, sides: tuple[str, ...], reads: list[Any]) -> Hint:
+        def number(term: Any) -> int:
+            return int(model.eval(term, model_completion=True).as_long())
+
+        def extent(leaves: tuple[Special, ...], side: str = "") -> Extent:
+            x, y, z = (number(z3.Int(name_of(leaf).replace(OWN, side), self._context)) for leaf in leaves)
+            return x, y, z
+
+        arguments = (
+            z3.Int(name_of(Param(at)), self._context) for at in range(len(self._facts.kernel.params))
+        )
+        memory = (
+            Initially(each.buffer, number(read.arg(1).arg(0)), each.width, number(read.arg(1).arg(1)))
+            for each, read in zip(self._thread.inputs * len(sides), reads, strict=True)
+            if z3.is_true(model.eval(read.arg(0), model_completion=True))
+        )
+        launch = Launch(
+            extent(GRID), extent(BLOCK), tuple(map(number, arguments)), tuple(dict.fromkeys(memory))
+        )
+        threads = (
+            Thread(
+                _linear(extent(_BLOCK_IDX, side), launch.grid),
+                _linear(extent(_THREAD_IDX, side), launch.block),
+            )
+            for side in sides
+        )
+        return Hint(launch, tuple(threads))
+
+
+def clashing_sites(facts: Facts) -> list[tuple[int, int]]:
+    """The pairs of accesses that could race, and of block barriers that could diverge."""
+    barriers = [meeting.site for meeting in facts.meetings if meeting.mask is None]
+    return [
+        *(
+            (one.site, other.site)
+            for one, other in combinations_with_replacement(facts.contested, 2)
+            if _could_race(facts, one, other)
+        ),
+        *combinations(barriers, 2),
+    ]
+
+
+def _could_race(facts: Facts, one: MemoryStmt, other: MemoryStmt) -> bool:
+    if one.access.buffer != other.access.buffer or (isinstance(one, Load) and isinstance(other, Load)):
+        return False
+    is_global = facts.kernel.buffers[one.access.buffer].space is Space.GLOBAL
+    scopes = [stmt.access.strong.scope for stmt in (one, other) if stmt.access.strong]
+    return not _are_alike_and_strong(one, other) or (is_global and Scope.CTA in scopes)
+
+
+def _are_alike_and_strong(one: MemoryStmt, other: MemoryStmt) -> bool:
+    return bool(one.access.strong and other.access.strong) and one.access.width == other.access.width
+
+
+def _of(side: str, formula: Formula) -> Formula:
+    return formula.replace(OWN, side) if isinstance(formula, str) else formula
+
+
+def _all_equal(*terms: str) -> Formula:
+    """For the two threads."""
+    return smt.both(*(f"(= {' '.join(term.replace(OWN, side) for side in _SIDES)})" for term in terms))
+
+
+def _linear(index: Extent, extent: Extent) -> int:
+    return sum(index[axis] * prod(extent[:axis]) for axis in range(3))
+
+
+def _rlimit_count(solver: Any) -> int:
+    statistics = solver.statistics()
+    return int(statistics.get_key_value("rlimit count")) if "rlimit count" in statistics.keys() else 0  # noqa: SIM118
