@@ -9,7 +9,7 @@ from cuq_lsp.rust.model import Backend, Dialect
 
 ORDERINGS = ("Relaxed", "Acquire", "Release", "AcqRel", "SeqCst")
 
-_SCOPED_MODEL_SM = 70  # the first target with `.acquire`, `.release` and `fence`
+SCOPED_MODEL_SM = 70  # the first target with `.acquire`, `.release` and `fence`
 _SCOPED_ATOM_SM = 60
 _WIDE_ATOM_SM = 32
 _LLVM_ORDERS_EXCHANGE = 21
@@ -145,11 +145,11 @@ def _load_or_store(backend: Backend, request: Request) -> Emitted:
     ordered = request.orderings[0] != "Relaxed"
     order = (Order.ACQUIRE if is_load else Order.RELEASE) if ordered else Order.RELAXED
     strong = Strong(order, request.scope)
-    if backend.sm < _SCOPED_MODEL_SM and not ordered:
+    if backend.sm < SCOPED_MODEL_SM and not ordered:
         return Emitted(Strong(order, Scope.SYS), f"{opcode}.volatile")
     access = Emitted(strong, f"{opcode}.{qualifiers(strong)}")
-    if backend.sm < _SCOPED_MODEL_SM:
-        error = f"`{request.operation}({request.orderings[0]})` does not compile below sm_{_SCOPED_MODEL_SM}"
+    if backend.sm < SCOPED_MODEL_SM:
+        error = f"`{request.operation}({request.orderings[0]})` does not compile below sm_{SCOPED_MODEL_SM}"
         access = replace(access, error=error)
     return _between(backend, Strong(Order.SC, request.scope) if request.sequential else None, access, None)
 
@@ -177,10 +177,10 @@ def _ordered_atom(backend: Backend, request: Request, asked: str = "") -> Emitte
     # The fence that leads a sequentially consistent operation does its releasing.
     before = Strong(Order.SC, request.scope) if request.sequential else None
     opcode = _ATOM_OPERATIONS[request.operation]
-    if backend.sm >= _SCOPED_MODEL_SM:
+    if backend.sm >= SCOPED_MODEL_SM:
         strong = Strong(_order(request.acquires, request.releases and not before), request.scope)
         return _between(backend, before, Emitted(strong, f"atom.{qualifiers(strong)}.{opcode}"), None)
-    atom = _bare_atom(request, f"Below sm_{_SCOPED_MODEL_SM}, LLVM", asked)
+    atom = _bare_atom(request, f"Below sm_{SCOPED_MODEL_SM}, LLVM", asked)
     if backend.sm >= _SCOPED_ATOM_SM:
         text = f"atom.{request.scope.name.lower()}.{opcode}"
         atom = replace(atom, strong=Strong(Order.RELAXED, request.scope), ptx=text)
@@ -205,11 +205,11 @@ def _between(backend: Backend, before: Strong | None, access: Emitted, after: St
 
 def _available(backend: Backend, fence: Strong) -> Strong:
     """Older targets have only `membar`, which is `fence.sc`."""
-    return fence if backend.sm >= _SCOPED_MODEL_SM else Strong(Order.SC, fence.scope)
+    return fence if backend.sm >= SCOPED_MODEL_SM else Strong(Order.SC, fence.scope)
 
 
 def _fence_text(backend: Backend, fence: Strong) -> str:
-    if backend.sm >= _SCOPED_MODEL_SM:
+    if backend.sm >= SCOPED_MODEL_SM:
         return f"fence.{qualifiers(fence)}"
     return "membar." + ("cta", "gl", "sys")[fence.scope]
 

@@ -25,7 +25,7 @@ class Unroller:
         changing = assigned(loop.body)
         if _run(loop.body, known) is not None:
             return 1
-        counters = {register for register in changing & known.keys() & constants.keys()}
+        counters = changing & known.keys() & constants.keys()
         if not counters:
             return 0
         inside = list(statements(loop.body))

@@ -1,0 +1,55 @@
+"""The causes of a witnessed violation."""
+
+from collections.abc import Iterator
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import WARP_SIZE
+from cuq_lsp.kernel.walk import access_of
+from cuq_lsp.repair.atomic_add import atomic_adds
+from cuq_lsp.repair.barriers import barrier_insertions
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.divergence import divergence_cause
+from cuq_lsp.repair.ordering.causes import ordering_causes
+from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.source.patch import fixes
+from cuq_lsp.report.findings import Code, Fix
+from cuq_lsp.rust.model import Compiled, KernelSource
+from cuq_lsp.search.witness import Act, Violation, Witness
+
+
+def causes(
+    compiled: Compiled, source: KernelSource, lowered: Lowered, witness: Witness, budget: Budget
+) -> list[Cause]:
+    """One for each place that has to change, and never none."""
+    scene = Scene(compiled, source, lowered)
+    if witness.violation is Violation.DIVERGENCE:
+        return [divergence_cause(scene, witness)]
+    return ordering_causes(scene, witness, budget) or [_data_race(scene, witness)]
+
+
+def _data_race(scene: Scene, witness: Witness) -> Cause:
+    def candidates() -> Iterator[Fix]:
+        yield from fixes(atomic_adds(scene, witness))
+        yield from fixes(barrier_insertions(scene, witness))
+
+    events = [witness.events[position] for position in sorted(witness.culprits, reverse=True)]
+    blamed = min(events, key=lambda event: (scene.is_made_up(event.site), event.act is Act.LOAD))
+    return Cause(Code.DATA_RACE, scene.span(blamed.site), _missing_link(scene, witness), None, candidates)
+
+
+def _missing_link(scene: Scene, witness: Witness) -> str:
+    first, second = (witness.events[position] for position in witness.culprits)
+    accesses = [access_of(scene.statements[event.site]) for event in (first, second)]
+    atomics = sum(access is not None and access.strong is not None for access in accesses)
+    if atomics == 2:
+        return "atomics of different sizes do not protect each other"
+    if atomics == 1:
+        return "only one of the two is atomic, and nothing orders them"
+    if first.thread.block != second.thread.block:
+        meets = any(event.act is Act.ARRIVE for event in witness.events)
+        return "a barrier orders only the threads of one block" if meets else "nothing orders the two"
+    shares_warp = first.thread.rank // WARP_SIZE == second.thread.rank // WARP_SIZE
+    if shares_warp and any(event.act is Act.ARRIVE for event in witness.events):
+        return "no barrier lies between the two, and the lanes of a warp do not run in lock-step"
+    return "no barrier lies between the two"

@@ -1,0 +1,19 @@
+"""Where to report a fault, and what to try."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.report.findings import Code, Fix, Related
+
+
+@dataclass(frozen=True)
+class Cause:
+    code: Code
+    span: Span
+    link: str  # a clause that names the missing link; the whole message if there is no witness
+    events: tuple[int, int] | None  # the positions in the witness that a fix would order
+    # Cheapest first. Each is meant to be enough by itself, and none has been checked.
+    candidates: Callable[[], Iterator[Fix]]
+    related: tuple[Related, ...] = ()
+    spoils_proof: bool = False  # the compiled kernel may differ from the one that a proof is about

@@ -1,0 +1,1 @@
+"""Races that stronger orderings, wider scopes or more fences remove."""

@@ -1,0 +1,85 @@
+"""Puts a fence before an operation that should release, or after one that should acquire."""
+
+from collections.abc import Iterator, Set
+from itertools import product
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.stmt import Fence
+from cuq_lsp.repair.ordering.needs import Lack
+from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx
+from cuq_lsp.repair.ordering.remedy import Way
+from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.source.patch import Patch
+from cuq_lsp.repair.source.piece import JUMPS, LOOPS, Piece
+from cuq_lsp.search.witness import Witness
+
+_INLINE = ("match_arm", "closure_expression")  # these hold an expression, and have no room for a statement
+
+
+def fence_insertions(scene: Scene, witness: Witness, site: int, lacks: Set[Lack]) -> Iterator[Way]:
+    if isinstance(scene.statements[site], Fence):
+        return
+    piece = scene.piece(scene.span(site))
+    call = piece.around("call_expression", "macro_invocation") or piece
+    fencer = _Fencer(scene, call, is_inline_ptx(scene, site))
+    leading = "SeqCst" if Lack.TOTAL_ORDER in lacks else "Release" if Lack.RELEASE in lacks else ""
+    befores = list(fencer.before(leading)) if leading else [Patch()]
+    guarded = scene.frames(witness.events[max(witness.culprits)].site)
+    afters = list(fencer.after(guarded)) if Lack.ACQUIRE in lacks else [Patch()]
+    kinds = [leading.replace("Release", "release"), "acquire" if Lack.ACQUIRE in lacks else ""]
+    title = f"Insert {' and '.join(filter(None, kinds))} fence{'s' if all(kinds) else ''}"
+    for before, after in product(befores, afters):
+        yield title, before + after
+
+
+class _Fencer:
+    def __init__(self, scene: Scene, call: Piece, in_ptx: bool) -> None:
+        self._scene, self._call, self._in_ptx = scene, call, in_ptx
+        self._statement = next(iter(call.statements()), None)
+        inline = call.around(*_INLINE)
+        if self._statement and inline and self._statement.span.contains(inline.span):
+            self._statement = None
+
+    def before(self, ordering: str) -> Iterator[Patch]:
+        writer = self._scene.writer(self._statement or self._call)
+        fence = writer.fence(ordering, self._in_ptx)
+        if self._statement:
+            yield writer.patch(*self._statement.preceded_by(fence))
+        else:
+            yield writer.patch(self._call.prefixed(f"{{ {fence} "), self._call.suffixed(" }"))
+
+    def after(self, guarded: tuple[Span, ...]) -> Iterator[Patch]:
+        """`guarded` leads to the access that the fence must come before."""
+        statement = self._statement
+        while statement and statement.is_value and (outer := _holder(statement)):
+            statement = outer
+        if statement:
+            for first in self._entries(statement, guarded):
+                writer = self._scene.writer(first)
+                yield writer.patch(*first.preceded_by(writer.fence("Acquire", self._in_ptx)))
+            writer = self._scene.writer(statement)
+            fence, gap = writer.fence("Acquire", self._in_ptx), statement.gap
+            if not statement.is_value:
+                yield writer.patch(*statement.followed_by(fence))
+            elif not statement.within(*JUMPS):
+                yield writer.patch(
+                    statement.prefixed("let seen = "), statement.suffixed(f";{gap}{fence}{gap}seen")
+                )
+        writer = self._scene.writer(self._call)
+        fence = writer.fence("Acquire", self._in_ptx)
+        yield writer.patch(self._call.prefixed("({ let seen = "), self._call.suffixed(f"; {fence} seen }})"))
+
+    def _entries(self, statement: Piece, guarded: tuple[Span, ...]) -> Iterator[Piece]:
+        """The first statement of a block that the result leads into, if the way lies through it."""
+        for block in statement.within("block"):
+            is_later = block.span > self._call.span and not block.span.contains(self._call.span)
+            leaves_loop = statement.around(*LOOPS) and block.within(*JUMPS)
+            if is_later and block.children and (leaves_loop or any(map(block.span.contains, guarded))):
+                yield block.children[0]
+                return
+
+
+def _holder(value: Piece) -> Piece | None:
+    """The statement that an `unsafe` block belongs to, given the block's value."""
+    block = value.parent and value.parent.parent
+    return next(iter(block.statements()), None) if block and block.kind == "unsafe_block" else None

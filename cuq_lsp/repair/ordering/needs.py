@@ -1,0 +1,97 @@
+"""What an atomic operation or fence may be asked to do better, and the kernel in which it does."""
+
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import count
+
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Fence, Load, Order, Scope, Stmt, Store, Strong, Update
+from cuq_lsp.kernel.walk import access_of, rewrite, site_of
+from cuq_lsp.repair.scene import Scene
+
+
+class Lack(IntEnum):
+    """From the smallest change to the largest."""
+
+    SCOPE = 0
+    RELEASE = 1
+    ACQUIRE = 2
+    TOTAL_ORDER = 3  # a `fence.sc`: in place of a fence, or before an access
+
+
+@dataclass(frozen=True, order=True)
+class Operation:
+    """The statements made for one call in the source: its copies, and the fences that the backend adds."""
+
+    site: int  # the first access, or else the first fence
+    sites: frozenset[int]
+
+
+@dataclass(frozen=True, order=True)
+class Need:
+    lack: Lack
+    operation: Operation
+
+
+def strength(stmt: Stmt) -> Strong | None:
+    access = access_of(stmt)
+    return stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
+
+
+def operations(scene: Scene) -> dict[int, Operation]:
+    """By site, for the atomics and fences that the user's own code asks for."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for site, stmt in scene.statements.items():
+        if strength(stmt) and not scene.is_made_up(site) and (frames := scene.frames(site)):
+            origin = scene.lowered.origins[site]
+            groups[frames, origin.ptx if origin.frames[0] == frames[0] else ""].append(site)
+    found = {}
+    for sites in groups.values():
+        main = min(sites, key=lambda site: (isinstance(scene.statements[site], Fence), site))
+        found.update(dict.fromkeys(sites, Operation(main, frozenset(sites))))
+    return found
+
+
+def strengthened(kernel: Kernel, needs: Collection[Need], first_free_site: int) -> Kernel:
+    lacks: dict[int | None, set[Lack]] = defaultdict(set)
+    for need in needs:
+        for site in need.operation.sites:
+            lacks[site].add(need.lack)
+    sites = count(first_free_site)
+
+    def change(stmt: Stmt) -> Iterator[Stmt]:
+        wanted, old = lacks.get(site_of(stmt)), strength(stmt)
+        if not wanted or old is None:
+            yield stmt
+        elif isinstance(stmt, Fence):
+            strong = _stronger(old, wanted)
+            yield Fence(stmt.site, replace(strong, order=Order.SC) if Lack.TOTAL_ORDER in wanted else strong)
+        elif isinstance(stmt, Load | Store | Update):
+            if Lack.TOTAL_ORDER in wanted:
+                yield Fence(next(sites), Strong(Order.SC, Scope.GPU))
+            yield replace(
+                stmt, access=replace(stmt.access, strong=_stronger(old, wanted - _impossible(stmt)))
+            )
+
+    return replace(kernel, body=rewrite(kernel.body, change))
+
+
+def _impossible(stmt: Load | Store | Update) -> set[Lack]:
+    if isinstance(stmt, Load):
+        return {Lack.RELEASE}
+    return {Lack.ACQUIRE} if isinstance(stmt, Store) or stmt.reduction else set()
+
+
+def _stronger(old: Strong, wanted: set[Lack]) -> Strong:
+    scope = max(old.scope, Scope.GPU) if Lack.SCOPE in wanted else old.scope
+    acquires, releases = (
+        old.order.acquires or Lack.ACQUIRE in wanted,
+        old.order.releases or Lack.RELEASE in wanted,
+    )
+    if old.order is Order.SC or not (acquires or releases):
+        return Strong(old.order, scope)
+    return Strong(
+        Order.ACQ_REL if acquires and releases else Order.ACQUIRE if acquires else Order.RELEASE, scope
+    )

@@ -1,0 +1,148 @@
+"""Gives an operation the ordering that it lacks, in a way that survives the backend."""
+
+import re
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
+
+from cuq_lsp.base.spans import Edit
+from cuq_lsp.kernel.origin import OrderingUse, Origin
+from cuq_lsp.kernel.stmt import Fence, Load, Order, Scope, Stmt, Store, Update
+from cuq_lsp.kernel.walk import access_of
+from cuq_lsp.lower import backend
+from cuq_lsp.repair.ordering.arguments import ordering_argument, ordering_edits, ordering_source
+from cuq_lsp.repair.ordering.fences import fence_insertions
+from cuq_lsp.repair.ordering.needs import Lack, Operation, strength
+from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx, mnemonics, qualifier_span
+from cuq_lsp.repair.ordering.remedy import Remedy, Way
+from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.source.patch import Patch
+from cuq_lsp.search.witness import Act, Witness
+
+_PTX_ORDERS = {"Acquire": "acquire", "Release": "release", "AcqRel": "acq_rel", "SeqCst": "sc"}
+_PTX_ORDER = re.compile(r"\.(relaxed|acquire|release|acq_rel|volatile)\b")
+
+
+def strengthen(scene: Scene, witness: Witness, operation: Operation, lacks: Set[Lack]) -> Remedy:
+    site = operation.site
+    weak = _Weak(scene, site, lacks, _failure_matters(scene, witness, operation, lacks))
+    if is_inline_ptx(scene, site):
+        span, ways = qualifier_span(scene, site, _PTX_ORDER), list(weak.in_ptx())
+    else:
+        use = weak.use
+        span, ways = (use and ordering_source(scene, use)) or scene.span(site), list(weak.in_rust())
+    return Remedy(span, weak.link(), [*ways, *fence_insertions(scene, witness, site, lacks)])
+
+
+def _failure_matters(scene: Scene, witness: Witness, operation: Operation, lacks: Set[Lack]) -> bool:
+    """Whether the read that should acquire is a compare-exchange that failed."""
+    second = witness.events[max(witness.culprits)].thread
+    own = [event for event in witness.events if event.site in operation.sites and event.thread == second]
+    updates = [event for event in own if event.act is Act.UPDATE]
+    has_two = len(scene.lowered.origins[operation.site].orderings) == 2
+    return has_two and lacks == {Lack.ACQUIRE} and bool(updates) and updates[-1].read == updates[-1].written
+
+
+@dataclass(frozen=True)
+class _Weak:
+    scene: Scene
+    site: int
+    lacks: Set[Lack]
+    on_failure: bool
+
+    @property
+    def origin(self) -> Origin:
+        return self.scene.lowered.origins[self.site]
+
+    @property
+    def stmt(self) -> Stmt:
+        return self.scene.statements[self.site]
+
+    @property
+    def use(self) -> OrderingUse | None:
+        """The argument that asks for the ordering, also where a library only passes it on."""
+        uses = self.origin.orderings
+        use = uses[self.on_failure] if uses else None
+        if use and use.span and self.scene.is_editable(use.span):
+            return use
+        return ordering_argument(self.scene, self.site, use, self.on_failure)
+
+    def link(self) -> str:
+        name = self.origin.operation.removeprefix("atomic ") or "operation"
+        name = f"the `{name}`" if "_" in name or name == "swap" else f"the {name}"
+        if Lack.TOTAL_ORDER in self.lacks:
+            subject = f"{name} is not" if isinstance(self.stmt, Fence) else f"no fence before {name} is"
+            return f"{subject} sequentially consistent, so a thread can miss a store that came first"
+        verbs = {
+            Lack.RELEASE: "release what came before it",
+            Lack.ACQUIRE: "acquire what the other side released",
+        }
+        clause = f"{name} does not {' or '.join(verb for lack, verb in verbs.items() if lack in self.lacks)}"
+        return f"{clause}, because {self.origin.caveat}" if self.origin.caveat else clause
+
+    def in_rust(self) -> Iterator[Way]:
+        use = self.use
+        if use is None:
+            return
+        wanted = self._wanted(use.name)
+        for name in dict.fromkeys((wanted, "SeqCst")):
+            if name != use.name and self._is_enough(name):
+                for patch in ordering_edits(self.scene, self.site, use, name, self.on_failure):
+                    yield f"Strengthen to {name}", patch
+                break
+        yield from self._as_store(use)
+
+    def in_ptx(self) -> Iterator[Way]:
+        strong, stmt = strength(self.stmt), self.stmt
+        assert strong is not None
+        if self.scene.compiled.backend.sm < backend.SCOPED_MODEL_SM:
+            return
+        is_reduction = isinstance(stmt, Update) and stmt.reduction
+        name = self._wanted(next((k for k, v in _PTX_ORDERS.items() if v == strong.order.value), "Relaxed"))
+        if (name == "SeqCst" and not isinstance(stmt, Fence)) or (is_reduction and name != "Release"):
+            return
+        old = self.origin.ptx
+        new = "." + _PTX_ORDERS[name] + (".gpu" if ".volatile" in old else "")
+        text = _PTX_ORDER.sub(new, old) if _PTX_ORDER.search(old) else old.replace(".", f"{new}.", 1)
+        if edits := tuple(Edit(span, text) for span in mnemonics(self.scene, self.site)):
+            yield f"Strengthen to {name}", Patch(edits)
+
+    def _wanted(self, now: str) -> str:
+        if Lack.TOTAL_ORDER in self.lacks or now == "SeqCst":
+            return "SeqCst"
+        acquires = Lack.ACQUIRE in self.lacks or now in ("Acquire", "AcqRel")
+        releases = Lack.RELEASE in self.lacks or now in ("Release", "AcqRel")
+        if isinstance(self.stmt, Load | Store):
+            return "Acquire" if isinstance(self.stmt, Load) else "Release"
+        return "AcqRel" if acquires and releases else "Acquire" if acquires else "Release"
+
+    def _is_enough(self, name: str, operation: str = "") -> bool:
+        """Asks the backend's table. A library that picks its own instructions is taken at its word."""
+        origin, access = self.origin, access_of(self.stmt)
+        if origin.operation not in backend.OPERATIONS or not origin.orderings:
+            return True
+        orderings = [use.name for use in origin.orderings]
+        orderings[self.on_failure] = name
+        request = backend.Request(
+            operation or origin.operation, access.width if access else 0, tuple(orderings)
+        )
+        emitted = backend.emitted(self.scene.compiled.backend, replace(request, scope=Scope.GPU))
+        leading = emitted.before.order if emitted.before else Order.RELAXED
+        trailing = emitted.after.order if emitted.after else Order.RELAXED
+        has = {
+            Lack.RELEASE: emitted.strong.order.releases or leading.releases,
+            Lack.ACQUIRE: emitted.strong.order.acquires or trailing.acquires,
+            Lack.TOTAL_ORDER: Order.SC in (emitted.strong.order, leading),
+        }
+        return not emitted.error and all(has[lack] for lack in self.lacks)
+
+    def _as_store(self, use: OrderingUse) -> Iterator[Way]:
+        """A `swap` whose result is dropped can be a store, whose ordering is kept."""
+        call = self.scene.piece(self.scene.span(self.site)).around("call_expression")
+        method = (function := call and call.field("function")) and function.field("field")
+        is_dropped = call and call.parent and call.parent.kind == "expression_statement"
+        if method and is_dropped and method.text == "swap" and self._is_enough("Release", "store"):
+            renaming = Patch((method.replaced("store"),))
+            if use.name in ("Release", "SeqCst"):
+                yield "Use a store instead of swap", renaming
+            elif patch := next(ordering_edits(self.scene, self.site, use, "Release"), None):
+                yield "Use a Release store instead of swap", renaming + patch

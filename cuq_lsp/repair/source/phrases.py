@@ -1,0 +1,106 @@
+"""How each dialect writes a fence, a barrier or an ordering at a given place."""
+
+import re
+from dataclasses import dataclass, field
+
+from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.lower.backend import SCOPED_MODEL_SM
+from cuq_lsp.repair.source.imports import Import, Path, visible_imports
+from cuq_lsp.repair.source.patch import Patch, Wish
+from cuq_lsp.repair.source.piece import Piece
+from cuq_lsp.rust.model import Compiled, Dialect
+
+ATOMIC = ("core", "sync", "atomic")
+_ASM = ("core", "arch", "asm")
+_ASM_FEATURE = "asm_experimental_arch"
+_ALL_LANES = "0xffffffff"
+_DEVICE_FENCES = {
+    Dialect.OXIDE: ("cuda_device", "threadfence"),
+    Dialect.RUST_CUDA: ("cuda_std", "thread", "device_fence"),
+}
+_BLOCK_BARRIERS = {
+    Dialect.STOCK: ("core", "arch", "nvptx", "_syncthreads"),
+    Dialect.OXIDE: ("cuda_device", "thread", "sync_threads"),
+    Dialect.RUST_CUDA: ("cuda_std", "thread", "sync_threads"),
+}
+_WARP_BARRIERS = {
+    Dialect.OXIDE: ("cuda_device", "warp", "sync_mask"),
+    Dialect.RUST_CUDA: ("cuda_std", "warp", "sync_warp"),
+}
+
+
+@dataclass
+class Writer:
+    """Writes code for one place, and collects in `needs` the imports and features that it relies on."""
+
+    compiled: Compiled
+    place: Piece
+    needs: Patch = field(default_factory=Patch)
+
+    def patch(self, *edits: Edit) -> Patch:
+        return Patch(edits) + self.needs
+
+    def fence(self, ordering: str, in_ptx: bool = False) -> str:
+        backend = self.compiled.backend
+        if backend.dialect in _DEVICE_FENCES:
+            return f"{self.name(_DEVICE_FENCES[backend.dialect])}();"
+        if not in_ptx:
+            return f"{self.name((*ATOMIC, 'fence'))}({self.ordering(ordering)});"
+        if backend.sm < SCOPED_MODEL_SM:
+            return self.asm('"membar.gl;"')
+        return self.asm('"fence.sc.gpu;"' if ordering == "SeqCst" else '"fence.acq_rel.gpu;"')
+
+    def block_barrier(self) -> str:
+        dialect = self.compiled.backend.dialect
+        call = f"{self.name(_BLOCK_BARRIERS[dialect])}()"
+        return f"{self.unsafely(call) if dialect is Dialect.STOCK else call};"
+
+    def warp_barrier(self) -> str:
+        dialect = self.compiled.backend.dialect
+        if dialect is Dialect.STOCK:
+            return self.asm(f'"bar.warp.sync {_ALL_LANES};"')
+        call = f"{self.name(_WARP_BARRIERS[dialect])}({_ALL_LANES})"
+        return f"{self.unsafely(call) if dialect is Dialect.RUST_CUDA else call};"
+
+    def ordering(self, name: str, of: Path = (*ATOMIC, "Ordering")) -> str:
+        variants = [each for each in visible_imports(self.place) if each.path[-2:-1] == of[-1:]]
+        return self.name((*variants[0].path[:-1], name)) if variants else f"{self.name(of)}::{name}"
+
+    def asm(self, arguments: str) -> str:
+        self._enable(_ASM_FEATURE)
+        return f"{self.unsafely(f'{self.name(_ASM)}!({arguments})')};"
+
+    def unsafely(self, expression: str) -> str:
+        return expression if self.place.is_unsafe else f"unsafe {{ {expression} }}"
+
+    def name(self, path: Path) -> str:
+        """Uses an import if there is one, adds one beside a sibling, or else gives the whole path."""
+        imports = visible_imports(self.place)
+        for length in range(len(path), 1, -1):
+            if found := _spelling(path[:length], imports):
+                return "::".join((found, *path[length:]))
+        is_taken = re.search(rf"(?<![.:\w\"]){path[-1]}\b[^.\w ]", self.place.syntax.source.decode())
+        sibling = next((each for each in imports if each.path[:-1] == path[:-1]), None)
+        if sibling is None or sibling.piece.text == "self" or is_taken:
+            return "::".join(path)
+        self.needs += Patch((), (Wish(sibling, path[-1]),))
+        return path[-1]
+
+    def _enable(self, feature: str) -> None:
+        root = str(self.compiled.unit.root)
+        if feature not in self.compiled.sources.get(root, feature):
+            syntax = self.compiled.index.syntax(root)
+            attributes = Piece(syntax, syntax.root).within("inner_attribute_item")
+            line = f"#![feature({feature})]\n"
+            edit = attributes[0].prefixed(line) if attributes else Edit(Span(root, 1, 1, 1, 1), line)
+            self.needs += Patch((edit,))
+
+
+def _spelling(path: Path, imports: list[Import]) -> str | None:
+    """The dialects re-export their items, so a crate and a last segment identify one."""
+    for each in imports:
+        if (each.path[0], each.path[-1]) == (path[0], path[-1]):
+            return each.name
+        if each.path == (*path[:-1], "*") or (len(path) == 2 and each.path == (path[0], "prelude", "*")):
+            return path[-1] if path[-1] != "warp" or "prelude" not in each.path else None
+    return None

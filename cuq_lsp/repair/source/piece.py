@@ -1,0 +1,166 @@
+"""A node of a syntax tree, with the edits that can be made at it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tree_sitter import Node
+
+from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.rust.syntax import Syntax, descendants, operands
+
+LOOPS = ("while_expression", "for_expression", "loop_expression")
+BRANCHES = ("if_expression", "match_expression")
+JUMPS = ("return_expression", "break_expression", "continue_expression", "try_expression")
+_SEQUENCES = ("block", "source_file")
+
+
+@dataclass(frozen=True)
+class Piece:
+    syntax: Syntax
+    node: Node
+
+    @staticmethod
+    def at(syntax: Syntax, span: Span) -> "Piece":
+        """The smallest node that covers a span, also within the body of a macro."""
+        piece = Piece(syntax, syntax.root).covering(span)
+        trees = [each for each in piece.outwards() if each.kind == "token_tree" and each.span != span]
+        if trees:
+            return Piece(syntax, syntax.opened(trees[-1].node)).covering(span)
+        return piece
+
+    def covering(self, span: Span) -> "Piece":
+        inner = next((child for child in self.children if child.span.contains(span)), None)
+        return inner.covering(span) if inner else self
+
+    @property
+    def kind(self) -> str:
+        return self.node.type
+
+    @property
+    def text(self) -> str:
+        return self.syntax.text(self.node)
+
+    @property
+    def span(self) -> Span:
+        return self.syntax.span(self.node)
+
+    @property
+    def parent(self) -> "Piece | None":
+        return self._piece(self.node.parent)
+
+    @property
+    def children(self) -> list["Piece"]:
+        return [Piece(self.syntax, node) for node in operands(self.node)]
+
+    def field(self, name: str) -> "Piece | None":
+        return self._piece(self.node.child_by_field_name(name))
+
+    def outwards(self) -> Iterator["Piece"]:
+        """Itself, then each node around it."""
+        piece: Piece | None = self
+        while piece:
+            yield piece
+            piece = piece.parent
+
+    def around(self, *kinds: str) -> "Piece | None":
+        return next((piece for piece in self.outwards() if piece.kind in kinds), None)
+
+    def within(self, *kinds: str) -> list["Piece"]:
+        return [Piece(self.syntax, node) for node in descendants(self.node) if node.type in kinds]
+
+    def statements(self) -> list["Piece"]:
+        """Those that hold it within its function, innermost first."""
+        found = []
+        for piece in self.outwards():
+            if piece.kind == "function_item":
+                break
+            if piece.parent and piece.parent.kind in _SEQUENCES:
+                found.append(piece)
+        return found
+
+    @property
+    def is_value(self) -> bool:
+        """For a statement: whether it may be the value of its block."""
+        is_last = self.parent is not None and self.parent.children[-1] == self
+        inner = self.children[0] if self.kind == "expression_statement" else self
+        if not is_last or self.text.endswith(";") or inner.kind in ("while_expression", "for_expression"):
+            return False
+        return not _is_unit(self)
+
+    @property
+    def is_unsafe(self) -> bool:
+        """Whether an unsafe call can stand here as it is."""
+        around = self.parent and self.parent.around("unsafe_block", "function_item")
+        if around is None or around.kind == "unsafe_block":
+            return around is not None
+        modifiers = around.children and [
+            each for each in around.children if each.kind == "function_modifiers"
+        ]
+        return any("unsafe" in each.text for each in modifiers) and not around.within("unsafe_block")
+
+    @property
+    def indent(self) -> str:
+        start = self.node.start_byte
+        line = self.syntax.source[start - self.node.start_point[1] : start].decode("utf-8", "replace")
+        return line[: len(line) - len(line.lstrip())]
+
+    @property
+    def gap(self) -> str:
+        """What separates a statement from the next one."""
+        return f"\n{self.indent}" if self.syntax.starts_line(self.node) else " "
+
+    def replaced(self, text: str) -> Edit:
+        return Edit(self.span, text)
+
+    def prefixed(self, text: str) -> Edit:
+        span = self.span
+        return Edit(replace(span, end_line=span.line, end_column=span.column), text)
+
+    def suffixed(self, text: str) -> Edit:
+        span = self.span
+        return Edit(replace(span, line=span.end_line, column=span.end_column), text)
+
+    def preceded_by(self, statement: str) -> tuple[Edit, ...]:
+        """Goes above the comments and attributes that belong to this statement."""
+        first = self.node
+        while (above := first.prev_named_sibling) and self._heads(above, first):
+            first = above
+        return (Piece(self.syntax, first).prefixed(statement + self.gap),)
+
+    def followed_by(self, statement: str) -> tuple[Edit, ...]:
+        """Goes below a comment that ends this statement's line. The statement is not a value."""
+        comment = self.node.next_named_sibling
+        ends_line = comment and comment.type == "line_comment" and not self.syntax.starts_line(comment)
+        ending = "" if self.text.endswith((";", "}")) else ";"
+        if comment and ends_line and not ending:
+            return (Piece(self.syntax, comment).suffixed(f"\n{self.indent}{statement}"),)
+        return (self.suffixed(ending + self.gap + statement),)
+
+    def _heads(self, above: Node, below: Node) -> bool:
+        adjacent = above.end_point[0] + 1 >= below.start_point[0] and self.syntax.starts_line(above)
+        return above.type == "attribute_item" or (above.type == "line_comment" and adjacent)
+
+    def _piece(self, node: Node | None) -> "Piece | None":
+        return Piece(self.syntax, node) if node else None
+
+
+def _is_unit(tail: Piece) -> bool:
+    """Whether what uses the last expression of a block shows that it is `()`."""
+    user = tail.parent.parent if tail.parent else None
+    if user is None or user.kind in LOOPS:
+        return True
+    if user.kind == "function_item":
+        return user.field("return_type") is None
+    while user.parent and user.kind not in ("closure_expression", "let_declaration"):
+        if user.parent.kind in _SEQUENCES:
+            return not user.is_value
+        if user.parent.kind not in (
+            "expression_statement",
+            "else_clause",
+            "match_block",
+            "match_arm",
+            *BRANCHES,
+        ):
+            break
+        user = user.parent
+    return False

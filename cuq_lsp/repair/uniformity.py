@@ -1,0 +1,79 @@
+"""Which branches may send the threads of one block different ways. It only guides guesses."""
+
+from collections.abc import Iterator
+from math import prod
+
+from cuq_lsp.kernel.evaluate import evaluate, launch_value
+from cuq_lsp.kernel.expr import Expr, Geometry, Param, Special, Var
+from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Space, Thread
+from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, Havoc, If, Load, Meet, Stmt, Update
+from cuq_lsp.kernel.walk import bodies, enclosing, statements, subexpressions, target_of
+
+
+class Uniformity:
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+        self._varying: set[int] = set()
+        while found := set(self._newly_varying(kernel.body, under_branch=False)) - self._varying:
+            self._varying |= found
+
+    def varies(self, expr: Expr) -> bool:
+        return any(
+            (isinstance(part, Var) and part.index in self._varying)
+            or (isinstance(part, Special) and part.geometry is Geometry.THREAD_IDX)
+            for part in subexpressions(expr)
+        )
+
+    def dividers(self, site: int) -> list[If]:
+        """The branches that decide, thread by thread, whether or how often a site is reached."""
+        path = enclosing(self._kernel.body, site)
+        around = [stmt for stmt in path[:-1] if isinstance(stmt, If)]
+        skipping = [branch for stmt in path if isinstance(stmt, Block) for branch in _exits(stmt)]
+        found = {branch.site: branch for branch in (*around, *skipping) if self.varies(branch.condition)}
+        return sorted(found.values(), key=lambda branch: branch.site)
+
+    def _newly_varying(self, body: Body, under_branch: bool) -> Iterator[int]:
+        for stmt in body:
+            target = target_of(stmt)
+            if target is not None and self._differs(stmt, under_branch):
+                yield target
+            branches = [stmt] if isinstance(stmt, If) else _exits(stmt) if isinstance(stmt, Block) else []
+            divides = under_branch or any(self.varies(branch.condition) for branch in branches)
+            for inner in bodies(stmt):
+                yield from self._newly_varying(inner, divides)
+
+    def _differs(self, stmt: Stmt, under_branch: bool) -> bool:
+        if isinstance(stmt, Assign):
+            return under_branch or self.varies(stmt.value)
+        if isinstance(stmt, Load):
+            is_private = self._kernel.buffers[stmt.access.buffer].space is Space.LOCAL
+            return is_private or stmt.access.strong is not None or self.varies(stmt.access.offset)
+        return isinstance(stmt, Update | Havoc) or (isinstance(stmt, Meet) and stmt.mask is not None)
+
+
+def keeps_warps_whole(condition: Expr, launch: Launch) -> bool:
+    """Whether a condition on the thread's index alone is the same across each warp, as `t < 32` is."""
+    if any(isinstance(part, Var | Param) for part in subexpressions(condition)):
+        return False
+
+    def holds(rank: int) -> bool:
+        thread = Thread(0, rank)
+        return bool(
+            evaluate(
+                condition, lambda leaf: 0 if isinstance(leaf, Var) else launch_value(leaf, launch, thread)
+            )
+        )
+
+    ranks = range(max(prod(launch.block), WARP_SIZE))
+    return all(holds(rank) == holds(rank - 1) for rank in ranks if rank % WARP_SIZE)
+
+
+def _exits(block: Block) -> list[If]:
+    """The branches that lead out of a block early."""
+    leave = Exit(block.label)
+    return [
+        stmt
+        for stmt in statements(block.body)
+        if isinstance(stmt, If)
+        and any(isinstance(each, Exit) and each == leave for each in statements((stmt,)))
+    ]
