@@ -1,0 +1,189 @@
+"""Symbolic execution of one thread. Mirrors `coq/Proof/Generator.v` exactly.
+
+Ghost updates and loop invariants speak of two states, through `now`, `before` and `trips`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from cuq_lsp.arith.terms import Term
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.prove.formulas import Formulas, negation, substitute
+from cuq_lsp.prove.knowledge import Key, Knowledge, ghost_key, merge_any, register_key, term_of
+
+# The new values of the ghosts that change when a statement acts. None is the leaving of a meeting.
+GhostUpdate = Callable[[s.Stmt | None], Mapping[int, Term]]
+
+
+def now(formulas: Formulas, key: Key) -> Term:
+    return formulas.variable(2 * key)
+
+
+def before(formulas: Formulas, key: Key) -> Term:
+    return formulas.variable(2 * key + 1)
+
+
+def trips(formulas: Formulas) -> Term:
+    return formulas.variable(1)
+
+
+@dataclass(frozen=True)
+class LoopHint:
+    changing: frozenset[Key] = frozenset()
+    invariants: tuple[Term, ...] = ()
+    looks_back: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    statement: s.Stmt | None
+    earlier: Mapping[Key, Term]
+    later: Knowledge
+
+
+@dataclass(frozen=True, eq=False)
+class Claim:
+    """An invariant must hold here. With no `instance`, the facts must be contradictory."""
+
+    loop: int
+    invariant: Term | None
+    instance: Term | None
+    where: Knowledge
+
+
+@dataclass
+class Result:
+    onward: Knowledge | None = None
+    exits: list[tuple[int, Knowledge]] = field(default_factory=list)
+    steps: list[Description] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Generator:
+    formulas: Formulas
+    budget: Budget
+    hints: Mapping[int, LoopHint]  # by the loop's site
+    update: GhostUpdate = lambda _: {}
+
+    def describe(self, body: s.Body, followed: Iterable[Key]) -> Result:
+        """Everything that a thread can do, provided that the claims hold."""
+        start = Knowledge.at_start(self.formulas, followed)
+        result = self.execute((*body, s.Return()), start)
+        if result.exits:
+            result.claims = [Claim(0, None, None, start)]
+        return result
+
+    def execute(self, body: s.Body, knowledge: Knowledge) -> Result:
+        result = Result()
+        result.onward = self._sequence(body, knowledge, result)
+        return result
+
+    def _sequence(self, body: s.Body, start: Knowledge, into: Result) -> Knowledge | None:
+        self.budget.check()
+        knowledge: Knowledge | None = start
+        for statement in body:
+            knowledge = knowledge and self._statement(statement, knowledge, into)
+        return knowledge
+
+    def _statement(self, statement: s.Stmt, knowledge: Knowledge, into: Result) -> Knowledge | None:
+        term = self.formulas.of
+        match statement:
+            case s.Assign(target, value):
+                if register_key(target) not in knowledge.known:
+                    return knowledge
+                return knowledge.revise({register_key(target): term_of(knowledge.known, term(value))})
+            case s.Havoc(_, target, bits):
+                return self._arbitrary(target, bits, knowledge)
+            case s.Assume(_, condition):
+                return knowledge.suppose(term(condition))
+            case s.Unsupported():
+                return knowledge.learn(self.formulas.false)
+            case s.Load(_, target, access) | s.Update(_, target, access):
+                return self._act(
+                    statement, knowledge, self._arbitrary(target, 8 * access.width, knowledge), into
+                )
+            case s.Store() | s.Fence():
+                return self._act(statement, knowledge, knowledge, into)
+            case s.Meet(target=receiver):
+                arrived = self._act(statement, knowledge, knowledge, into)
+                left = arrived if receiver is None else arrived.revise({register_key(receiver): None})
+                return self._act(None, arrived, left, into)
+            case s.If(_, condition, then, otherwise):
+                taken = self._sequence(then, knowledge.suppose(term(condition)), into)
+                return merge_any(
+                    taken, self._sequence(otherwise, knowledge.suppose(negation(term(condition))), into)
+                )
+            case s.Block():
+                return self._block(statement, knowledge, into)
+            case s.Loop():
+                self._loop(statement, knowledge, into)
+            case s.Exit(label):
+                into.exits.append((label, knowledge))
+            case s.Return():
+                self._act(statement, knowledge, knowledge, into)
+        return None
+
+    def _arbitrary(self, target: int, bits: int, knowledge: Knowledge) -> Knowledge:
+        register = self.formulas.variable(target)
+        in_range = (self.formulas.false <= register) & (register < 1 << bits)
+        return knowledge.revise({register_key(target): None}).suppose(in_range)
+
+    def _act(self, statement: s.Stmt | None, earlier: Knowledge, later: Knowledge, into: Result) -> Knowledge:
+        haunted = later.revise(
+            {
+                ghost_key(ghost): _in_two_states(value, later, earlier, self.formulas.false)
+                for ghost, value in self.update(statement).items()
+            }
+        )
+        into.steps.append(Description(statement, earlier.known, haunted))
+        return haunted
+
+    def _block(self, block: s.Block, knowledge: Knowledge, into: Result) -> Knowledge | None:
+        first = len(into.exits)
+        merged = self._sequence(block.body, knowledge, into)
+        own = into.exits[first:]
+        into.exits[first:] = [(label, leaving) for label, leaving in own if label != block.label]
+        for label, leaving in reversed(own):
+            if label == block.label:
+                merged = merge_any(leaving, merged)
+        return merged
+
+    def _loop(self, loop: s.Loop, entry: Knowledge, into: Result) -> None:
+        hint = self.hints[loop.site]
+        so_far = self.formulas.variable(entry.unused)
+        trip = self.execute(loop.body, self._any_trip(hint, entry, so_far))
+        into.claims += self._establish(loop, entry, entry, self.formulas.false)
+        if back := trip.onward:
+            if all(key in hint.changing or back.known[key] is term for key, term in entry.known.items()):
+                into.claims += self._establish(loop, entry, back, so_far + 1)
+            else:
+                into.claims.append(Claim(loop.site, None, None, Knowledge.at_start(self.formulas, ())))
+        into.claims += trip.claims
+        if hint.looks_back:
+            trip = self.execute(loop.body, entry.merge(back) if back else entry)
+            into.claims += trip.claims
+        into.exits += trip.exits
+        into.steps += trip.steps
+
+    def _any_trip(self, hint: LoopHint, entry: Knowledge, so_far: Term) -> Knowledge:
+        head = blank = (
+            entry.reserve().learn(self.formulas.false <= so_far).revise(dict.fromkeys(hint.changing))
+        )
+        for invariant in reversed(hint.invariants):
+            head = head.learn(_in_two_states(invariant, blank, entry, so_far))
+        return head
+
+    def _establish(self, loop: s.Loop, entry: Knowledge, where: Knowledge, so_far: Term) -> list[Claim]:
+        return [
+            Claim(loop.site, invariant, _in_two_states(invariant, where, entry, so_far), where)
+            for invariant in self.hints[loop.site].invariants
+        ]
+
+
+def _in_two_states(term: Term, later: Knowledge, earlier: Knowledge, so_far: Term) -> Term | None:
+    def look(index: int) -> Term | None:
+        return so_far if index == 1 else (earlier if index % 2 else later).known.get(index // 2)
+
+    return substitute(term, look)

@@ -1,0 +1,104 @@
+"""Infers a certificate's outline: the views of the threads, and which pairs of threads each one serves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cuq_lsp.arith.terms import Term
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.walk import statements
+from cuq_lsp.prove.generator import Description, LoopHint, before, now
+from cuq_lsp.prove.invariants import infer_invariants
+from cuq_lsp.prove.knowledge import ghost_key, register_key
+from cuq_lsp.prove.levels import levels
+from cuq_lsp.prove.obligations import Accessing
+from cuq_lsp.prove.snapshots import Snapshots, agreeing, guess_snapshots
+from cuq_lsp.prove.solver import Refutation
+from cuq_lsp.prove.views import TICK_COUNT, UNSETTLED, Outline, Plan, View, last_offset, last_value, slot
+from cuq_lsp.prove.workbench import Workbench
+
+
+def infer_outline(bench: Workbench) -> Outline:
+    return _Planner(bench).outline()
+
+
+class _Planner:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._relevance = bench, bench.relevance
+        self._hints = infer_invariants(bench)
+        self._stable = self._relevance.stable_loads(self._relevance.essential)
+        self._plain = self._view({}, frozenset())
+        self._guesses = guess_snapshots(bench, self._plain, self._relevance.essential)
+        self._views: dict[tuple[frozenset[int], tuple[Term, ...]], View] = {}
+
+    def outline(self) -> Outline:
+        meetings = self._relevance.meetings
+        syncs = [each for each in meetings if each.mask is None or each.collective is s.Collective.SYNC]
+        ordering = self._plan(syncs)
+        settled = (
+            self._with_early_returns(view, self._bench.placing(ordering.classes, level))
+            for level, view in enumerate(ordering.views)
+        )
+        converging = self._plan(meetings) if meetings else Plan((), (View(frozenset(), self._no_hints()),))
+        return Outline(self._plain, replace(ordering, views=tuple(settled)), converging)
+
+    def _plan(self, meetings: Sequence[s.Meet]) -> Plan:
+        found = levels(self._bench, self._plain, meetings)
+        placings = (self._bench.placing(found.classes, level) for level in range(len(found.ticks)))
+        return Plan(found.classes, tuple(map(self._agreeing_view, found.ticks, placings)))
+
+    def _agreeing_view(self, ticks: frozenset[int], placing: tuple[Term, ...]) -> View:
+        if ticks and (ticks, placing) not in self._views:
+            guesses = {site: self._guesses[site] for site in sorted(ticks)}
+            self._views[ticks, placing] = agreeing(
+                self._bench, guesses, lambda saved: self._view(saved, self._relevance.harmless), placing
+            )
+        return self._views[ticks, placing] if ticks else self._plain
+
+    def _with_early_returns(self, view: View, placing: tuple[Term, ...]) -> View:
+        """Exposes the accesses before each return that may leave the other thread to go on alone."""
+        goals = self._bench.obligations(view, placing).returns()
+        early = [
+            goal.steps[0] for goal in goals if not isinstance(self._bench.solver.refute(goal), Refutation)
+        ]
+        exposed = {site for step in early for site in self._accesses_before(step, view)}
+        return self._view(view.ticks, view.exposed | exposed) if exposed else view
+
+    def _accesses_before(self, returning: Description, view: View) -> Iterator[int]:
+        """Those from which the return can be reached without a tick, as far as the order of the text tells."""
+        steps = self._bench.describe(view).steps
+        looped = {id(stmt) for loop in self._relevance.loops for stmt in statements(loop.body)}
+        obligations, position = self._bench.obligations(view, ()), steps.index(returning)
+        for at, step in enumerate(steps):
+            precedes = at < position or id(step.statement) in looped
+            if (
+                isinstance(step.statement, Accessing)
+                and precedes
+                and obligations.may_share_phase(step, returning)
+            ):
+                yield step.statement.site
+
+    def _view(self, ticks: Snapshots, exposed: frozenset[int]) -> View:
+        view = View(frozenset(), {}, self._stable, ticks, exposed)
+        ghosts = [ghost(load.site) for load in self._stable for ghost in (last_offset, last_value)]
+        if ticks:
+            ghosts += [UNSETTLED, *map(slot, view.slots)]
+        if exposed & self._relevance.contested:
+            ghosts.append(TICK_COUNT)
+        followed = frozenset((*map(register_key, self._relevance.followed), *map(ghost_key, ghosts)))
+        view = replace(view, followed=followed)
+        hints = dict(self._hints)
+        for loop in self._relevance.loops:
+            hints[loop.site] = self._with_ghosts(hints[loop.site], loop, view)
+        return replace(view, hints=hints)
+
+    def _with_ghosts(self, hint: LoopHint, loop: s.Loop, view: View) -> LoopHint:
+        formulas, inside, count = self._bench.formulas, list(statements(loop.body)), ghost_key(TICK_COUNT)
+        changing = view.followed & {
+            ghost_key(ghost) for stmt in inside for ghost in view.update(formulas, stmt)
+        }
+        counting = [before(formulas, count) <= now(formulas, count)] if count in changing else []
+        looks_back = hint.looks_back or any(map(view.is_tick, inside))
+        return LoopHint(hint.changing | changing, (*hint.invariants, *counting), looks_back)
+
+    def _no_hints(self) -> dict[int, LoopHint]:
+        return dict.fromkeys(self._hints, LoopHint())

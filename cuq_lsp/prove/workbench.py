@@ -1,0 +1,65 @@
+"""What all the steps of one proof attempt share."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from cuq_lsp.arith.terms import Term
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Collective
+from cuq_lsp.prove.formulas import Formulas, negation
+from cuq_lsp.prove.generator import Generator, Result
+from cuq_lsp.prove.obligations import Excused, Goal, Obligations, claim_goal
+from cuq_lsp.prove.pairs import Pairs
+from cuq_lsp.prove.relevance import Relevance
+from cuq_lsp.prove.solver import Solver
+from cuq_lsp.prove.views import Outline, Plan, View
+
+
+class Workbench:
+    def __init__(self, kernel: Kernel, budget: Budget, excused: Excused) -> None:
+        self.kernel, self.budget, self._excused = kernel, budget, excused
+        self.formulas = Formulas()
+        self.pairs = Pairs(kernel, self.formulas)
+        self.relevance = Relevance(kernel, excused)
+        self.solver = Solver(self.formulas, budget)
+        self._described: dict[View, Result] = {}
+
+    def goals(self, outline: Outline) -> Iterator[Goal]:
+        """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`."""
+        yield from self._thread_goals(outline.across_blocks)
+        yield from self.obligations(outline.across_blocks, self.pairs.in_two_blocks).across_blocks(
+            self._excused
+        )
+        for view, obligations in self._cases(outline.ordering):
+            yield from self._thread_goals(view)
+            yield from obligations.membership(lambda collective: collective is Collective.SYNC)
+            yield from obligations.agreement()
+            yield from obligations.returns()
+            yield from obligations.within_block(self._excused)
+        for view, obligations in self._cases(outline.converging):
+            yield from self._thread_goals(view)
+            yield from obligations.membership(lambda _: True)
+            yield from obligations.agreement()
+
+    def describe(self, view: View) -> Result:
+        if view not in self._described:
+            generator = Generator(self.formulas, self.budget, view.hints, partial(view.update, self.formulas))
+            self._described[view] = generator.describe(self.kernel.body, view.followed)
+        return self._described[view]
+
+    def obligations(self, view: View, placing: tuple[Term, ...]) -> Obligations:
+        setting = (*placing, *self.pairs.two_threads)
+        return Obligations(self.kernel, self.pairs, view, self.describe(view).steps, setting)
+
+    def placing(self, classes: tuple[Term, ...], level: int) -> tuple[Term, ...]:
+        """Two threads of a block that are alike in the first `level` classes, and not in the next."""
+        alike = [self.pairs.alike(each) for each in classes]
+        return (*alike[:level], *map(negation, alike[level : level + 1]), *self.pairs.in_one_block)
+
+    def _cases(self, plan: Plan) -> Iterator[tuple[View, Obligations]]:
+        for level, view in enumerate(plan.views):
+            yield view, self.obligations(view, self.placing(plan.classes, level))
+
+    def _thread_goals(self, view: View) -> Iterator[Goal]:
+        return (claim_goal(claim, self.pairs) for claim in self.describe(view).claims)
