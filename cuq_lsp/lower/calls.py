@@ -1,0 +1,168 @@
+"""Decides what a call means: a primitive, a printed body, a closure, a pure function or nothing known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cuq_lsp.kernel.origin import OrderingUse
+from cuq_lsp.kernel.stmt import Because
+from cuq_lsp.lower.atomics import check_orderings
+from cuq_lsp.lower.dialects.tables import primitive_for
+from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.machine import Machine, Outcome
+from cuq_lsp.lower.pointers import require_pointer
+from cuq_lsp.lower.primitive import Call
+from cuq_lsp.lower.private import part
+from cuq_lsp.lower.records import construct, is_variant
+from cuq_lsp.lower.types import UNKNOWN
+from cuq_lsp.lower.values import UNDEFINED, Concrete, Function, Opaque, Pointer, Record, Value
+from cuq_lsp.mir.types import (
+    NEVER,
+    BoundType,
+    ClosureType,
+    FunctionType,
+    Path,
+    PointerType,
+    TupleType,
+    Type,
+    substitute,
+)
+
+_CALL_METHODS = ("call", "call_mut", "call_once")
+_CHECKS_ORDERINGS = {
+    "atomic_load": "load",
+    "atomic_store": "store",
+    "atomic_compare_exchange": "compare_exchange",
+    "atomic_compare_exchange_weak": "compare_exchange",
+    "fence": "fence",
+    "compiler_fence": "fence",
+}
+_NUMERIC_MODULES = ("f16", "f32", "f64", "f128", "num", "sys", "cmp", "char")
+
+
+def call_value(
+    machine: Machine, callee: Value, arguments: Sequence[Value], signature: Sequence[Type]
+) -> list[Outcome]:
+    """The signature has the result's type, then those of the arguments."""
+    if not isinstance(callee, Function):
+        raise Unmodelled(
+            f"a call through {callee.what if isinstance(callee, Opaque) else 'a function pointer'}"
+        )
+    if isinstance(callee.item, ClosureType):
+        return _call_closure(machine, callee.item, UNDEFINED, None, arguments, signature)
+    assert isinstance(callee.item, Path)
+    return call_path(machine, callee.item, arguments, signature)
+
+
+def call_path(
+    machine: Machine, path: Path, arguments: Sequence[Value], signature: Sequence[Type]
+) -> list[Outcome]:
+    call = Call(machine, path, arguments, signature[1:], signature[0])
+    within = machine.frame.instance.crate
+    if handler := primitive_for(path, within):
+        value = handler(call)
+        if value is not NotImplemented:
+            return [(machine.out.point, value or UNDEFINED)]
+    if path.owner and path.trait and path.trait.in_core and path.name in _CALL_METHODS:
+        return _call_callable(call)
+    if call.result == NEVER and path.in_core:
+        _panic(machine)
+    if isinstance(path.owner, BoundType) and path.owner.dynamic:
+        return _call_dynamic(call, signature)
+    if is_variant(machine, path) or (machine.types.is_wrapper(path) and len(arguments) == 1):
+        return [(machine.out.point, construct(machine, path, arguments))]
+    if instance := machine.program.items.find(path, signature, within):
+        return machine.enter(machine, instance, arguments)
+    if _is_pure(call):
+        value = call.havoc()
+        return [(machine.out.point, value)]
+    raise Unmodelled(f"the call of `{_short(path)}`")
+
+
+def _panic(machine: Machine) -> None:
+    calls = machine.position.calls()
+    callee = next((each.callee for each in calls if "::sync::atomic::" in each.callee), "")
+    operation = _CHECKS_ORDERINGS.get(callee.partition("::<")[0].rpartition("::")[2])
+    uses = [OrderingUse(*each) for each in machine.out.point.orderings]
+    count = 2 if operation == "compare_exchange" else 1
+    if operation and len(uses) >= count:
+        check_orderings(machine, operation, uses[-count:])
+    machine.out.stop(Because.PANIC, "panic")
+
+
+def _call_callable(call: Call) -> list[Outcome]:
+    """`Fn::call` and its kin, whose arguments come as one tuple."""
+    machine, packed = call.machine, call.arg_types[1]
+    if not isinstance(packed, TupleType):
+        assert call.path.trait
+        packed = call.path.trait.arguments[0]
+    types = packed.elements if isinstance(packed, TupleType) else ()
+    arguments = [part(call.args[1], index) for index in range(len(types))]
+    assert call.path.owner
+    subject = call.path.owner if call.name == "call_once" else PointerType(call.path.owner, False, False)
+    return call_callable(machine, call.args[0], subject, arguments, [call.result, *types])
+
+
+def call_callable(
+    machine: Machine, callee: Value, subject: Type, arguments: Sequence[Value], signature: Sequence[Type]
+) -> list[Outcome]:
+    """Calls a closure or function of type `subject`, or one behind any number of references."""
+    place = None
+    while isinstance(subject, PointerType):
+        place, subject = require_pointer(callee), subject.target
+        subject = place.metadata.type if isinstance(place.metadata, Concrete) else subject
+        if isinstance(subject, BoundType) or subject == UNKNOWN:
+            subject = getattr(place.targets[0].base, "unit", subject)
+        callee = machine.storage.read(place, subject)
+    if isinstance(subject, ClosureType):
+        return _call_closure(machine, subject, callee, place, arguments, signature)
+    if isinstance(subject, FunctionType) and subject.item:
+        callee = Function(subject.item)
+    return call_value(machine, callee, arguments, signature)
+
+
+def _call_closure(
+    machine: Machine,
+    closure: ClosureType,
+    captures: Value,
+    place: Pointer | None,
+    arguments: Sequence[Value],
+    signature: Sequence[Type],
+) -> list[Outcome]:
+    around = [frame.instance.body.name for frame in machine.frames]
+    instance = machine.program.items.closure(closure, [signature[0], UNKNOWN, *signature[1:]], around)
+    if instance is None:
+        raise Unmodelled("the call of a closure whose code Cuq cannot find")
+    if isinstance(captures, Record) and isinstance(captures.note, dict):
+        instance = replace(instance, generics={**instance.generics, **captures.note})
+    if isinstance(instance.body.local_type(1), PointerType):
+        captures = place.with_metadata(None) if place else machine.temporary(captures, closure)
+    return machine.enter(machine, instance, [captures, *arguments])
+
+
+def _call_dynamic(call: Call, signature: Sequence[Type]) -> list[Outcome]:
+    receiver = call.args[0] if call.args else None
+    if not (isinstance(receiver, Pointer) and isinstance(receiver.metadata, Concrete) and call.path.owner):
+        raise Unmodelled(f"the call of `{call.name}` through `{call.path.owner}`")
+    actual = {call.path.owner: receiver.metadata.type}
+    arguments = [receiver.with_metadata(None), *call.args[1:]]
+    signature = [signature[0], substitute(signature[1], actual), *signature[2:]]
+    return call_path(call.machine, replace(call.path, owner=receiver.metadata.type), arguments, signature)
+
+
+def _is_pure(call: Call) -> bool:
+    """Mathematics from `core`, `libm` or libdevice that is given nothing but numbers."""
+    path, names = call.path, [segment.name for segment in call.path.segments]
+    if path.owner:
+        known = bool(path.trait and path.trait.in_core and call.machine.types.scalar(path.owner))
+    else:
+        known = (
+            names[0] == "libm"
+            or call.name.startswith("__nv_")
+            or (path.in_core and names[1] in _NUMERIC_MODULES)
+        )
+    return known and bool(call.args) and all(map(call.machine.types.scalar, call.arg_types))
+
+
+def _short(path: Path) -> str:
+    owner = path.owner.name if isinstance(path.owner, Path) else path.owner
+    return path.plain if owner is None else f"{owner}::{path.plain}"

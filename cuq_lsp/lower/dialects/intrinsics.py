@@ -1,0 +1,207 @@
+"""The intrinsics of `core` that touch memory, and those that only guide the compiler."""
+
+from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.origin import OrderingUse
+from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.kernel.stmt import Order, Scope, Strong
+from cuq_lsp.lower import atomics, casts
+from cuq_lsp.lower.arithmetic import binary, both, clip, compare, retype
+from cuq_lsp.lower.dialects import numeric
+from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.memory import Manner
+from cuq_lsp.lower.merging import as_pointer
+from cuq_lsp.lower.primitive import Call, Table, identity, nothing, trap, unsupported
+from cuq_lsp.lower.storage import in_memory
+from cuq_lsp.lower.types import UNKNOWN
+from cuq_lsp.lower.values import (
+    FALSE,
+    ISIZE,
+    TRUE,
+    USIZE,
+    WIDE,
+    Int,
+    Opaque,
+    Pointer,
+    Value,
+    constant,
+    record,
+)
+from cuq_lsp.mir.types import Path, SliceType, named
+
+_VOLATILE = Strong(Order.RELAXED, Scope.SYS)
+_ATOMIC_OPERATIONS = {
+    "load": "load",
+    "store": "store",
+    "xchg": "swap",
+    "cxchg": "compare_exchange",
+    "cxchgweak": "compare_exchange",  # PTX has no compare-and-swap that fails spuriously
+    "xadd": "fetch_add",
+    "xsub": "fetch_sub",
+    "umin": "fetch_min",
+    "umax": "fetch_max",
+    **{name: f"fetch_{name}" for name in ("and", "or", "xor", "nand", "min", "max")},
+}
+_SUFFIXES = {name.lower(): name for name in ("Relaxed", "Acquire", "Release", "AcqRel", "SeqCst")}
+
+
+def _atomic(call: Call) -> Value | None:
+    """Older compilers put the orderings in the name, and newer ones among the generic arguments."""
+    _, intrinsic, *suffixes = call.name.split("_")
+    generic = [
+        each.name for each in call.generics if isinstance(each, Path) and each.name in _SUFFIXES.values()
+    ]
+    orderings = _with_spans(call, generic or [_SUFFIXES[each] for each in suffixes if each in _SUFFIXES])
+    if intrinsic == "fence" and orderings:
+        return atomics.fence(call.machine, orderings[0])
+    operation = _ATOMIC_OPERATIONS.get(intrinsic)
+    if operation is None or not orderings:
+        raise Unmodelled("`compiler_fence`" if intrinsic == "singlethreadfence" else f"`{call.name}`")
+    kind = call.machine.types.scalar(call.generics[0]) or USIZE
+    operands = [_operand(call, index, kind) for index in range(1, len(call.args))]
+    old = atomics.atomic(call.machine, operation, call.pointer(0), kind, operands, orderings)
+    value = old if call.machine.types.scalar(call.generics[0]) else _stored_pointer(old)
+    if operation == "compare_exchange" and isinstance(old, Int):
+        return record(value, compare(Op.EQ, old, operands[0]))
+    return value
+
+
+def _operand(call: Call, index: int, kind: Scalar) -> Int:
+    return casts.as_number(call.machine, call.args[index], kind)
+
+
+def _stored_pointer(bits: Value) -> Value:
+    return as_pointer(bits) or bits
+
+
+def _with_spans(call: Call, names: list[str]) -> list[OrderingUse]:
+    """`core` matches on each `Ordering` just before it calls the intrinsic for that one."""
+    matched = call.out.point.orderings[-len(names) :]
+    spans = [span for _, span in matched] if [name for name, _ in matched] == names else [None] * len(names)
+    return list(map(OrderingUse, names, spans))
+
+
+def _volatile_load(call: Call) -> Value:
+    return call.machine.storage.read(
+        call.pointer(0), call.result, Manner(_VOLATILE, "volatile read", "ld.volatile")
+    )
+
+
+def _volatile_store(call: Call) -> None:
+    manner = Manner(_VOLATILE, "volatile write", "st.volatile")
+    call.machine.storage.write(call.pointer(0), call.generics[0], call.args[1], manner)
+
+
+def _copy(call: Call) -> None:
+    call.machine.storage.copy(call.pointer(0), call.pointer(1), call.generics[0], call.number(2))
+
+
+def _write_bytes(call: Call) -> None:
+    machine, item = call.machine, call.generics[0]
+    pattern = binary(Op.MUL, retype(call.number(1), WIDE), int.from_bytes(b"\1" * machine.layouts.size(item)))
+    machine.storage.fill(
+        call.pointer(0), item, call.number(2), casts.transmute(machine, pattern, UNKNOWN, item)
+    )
+
+
+def _swap(call: Call) -> None:
+    storage, item = call.machine.storage, call.generics[0]
+    first, second = (storage.read(call.pointer(index), item) for index in (0, 1))
+    storage.write(call.pointer(0), item, second)
+    storage.write(call.pointer(1), item, first)
+
+
+def _advance(call: Call) -> Value:
+    pointer = as_pointer(call.args[0])
+    item = call.machine.types.pointee(call.result)
+    return call.machine.pointers.advance(pointer, call.number(1), item) if pointer else call.args[0]
+
+
+def _distance(call: Call) -> Value:
+    end, start = as_pointer(call.args[0]), as_pointer(call.args[1])
+    if end is None or start is None:
+        return call.havoc()
+    items = call.machine.pointers.distance(end, start, call.generics[0])
+    return call.out.small(retype(clip(items, call.result_kind.lowest, ISIZE.highest), call.result_kind))
+
+
+def _size_of(call: Call) -> Value:
+    subject = call.machine.types.plain(call.generics[0])
+    try:
+        layout = call.machine.layouts.of(subject)
+    except Unmodelled as problem:
+        return Opaque(str(problem))
+    if "align" in call.name:
+        return constant(layout.align, USIZE)
+    if isinstance(subject, SliceType):
+        length = casts.as_number(call.machine, call.pointer(0).metadata or Opaque("a length"), USIZE)
+        return clip(binary(Op.MUL, length, layout.size), 0, ISIZE.highest)
+    return constant(layout.size, USIZE)
+
+
+def _compare_bytes(call: Call) -> Value:
+    """Reads both ranges whole, which `memcmp` may."""
+    storage = call.machine.storage
+    for pointer in filter(in_memory, (call.pointer(0), call.pointer(1))):
+
+        def read_byte(index: Int, start: Pointer = pointer) -> None:
+            storage.read(call.machine.pointers.advance(start, index, named("u8")), named("u8"))
+
+        call.out.repeat(call.number(2), read_byte)
+    return call.havoc()
+
+
+def _raw_equal(call: Call) -> Value:
+    machine, subject = call.machine, call.generics[0]
+    first, second = (machine.storage.read(call.pointer(index), subject) for index in (0, 1))
+    equal = TRUE
+    for keys, _, _ in machine.layouts.scalars(subject):
+        left, right = (casts.part_at(value, keys) for value in (first, second))
+        if not (isinstance(left, Int) and isinstance(right, Int)):
+            return call.havoc()
+        equal = call.out.small(both(equal, compare(Op.EQ, left, right)))
+    return equal
+
+
+def _transmute(call: Call) -> Value:
+    return casts.transmute(call.machine, call.args[0], call.arg_types[0], call.result)
+
+
+def _select(call: Call) -> Value:
+    return call.out.choose(call.number(0), call.args[1], call.args[2])
+
+
+_INTRINSICS: Table = {
+    "atomic_*": _atomic,
+    "volatile_load": _volatile_load,
+    "volatile_store": _volatile_store,
+    "unaligned_volatile_load": _volatile_load,
+    "unaligned_volatile_store": _volatile_store,
+    "copy": _copy,
+    "copy_nonoverlapping": _copy,
+    "write_bytes": _write_bytes,
+    "typed_swap_nonoverlapping": _swap,
+    "arith_offset": _advance,
+    "offset": _advance,
+    "ptr_offset_from*": _distance,
+    "size_of*": _size_of,
+    "*align_of*": _size_of,
+    "compare_bytes": _compare_bytes,
+    "raw_eq": _raw_equal,
+    "transmute*": _transmute,
+    "select_unpredictable": _select,
+    "is_val_statically_known": lambda _: FALSE,
+    **dict.fromkeys(("black_box", "likely", "unlikely"), identity),
+    **dict.fromkeys(("cold_path", "forget", "assume", "assert_*", "prefetch_*"), nothing),
+    **dict.fromkeys(("abort", "breakpoint"), trap),
+    **numeric.INTRINSICS,
+}
+
+PRIMITIVES: Table = {
+    **{f"core::intrinsics::{name}": handler for name, handler in _INTRINSICS.items()},
+    "core::precondition_check": nothing,
+    "core::mem::size_of": _size_of,
+    "core::mem::align_of": _size_of,
+    "core::hint::spin_loop": nothing,
+    "core::sse2::pause": nothing,  # what `spin_loop` becomes when plain functions compile for the host
+    "alloc::*": unsupported("heap allocation"),
+}

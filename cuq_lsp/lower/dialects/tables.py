@@ -1,0 +1,44 @@
+"""Looks up a call or a static in the tables of the crate's dialect."""
+
+import functools
+from fnmatch import fnmatchcase
+
+from cuq_lsp.kernel.program import Buffer
+from cuq_lsp.lower.dialects import intrinsics, library, oxide, rust_cuda, stock
+from cuq_lsp.lower.machine import Machine
+from cuq_lsp.lower.primitive import Handler
+from cuq_lsp.mir.types import Path, Type
+from cuq_lsp.rust.declarations import ValueDeclaration
+
+_PRIMITIVES = [
+    (key.split("::"), handler)
+    for module in (oxide, rust_cuda, stock, intrinsics, library)
+    for key, handler in module.PRIMITIVES.items()
+]
+
+
+def primitive_for(path: Path, within: str) -> Handler | None:
+    """`within` is the dependency whose MIR has the path, since a crate prints its own without its name."""
+    owners = [each.plain + "::" for each in (path.owner, path.trait) if isinstance(each, Path)]
+    names = [owner + path.plain for owner in (owners if path.owner else [""])]
+    names += [f"{within}::{name}" for name in names if within]
+    return next(filter(None, map(_look_up, names)), None)
+
+
+def static_buffer(
+    machine: Machine, path: Path, subject: Type, declaration: ValueDeclaration | None
+) -> tuple[Buffer, Type] | None:
+    """Where a static lives and what it holds, if a dialect says that it is not ordinary global memory."""
+    found = (module.static_buffer(machine, path, subject, declaration) for module in (oxide, rust_cuda))
+    return next(filter(None, found), None)
+
+
+@functools.lru_cache(maxsize=4096)
+def _look_up(name: str) -> Handler | None:
+    """The first entry that fits."""
+    segments = name.split("::")
+    for (crate, *tail), handler in _PRIMITIVES:
+        long_enough = len(segments) > len(tail) or crate == "*"
+        if long_enough and crate in ("*", segments[0]) and all(map(fnmatchcase, segments[::-1], tail[::-1])):
+            return handler
+    return None

@@ -1,0 +1,51 @@
+"""The lowered code before it is given a structure: runs of statements joined by jumps."""
+
+from dataclasses import dataclass, field
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.stmt import Because, Stmt
+from cuq_lsp.lower.facts import Facts
+from cuq_lsp.lower.values import Slot, Value
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    code: list[Stmt] = field(default_factory=list)
+    end: "Node | Branch | Stop | None" = None  # None returns from the kernel
+    loop_site: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    site: int
+    condition: Expr
+    negated: Expr
+    then: Node
+    otherwise: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    site: int
+    because: Because
+
+
+@dataclass(eq=False, slots=True)
+class Point:
+    """The open end of a path, and what is known there."""
+
+    node: Node
+    slots: dict[Slot, Value]
+    facts: Facts
+    orderings: tuple[tuple[str, Span | None], ...] = ()  # the last two that were matched on
+
+    def fork(self) -> "Point":
+        """A copy at a new node, which nothing leads to yet."""
+        return Point(Node(), self.slots.copy(), self.facts.copy(), self.orderings)
+
+
+def successors(node: Node) -> tuple[Node, ...]:
+    if isinstance(node.end, Branch):
+        return node.end.then, node.end.otherwise
+    return (node.end,) if isinstance(node.end, Node) else ()

@@ -1,0 +1,132 @@
+"""Lowers the kernels of one compiled crate."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Body
+from cuq_lsp.kernel.walk import site_of, statements
+from cuq_lsp.lower import constants
+from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
+from cuq_lsp.lower.fingerprint import Fingerprints
+from cuq_lsp.lower.items import Instance, Items
+from cuq_lsp.lower.layout import Layouts
+from cuq_lsp.lower.machine import Frame, InvalidOrdering, Lessons, Machine, Outcome, Program
+from cuq_lsp.lower.parameters import kernel_argument
+from cuq_lsp.lower.structure import structure
+from cuq_lsp.lower.types import Types
+from cuq_lsp.lower.values import Int
+from cuq_lsp.lower.walker import enter
+from cuq_lsp.mir import body as mir
+from cuq_lsp.mir.crate import Crate
+from cuq_lsp.mir.parser import parse_type
+from cuq_lsp.mir.syntax import MirError
+from cuq_lsp.mir.types import Amount, Path, Type, named
+from cuq_lsp.rust import Compiled, KernelSource
+
+MAX_BODY_BYTES = 64 << 20
+_NO_BODY = mir.Body("const", "", "", "")
+
+
+@dataclass(frozen=True)
+class Lowering:
+    lowered: Lowered  # not simplified
+    invalid_orderings: tuple[InvalidOrdering, ...] = ()
+    # What the kernel's attributes state about its launch, by the name that a dialect's table gives it.
+    contracts: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+
+
+class Lowerer:
+    """Making one costs little: nothing is parsed until a kernel is lowered."""
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+        self._crate = Crate(compiled.mir)
+        self._fingerprints = Fingerprints(compiled, self._crate)
+        self._budget = Budget()
+
+    def fingerprint(self, source: KernelSource) -> str:
+        """Equal fingerprints give equal kernels, and origins that differ at most in their spans."""
+        return self._fingerprints.of(source)
+
+    def lower(self, source: KernelSource, budget: Budget | None = None) -> Lowering:
+        """Raises CannotLower, or what the budget raises."""
+        self._budget = budget or Budget()
+        try:
+            return self._lower(self._instance(source), source)
+        except CannotLower as problem:
+            raise CannotLower(problem.reason, problem.span or source.name_span) from None
+        except (MirError, Unmodelled) as problem:
+            raise CannotLower(f"its MIR is unfamiliar ({problem})", source.name_span) from None
+        except RecursionError:
+            raise CannotLower("its calls, loops and types are nested too deeply", source.name_span) from None
+
+    def _lower(self, instance: Instance, source: KernelSource) -> Lowering:
+        """Starts again whenever a hope turns out wrong: that a local fits registers, or a pointer stays put."""
+        lessons = Lessons()
+        while True:
+            machine = Machine(self._program, instance, lessons, self._budget, enter)
+            try:
+                machine.attempt(machine.out.point, partial(_enter_kernel, machine, instance, source))
+            except Spill as spill:
+                if spill.slot in lessons.spilled or spill.slot in machine.storage.constants:
+                    raise CannotLower(
+                        "it reads a constant as another type", machine.position.spans()[-1]
+                    ) from None
+                lessons.spilled.add(spill.slot)
+                lessons.pointers.followed.clear()
+                continue
+            body = structure(machine.out.entry)
+            if not lessons.pointers.distrust_overwritten(body, machine.out.buffer_origins):
+                return _finished(machine, body)
+
+    def _instance(self, source: KernelSource) -> Instance:
+        bodies = [item for item in self._crate.named(source.mir_path) if item.kind == "fn"]
+        if len(bodies) != 1:
+            raise CannotLower("rustc printed no MIR for it")
+        if len(bodies[0].text) > MAX_BODY_BYTES:
+            raise CannotLower(f"its MIR is larger than {MAX_BODY_BYTES >> 20} MB")
+        arguments = map(self._generic_argument, source.instance)
+        return Instance(bodies[0], dict(zip(map(named, source.generics), arguments, strict=False)))
+
+    def _generic_argument(self, text: str) -> Type:
+        sequence = parse_type(f"Instance<{text}>")
+        assert isinstance(sequence, Path)
+        given = sequence.arguments[0]
+        return (
+            given if isinstance(given, Amount) or "::" in text else self._program.types.written(text, (), {})
+        )
+
+    @cached_property
+    def _program(self) -> Program:
+        types = Types(self._compiled.index, self._constant)
+        return Program(self._compiled, types, Layouts(types), Items(self._compiled, self._crate, types))
+
+    def _constant(self, path: Path) -> int | None:
+        machine = Machine(self._program, Instance(_NO_BODY, {}), Lessons(), self._budget, enter)
+        value = constants.named_value(machine, path)
+        return value.known if isinstance(value, Int) else None
+
+
+def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) -> list[Outcome]:
+    body, frame = instance.body, Frame(0, instance, None)
+    names = body.parameter_names()
+    written = source.parameters if len(source.parameters) == body.parameter_count else ()
+    arguments = []
+    for local in range(1, body.parameter_count + 1):
+        name, span = names.get(local, (f"_{local}", None))
+        span = written[local - 1].span if written else span
+        arguments.append(kernel_argument(machine, name, frame.type_of(local), span))
+    return enter(machine, instance, arguments)
+
+
+def _finished(machine: Machine, body: Body) -> Lowering:
+    out = machine.out
+    kernel = Kernel(tuple(out.params), tuple(out.buffers), body, initially=tuple(out.initially))
+    sites = sorted({site for site in map(site_of, statements(body)) if site is not None})
+    origins = {site: out.origin(site) for site in sites}
+    lowered = Lowered(kernel, origins, tuple(out.param_names), tuple(out.buffer_origins))
+    return Lowering(lowered, tuple(machine.invalid_orderings), machine.contracts)

@@ -1,0 +1,188 @@
+"""What a local holds while its function is being lowered. Values are never changed in place."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cuq_lsp.kernel.expr import Const, Expr
+from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.mir.types import Path, Type
+
+BOOL = Scalar(1)
+U8 = Scalar(8)
+U32 = Scalar(32)
+USIZE = Scalar(64)
+ISIZE = Scalar(64, signed=True)
+WIDE = Scalar(130, signed=True)  # holds a value of any integer type; offsets and tags have it
+
+# Marks, which decide whether checked arithmetic on a number is taken to wrap.
+INDEXED = 1  # depends on which thread computes it
+UNDERFLOWED = 2  # may be a small negative number in disguise
+SCRAMBLED = 4  # came from arithmetic with a huge constant
+
+
+@dataclass(slots=True, eq=False)
+class Int:
+    """An integer, a boolean or the bits of a float, known to lie between `low` and `high`."""
+
+    expr: Expr
+    kind: Scalar
+    low: int
+    high: int
+    marks: int = 0
+    size: int = 1  # nodes in `expr`
+    unwrapped: "Int | None" = None  # equal to it modulo 2**bits, and negative where it has wrapped
+    sides: "tuple[Int, Int] | None" = None  # of a comparison or connective
+
+    @property
+    def known(self) -> int | None:
+        return self.low if self.low == self.high else None
+
+
+@dataclass(slots=True, eq=False)
+class Record:
+    """A struct, tuple, closure, enum or array. A part that is missing has not been initialised.
+
+    An enum has a `TAG`, and a record under the name of each variant that it may be. Nested arrays
+    are flat.
+    """
+
+    parts: dict[Hashable, "Value"]
+    note: object = None  # where an `Ordering` was written, or the generic arguments around a closure
+
+
+@dataclass(slots=True, eq=False)
+class Pointer(Record):
+    """Has a record for each base that it may point into, and a `METADATA` if it is wide."""
+
+    @staticmethod
+    def of(targets: Iterable["Target"], metadata: "Value | None" = None) -> "Pointer":
+        parts: dict[Hashable, Value] = {
+            base: Record({_GUARD: guard, **dict(enumerate(indices))}) for guard, base, indices in targets
+        }
+        if metadata is not None:
+            parts[METADATA] = metadata
+        return Pointer(parts)
+
+    @staticmethod
+    def to(base: "Base", *indices: Int) -> "Pointer":
+        return Pointer.of([Target(TRUE, base, indices)])
+
+    @property
+    def metadata(self) -> "Value | None":
+        return self.parts.get(METADATA)
+
+    @property
+    def targets(self) -> list["Target"]:
+        """Exactly one guard holds."""
+        found = []
+        for base, record in self.parts.items():
+            if isinstance(base, InBuffer | Private | Nowhere) and isinstance(record, Record):
+                guard, *indices = (part for part in record.parts.values() if isinstance(part, Int))
+                found.append(Target(guard, base, tuple(indices)))
+        return found
+
+    def with_metadata(self, metadata: "Value | None") -> "Pointer":
+        return self if metadata is self.metadata else Pointer.of(self.targets, metadata)
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    """A function item, or a pointer to a known function or closure."""
+
+    item: Path | Type
+
+
+@dataclass(frozen=True, slots=True)
+class Concrete:
+    """The metadata of a `dyn` pointer: the type behind it."""
+
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
+class Opaque:
+    """Not modelled. As a number it is arbitrary; as a pointer it cannot be followed."""
+
+    what: str
+
+
+@dataclass(frozen=True, slots=True)
+class Unread:
+    """Part of a kernel's argument whose type is learnt only when the code reads it."""
+
+    name: str
+
+
+Value = Int | Record | Function | Concrete | Opaque | Unread
+Slot = tuple[int, int]  # a frame's number and a local's
+
+
+@dataclass(frozen=True, slots=True)
+class InBuffer:
+    """A target's one index is a byte offset."""
+
+    buffer: int
+    may_be_null: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    length: int
+
+
+@dataclass(frozen=True, slots=True)
+class Private:
+    """Part of a local that lives in registers, seen as an array of `unit`.
+
+    A target has an index for each `Element` on the way there, and a last one that counts units.
+    """
+
+    slot: Slot
+    steps: tuple[int | str | Element, ...]
+    unit: Type
+    length: int | None  # None if it is a single value
+
+
+@dataclass(frozen=True, slots=True)
+class Nowhere:
+    """A target's one index is an address made from a number: null, or dangling."""
+
+
+Base = InBuffer | Private | Nowhere
+
+
+class Target(NamedTuple):
+    guard: Int
+    base: Base
+    indices: tuple[Int, ...]
+
+
+def constant(value: int, kind: Scalar = WIDE) -> Int:
+    return Int(Const(value), kind, value, value)
+
+
+def any_of(kind: Scalar, expr: Expr, marks: int = 0) -> Int:
+    return Int(expr, kind, kind.lowest, kind.highest, marks)
+
+
+def record(*parts: Value) -> Record:
+    return Record(dict(enumerate(parts)))
+
+
+def is_undefined(value: Value) -> bool:
+    return type(value) is Record and not value.parts and value.note is None
+
+
+def absent_target() -> Record:
+    """Stands for a base that a pointer does not point into."""
+    return Record({_GUARD: FALSE})
+
+
+TAG = "#tag"
+METADATA = "#metadata"
+_GUARD = "#guard"
+TRUE = constant(1, BOOL)
+FALSE = constant(0, BOOL)
+ZERO = constant(0)
+UNDEFINED = Record({})  # also every value without a size

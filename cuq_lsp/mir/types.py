@@ -1,0 +1,203 @@
+"""Rust types and paths as MIR prints them, without lifetimes and with `std` spelled `core`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    name: str  # also `{closure#0}`, `promoted[0]` or `<impl at FILE:SPAN>`
+    arguments: tuple["Type", ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}<{_listed(self.arguments)}>" if self.arguments else self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Path:
+    """Names a type, function or constant. `<Owner as Trait>::name` has one segment."""
+
+    segments: tuple[Segment, ...]
+    owner: "Type | None" = None
+    trait: "Path | None" = None
+    _hash: int = field(init=False, repr=False, compare=False)  # iterator types are deep
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash((self.segments, self.owner, self.trait)))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @property
+    def name(self) -> str:
+        return self.segments[-1].name
+
+    @property
+    def arguments(self) -> tuple["Type", ...]:
+        return self.segments[-1].arguments
+
+    @property
+    def plain(self) -> str:
+        """Without the owner and without generic arguments."""
+        return "::".join([segment.name for segment in self.segments])
+
+    @property
+    def in_core(self) -> bool:
+        return self.segments[0].name == "core" and len(self.segments) > 1
+
+    @property
+    def parent(self) -> "Path":
+        return Path(self.segments[:-1], self.owner, self.trait)
+
+    def __str__(self) -> str:
+        owner = f"<{self.owner} as {self.trait}>" if self.trait else f"<{self.owner}>"
+        return "::".join([owner] * (self.owner is not None) + [*map(str, self.segments)])
+
+
+@dataclass(frozen=True, slots=True)
+class PointerType:
+    target: "Type"
+    mutable: bool
+    raw: bool
+
+    def __str__(self) -> str:
+        return ("&", "&mut ", "*const ", "*mut ")[2 * self.raw + self.mutable] + str(self.target)
+
+
+@dataclass(frozen=True, slots=True)
+class ArrayType:
+    element: "Type"
+    length: "Type"  # an `Amount`, or the path of a constant
+
+    def __str__(self) -> str:
+        return f"[{self.element}; {self.length}]"
+
+
+@dataclass(frozen=True, slots=True)
+class SliceType:
+    element: "Type"
+
+    def __str__(self) -> str:
+        return f"[{self.element}]"
+
+
+@dataclass(frozen=True, slots=True)
+class TupleType:
+    elements: tuple["Type", ...] = ()
+
+    def __str__(self) -> str:
+        return f"({_listed(self.elements)})"
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionType:
+    item: Path | None  # None for a function pointer
+
+    def __str__(self) -> str:
+        return f"fn {self.item}" if self.item else "fn"
+
+
+@dataclass(frozen=True, slots=True)
+class ClosureType:
+    text: str  # `{closure@FILE:SPAN}`
+    path: Path | None = None  # printed instead for a closure of another crate
+
+    def __str__(self) -> str:
+        return "{closure}"
+
+
+@dataclass(frozen=True, slots=True)
+class BoundType:
+    """`dyn Trait` or `impl Trait`; also the `<impl u32>` and `<impl Trait for Type>` of a path."""
+
+    dynamic: bool
+    bounds: tuple["Type", ...]
+    subject: "Type | None" = None
+
+    def __str__(self) -> str:
+        return ("dyn " if self.dynamic else "impl ") + " + ".join(map(str, self.bounds))
+
+
+@dataclass(frozen=True, slots=True)
+class Amount:
+    """The value of a const parameter or an array length. Booleans and characters are numbers."""
+
+    value: int
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+Type = (
+    Path | PointerType | ArrayType | SliceType | TupleType | FunctionType | ClosureType | BoundType | Amount
+)
+Substitution = Mapping[Type, Type]
+
+
+def named(text: str, *arguments: Type) -> Path:
+    *front, last = text.split("::")
+    return Path((*map(Segment, front), Segment(last, arguments)))
+
+
+UNIT = TupleType()
+NEVER = named("!")
+
+
+def substitute(subject: Type, values: Substitution) -> Type:
+    """Replaces generic parameters, including anonymous `impl Trait` ones."""
+    if not values or subject in values:
+        return values.get(subject, subject)
+    match subject:
+        case Path():
+            return substitute_path(subject, values)
+        case PointerType(target, mutable, raw):
+            return PointerType(substitute(target, values), mutable, raw)
+        case ArrayType(element, length):
+            return ArrayType(substitute(element, values), substitute(length, values))
+        case SliceType(element):
+            return SliceType(substitute(element, values))
+        case TupleType(elements):
+            return TupleType(_substitute_all(elements, values))
+        case FunctionType(Path() as item):
+            return FunctionType(substitute_path(item, values))
+        case ClosureType(text, Path() as path):
+            return ClosureType(text, substitute_path(path, values))
+        case BoundType(dynamic, bounds, implementor):
+            return BoundType(
+                dynamic, _substitute_all(bounds, values), implementor and substitute(implementor, values)
+            )
+    return subject
+
+
+def substitute_path(path: Path, values: Substitution) -> Path:
+    if not values:
+        return path
+    segments = tuple(Segment(each.name, _substitute_all(each.arguments, values)) for each in path.segments)
+    return Path(
+        segments,
+        path.owner and substitute(path.owner, values),
+        path.trait and substitute_path(path.trait, values),
+    )
+
+
+def components(subject: Type) -> tuple[Type, ...]:
+    """The types written directly within a type."""
+    match subject:
+        case Path(segments, owner):
+            inner = tuple(argument for segment in segments for argument in segment.arguments)
+            return inner if owner is None else (owner, *inner)
+        case PointerType(target) | SliceType(target):
+            return (target,)
+        case ArrayType(element, length):
+            return element, length
+        case TupleType(elements):
+            return elements
+    return ()
+
+
+def _substitute_all(types: tuple[Type, ...], values: Substitution) -> tuple[Type, ...]:
+    return tuple(substitute(each, values) for each in types)
+
+
+def _listed(types: tuple[Type, ...]) -> str:
+    return ", ".join(map(str, types))
