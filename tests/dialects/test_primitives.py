@@ -1,0 +1,52 @@
+"""Each dialect's primitives from source to verdict, through cargo and the test doubles."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from cuq_lsp.report.findings import Verdict
+from tests.support.checking import CLEAN, alarms, check_file, labelled
+from tests.support.projects import dialect_package
+
+pytestmark = pytest.mark.slow
+
+CRATES = {"oxide.rs": ("cuda-device", "src/main.rs"), "rust_cuda.rs": ("cuda_std", "src/lib.rs")}
+KERNEL = re.compile(r"^#\[kernel\].*?fn (\w+).*?^\}", re.MULTILINE | re.DOTALL)
+
+
+def cases():
+    for file in CRATES:
+        text, labels = labelled(Path(__file__).with_name(file))
+        for found in KERNEL.finditer(text):
+            first, last = (text.count("\n", 0, offset) + 1 for offset in found.span())
+            own = {line: codes for line, codes in labels.items() if first <= line <= last}
+            yield pytest.param(file, found[1], own, id=f"{file}-{found[1]}")
+
+
+@pytest.fixture(scope="module")
+def reports(tmp_path_factory):
+    by_file = {}
+    for file, (double, root) in CRATES.items():
+        text, _ = labelled(Path(__file__).with_name(file))
+        report = check_file(dialect_package(tmp_path_factory.mktemp("crate"), double, text, root))
+        by_file[file] = {kernel.name.partition("::")[0]: kernel for kernel in report.kernels}
+    return by_file
+
+
+@pytest.mark.parametrize(("file", "name", "labels"), list(cases()))
+def test_findings_are_where_the_labels_are(reports, file, name, labels):
+    kernel = reports[file][name]
+    if not labels:
+        assert (kernel.verdict in CLEAN, alarms(kernel)) == (True, []), kernel.detail
+        return
+    assert kernel.diagnostics, kernel.detail
+    for diagnostic in kernel.diagnostics:
+        assert diagnostic.code in labels.get(diagnostic.span.line, ()), diagnostic.message
+
+
+@pytest.mark.parametrize("construct", ["clusters", "mbarriers", "asynchronous copies", "tensor cores"])
+def test_what_is_not_modelled_is_named(reports, construct):
+    kernel = reports["oxide.rs"]["uses_" + construct.replace(" ", "_")]
+    assert kernel.verdict is Verdict.UNKNOWN
+    assert construct in kernel.detail
