@@ -23,16 +23,9 @@ class Safe:
 
 
 @dataclass(frozen=True)
-class Unproved:
-    reason: str
-    site: int | None = None
-    hints: tuple[Hint, ...] = ()
-
-
-@dataclass(frozen=True)
 class Bounded:
     bound: str
-    unproved: Unproved | None = None
+    unproved: NoProof | None = None
 
 
 Decision = Found | Safe | Bounded | Inconclusive
@@ -87,5 +80,11 @@ def _search(question: Question, budget: Budget, effort: Effort, hints: tuple[Hin
     return find_violation(question.kernel, budget, hints, effort, question.ignore, question.counts)
 
 
-def _prove(kernel: Kernel, budget: Budget) -> Safe | Unproved | Inconclusive:
-    return Unproved("the prover is not available")
+def _prove(kernel: Kernel, budget: Budget) -> Safe | NoProof | Inconclusive:
+    proof = prove(kernel, budget)
+    if isinstance(proof, NoProof):
+        return proof
+    example = example_launch(kernel, budget)
+    if isinstance(example, Inconclusive):
+        return example
+    return Safe(None if isinstance(proof, SolverOnly) else proof, example.launch)
