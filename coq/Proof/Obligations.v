@@ -280,10 +280,11 @@ Definition plan_goals (k : kernel) (p : plan) (more : view -> list description -
 
 Definition is_sync (what : collective) : bool := match what with CSync => true | _ => false end.
 
-Definition race_goals (excused : site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
-  view_goals k (across_blocks C) in_two_blocks (fun ds setting => apart_goals (across_blocks C) ds setting false excused) ++
+(** [excused] is told first whether the two threads are in one block. *)
+Definition race_goals (excused : bool -> site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
+  view_goals k (across_blocks C) in_two_blocks (fun ds setting => apart_goals (across_blocks C) ds setting false (excused false)) ++
   plan_goals k (ordering C) (fun V ds setting =>
-    phase_goals V ds setting is_sync ++ return_goals V ds setting ++ access_goals V ds setting true excused).
+    phase_goals V ds setting is_sync ++ return_goals V ds setting ++ access_goals V ds setting true (excused true)).
 
 Definition divergence_goals (k : kernel) (C : certificate) : list goal :=
   plan_goals k (converging C) (fun V ds setting => phase_goals V ds setting (fun _ => true)).

@@ -197,25 +197,26 @@ Section Races.
     intros (_ & (p & offset & Covers & _) & _). apply covering_action in Covers as (? & ? & ? & ? & ? & ? & ? & ? & Action & _).
     eapply action_launched; eassumption.
   Qed.
-
-  Lemma no_open_race C e f : Forall contradictory (race_goals excused k C) -> ~ open_race e f.
-  Proof.
-    intros [Across Within]%Forall_app Race. pose proof (launch_admitted _ _ executed) as Admits.
-    pose proof (racer_launched _ _ (proj1 Race)) as First. pose proof (racer_launched _ _ (race_sym _ _ _ (proj1 Race))) as Second.
-    destruct (Z.eq_dec (block (thread_of e)) (block (thread_of f))) as [Block | Blocks].
-    - destruct (plan_serves _ _ _ _ _ _ executed Within First Second (proj1 (proj1 Race)) Block)
-        as (V & setting & Partners & Thread & (Phase & (Returns & Accesses)%Forall_app)%Forall_app).
-      exact (no_race_within _ _ Thread Phase Returns Accesses _ _ Partners Race).
-    - apply Forall_app in Across as [Thread Apart].
-      apply (no_race_across _ _ Thread e f Apart); auto; apply situates_app; eauto using in_two_blocks_holds, two_threads_hold.
-  Qed.
-
-  (** Only accesses at [excused] sites can race. *)
-  Theorem race_goals_sound C e f : Forall contradictory (race_goals excused k C) -> race (graph_of X) e f ->
-    exists s s', access_site X e = Some s /\ access_site X f = Some s' /\ excused s s' || excused s' s = true.
-  Proof.
-    intros Goals Race. pose proof (no_open_race C e f Goals) as Closed. unfold open_race in Closed.
-    destruct (access_site X e) as [s|], (access_site X f) as [s'|]; try (now destruct Closed).
-    destruct (excused s s' || excused s' s) eqn:Excused; [eauto|]. destruct Closed. split; congruence.
-  Qed.
 End Races.
+
+(** Only accesses at excused sites can race. *)
+Theorem race_goals_sound k X excused C e f :
+  executes X k -> Forall contradictory (race_goals excused k C) -> race (graph_of X) e f ->
+  let excuse := excused (block (thread_of e) =? block (thread_of f)) in
+  exists s s', access_site X e = Some s /\ access_site X f = Some s' /\ excuse s s' || excuse s' s = true.
+Proof.
+  intros Executes [Across Within]%Forall_app Race excuse.
+  enough (Closed : ~ open_race X excuse e f).
+  { unfold open_race in Closed. destruct (access_site X e) as [s|], (access_site X f) as [s'|]; try (now destruct Closed).
+    destruct (excuse s s' || excuse s' s) eqn:Excused; [eauto|]. destruct Closed. split; congruence. }
+  pose proof (launch_admitted _ _ Executes) as Admits.
+  pose proof (racer_launched _ _ Executes _ _ Race) as First.
+  pose proof (racer_launched _ _ Executes _ _ (race_sym _ _ _ Race)) as Second.
+  subst excuse. destruct (Z.eqb_spec (block (thread_of e)) (block (thread_of f))) as [Block | Blocks].
+  - destruct (plan_serves _ _ _ _ _ _ Executes Within First Second (proj1 Race) Block)
+      as (V & setting & Partners & Thread & (Phase & (Returns & Accesses)%Forall_app)%Forall_app).
+    exact (no_race_within _ _ _ Executes _ _ Thread Phase Returns Accesses _ _ Partners).
+  - apply Forall_app in Across as [Thread Apart].
+    apply (no_race_across _ _ _ Executes _ _ Thread e f Apart); auto;
+      apply situates_app; eauto using in_two_blocks_holds, two_threads_hold.
+Qed.

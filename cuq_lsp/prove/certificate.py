@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.arith.terms import Term
-from cuq_lsp.coq.terms import expression, listing, site
+from cuq_lsp.coq.terms import boolean, expression, listing, site
 from cuq_lsp.prove.generator import LoopHint
 from cuq_lsp.prove.solver import Refutation
 from cuq_lsp.prove.views import Outline, Plan, View
@@ -59,7 +59,8 @@ def _view(bench: Workbench, view: View) -> str:
 
 
 def loop_hint(bench: Workbench, hint: LoopHint) -> str:
-    return f"LoopHint {_positives(hint.changing)} {_terms(bench, hint.invariants)} {str(hint.looks_back).lower()}"
+    invariants = _terms(bench, hint.invariants)
+    return f"LoopHint {_positives(hint.changing)} {invariants} {boolean(hint.looks_back)}"
 
 
 def _terms(bench: Workbench, terms: Iterable[Term]) -> str:

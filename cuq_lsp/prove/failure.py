@@ -21,7 +21,8 @@ _DOUBTS = {
     Purpose.MEMBERSHIP: "could not tell which lanes this mask names",
     Purpose.AGREEMENT: "could not show that all threads reach this barrier together",
     Purpose.RETURN: "could not show that no thread returns while others go on to this barrier",
-    Purpose.APART: "could not show that no other thread touches this memory between the same barriers",
+    Purpose.APART_WITHIN: "could not show that no other thread of the block touches this memory meanwhile",
+    Purpose.APART_ACROSS: "could not show that no thread of another block touches this memory",
 }
 
 
@@ -33,18 +34,10 @@ class NoProof:
 
 
 def explain(bench: Workbench, goal: Goal, verdict: Model | Undecided) -> NoProof:
-    reason = _reason(bench, goal)
+    reason = _DOUBTS[goal.purpose]
     if isinstance(verdict, Undecided):
         return NoProof(f"{reason} ({verdict.reason})", _site(goal))
     return NoProof(reason, _site(goal), (_Reading(bench, verdict).hint(goal),))
-
-
-def _reason(bench: Workbench, goal: Goal) -> str:
-    if goal.purpose is Purpose.APART and bench.pairs.in_two_blocks[0] in goal.setting:
-        return "could not show that no thread of another block touches this memory"
-    if goal.purpose is Purpose.APART and not bench.relevance.meetings:
-        return "could not show that no other thread touches this memory"
-    return _DOUBTS[goal.purpose]
 
 
 def _site(goal: Goal) -> int | None:

@@ -8,17 +8,27 @@ from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel.simplify.liveness import Liveness
 from cuq_lsp.kernel.walk import assigned
 from cuq_lsp.prove.candidates import candidates
-from cuq_lsp.prove.generator import Claim, Generator, LoopHint
-from cuq_lsp.prove.knowledge import register_key
+from cuq_lsp.prove.generator import Claim, Generator, GhostUpdate, LoopHint
+from cuq_lsp.prove.knowledge import Key, register_key
 from cuq_lsp.prove.workbench import Workbench
 
 
 def infer_invariants(bench: Workbench) -> dict[int, LoopHint]:
     """For each loop's site. They speak of registers only, so they serve every view."""
     followed = frozenset(map(register_key, bench.relevance.followed))
-    hints = _guess(bench, followed)
+    return surviving(bench, _guess(bench, followed), followed, lambda _: {})
+
+
+def surviving(
+    bench: Workbench, hints: dict[int, LoopHint], followed: frozenset[Key], update: GhostUpdate
+) -> dict[int, LoopHint]:
+    """Drops invariants until the rest are provable."""
     while any(hint.invariants for hint in hints.values()):
-        claims = Generator(bench.formulas, bench.budget, hints).describe(bench.kernel.body, followed).claims
+        claims = (
+            Generator(bench.formulas, bench.budget, hints, update)
+            .describe(bench.kernel.body, followed)
+            .claims
+        )
         failed = set(_failures(bench, claims))
         if not failed:
             break
@@ -31,8 +41,8 @@ def infer_invariants(bench: Workbench) -> dict[int, LoopHint]:
     return hints
 
 
-def _guess(bench: Workbench, followed: frozenset[int]) -> dict[int, LoopHint]:
-    changing: dict[int, frozenset[int]] = {}
+def _guess(bench: Workbench, followed: frozenset[Key]) -> dict[int, LoopHint]:
+    changing: dict[int, frozenset[Key]] = {}
     for loop in bench.relevance.loops:
         keys = followed.intersection(map(register_key, assigned(loop.body)))
         changing[loop.site] = keys | changing.get(loop.site, keys)

@@ -1,9 +1,9 @@
 """The goals that make a certificate a proof. Mirrors `coq/Proof/Obligations.v` exactly, in order too."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, permutations
 
 from cuq_lsp.arith.terms import SELECT, Term
 from cuq_lsp.kernel import stmt as s
@@ -15,8 +15,9 @@ from cuq_lsp.prove.knowledge import Key, ghost_key, term_of
 from cuq_lsp.prove.pairs import Pairs
 from cuq_lsp.prove.views import TICK_COUNT, UNSETTLED, View, last_offset, last_value, slot
 
-# Says of two sites that some other argument orders their accesses.
-Excused = Callable[[int, int], bool]
+# Two sites whose accesses some other argument orders, and whether that is within a block or across blocks.
+Excuse = tuple[int, int, bool]
+Excused = Container[Excuse]
 Accessing = s.Load | s.Store | s.Update
 _Terms = Mapping[Key, Term]
 
@@ -26,7 +27,8 @@ class Purpose(Enum):
     MEMBERSHIP = "membership"
     AGREEMENT = "agreement"
     RETURN = "return"
-    APART = "apart"
+    APART_WITHIN = "apart within a block"
+    APART_ACROSS = "apart across blocks"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,14 @@ class Goal:
     setting: tuple[Term, ...]
     steps: tuple[Description, ...] = ()
     loop: int | None = None
+
+    @property
+    def excuse(self) -> Excuse | None:
+        """For a goal about two accesses, what would spare it."""
+        if self.purpose not in (Purpose.APART_WITHIN, Purpose.APART_ACROSS):
+            return None
+        first, second = (step.statement.site for step in self.steps if isinstance(step.statement, Accessing))
+        return first, second, self.purpose is Purpose.APART_WITHIN
 
     @property
     def hypotheses(self) -> tuple[Term, ...]:
@@ -106,17 +116,21 @@ class Obligations:
     def across_blocks(self, excused: Excused) -> Iterator[Goal]:
         for (a, first), (b, second) in combinations_with_replacement(self._accesses, 2):
             if self._conflict(first, second, False, excused):
-                yield from self._pair_goal(Purpose.APART, self._overlap(a, first, b, second, False), a, b)
+                yield from self._pair_goal(
+                    Purpose.APART_ACROSS, self._overlap(a, first, b, second, False), a, b
+                )
 
     def within_block(self, excused: Excused) -> Iterator[Goal]:
         for (a, first), (b, second) in combinations_with_replacement(self._accesses, 2):
             if self._conflict(first, second, True, excused) and self.may_share_phase(a, b):
-                yield from self.in_one_phase(Purpose.APART, self._overlap(a, first, b, second, True), a, b)
+                yield from self.in_one_phase(
+                    Purpose.APART_WITHIN, self._overlap(a, first, b, second, True), a, b
+                )
         for a, first in self._accesses:
             for b, second in self._accesses if first.site in self._view.exposed else ():
                 if self._conflict(first, second, True, excused):
                     supposed = [self._fewer_ticks(a, b), *self._overlap(a, first, b, second, True)]
-                    yield from self._pair_goal(Purpose.APART, supposed, a, b)
+                    yield from self._pair_goal(Purpose.APART_WITHIN, supposed, a, b)
 
     def in_one_phase(
         self, purpose: Purpose, supposed: list[Term], a: Description, b: Description
@@ -181,7 +195,9 @@ class Obligations:
             return False
         space = self._kernel.buffers[first.access.buffer].space
         shares = space is Space.GLOBAL or (space is Space.SHARED and one_block)
-        return shares and not excused(first.site, second.site) and not excused(second.site, first.site)
+        return shares and not any(
+            (a.site, b.site, one_block) in excused for a, b in permutations((first, second))
+        )
 
     def _overlap(
         self, a: Description, first: Accessing, b: Description, second: Accessing, one_block: bool

@@ -64,7 +64,7 @@ class _Planner:
         return self._view(view.ticks, view.exposed | exposed) if exposed else view
 
     def _accesses_before(self, returning: Description, view: View) -> Iterator[int]:
-        """Those from which the return can be reached without a tick, as far as the order of the text tells."""
+        """Those that may lead to the return without a tick, going by the order of the text."""
         steps = self._bench.describe(view).steps
         looped = {id(stmt) for loop in self._relevance.loops for stmt in statements(loop.body)}
         obligations, position = self._bench.obligations(view, ()), steps.index(returning)

@@ -1,5 +1,6 @@
 """Looks for a proof that a kernel has no race and no barrier divergence in any launch that it allows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from cuq_lsp.arith.decide import Undecided
@@ -9,7 +10,7 @@ from cuq_lsp.kernel.stmt import Unsupported
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.prove.certificate import Certificate, write_certificate
 from cuq_lsp.prove.failure import NoProof, explain
-from cuq_lsp.prove.obligations import Excused
+from cuq_lsp.prove.obligations import Excuse, Goal
 from cuq_lsp.prove.planning import infer_outline
 from cuq_lsp.prove.solver import Refutation
 from cuq_lsp.prove.workbench import Workbench
@@ -22,22 +23,34 @@ class SolverOnly:
     reason: str
 
 
-def prove(
-    kernel: Kernel, budget: Budget, excused: Excused = lambda first, second: False
-) -> Certificate | SolverOnly | NoProof:
-    """With `excused` pairs of sites, the certificate is one for `certified_but_excused`."""
-    if gap := next((stmt for stmt in statements(kernel.body) if isinstance(stmt, Unsupported)), None):
-        return NoProof("this construct is not modelled", gap.site)
-    bench = Workbench(kernel, budget, excused)
+def prove(kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
+    return prove_except(Workbench(kernel, budget), lambda _: False)[0]
+
+
+def prove_except(
+    bench: Workbench, may_excuse: Callable[[Excuse], bool]
+) -> tuple[Certificate | SolverOnly | NoProof, set[Excuse]]:
+    """Leaves to another argument those accesses that may be excused and are not shown apart.
+
+    If there are any, the certificate is one for `certified_but_excused`.
+    """
+    excused: set[Excuse] = set()
+    if gap := next((stmt for stmt in statements(bench.kernel.body) if isinstance(stmt, Unsupported)), None):
+        return NoProof("this construct is not modelled", gap.site), excused
     outline = infer_outline(bench)
-    refutations, unchecked = [], None
-    for goal in bench.goals(outline):
-        budget.check()
+    refuted: list[tuple[Goal, Refutation]] = []
+    unchecked = None
+    for goal in bench.goals(outline, excused):
+        bench.budget.check()
         verdict = bench.solver.refute(goal)
         if isinstance(verdict, Refutation):
-            refutations.append(verdict)
+            refuted.append((goal, verdict))
         elif isinstance(verdict, Undecided) and verdict.solver_refutes:
             unchecked = SolverOnly(verdict.reason)
+        elif goal.excuse and may_excuse(goal.excuse):
+            first, second, one_block = goal.excuse
+            excused |= {goal.excuse, (second, first, one_block)}
         else:
-            return explain(bench, goal, verdict)
-    return unchecked or write_certificate(bench, outline, refutations)
+            return explain(bench, goal, verdict), excused
+    needed = [refutation for goal, refutation in refuted if goal.excuse not in excused]
+    return unchecked or write_certificate(bench, outline, needed), excused

@@ -7,11 +7,11 @@ from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Expr, Float
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.walk import statements, subexpressions, target_of, variables
-from cuq_lsp.prove.obligations import Accessing, Excused
+from cuq_lsp.prove.obligations import Accessing
 
 
 class Relevance:
-    def __init__(self, kernel: Kernel, excused: Excused) -> None:
+    def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         everything = list(statements(kernel.body))
         accesses = [stmt for stmt in everything if isinstance(stmt, Accessing)]
@@ -24,9 +24,7 @@ class Relevance:
         self.meetings = [stmt for stmt in everything if isinstance(stmt, s.Meet)]
         self.loops = [stmt for stmt in everything if isinstance(stmt, s.Loop)]
         # The sites of the accesses that could take part in a race, and of the others.
-        self.contested = frozenset(
-            a.site for a in accesses if any(self._clash(a, b, excused) for b in accesses)
-        )
+        self.contested = frozenset(a.site for a in accesses if any(self._clash(a, b) for b in accesses))
         self.harmless = frozenset(stmt.site for stmt in accesses) - self.contested
 
         masks = [meeting.mask for meeting in self.meetings if meeting.mask is not None]
@@ -46,13 +44,11 @@ class Relevance:
             }.values()
         )
 
-    def _clash(self, a: Accessing, b: Accessing, excused: Excused) -> bool:
+    def _clash(self, a: Accessing, b: Accessing) -> bool:
         return (
             a.access.buffer == b.access.buffer
             and not (isinstance(a, s.Load) and isinstance(b, s.Load))
             and self._kernel.buffers[a.access.buffer].space is not Space.LOCAL
-            and not excused(a.site, b.site)
-            and not excused(b.site, a.site)
         )
 
     def _is_contested(self, stmt: s.Stmt) -> bool:
@@ -77,7 +73,7 @@ class Relevance:
             while pending:
                 expr = pending.pop()
                 fresh = variables(expr) - found if through_floats or not _has_float(expr) else set()
-                found |= fresh
+                found.update(fresh)
                 pending += (source for register in fresh for source in self._sources(register))
             if len(found) == before:
                 return frozenset(found)
@@ -90,7 +86,7 @@ class Relevance:
                 yield stmt.access.offset
 
     def _computed_from(self, given: frozenset[int]) -> frozenset[int]:
-        """The registers that integer arithmetic makes from these alone: conditions on them are cheap to know."""
+        """What integer arithmetic makes from these registers alone. Conditions on it are cheap to know."""
         computed = {
             register: [stmt.value for stmt in writers if isinstance(stmt, s.Assign)]
             for register, writers in self._writers.items()

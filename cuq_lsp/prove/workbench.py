@@ -17,26 +17,24 @@ from cuq_lsp.prove.views import Outline, Plan, View
 
 
 class Workbench:
-    def __init__(self, kernel: Kernel, budget: Budget, excused: Excused) -> None:
-        self.kernel, self.budget, self._excused = kernel, budget, excused
+    def __init__(self, kernel: Kernel, budget: Budget) -> None:
+        self.kernel, self.budget = kernel, budget
         self.formulas = Formulas()
         self.pairs = Pairs(kernel, self.formulas)
-        self.relevance = Relevance(kernel, excused)
+        self.relevance = Relevance(kernel)
         self.solver = Solver(self.formulas, budget)
         self._described: dict[View, Result] = {}
 
-    def goals(self, outline: Outline) -> Iterator[Goal]:
+    def goals(self, outline: Outline, excused: Excused) -> Iterator[Goal]:
         """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`."""
         yield from self._thread_goals(outline.across_blocks)
-        yield from self.obligations(outline.across_blocks, self.pairs.in_two_blocks).across_blocks(
-            self._excused
-        )
+        yield from self.obligations(outline.across_blocks, self.pairs.in_two_blocks).across_blocks(excused)
         for view, obligations in self._cases(outline.ordering):
             yield from self._thread_goals(view)
             yield from obligations.membership(lambda collective: collective is Collective.SYNC)
             yield from obligations.agreement()
             yield from obligations.returns()
-            yield from obligations.within_block(self._excused)
+            yield from obligations.within_block(excused)
         for view, obligations in self._cases(outline.converging):
             yield from self._thread_goals(view)
             yield from obligations.membership(lambda _: True)
