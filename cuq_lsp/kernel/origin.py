@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.program import Kernel
 
 # The `operation` of each site of the thread that is made up to run beside a plain function.
@@ -59,3 +60,5 @@ class Lowered:
     origins: Mapping[int, Origin]
     param_names: tuple[str, ...]  # "n", "xs.len()", "dims.width"
     buffer_origins: tuple[BufferOrigin, ...]
+    # What the kernel's own attributes state about its launch, and where.
+    contracts: tuple[tuple[Expr, Span | None], ...] = ()

@@ -1,8 +1,7 @@
 """From MIR to the kernel language. See `docs/lowering.md`."""
 
 from cuq_lsp.lower.errors import CannotLower
-from cuq_lsp.lower.lowerer import Lowerer, Lowering
-from cuq_lsp.lower.machine import InvalidOrdering
+from cuq_lsp.lower.lowerer import Lowerer
 from cuq_lsp.mir.parser import warm_up
 
-__all__ = ["CannotLower", "InvalidOrdering", "Lowerer", "Lowering", "warm_up"]
+__all__ = ["CannotLower", "Lowerer", "warm_up"]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cuq_lsp.kernel.expr import Const, Expr
-from cuq_lsp.kernel.origin import BufferOrigin, Shape
+from cuq_lsp.kernel.origin import BufferOrigin, OrderingUse, Shape
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
 from cuq_lsp.lower.arithmetic import wrap
 from cuq_lsp.lower.errors import Unmodelled
@@ -75,7 +75,7 @@ def _for_each_buffer(
 
     def one_case(target: Target) -> Value:
         single = Pointer.to(target.base, *target.indices)
-        return Record({**inline_ptx(machine, template, {**inputs, index: single}, outputs)})
+        return Record(dict([*inline_ptx(machine, template, {**inputs, index: single}, outputs).items()]))
 
     results = machine.storage.through(pointer, one_case)
     return {output: part(results, output) for output in outputs}
@@ -122,7 +122,13 @@ class _Host:
         self.emit = machine.out.emit
 
     def site(self, operation: str, ptx: str = "") -> int:
-        return self._machine.out.site(operation, ptx)
+        """A library that wraps an atomic instruction looks at its `Ordering` just before."""
+        out = self._machine.out
+        uses = [OrderingUse(*each) for each in out.point.orderings[-1:]]
+        return out.site(operation, ptx, uses if self._is_in_library() else ())
+
+    def _is_in_library(self) -> bool:
+        return any("atomic" in call.callee for call in self._machine.position.calls())
 
     def shared(self, name: str, size: int | None) -> int:
         out = self._machine.out

@@ -10,7 +10,7 @@ from cuq_lsp.lower.arithmetic import binary, compare, select, wrap
 from cuq_lsp.lower.backend import Emitted, Request, emitted, is_valid
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.layout import bytes_of
-from cuq_lsp.lower.machine import InvalidOrdering, Machine
+from cuq_lsp.lower.machine import Machine
 from cuq_lsp.lower.memory import from_bits
 from cuq_lsp.lower.operators import complement
 from cuq_lsp.lower.values import INDEXED, UNDEFINED, Int, Pointer, Target, Value, any_of
@@ -80,12 +80,9 @@ def fence(machine: Machine, ordering: OrderingUse, scope: Scope = Scope.SYS) -> 
 
 
 def check_orderings(machine: Machine, operation: str, orderings: Sequence[OrderingUse]) -> None:
-    """Stops the thread, as Rust does, if the operation does not accept them."""
+    """Stops the thread, as Rust does, if the operation does not accept them. The origin shows why."""
     if not is_valid(operation, [each.name for each in orderings]):
-        machine.invalid_orderings[InvalidOrdering(operation, tuple(orderings), machine.position.spans())] = (
-            None
-        )
-        machine.out.stop(Because.PANIC, f"`{operation}` with an invalid ordering")
+        machine.out.stop(Because.PANIC, operation, orderings)
 
 
 def _emitted(

@@ -64,8 +64,8 @@ def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Val
         present = compare(Op.NE, value, 0) if isinstance(value, Int) else negate(is_null(machine, value))
         return Record({TAG: retype(present, WIDE), "None": record(), "Some": record(value)})
     if layouts.has_zero_niche(source) and isinstance(tag := part(value, TAG), Int):
-        present = transmute(machine, part(part(value, "Some"), 0), UNKNOWN, target)
-        return machine.out.choose(compare(Op.NE, tag, 0), present, transmute(machine, ZERO, UNKNOWN, target))
+        inner = transmute(machine, part(part(value, "Some"), 0), UNKNOWN, target)
+        return machine.out.choose(compare(Op.NE, tag, 0), inner, transmute(machine, ZERO, UNKNOWN, target))
     if (
         isinstance(source, ArrayType)
         and isinstance(target, ArrayType)
@@ -163,6 +163,7 @@ def _reassemble(machine: Machine, value: Value, source: Type, target: Type) -> V
     layouts = machine.layouts
     if layouts.size(target) > MAX_COPIED:
         raise Unmodelled("too large")
+    pieces: list[tuple[int, int, Value]]
     if source == UNKNOWN and isinstance(value, Int):
         pieces = [(0, layouts.size(target), value)]
     else:

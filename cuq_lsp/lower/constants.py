@@ -45,8 +45,7 @@ def evaluate(machine: Machine, operand: mir.Operand) -> Value:
         case mir.Literal(number, subject):
             return _literal(machine, number, subject)
         case mir.Text(content, is_bytes):
-            pointer = _bytes(machine, content)
-            return pointer if is_bytes else pointer.with_metadata(constant(len(content), USIZE))
+            return _bytes(machine, content).with_metadata(None if is_bytes else constant(len(content), USIZE))
         case mir.NamedConstant(path):
             return _written_here(machine, path, named_value(machine, machine.frame.concrete(path)))
         case mir.AllocationAddress(name, offset, subject):
@@ -192,7 +191,7 @@ def _static(machine: Machine, allocation: Allocation, subject: Type) -> tuple[Bu
     buffer = buffer or Buffer(Space.GLOBAL, allocation.size or None)
     indexed = buffer.size is None
     shape = machine.layouts.shape(machine.types.flat(seen_as)[0] if indexed else seen_as)
-    return buffer, BufferOrigin(path.name, shape, indexed, declaration and declaration.span)
+    return buffer, BufferOrigin(path.name, shape, indexed, declaration.span if declaration else None)
 
 
 def _content(machine: Machine, allocation: Allocation, subject: Type) -> Value:

@@ -131,8 +131,8 @@ class Emitter:
             self.emit(Assume(self.site(operation), condition.expr, because))
             self.point.facts.learn(condition)
 
-    def stop(self, because: Because, operation: str) -> NoReturn:
-        self.point.node.end = Stop(self.site(operation), because)
+    def stop(self, because: Because, operation: str, orderings: Sequence[OrderingUse] = ()) -> NoReturn:
+        self.point.node.end = Stop(self.site(operation, orderings=orderings), because)
         raise Stopped
 
     def branch(self, condition: Int) -> tuple[Point | None, Point | None]:

@@ -73,8 +73,8 @@ class Evaluator:
                     raise Unmodelled(f"the variants of `{self.type_of(place)}`")
                 self.write(place, Record({**old.parts, TAG: constant(list(tags.values())[variant])}))
             case mir.CopyElements(source, destination, count):
-                pointers = (require_pointer(self.operand(each)) for each in (source, destination))
-                self._storage.copy(*pointers, self._types.pointee(self.type_of(source)), self.number(count))
+                start, end = (require_pointer(self.operand(each)) for each in (source, destination))
+                self._storage.copy(start, end, self._types.pointee(self.type_of(source)), self.number(count))
             case mir.Assumption(condition):
                 holds = self.operand(condition)
                 if isinstance(holds, Int) and holds.known != 0:
@@ -184,9 +184,9 @@ class Evaluator:
         match step:
             case mir.Deref():
                 return require_pointer(self._storage.read(pointer, subject))
-            case mir.Field(index) if not self._types.is_wrapper(subject):
+            case mir.Field(number) if not self._types.is_wrapper(subject):
                 keeps = pointer.metadata and self._may_be_unsized(inner)
-                field = self._pointers.field(pointer, subject, variant, index, inner)
+                field = self._pointers.field(pointer, subject, variant, number, inner)
                 return field if keeps else field.with_metadata(None)
             case mir.Index(local):
                 return self._pointers.advance(pointer, self.number(Place(local)), inner).with_metadata(None)

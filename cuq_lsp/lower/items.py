@@ -152,7 +152,7 @@ class Items:
         header = self._compiled.index.impl_at(span)
         if header is None or "$" in header.type + header.trait:  # written by a macro: the signature decides
             return bindings
-        variables = {named(name): named(name) for name in header.generics}
+        variables: Bindings = {named(name): named(name) for name in header.generics}
         stated = self._types.written(header.type, (), variables)
         if bool(header.trait) != bool(trait) or not self._unify(stated, subject, bindings, header.generics):
             return None

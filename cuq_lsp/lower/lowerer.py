@@ -1,7 +1,5 @@
 """Lowers the kernels of one compiled crate."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
@@ -14,7 +12,7 @@ from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
 from cuq_lsp.lower.fingerprint import Fingerprints
 from cuq_lsp.lower.items import Instance, Items
 from cuq_lsp.lower.layout import Layouts
-from cuq_lsp.lower.machine import Frame, InvalidOrdering, Lessons, Machine, Outcome, Program
+from cuq_lsp.lower.machine import Frame, Lessons, Machine, Outcome, Program
 from cuq_lsp.lower.parameters import kernel_argument
 from cuq_lsp.lower.structure import structure
 from cuq_lsp.lower.types import Types
@@ -31,14 +29,6 @@ MAX_BODY_BYTES = 64 << 20
 _NO_BODY = mir.Body("const", "", "", "")
 
 
-@dataclass(frozen=True)
-class Lowering:
-    lowered: Lowered  # not simplified
-    invalid_orderings: tuple[InvalidOrdering, ...] = ()
-    # What the kernel's attributes state about its launch, by the name that a dialect's table gives it.
-    contracts: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-
-
 class Lowerer:
     """Making one costs little: nothing is parsed until a kernel is lowered."""
 
@@ -52,8 +42,8 @@ class Lowerer:
         """Equal fingerprints give equal kernels, and origins that differ at most in their spans."""
         return self._fingerprints.of(source)
 
-    def lower(self, source: KernelSource, budget: Budget | None = None) -> Lowering:
-        """Raises CannotLower, or what the budget raises."""
+    def lower(self, source: KernelSource, budget: Budget | None = None) -> Lowered:
+        """Not yet simplified. Raises CannotLower, or what the budget raises."""
         self._budget = budget or Budget()
         try:
             return self._lower(self._instance(source), source)
@@ -64,8 +54,8 @@ class Lowerer:
         except RecursionError:
             raise CannotLower("its calls, loops and types are nested too deeply", source.name_span) from None
 
-    def _lower(self, instance: Instance, source: KernelSource) -> Lowering:
-        """Starts again whenever a hope turns out wrong: that a local fits registers, or a pointer stays put."""
+    def _lower(self, instance: Instance, source: KernelSource) -> Lowered:
+        """Starts again if a local does not fit registers, or a pointer in memory is overwritten."""
         lessons = Lessons()
         while True:
             machine = Machine(self._program, instance, lessons, self._budget, enter)
@@ -123,10 +113,10 @@ def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) ->
     return enter(machine, instance, arguments)
 
 
-def _finished(machine: Machine, body: Body) -> Lowering:
+def _finished(machine: Machine, body: Body) -> Lowered:
     out = machine.out
     kernel = Kernel(tuple(out.params), tuple(out.buffers), body, initially=tuple(out.initially))
     sites = sorted({site for site in map(site_of, statements(body)) if site is not None})
     origins = {site: out.origin(site) for site in sites}
-    lowered = Lowered(kernel, origins, tuple(out.param_names), tuple(out.buffer_origins))
-    return Lowering(lowered, tuple(machine.invalid_orderings), machine.contracts)
+    contracts = tuple(machine.contracts.items())
+    return Lowered(kernel, origins, tuple(out.param_names), tuple(out.buffer_origins), contracts)

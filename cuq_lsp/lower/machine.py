@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Span
-from cuq_lsp.kernel.origin import OrderingUse
+from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.stmt import Unsupported
 from cuq_lsp.lower.emitter import Emitter
 from cuq_lsp.lower.errors import Stopped, Unmodelled
@@ -26,15 +26,6 @@ from cuq_lsp.rust import Compiled
 
 _T = TypeVar("_T")
 Outcome = tuple[Point, Value]  # one way for a call to return
-
-
-@dataclass(frozen=True, slots=True)
-class InvalidOrdering:
-    """An ordering that makes its operation panic."""
-
-    operation: str  # "load", "store", "fence" or "compare_exchange"
-    orderings: tuple[OrderingUse, ...]
-    frames: tuple[Span, ...]
 
 
 @dataclass(eq=False)
@@ -74,7 +65,7 @@ class Position:
         calls = body.inlined_calls(self.line.scope) if self.line else []
         if caller is None:
             return calls
-        return [*calls, InlinedCall(body.name, caller.line and caller.line.span), *caller.calls()]
+        return [*calls, InlinedCall(body.name, caller.line.span if caller.line else None), *caller.calls()]
 
 
 @dataclass(frozen=True)
@@ -117,8 +108,7 @@ class Machine:
         self.storage = Storage(self.out, self.types, self.layouts, memory, lessons.spilled)
         self.pointers = self.storage.pointers
         self.frames: list[Frame] = []
-        self.invalid_orderings: dict[InvalidOrdering, None] = {}
-        self.contracts: dict[str, tuple[int, ...]] = {}
+        self.contracts: dict[Expr, Span | None] = {}
         self.varying: dict[tuple[int, int], dict[tuple[Slot, Route], Int]] = {}  # by frame and loop
         self.constants: dict[Hashable, Value] = {}
         self.evaluating_constant = False

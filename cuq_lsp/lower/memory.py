@@ -24,9 +24,9 @@ from cuq_lsp.lower.values import (
     Int,
     Opaque,
     Pointer,
-    Record,
     Value,
     any_of,
+    enum_value,
     is_undefined,
     record,
 )
@@ -102,7 +102,7 @@ class Memory:
         }
         if layout.tag is None:
             return variants.get("", record())
-        return Record({TAG: retype(self.load_number(buffer, offset, layout.tag, manner), WIDE), **variants})
+        return enum_value(retype(self.load_number(buffer, offset, layout.tag, manner), WIDE), variants)
 
     def store(self, buffer: int, offset: Int, subject: Type, value: Value, manner: Manner = PLAIN) -> None:
         unit, count = self._units(subject)

@@ -12,7 +12,6 @@ from cuq_lsp.lower.machine import Machine
 from cuq_lsp.lower.types import Definition, Fields
 from cuq_lsp.lower.values import (
     ISIZE,
-    TAG,
     USIZE,
     WIDE,
     ZERO,
@@ -24,6 +23,7 @@ from cuq_lsp.lower.values import (
     Unread,
     Value,
     constant,
+    enum_value,
     record,
 )
 from cuq_lsp.mir.types import BoundType, Path, PointerType, SliceType, Type
@@ -118,7 +118,7 @@ def _enum(machine: Machine, name: str, enum: Type, definition: Definition) -> Va
         variant: _fields(machine, f"{name}.{variant}", fields, definition)
         for variant, fields in definition.variants.items()
     }
-    return Record({TAG: _tag(machine, name, sorted(tags.values())), **variants})
+    return enum_value(_tag(machine, name, sorted(tags.values())), variants)
 
 
 def _tag(machine: Machine, name: str, tags: list[int]) -> Int:

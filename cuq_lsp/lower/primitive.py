@@ -7,6 +7,7 @@ which may be a glob, since printed paths follow re-exports. `<Type as Trait>::me
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import ZERO as NOTHING
@@ -94,7 +95,7 @@ class Call:
         return bytes(each.low for each in parts if isinstance(each, Int)).decode("utf-8", "replace")
 
     def ordering(self, index: int) -> OrderingUse | None:
-        """An argument of any enum whose variants are named as `Ordering`'s are; None unless it is constant."""
+        """An argument of an enum like `Ordering`; None unless it is constant."""
         value = self.args[index]
         tag, tags = part(value, TAG), self.machine.types.tags(self.arg_types[index]) or {}
         names = [name for name, number in tags.items() if isinstance(tag, Int) and tag.known == number]
@@ -104,9 +105,13 @@ class Call:
             return None
         return OrderingUse(names[0], value.note if isinstance(value.note, Span) else None)
 
-    def inside(self, name: str) -> bool:
-        """Whether this call is reached through one whose printed path contains the text."""
-        return any(name in call.callee for call in self.machine.position.calls())
+    def inside(self, pattern: str) -> bool:
+        """Whether this call is reached through one whose printed path matches a glob."""
+        return any(fnmatchcase(call.callee, pattern) for call in self.machine.position.calls())
+
+    def promise(self, condition: Expr) -> None:
+        """Records something that an attribute of the kernel states about its launch."""
+        self.machine.contracts.setdefault(condition, self.machine.position.spans()[-1])
 
     def returning(
         self, expr: Expr, low: int | None = None, high: int | None = None, marks: int = INDEXED
@@ -172,15 +177,6 @@ def special(geometry: Geometry, axis: int) -> Handler:
 
 def block_barrier(call: Call) -> None:
     call.meet("block barrier", "bar.sync 0")
-
-
-def contract(name: str) -> Handler:
-    """Records a call's const generic arguments as something that the kernel states about its launch."""
-
-    def handler(call: Call) -> None:
-        call.machine.contracts[name] = tuple(map(call.amount, range(len(call.generics))))
-
-    return handler
 
 
 def unsupported(construct: str) -> Handler:

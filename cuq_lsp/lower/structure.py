@@ -5,6 +5,7 @@ The method is that of Ramsey, "Beyond Relooper" (ICFP 2022): a node with several
 """
 
 from collections import Counter, defaultdict
+from itertools import pairwise
 
 from cuq_lsp.kernel.expr import ZERO
 from cuq_lsp.kernel.stmt import Assign, Assume, Block, Body, Exit, Havoc, If, Loop, Meet, Return, Stmt
@@ -108,7 +109,7 @@ class _Structure:
 
     def _chain(self, code: list[Stmt], followers: list[Node], depth: int) -> list[Stmt]:
         """Closes a block before each follower, and adds the code of all but the last."""
-        for follower, following in zip(followers, followers[1:], strict=False):
+        for follower, following in pairwise(followers):
             code = self._block(follower, code) + self.tree(follower, following, depth)
         return self._block(followers[-1], code)
 
@@ -197,11 +198,10 @@ class _Structure:
             left = [header for header in loops[dominator] if header not in loops[node]]
             if _is_return(node):
                 continue
-            if left and len(ways_in) == 1 and _is_silent(node) and not isinstance(node.end, Branch):
-                if node not in graph.loops:  # a few assignments on the way out stay where the loop is left
-                    loops[node] = loops[dominator]
-                    continue
-            if left or len(ways_in) > 1:
+            brief = _is_silent(node) and not isinstance(node.end, Branch) and node not in graph.loops
+            if left and len(ways_in) == 1 and brief:
+                loops[node] = loops[dominator]  # a few assignments on the way out stay inside the loop
+            elif left or len(ways_in) > 1:
                 (self._exits[left[0]] if left else self._joins[dominator]).append(node)
                 self._placed.add(node)
 

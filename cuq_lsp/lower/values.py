@@ -1,6 +1,6 @@
 """What a local holds while its function is being lowered. Values are never changed in place."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -168,6 +168,10 @@ def any_of(kind: Scalar, expr: Expr, marks: int = 0) -> Int:
 
 def record(*parts: Value) -> Record:
     return Record(dict(enumerate(parts)))
+
+
+def enum_value(tag: Value, variants: Mapping[str, Value], note: object = None) -> Record:
+    return Record(dict([(TAG, tag), *variants.items()]), note)
 
 
 def is_undefined(value: Value) -> bool:

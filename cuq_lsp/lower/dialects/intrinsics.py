@@ -52,7 +52,8 @@ def _atomic(call: Call) -> Value | None:
     ]
     orderings = _with_spans(call, generic or [_SUFFIXES[each] for each in suffixes if each in _SUFFIXES])
     if intrinsic == "fence" and orderings:
-        return atomics.fence(call.machine, orderings[0])
+        atomics.fence(call.machine, orderings[0])
+        return None
     operation = _ATOMIC_OPERATIONS.get(intrinsic)
     if operation is None or not orderings:
         raise Unmodelled("`compiler_fence`" if intrinsic == "singlethreadfence" else f"`{call.name}`")

@@ -10,7 +10,7 @@ from cuq_lsp.lower.primitive import Handler
 from cuq_lsp.mir.types import Path, Type
 from cuq_lsp.rust.declarations import ValueDeclaration
 
-_PRIMITIVES = [
+_PRIMITIVES: list[tuple[list[str], Handler]] = [
     (key.split("::"), handler)
     for module in (oxide, rust_cuda, stock, intrinsics, library)
     for key, handler in module.PRIMITIVES.items()
