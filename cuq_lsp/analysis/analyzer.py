@@ -157,7 +157,7 @@ class Analyzer:
         on_report: Callable[[KernelReport], None],
     ) -> Examined:
         try:
-            subject = prepare(compiled, source, lowerer.lower(source))
+            subject = prepare(compiled, source, lowerer.lower(source, budget))
             return Examination(
                 subject, comments.allows, self._decider, self._referee, budget, on_report
             ).run()

@@ -9,6 +9,9 @@ from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.stmt import Unsupported
 from cuq_lsp.kernel.walk import statements
+from cuq_lsp.prove.failure import NoProof
+from cuq_lsp.prove.prover import SolverOnly, prove
+from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Ignore, Inconclusive, Outcome
 
