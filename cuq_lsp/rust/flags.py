@@ -18,6 +18,11 @@ EVERY_CRATE = (
     "-Zub-checks=no",
     "-Cdebug-assertions=off",
     "--cap-lints=allow",
+    # rustc follows only a few calls down from the caller, so libraries must come already inlined.
+    "-Zinline-mir=yes",
+    "-Zinline-mir-threshold=1000",
+    "-Zinline-mir-hint-threshold=3000",
+    "-Zinline-mir-forwarder-threshold=1000",
 )
 
 # Only with overflow checks does MIR tell `a - b` from `a.wrapping_sub(b)`.
@@ -30,8 +35,7 @@ ANALYSABLE = (
 RELEASE = ("-Copt-level=3", "-Cdebug-assertions=off", "-Coverflow-checks=off", "--cap-lints=allow")
 
 # rustc's own inliner flattens iterators, closures and generics.
-INLINE_ALL = (
-    "-Zinline-mir=yes",
+_INLINE_ALL = (
     "-Zinline-mir-threshold=100000",
     "-Zinline-mir-hint-threshold=100000",
     "-Zinline-mir-forwarder-threshold=100000",
@@ -39,4 +43,4 @@ INLINE_ALL = (
 
 PRINT_MIR = ("-Zunpretty=mir", "-Zmir-include-spans=on", "-Ztrim-diagnostic-paths=no", "-Cpanic=abort")
 
-FOR_ANALYSIS = (*ANALYSABLE, *INLINE_ALL, *PRINT_MIR)
+FOR_ANALYSIS = (*ANALYSABLE, *_INLINE_ALL, *PRINT_MIR)

@@ -6,6 +6,7 @@ from pathlib import Path
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.base.process import ToolMissing, run
+from cuq_lsp.base.text import digest
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.locks import locked
 from cuq_lsp.rust.model import Progress
@@ -46,10 +47,6 @@ def existing_sysroot(toolchain: Toolchain) -> Path | None:
     return None
 
 
-def discard_sysroot(toolchain: Toolchain) -> None:
-    (_cached_sysroot(toolchain) / "complete").unlink(missing_ok=True)
-
-
 def library_source(toolchain: Toolchain) -> Path | None:
     candidates = [toolchain.sysroot / "lib/rustlib/src/rust/library"]
     if named := os.environ.get("RUST_SRC_PATH"):
@@ -58,7 +55,7 @@ def library_source(toolchain: Toolchain) -> Path | None:
 
 
 def _cached_sysroot(toolchain: Toolchain) -> Path:
-    return cache_folder("sysroot", toolchain.identity)
+    return cache_folder("sysroot", f"{toolchain.identity}-{digest(repr(flags.EVERY_CRATE))[:8]}")
 
 
 def _library_folder(sysroot: Path) -> Path:
@@ -72,7 +69,7 @@ def _inventory(sysroot: Path) -> str:
 
 
 def _build(toolchain: Toolchain, source: Path, sysroot: Path, budget: Budget) -> None:
-    discard_sysroot(toolchain)
+    (sysroot / "complete").unlink(missing_ok=True)
     folder = _library_folder(sysroot)
     folder.mkdir(parents=True, exist_ok=True)
     builtins = sysroot / "compiler_builtins.rs"
