@@ -7,7 +7,9 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered, OrderingUse
 from cuq_lsp.lower.backend import OPERATIONS, valid_neighbours
 from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.duplication import duplicated_barriers
 from cuq_lsp.repair.ordering.arguments import ordering_argument, ordering_edits, ordering_source
+from cuq_lsp.repair.references import reference_hazards
 from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.patch import fixes
 from cuq_lsp.report.findings import Code, Fix, Related
@@ -17,7 +19,11 @@ from cuq_lsp.rust.model import Compiled, KernelSource
 def static_causes(compiled: Compiled, source: KernelSource, lowered: Lowered, budget: Budget) -> list[Cause]:
     """Invalid orderings and compiler hazards, each place once."""
     scene = Scene(compiled, source, lowered)
-    found = [*_invalid_orderings(scene)]
+    found = [
+        *_invalid_orderings(scene),
+        *duplicated_barriers(scene, budget),
+        *reference_hazards(scene, budget),
+    ]
     return list({(cause.code, cause.span): cause for cause in found}.values())
 
 

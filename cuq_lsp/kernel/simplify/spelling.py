@@ -30,7 +30,8 @@ def spell(term: Term) -> Expr:
     if common > 1 and len(term.parts) > 1:
         inner = spell(shrink(Term(term.parts), common))
         return _sum([(inner, common), (None, term.constant)])
-    return _sum([*((_atom(atom), factor) for atom, factor in term.parts), (None, term.constant)])
+    largest_first = sorted(term.parts, key=lambda part: -abs(part[1]))
+    return _sum([*((_atom(atom), factor) for atom, factor in largest_first), (None, term.constant)])
 
 
 def _sum(parts: list[tuple[Expr | None, int]]) -> Expr:

@@ -1,0 +1,133 @@
+"""Barriers that an optimised build copies into the arms of a branch that threads take differently."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.base.text import read_source
+from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.kernel.stmt import If, Meet
+from cuq_lsp.kernel.walk import subexpressions
+from cuq_lsp.lower import CannotLower, Lowerer
+from cuq_lsp.mir.crate import Crate
+from cuq_lsp.repair.barriers import constructs
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.source.patch import Patch, fixes
+from cuq_lsp.report.findings import Code, Fix, Related
+from cuq_lsp.rust import Compiled, CompileError, Unit, compile_optimised
+from cuq_lsp.rust.flags import NVPTX
+from cuq_lsp.search.find import find_violation
+from cuq_lsp.search.outcome import Found, Ignore
+from cuq_lsp.search.witness import Violation
+
+_FLAG = "-Zmir-enable-passes=-JumpThreading"
+_MESSAGE = (
+    "an optimised build copies this barrier into both arms of a branch, where threads then wait for each "
+    f"other for ever; build with `{_FLAG}`"
+)
+_CALL = re.compile(r"-> \[return: .*; +// scope (\d+) at (.*)")
+_latest: dict[tuple[Unit, str], str] = {}  # the kernels of one crate are checked in a row
+
+
+def duplicated_barriers(scene: Scene, budget: Budget) -> Iterator[Cause]:
+    """Asks rustc for the optimised code, and searches that for threads at two copies of one barrier."""
+    stmts = scene.statements.values()
+    barriers = [stmt.site for stmt in stmts if isinstance(stmt, Meet) and stmt.mask is None]
+    if not scene.compiled.backend.jump_threading or not barriers:
+        return
+    with suppress(CompileError, CannotLower):
+        mir = _optimised_mir(scene.compiled, budget)
+        frames = {_location(span) for site in barriers for span in scene.lowered.origins[site].frames}
+        if frames & _repeated_calls(mir):
+            yield from _diverging_copies(scene, _optimised_scene(scene, mir, budget), budget)
+
+
+def _optimised_mir(compiled: Compiled, budget: Budget) -> str:
+    key = compiled.unit, compiled.mir
+    if key not in _latest:
+        _latest.clear()
+        _latest[key] = compile_optimised(compiled.unit, budget, compiled.sources)
+    return _latest[key]
+
+
+def _location(span: Span) -> str:
+    return f"{span.file}:{span.line}:{span.column}: {span.end_line}:{span.end_column}"
+
+
+def _repeated_calls(mir: str) -> set[str]:
+    counts = (Counter(_CALL.findall(body.text)) for body in Crate(mir).items)
+    return {location for each in counts for (_, location), copies in each.items() if copies > 1}
+
+
+def _optimised_scene(scene: Scene, mir: str, budget: Budget) -> Scene:
+    compiled, checked = replace(scene.compiled, mir=mir), scene.lowered
+    lowered = Lowerer(compiled).lower(scene.source, budget).lowered
+    same_arguments = checked.param_names[: len(lowered.param_names)] == lowered.param_names
+    requires = tuple(
+        condition
+        for condition in checked.kernel.requires
+        if all(
+            same_arguments and part.index < len(lowered.param_names)
+            for part in subexpressions(condition)
+            if isinstance(part, Param)
+        )
+    )
+    launched = replace(lowered, kernel=replace(lowered.kernel, requires=requires))
+    return Scene(compiled, scene.source, simplify(launched))
+
+
+def _diverging_copies(scene: Scene, optimised: Scene, budget: Budget) -> Iterator[Cause]:
+    meets = [site for site, stmt in optimised.statements.items() if isinstance(stmt, Meet)]
+    distinct = frozenset((a, b) for a in meets for b in meets if optimised.frames(a) != optimised.frames(b))
+    ignore = Ignore(frozenset(optimised.statements.keys() - {*meets}), distinct)
+    outcome = find_violation(optimised.lowered.kernel, budget, ignore=ignore)
+    if isinstance(outcome, Found) and outcome.witness.violation is Violation.DIVERGENCE:
+        site = outcome.witness.events[outcome.witness.culprits[0]].site
+        span, dividers = optimised.span(site), optimised.uniformity.dividers(site)
+        related = tuple(
+            Related(optimised.span(branch.site), "the threads part here") for branch in dividers[-1:]
+        )
+        yield Cause(Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, scene, span), related)
+
+
+def _candidates(scene: Scene, barrier: Span) -> Iterator[Fix]:
+    return fixes((*_with_flag(scene.compiled.unit), *_hidden_conditions(scene, barrier)))
+
+
+def _with_flag(unit: Unit) -> Iterator[tuple[str, Patch]]:
+    folders = [unit.cargo.manifest.parent, unit.cargo.workspace] if unit.cargo else []
+    path = next((file for folder in folders if (file := folder / ".cargo/config.toml").is_file()), None)
+    if path is None:
+        return
+    text = read_source(path)
+    if listed := re.search(r"^\s*rustflags\s*=\s*\[", text, re.MULTILINE):
+        offset, addition = listed.end(), f'"{_FLAG}", '
+    elif table := re.search(rf"^\[target\.{NVPTX}\].*", text, re.MULTILINE):
+        offset, addition = table.end(), f'\nrustflags = ["{_FLAG}"]'
+    else:
+        offset, addition = len(text), f'\n[target.{NVPTX}]\nrustflags = ["{_FLAG}"]\n'
+    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+    yield "Turn off jump threading", Patch((Edit(Span(str(path), line, column, line, column), addition),))
+
+
+def _hidden_conditions(scene: Scene, barrier: Span) -> Iterator[tuple[str, Patch]]:
+    """The optimiser copies the barrier because it foresees a test that follows it."""
+    first = min((site for site in scene.statements if scene.span(site) == barrier), default=0)
+    for site, stmt in scene.statements.items():
+        if site > first and isinstance(stmt, If) and scene.uniformity.varies(stmt.condition):
+            for construct in constructs(scene, stmt)[:1]:
+                if construct.kind == "if_expression" and (test := construct.field("condition")):
+                    parts = [part for part in (test.field("left"), test.field("right")) if part]
+                    is_chain = (operator := test.field("operator")) and operator.text in ("&&", "||")
+                    hidden = (
+                        part.replaced(f"core::hint::black_box({part.text})")
+                        for part in (parts if is_chain else [test])
+                    )
+                    yield "Hide the next condition from the optimiser", Patch(tuple(hidden))
