@@ -1,12 +1,19 @@
 (** The model's tests on one or two events, as boolean functions of their labels. *)
 
-From Coq Require Import ZArith Bool Lia.
+From Coq Require Import ZArith Bool Lia List.
 From Cuq Require Export Ptx.Model.
 Local Open Scope Z_scope.
 
 (** Without this the evaluator works out both operands. *)
 Register Inline andb.
 Register Inline orb.
+
+(** [existsb], compiled so that it stops at the first hit. *)
+Definition any {A} (test : A -> bool) : list A -> bool :=
+  fix any l := match l with nil => false | a :: rest => test a || any rest end.
+
+Lemma any_iff {A} (test : A -> bool) l : any test l = true <-> exists a, In a l /\ test a = true.
+Proof. exact (existsb_exists test l). Qed.
 
 Record node := Node { event_of : event; what : label }.
 

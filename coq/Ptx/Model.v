@@ -133,7 +133,8 @@ Section Model.
     single_copy : forall w r, rf w r -> morally_strong w r -> ~ fr r w;
     atomicity : forall a w, writes a -> fr a w -> morally_strong a w -> ~ co G w a;
     no_thin_air : acyclic (fun e f => rf e f \/ dep G e f);
-    causality : forall e f, rf e f \/ fr e f -> ~ cause f e
+    (* Others observe an atomic operation's write, which says nothing of when it read. *)
+    causality : forall r w, (rf w r -> ~ base_cause r w) /\ (fr r w -> ~ cause w r)
   }.
 
   (** * Data races *)

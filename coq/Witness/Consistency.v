@@ -84,8 +84,10 @@ Section Consistency.
     - assert (forall e f, clos_trans event (fun e f => rf G e f \/ dep G e f) e f -> earlier log e f) as forward.
       { induction 1 as [e f [from | []] |]; [now apply (rf_source L) | eauto using earlier_trans]. }
       intros e order%forward. now apply (earlier_asym log e e).
-    - intros e f [(order & _ & ?%writes_acts)%rf_source | stale] caused; try easy.
-      + apply (earlier_asym log _ _ order). now apply (cause_earlier L).
-      + destruct (missed_lawfully e f) as [free _]; auto. apply (cause_earlier L); auto. apply reads_acts, stale.
+    - intros r w. split.
+      + intros (order & _ & ?%writes_acts)%rf_source caused; [| easy].
+        apply (earlier_asym log _ _ order), (cause_earlier L); [easy | now left | easy].
+      + intros stale caused. destruct (missed_lawfully r w) as [free _]; auto.
+        apply (cause_earlier L); auto. apply reads_acts, stale.
   Qed.
 End Consistency.

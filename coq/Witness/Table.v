@@ -20,7 +20,15 @@ Definition push (z : Z) (rest : positive) : positive :=
   | Zneg p => (push_positive p rest)~1~1
   end%positive.
 
-Definition code (k : key) : positive := fold_right push 1%positive k.
+(** The last integer needs no prefix code, so it is best to make that the largest. *)
+Fixpoint code (k : key) : positive :=
+  match k with
+  | [] => 1
+  | [Z0] => 2
+  | [Zpos p] => p~0~0
+  | [Zneg p] => p~1~0
+  | z :: rest => (push z (code rest))~1
+  end%positive.
 
 Lemma push_positive_injective p : forall q r s, push_positive p r = push_positive q s -> p = q /\ r = s.
 Proof.
@@ -28,11 +36,19 @@ Proof.
     injection same as same; try (apply IH in same as [-> ->]); subst; auto.
 Qed.
 
+Lemma push_injective a b r s : push a r = push b s -> a = b /\ r = s.
+Proof. destruct a, b; intros [= same]; try apply push_positive_injective in same as [-> ->]; auto. Qed.
+
+Lemma code_longer a b rest : code (a :: b :: rest) = (push a (code (b :: rest)))~1%positive.
+Proof. now destruct a. Qed.
+
 Lemma code_injective k : forall l, code k = code l -> k = l.
 Proof.
-  induction k as [| a k IH]; intros [| b l] same; [reflexivity | destruct b | destruct a |]; try discriminate.
-  destruct a, b; try discriminate; injection same as same;
-    try (apply push_positive_injective in same as [-> same]); f_equal; auto.
+  induction k as [| a [| a' k] IH]; intros [| b [| b' l]]; rewrite ?code_longer; try easy.
+  all: try (now destruct a); try (now destruct b).
+  - destruct a, b; cbn; congruence.
+  - intros same. assert (push a (code (a' :: k)) = push b (code (b' :: l))) as [-> ->%IH]%push_injective by congruence.
+    reflexivity.
 Qed.
 
 Definition same_key (k l : key) : bool := Pos.eqb (code k) (code l).

@@ -9,12 +9,8 @@ Local Open Scope Z_scope.
 Register Inline andb.
 Register Inline orb.
 
-(** [existsb], compiled so that it stops at the first hit. *)
-Definition any {A} (test : A -> bool) : list A -> bool :=
-  fix any l := match l with [] => false | a :: rest => test a || any rest end.
-
 Lemma any_intro {A} (test : A -> bool) l a : In a l -> test a = true -> any test l = true.
-Proof. intros. change (existsb test l = true). apply existsb_exists. eauto. Qed.
+Proof. rewrite any_iff. eauto. Qed.
 
 (** * The pass
 
@@ -23,15 +19,15 @@ Proof. intros. change (existsb test l = true). apply existsb_exists. eauto. Qed.
 
 Definition marks := table (list entry).
 
-Definition hot_in (t : thread) : key := [rank t; block t].         (* its hot events *)
-Definition releases_in (t : thread) : key := [rank t; block t; 0]. (* its hot releases *)
-Definition pending_in (t : thread) : key := [rank t; block t; 1].  (* its reads that observed a hot release *)
+Definition hot_in (t : thread) : key := [block t; rank t].         (* its hot events *)
+Definition releases_in (t : thread) : key := [0; block t; rank t]. (* its hot releases *)
+Definition pending_in (t : thread) : key := [1; block t; rank t].  (* its reads that observed a hot release *)
 Definition hot_fences : key := [].
 Definition hot_at (m : meeting) : key := 0 :: 0 :: meeting_key m.
 Definition seed_at (x : entry) : key := [Zpos (time x)].
 Definition reached_at (x : entry) : key := [Zneg (time x)].
-Definition observed_by (x : entry) : key := [Zneg (time x); 0].    (* the hot releases that a read observes *)
-Definition carried_by (x : entry) : key := [Zneg (time x); 1].     (* those that reading a write would observe *)
+Definition observed_by (x : entry) : key := [-1; Zpos (time x)].   (* the hot releases that a read observes *)
+Definition carried_by (x : entry) : key := [-2; Zpos (time x)].    (* those that reading a write would observe *)
 
 Definition marked (m : marks) (k : key) : bool := match lookup m k with [] => false | _ => true end.
 

@@ -13,6 +13,7 @@ from cuq_lsp.coq.workspace import Progress
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.search.witness import Witness
 
+_USUAL_MODULES = (theorems.WITNESS_MODULE, "Proof.Sound")
 _LONGEST_REASON = 2000
 
 _FAULTS = {
@@ -47,7 +48,7 @@ class CoqChecker:
         except theorems.Inadmissible as error:
             return Refused(str(error))
 
-    def warm_up(self, budget: Budget, modules: Iterable[str] = (theorems.WITNESS_MODULE,)) -> Outcome:
+    def warm_up(self, budget: Budget, modules: Iterable[str] = _USUAL_MODULES) -> Outcome:
         """Compiles these modules if the cache lacks them, and loads them."""
         return self.load(theorems.Script(tuple(modules), ""), budget)
 

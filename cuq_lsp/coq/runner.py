@@ -1,7 +1,10 @@
 """Runs jobs in one warm Coq, which it starts, feeds with modules and replaces as needed."""
 
 import threading
+import time
+from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 
 from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.base.process import ToolMissing
@@ -18,6 +21,7 @@ Open Scope Z_scope.
 """
 
 _BUILD_SECONDS = 1800
+_NOTICEABLE_SECONDS = 0.5
 # OCaml seldom returns memory, so a Coq that one large job has swollen is replaced.
 _IDLE_BYTES = 450 << 20
 
@@ -31,15 +35,15 @@ class Runner:
         self._workspace: Workspace | None = None
         self._session: Session | None = None
         self._required: set[str] = set()
+        self._builds: deque[tuple[float, float]] = deque(maxlen=16)
 
     def run(self, modules: Iterable[str], text: str, budget: Budget) -> Reply:
-        """Loads `text` after `HEADER`. Compiling the theory is not charged to the budget."""
+        """Loads `text` after `HEADER`. Compiling the theory, for any job, is not charged to the budget."""
         with self._lock:
             try:
-                seconds = budget.remaining()
-                budget.check()
                 self._install(modules := sorted(modules), Budget(_BUILD_SECONDS, budget.cancelled))
-                return self._run(modules, text, Budget(seconds, budget.cancelled))
+                excused = sum(max(0.0, end - max(start, budget.started)) for start, end in self._builds)
+                return self._run(modules, text, replace(budget, seconds=budget.seconds + excused))
             except OutOfTime as error:
                 raise CoqUnavailable("Coq ran out of time") from error
             except (OSError, ToolMissing) as error:
@@ -55,11 +59,14 @@ class Runner:
             self._session = self._workspace = None
 
     def _install(self, modules: list[str], budget: Budget) -> None:
+        budget.check()
         if self._workspace is not None and not self._workspace.intact():
             self.close()
         if self._workspace is None:
             self._workspace = Workspace(find_coq(self._program), Sources(), self._progress)
         self._workspace.install(["Kernel.Safety", *modules], budget)
+        if time.monotonic() - budget.started > _NOTICEABLE_SECONDS:
+            self._builds.append((budget.started, time.monotonic()))
 
     def _run(self, modules: list[str], text: str, budget: Budget) -> Reply:
         session = self._live_session()

@@ -29,7 +29,20 @@ from cuq_lsp.kernel.program import Launch, Thread
 
 INTEGERS = [0, 1, -1, 2, 7, -7, 127, 128, -128, -129, 2**31, 2**32 - 1, -(2**63), 2**64 + 5]
 DISTANCES = [0, 1, -1, 5, -5, 31, 64]
-REALS = [0.0, -0.0, 1.0, -1.5, 0.1, 3.0, 16777217.0, 1e-40, -3.3e38, float("inf"), float("-inf"), float("nan")]
+REALS = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.5,
+    0.1,
+    3.0,
+    16777217.0,
+    1e-40,
+    -3.3e38,
+    float("inf"),
+    float("-inf"),
+    float("nan"),
+]
 LEFT, RIGHT = Param(0), Param(1)
 
 
@@ -43,7 +56,9 @@ def patterns(bits):
 def assert_agreement(checker, expr, lefts, rights=(0,)):
     pairs = f"list_prod {terms.listing(map(terms.number, lefts))} {terms.listing(map(terms.number, rights))}"
     context = "Context (fun i => match i with O => fst p | _ => snd p end) (fun _ _ => 0)"
-    in_coq = values(checker, f"map (fun p => eval ({context}) (fun _ => 0) {terms.expression(expr)}) ({pairs})")
+    in_coq = values(
+        checker, f"map (fun p => eval ({context}) (fun _ => 0) {terms.expression(expr)}) ({pairs})"
+    )
     operands = list(product(lefts, rights))
     in_python = [evaluate(expr, lambda leaf, pair=pair: pair[leaf.index]) for pair in operands]
     assert list(zip(operands, in_coq, strict=True)) == list(zip(operands, in_python, strict=True))
@@ -57,7 +72,9 @@ def values(checker, term):
 
 @pytest.mark.parametrize("op", Op)
 def test_binary(checker, op):
-    assert_agreement(checker, Binary(op, LEFT, RIGHT), INTEGERS, DISTANCES if op in (Op.SHL, Op.SHR) else INTEGERS)
+    assert_agreement(
+        checker, Binary(op, LEFT, RIGHT), INTEGERS, DISTANCES if op in (Op.SHL, Op.SHR) else INTEGERS
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,5 +107,7 @@ def test_indices(checker):
     launch, thread = Launch((3, 5, 7), (4, 6, 8), ()), Thread(59, 131)
     leaves = [Special(geometry, axis) for geometry in Geometry for axis in range(3)]
     context = "context_of (Launch (Extent 3 5 7) (Extent 4 6 8) [] (fun _ _ => 0)) (Thread 0 59 131)"
-    in_coq = values(checker, f"map (eval ({context}) (fun _ => 0)) {terms.listing(map(terms.expression, leaves))}")
+    in_coq = values(
+        checker, f"map (eval ({context}) (fun _ => 0)) {terms.listing(map(terms.expression, leaves))}"
+    )
     assert in_coq == [launch_value(leaf, launch, thread) for leaf in leaves]

@@ -153,7 +153,10 @@ def test_only_a_strong_update_continues_a_release(confirm, middle, act, races):
 def across(meeting, block=2):
     """Thread 0 writes before the meeting and thread 1 reads after it."""
     code = kernel(
-        when(eq(TID, 0), store(word(0, 0), 5)), meeting, when(eq(TID, 1), load(R, word(0, 0))), buffers=[SHARED]
+        when(eq(TID, 0), store(word(0, 0), 5)),
+        meeting,
+        when(eq(TID, 1), load(R, word(0, 0))),
+        buffers=[SHARED],
     )
     return code, race(
         launch(block),
@@ -253,7 +256,9 @@ def test_dekker_needs_a_stale_read(confirm, order, outcome):
 def test_two_strong_updates_never_read_the_same_write(confirm, scope, outcome):
     code = kernel(update(R, word(0, 1, strong("relaxed", scope)), add(R, 1)), store(word(0, R), 1))
     events = [
-        Event(thread, *rest) for thread in (A, FAR) for rest in [(Act.UPDATE, 1, 4, 0, 1), (Act.STORE, 2, 0, 0, 1)]
+        Event(thread, *rest)
+        for thread in (A, FAR)
+        for rest in [(Act.UPDATE, 1, 4, 0, 1), (Act.STORE, 2, 0, 0, 1)]
     ]
     assert confirm(code, race(launch(1, 2), *events, culprits=(1, 3), stale=True)) == outcome
 
@@ -290,4 +295,6 @@ def test_divergence(confirm, first, second, outcome):
 
 def test_threads_at_one_barrier_do_not_diverge(confirm):
     events = Event(A, Act.ARRIVE, 1), Event(C, Act.ARRIVE, 1)
-    assert confirm(kernel(barrier()), Witness(Violation.DIVERGENCE, launch(3), events, (0, 1))) == NO_VIOLATION
+    assert (
+        confirm(kernel(barrier()), Witness(Violation.DIVERGENCE, launch(3), events, (0, 1))) == NO_VIOLATION
+    )

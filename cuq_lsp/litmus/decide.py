@@ -1,0 +1,106 @@
+"""Whether a litmus test's final condition holds under the model that Cuq's verdicts use."""
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from cuq_lsp.base.budget import Budget, OutOfTime
+from cuq_lsp.base.text import normalise
+from cuq_lsp.coq import terms
+from cuq_lsp.coq.checker import CoqChecker
+from cuq_lsp.coq.outcome import Accepted
+from cuq_lsp.coq.program import CoqUnavailable
+from cuq_lsp.coq.theorems import Script
+from cuq_lsp.litmus.barriers import Edges
+from cuq_lsp.litmus.candidates import Candidates, Event, candidates
+from cuq_lsp.litmus.operations import Access, Barrier, Fence
+from cuq_lsp.litmus.parse import MAX_CHARACTERS, parse
+from cuq_lsp.litmus.syntax import Litmus, LitmusError, Quantifier, Unsupported
+
+MODULE = "Decide.Finite"
+
+_BATCH = 16
+
+
+@dataclass(frozen=True)
+class Answer:
+    holds: bool | None
+    reason: str = ""  # why there is no answer
+
+    def __str__(self) -> str:
+        return f"unsupported ({self.reason})" if self.holds is None else str(self.holds).lower()
+
+
+def decide_file(path: str | Path, checker: CoqChecker, budget: Budget) -> Answer:
+    """Raises `LitmusError` for a file that cannot be read, and `CoqUnavailable`."""
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except OSError as error:
+        raise LitmusError(error.strerror or str(error)) from error
+    return decide(normalise(text), checker, budget)
+
+
+def decide(text: str, checker: CoqChecker, budget: Budget) -> Answer:
+    try:
+        test = parse(text)
+        found = _some_execution(test, test.quantifier is not Quantifier.FORALL, checker, budget)
+    except (Unsupported, OutOfTime) as error:
+        return Answer(None, str(error))
+    except RecursionError:
+        return Answer(None, "expressions nested too deeply")
+    return Answer(found == (test.quantifier is Quantifier.EXISTS))
+
+
+def _some_execution(test: Litmus, wanted: bool, checker: CoqChecker, budget: Budget) -> bool:
+    remaining = candidates(test, wanted, budget)
+    while batch := list(islice(remaining, _BATCH)):
+        all_candidates = terms.listing(_candidates(test, each) for each in batch)
+        text = f"From Cuq Require Import {MODULE}.\nEval vm_compute in some_allowed {all_candidates}."
+        outcome = checker.load(Script((MODULE,), text), budget)
+        if not isinstance(outcome, Accepted):
+            budget.check()
+            raise CoqUnavailable(outcome.reason)
+        if "= true" in outcome.printed:
+            return True
+        if "= false" not in outcome.printed:
+            raise CoqUnavailable(f"Coq gave no answer: {outcome.printed}")
+    return False
+
+
+def _candidates(test: Litmus, each: Candidates) -> str:
+    accesses = (event.operation for event in each.events if isinstance(event.operation, Access))
+    locations = sorted({access.location for access in accesses})
+    fields = (
+        terms.listing(f"({_thread(test, event)}, {_label(event, locations)})" for event in each.events),
+        terms.listing(terms.number(test.initial.get(location, 0)) for location in locations),
+        terms.listing(
+            terms.option(None if event.source is None else f"{event.source}%nat") for event in each.events
+        ),
+        _edges(each.barriers),
+        _edges(each.dependencies),
+        terms.listing(map(_edges, each.write_orders)),
+        terms.listing(map(_edges, each.fence_orders)),
+    )
+    return f"Candidates {' '.join(fields)}"
+
+
+def _thread(test: Litmus, event: Event) -> str:
+    column = test.columns[event.thread]
+    return f"Thread {terms.number(column.gpu)} {terms.number(column.cta)} {event.thread}"
+
+
+def _label(event: Event, locations: list[str]) -> str:
+    match event.operation:
+        case Access(kind, strong, location):
+            footprint = f"(Footprint (InGlobal {locations.index(location)}) 0 4)"
+            values = f"{terms.number(event.read)} {terms.number(event.written)}"
+            return f"Memory {kind.value} {terms.strength(strong)} {footprint} {values}"
+        case Fence(strong):
+            return f"Fencing {terms.qualifiers(strong)}"
+        case Barrier():
+            return "Other"
+
+
+def _edges(edges: Edges) -> str:
+    return terms.listing(f"({first}, {second})" for first, second in edges) + "%nat"
