@@ -71,6 +71,10 @@ class Place:
         rest = range(offset + self.unit, offset + point.width, self.unit)
         return (first, *(self.cells.get(at) or self.create(point, at) for at in rest))
 
+    def has_rivals(self, point: Point) -> bool:
+        """Whether this strong access may meet another that it is not morally strong with."""
+        return not self.use.mutually_strong or self.unit != point.width
+
     def byte(self, offset: int) -> int:
         cell = self.cells.get(offset - offset % self.unit)
         if cell is not None:

@@ -26,7 +26,7 @@ _MOST_MOVABLE = 8  # with more threads than this, only representatives change pl
 
 _FORWARDS = Style()
 _BACKWARDS = Style(backwards=True)
-# Failed spins can race too, and skipping them ends a thread whose wait takes several steps.
+# Skipping spins ends some waiting threads, so these two let every thread run to its end.
 _ALTERNATING = Style(alternating=True, skips_spins=False)
 _BACKWARDS_SPINNING = Style(backwards=True, skips_spins=False)
 _PATIENT = (Style(backwards=True, patient=True), Style(patient=True))
@@ -119,7 +119,7 @@ class Explorer:
 
     def _learn(self, execution: Execution) -> None:
         stops = {runner.halt.stop for runner in execution.machine.runners if runner.halt}
-        self._gaps |= execution.cut_short or Stop.LONG_LOOP in stops
+        self._gaps |= execution.cut_short or execution.stalled or Stop.LONG_LOOP in stops
         if not self._program.facts.has_schedules:
             return
         wanted = [

@@ -10,7 +10,7 @@ from cuq_lsp.search.codegen import LAPS_PER_PACE, Detail
 from cuq_lsp.search.contents import Contents
 from cuq_lsp.search.flow import Held
 from cuq_lsp.search.meetings import Meeting, Meetings
-from cuq_lsp.search.memory import Memory, changes_memory
+from cuq_lsp.search.memory import Memory, is_unobservable
 from cuq_lsp.search.poison import Poisoned, guess, poison
 from cuq_lsp.search.program import Program, Trial
 from cuq_lsp.search.record import Record
@@ -92,14 +92,14 @@ class Machine:
     def lap(self, runner: Runner, before: _Lap | None, carried: tuple[int, ...], site: int) -> _Lap | None:
         """Skips a round of a loop that changed nothing: the thread might as well have waited.
 
-        A round of one operation is taken back. After a longer one the thread ends, since every
-        execution in which it goes on has a twin without that round.
+        A round of one operation that cannot race is taken back. After any other the thread ends, since
+        every execution in which it goes on has a twin without that round.
         """
         memory = self.memory
         if not self.rules.skips_spins:
             return None
         alone = before == (carried, runner.reads, runner.effects)
-        if alone and memory.held is not None and not changes_memory(*memory.held[1:]):
+        if alone and memory.held is not None and is_unobservable(*memory.held):
             memory.held, runner.spun, runner.lag = None, True, 0
             return before
         memory.flush()

@@ -145,7 +145,7 @@ class Memory:
     def _count(self, runner: Runner, operation: Operation, written: int) -> None:
         self.steps += 5
         runner.sites |= operation.point.bit
-        if changes_memory(operation, written):
+        if _changes_memory(operation, written):
             runner.effects += 1
             self.changes += 1
         else:
@@ -156,7 +156,7 @@ class Memory:
         point, offset, cells = operation
         runner = touch[1]
         place = runner.places[point.buffer]
-        has_rivals = not place.use.mutually_strong or place.unit != point.width
+        has_rivals = place.has_rivals(point)
         if not (has_rivals or place.use.has_plain):
             return
         for cell in cells:
@@ -198,7 +198,15 @@ class Memory:
         return offset.__index__() if point.steers else shadow(offset)
 
 
-def changes_memory(operation: Operation, written: int) -> bool:
+def is_unobservable(runner: Runner, operation: Operation, written: int) -> bool:
+    """Whether a strong operation changes nothing and can race with nothing."""
+    place = runner.places[operation.point.buffer]
+    return not (
+        place.has_rivals(operation.point) or place.use.has_plain or _changes_memory(operation, written)
+    )
+
+
+def _changes_memory(operation: Operation, written: int) -> bool:
     point = operation.point
     if not (point.reads and point.writes):
         return point.writes

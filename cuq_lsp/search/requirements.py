@@ -11,6 +11,8 @@ from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Ex
 from cuq_lsp.kernel.walk import subexpressions
 
 BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
+THREAD_IDX = tuple(Special(Geometry.THREAD_IDX, axis) for axis in range(3))
+BLOCK_IDX = tuple(Special(Geometry.BLOCK_IDX, axis) for axis in range(3))
 GRID = tuple(Special(Geometry.GRID_DIM, axis) for axis in range(3))
 
 Values = dict[Leaf, int]

@@ -35,7 +35,8 @@ class Execution:
     trace: Trace
     violated: Violated | None = None
     feasible: bool = True  # every step of the prefix could be taken
-    cut_short: bool = False
+    cut_short: bool = False  # it ran out of steps
+    stalled: bool = False  # some threads kept polling in vain
 
     @property
     def events(self) -> tuple[Event, ...]:
@@ -94,7 +95,7 @@ class _Scheduler:
         while polling := self._run_until_all_wait():
             changes, rounds = memory.changes, rounds + 1 if changes == memory.changes else 1
             if rounds > _PATIENCE:
-                self._execution.cut_short = True
+                self._execution.stalled = True
                 return
             self._resting = [runner for runner in self._resting if self._is_blocked(runner)]
             for runner in polling:

@@ -1,6 +1,6 @@
 """Makes a violation's launch and inputs as small and natural as they can be."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from math import prod
 
@@ -19,14 +19,17 @@ _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
 _LEAST_ATTEMPTS = 6
 _SMALL = (1, 2, 3, 4)
+_SMALL_BLOCKS = (2, 4, 8, 64)
 
 
 def shrink(hit: Hit, program: Program, trials: Trials, requirements: Requirements, rules: Rules) -> Hit:
     shrinker = _Shrinker(hit, program, requirements, rules)
     for index, usual in enumerate(trials.usual_arguments):
         if index not in trials.sizing_arguments:
-            shrinker.set(Param(index), usual)
+            shrinker.set({Param(index): usual})
     arguments = [Param(index) for index in trials.sizing_arguments]
+    shrinker.move_to_the_front()
+    shrinker.scale_down(arguments)
     for leaves in (GRID, arguments, BLOCK, arguments, GRID):
         for leaf in leaves:
             shrinker.lower(leaf)
@@ -43,17 +46,41 @@ class _Shrinker:
         self._left = max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
         self._failed: set[Launch] = set()
 
-    def set(self, leaf: Leaf, value: int) -> bool:
+    def set(self, changes: Mapping[Leaf, int]) -> bool:
         trial = self.hit.trial
-        launch = launch_with(trial.launch, {leaf: value})
+        launch = launch_with(trial.launch, changes)
         if launch == trial.launch or launch in self._failed or not self._requirements.admits(launch):
             return False
         moved = replace(trial, launch=launch, focus=tuple(_relocated(self._focus(), trial.launch, launch)))
-        if leaf in self._program.facts.needed.values or not isinstance(leaf, Param):
+        if any(leaf in self._program.facts.needed.values or not isinstance(leaf, Param) for leaf in changes):
             self._failed.add(launch)
             return self._attempt(moved)
         self.hit = replace(self.hit, trial=replace(trial, launch=launch))
         return True
+
+    def move_to_the_front(self) -> None:
+        """The solver's two threads may lie anywhere in the grid."""
+        trial = self.hit.trial
+        size = prod(trial.launch.block)
+        first, second = sorted(self.hit.threads)
+        distance = (second.block - first.block) * size + second.rank - first.rank
+        moves = (
+            (Thread(0, first.rank), Thread(min(1, second.block - first.block), second.rank)),
+            (Thread(0, 0), Thread(*divmod(distance, size))),
+            (Thread(0, first.rank), Thread(second.block - first.block, second.rank)),
+        )
+        for focus in moves if trial.focus else ():
+            if focus == (first, second) or self._attempt(replace(trial, focus=focus)):
+                return
+
+    def scale_down(self, arguments: list[Param]) -> None:
+        """Sizes often have to keep their proportion to the block."""
+        values = values_of(self.hit.trial.launch)
+        width = values[BLOCK[0]]
+        for smaller in (size for size in _SMALL_BLOCKS if 4 * size <= width):
+            scaled: dict[Leaf, int] = {each: -(-values[each] * smaller // width) for each in arguments}
+            if self.set(scaled | {BLOCK[0]: smaller}):
+                return
 
     def lower(self, leaf: Leaf) -> None:
         """To 1 at the least: zero and negative sizes are not natural."""
@@ -61,14 +88,14 @@ class _Shrinker:
         if leaf in self._requirements.pinned:
             return
         for value in (*_SMALL, self._just_enough(leaf)):
-            if (failing < value < working or working < 1) and self.set(leaf, value):
+            if (failing < value < working or working < 1) and self.set({leaf: value}):
                 working = value
             elif value < working:
                 failing = max(failing, value)
         while working - failing > 1 and self._left > 0:
             # The threshold is more often near the bottom than in the middle.
             middle = min((failing + working) // 2, max(8 * failing, working // 8))
-            failing, working = (failing, middle) if self.set(leaf, middle) else (middle, working)
+            failing, working = (failing, middle) if self.set({leaf: middle}) else (middle, working)
 
     def clear_memory(self) -> None:
         trial = self.hit.trial

@@ -4,6 +4,7 @@ Its answers are only suggestions: the machine decides what really happens.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial, reduce
 from itertools import combinations, combinations_with_replacement
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import z3
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.expr import Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import Op, Param, Special
 from cuq_lsp.kernel.program import (
     MAX_BLOCK,
     MAX_BLOCK_THREADS,
@@ -27,22 +28,24 @@ from cuq_lsp.kernel.stmt import Load, Scope
 from cuq_lsp.search import smt
 from cuq_lsp.search.facts import Facts, MemoryStmt
 from cuq_lsp.search.outcome import Hint
-from cuq_lsp.search.requirements import BLOCK, GRID, Requirements
+from cuq_lsp.search.requirements import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Requirements
 from cuq_lsp.search.smt import Formula
-from cuq_lsp.search.symbolic import OWN, Symbolic, name_of
+from cuq_lsp.search.symbolic import OWN, Symbolic, Visit, name_of
 
 _SIDES = ("_a", "_b")
 _RLIMIT_PER_QUERY = 250_000
 _RLIMIT_PER_START = 5_000  # what a query costs besides the work that z3 counts
-_SCALES = (8, 2048)  # a model with no argument or grid above one of these is preferred
-_THREAD_IDX = tuple(Special(Geometry.THREAD_IDX, axis) for axis in range(3))
-_BLOCK_IDX = tuple(Special(Geometry.BLOCK_IDX, axis) for axis in range(3))
+# Models are preferred in this order: the largest argument or grid, and a block that makes products linear.
+_SCALES = ((8, None), (2048, None), (2**24, (256, 2, 2)))
 _VISIT_FIELDS = ("offset", "block_barriers", "warp_barriers")
 
 
 class Solver:
     def __init__(self, facts: Facts, requirements: Requirements, budget: Budget, rlimit: int) -> None:
         self._facts = facts
+        self._requirements = requirements
+        self._arguments = [Param(index) for index in range(len(facts.kernel.params))]
+        self._leaves: list[Param | Special] = [*BLOCK, *GRID, *self._arguments]
         self._budget = budget
         self._rlimit = rlimit
         self._thread = Symbolic(facts, requirements)
@@ -71,7 +74,7 @@ class Solver:
         ]
         groups = [
             [self._background(sides)],
-            [self._no_larger_than(scale) for scale in _SCALES],
+            [self._scale(*scale) for scale in _SCALES],
             inputs,
             goals,
         ]
@@ -105,44 +108,54 @@ class Solver:
         return verdict, solver.model() if verdict == z3.sat else None
 
     def _declarations(self, sides: tuple[str, ...]) -> list[str]:
-        leaves = (*BLOCK, *GRID, *map(Param, range(len(self._facts.kernel.params))))
-        own = [*map(name_of, (*_THREAD_IDX, *_BLOCK_IDX)), *(field + OWN for field in _VISIT_FIELDS)]
+        own = [*map(name_of, (*THREAD_IDX, *BLOCK_IDX)), *(field + OWN for field in _VISIT_FIELDS)]
         thread = "\n".join([*(f"(declare-const {name} Int)" for name in own), *self._thread.lines])
         return [
             "(declare-fun memory (Int Int Int) Int)",
-            *(f"(declare-const {name_of(leaf)} Int)" for leaf in leaves),
+            *(f"(declare-const {name_of(leaf)} Int)" for leaf in self._leaves),
             *(thread.replace(OWN, side) for side in sides),
         ]
 
     def _background(self, sides: tuple[str, ...]) -> Formula:
-        block, grid = (f"(* {' '.join(map(name_of, leaves))})" for leaves in (BLOCK, GRID))
-        indices = zip((*_THREAD_IDX, *_BLOCK_IDX), (*BLOCK, *GRID), strict=True)
+        term = self._thread.leaf
+        block, grid = (reduce(partial(smt.binary, Op.MUL), map(term, sizes)) for sizes in (BLOCK, GRID))
+        indices = zip((*THREAD_IDX, *BLOCK_IDX), (*BLOCK, *GRID), strict=True)
         own = smt.both(
             self._thread.admitted,
             *self._thread.ranges,
-            *(f"(< (- 1) {name_of(index)} {name_of(size)})" for index, size in indices),
+            *(f"(< (- 1) {name_of(index)} {term(size)})" for index, size in indices),
         )
         return smt.both(
             *(_of(side, own) for side in sides),
-            *(smt.within(1, name_of(size), most) for size, most in zip(BLOCK, MAX_BLOCK, strict=True)),
+            *(smt.relation(Op.EQ, name_of(leaf), term(leaf)) for leaf in self._leaves),
+            *(smt.within(1, term(size), most) for size, most in zip(BLOCK, MAX_BLOCK, strict=True)),
             *(
-                smt.within(scalar.lowest, name_of(Param(index)), scalar.highest)
-                for index, scalar in enumerate(self._facts.kernel.params)
+                smt.within(scalar.lowest, term(argument), scalar.highest)
+                for argument, scalar in zip(self._arguments, self._facts.kernel.params, strict=True)
             ),
             smt.within(1, block, MAX_BLOCK_THREADS),
-            smt.within(1, f"(* {block} {grid})", MAX_THREADS),
+            smt.within(1, smt.binary(Op.MUL, block, grid), MAX_THREADS),
         )
 
-    def _no_larger_than(self, scale: int) -> Formula:
-        params = enumerate(self._facts.kernel.params)
-        leaves = (*GRID, *(Param(index) for index, scalar in params if not scalar.is_float))
-        return smt.both(*(smt.within(1, name_of(leaf), scale) for leaf in leaves))
+    def _scale(self, largest: int, block: Extent | None) -> Formula:
+        params = zip(self._arguments, self._facts.kernel.params, strict=True)
+        leaves: list[Param | Special] = [*GRID, *(each for each, scalar in params if not scalar.is_float)]
+        fitted = block and self._requirements.fit_sizes((2, 2, 2), block)
+        sizes = zip(BLOCK, fitted[1], strict=True) if fitted else ()
+        return smt.both(
+            *(
+                smt.within(1, name_of(leaf), largest)
+                for leaf in leaves
+                if leaf not in self._requirements.pinned
+            ),
+            *(smt.relation(Op.EQ, name_of(size), value) for size, value in sizes),
+        )
 
     def _clash(self, first: int, second: int) -> Formula:
-        same_block = _all_equal(*map(name_of, _BLOCK_IDX))
+        same_block = _all_equal(*map(name_of, BLOCK_IDX))
         same_phase = smt.both(
             same_block,
-            smt.negated(_all_equal(*map(name_of, _THREAD_IDX))),
+            smt.negated(_all_equal(*map(name_of, THREAD_IDX))),
             _all_equal(f"block_barriers{OWN}"),
         )
         visits = smt.both(
@@ -151,7 +164,7 @@ class Solver:
         one, other = self._facts.sites[first], self._facts.sites[second]
         if not (isinstance(one, MemoryStmt) and isinstance(other, MemoryStmt)):
             return smt.both(visits, same_phase)
-        same_warp = _all_equal(f"(div {name_of(_THREAD_IDX[0])} {WARP_SIZE})", *map(name_of, _THREAD_IDX[1:]))
+        same_warp = _all_equal(f"(div {name_of(THREAD_IDX[0])} {WARP_SIZE})", *map(name_of, THREAD_IDX[1:]))
         unordered = smt.both(
             same_phase, smt.either(smt.negated(same_warp), _all_equal(f"warp_barriers{OWN}"))
         )
@@ -163,7 +176,7 @@ class Solver:
         )
 
     def _at(self, site: int) -> Formula:
-        def matches(visit: Any) -> Formula:
+        def matches(visit: Visit) -> Formula:
             fields = (smt.relation(Op.EQ, field + OWN, getattr(visit, field)) for field in _VISIT_FIELDS)
             return smt.both(visit.guard, *fields)
 
@@ -177,9 +190,7 @@ class Solver:
             x, y, z = (number(z3.Int(name_of(leaf).replace(OWN, side), self._context)) for leaf in leaves)
             return x, y, z
 
-        arguments = (
-            z3.Int(name_of(Param(at)), self._context) for at in range(len(self._facts.kernel.params))
-        )
+        arguments = (z3.Int(name_of(argument), self._context) for argument in self._arguments)
         memory = (
             Initially(each.buffer, number(read.arg(1).arg(0)), each.width, number(read.arg(1).arg(1)))
             for each, read in zip(self._thread.inputs * len(sides), reads, strict=True)
@@ -190,8 +201,8 @@ class Solver:
         )
         threads = (
             Thread(
-                _linear(extent(_BLOCK_IDX, side), launch.grid),
-                _linear(extent(_THREAD_IDX, side), launch.block),
+                _linear(extent(BLOCK_IDX, side), launch.grid),
+                _linear(extent(THREAD_IDX, side), launch.block),
             )
             for side in sides
         )

@@ -106,6 +106,9 @@ class Symbolic:
         self.admitted = smt.both(*(smt.truth(self._term(each, start)) for each in requirements.conditions))
         self.returns = smt.either(self._body(facts.kernel.body, start).guard, *self._returns)
 
+    def leaf(self, leaf: Param | Special) -> Term:
+        return self._pinned.get(leaf, name_of(leaf))
+
     def _body(self, body: Body, state: _State) -> _State:
         for stmt in body:
             if state.guard is False:
@@ -221,7 +224,7 @@ class Symbolic:
             case Var(index):
                 return state.registers.get(index, 0)
             case Param() | Special():
-                return self._pinned.get(expr, name_of(expr))
+                return self.leaf(expr)
             case Binary(op, left, right):
                 return self._named(smt.binary(op, self._term(left, state), self._term(right, state)))
             case Wrap(bits, signed, operand):
