@@ -68,7 +68,7 @@ def _repeated_calls(mir: str) -> set[str]:
 
 def _optimised_scene(scene: Scene, mir: str, budget: Budget) -> Scene:
     compiled, checked = replace(scene.compiled, mir=mir), scene.lowered
-    lowered = Lowerer(compiled).lower(scene.source, budget).lowered
+    lowered = Lowerer(compiled).lower(scene.source, budget)
     same_arguments = checked.param_names[: len(lowered.param_names)] == lowered.param_names
     requires = tuple(
         condition
