@@ -91,13 +91,13 @@ class Session:
         grace = Budget(_GRACE_SECONDS)
         try:
             self._child.send_signal(signal.SIGINT)
-            while not self._answers_within(0.1, grace):
-                pass
+            while not self._answers_within(0.1):
+                grace.check()
+                self._child.send_signal(signal.SIGINT)
         except (OutOfTime, CoqUnavailable, OSError, ValueError):
             self.close()
 
-    def _answers_within(self, seconds: float, grace: Budget) -> bool:
-        grace.check()
+    def _answers_within(self, seconds: float) -> bool:
         mark = f"ping_{next(self._serials)}_sent"
         self._send(f"Check {mark}.\n")
         try:
