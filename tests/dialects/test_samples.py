@@ -24,7 +24,9 @@ def test_bugs_are_found_and_cured(tmp_path, sample):
         ("weak-ordering", "Strengthen to Release", True),
         ("narrow-scope", "Widen to device scope", True),
     ]
-    source.write_text(apply_edits(source.read_text(), [edit for each in findings for edit in each.fixes[0].edits]))
+    source.write_text(
+        apply_edits(source.read_text(), [edit for each in findings for edit in each.fixes[0].edits])
+    )
     assert {each.verdict for each in check_file(source).kernels} <= CLEAN
 
 
@@ -48,7 +50,8 @@ def test_a_cause_is_reported_in_the_workspace(tmp_path, workspace, blamed):
 
 
 def test_a_crate_that_uses_the_published_cuda_min(tmp_path):
-    body = 'let i = _block_idx_x() * _block_dim_x() + _thread_idx_x(); *out.add(i as usize) = 1; vprintf(c"done".as_ptr().cast(), 0 as _);'
+    body = "let i = _block_idx_x() * _block_dim_x() + _thread_idx_x(); *out.add(i as usize) = 1;"
+    body += 'vprintf(c"done".as_ptr().cast(), 0 as _);'
     files = {
         "Cargo.toml": manifest("k", '[lib]\ncrate-type = ["cdylib"]\n[dependencies]\ncuda_min = "=0.1.4"'),
         "src/lib.rs": f"{DEVICE_CRATE}use {{core::arch::nvptx::*, cuda_min as _}};\n{kernel('k', body)}",

@@ -1,16 +1,204 @@
-"""The primitives of cuda-oxide."""
+"""The primitives of cuda-oxide: the functions of `cuda_device` that its backend replaces by PTX."""
 
-from cuq_lsp.kernel.program import Buffer
+import re
+
+from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
+from cuq_lsp.kernel.origin import OrderingUse
+from cuq_lsp.kernel.program import Buffer, Space
+from cuq_lsp.kernel.stmt import Scope
+from cuq_lsp.lower.assembly import inline_ptx
+from cuq_lsp.lower.atomics import atomic
+from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx, elect, fence, shuffle
+from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.machine import Machine
-from cuq_lsp.lower.primitive import Table
-from cuq_lsp.mir.types import Path, Type
-from cuq_lsp.rust.declarations import ValueDeclaration
+from cuq_lsp.lower.primitive import (
+    Call,
+    Handler,
+    Table,
+    block_barrier,
+    nothing,
+    pure,
+    special,
+    trap,
+    unsupported,
+)
+from cuq_lsp.lower.ptx import from_llvm_template
+from cuq_lsp.lower.values import UNDEFINED, Pointer, Value, constant, record
+from cuq_lsp.mir.types import NEVER, ArrayType, Path, TupleType, Type, named
 
-PRIMITIVES: Table = {}
+_REGISTERS = {
+    "threadIdx": Geometry.THREAD_IDX,
+    "blockIdx": Geometry.BLOCK_IDX,
+    "blockDim": Geometry.BLOCK_DIM,
+    "gridDim": Geometry.GRID_DIM,
+}
+_SCOPES = {"Block": Scope.CTA, "Device": Scope.GPU, "System": Scope.SYS}
+_ATOMIC_METHODS = ("load", "store", "swap", "fetch_*", "compare_exchange_raw")
+_NUMERIC_MODULES = ("float", "convert", "f16", "f16x2", "bf16", "bf16x2", "dotprod", "prmt")
+_VARYING_REGISTERS = ("clock*", "globaltimer", "*smid", "*warpid", "gridid", "*_smem_size", "active_mask")
+_NOT_MODELLED = {
+    "clusters": ("cluster::*", "clc::*", "*_cluster"),
+    "asynchronous copies": ("async_copy::*", "tma::*", "fence_proxy_async*"),
+    "mbarriers": ("mbarrier_*",),
+    "tensor cores": ("wgmma::*", "wmma::*", "tcgen05::*", "mma_frag::*"),
+}
+_GRID_SYNC = "*grid::sync"
 
 
-def static_buffer(
-    machine: Machine, path: Path, subject: Type, declaration: ValueDeclaration | None
-) -> tuple[Buffer, Type] | None:
+def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tuple[Buffer, Type] | None:
     """The buffer of a static that is not ordinary global memory, and the type of what it holds."""
-    return None
+    if not isinstance(subject, Path) or subject.segments[0].name != "cuda_device":
+        return None
+    if subject.name == "SharedArray":  # which has no size of its own
+        cells = ArrayType(*subject.arguments[:2])
+        return Buffer(Space.SHARED, machine.layouts.size(cells)), cells
+    return (Buffer(Space.SHARED, size), named("u64")) if subject.name == "Barrier" else None
+
+
+def _atomic(scope: Scope) -> Handler:
+    def handler(call: Call) -> Value:
+        operation = call.name.removesuffix("_raw")
+        first_ordering = len(call.args) - (2 if operation == "compare_exchange" else 1)
+        operands = [call.number(i) for i in range(1, first_ordering)]
+        # The backend takes an ordering that is not a constant for the strongest.
+        orderings = [
+            call.ordering(i) or OrderingUse("SeqCst", None) for i in range(first_ordering, len(call.args))
+        ]
+        kind = operands[0].kind if operation == "store" else call.result_kind
+        # `grid::sync` is ordinary code around a counter whose address the driver puts in two registers.
+        cell = call.runtime_buffer("grid barrier", 1) if call.inside(_GRID_SYNC) else call.pointer(0)
+        return atomic(call.machine, operation, cell, kind, operands, orderings, scope)
+
+    return handler
+
+
+def _driver_register(call: Call) -> Value:
+    return constant(1, call.result_kind) if call.inside(_GRID_SYNC) else call.havoc()
+
+
+def _shared_start(call: Call) -> Pointer:
+    array = call.pointer(0)
+    if not call.machine.storage.pointers.is_shared(array):
+        raise Unmodelled("a `SharedArray` that is not a static of its own")
+    return array
+
+
+def _shared_element(call: Call) -> Value:
+    return call.machine.storage.pointers.advance(_shared_start(call), call.number(1), call.generics[0])
+
+
+def _dynamic_shared(call: Call) -> Value:
+    start = call.dynamic_shared(call.generics[0])
+    return call.machine.storage.pointers.advance(start, call.number(0), named("u8")) if call.args else start
+
+
+def _ptx_asm(call: Call) -> Value:
+    """The arguments are the template, LLVM's constraints, options, and then each input."""
+    template = from_llvm_template(call.text(0))
+    constraints = [each for each in call.text(1).split(",") if each and each[0] != "~"]
+    count = sum(each[0] == "=" for each in constraints)
+    types = call.result.elements if count > 1 and isinstance(call.result, TupleType) else (call.result,)
+    inputs = {}
+    for argument, constraint in enumerate(constraints[count:], 3):
+        operand = count + argument - 3
+        if constraint == "C":  # a piece of the template
+            piece = call.text(argument).rstrip("\0").replace("\\", r"\\")
+            template = re.sub(rf"\${operand}(?!\d)", piece, template)
+        else:  # a number ties the input to that output
+            inputs[int(constraint) if constraint.isdigit() else operand] = call.args[argument]
+    results = list(inline_ptx(call.machine, template, inputs, dict(enumerate(types[:count]))).values())
+    return record(*results) if count > 1 else results[0] if results else UNDEFINED
+
+
+def _at_most_threads(call: Call) -> None:
+    x, y, z = (Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
+    call.promise(Binary(Op.LE, Binary(Op.MUL, Binary(Op.MUL, x, y), z), Const(call.amount(0))))
+
+
+def _block_is(call: Call) -> None:
+    for axis in range(3):
+        call.promise(Binary(Op.EQ, Special(Geometry.BLOCK_DIM, axis), Const(call.amount(axis))))
+
+
+def _domain_is(call: Call) -> None:
+    for axis in range(call.amount(0) or 3, 3):
+        for size in (Geometry.BLOCK_DIM, Geometry.GRID_DIM):
+            call.promise(Binary(Op.EQ, Special(size, axis), Const(1)))
+
+
+def _on_numbers(call: Call) -> Value:
+    return pure(call) if all(map(call.machine.types.scalar, call.arg_types)) else _any_other(call)
+
+
+def _any_other(call: Call) -> Value:
+    """A primitive's Rust body only panics. Following it would make its thread look harmless."""
+    items, within = call.machine.program.items, call.machine.frame.instance.crate
+    found = items.find(call.path, [call.result, *call.arg_types], within)
+    if found and call.result != NEVER and not re.search(r"^\s+return;", found.body.text, re.MULTILINE):
+        raise Unmodelled(f"cuda-oxide's `{call.name}`")
+    return NotImplemented  # type: ignore[no-any-return]
+
+
+_ENTRIES: Table = {
+    **{
+        f"{register}_{letter}": special(geometry, axis)
+        for register, geometry in _REGISTERS.items()
+        for axis, letter in enumerate("xyz")
+    },
+    "sync_threads": block_barrier,
+    "threadfence_block": fence(Scope.CTA),
+    "threadfence": fence(Scope.GPU),
+    "threadfence_system": fence(Scope.SYS),
+    **{
+        f"{prefix}Atomic*::{method}": _atomic(scope)
+        for prefix, scope in _SCOPES.items()
+        for method in _ATOMIC_METHODS
+    },
+    "atom_add_f16x2": as_ptx("atom.global.add.noftz.f16x2 $0, [$1], $2;"),
+    "atom_add_bf16x2": as_ptx("atom.global.add.noftz.bf16x2 $0, [$1], $2;"),
+    "envreg[12]": _driver_register,
+    "SharedArray::index*": _shared_element,
+    "SharedArray::as_*ptr": _shared_start,
+    "DynamicSharedArray::get*": _dynamic_shared,
+    "DynamicSharedArray::offset": _dynamic_shared,
+    "cvta_generic_to_shared_offset": as_ptx("cvta.to.shared.u64 $0, $1;"),
+    "lane_id": as_ptx("mov.u32 $0, %laneid;"),
+    **{
+        f"lanemask_{side}": as_ptx(f"mov.u32 $0, %lanemask_{side};")
+        for side in ("eq", "lt", "le", "gt", "ge")
+    },
+    "sync_mask": as_ptx("bar.warp.sync $1;"),
+    **{
+        f"shuffle{direction}{kind}_sync": shuffle(mode)
+        for direction, mode in zip(("", "_up", "_down", "_xor"), SHUFFLES, strict=True)
+        for kind in ("", "_f32", "_u64")
+    },
+    "all_sync": as_ptx("vote.sync.all.pred $0, $2, $1;"),
+    "any_sync": as_ptx("vote.sync.any.pred $0, $2, $1;"),
+    "ballot_sync": as_ptx("vote.sync.ballot.b32 $0, $2, $1;"),
+    **{
+        f"match_{mode}{kind}_sync": as_ptx(f"match.{mode}.sync.{bits} $0, $2, $1;")
+        for mode in ("any", "all")
+        for kind, bits in (("", "b32"), ("_i64", "b64"))
+    },
+    "redux_sync_add": as_ptx("redux.sync.add.u32 $0, $2, $1;"),
+    **{f"redux_sync_{op}": as_ptx(f"redux.sync.{op}.b32 $0, $2, $1;") for op in ("and", "or", "xor")},
+    **{f"redux_sync_{op}_u32": as_ptx(f"redux.sync.{op}.u32 $0, $2, $1;") for op in ("min", "max")},
+    **{f"redux_sync_{op}_i32": as_ptx(f"redux.sync.{op}.s32 $0, $2, $1;") for op in ("min", "max")},
+    "elect_sync": elect,
+    "__ptx_asm_out_*": _ptx_asm,
+    "__ptx_asm_void_*": _ptx_asm,
+    "__launch_bounds_config": _at_most_threads,
+    "__launch_contract_block_config": _block_is,
+    "__launch_contract_config": _domain_is,
+    **dict.fromkeys(
+        ("__unroll_config", "__unchecked_indexing_config", "__dynamic_shared_alignment"), nothing
+    ),
+    **dict.fromkeys(("nanosleep", "breakpoint", "__prof_trigger"), nothing),
+    **dict.fromkeys(("trap", "__gpu_assertfail"), trap),
+    **dict.fromkeys(("__gpu_vprintf", *_VARYING_REGISTERS), pure),
+    **{f"{module}::*": _on_numbers for module in _NUMERIC_MODULES},
+    **{key: unsupported(construct) for construct, keys in _NOT_MODELLED.items() for key in keys},
+    "*": _any_other,
+}
+PRIMITIVES: Table = {f"cuda_device::{key}": handler for key, handler in _ENTRIES.items()}

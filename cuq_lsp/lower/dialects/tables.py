@@ -8,7 +8,6 @@ from cuq_lsp.lower.dialects import intrinsics, library, oxide, rust_cuda, stock
 from cuq_lsp.lower.machine import Machine
 from cuq_lsp.lower.primitive import Handler
 from cuq_lsp.mir.types import Path, Type
-from cuq_lsp.rust.declarations import ValueDeclaration
 
 _PRIMITIVES: list[tuple[list[str], Handler]] = [
     (key.split("::"), handler)
@@ -26,10 +25,10 @@ def primitive_for(path: Path, within: str) -> Handler | None:
 
 
 def static_buffer(
-    machine: Machine, path: Path, subject: Type, declaration: ValueDeclaration | None
+    machine: Machine, path: Path, subject: Type, size: int
 ) -> tuple[Buffer, Type] | None:
     """Where a static lives and what it holds, if a dialect says that it is not ordinary global memory."""
-    found = (module.static_buffer(machine, path, subject, declaration) for module in (oxide, rust_cuda))
+    found = (module.static_buffer(machine, path, subject, size) for module in (oxide, rust_cuda))
     return next(filter(None, found), None)
 
 
