@@ -122,13 +122,14 @@ class _Host:
         self.emit = machine.out.emit
 
     def site(self, operation: str, ptx: str = "") -> int:
-        """A library that wraps an atomic instruction looks at its `Ordering` just before."""
-        out = self._machine.out
-        uses = [OrderingUse(*each) for each in out.point.orderings[-1:]]
-        return out.site(operation, ptx, uses if self._is_in_library() else ())
+        return self._machine.out.site(operation, ptx, self._ordering_given())
 
-    def _is_in_library(self) -> bool:
-        return any("atomic" in call.callee for call in self._machine.position.calls())
+    def _ordering_given(self) -> list[OrderingUse]:
+        """A library that wraps an atomic instruction first looks at the `Ordering` written in its call."""
+        machine = self._machine
+        calls = [span for span in machine.position.spans() if machine.program.compiled.is_editable(span.file)]
+        uses = (OrderingUse(*each) for each in machine.out.point.orderings)
+        return [use for use in uses if use.span and any(call.contains(use.span) for call in calls)][-1:]
 
     def shared(self, name: str, size: int | None) -> int:
         out = self._machine.out

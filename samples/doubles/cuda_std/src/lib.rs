@@ -80,9 +80,12 @@ pub mod atomic {
         use core::sync::atomic::Ordering;
 
         pub unsafe fn atomic_load_32_device(cell: *mut u32, ordering: Ordering) -> u32 {
+            let acquires = !matches!(ordering, Ordering::Relaxed);
             let value;
             unsafe { asm!("ld.volatile.u32 {}, [{}];", out(reg32) value, in(reg64) cell) };
-            device_thread_fence(ordering);
+            if acquires {
+                device_thread_fence(ordering);
+            }
             value
         }
 
