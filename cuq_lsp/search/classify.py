@@ -18,12 +18,11 @@ from cuq_lsp.search.shrink import shrink
 from cuq_lsp.search.trials import RISING, Trials
 from cuq_lsp.search.witness import Act, Event, Witness
 
-_UNDER_A_REMEDY = Allowance(
-    trials=24, first_look=80_000, per_execution=50_000, schedules=20_000, stale_reads=5_000
-)
+_UNDER_A_REMEDY = Allowance(20, first_look=70_000, per_execution=40_000, schedules=10_000, stale_reads=3_000)
 _UNLIKE_WRITES = Allowance(trials=8, first_look=30_000, per_execution=30_000)
 _STEPS_FOR_REMEDIES = 600_000
 _RLIMIT = 100_000
+_SMALL = 16
 _LARGEST_ARGUMENT = 2**24
 
 
@@ -75,20 +74,22 @@ class Classifier:
         requirements = self.requirements.plus(*remedy.requires)
         natural = self.trials.natural(requirements, remedy.patterns)
         other = hunt.run(chain(_near(hit.trial, remedy, requirements), natural), _UNDER_A_REMEDY)
-        if other is None and remedy.requires and self._is_telling(remedy, hit, hunt):
+        if other is None and remedy.requires and self._is_far(hit) and self._is_telling(remedy, hit, hunt):
             return hunt.run(self._solved(hit, requirements), _UNDER_A_REMEDY)
         return other
 
+    def _is_far(self, hit: Hit) -> bool:
+        """Whether small natural launches might miss the violation once a remedy has moved it."""
+        launch = hit.trial.launch
+        sizes = [launch.arguments[at] for at in self.trials.sizing_arguments]
+        return not self.program.facts.has_schedules and max(*launch.block, *launch.grid, *sizes) > _SMALL
+
     def _solved(self, hit: Hit, requirements: Requirements) -> Iterator[Trial]:
-        """The remedy may only have moved the violation to a launch that is not small."""
         from cuq_lsp.search.solver import Solver  # z3 is slow to import
 
-        if not self.program.facts.has_schedules:
-            for hint in Solver(self.program.facts, requirements, self.rules.budget, _RLIMIT).suspects(
-                [hit.sites]
-            ):
-                if self._is_ordinary(hint):
-                    yield from hinted(hint, self.program, self.trials, requirements, self.rules)
+        solver = Solver(self.program.facts, requirements, self.rules.budget, _RLIMIT)
+        for hint in filter(self._is_ordinary, solver.suspects([hit.sites])):
+            yield from hinted(hint, self.program, self.trials, requirements, self.rules)
 
     def _is_ordinary(self, hint: Hint) -> bool:
         """A zero or a huge argument would need a remedy of its own."""
@@ -102,9 +103,7 @@ class Classifier:
             return False
         if remedy.condition.need is Need.LAUNCH:
             return bool(coverage.reached & (first | second))
-        return all(coverage.reached & bit for bit in (first, second)) and bool(
-            first != second or coverage.reached_by_two & first
-        )
+        return coverage.has_pair(first, second)
 
     def _unlike_writes(self, hit: Hit) -> Hit | None:
         """A race that is not between two writes of one value, with different data in every cell."""

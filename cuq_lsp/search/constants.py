@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Special
 from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
 from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.kernel.walk import expressions, operands, subexpressions
 from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.flow import Held, Source
+from cuq_lsp.search.flow import Held, Source, is_comparison
 
-_COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE)
-_FLOAT_COMPARISONS = (FloatOp.EQ, FloatOp.LT, FloatOp.LE)
 _LARGEST_THRESHOLD = 2**31 - 2  # larger ones are the limits of types
 
 
@@ -19,7 +17,7 @@ def thresholds(facts: Facts) -> dict[Source, list[int]]:
     """For each argument and buffer, the constants that a branch compares something made from it with."""
     found: dict[Source, set[int]] = defaultdict(set)
     for part in _steering_parts(facts):
-        for constant, other in (operands(part), operands(part)[::-1]) if _is_comparison(part) else ():
+        for constant, other in (operands(part), operands(part)[::-1]) if is_comparison(part) else ():
             if isinstance(constant, Const) and (value := _number(part, constant.value)) is not None:
                 for source in facts.flow.behind(other):
                     if isinstance(source, Param | Held):
@@ -73,10 +71,6 @@ def _steering_parts(facts: Facts) -> list[Expr]:
         for expr in expressions(stmt)
         for part in subexpressions(expr)
     ]
-
-
-def _is_comparison(expr: Expr) -> bool:
-    return isinstance(expr, Binary | Float) and expr.op in (*_COMPARISONS, *_FLOAT_COMPARISONS)
 
 
 def _number(comparison: Expr, constant: int) -> int | None:

@@ -1,6 +1,10 @@
 """How far the executions of a search got."""
 
+import operator
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import permutations
 
 from cuq_lsp.search.runner import Stop
 from cuq_lsp.search.schedule import Execution
@@ -10,29 +14,34 @@ from cuq_lsp.search.schedule import Execution
 class Coverage:
     executions: int = 0
     finished: int = 0  # those in which every thread that ran returned
-    cut_short: bool = False  # some ran out of steps
+    cut_short: int = 0  # those that ran out of steps
     reached: int = 0  # a bit for each site
-    reached_by_two: int = 0  # by two threads of one execution
+    # For each execution, the sets of sites that its threads reached. One that several did is there twice.
+    casts: set[tuple[int, ...]] = field(default_factory=set)
     stops: dict[Stop, int | None] = field(default_factory=dict)  # with the first site of each
 
     def add(self, execution: Execution) -> None:
         runners = execution.machine.runners
-        reached = 0
-        for runner in runners:
-            self.reached_by_two |= reached & runner.sites
-            reached |= runner.sites
+        parts = Counter([runner.sites for runner in runners])
+        self.casts.add(tuple(sorted([*parts, *(sites for sites, threads in parts.items() if threads > 1)])))
         halts = [runner.halt for runner in runners if runner.halt is not None]
         for halt in halts:
             self.stops.setdefault(halt.stop, halt.site)
-        self.reached |= reached
+        self.reached |= reduce(operator.or_, parts, 0)
         self.executions += 1
         self.finished += all(runner.returned for runner in runners)
-        self.cut_short |= execution.cut_short
+        self.cut_short += execution.cut_short
+
+    def has_pair(self, first: int, second: int) -> bool:
+        """Whether, in one execution, one thread reached the first site's bit and another the second's."""
+        return any(
+            one & first and other & second for cast in self.casts for one, other in permutations(cast, 2)
+        )
 
     def include(self, other: "Coverage") -> None:
         self.executions += other.executions
         self.finished += other.finished
-        self.cut_short |= other.cut_short
+        self.cut_short += other.cut_short
         self.reached |= other.reached
-        self.reached_by_two |= other.reached_by_two
+        self.casts |= other.casts
         self.stops = other.stops | self.stops

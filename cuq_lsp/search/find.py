@@ -18,9 +18,9 @@ from cuq_lsp.search.verdict import conclude
 
 _NOTHING = Ignore()
 _NATURAL = {
-    Effort.QUICK: Allowance(16, first_look=50_000, per_execution=30_000, schedules=12_000, stale_reads=6_000),
+    Effort.QUICK: Allowance(16, first_look=36_000, per_execution=24_000, schedules=5_000, stale_reads=3_000),
     Effort.THOROUGH: Allowance(
-        120, first_look=350_000, per_execution=200_000, schedules=250_000, stale_reads=60_000
+        120, first_look=220_000, per_execution=150_000, schedules=130_000, stale_reads=30_000
     ),
 }
 _HINTED = Allowance(40, first_look=300_000, per_execution=200_000, schedules=10_000, stale_reads=10_000)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from cuq_lsp.kernel.expr import Expr, Float, Param, Select, Special, Var
+from cuq_lsp.kernel.expr import Binary, Expr, Float, FloatOp, Op, Param, Select, Special, Var
 from cuq_lsp.kernel.stmt import (
     Assign,
     Block,
@@ -21,6 +21,8 @@ from cuq_lsp.kernel.stmt import (
     Update,
 )
 from cuq_lsp.kernel.walk import assigned, bodies, expressions, operands, subexpressions, target_of, variables
+
+_COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE, FloatOp.EQ, FloatOp.LT, FloatOp.LE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +50,14 @@ def inputs(expr: Expr) -> set[Source]:
     }
 
 
+def is_comparison(expr: Expr) -> bool:
+    return isinstance(expr, Binary | Float) and expr.op in _COMPARISONS
+
+
 def operand_inputs(expr: Expr) -> set[Source]:
-    """As `inputs`, without what only chooses between the arms of a `Select`."""
+    """As `inputs`, without what is only compared, or chooses between the arms of a `Select`."""
+    if is_comparison(expr):
+        return set()
     if isinstance(expr, Select):
         return operand_inputs(expr.then) | operand_inputs(expr.otherwise)
     return set().union(*map(operand_inputs, operands(expr))) if operands(expr) else inputs(expr)

@@ -12,7 +12,7 @@ from cuq_lsp.search.program import Program, Trial
 
 @dataclass(frozen=True)
 class Allowance:
-    """A step is about a microsecond."""
+    """A step is roughly one plain load by one thread."""
 
     trials: int
     first_look: int  # steps for all trials together
@@ -53,7 +53,7 @@ class Hunt:
             explorer = Explorer(self._program, trial, self._rules)
             self.explorers.append(explorer)
             share = allowance.first_look // min(allowance.trials, 8)
-            if hit := explorer.advance(share, min(allowance.per_execution, left)):
+            if hit := explorer.advance(share, min(allowance.per_execution, max(left, share))):
                 return hit
             left -= explorer.steps
             if left <= 0:

@@ -178,6 +178,7 @@ class Machine:
         meetings = self._meetings[runner.block]
         meeting = meetings.arrive(runner, arrival)
         runner.arrival = arrival
+        self.memory.steps += 1
         runner.effects += 1
         runner.sites |= arrival.point.bit
         if self.record is not None:

@@ -22,19 +22,16 @@ _FOLDS: dict[Collective, Callable[[int, int], int]] = {
 class Meeting:
     """`awaited` has every launched thread that it names, even those that have returned."""
 
-    __slots__ = ("awaited", "mask", "members", "missing", "orders_memory", "warp")
+    __slots__ = ("awaited", "members", "missing", "named", "orders_memory", "present")
 
     def __init__(self, awaited: list[Runner], warp: int, arrival: Arrival) -> None:
         self.awaited = awaited
-        self.warp = warp
-        self.mask = arrival.mask
         self.orders_memory = arrival.mask is None or arrival.point.collective is Collective.SYNC
         self.members: list[Runner] = []
         self.missing = sum([not runner.returned for runner in awaited])
-
-    def names(self, runner: Runner) -> bool:
-        warp, lane = divmod(runner.rank, WARP_SIZE)
-        return self.mask is None or (warp == self.warp and bool(self.mask >> lane & 1))
+        # Sets of ranks.
+        self.named = -1 if arrival.mask is None else arrival.mask % (1 << WARP_SIZE) << warp * WARP_SIZE
+        self.present = 0
 
     def exchange(self, unknown: Unknown) -> None:
         """Gives each member what it receives."""
@@ -71,6 +68,7 @@ class Meetings:
         if meeting is None:
             meeting = self._open[key] = Meeting(self._named(warp, mask), warp, arrival)
         meeting.members.append(runner)
+        meeting.present |= 1 << runner.rank
         meeting.missing -= 1
         if not meeting.missing:
             del self._open[key]
@@ -78,18 +76,18 @@ class Meetings:
 
     def rivals(self, runner: Runner, meeting: Meeting) -> list[Runner]:
         """From each other meeting that waits for `runner`, a thread that `runner` waits for."""
-        if len(self._open) < 2:
-            return []
-        others = (other for other in self._open.values() if other is not meeting and other.names(runner))
-        found = (next(filter(meeting.names, other.members), None) for other in others)
-        return [rival for rival in found if rival is not None]
+        return [
+            next(member for member in other.members if meeting.named >> member.rank & 1)
+            for other in self._open.values()
+            if other is not meeting and other.present & meeting.named and other.named >> runner.rank & 1
+        ]
 
     def excuse(self, runner: Runner) -> list[Meeting]:
         """Nobody waits for a thread that has returned. Gives the meetings that this completes."""
         if not self._open:
             return []
         for meeting in self._open.values():
-            meeting.missing -= meeting.names(runner)
+            meeting.missing -= meeting.named >> runner.rank & 1
         return [self._open.pop(key) for key, meeting in list(self._open.items()) if not meeting.missing]
 
     def _named(self, warp: int, mask: int | None) -> list[Runner]:

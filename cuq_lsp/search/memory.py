@@ -61,7 +61,7 @@ class Memory:
         if self.held is not None:
             self.flush()
         cells = runner.places[point.buffer].span(point, offset)
-        self.steps += 1
+        self.steps += 2
         runner.effects += 1
         runner.sites |= point.bit
         position = 0 if self._record is None else self._record.access(runner, point, offset, None, value)

@@ -7,7 +7,7 @@ from math import prod
 from cuq_lsp.kernel.evaluate import Leaf
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.program import Extent, Launch, Thread, coordinates
-from cuq_lsp.search.contents import ZEROES
+from cuq_lsp.search.contents import ZEROES, Pattern
 from cuq_lsp.search.explorer import Hit
 from cuq_lsp.search.hunt import Allowance, Hunt
 from cuq_lsp.search.machine import Rules
@@ -18,6 +18,7 @@ from cuq_lsp.search.trials import Trials
 _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
 _LEAST_ATTEMPTS = 6
+_PLAIN_PATTERNS = (ZEROES, Pattern((1,)), Pattern((2,)), Pattern((1, 0)))
 _SMALL = (1, 2, 3, 4)
 _SMALL_BLOCKS = (2, 4, 8, 64)
 
@@ -28,12 +29,12 @@ def shrink(hit: Hit, program: Program, trials: Trials, requirements: Requirement
         if index not in trials.sizing_arguments:
             shrinker.set({Param(index): usual})
     arguments = [Param(index) for index in trials.sizing_arguments]
+    shrinker.simplify_memory()
     shrinker.move_to_the_front()
     shrinker.scale_down(arguments)
     for leaves in (GRID, arguments, BLOCK, arguments, GRID):
         for leaf in leaves:
             shrinker.lower(leaf)
-    shrinker.clear_memory()
     return shrinker.hit
 
 
@@ -97,15 +98,17 @@ class _Shrinker:
             middle = min((failing + working) // 2, max(8 * failing, working // 8))
             failing, working = (failing, middle) if self.set({leaf: middle}) else (middle, working)
 
-    def clear_memory(self) -> None:
+    def simplify_memory(self) -> None:
+        """Gives each buffer the plainest contents that will do."""
         trial = self.hit.trial
-        filled = {buffer for buffer, pattern in trial.patterns.items() if pattern != ZEROES}
-        for buffer in sorted(filled | {cell.buffer for cell in trial.launch.memory}):
+        for buffer in sorted({*trial.patterns, *(cell.buffer for cell in trial.launch.memory)}):
             trial = self.hit.trial
             memory = tuple(cell for cell in trial.launch.memory if cell.buffer != buffer)
-            self._attempt(
-                Trial(replace(trial.launch, memory=memory), {**trial.patterns, buffer: ZEROES}, trial.focus)
-            )
+            launch = replace(trial.launch, memory=memory)
+            for pattern in _PLAIN_PATTERNS:
+                plainer = Trial(launch, {**trial.patterns, buffer: pattern}, trial.focus)
+                if plainer == trial or self._attempt(plainer):
+                    break
 
     def _focus(self) -> tuple[Thread, ...]:
         """Without atomics to wait on, only the two threads and those that they meet matter."""

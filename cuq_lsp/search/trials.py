@@ -66,6 +66,9 @@ class Trials:
 
     def natural(self, requirements: Requirements, patterns: Sequence[Patterns] = ()) -> Iterator[Trial]:
         """Only `patterns` are used if there are any."""
+        if all(axis in requirements.pinned for axis in BLOCK) and not patterns:
+            # Its blocks may be so large that no other trial runs to its end.
+            yield from self.smallest(requirements) if self.sizing_arguments else ()
         fillings = [(each, 0) for each in patterns] or self._fillings
         combinations = product(self._shapes(requirements), self._sizings, fillings)
         seen = set()

@@ -45,7 +45,7 @@ def why_nothing_finished(coverage: Coverage) -> Inconclusive:
             return Inconclusive(
                 f"in every launch that was tried, a thread {stop.value}", coverage.stops[stop]
             )
-    if coverage.cut_short:
+    if coverage.cut_short == coverage.executions:
         return Inconclusive("no launch that was tried ran to its end within the search's limit")
     return Inconclusive(f"in every launch that was tried, a thread {Stop.IDLE.value}")
 
