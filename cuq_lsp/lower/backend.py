@@ -180,7 +180,7 @@ def _ordered_atom(backend: Backend, request: Request, asked: str = "") -> Emitte
     if backend.sm >= SCOPED_MODEL_SM:
         strong = Strong(_order(request.acquires, request.releases and not before), request.scope)
         return _between(backend, before, Emitted(strong, f"atom.{qualifiers(strong)}.{opcode}"), None)
-    atom = _bare_atom(request, f"Below sm_{SCOPED_MODEL_SM}, LLVM", asked)
+    atom = _bare_atom(request, f"LLVM, below sm_{SCOPED_MODEL_SM},", asked)
     if backend.sm >= _SCOPED_ATOM_SM:
         text = f"atom.{request.scope.name.lower()}.{opcode}"
         atom = replace(atom, strong=Strong(Order.RELAXED, request.scope), ptx=text)

@@ -29,9 +29,8 @@ def barrier_insertions(scene: Scene, witness: Witness) -> Iterator[tuple[str, Pa
         return
     sites = _in_program_order(scene, first.site, second.site)
     dividers = [branch for site in sites for branch in scene.uniformity.dividers(site)]
-    splitting = [branch for branch in dividers if not keeps_warps_whole(branch.condition, witness.launch)]
-    shares_warp = first.thread.rank // WARP_SIZE == second.thread.rank // WARP_SIZE
-    if shares_warp and (splitting != dividers or _works_by_warps(scene)):
+    if is_within_warp(scene, witness):
+        splitting = _splitting_warps(scene, dividers, witness)
         for statement, before in _gaps(scene, sites, splitting)[: _MOST_GAPS // 2]:
             writer = scene.writer(statement)
             place = statement.preceded_by if before else statement.followed_by
@@ -40,6 +39,29 @@ def barrier_insertions(scene: Scene, witness: Witness) -> Iterator[tuple[str, Pa
         writer = scene.writer(statement)
         place = statement.preceded_by if before else statement.followed_by
         yield "Insert block barrier", writer.patch(*place(writer.block_barrier()))
+
+
+def is_within_warp(scene: Scene, witness: Witness) -> bool:
+    """Whether the two threads share a warp, in code that seems to be written for warps."""
+    first, second = (witness.events[position] for position in witness.culprits)
+    if first.thread.rank // WARP_SIZE != second.thread.rank // WARP_SIZE:
+        return False
+    dividers = [scene.uniformity.dividers(event.site) for event in (first, second)]
+    return _works_by_warps(scene) or all(_splitting_warps(scene, each, witness) != each for each in dividers)
+
+
+def _splitting_warps(scene: Scene, dividers: list[If], witness: Witness) -> list[If]:
+    """A branch of the source splits a warp if any of its unrolled copies does."""
+    branches = [stmt for stmt in scene.statements.values() if isinstance(stmt, If)]
+    return [
+        divider
+        for divider in dividers
+        if any(
+            not keeps_warps_whole(copy.condition, witness.launch)
+            for copy in branches
+            if scene.frames(copy.site) == scene.frames(divider.site)
+        )
+    ]
 
 
 def constructs(scene: Scene, branch: If) -> list[Piece]:

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.repair.atomic_add import atomic_adds
-from cuq_lsp.repair.barriers import barrier_insertions
+from cuq_lsp.repair.barriers import barrier_insertions, is_within_warp
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.divergence import divergence_cause
 from cuq_lsp.repair.ordering.causes import ordering_causes
@@ -49,7 +48,6 @@ def _missing_link(scene: Scene, witness: Witness) -> str:
     if first.thread.block != second.thread.block:
         meets = any(event.act is Act.ARRIVE for event in witness.events)
         return "a barrier orders only the threads of one block" if meets else "nothing orders the two"
-    shares_warp = first.thread.rank // WARP_SIZE == second.thread.rank // WARP_SIZE
-    if shares_warp and any(event.act is Act.ARRIVE for event in witness.events):
+    if is_within_warp(scene, witness):
         return "no barrier lies between the two, and the lanes of a warp do not run in lock-step"
     return "no barrier lies between the two"

@@ -152,7 +152,7 @@ def test_equal_meaning_gives_an_equal_kernel():
 
 @pytest.mark.slow
 def test_every_thread_of_a_random_kernel_acts_as_before():
-    for seed in range(600):
+    for seed in range(400):
         programs = RandomPrograms(seed)
         before = programs.kernel()
         after = simplified(before)

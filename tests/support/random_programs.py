@@ -63,7 +63,7 @@ class RandomPrograms:
     def statements(self, depth, labels):
         pick = self.chance.choice
         target = pick(_REGISTERS)
-        match self.chance.randrange(16 if depth else 10):
+        match self.chance.randrange(17 if depth else 10):
             case 0 | 1 | 2:
                 value = self.expr(2)
                 yield stmt.Assign(target, Wrap(pick((8, 32)), pick((False, True)), value))
@@ -96,6 +96,8 @@ class RandomPrograms:
             case 13:
                 label = 1000 + pick(_REGISTERS[:2])
                 yield stmt.Block(label, self.body(depth - 1, (*labels, label)))
+            case 14:
+                yield from self.iterator_loop(depth, labels)
             case _:
                 yield from self.loop(depth, labels)
 
@@ -112,6 +114,52 @@ class RandomPrograms:
         trip = (*self.body(depth - 1, (*labels, label)), build.assign(counter, step))
         yield build.assign(counter, start)
         yield stmt.Block(label, (stmt.Loop(0, (stmt.If(0, test, trip, (stmt.Exit(label),)),)),))
+
+    def iterator_loop(self, depth, labels):
+        """Shaped like what an iterator compiles to, or very nearly. Each trip acts, so a trace ends."""
+        pick, label = self.chance.choice, 3000 + depth
+        at, state = Var(next(self.counters)), Var(next(self.counters))
+        start, step = pick((Const(0), build.mod(build.TID, 4), Const(250))), pick((1, 3, 4, build.BDIM))
+        end = pick((Param(0), Param(0), Const(255), build.mul(Param(0), 4)))
+        length = Binary(Op.MAX, build.sub(end, start), Const(0))
+        whole = build.div(length, step)
+        trips = Select(build.eq(build.mod(length, step), 0), whole, Wrap(8, False, build.add(whole, 1)))
+        is_last = pick((build.le, build.le, build.lt))(end, at)
+        skipped = Wrap(8, False, build.add(at, Select(state, Const(0), build.expr(step))))
+        first, tests, position, following = pick(
+            (
+                (0, [build.ne(at, end)], at, (build.add(at, step), state)),
+                (
+                    pick((trips, whole, 3)),
+                    [build.lt(0, state)],
+                    at,
+                    (Wrap(8, False, build.add(at, step)), build.sub(state, 1)),
+                ),
+                (
+                    0,
+                    [build.eq(state, 0), build.le(at, pick((end, end, build.add(end, 1))))],
+                    at,
+                    (Select(is_last, at, build.add(at, 1)), Select(is_last, Const(1), state)),
+                ),
+                (1, [build.le(at, skipped), build.lt(skipped, end)], skipped, (build.add(skipped, 1), 0)),
+            )
+        )
+        spare = Var(next(self.counters))
+        update = build.assign(spare, following[0]), build.assign(state, following[1]), build.assign(at, spare)
+        trip = (
+            build.store(build.word(0, position), 0),
+            *self.body(0, (*labels, label))[: pick((0, 2))],
+            *update,
+        )
+        for test in reversed(tests):
+            trip = (stmt.If(0, test, trip, (stmt.Exit(label),)),)
+        yield from (
+            build.assign(at, start),
+            build.assign(state, first),
+            stmt.Block(label, (stmt.Loop(0, trip),)),
+        )
+        if pick((False, True)):
+            yield build.store(build.word(0, at), pick((0, state)))
 
     def access(self):
         if self.chance.random() < 0.3:
@@ -167,7 +215,6 @@ class Trace:
     def __init__(self, kernel, launch, thread, seed, most_actions=400):
         self.kernel, self.launch, self.thread, self.most_actions = kernel, launch, thread, most_actions
         self.chance, self.registers, self.private, self.actions = random.Random(seed), {}, {}, []
-        self.overflowed = False
         try:
             self.execute(kernel.body)
             self.actions.append("return")
@@ -195,9 +242,8 @@ class Trace:
                 self.registers[target] = self.value(value)
             case stmt.Havoc(_, target):
                 self.registers[target] = 0
-            case stmt.Assume(_, condition, because):
+            case stmt.Assume(_, condition):
                 if not self.value(condition):
-                    self.overflowed = because is stmt.Because.OVERFLOW
                     raise _Stopped
             case stmt.If(_, condition, then, otherwise):
                 return self.execute(then if self.value(condition) else otherwise)

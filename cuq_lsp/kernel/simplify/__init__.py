@@ -18,7 +18,7 @@ from cuq_lsp.kernel.simplify.ranges import Range
 from cuq_lsp.kernel.simplify.unroll import Unroller
 from cuq_lsp.kernel.walk import assigned
 
-_MOST_ROUNDS = 7
+_MOST_ROUNDS = 9
 
 
 def simplify(lowered: Lowered) -> Lowered:

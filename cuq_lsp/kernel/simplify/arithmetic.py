@@ -14,6 +14,7 @@ from cuq_lsp.kernel.simplify.terms import (
     add,
     apply,
     constant,
+    constant_last,
     plus,
     scale,
     shrink,
@@ -54,11 +55,11 @@ def extreme(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
     low, high = facts.range(subtract(left, right))
     if high <= 0 or low >= 0:
         return left if (high <= 0) == (kind is Kind.MIN) else right
-    return apply(kind, *_constant_last(left, right))
+    return apply(kind, *constant_last(left, right))
 
 
 def bitwise(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
-    left, right = _constant_last(left, right)
+    left, right = constant_last(left, right)
     if left == right:
         return FALSE if kind is Kind.XOR else left
     if _are_conditions(left, right, facts):
@@ -144,10 +145,6 @@ def _masked(term: Term, mask: int, facts: Facts) -> Term:
         return apply(Kind.AND, term, constant(mask))
     upper = _divide_by(Kind.DIV, term, lowest, facts)
     return scale(_divide_by(Kind.MOD, upper, run, facts) if run else upper, lowest)
-
-
-def _constant_last(left: Term, right: Term) -> tuple[Term, Term]:
-    return (left, right) if (not left.parts, left) <= (not right.parts, right) else (right, left)
 
 
 def _are_conditions(left: Term, right: Term, facts: Facts) -> bool:

@@ -1,23 +1,29 @@
 """Comparisons, connectives and choices, decided where the facts allow."""
 
 from cuq_lsp.kernel.simplify.facts import Facts
-from cuq_lsp.kernel.simplify.ranges import is_condition
+from cuq_lsp.kernel.simplify.ranges import is_condition, of_type, within
 from cuq_lsp.kernel.simplify.terms import (
     FALSE,
     TRUE,
+    Atom,
     Kind,
     Term,
+    add,
     apply,
     constant,
+    constant_last,
     plus,
     primitive,
     scale,
     single,
+    subtract,
 )
 
 
 def compare(kind: Kind, difference: Term, facts: Facts) -> Term:
     """`difference == 0`, `difference != 0` or `difference <= 0`."""
+    if kind is Kind.LE:
+        difference = _without_wrap(difference, facts)
     low, high = facts.range(difference)
     if not difference.parts:
         low = high = difference.constant
@@ -79,7 +85,54 @@ def select(condition: Term, then: Term, otherwise: Term, facts: Facts) -> Term:
             return connect(kind, first, then, facts)
         if not then.parts:
             return select(negate(condition), otherwise, then, facts)
+    for test, yes, no in ((condition, then, otherwise), (negate(condition), otherwise, then)):
+        if known := _as_extreme(test, yes, no) or _as_rounding_up(test, yes, no, facts):
+            return known
     return apply(Kind.SELECT, condition, then, otherwise)
+
+
+def _as_extreme(condition: Term, then: Term, otherwise: Term) -> Term | None:
+    """`if a <= b { a } else { b }`, and the like."""
+    atom, difference = condition.atom, subtract(then, otherwise)
+    if atom is None or atom.kind is not Kind.LE:
+        return None
+    tested = atom.arguments[0]
+    for kind, sign in ((Kind.MIN, 1), (Kind.MAX, -1)):
+        if scale(difference, sign) in (tested, plus(tested, -1)):
+            return apply(kind, *constant_last(then, otherwise))
+    return None
+
+
+def _as_rounding_up(condition: Term, then: Term, otherwise: Term, facts: Facts) -> Term | None:
+    """`div_ceil` adds 1 to a quotient unless the remainder is 0."""
+    match condition.atom:
+        case Atom(Kind.LE | Kind.EQ, (Term(((Atom(Kind.MOD, (value, divisor)), 1),), 0),)):
+            # With a remainder, the quotient plus 1 is at most the value, so it fits where that does.
+            wrap = otherwise.atom
+            if wrap and wrap.kind is Kind.WRAP and then == apply(Kind.DIV, value, divisor):
+                fits = within(facts.range(value), (0, of_type(wrap.number, bool(wrap.name))[1]))
+                otherwise = wrap.arguments[0] if fits else otherwise
+            if otherwise == plus(then, 1) and facts.range(divisor)[0] > 0:
+                exact = subtract(then, apply(Kind.DIV, value, divisor))
+                if len(exact.parts) < len(then.parts):
+                    return add(exact, apply(Kind.DIV, plus(add(value, divisor), -1), divisor))
+    return None
+
+
+def _without_wrap(difference: Term, facts: Facts) -> Term:
+    """A checked sum tests `x <= wrap(x + y)`, which for `y >= 0` says that `x + y` fits its type."""
+    for atom, factor in difference.parts:
+        if atom.kind is Kind.WRAP and abs(factor) == 1:
+            # The test is `base <= wrap(total)`, or with a factor of 1 its opposite.
+            total, rest = atom.arguments[0], add(difference, single(atom), -factor)
+            base = rest if factor < 0 else plus(scale(rest, -1), 1)
+            lowest, highest = allowed = of_type(atom.number, bool(atom.name))
+            if within(facts.range(subtract(total, base)), (0, highest - lowest)) and within(
+                facts.range(base), allowed
+            ):
+                excess = plus(total, -int(highest))
+                return excess if factor < 0 else plus(scale(excess, -1), 1)
+    return difference
 
 
 def settled(term: Term, facts: Facts) -> Term:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Expr, Op
-from cuq_lsp.kernel.stmt import Assume, Block, Body, Exit, If, Loop, Return, Stmt
+from cuq_lsp.kernel.stmt import Assume, Because, Block, Body, Exit, If, Loop, Return, Stmt
 from cuq_lsp.kernel.walk import assigned, statements, variables
 
 Jump = Exit | Return
@@ -111,8 +111,8 @@ def _never_ends(body: Body) -> bool:
 def _branch(old: If, then: Body, otherwise: Body, rest: Body) -> Body:
     """An arm that never ends comes first, and the other one then follows the branch."""
     condition = old.condition
-    if not then and not otherwise:
-        return rest
+    if _checks(then) is not None and _checks(then) == _checks(otherwise):
+        return then + rest
     if not then or (_never_ends(otherwise) and (not _never_ends(then) or len(otherwise) < len(then))):
         condition, then, otherwise = negation(condition), otherwise, then
     if not _never_ends(then):
@@ -120,6 +120,12 @@ def _branch(old: If, then: Body, otherwise: Body, rest: Body) -> Body:
     if isinstance(then[0], Assume) and then[0].condition == ZERO:
         return (Assume(then[0].site, negation(condition), then[0].because), *otherwise, *rest)
     return (If(old.site, condition, then), *otherwise, *rest)
+
+
+def _checks(body: Body) -> list[tuple[Expr, Because]] | None:
+    """What a body assumes, if it does nothing else."""
+    found = [(stmt.condition, stmt.because) for stmt in body if isinstance(stmt, Assume)]
+    return found if len(found) == len(body) else None
 
 
 def _joined(first: If, rest: Body) -> Body:

@@ -6,9 +6,10 @@ from math import inf
 
 from cuq_lsp.kernel.simplify import ranges
 from cuq_lsp.kernel.simplify.ranges import ANY, Range, add_multiple, divided, hull, limited, meet
-from cuq_lsp.kernel.simplify.terms import Atom, Kind, Parts, Term, add, plus, primitive, scale
+from cuq_lsp.kernel.simplify.terms import Atom, Kind, Parts, Term, add, apply, plus, primitive, scale, single
 
 _RELATIONS_TRIED = 24  # the latest ones
+_REWRITABLE = (Kind.MIN, Kind.MAX, Kind.MOD)
 
 
 class Facts:
@@ -48,7 +49,23 @@ class Facts:
                     rest = self.rough_range(add(term, Term(parts), -wanted // own))
                     best = _narrowed(best, add_multiple(rest, known, wanted // own))
                     break
+        for atom, factor in term.parts if len(term.parts) > 1 else ():
+            if atom.kind in _REWRITABLE:
+                return _narrowed(best, self._rewritten_range(add(term, single(atom), -factor), atom, factor))
         return best
+
+    def _rewritten_range(self, rest: Term, atom: Atom, factor: int) -> Range:
+        """Of `rest + factor * atom`, in a way that lets the atom's arguments cancel with the rest."""
+        first, second = atom.arguments
+        if atom.kind is Kind.MOD:
+            if second.parts or second.constant <= 0:
+                return ANY
+            remainder = add(first, apply(Kind.DIV, first, second), -second.constant)
+            return self.rough_range(add(rest, remainder, factor))
+        kind = Kind.MIN if (atom.kind is Kind.MIN) == (factor > 0) else Kind.MAX
+        return ranges.by_arguments(
+            kind, [self.rough_range(add(rest, each, factor)) for each in (first, second)]
+        )
 
     def rough_range(self, term: Term) -> Range:
         total = start = limited(term.constant, term.constant)
@@ -79,6 +96,8 @@ class Facts:
         if len(parts) > 1:
             self._relations[parts] = _narrowed(self._relations.pop(parts, ANY), allowed)
         for atom, own in parts:
+            if atom.kind in (Kind.MIN, Kind.MAX):
+                self._bound_both(add(Term(parts), single(atom), -own), atom, own, allowed)
             left = allowed
             for other, weight in parts:
                 if other is not atom:
@@ -113,6 +132,14 @@ class Facts:
     def is_below(self, value: Term, limit: Term) -> bool:
         """Whether `0 <= value < limit`."""
         return self.range(value)[0] >= 0 and self.at_most(plus(value, 1), limit)
+
+    def _bound_both(self, rest: Term, extreme: Atom, factor: int, allowed: Range) -> None:
+        """What is below a minimum is below both of its arguments."""
+        is_least = (extreme.kind is Kind.MIN) == (factor > 0)
+        passed_on = (allowed[0], inf) if is_least else (-inf, allowed[1])
+        if passed_on != ANY:
+            for argument in extreme.arguments:
+                self.bound(add(rest, argument, factor), passed_on)
 
     def _exclude_zero(self, term: Term) -> None:
         low, high = self.range(term)

@@ -9,8 +9,8 @@ from cuq_lsp.kernel.simplify.facts import Facts
 from cuq_lsp.kernel.simplify.ranges import Range, hull, within
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import Term, leaf, registers, single, subtract
-from cuq_lsp.kernel.stmt import Assign
-from cuq_lsp.kernel.walk import variables
+from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Loop, Return, Stmt
+from cuq_lsp.kernel.walk import bodies, statements, target_of, variables
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,21 @@ class Carried:
 
 def symbol(register: int) -> Term:
     return single(leaf(Var(register)))
+
+
+def assigned_between_trips(loop: Loop) -> set[int]:
+    """Leaves out what is assigned only on the way out."""
+    inner = {Exit(stmt.label) for stmt in statements(loop.body) if isinstance(stmt, Block)}
+
+    def staying(body: Body) -> Iterator[Stmt]:
+        leaves = body and isinstance(body[-1], Exit | Return)
+        if not leaves or any(isinstance(stmt, Exit) and stmt in inner for stmt in statements(body)):
+            for stmt in body:
+                yield stmt
+                for arm in bodies(stmt):
+                    yield from staying(arm) if isinstance(stmt, If) else statements(arm)
+
+    return {target for target in map(target_of, staying(loop.body)) if target is not None}
 
 
 def invariant_ranges(carried: Mapping[int, Carried], entry: Facts, end: Facts) -> dict[int, Range]:

@@ -22,7 +22,20 @@ from cuq_lsp.kernel.simplify import arithmetic
 from cuq_lsp.kernel.simplify.conditions import compare, connect, select, settled, truth
 from cuq_lsp.kernel.simplify.facts import Facts
 from cuq_lsp.kernel.simplify.ranges import LONGEST_SHIFT
-from cuq_lsp.kernel.simplify.terms import FALSE, Atom, Kind, Term, add, constant, leaf, plus, single, subtract
+from cuq_lsp.kernel.simplify.spelling import spell
+from cuq_lsp.kernel.simplify.terms import (
+    FALSE,
+    Atom,
+    Kind,
+    Term,
+    add,
+    constant,
+    leaf,
+    plus,
+    registers,
+    single,
+    subtract,
+)
 
 _HEIGHT, _DEPTH = (leaf(Special(Geometry.BLOCK_DIM, axis)) for axis in (1, 2))
 _OPERATIONS = {
@@ -61,6 +74,11 @@ def normalise(expr: Expr, values: Mapping[int, Term], facts: Facts) -> Term:
             return single(Atom(Kind.COUNT, (operand,), expr.what.value))
         return constant(count(expr.what, operand.constant))
     return _fixed(leaf(expr), facts)
+
+
+def substituted(term: Term, replacements: Mapping[int, Term], facts: Facts) -> Term:
+    kept = {register: single(leaf(Var(register))) for register in registers(term)}
+    return normalise(spell(term), {**kept, **replacements}, facts)
 
 
 def _fixed(atom: Atom, facts: Facts) -> Term:

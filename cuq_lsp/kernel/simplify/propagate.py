@@ -5,24 +5,24 @@ each value that comes from outside, differs between paths, or grows too large, a
 value for as long as any term mentions it.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import count
 
 from cuq_lsp.kernel.expr import Expr, Var
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE
-from cuq_lsp.kernel.simplify.conditions import select, truth
+from cuq_lsp.kernel.simplify.conditions import negate, select, truth
 from cuq_lsp.kernel.simplify.facts import Facts
+from cuq_lsp.kernel.simplify.idioms import Trip, normalise_loop
 from cuq_lsp.kernel.simplify.liveness import Live, Liveness
-from cuq_lsp.kernel.simplify.loops import Carried, invariant_ranges, symbol, updates
-from cuq_lsp.kernel.simplify.normalise import normalise
+from cuq_lsp.kernel.simplify.loops import Carried, assigned_between_trips, invariant_ranges, symbol, updates
+from cuq_lsp.kernel.simplify.paths import Draft, Guard, Output, Path, finished
 from cuq_lsp.kernel.simplify.ranges import ANY, BOOLEAN, Range, hull, meet, of_type
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import FALSE, TRUE, Kind, Term, atoms, leaf, registers
 from cuq_lsp.kernel.simplify.unroll import Unroller
 from cuq_lsp.kernel.stmt import (
-    Access,
     Assign,
     Assume,
     Block,
@@ -39,36 +39,9 @@ from cuq_lsp.kernel.stmt import (
     Store,
     Update,
 )
-from cuq_lsp.kernel.walk import assigned, map_expressions
+from cuq_lsp.kernel.walk import map_expressions
 
 _LARGEST_TERM = 24  # atoms
-
-
-@dataclass(frozen=True)
-class _Draft:
-    """A statement whose bodies may still gain the assignments that a later merge needs."""
-
-    make: Callable[..., Stmt]
-    bodies: tuple["_Output", ...]
-
-
-_Output = list["Stmt | _Draft | _Output"]
-
-
-@dataclass
-class _Path:
-    values: dict[int, Term]  # by the register of the old body
-    facts: Facts
-    output: _Output
-
-    def term(self, expr: Expr) -> Term:
-        return normalise(expr, self.values, self.facts)
-
-    def expr(self, expr: Expr) -> Expr:
-        return spell(self.term(expr))
-
-    def access(self, access: Access) -> Access:
-        return Access(access.buffer, self.expr(access.offset), access.width, access.strong)
 
 
 @dataclass(frozen=True)
@@ -77,6 +50,15 @@ class _Choice:
 
     condition: Term
     first_register: int
+
+
+@dataclass(frozen=True)
+class _Open:
+    """A block around the current statement."""
+
+    label: int
+    live: Live
+    exits: list[Path]
 
 
 class Propagation:
@@ -89,15 +71,16 @@ class Propagation:
         self._liveness = Liveness(body)
         self._registers = 0
         self._labels = count(1)
-        self._blocks: dict[int, tuple[int, list[_Path]]] = {}
+        self._blocks: dict[int, _Open] = {}
+        self._large: dict[int, Term] = {}
 
     def run(self) -> Body:
         """No two blocks of the result share a label."""
-        output: _Output = []
-        self._sequence(self._body, _Path({}, self._start, output))
-        return tuple(_finished(output))
+        output: Output = []
+        self._sequence(self._body, Path({}, self._start, output))
+        return tuple(finished(output))
 
-    def _sequence(self, body: Body, path: _Path) -> _Path | None:
+    def _sequence(self, body: Body, path: Path) -> Path | None:
         """The path that reaches the end, if any does."""
         for stmt in body:
             following = self._statement(stmt, path)
@@ -106,7 +89,7 @@ class Propagation:
             path = following
         return path
 
-    def _statement(self, stmt: Stmt, path: _Path) -> _Path | None:
+    def _statement(self, stmt: Stmt, path: Path) -> Path | None:
         if isinstance(stmt, Assign):
             path.values[stmt.target] = self._kept_small(path.term(stmt.value), path)
         elif isinstance(stmt, Assume):
@@ -124,7 +107,7 @@ class Propagation:
             path.output.append(self._action(stmt, path))
         return path
 
-    def _action(self, stmt: Stmt, path: _Path) -> Stmt:
+    def _action(self, stmt: Stmt, path: Path) -> Stmt:
         if isinstance(stmt, Havoc):
             return Havoc(stmt.site, self._receive(stmt.target, of_type(stmt.bits), path), stmt.bits)
         if isinstance(stmt, Store):
@@ -140,73 +123,93 @@ class Propagation:
             return replace(rewritten, target=self._receive(stmt.target, _received(stmt, path), path))
         return rewritten
 
-    def _assume(self, stmt: Assume, path: _Path) -> _Path | None:
+    def _assume(self, stmt: Assume, path: Path) -> Path | None:
         condition = truth(path.term(stmt.condition), path.facts)
         if condition != TRUE:
             path.output.append(Assume(stmt.site, spell(condition), stmt.because))
             path.facts.learn(condition)
         return None if condition == FALSE else path
 
-    def _branch(self, stmt: If, path: _Path) -> _Path | None:
+    def _branch(self, stmt: If, path: Path) -> Path | None:
         condition = truth(path.term(stmt.condition), path.facts)
         if not condition.parts:
             return self._sequence(stmt.then if condition.constant else stmt.otherwise, path)
         choice = _Choice(condition, self._registers + 1)
         yes, no = (
-            _Path(dict(path.values), path.facts.given(condition, holds), []) for holds in (True, False)
+            Path(dict(path.values), path.facts.given(condition, holds), [], path.guards)
+            for holds in (True, False)
         )
-        path.output.append(_Draft(partial(If, stmt.site, spell(condition)), (yes.output, no.output)))
+        draft = Draft(If(stmt.site, spell(condition), ()), (yes.output, no.output))
+        path.output.append(draft)
         ends = [self._sequence(stmt.then, yes), self._sequence(stmt.otherwise, no)]
-        return self._merge(ends, self._liveness.at_merge(stmt), path.output, choice)
+        merged = self._merge(ends, self._liveness.at_merge(stmt), path, choice)
+        if merged and None in ends:
+            holds = ends[0] is not None
+            merged.guards += (Guard(stmt, draft, holds, condition if holds else negate(condition)),)
+        return merged
 
-    def _block(self, stmt: Block, path: _Path) -> _Path | None:
-        outer, label = self._blocks, next(self._labels)
-        exits: list[_Path] = []
+    def _block(self, stmt: Block, path: Path) -> Path | None:
+        outer, block = self._blocks, _Open(next(self._labels), self._liveness.at_merge(stmt), [])
         inside = replace(path, output=[])
-        path.output.append(_Draft(partial(Block, label), (inside.output,)))
-        self._blocks = {**outer, stmt.label: (label, exits)}
+        path.output.append(Draft(Block(block.label, ()), (inside.output,)))
+        self._blocks = {**outer, stmt.label: block}
         end = self._sequence(stmt.body, inside)
         self._blocks = outer
-        return self._merge([*exits, end], self._liveness.at_merge(stmt), path.output)
+        return self._merge([*block.exits, end], block.live, path)
 
-    def _leave(self, stmt: Exit | Return, path: _Path) -> None:
-        if isinstance(stmt, Exit) and stmt.label in self._blocks:
-            label, exits = self._blocks[stmt.label]
-            exits.append(replace(path, output=[]))
-            path.output += [exits[-1].output, Exit(label)]
-        else:
+    def _leave(self, stmt: Exit | Return, path: Path) -> None:
+        block = self._blocks.get(stmt.label) if isinstance(stmt, Exit) else None
+        if block is None:
             path.output.append(Return())
+        else:
+            block.exits.append(replace(path, output=[], guards=()))
+            path.output += [block.exits[-1].output, Exit(block.label)]
 
-    def _loop(self, stmt: Loop, path: _Path) -> None:
+    def _loop(self, stmt: Loop, path: Path) -> None:
         constants = {register: term.constant for register, term in path.values.items() if not term.parts}
         for _ in range(self._unroller.trips(stmt, constants)):
             following = self._sequence(stmt.body, path)
             if following is None:
                 return
             path = following
-        changing = sorted(assigned(stmt.body) & self._liveness.at_merge(stmt))
-        inside = _Path(dict(path.values), path.facts.copy(), [])
-        trip = inside.output
-        firsts = {old: path.values.get(old, FALSE) for old in changing}
-        new = {old: self._receive(old, self._known.get(old, ANY), inside) for old in changing}
-        path.output += [Assign(new[old], spell(firsts[old])) for old in changing]
+        self._rolled_loop(stmt, path)
+
+    def _rolled_loop(self, stmt: Loop, path: Path) -> None:
+        changing = sorted(assigned_between_trips(stmt) & self._liveness.at_merge(stmt))
+        inside = Path(dict(path.values), path.facts.copy(), [])
+        start, first_register = inside.output, self._registers + 1
+        olds = {self._receive(old, self._known.get(old, ANY), inside): old for old in changing}
+        firsts = {new: path.values.get(old, FALSE) for new, old in olds.items()}
         end = self._sequence(stmt.body, inside)
         if end is None:
-            path.output.append(trip)
+            path.output += [*(Assign(new, spell(first)) for new, first in firsts.items()), start]
             return
-        carried = {new[old]: Carried(firsts[old], end.values[old]) for old in changing}
+
+        def is_used_after(register: int, jump: Exit) -> bool:
+            return jump.label not in self._blocks or olds[register] in self._blocks[jump.label].live
+
+        carried = {new: Carried(firsts[new], end.values[old]) for new, old in olds.items()}
+        trip = Trip(
+            stmt, path.facts, start, end, carried, first_register, self._large, is_used_after, self._fresh
+        )
+        if not normalise_loop(trip):
+            for register, found in invariant_ranges(carried, path.facts, end.facts).items():
+                self.loop_ranges[register] = meet(found, path.facts.always[leaf(Var(register))])
         end.output += updates(carried, self._fresh)
-        path.output.append(_Draft(partial(Loop, stmt.site), (trip,)))
-        for register, found in invariant_ranges(carried, path.facts, end.facts).items():
-            self.loop_ranges[register] = meet(found, path.facts.always[leaf(Var(register))])
+        path.output += [Assign(register, spell(values.first)) for register, values in carried.items()]
+        path.output.append(Draft(Loop(stmt.site, ()), (start,)))
 
     def _merge(
-        self, ends: Sequence[_Path | None], live: Live, output: _Output, choice: _Choice | None = None
-    ) -> _Path | None:
+        self, ends: Sequence[Path | None], live: Live, before: Path, choice: _Choice | None = None
+    ) -> Path | None:
         paths = [path for path in ends if path is not None]
         if len(paths) < 2:
-            return replace(paths[0], output=output) if paths else None
-        merged = _Path({}, Facts.common([path.facts for path in paths]), output)
+            return (
+                replace(paths[0], output=before.output, guards=paths[0].guards or before.guards)
+                if paths
+                else None
+            )
+        merged = Path({}, Facts.common([path.facts for path in paths]), before.output, before.guards)
         for register in sorted(live):
             terms = [path.values.get(register, FALSE) for path in paths]
             if all(term == terms[0] for term in terms):
@@ -223,15 +226,16 @@ class Propagation:
                     path.output.append(Assign(target, spell(term)))
         return merged
 
-    def _kept_small(self, term: Term, path: _Path) -> Term:
+    def _kept_small(self, term: Term, path: Path) -> Term:
         if len(atoms(term)) <= _LARGEST_TERM:
             return term
         register = self._fresh()
         path.facts.always[leaf(Var(register))] = path.facts.range(term)
         path.output.append(Assign(register, spell(term)))
+        self._large[register] = term
         return symbol(register)
 
-    def _receive(self, old: int, values: Range, path: _Path) -> int:
+    def _receive(self, old: int, values: Range, path: Path) -> int:
         register = self._fresh()
         path.facts.always[leaf(Var(register))] = values
         path.values[old] = symbol(register)
@@ -239,10 +243,11 @@ class Propagation:
 
     def _fresh(self) -> int:
         self._registers += 1
+        self._start.always[leaf(Var(self._registers))] = ANY
         return self._registers
 
 
-def _written(stmt: Store | Update, path: _Path) -> Expr:
+def _written(stmt: Store | Update, path: Path) -> Expr:
     """A write keeps only the low bits anyway."""
     value = path.term(stmt.value)
     atom = value.atom
@@ -251,7 +256,7 @@ def _written(stmt: Store | Update, path: _Path) -> Expr:
     return spell(value)
 
 
-def _received(meet: Meet, path: _Path) -> Range:
+def _received(meet: Meet, path: Path) -> Range:
     """Lanes may meet at different sites, so what they offer is known only for a block."""
     if meet.collective in (Collective.BALLOT, Collective.MATCH):
         return of_type(WARP_SIZE)
@@ -260,13 +265,3 @@ def _received(meet: Meet, path: _Path) -> Range:
         if offer == truth(offer, path.facts):
             return (0, MAX_BLOCK_THREADS) if meet.collective is Collective.SUM else BOOLEAN
     return ANY
-
-
-def _finished(output: _Output) -> Iterator[Stmt]:
-    for item in output:
-        if isinstance(item, list):
-            yield from _finished(item)
-        elif isinstance(item, _Draft):
-            yield item.make(*(tuple(_finished(body)) for body in item.bodies))
-        else:
-            yield item

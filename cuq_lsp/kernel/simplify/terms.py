@@ -120,6 +120,10 @@ def shrink(term: Term, divisor: int) -> Term:
     return Term(tuple((atom, own // divisor) for atom, own in term.parts), term.constant // divisor)
 
 
+def constant_last(left: Term, right: Term) -> tuple[Term, Term]:
+    return (left, right) if (not left.parts, left) <= (not right.parts, right) else (right, left)
+
+
 def primitive(term: Term) -> tuple[int, Parts]:
     """The term's parts as a multiple of parts with no common divisor, whose first factor is positive."""
     factor = gcd(*(own for _, own in term.parts)) * (1 if term.parts[0][1] > 0 else -1)

@@ -54,8 +54,8 @@ class Unroller:
 
 def _is_step(stmt: Assign) -> bool:
     match stmt.value.operand if isinstance(stmt.value, Wrap) else stmt.value:
-        case Binary(Op.ADD | Op.SUB, Var(register), Const()):
-            return register == stmt.target
+        case Binary(Op.ADD | Op.SUB, Var(), Const()):
+            return True
     return stmt.target not in variables(stmt.value)
 
 

@@ -25,16 +25,17 @@ class Curer:
 
     def cure(self, banned: Set[Need] = frozenset()) -> list[Need] | None:
         """Ordering one execution may be luck, so the same two accesses are searched again after each cure."""
-        witnesses, needs = [self.witness], list[Need]()
-        while len(witnesses) <= _MOST_WITNESSES:
-            more = self._fewest(witnesses[-1], needs, banned)
+        found, needs = Found(self.witness), list[Need]()
+        for _ in range(_MOST_WITNESSES):
+            more = self._fewest(found.witness, needs, banned)
             if not more:
-                return None
+                # A race that needs unusual inputs or launches is another fault.
+                return needs if found.condition else None
             needs += more
             another = self._search(needs)
             if another is None:
                 return needs
-            witnesses.append(another)
+            found = another
         return None
 
     @cached_property
@@ -90,7 +91,7 @@ class Curer:
         self.budget.check()
         return judge(self._changed(needs), witness) is not Judgement.RACY
 
-    def _search(self, needs: list[Need]) -> Witness | None:
+    def _search(self, needs: list[Need]) -> Found | None:
         scene = self.scene
         if any(map(scene.is_made_up, scene.statements)):
             return None  # a made-up partner replays just the one execution
@@ -102,8 +103,7 @@ class Curer:
         hint = Hint(self.witness.launch, tuple(event.thread for event in culprits))
         ignore = Ignore(others, frozenset(unrelated))
         outcome = find_violation(self._changed(needs), self.budget, (hint,), Effort.QUICK, ignore)
-        is_race = isinstance(outcome, Found) and outcome.witness.violation is Violation.RACE
-        return outcome.witness if isinstance(outcome, Found) and is_race and not outcome.condition else None
+        return outcome if isinstance(outcome, Found) and outcome.witness.violation is Violation.RACE else None
 
     def _changed(self, needs: list[Need]) -> Kernel:
         return strengthened(self.scene.lowered.kernel, needs, max(self.scene.statements) + 1)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.kernel.origin import OrderingUse, Origin
-from cuq_lsp.kernel.stmt import Fence, Load, Order, Scope, Stmt, Store, Update
+from cuq_lsp.kernel.stmt import Fence, Load, Order, Stmt, Store, Update
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.lower import backend
 from cuq_lsp.repair.ordering.arguments import ordering_argument, ordering_edits, ordering_source
@@ -77,7 +77,11 @@ class _Weak:
             Lack.ACQUIRE: "acquire what the other side released",
         }
         clause = f"{name} does not {' or '.join(verb for lack, verb in verbs.items() if lack in self.lacks)}"
-        return f"{clause}, because {self.origin.caveat}" if self.origin.caveat else clause
+        if self.origin.caveat:
+            return f"{clause}, because {self.origin.caveat}"
+        stronger = self.use and self._emitted(self._wanted(self.use.name))
+        obstacle = stronger and (stronger.caveat or stronger.error)
+        return f"{clause}, and needs a fence, because {obstacle}" if obstacle else clause
 
     def in_rust(self) -> Iterator[Way]:
         use = self.use
@@ -115,17 +119,22 @@ class _Weak:
             return "Acquire" if isinstance(self.stmt, Load) else "Release"
         return "AcqRel" if acquires and releases else "Acquire" if acquires else "Release"
 
-    def _is_enough(self, name: str, operation: str = "") -> bool:
-        """Asks the backend's table. A library that picks its own instructions is taken at its word."""
+    def _emitted(self, name: str, operation: str = "") -> backend.Emitted | None:
+        """None for a library that picks its own instructions."""
         origin, access = self.origin, access_of(self.stmt)
         if origin.operation not in backend.OPERATIONS or not origin.orderings:
-            return True
+            return None
         orderings = [use.name for use in origin.orderings]
         orderings[self.on_failure] = name
         request = backend.Request(
             operation or origin.operation, access.width if access else 0, tuple(orderings)
         )
-        emitted = backend.emitted(self.scene.compiled.backend, replace(request, scope=Scope.GPU))
+        return backend.emitted(self.scene.compiled.backend, request)
+
+    def _is_enough(self, name: str, operation: str = "") -> bool:
+        emitted = self._emitted(name, operation)
+        if emitted is None:
+            return True
         leading = emitted.before.order if emitted.before else Order.RELAXED
         trailing = emitted.after.order if emitted.after else Order.RELAXED
         has = {

@@ -89,7 +89,7 @@ def _is_still_used(imported: Import, edits: list[Edit]) -> bool:
 
 def _rewritten(member: Piece, names: list[str], is_kept: bool) -> Iterator[Edit]:
     path, separator, own = member.text.rpartition("::")
-    members = sorted([*names, *([own] if is_kept else [])], key=lambda name: (name[0].islower(), name))
+    members = sorted([*names, *([own] if is_kept else [])])
     in_list = member.parent is not None and member.parent.kind == "use_list"
     if len(members) == 1 or (members and in_list and not path):
         yield member.replaced(path + separator + ", ".join(members))

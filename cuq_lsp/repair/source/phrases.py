@@ -1,6 +1,5 @@
 """How each dialect writes a fence, a barrier or an ordering at a given place."""
 
-import re
 from dataclasses import dataclass, field
 
 from cuq_lsp.base.spans import Edit, Span
@@ -74,16 +73,19 @@ class Writer:
         return expression if self.place.is_unsafe else f"unsafe {{ {expression} }}"
 
     def name(self, path: Path) -> str:
-        """Uses an import if there is one, adds one beside a sibling, or else gives the whole path."""
+        """Uses an import if there is one, and else adds one, unless the name is taken."""
         imports = visible_imports(self.place)
         for length in range(len(path), 1, -1):
             if found := _spelling(path[:length], imports):
                 return "::".join((found, *path[length:]))
-        is_taken = re.search(rf"(?<![.:\w\"]){path[-1]}\b[^.\w ]", self.place.syntax.source.decode())
-        sibling = next((each for each in imports if each.path[:-1] == path[:-1]), None)
-        if sibling is None or sibling.piece.text == "self" or is_taken:
+        file = Piece(self.place.syntax, self.place.syntax.root)
+        is_taken = any(each.text == path[-1] for each in file.within("identifier", "type_identifier"))
+        siblings = [each for each in imports if each.path[:-1] == path[:-1] and each.piece.text != "self"]
+        if is_taken or not imports:
             return "::".join(path)
-        self.needs += Patch((), (Wish(sibling, path[-1]),))
+        earlier = [each for each in siblings if each.name < path[-1]]
+        beside = (earlier[-1:] or siblings or [None])[0]
+        self.needs += Patch((), (Wish(beside, path[-1]),)) if beside else _declared(path, imports)
         return path[-1]
 
     def _enable(self, feature: str) -> None:
@@ -104,3 +106,10 @@ def _spelling(path: Path, imports: list[Import]) -> str | None:
         if each.path == (*path[:-1], "*") or (len(path) == 2 and each.path == (path[0], "prelude", "*")):
             return path[-1] if path[-1] != "warp" or "prelude" not in each.path else None
     return None
+
+
+def _declared(path: Path, imports: list[Import]) -> Patch:
+    """A new declaration, below the last one that is in scope."""
+    last = max((each.piece for each in imports), key=lambda piece: piece.span)
+    declaration = last.around("use_declaration") or last
+    return Patch(declaration.followed_by(f"use {'::'.join(path)};"))
