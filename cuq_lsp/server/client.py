@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import shutil
 import uuid
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-_INSTALL_COMMAND = re.compile(r"\b(?:run|install)\b[^`]*`(?P<command>[ -_a-~]+)`\.?$", re.IGNORECASE)
+_INSTALL_ADVICE = re.compile(r"\b(?:Run|[Ii]nstall\b[\w ]*):? (`.*)")
 
 _log = logging.getLogger(__name__)
 
@@ -58,9 +59,9 @@ class Client:
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         # VS Code turns `[text](address)` in a message into a link, which can run a command.
         text = f"Cuq: {message}".replace("](", "] (")
-        install = _INSTALL_COMMAND.search(message)
-        if install and self.wants("cuqMissingTool"):
-            self._server.protocol.notify("cuq/missingTool", {"message": text, "command": install["command"]})
+        command = _install_command(message)
+        if command and self.wants("cuqMissingTool"):
+            self._server.protocol.notify("cuq/missingTool", {"message": text, "command": command})
         else:
             self._server.window_show_message(types.ShowMessageParams(kind, text))
         self._server.window_log_message(types.LogMessageParams(kind, message))
@@ -71,6 +72,14 @@ class Client:
             if (await self._server.window_show_document_async(params)).success:
                 return
         self.say(f"written to {path}")
+
+
+def _install_command(message: str) -> str | None:
+    """Of the commands that a message advises, the first whose package manager is on this machine."""
+    advice = _INSTALL_ADVICE.search(message)
+    commands = [each for each in advice[1].split("`")[1::2] if each.isprintable()] if advice else []
+    usable = (each for each in commands if shutil.which(each.removeprefix("sudo ").partition(" ")[0]))
+    return next(usable, commands[0] if commands else None)
 
 
 class _Progress:

@@ -44,6 +44,9 @@ exec "{shutil.which("rustc")}" "$@"
         self._held.unlink()
         return compiler
 
+    async def holds_worker(self) -> psutil.Process:
+        return (await self.holds()).parent()
+
 
 async def eventually(condition):
     async with asyncio.timeout(PATIENCE):
@@ -206,19 +209,20 @@ async def test_a_stuck_worker_is_replaced_on_the_next_save(editor, path, gate):
     await editor.check(path, SAFE_FILL)
     gate.close()
     editor.save(path, "\n" + SAFE_FILL)
-    worker = (await gate.holds()).parent()
+    worker = await gate.holds_worker()
     worker.suspend()
     gate.open()
     await assert_next_save_works(editor, path)
     assert has_ended(worker)
 
 
-async def test_a_stuck_worker_is_stopped_after_the_time_limit(editor, path):
-    editor.configure(timeLimit=1)
+async def test_a_stuck_worker_is_stopped_after_the_time_limit(editor, path, gate):
     await editor.check(path, SAFE_FILL)
-    [worker] = workers(editor)
+    gate.close()
+    editor.configure(timeLimit=1)
+    worker = await gate.holds_worker()
     worker.suspend()
-    editor.save(path, "\n" + SAFE_FILL)
+    gate.open()
     await assert_unknown(editor, path, "did not answer within the time limit of 1 s")
     assert has_ended(worker)
     editor.configure()

@@ -103,7 +103,7 @@ async def proof_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:
 
 async def lowered_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:
     text: str = await pool.run(wire.ShowKernel(unit, kernel.name), urgent=True)
-    return _write(unit, kernel, "kernel.txt", text)
+    return _write(unit, kernel, "kernel.txt", f"// {kernel.name}, as Cuq checks it\n{text}")
 
 
 def _write(unit: Unit, kernel: KernelReport, suffix: str, text: str) -> Path:

@@ -37,6 +37,7 @@ def _in_file(view: View, path: str) -> Iterator[types.Diagnostic]:
 
 
 def convert(view: View, diagnostic: Diagnostic, where: types.Range) -> types.Diagnostic:
+    message = diagnostic.message
     related = [
         types.DiagnosticRelatedInformation(location, each.message)
         for each in diagnostic.related
@@ -44,7 +45,7 @@ def convert(view: View, diagnostic: Diagnostic, where: types.Range) -> types.Dia
     ]
     return types.Diagnostic(
         range=where,
-        message=diagnostic.message + " (confirmed by Coq)" * diagnostic.confirmed,
+        message=f"{message.removesuffix('.')} (confirmed by Coq)." if diagnostic.confirmed else message,
         severity=_SEVERITIES[diagnostic.severity],
         code=diagnostic.code.value,
         code_description=_PAGES[diagnostic.code],

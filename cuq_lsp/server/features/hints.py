@@ -15,4 +15,4 @@ def hints(views: Iterable[View], path: str, visible: types.Range) -> list[types.
             if where and visible.start <= where.end <= visible.end:
                 label = " ".join(operation.ptx.split())
                 found[operation.span, label] = types.InlayHint(where.end, label, padding_left=True)
-    return list(found.values())
+    return sorted(found.values(), key=lambda hint: hint.position)

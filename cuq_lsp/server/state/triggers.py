@@ -92,7 +92,8 @@ class Triggers:
         for state in self._checks.states.values():
             unit = state.unit
             for folder in {Path(path).parent for path in state.files}:
-                yield from _up_to(folder, unit.folder)
+                yield from _up_to(folder, _package_around(folder))
+            yield from _up_to(unit.root.parent, unit.folder)
             if unit.cargo:
                 yield from (unit.folder / ".cargo", unit.cargo.manifest.parent / ".cargo")
 
@@ -102,9 +103,14 @@ def _affects(path: str, state: UnitState) -> bool:
         return True
     if os.path.basename(path) in _BUILD_FILES:
         folder = Path(path).parent
-        return state.unit.root.is_relative_to(folder.parent if folder.name == ".cargo" else folder)
+        scope = folder.parent if folder.name == ".cargo" else folder
+        return any(Path(file).is_relative_to(scope) for file in state.files)
     # A unit that does not compile may be waiting for a module that it could not name to us.
     return bool(state.snapshot.report.failures) and Path(path).is_relative_to(state.unit.folder)
+
+
+def _package_around(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.isfile(each / "Cargo.toml")), None)
 
 
 def _up_to(folder: Path, top: Path | None) -> list[Path]:

@@ -27,9 +27,9 @@ def main() -> None:
     threading.Thread(target=_listen, args=(messages, inbox), daemon=True).start()
     analyzer.warm_up()
     outbox = _Outbox(replies)
-    outbox.send(wire.Heartbeat())
     while True:
         request, interrupted = inbox.get()
+        outbox.send(wire.Heartbeat())
         outbox.send(_Job(analyzer, outbox, interrupted).attempt(request))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.process import ToolMissing
+from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.rust import Unit
 from cuq_lsp.server.workers import wire
 from cuq_lsp.server.workers.worker import Listener, Worker
@@ -92,14 +93,22 @@ class _Station:
                 self._settle(job, outcome)
 
     async def _perform(self, job: _Job) -> wire.Outcome:
-        if self._worker and not self._worker.alive:
+        def pass_on(news: UnitReport | wire.Activity) -> None:
+            if not job.result.done():
+                job.listener(news)
+
+        if self._worker and self._worker.alive:
+            outcome = await self._worker.perform(job.request, pass_on)
+            if self._worker.has_begun or not isinstance(outcome, wire.Failed):
+                return outcome
+        # What became of a worker while it was idle is no fault of this job.
+        if self._worker:
             self._worker.stop()
-            self._worker = None
         try:
-            self._worker = self._worker or Worker(self._settings)
+            self._worker = Worker(self._settings)
         except (OSError, ToolMissing) as error:
             return wire.Failed(f"the analysis process could not start: {error}")
-        return await self._worker.perform(job.request, lambda news: job.result.done() or job.listener(news))
+        return await self._worker.perform(job.request, pass_on)
 
     def _settle(self, job: _Job, outcome: wire.Outcome) -> None:
         if job.result.done():

@@ -15,7 +15,7 @@ from cuq_lsp.base import process
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.server.workers import wire
 
-Listener = Callable[[UnitReport | wire.Activity], object]
+Listener = Callable[[UnitReport | wire.Activity], None]
 
 _INSPECTION_SECONDS = 0.5
 _INTERRUPT_GRACE_SECONDS = 3.0
@@ -29,6 +29,7 @@ class Worker:
         command = [sys.executable, "-P", "-m", "cuq_lsp.server.workers"]
         self._process = process.start(command, stderr=sys.stderr.fileno())
         self._messages: asyncio.Queue[object] = asyncio.Queue()
+        self.has_begun = False  # on the latest request
         self._ready = False
         self._last_heard = 0.0
         self._interrupted_at: float | None = None
@@ -40,7 +41,7 @@ class Worker:
         return self._process.poll() is None
 
     async def perform(self, request: wire.Request, listener: Listener) -> wire.Outcome:
-        self._interrupted_at = None
+        self.has_begun, self._interrupted_at = False, None
         self._last_heard = time.monotonic()
         self._send(request)
         inspector = asyncio.create_task(self._inspect(self._settings.for_project(request.unit.settings)))
@@ -69,7 +70,7 @@ class Worker:
             self._last_heard = time.monotonic()
             if not self._ready and self._interrupted_at is not None:
                 self._interrupted_at = self._last_heard  # it could not have answered while starting
-            self._ready = True
+            self._ready = self.has_begun = True
             if isinstance(message, wire.Revision):
                 report = message.applied_to(report)
                 listener(report)
