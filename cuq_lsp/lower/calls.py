@@ -13,8 +13,8 @@ from cuq_lsp.lower.pointers import require_pointer
 from cuq_lsp.lower.primitive import Call
 from cuq_lsp.lower.private import part
 from cuq_lsp.lower.records import construct, is_variant
-from cuq_lsp.lower.types import UNKNOWN
-from cuq_lsp.lower.values import UNDEFINED, Concrete, Function, Opaque, Pointer, Record, Value
+from cuq_lsp.lower.types import SCALARS, UNKNOWN, is_unresolved
+from cuq_lsp.lower.values import UNDEFINED, Concrete, Function, Int, Opaque, Pointer, Private, Record, Value
 from cuq_lsp.mir.types import (
     NEVER,
     BoundType,
@@ -24,6 +24,7 @@ from cuq_lsp.mir.types import (
     PointerType,
     TupleType,
     Type,
+    named,
     substitute,
 )
 
@@ -56,12 +57,14 @@ def call_value(
 def call_path(
     machine: Machine, path: Path, arguments: Sequence[Value], signature: Sequence[Type]
 ) -> list[Outcome]:
+    declared = signature
+    signature = [signature[0], *map(_known_type, signature[1:], arguments)]
+    path = _with_known_owner(path, signature, declared)
     call = Call(machine, path, arguments, signature[1:], signature[0])
     within = machine.frame.instance.crate
     if handler := primitive_for(path, within):
         value = handler(call)
-        if value is not NotImplemented:
-            return [(machine.out.point, value or UNDEFINED)]
+        return [(machine.out.point, value or UNDEFINED)]
     if path.owner and path.trait and path.trait.in_core and path.name in _CALL_METHODS:
         return _call_callable(call)
     if call.result == NEVER and path.in_core:
@@ -70,12 +73,32 @@ def call_path(
         return _call_dynamic(call, signature)
     if is_variant(machine, path) or (machine.types.is_wrapper(path) and len(arguments) == 1):
         return [(machine.out.point, construct(machine, path, arguments))]
-    if instance := machine.program.items.find(path, signature, within):
+    if not _is_mathematics(call) and (instance := machine.program.items.find(path, signature, within)):
         return machine.enter(machine, instance, arguments)
     if _is_pure(call):
         value = call.havoc()
         return [(machine.out.point, value)]
     raise Unmodelled(f"the call of `{_short(path)}`")
+
+
+def _known_type(subject: Type, value: Value) -> Type:
+    """Associated types are not worked out, but a value often shows what one stands for."""
+    if isinstance(subject, PointerType) and is_unresolved(subject.target) and isinstance(value, Pointer):
+        base = value.targets[0].base
+        if isinstance(base, Private) and base.length is None:
+            return replace(subject, target=base.unit)
+    if is_unresolved(subject) and isinstance(value, Int):
+        return next((named(name) for name, kind in SCALARS.items() if kind == value.kind), subject)
+    return subject
+
+
+def _with_known_owner(path: Path, signature: Sequence[Type], declared: Sequence[Type]) -> Path:
+    for before, after in zip(declared, signature, strict=True):
+        if isinstance(before, PointerType) and isinstance(after, PointerType):
+            before, after = before.target, after.target
+        if before == path.owner and before != after:
+            return replace(path, owner=after)
+    return path
 
 
 def _panic(machine: Machine) -> None:
@@ -113,6 +136,12 @@ def call_callable(
         if isinstance(subject, BoundType) or subject == UNKNOWN:
             subject = getattr(place.targets[0].base, "unit", subject)
         callee = machine.storage.read(place, subject)
+    if (
+        isinstance(callee, Record)
+        and isinstance(callee.note, ClosureType)
+        and not isinstance(subject, ClosureType)
+    ):
+        subject = callee.note
     if isinstance(subject, ClosureType):
         return _call_closure(machine, subject, callee, place, arguments, signature)
     if isinstance(subject, FunctionType) and subject.item:
@@ -128,12 +157,10 @@ def _call_closure(
     arguments: Sequence[Value],
     signature: Sequence[Type],
 ) -> list[Outcome]:
-    around = [frame.instance.body.name for frame in machine.frames]
-    instance = machine.program.items.closure(closure, [signature[0], UNKNOWN, *signature[1:]], around)
+    within = machine.frame.instance.crate
+    instance = machine.program.items.closure(closure, within, [signature[0], UNKNOWN, *signature[1:]])
     if instance is None:
         raise Unmodelled("the call of a closure whose code Cuq cannot find")
-    if isinstance(captures, Record) and isinstance(captures.note, dict):
-        instance = replace(instance, generics={**instance.generics, **captures.note})
     if isinstance(instance.body.local_type(1), PointerType):
         captures = place.with_metadata(None) if place else machine.temporary(captures, closure)
     return machine.enter(machine, instance, [captures, *arguments])
@@ -149,8 +176,13 @@ def _call_dynamic(call: Call, signature: Sequence[Type]) -> list[Outcome]:
     return call_path(call.machine, replace(call.path, owner=receiver.metadata.type), arguments, signature)
 
 
+def _is_mathematics(call: Call) -> bool:
+    """A library's floating-point function is long, and says nothing about who accesses what."""
+    return (call.path.segments[0].name == "libm" or call.name.startswith("__nv_")) and _is_pure(call)
+
+
 def _is_pure(call: Call) -> bool:
-    """Mathematics from `core`, `libm` or libdevice that is given nothing but numbers."""
+    """A function of `core`, `libm` or libdevice that is given nothing but numbers."""
     path, names = call.path, [segment.name for segment in call.path.segments]
     if path.owner:
         known = bool(path.trait and path.trait.in_core and call.machine.types.scalar(path.owner))

@@ -107,9 +107,7 @@ def _raw(machine: Machine, bits: int | None, subject: Type) -> Value:
         return casts.transmute(machine, constant(bits), UNKNOWN, subject)
     if isinstance(subject, FunctionType) and subject.item:
         return Function(subject.item)
-    return (
-        Record({}, machine.frame.instance.generics or None) if isinstance(subject, ClosureType) else UNDEFINED
-    )
+    return Record({}, subject) if isinstance(subject, ClosureType) else UNDEFINED
 
 
 def _written_here(machine: Machine, path: Path, value: Value) -> Value:
@@ -171,17 +169,19 @@ def _allocation(machine: Machine, name: str, pointer: Type) -> Value:
     if allocation.static:
         buffer, origin = _static(machine, allocation, subject)
         if buffer.space is not Space.GLOBAL or pointer.raw or machine.types.may_have_cell(subject):
-            crate = machine.frame.instance.crate
-            key = (
-                "dynamic"
-                if buffer == Buffer(Space.SHARED)
-                else f"{crate}::{allocation.static}".removeprefix("::")
-            )
+            key = "dynamic" if buffer == Buffer(Space.SHARED) else _static_key(machine, origin.name, name)
             return Pointer.to(InBuffer(machine.out.buffer(key, buffer, origin)), ZERO)
     slot = (machine.number((allocation, subject)), 0)
     if slot not in machine.storage.constants:
         machine.storage.constants[slot] = _content(machine, allocation, subject)
     return Pointer.to(Private(slot, (), *machine.types.flat(subject)), ZERO)
+
+
+def _static_key(machine: Machine, name: str, allocation: str) -> Hashable:
+    """Two statics may print one path, and one static has another number in each crate's MIR."""
+    seen = machine.statics.setdefault((machine.frame.instance.crate, name), [])
+    seen += [] if allocation in seen else [allocation]
+    return name, seen.index(allocation)
 
 
 def _static(machine: Machine, allocation: Allocation, subject: Type) -> tuple[Buffer, BufferOrigin]:

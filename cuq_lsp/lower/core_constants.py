@@ -40,7 +40,7 @@ def core_constant(machine: Machine, path: Path) -> tuple[Value, Type] | None:
     """The value and its type."""
     if path.owner and path.trait and path.trait.name == "SizedTypeProperties":
         return _size_property(machine, path.name, path.owner)
-    subject = _owner(path) if path.in_core else None
+    subject = _owner(path) if path.in_core else path.parent if path.parent.plain in SCALARS else None
     kind = machine.types.scalar(subject) if subject else None
     if subject is None or kind is None:
         return None

@@ -61,8 +61,9 @@ class Fingerprints:
             code = _COMMENT.sub(r" \1", code)
             if data:  # allocations are numbered across the crate, so their contents stand in for them
                 found = allocations(item)
-                code = _ALLOCATION.sub(lambda name: repr(found.get(name[0])), code)
-            if "{closure@" in code or "<impl at " in code:
+                order = list(dict.fromkeys(_ALLOCATION.findall(code)))
+                code = _ALLOCATION.sub(lambda name: repr((order.index(name[0]), found.get(name[0]))), code)
+            if "<impl at " in code:
                 code = _by_first_use(code)
             names = self._names.intersection(code.translate(_SEPARATORS).split())
             self._summaries[item] = hashlib.sha256(code.encode()).digest(), sorted(names)
@@ -70,6 +71,6 @@ class Fingerprints:
 
 
 def _by_first_use(code: str) -> str:
-    """Closures are told apart by their positions alone, so these are numbered rather than dropped."""
+    """Impls are told apart by their positions alone, so these are numbered rather than dropped."""
     numbers: dict[str, int] = {}
     return _POSITION.sub(lambda found: f"#{numbers.setdefault(found[0], len(numbers))}", code)

@@ -93,7 +93,8 @@ class Lowerer:
     @cached_property
     def _program(self) -> Program:
         types = Types(self._compiled.index, self._constant)
-        return Program(self._compiled, types, Layouts(types), Items(self._compiled, self._crate, types))
+        items = Items(self._compiled, self._crate, types, lambda: self._budget)
+        return Program(self._compiled, types, Layouts(types), items)
 
     def _constant(self, path: Path) -> int | None:
         machine = Machine(self._program, Instance(_NO_BODY, {}), Lessons(), self._budget, enter)

@@ -111,6 +111,7 @@ class Machine:
         self.contracts: dict[Expr, Span | None] = {}
         self.varying: dict[tuple[int, int], dict[tuple[Slot, Route], Int]] = {}  # by frame and loop
         self.constants: dict[Hashable, Value] = {}
+        self.statics: dict[tuple[str, str], list[str]] = {}  # allocations, by crate and name
         self.evaluating_constant = False
         self.inline_ptx: InlinePtx | None = None
 

@@ -19,7 +19,7 @@ def construct(
 ) -> Value:
     """`built` is what MIR names, so for an enum a variant; `result` is the value's type, where known."""
     if isinstance(built, ClosureType):
-        return Record(record(*values).parts, machine.frame.instance.generics or None)
+        return Record(record(*values).parts, built)
     if not isinstance(built, Path):
         return record(*values)
     if machine.types.is_wrapper(built):

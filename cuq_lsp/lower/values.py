@@ -48,7 +48,7 @@ class Record:
     """
 
     parts: dict[Hashable, "Value"]
-    note: object = None  # where an `Ordering` was written, or the generic arguments around a closure
+    note: object = None  # where an `Ordering` was written, or the type of a closure
 
 
 @dataclass(slots=True, eq=False)

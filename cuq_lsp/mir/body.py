@@ -1,5 +1,6 @@
 """One function, constant or static. Blocks, types and spans are read when first asked for."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,7 @@ _CONSTANT_NOTE = re.compile(
     r"// \+ span: (.*)\n(?:.*user_ty.*\n)?.*// \+ const_: Const \{ ty: (.*?), val: (.*) \}"
 )
 _TARGETS = re.compile(r" -> (?:\[([^\[\]]*)\]|(bb\d+)|unwind [\w()]+)$")
+_CAPTURE = re.compile(r"\((?:_1|\(\*_1\))\.(\d+): ")
 _MENTION = re.compile(r"\b_(\d+)\b")
 _WITHOUT_EFFECT = (
     "StorageLive(",
@@ -115,12 +117,21 @@ class Body:
     def value(self) -> Operand | None:
         """Of a constant that is printed on one line."""
         _, found, text = self._signature.partition(" = const ")
-        return parse_operand("const " + text.removesuffix(";")) if found else None
+        return parse_operand("const " + text.rpartition(";")[0]) if found else None
 
     def local_type(self, local: int) -> Type:
         if local not in self._local_types:
             raise MirError(f"`{self.name}` does not declare _{local}")
         return parse_type(self._local_types[local])
+
+    def captures(self) -> dict[int, Type]:
+        """Of a closure: the type of each captured value that its code or its variables mention."""
+        found = {}
+        for start in _CAPTURE.finditer(self.text):
+            depth = itertools.accumulate((mark == "(") - (mark == ")") for mark in self.text[start.end() :])
+            length = next(position for position, level in enumerate(depth) if level < 0)
+            found[int(start[1])] = parse_type(self.text[start.end() : start.end() + length])
+        return found
 
     def local_name(self, local: int) -> str:
         found = re.search(rf"debug (\w+) => _{local};", self._sections[0])

@@ -8,7 +8,7 @@ from cuq_lsp.mir.body import Body
 
 MAX_CRATE_BYTES = 1 << 30
 
-_ITEM = re.compile(r"\n\n(?=// MIR FOR CTFE|fn |const |static |[^\s/]\S*::\{constant#\d+\}: )")
+_ITEM = re.compile(r"\n\n(?=// MIR FOR CTFE|fn |const |static |[^\s/][^\n]*::\{constant#\d+\}: )")
 _IMPL_AT = r"<impl at .*?:\d+:\d+: \d+:\d+>"
 # The second printing of a `const fn` starts with a comment, and is left out.
 _HEADER = re.compile(rf"(?!//)(?:(fn|const|static)(?: mut)? )?((?:{_IMPL_AT}|::|[^:(\n])+)(?:\(|: )(.*)")
@@ -31,7 +31,6 @@ class Crate:
     def __init__(self, text: str) -> None:
         self.items: list[Body] = []
         self._by_last_name: dict[str, list[Body]] = defaultdict(list)
-        self._closures: list[Body] = []
         for piece in _ITEM.split("\n\n" + _without_banner(text))[1:]:
             header = _HEADER.match(piece)
             if header:
@@ -48,17 +47,8 @@ class Crate:
         """Several items share a path if they are declared in different blocks of one function."""
         return [item for item in self.under(last_name(path)) if item.name == path]
 
-    def closures(self, closure_type: str) -> list[Body]:
-        """Those that a macro writes share their span, and so the text of their type."""
-        marks = (f"(_1: {borrow}{closure_type}" for borrow in ("", "&", "&mut "))
-        return [
-            item for mark in marks for item in self._closures if item.text.startswith(f"fn {item.name}{mark}")
-        ]
-
     def _add(self, item: Body) -> None:
         self.items.append(item)
-        if item.kind == "fn" and item.name.endswith("}"):
-            self._closures.append(item)
         self._by_last_name[last_name(item.name)].append(item)
 
 

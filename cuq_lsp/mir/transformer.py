@@ -68,11 +68,8 @@ class _Types(Transformer[Token, Any]):
     def never(self) -> Type:
         return types.NEVER
 
-    def closure_type(self, text: Token) -> Type:
-        return types.ClosureType(str(text))
-
-    def foreign_closure_type(self, path: Path) -> Type:
-        return types.ClosureType("", path)
+    def closure_type(self, path: Path) -> Type:
+        return types.ClosureType(path)
 
     def function_type(self, *parts: Any) -> Type:
         return types.FunctionType(parts[-1])
@@ -172,8 +169,8 @@ class _Operands(_Types):
     def construct(self, path: Path, fields: _Fields) -> Operand:
         return mir.Construct(path, fields[1], fields[0])
 
-    def closure(self, text: Token, fields: _Fields | None) -> Operand:
-        return mir.Construct(types.ClosureType(str(text)), fields[1] if fields else ())
+    def closure(self, closure: Type, fields: _Fields | None) -> Operand:
+        return mir.Construct(closure, fields[1] if fields else ())
 
     def tuple_value(self, operands: tuple[Operand, ...]) -> Operand:
         return mir.Construct(None, operands)

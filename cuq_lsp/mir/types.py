@@ -99,8 +99,7 @@ class FunctionType:
 
 @dataclass(frozen=True, slots=True)
 class ClosureType:
-    text: str  # `{closure@FILE:SPAN}`
-    path: Path | None = None  # printed instead for a closure of another crate
+    path: Path  # with the generic arguments of the function around it
 
     def __str__(self) -> str:
         return "{closure}"
@@ -160,8 +159,8 @@ def substitute(subject: Type, values: Substitution) -> Type:
             return TupleType(_substitute_all(elements, values))
         case FunctionType(Path() as item):
             return FunctionType(substitute_path(item, values))
-        case ClosureType(text, Path() as path):
-            return ClosureType(text, substitute_path(path, values))
+        case ClosureType(path):
+            return ClosureType(substitute_path(path, values))
         case BoundType(dynamic, bounds, implementor):
             return BoundType(
                 dynamic, _substitute_all(bounds, values), implementor and substitute(implementor, values)

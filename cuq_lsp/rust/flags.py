@@ -41,6 +41,12 @@ _INLINE_ALL = (
     "-Zinline-mir-forwarder-threshold=100000",
 )
 
-PRINT_MIR = ("-Zunpretty=mir", "-Zmir-include-spans=on", "-Ztrim-diagnostic-paths=no", "-Cpanic=abort")
+PRINT_MIR = (
+    "-Zunpretty=mir",
+    "-Zmir-include-spans=on",
+    "-Ztrim-diagnostic-paths=no",
+    "-Zspan-free-formats",
+    "-Cpanic=abort",
+)
 
 FOR_ANALYSIS = (*ANALYSABLE, *_INLINE_ALL, *PRINT_MIR)

@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.base.spans import Span
 
 if TYPE_CHECKING:
     from cuq_lsp.rust.index import SourceIndex
+    from cuq_lsp.rust.toolchain import Toolchain
 
 Progress = Callable[[str], None]
 Extents = tuple[int, int, int]
@@ -129,6 +131,28 @@ class Compiled:
     sources: Mapping[str, str]  # the user's files as they were checked: no BOM, line feeds
     foreign_files: tuple[str, ...] = ()  # sources of third-party crates that the MIR mentions
     dependencies_digest: str = ""  # changes whenever the MIR of a dependency may
+
+    def core_mir(self, name: str, budget: Budget) -> str:
+        """The items of `core` that are called so. Raises OSError if they cannot be printed or read."""
+        from cuq_lsp.rust.core_mir import core_items
+
+        return core_items(self._toolchain, name, budget)
+
+    def core_files(self, path: str) -> list[str]:
+        """The source files that may declare a free function of `core`, innermost module first."""
+        from cuq_lsp.rust.sysroot import library_source
+
+        source, modules = library_source(self._toolchain), path.split("::")[1:-1]
+        stems = ["/".join(modules[:length]) for length in range(len(modules), 0, -1)]
+        return [
+            f"{source}/core/src/{stem}{ending}" for stem in stems if source for ending in (".rs", "/mod.rs")
+        ]
+
+    @cached_property
+    def _toolchain(self) -> "Toolchain":
+        from cuq_lsp.rust.toolchain import find_toolchain
+
+        return find_toolchain(self.unit.folder)
 
     def dependency_mir(self, crate: str) -> str | None:
         """Printed on demand. None for `core`, and for a name that is not one dependency's."""

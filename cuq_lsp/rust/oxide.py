@@ -12,8 +12,8 @@ from cuq_lsp.rust.outline import split_arguments
 
 _KERNEL_PREFIX = re.compile(r"\w*cuda_oxide_kernel_[0-9a-f]{8}_(\w+)")
 _HOST_HEADER = re.compile(r"main\(|.*(?:\bLoadedModule\b|\bcuda_core::Cuda(?:Context|Stream|Module)\b)")
-_TYPE_TOKEN = re.compile(r"\{closure@[^}]*\}|->|[<(\[{]|[>)\]}]|,")
-_BARE_NAME = re.compile(r"\{closure@[^}]*\}|(?<![\w:'])(\w+)(?![\w:])")
+_TYPE_TOKEN = re.compile(r"->|[<(\[{]|[>)\]}]|,")
+_BARE_NAME = re.compile(r"\{closure@.*?#\d+\}\}|(?<![\w:'])(\w+)(?![\w:])")
 
 
 def kernel_name(symbol: str) -> str | None:
@@ -85,4 +85,4 @@ def _generic_arguments(text: str, start: int) -> Iterator[str]:
 
 
 def _short(instance: tuple[str, ...]) -> str:
-    return re.sub(r"\{closure@[^}]*?:(\d+):(\d+): [^}]*\}", r"closure at \1:\2", ", ".join(instance))
+    return re.sub(r"\{closure@(.*?)::\{closure#(\d+)\}\}", r"closure \2 of \1", ", ".join(instance))

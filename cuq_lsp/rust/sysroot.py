@@ -77,7 +77,7 @@ def _build(toolchain: Toolchain, source: Path, sysroot: Path, budget: Budget) ->
     for name in _LIBRARIES:
         root = builtins if name == "compiler_builtins" else source / name / "src/lib.rs"
         command: list[str | Path] = [toolchain.rustc, root, f"--crate-name={name}", "--crate-type=lib"]
-        command += [f"--edition={_edition(source)}", f"--target={flags.NVPTX}", "--sysroot", sysroot]
+        command += [f"--edition={edition_of(source)}", f"--target={flags.NVPTX}", "--sysroot", sysroot]
         command += [
             "--emit=metadata",
             "--out-dir",
@@ -91,5 +91,5 @@ def _build(toolchain: Toolchain, source: Path, sysroot: Path, budget: Budget) ->
     (sysroot / "complete").write_text(_inventory(sysroot))
 
 
-def _edition(source: Path) -> str:
+def edition_of(source: Path) -> str:
     return "2021" if 'edition = "2021"' in (source / "core/Cargo.toml").read_text("utf-8") else "2024"

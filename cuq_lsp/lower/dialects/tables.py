@@ -4,14 +4,14 @@ import functools
 from fnmatch import fnmatchcase
 
 from cuq_lsp.kernel.program import Buffer
-from cuq_lsp.lower.dialects import intrinsics, library, oxide, rust_cuda, stock
+from cuq_lsp.lower.dialects import intrinsics, oxide, rust_cuda, stock
 from cuq_lsp.lower.machine import Machine
 from cuq_lsp.lower.primitive import Handler
 from cuq_lsp.mir.types import Path, Type
 
 _PRIMITIVES: list[tuple[list[str], Handler]] = [
     (key.split("::"), handler)
-    for module in (oxide, rust_cuda, stock, intrinsics, library)
+    for module in (oxide, rust_cuda, stock, intrinsics)
     for key, handler in module.PRIMITIVES.items()
 ]
 
@@ -24,9 +24,7 @@ def primitive_for(path: Path, within: str) -> Handler | None:
     return next(filter(None, map(_look_up, names)), None)
 
 
-def static_buffer(
-    machine: Machine, path: Path, subject: Type, size: int
-) -> tuple[Buffer, Type] | None:
+def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tuple[Buffer, Type] | None:
     """Where a static lives and what it holds, if a dialect says that it is not ordinary global memory."""
     found = (module.static_buffer(machine, path, subject, size) for module in (oxide, rust_cuda))
     return next(filter(None, found), None)
