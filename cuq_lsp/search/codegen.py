@@ -50,6 +50,7 @@ from cuq_lsp.search.facts import Facts, MemoryStmt
 from cuq_lsp.search.flow import Held, inputs
 from cuq_lsp.search.runner import Arrival, Halt, Operation, Point, Stop
 
+TOO_DEEP = "its loops and branches nest too deeply"
 LAPS_PER_PACE = 16
 _DEEPEST_EXPRESSION = 40  # Python's parser gives up at some 200 parentheses
 _WIDEST_SHIFT = 4096

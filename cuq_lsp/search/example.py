@@ -7,7 +7,8 @@ from itertools import islice
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.stmt import Load
-from cuq_lsp.search.codegen import Detail, TooDeep
+from cuq_lsp.kernel.walk import rewrite
+from cuq_lsp.search.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.coverage import Coverage
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.machine import Rules
@@ -17,33 +18,44 @@ from cuq_lsp.search.requirements import Requirements
 from cuq_lsp.search.schedule import Execution, Schedule, Style, execute
 from cuq_lsp.search.trials import Trials
 from cuq_lsp.search.verdict import why_nothing_finished
-from cuq_lsp.search.witness import Event
 
 _MOST_TRIALS = 60
 _STEPS = 1_500_000
-_STEPS_PER_TRIAL = 500_000
 _RLIMIT = 1_000_000
 _SCHEDULE = Schedule(Style(skips_spins=False))
 
 
 @dataclass(frozen=True)
 class Example:
-    """Some thread of `events` returns. Unless the kernel writes nothing, some thread writes."""
+    """In this launch some thread returns and, unless the kernel writes nothing, some thread writes."""
 
     launch: Launch
-    events: tuple[Event, ...]
 
 
 def example_launch(kernel: Kernel, budget: Budget) -> Example | Inconclusive:
     try:
-        return _example(prepared(kernel), budget)
+        return _example(_without_idle_loads(prepared(kernel)), budget)
     except TooDeep:
-        return Inconclusive("its loops and branches nest too deeply")
+        return Inconclusive(TOO_DEEP)
+
+
+def _without_idle_loads(program: Program) -> Program:
+    """Loads are most of the work, and matter here only if a branch, an address or an `Assume` uses them."""
+    facts = program.facts
+    idle = {
+        stmt.site
+        for stmt in facts.contested
+        if isinstance(stmt, Load) and stmt.target not in facts.needed.values
+    }
+    body = rewrite(
+        facts.kernel.body, lambda stmt: () if isinstance(stmt, Load) and stmt.site in idle else (stmt,)
+    )
+    return Program(replace(facts.kernel, body=body)) if idle else program
 
 
 def _example(program: Program, budget: Budget) -> Example | Inconclusive:
     """A launch in which every thread returns, or failing that one in which some do."""
-    rules = Rules(Detail.SKELETON, lambda *_: False, most_steps=_STEPS_PER_TRIAL, budget=budget, guesses=True)
+    rules = Rules(Detail.SKELETON, lambda *_: False, most_steps=_STEPS // 2, budget=budget, guesses=True)
     coverage, steps = Coverage(), 0
     partial: Trial | None = None
     for trial in _trials(program, rules):
@@ -51,12 +63,12 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
         coverage.add(execution)
         if _does_something(program, execution):
             if all(runner.returned for runner in execution.machine.runners):
-                return _recorded(program, trial, rules)
+                return Example(_with_its_memory(program, trial, rules))
             partial = partial or trial
         if (steps := steps + execution.machine.memory.steps) > _STEPS:
             break
     if partial is not None:
-        return _recorded(program, partial, rules)
+        return Example(_with_its_memory(program, partial, rules))
     if coverage.finished:
         return Inconclusive("no launch that was tried both reaches a write and runs to its end")
     return why_nothing_finished(coverage)
@@ -64,7 +76,8 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
 
 def _trials(program: Program, rules: Rules) -> Iterator[Trial]:
     trials, requirements = Trials(program.facts), Requirements(program.facts.kernel)
-    yield from trials.smallest(requirements)
+    for trial in trials.smallest(requirements):
+        yield from (Trial(trial.launch), trial) if trial.patterns else (trial,)
     yield from islice(trials.natural(requirements), _MOST_TRIALS)
     from cuq_lsp.search.solver import Solver  # z3 is slow to import
 
@@ -75,15 +88,15 @@ def _trials(program: Program, rules: Rules) -> Iterator[Trial]:
 def _does_something(program: Program, execution: Execution) -> bool:
     facts, runners = program.facts, execution.machine.runners
     writes = sum(facts.site_bits[stmt.site] for stmt in facts.contested if not isinstance(stmt, Load))
-    return any(runner.returned for runner in runners) and (
-        not writes or any(r.sites & writes for r in runners)
+    return any(each.returned for each in runners) and (
+        not writes or any(each.sites & writes for each in runners)
     )
 
 
-def _recorded(program: Program, trial: Trial, rules: Rules) -> Example:
-    execution = execute(
-        program, trial, replace(rules, detail=Detail.EXACT, most_steps=float("inf")), _SCHEDULE
-    )
-    record = execution.machine.record
+def _with_its_memory(program: Program, trial: Trial, rules: Rules) -> Launch:
+    """Spells out those cells of the patterns that the run reads."""
+    if not trial.patterns:
+        return trial.launch
+    record = execute(program, trial, replace(rules, detail=Detail.EXACT), _SCHEDULE).machine.record
     assert record is not None
-    return Example(record.launch(trial.launch, range(len(record.events))), execution.events)
+    return record.launch(trial.launch, range(len(record.events)))

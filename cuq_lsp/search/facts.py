@@ -1,6 +1,7 @@
 """What the search knows about a kernel before running it."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
@@ -25,7 +26,16 @@ from cuq_lsp.kernel.stmt import (
     Update,
 )
 from cuq_lsp.kernel.walk import by_site, expressions, operands, statements, subexpressions
-from cuq_lsp.search.flow import Arbitrary, Flow, Held, Slice, Source, carried_registers, copied_inputs
+from cuq_lsp.search.flow import (
+    Arbitrary,
+    Flow,
+    Held,
+    Slice,
+    Source,
+    carried_registers,
+    copied_inputs,
+    operand_inputs,
+)
 
 MemoryStmt = Load | Store | Update
 
@@ -97,6 +107,14 @@ class Facts:
             and stmt.access.strong is not None
             and stmt.access.buffer in self.synchronising
         )
+
+    def behind_addresses(self, accesses: Iterable[MemoryStmt]) -> set[Source]:
+        """What their offsets are computed from, other than through a comparison."""
+        return self._operand_flow.behind(*(stmt.access.offset for stmt in accesses))
+
+    @cached_property
+    def _operand_flow(self) -> Flow:
+        return Flow(self.kernel.body, operand_inputs)
 
     @cached_property
     def has_schedules(self) -> bool:

@@ -1,11 +1,12 @@
 """The search as a whole: trials from the cheapest source first, then a verdict."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from math import prod
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.search.classify import Classifier
-from cuq_lsp.search.codegen import Detail, TooDeep
+from cuq_lsp.search.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.explorer import Hit
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.hunt import Allowance, Hunt
@@ -23,7 +24,8 @@ _NATURAL = {
         120, first_look=220_000, per_execution=150_000, schedules=130_000, stale_reads=30_000
     ),
 }
-_HINTED = Allowance(40, first_look=300_000, per_execution=200_000, schedules=10_000, stale_reads=10_000)
+_HINTED = Allowance(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
+_LAST_RESORT = Allowance(1, first_look=1_200_000, per_execution=1_200_000)
 _MOST_LAPS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 1_500_000
 _RLIMIT_WITH_SCHEDULES = 300_000  # the solver knows nothing of what atomics order
@@ -48,7 +50,7 @@ def find_violation(
     try:
         return _Search(kernel, rules).run(hints, effort, must_finish=counts is None)
     except TooDeep:
-        return Inconclusive("its loops and branches nest too deeply")
+        return Inconclusive(TOO_DEEP)
 
 
 class _Search:
@@ -70,9 +72,20 @@ class _Search:
         hunt = self._hunt
         hit = hunt.run(self._hinted(hints), _HINTED)
         hit = hit or hunt.run(self._trials.natural(self._requirements), _NATURAL[effort])
-        if hit is None and effort is Effort.THOROUGH:
-            return hunt.run(self._hinted(self._solved()), _HINTED)
+        if hit is not None or effort is Effort.QUICK:
+            return hit
+        hit = hunt.run(self._hinted(self._solved()), _HINTED)
+        if hit is None and self._is_too_heavy():
+            return hunt.run(self._trials.smallest(self._requirements, blocks=2), _LAST_RESORT)
         return hit
+
+    def _is_too_heavy(self) -> bool:
+        """Whether every execution of more than one block ran out of steps."""
+        explorers = self._hunt.explorers
+        several = [each.coverage for each in explorers if prod(each.trial.launch.grid) > 1] or [
+            self._hunt.coverage
+        ]
+        return all(coverage.cut_short == coverage.executions for coverage in several)
 
     def _hinted(self, hints: Iterable[Hint]) -> Iterator[Trial]:
         for hint in hints:

@@ -53,7 +53,8 @@ class Hunt:
             explorer = Explorer(self._program, trial, self._rules)
             self.explorers.append(explorer)
             share = allowance.first_look // min(allowance.trials, 8)
-            if hit := explorer.advance(share, min(allowance.per_execution, max(left, share))):
+            most = allowance.per_execution * max(left, share) // allowance.first_look
+            if hit := explorer.advance(share, max(most, min(left, allowance.per_execution))):
                 return hit
             left -= explorer.steps
             if left <= 0:

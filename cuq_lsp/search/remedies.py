@@ -7,11 +7,10 @@ from math import prod
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent
-from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.search import constants
 from cuq_lsp.search.contents import Pattern
-from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.flow import Flow, Held, Source, operand_inputs
+from cuq_lsp.search.facts import Facts, MemoryStmt
+from cuq_lsp.search.flow import Held, Source
 from cuq_lsp.search.outcome import Condition, Need
 from cuq_lsp.search.requirements import BLOCK, GRID, Requirements, holds, launch_with, values_of
 from cuq_lsp.search.trials import Patterns, Trials
@@ -41,10 +40,9 @@ class Remedies:
         self._facts = facts
         self._trials = trials
         self._requirements = requirements
-        self._flow = Flow(facts.kernel.body, operand_inputs)
-        accesses = (access_of(facts.sites[witness.events[at].site]) for at in witness.culprits)
-        self._accesses = [access for access in accesses if access is not None]
-        self._behind_addresses = self._flow.behind(*(access.offset for access in self._accesses))
+        culprits = (facts.sites[witness.events[at].site] for at in witness.culprits)
+        self._accesses = [stmt for stmt in culprits if isinstance(stmt, MemoryStmt)]
+        self._behind_addresses = facts.behind_addresses(self._accesses)
 
     def __iter__(self) -> Iterator[Remedy]:
         yield from self._contents()
@@ -66,7 +64,7 @@ class Remedies:
     def _expects_collisions(self) -> bool:
         """A kernel that uses atomics on a location means several threads to come there."""
         events = self._witness.events
-        return any(access.strong for access in self._accesses) or any(
+        return any(stmt.access.strong for stmt in self._accesses) or any(
             event.source is not None
             and events[event.source].thread != event.thread
             and self._facts.is_scheduled(self._facts.sites[event.site])
@@ -127,7 +125,7 @@ class Remedies:
         def uses(sources: set[Source]) -> bool:
             return any(isinstance(source, Special) and source.geometry is geometry for source in sources)
 
-        addresses = self._flow.behind(*(stmt.access.offset for stmt in self._facts.accesses))
+        addresses = self._facts.behind_addresses(self._facts.accesses)
         return uses(self._facts.steering.values) and not uses(addresses)
 
     def _widest_block(self) -> int:

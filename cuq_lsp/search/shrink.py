@@ -19,7 +19,6 @@ _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
 _LEAST_ATTEMPTS = 6
 _PLAIN_PATTERNS = (ZEROES, Pattern((1,)), Pattern((2,)), Pattern((1, 0)))
-_SMALL = (1, 2, 3, 4)
 _SMALL_BLOCKS = (2, 4, 8, 64)
 
 
@@ -84,18 +83,17 @@ class _Shrinker:
                 return
 
     def lower(self, leaf: Leaf) -> None:
-        """To 1 at the least: zero and negative sizes are not natural."""
-        failing, working = 0, values_of(self.hit.trial.launch)[leaf]
+        """Assumes that what fails with one value fails with any smaller. Zero and below are not natural."""
         if leaf in self._requirements.pinned:
             return
-        for value in (*_SMALL, self._just_enough(leaf)):
-            if (failing < value < working or working < 1) and self.set({leaf: value}):
-                working = value
-            elif value < working:
-                failing = max(failing, value)
+        failing, working = 0, values_of(self.hit.trial.launch)[leaf]
+        likely = self._likely_threshold(leaf)
+        for value in (1, 2, likely - 1, likely):
+            if failing < value and (value < working or working < 1):
+                failing, working = (failing, value) if self.set({leaf: value}) else (value, working)
         while working - failing > 1 and self._left > 0:
             # The threshold is more often near the bottom than in the middle.
-            middle = min((failing + working) // 2, max(8 * failing, working // 8))
+            middle = min((failing + working) // 2, max(2 * failing, working // 8))
             failing, working = (failing, middle) if self.set({leaf: middle}) else (middle, working)
 
     def simplify_memory(self) -> None:
@@ -120,11 +118,11 @@ class _Shrinker:
             return tuple({*trial.focus, *self.hit.threads})
         return ()
 
-    def _just_enough(self, leaf: Leaf) -> int:
-        """The size along an axis that still holds both threads."""
+    def _likely_threshold(self, leaf: Leaf) -> int:
+        """One more than a block, for an argument; for a size, just enough to hold both threads."""
         launch = self.hit.trial.launch
         if isinstance(leaf, Param):
-            return 1
+            return launch.block[0] + 1
         axis = (*BLOCK, *GRID).index(leaf) % 3
         if leaf in BLOCK:
             return 1 + max(coordinates(thread.rank, launch.block)[axis] for thread in self.hit.threads)

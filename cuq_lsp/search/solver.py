@@ -5,7 +5,7 @@ Its answers are only suggestions: the machine decides what really happens.
 
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations, combinations_with_replacement, islice
 from math import prod
 from typing import Any
 
@@ -33,6 +33,7 @@ from cuq_lsp.search.smt import Formula
 from cuq_lsp.search.symbolic import OWN, Symbolic, Visit, name_of
 
 _SIDES = ("_a", "_b")
+_MOST_PAIRS = 80
 _RLIMIT_PER_QUERY = 250_000
 _RLIMIT_PER_START = 5_000  # what a query costs besides the work that z3 counts
 # Models are preferred in this order: the largest argument or grid, and a block that makes products linear.
@@ -54,8 +55,8 @@ class Solver:
 
     def suspects(self, pairs: Iterable[tuple[int, int]]) -> Iterator[Hint]:
         """For each pair of sites, a launch in which they may clash."""
-        reached = [pair for pair in pairs if all(site in self._thread.visits for site in pair)]
-        return self._solve([self._clash(*pair) for pair in reached], _SIDES)
+        possible = islice((pair for pair in pairs if self._may_coincide(*pair)), _MOST_PAIRS)
+        return self._solve([self._clash(*pair) for pair in possible], _SIDES)
 
     def examples(self) -> Iterator[Hint]:
         """Launches in which a thread gets to its end, best after an access."""
@@ -151,6 +152,14 @@ class Solver:
             *(smt.relation(Op.EQ, name_of(size), value) for size, value in sizes),
         )
 
+    def _may_coincide(self, first: int, second: int) -> bool:
+        """Rules out, without the solver, what is never reached or lies between other barriers."""
+        phases = [{visit.block_barriers for visit in self._thread.visits[site]} for site in (first, second)]
+        stmt = self._facts.sites[first]
+        in_one_block = not (isinstance(stmt, MemoryStmt) and _is_global(self._facts, stmt))
+        are_known = all(isinstance(phase, int) for phase in phases[0] | phases[1])
+        return all(phases) and not (in_one_block and are_known and phases[0].isdisjoint(phases[1]))
+
     def _clash(self, first: int, second: int) -> Formula:
         same_block = _all_equal(*map(name_of, BLOCK_IDX))
         same_phase = smt.both(
@@ -168,8 +177,7 @@ class Solver:
         unordered = smt.both(
             same_phase, smt.either(smt.negated(same_warp), _all_equal(f"warp_barriers{OWN}"))
         )
-        is_global = self._facts.kernel.buffers[one.access.buffer].space is Space.GLOBAL
-        apart = smt.both(is_global, smt.negated(same_block))
+        apart = smt.both(_is_global(self._facts, one), smt.negated(same_block))
         overlap = smt.within(1 - one.access.width, "(- offset_a offset_b)", other.access.width - 1)
         return smt.both(
             visits, overlap, apart if _are_alike_and_strong(one, other) else smt.either(apart, unordered)
@@ -225,9 +233,12 @@ def clashing_sites(facts: Facts) -> list[tuple[int, int]]:
 def _could_race(facts: Facts, one: MemoryStmt, other: MemoryStmt) -> bool:
     if one.access.buffer != other.access.buffer or (isinstance(one, Load) and isinstance(other, Load)):
         return False
-    is_global = facts.kernel.buffers[one.access.buffer].space is Space.GLOBAL
     scopes = [stmt.access.strong.scope for stmt in (one, other) if stmt.access.strong]
-    return not _are_alike_and_strong(one, other) or (is_global and Scope.CTA in scopes)
+    return not _are_alike_and_strong(one, other) or (_is_global(facts, one) and Scope.CTA in scopes)
+
+
+def _is_global(facts: Facts, stmt: MemoryStmt) -> bool:
+    return facts.kernel.buffers[stmt.access.buffer].space is Space.GLOBAL
 
 
 def _are_alike_and_strong(one: MemoryStmt, other: MemoryStmt) -> bool:

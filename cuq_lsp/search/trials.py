@@ -22,12 +22,16 @@ _Sizing = Callable[[int], Mapping[int, int]]
 
 RISING = Pattern((1,), 1)
 _ONES = Pattern((1,))
-_OTHER_PATTERNS = (
-    Pattern((0,), 1),
-    Pattern((3, 0, 2, 5, 1, 1, 4)),
-    Pattern((1000,), -1),
-    Pattern((-1, 2, 1, -2)),
-    Pattern((1, 0)),
+_JUMBLED = Pattern((3, 2, 0, 5, 1, 1, 4))
+_PATTERNS = (
+    (ZEROES, 1),
+    (_ONES, 1),
+    (RISING, 2),
+    (_JUMBLED, 2),
+    (Pattern((1000,), -1), 2),
+    (Pattern((-1, 2, 1, -2)), 3),
+    (Pattern((0,), 1), 3),
+    (Pattern((1, 0)), 4),
 )
 # Blocks and threads along x, each with a rank: a lower one is tried sooner and with more inputs.
 _SIZES = (((2, 2), 0), ((3, 8), 1), ((2, 64), 2), ((1, 5), 3), ((5, 1), 3), ((2, 256), 4), ((1, 1024), 5))
@@ -66,12 +70,14 @@ class Trials:
 
     def natural(self, requirements: Requirements, patterns: Sequence[Patterns] = ()) -> Iterator[Trial]:
         """Only `patterns` are used if there are any."""
-        if all(axis in requirements.pinned for axis in BLOCK) and not patterns:
-            # Its blocks may be so large that no other trial runs to its end.
-            yield from self.smallest(requirements) if self.sizing_arguments else ()
+        seen = set()
+        # Its blocks may be so large that no other trial runs to its end.
+        if all(axis in requirements.pinned for axis in BLOCK) and self.sizing_arguments and not patterns:
+            for trial in self.smallest(requirements):
+                seen.add((trial.launch, tuple(trial.patterns.items())))
+                yield trial
         fillings = [(each, 0) for each in patterns] or self._fillings
         combinations = product(self._shapes(requirements), self._sizings, fillings)
-        seen = set()
         for (shape, _), (sizing, _), (filling, _) in sorted(combinations, key=_rank):
             launch = self._launch(shape, sizing)
             key = launch, tuple(filling.items())
@@ -80,14 +86,16 @@ class Trials:
                     yield Trial(fitted, filling)
                 seen |= {key, (fitted, key[1])}
 
-    def smallest(self, requirements: Requirements) -> Iterator[Trial]:
-        """One block, with little to do."""
-        shape = requirements.fit_sizes((1, 1, 1), (2, 1, 1))
+    def smallest(self, requirements: Requirements, blocks: int = 1) -> Iterator[Trial]:
+        """A launch with little to do."""
+        shape = requirements.fit_sizes(
+            _spread(blocks, GRID, requirements, turned=False, flat=True), (2, 1, 1)
+        )
         launch = shape and requirements.fit(
             self._launch(shape, lambda _: dict.fromkeys(self.sizing_arguments, 2))
         )
         if launch:
-            yield Trial(launch, self.filled_with(RISING))
+            yield Trial(launch, self._usual_filling)
 
     def filled_with(self, pattern: Pattern) -> Patterns:
         return dict.fromkeys(self.steering_buffers, pattern)
@@ -146,20 +154,22 @@ class Trials:
         return found
 
     @cached_property
+    def _usual_filling(self) -> Patterns:
+        """Indices and offsets rise. Other data is jumbled, so that comparisons go both ways."""
+        indices = self._facts.behind_addresses(self._facts.accesses)
+        return {each: RISING if Held(each) in indices else _JUMBLED for each in self.steering_buffers}
+
+    @cached_property
     def _fillings(self) -> list[tuple[Patterns, int]]:
-        buffers = self.steering_buffers
-        if not buffers:
-            return [({}, 0)]
-        found = [(self.filled_with(RISING), 0), (self.filled_with(ZEROES), 1), (self.filled_with(_ONES), 1)]
-        found += [(self.filled_with(pattern), 2 + at // 2) for at, pattern in enumerate(_OTHER_PATTERNS)]
-        for buffer in buffers:
-            if len(buffers) > 1:
-                found += [({**self.filled_with(RISING), buffer: each}, 2) for each in (ZEROES, _ONES)]
+        usual = self._usual_filling
+        found = [(usual, 0)]
+        found += [(self.filled_with(pattern), rank) for pattern, rank in _PATTERNS if usual]
+        for buffer in usual:
+            if len(usual) > 1:
+                found += [({**usual, buffer: each}, 2) for each in (ZEROES, _ONES)]
             for threshold in self._thresholds.get(Held(buffer), [])[:_MOST_THRESHOLDS]:
-                near = Pattern(
-                    (threshold, threshold, threshold + 1, threshold + 1, threshold - 1, threshold - 1)
-                )
-                found.append(({**self.filled_with(RISING), buffer: near}, 2))
+                near = Pattern(tuple(threshold + offset for offset in (0, 0, 1, 1, -1, -1)))
+                found.append(({**usual, buffer: near}, 2))
         return found
 
     @cached_property

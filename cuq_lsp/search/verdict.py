@@ -58,7 +58,11 @@ def _lacks_lanes(facts: Facts, explorer: Explorer) -> bool:
 
 
 def _bound(facts: Facts, explorers: list[Explorer]) -> str:
-    whole = [explorer for explorer in explorers if explorer.is_complete and not explorer.trial.focus]
+    whole = [
+        explorer
+        for explorer in explorers
+        if explorer.is_complete and explorer.coverage.finished and not explorer.trial.focus
+    ]
     if not facts.has_schedules:
         ran = whole or explorers
         return f"no violation in {_counted(len(ran), 'launch', 'launches')} of up to {_largest(ran)}"

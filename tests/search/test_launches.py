@@ -11,7 +11,7 @@ from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Condition, Effort, Found, Hint, Ignore, Inconclusive, Need
 from cuq_lsp.search.requirements import Requirements
-from cuq_lsp.search.witness import Act, Violation
+from cuq_lsp.search.witness import Violation
 from tests.support.build import (
     BDIM,
     BID,
@@ -175,7 +175,6 @@ def test_an_example_gets_past_assertions_and_guards():
     body = stmt.Assume(0, eq(N, 12_345), Because.PANIC), stmt.Havoc(0, X.index, 8), when(lt(X, N), put(GID))
     example = example_launch(kernel(*body, params=[U32]), Budget())
     assert example.launch.arguments == (12_345,)
-    assert {Act.STORE, Act.RETURN} <= {event.act for event in example.events}
 
 
 @pytest.mark.parametrize(
