@@ -113,6 +113,15 @@ def test_cargo_configuration_and_settings_apply(tmp_path):
         compile_only_unit(folder)
 
 
+def test_jump_threading_follows_the_release_build(tmp_path):
+    folder = write_files(tmp_path, {"Cargo.toml": manifest("k"), "src/lib.rs": DEVICE_CRATE + kernel("k")})
+    assert compile_only_unit(folder).backend.jump_threading
+    proposed = {folder / ".cargo/config.toml": '[build]\nrustflags = ["-Zmir-enable-passes=-JumpThreading"]'}
+    assert not compile_only_unit(folder, overlay=proposed).backend.jump_threading
+    write_files(folder, {"Cargo.toml": manifest("k", "[profile.release]\nopt-level = 0")})
+    assert not compile_only_unit(folder).backend.jump_threading
+
+
 @pytest.mark.slow
 def test_a_build_script_runs_again_when_its_input_changes(tmp_path):
     files = {

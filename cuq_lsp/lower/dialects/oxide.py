@@ -198,6 +198,7 @@ _ENTRIES: Table = {
     **dict.fromkeys(("trap", "__gpu_assertfail"), trap),
     **dict.fromkeys(("__gpu_vprintf", *_VARYING_REGISTERS), pure),
     **{f"{module}::*": _on_numbers for module in _NUMERIC_MODULES},
+    "cvt_*": _on_numbers,
     **{key: unsupported(construct) for construct, keys in _NOT_MODELLED.items() for key in keys},
     "*": _any_other,
 }

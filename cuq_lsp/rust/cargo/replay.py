@@ -11,6 +11,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.text import digest, normalise, write_atomically
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo.build import Build
+from cuq_lsp.rust.cargo.manifest import read_manifest
 from cuq_lsp.rust.cargo.options import build_options
 from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, stamp
 from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Dialect, Progress, Unit
@@ -33,7 +34,9 @@ def print_cargo_target(
     def attempt() -> Printed:
         with _replaying(unit, build, budget, overlay, progress) as replay:
             text = replay.compile(replay.plan.call, printing)
-            return Printed(text, _backend(unit, build, replay.plan.call), replay.sources, replay.digest())
+            return Printed(
+                text, _backend(unit, build, replay.plan.call, overlay), replay.sources, replay.digest()
+            )
 
     try:
         return attempt()
@@ -137,11 +140,18 @@ def _build(unit: Unit, budget: Budget, progress: Progress) -> Build:
     return Build(unit.cargo, toolchain, build_options(unit, unit.cargo, toolchain, budget, progress))
 
 
-def _backend(unit: Unit, build: Build, call: Call) -> Backend:
+def _backend(unit: Unit, build: Build, call: Call, overlay: Mapping[str, str]) -> Backend:
     stated = re.search(r"\d+", call.option("-Ctarget-cpu"))
     sm = build.options.sm or (int(stated[0]) if stated else build.toolchain.default_sm())
-    disabled = any("-JumpThreading" in passes for passes in call.options("-Zmir-enable-passes"))
-    return Backend(unit.dialect, build.toolchain.llvm, sm, not disabled and unit.dialect is not Dialect.OXIDE)
+    return Backend(unit.dialect, build.toolchain.llvm, sm, _threads_jumps(unit, call, overlay))
+
+
+def _threads_jumps(unit: Unit, call: Call, overlay: Mapping[str, str]) -> bool:
+    """Cargo never sees an overlay, so a proposed change to its configuration is read here."""
+    proposed = [text for path, text in overlay.items() if Path(path).parent.name == ".cargo"]
+    disabled = any("-JumpThreading" in text for text in (*call.options("-Zmir-enable-passes"), *proposed))
+    optimised = read_manifest(unit.folder).section("profile", "release").get("opt-level") != 0
+    return optimised and not disabled and unit.dialect is not Dialect.OXIDE
 
 
 def _ignore(_message: str) -> None:
