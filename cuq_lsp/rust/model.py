@@ -67,7 +67,7 @@ class Unit:
 
     @property
     def folder(self) -> Path:
-        """Holds every file that belongs to the user and can change this unit's results."""
+        """Of the workspace, or of the lone file."""
         return self.cargo.workspace if self.cargo else self.root.parent
 
 

@@ -36,7 +36,9 @@ def shadow_tree(copied: Mapping[str, str], project: Path) -> Iterator[Shadow]:
             shadow.path(path).parent.mkdir(parents=True, exist_ok=True)
             shadow.path(path).write_bytes(text.encode("utf-8", "replace"))
         if any(_READS_OTHER_FILES.search(text) for text in copied.values()):
-            leaves_project = any("../" in text for text in copied.values())
+            leaves_project = any(
+                "../" in text or not Path(path).is_relative_to(project) for path, text in copied.items()
+            )
             for folder in {folder for path in copied for folder in Path(path).parents}:
                 if leaves_project or folder.is_relative_to(project):
                     _link_rest(folder, shadow)

@@ -30,21 +30,22 @@ def test_bugs_are_found_and_cured(tmp_path, sample):
     assert {each.verdict for each in check_file(source).kernels} <= CLEAN
 
 
-def racy_helper_project(folder, workspace):
+@pytest.mark.parametrize(
+    ("origin", "blamed"), [('path = "../vendor/helper"', "vendor/helper"), ('version = "0.1"', "device")]
+)
+def test_a_cause_is_reported_in_the_user_s_own_crates(tmp_path, origin, blamed):
     files = {
-        "device/Cargo.toml": manifest("device", f'[dependencies]\nhelper.path = "../helper"\n{workspace}'),
+        "device/Cargo.toml": manifest("device", f"[dependencies]\nhelper.{origin}"),
         "device/src/lib.rs": DEVICE_CRATE + kernel("k", "helper::bump(out)"),
-        "helper/Cargo.toml": manifest("helper"),
-        "helper/src/lib.rs": "#![no_std]\npub unsafe fn bump(count: *mut u32) { unsafe { *count += 1 } }",
+        "device/.cargo/config.toml": """
+            source.crates-io.replace-with = "vendored"
+            source.vendored.directory = "../vendor"
+        """,
+        "vendor/helper/.cargo-checksum.json": '{"files": {}}',
+        "vendor/helper/Cargo.toml": manifest("helper"),
+        "vendor/helper/src/lib.rs": "#![no_std]\npub unsafe fn bump(n: *mut u32) { unsafe { *n += 1 } }",
     }
-    if not workspace:
-        files["Cargo.toml"] = '[workspace]\nmembers = ["device", "helper"]\nresolver = "3"'
-    return write_files(folder, files)
-
-
-@pytest.mark.parametrize(("workspace", "blamed"), [("", "helper"), ("[workspace]", "device")])
-def test_a_cause_is_reported_in_the_workspace(tmp_path, workspace, blamed):
-    folder = racy_helper_project(tmp_path, workspace)
+    folder = write_files(tmp_path, files)
     (report,) = check_file(folder / "device").kernels
     assert [each.span.file for each in alarms(report)] == [str(folder / blamed / "src/lib.rs")]
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,16 @@ from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, read_call, stamps
 from cuq_lsp.rust.cargo.wrapper import RECORD_SUFFIX
 from cuq_lsp.rust.model import CargoTarget
 
-# Their code is a dialect's definition, even where a workspace holds a copy.
-_RUNTIME_CRATES = ("cuda_device", "cuda_host", "cuda_core", "cuda_std", "cuda_min")
+# Their code is a dialect's definition, even where it is a path dependency.
+_RUNTIME_CRATES = (
+    "cuda_device",
+    "cuda_host",
+    "cuda_core",
+    "cuda_async",
+    "cuda_bindings",
+    "cuda_std",
+    "cuda_min",
+)
 _RERUN = re.compile(r"^cargo::?rerun-if-(changed|env-changed)=(.*)$", re.MULTILINE)
 
 Message = dict[str, Any]
@@ -37,7 +46,8 @@ def make_plan(call: Call, cargo_output: str, target: CargoTarget) -> Plan:
         if _is_local(script):
             watched = [value for kind, value in rules if kind == "changed"] if rules else ["."]
             files.update(file for name in watched for file in _tree(packages[script["package_id"]] / name))
-    dependencies = _in_build_order(list(_dependencies(artifacts, target.workspace)))
+    ordered = _in_build_order(list(_dependencies(artifacts, target.workspace)))
+    dependencies = _editable_only_if_reached(call, ordered)
     return Plan(call, dependencies, stamps(files), {name: os.environ.get(name) for name in variables})
 
 
@@ -47,10 +57,17 @@ def _dependencies(artifacts: list[Message], workspace: Path) -> Iterator[Depende
         call = read_call(_beside(Path(metadata), RECORD_SUFFIX)) if metadata else None
         if metadata and call:
             files = [str(file) for file in _sources(artifact, workspace) if file.suffix == ".rs"]
-            inside = _is_local(artifact) and Path(artifact["manifest_path"]).is_relative_to(workspace)
-            yield Dependency(
-                call, metadata, files, inside and call.option("--crate-name") not in _RUNTIME_CRATES
-            )
+            is_runtime = call.option("--crate-name") in _RUNTIME_CRATES
+            yield Dependency(call, metadata, files, editable=_is_local(artifact) and not is_runtime)
+
+
+def _editable_only_if_reached(root: Call, ordered: list[Dependency]) -> list[Dependency]:
+    """The parts of a runtime crate are no more the user's than it is."""
+    reached = set(root.libraries)
+    for dependency in reversed(ordered):
+        if dependency.editable and dependency.metadata in reached:
+            reached.update(dependency.call.libraries)
+    return [replace(each, editable=each.editable and each.metadata in reached) for each in ordered]
 
 
 def _in_build_order(dependencies: list[Dependency]) -> list[Dependency]:
