@@ -16,6 +16,10 @@ def diagnose(narrator: Narrator, cause: Cause, caveat: str, *, is_warning: bool)
         for event in (first, second)
         if (span := narrator.span(event))
     ]
+    if len(accesses) == 1:
+        # A partner has no source, so its access is shown at the operation that it pairs with.
+        [partner] = [event for event in (first, second) if not narrator.span(event)]
+        accesses.append(Related(cause.span, f"{_one_side(narrator, partner)} on the other side of this"))
     return Diagnostic(
         cause.code,
         Severity.WARNING if is_warning else Severity.ERROR,

@@ -36,17 +36,18 @@ class Narrator:
         self._lowered = lowered
         self._witness = witness
         self._statements = by_site(lowered.kernel.body)
-        self._has_partner = any(origin.operation == PARTNER for origin in lowered.origins.values())
+        self._partner = next((event.thread for event in witness.events if self._is_partners(event)), None)
         self.first, self.second = (witness.events[position] for position in sorted(witness.culprits))
 
     def span(self, event: Event) -> Span | None:
-        origin = self._lowered.origins.get(event.site)
-        return user_span(self._compiled, origin.frames) if origin else None
+        if event.act is Act.RETURN or self._is_partners(event):
+            return None
+        return user_span(self._compiled, self._lowered.origins[event.site].frames)
 
     def who(self, event: Event) -> str:
         """ "thread 3", with its block where the launch has several."""
         lane = self._lane(event.thread)
-        several = prod(self._witness.launch.grid) > 1 and not self._has_partner
+        several = prod(self._witness.launch.grid) > 1 and self._partner is None
         return f"{lane.thread} of {lane.block}" if several else lane.thread
 
     def does(self, event: Event) -> str:
@@ -73,7 +74,7 @@ class Narrator:
     def launch(self) -> str:
         launch, lowered = self._witness.launch, self._lowered
         parts = [f"grid = {extent_text(launch.grid)}", f"block = {extent_text(launch.block)}"]
-        if self._has_partner:
+        if self._partner:
             parts = ["a correct partner"]
         for name, param, value in zip(
             lowered.param_names, lowered.kernel.params, launch.arguments, strict=True
@@ -131,19 +132,16 @@ class Narrator:
     def _step(self, position: int, threads: list[Thread], numbers: dict[int, int]) -> Step:
         event = self._witness.events[position]
         stmt = self._statements.get(event.site)
-        span = self.span(event) if event.act is not Act.RETURN else None
+        span = self.span(event)
         access = access_of(stmt) if stmt and event.act in _VERBS else None
         strong = stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
-        is_partner = span is not None and self._lowered.origins[event.site].operation == PARTNER
         return Step(
             lane=threads.index(event.thread),
             kind="barrier" if event.act is Act.ARRIVE else event.act.value,
             text=self._text(event),
             qualifiers=qualifiers(strong) if strong else "",
-            span=None if is_partner else span,
-            source_line=self._compiled.sources[span.file].split("\n")[span.line - 1].strip()
-            if span and not is_partner
-            else "",
+            span=span,
+            source_line=self._compiled.sources[span.file].split("\n")[span.line - 1].strip() if span else "",
             reads_from=None if event.source is None else numbers.get(event.source),
             meeting=self._meetings.get(position),
             culprit=position in self._witness.culprits,
@@ -189,12 +187,17 @@ class Narrator:
         return str(wrap(8 * access.width, shape.signed, bits))
 
     def _lane(self, thread: Thread) -> Lane:
-        if self._has_partner:
-            return Lane("partner", "a partner") if thread.block else Lane("caller", "this function")
+        if self._partner:
+            return (
+                Lane("partner", "a partner") if thread == self._partner else Lane("caller", "this function")
+            )
         launch = self._witness.launch
         return Lane(
             f"block {_index(thread.block, launch.grid)}", f"thread {_index(thread.rank, launch.block)}"
         )
+
+    def _is_partners(self, event: Event) -> bool:
+        return event.act is not Act.RETURN and self._lowered.origins[event.site].operation == PARTNER
 
     def _access(self, event: Event) -> Access:
         access = access_of(self._statements[event.site])

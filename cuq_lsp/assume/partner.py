@@ -1,8 +1,8 @@
 """Partners for a plain function, which is one thread's code with the other side unknown.
 
-The function runs as block 0. Block 1 does what a correct partner would: it acquires a value that the
-function stores and then touches what was written before, or it writes what the function goes on to
-touch and then releases the value that the function loads.
+A correct partner acquires a value that the function stores and then touches what was written before,
+or it writes what the function goes on to touch and then releases the value that the function loads.
+The two run as blocks of one thread. The side that stores the flag is block 0, so it is tried first.
 """
 
 from collections.abc import Iterator
@@ -164,7 +164,8 @@ def _with_partner(
         *(expr for expr in kernel.requires if GRID[0] not in subexpressions(expr)),
         *(Binary(Op.EQ, Param(index), Const(value)) for index, value in enumerate(launch.arguments)),
     )
-    body = (If(fork, Binary(Op.EQ, Special(Geometry.BLOCK_IDX, 0), ZERO), kernel.body, partner),)
+    sides = (kernel.body, partner) if flag.act is Act.STORE else (partner, kernel.body)
+    body = (If(fork, Binary(Op.EQ, Special(Geometry.BLOCK_IDX, 0), ZERO), *sides),)
     together = replace(kernel, body=body, requires=requires, initially=launch.memory)
     origins = {**lowered.origins, **dict.fromkeys(range(first_site, next(sites)), origin)}
     return replace(lowered, kernel=together, origins=origins), link
