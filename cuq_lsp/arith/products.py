@@ -6,7 +6,7 @@ least `m` away from 0. The candidates for `d` come from dividing the goal's poly
 
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import combinations
+from itertools import combinations, islice
 
 from cuq_lsp.arith import lemmas
 from cuq_lsp.arith import polynomial as poly
@@ -17,6 +17,7 @@ from cuq_lsp.kernel.expr import Param, Special
 
 _NEARBY = 2  # how far from 0 a difference is still pinned to its guessed value
 _HIGHEST_DEGREE = 5
+_MOST_CANDIDATES = 3000
 
 Pair = tuple[Polynomial, Polynomial]
 
@@ -92,7 +93,7 @@ class Products:
                 for m in factors:
                     if poly.varying(d := self._quotient(p, m)):
                         yield d, m
-                        if d not in seen:
+                        if d not in seen and len(pending) < _MOST_CANDIDATES // len(factors):
                             seen.add(d)
                             pending.append(d)
 
@@ -136,4 +137,4 @@ def _bounds(
 
 
 def _distinct(pairs: Iterable[Pair]) -> list[Pair]:
-    return list(dict.fromkeys((poly.primitive(d), m) for d, m in pairs if poly.varying(d)))
+    return list(dict.fromkeys((poly.primitive(d), m) for d, m in islice(pairs, _MOST_CANDIDATES) if poly.varying(d)))
