@@ -132,8 +132,8 @@ Section Soundness.
 
   Lemma recorded_stays news m e : recorded m e -> recorded (fold_left note news m) e.
   Proof.
-    intros []. split; eauto using notes_keep.
-    intros first w ? ? ?. edestruct observed_recorded0; eauto using notes_keep.
+    intros [? ? ? ? ? ? observing ?]. split; eauto using notes_keep.
+    intros first w ? ? ?. edestruct observing; eauto using notes_keep.
   Qed.
 
   Lemma last_observation w r : observation G w r ->

@@ -1,6 +1,7 @@
 """`python -m cuq_lsp.coq [FILE.v ...]` compiles the theory, or these files against it, through the cache."""
 
 import argparse
+import functools
 import shutil
 import sys
 from pathlib import Path
@@ -18,7 +19,8 @@ def main() -> int:
     parser.add_argument("--into", type=Path, help="copy the compiled modules here, for `-Q FOLDER Cuq`")
     options = parser.parse_args()
     try:
-        workspace = Workspace(find_coq(), Sources(), lambda message: print(message, flush=True))
+        say = functools.partial(print, flush=True)
+        workspace = Workspace(find_coq(), Sources(), say, say)
         _build(workspace, options.files, Budget(options.seconds))
     except (CoqUnavailable, OutOfTime, OSError) as error:
         print(error, file=sys.stderr)

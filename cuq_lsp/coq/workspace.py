@@ -28,12 +28,16 @@ class DoesNotCompile(CoqUnavailable):
 
 
 class Workspace:
-    def __init__(self, coq: Coq, sources: Sources, progress: Progress = lambda message: None) -> None:
+    def __init__(
+        self, coq: Coq, sources: Sources, progress: Progress, echo: Progress = lambda printed: None
+    ) -> None:
+        """`progress` hears of each module that has to be compiled, and `echo` what Coq says of it."""
         self.coq = coq
         self.sources = sources
         self.folder = _fresh_folder()
         self.close = weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
         self._progress = progress
+        self._echo = echo
         self._digests: dict[str, bytes] = {}
         # Coq lists the folders of its load path once, when it starts.
         for name in sources.names:
@@ -69,7 +73,7 @@ class Workspace:
                 return cached
             self._progress(f"compiling the Coq module {module.name}")
             if printed := self.compile(module.path, module.text, budget):
-                self._progress(printed)
+                self._echo(printed)
             compiled = (self.folder / module.path).with_suffix(".vo").read_bytes()
             store.keep(key, compiled)
         return compiled

@@ -1,0 +1,56 @@
+(** What Cuq's verdicts rest on.
+
+    The statements below mean what [Kernel/] and [Ptx/] say they mean; start from
+    [Kernel/Safety.v]. Every other folder holds checkers and their proofs, and need not be read.
+    Each checker takes evidence that Python found, and nothing is assumed of that evidence. *)
+
+From Coq Require Import List.
+From Cuq Require Import Kernel.Safety.
+From Cuq Require Witness.Check Witness.Example Proof.Sound Decide.Finite.
+
+(** * Verdict [proved]
+
+    No execution that PTX allows has a race or a divergence, for any launch, arguments and memory
+    that meet the kernel's assumptions. *)
+
+Theorem certificates_are_sound : forall k certificate evidence,
+  Sound.certifies (fun _ _ => false) k certificate evidence = true ->
+  race_free k /\ divergence_free k.
+Proof. exact Sound.certified_safe. Qed.
+
+(** Each proof comes with a launch, which shows that the assumptions can be met. *)
+
+Theorem examples_are_sound : forall k example,
+  Example.admitted k (Example.launch_for k example) = true ->
+  exists L, admits k L.
+Proof. exact Example.some_launch_admitted. Qed.
+
+(** * Verdict [violation], confirmed
+
+    A witness refutes the very properties that certificates prove, so neither is vacuous. A racy
+    execution that is confirmed has no load buffering, so it refutes the weaker property too. *)
+
+Theorem race_witnesses_are_sound : forall k witness,
+  Check.check_race k witness = Check.Confirmed ->
+  ~ race_free k /\ ~ race_free_among no_load_buffering k.
+Proof. split; [eapply Check.race_confirmed | eapply Check.race_without_load_buffering]; eassumption. Qed.
+
+Theorem divergence_witnesses_are_sound : forall k witness,
+  Check.check_divergence k witness = Check.Confirmed ->
+  ~ divergence_free k.
+Proof. exact Check.divergence_confirmed. Qed.
+
+(** * Litmus tests
+
+    The checker that answers them is exact, so its agreement with published verdicts is evidence
+    about the [consistent] on which all of the above depends. *)
+
+Theorem finite_graphs_are_decided : forall d,
+  Finite.allowed d = true <-> consistent (Finite.as_graph d).
+Proof. exact Finite.allowed_iff. Qed.
+
+Theorem litmus_answers_are_exact : forall all,
+  Finite.some_allowed all = true <->
+  exists c co sc, In c all /\ In co (Finite.write_orders c) /\ In sc (Finite.fence_orders c) /\
+    consistent (Finite.as_graph (Finite.candidate c co sc)).
+Proof. exact Finite.some_allowed_iff. Qed.
