@@ -14,7 +14,7 @@ From Cuq Require Witness.Check Witness.Example Proof.Sound Decide.Finite.
     that meet the kernel's assumptions. *)
 
 Theorem certificates_are_sound : forall k certificate evidence,
-  Sound.certifies (fun _ _ => false) k certificate evidence = true ->
+  Sound.certifies (fun _ _ _ => false) k certificate evidence = true ->
   race_free k /\ divergence_free k.
 Proof. exact Sound.certified_safe. Qed.
 

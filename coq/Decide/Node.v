@@ -138,8 +138,9 @@ Section Agreement.
 
   Local Ltac by_label e :=
     unfold reads, writes, is_fence, is_sc_fence, kind_of, node_in;
-    destruct (label_of G e) as [[[] | [] |] |]; cbn; split; eauto; try easy;
-    try (now intros (? & ? & ?)); now intros (? & ?).
+    destruct (label_of G e) as [[[] | [] |] |]; cbn; split; intros given;
+    repeat match type of given with ex _ => destruct given as [? given] end;
+    solve [discriminate given | contradiction | repeat eexists].
 
   Lemma is_read_iff e : is_read (at_ e) = true <-> reads G e.
   Proof. by_label e. Qed.

@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
-
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.base.text import write_atomically
@@ -44,6 +42,8 @@ def keep(key: str, content: bytes) -> None:
 @contextlib.contextmanager
 def building(key: str, budget: Budget) -> Iterator[None]:
     """Lets one process at a time build an entry. The lock only saves work, so failing to take it is fine."""
+    import filelock  # slow to import, and a warm cache needs no lock
+
     lock = filelock.FileLock(_folder() / f"{key}.lock")
     while not lock.is_locked:
         budget.check()

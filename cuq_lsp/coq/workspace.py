@@ -9,6 +9,8 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import psutil
@@ -21,6 +23,9 @@ from cuq_lsp.coq.program import Coq, CoqUnavailable, environment
 from cuq_lsp.coq.sources import ROOT, Module, Sources
 
 Progress = Callable[[str], None]
+
+# Each takes about 350 MB.
+_COMPILERS = min(os.cpu_count() or 1, 3)
 
 
 class DoesNotCompile(CoqUnavailable):
@@ -49,11 +54,17 @@ class Workspace:
 
     def install(self, names: Iterable[str], budget: Budget) -> None:
         """Makes these modules loadable, compiling those that the cache lacks."""
-        for module in self.sources.closure(names):
-            if module.name not in self._digests:
-                compiled = self._compiled(module, budget)
-                (self.folder / module.path).with_suffix(".vo").write_bytes(compiled)
-                self._digests[module.name] = hashlib.sha256(compiled).digest()
+        absent = [module for module in self.sources.closure(names) if module.name not in self._digests]
+        order = TopologicalSorter(
+            {module.name: set(module.requires) - set(self._digests) for module in absent}
+        )
+        order.prepare()
+        with ThreadPoolExecutor(_COMPILERS) as pool:
+            running: set[Future[str]] = set()
+            while order.is_active():
+                running |= {pool.submit(self._install_one, name, budget) for name in order.get_ready()}
+                finished, running = wait(running, return_when=FIRST_COMPLETED)
+                order.done(*(future.result() for future in finished))
 
     def compile(self, path: Path, text: str, budget: Budget) -> str:
         """Compiles `text` at a path inside the folder, and returns what Coq printed."""
@@ -63,6 +74,13 @@ class Workspace:
         if done.status != 0:
             raise DoesNotCompile(f"Coq did not compile {path}:\n{done.stdout}{done.stderr}")
         return done.stdout + done.stderr
+
+    def _install_one(self, name: str, budget: Budget) -> str:
+        module = self.sources.module(name)
+        compiled = self._compiled(module, budget)
+        (self.folder / module.path).with_suffix(".vo").write_bytes(compiled)
+        self._digests[name] = hashlib.sha256(compiled).digest()
+        return name
 
     def _compiled(self, module: Module, budget: Budget) -> bytes:
         key = self._key(module)

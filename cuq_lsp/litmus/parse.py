@@ -65,7 +65,7 @@ class _Builder(Transformer[Token, Any]):
             if isinstance(cell, Register) and cell.thread >= len(places):
                 raise LitmusError(f"there is no thread P{cell.thread}")
         columns = tuple(
-            Column(cta, gpu, tuple(cell for row in rows if (cell := row[index]) is not None))
+            Column(cta, gpu, tuple(line for row in rows if (line := row[index]) is not None))
             for index, (cta, gpu) in enumerate(places)
         )
         return Litmus(
