@@ -22,6 +22,7 @@ from cuq_lsp.search.witness import Act, Event
 _ALONE = (1, 1, 1)
 _FUNCTION = Thread(0, 0)
 _MOST_TRIALS = 64
+_MOST_LAPS = 100  # alone, a wait for another value never ends
 _MOST_CONSTANTS = 6
 _FLOAT_ONE = {32: 0x3F800000, 64: 0x3FF0000000000000}
 
@@ -52,7 +53,7 @@ def partners(lowered: Lowered) -> Iterator[tuple[Lowered, ThroughFlag]]:
     flags = [site for site, stmt in stmts.items() if _is_flag(stmt, lowered)]
     touched: dict[int, set[int]] = {site: set() for site in flags}
     for launch in islice(_trials(kernel), _MOST_TRIALS if flags else 0):
-        events = run(replace(kernel, initially=()), launch).events
+        events = run(replace(kernel, initially=()), launch, _MOST_LAPS).events
         for flag, data in _hand_offs(events, flags, stmts, kernel):
             if not touched[flag.site] >= {event.site for event in data}:
                 touched[flag.site] |= {event.site for event in data}

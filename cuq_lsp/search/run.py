@@ -11,8 +11,6 @@ from cuq_lsp.search.runner import Stop
 from cuq_lsp.search.schedule import Schedule, Style, execute
 from cuq_lsp.search.witness import Event, Witness
 
-_MOST_LAPS = 1_000_000
-
 
 @dataclass(frozen=True)
 class Run:
@@ -27,7 +25,7 @@ class Run:
         return int.from_bytes(bytes(shadow(place.byte(at)) for at in range(offset, offset + width)), "little")
 
 
-def run(kernel: Kernel, launch: Launch) -> Run:
+def run(kernel: Kernel, launch: Launch, most_laps: int = 1_000_000) -> Run:
     """Neither the launch nor its arguments are checked against `kernel.requires`."""
     program = Program(kernel)
     everyone = (
@@ -35,9 +33,9 @@ def run(kernel: Kernel, launch: Launch) -> Run:
     )
     trial = Trial(launch, focus=tuple(everyone))
     schedule = Schedule(Style(skips_spins=False))
-    execution = execute(program, trial, Rules(most_laps=_MOST_LAPS), schedule)
+    execution = execute(program, trial, Rules(most_laps=most_laps), schedule)
     witness = execution.witness(launch)
     if witness is not None:
-        execution = execute(program, trial, Rules(counts=lambda *_: False, most_laps=_MOST_LAPS), schedule)
+        execution = execute(program, trial, Rules(counts=lambda *_: False, most_laps=most_laps), schedule)
     stopped = {runner.thread: runner.halt.stop for runner in execution.machine.runners if runner.halt}
     return Run(execution.events, witness, stopped, execution.machine)
