@@ -160,7 +160,7 @@ def _call_closure(
     within = machine.frame.instance.crate
     instance = machine.program.items.closure(closure, within, [signature[0], UNKNOWN, *signature[1:]])
     if instance is None:
-        raise Unmodelled("the call of a closure whose code Cuq cannot find")
+        raise Unmodelled(f"the call of `{closure.path}`")
     if isinstance(instance.body.local_type(1), PointerType):
         captures = place.with_metadata(None) if place else machine.temporary(captures, closure)
     return machine.enter(machine, instance, [captures, *arguments])

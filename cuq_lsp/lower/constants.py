@@ -55,6 +55,8 @@ def evaluate(machine: Machine, operand: mir.Operand) -> Value:
                 if isinstance(pointer, Pointer)
                 else pointer
             )
+        case mir.StoredConstant(name, length, subject):
+            return _stored(machine, name, length, machine.frame.concrete(subject))
         case mir.RawConstant(bits, subject):
             return _raw(machine, bits, machine.frame.concrete(subject))
     raise Unmodelled("a constant of an unfamiliar form")
@@ -158,6 +160,18 @@ def _bytes(machine: Machine, content: bytes) -> Pointer:
     if slot not in machine.storage.constants:
         machine.storage.constants[slot] = record(*(constant(byte, U8) for byte in content))
     return Pointer.to(Private(slot, (), _BYTE, len(content)), ZERO)
+
+
+def _stored(machine: Machine, name: str, length: int | None, subject: Type) -> Value:
+    allocation = allocations(machine.frame.instance.body).get(name)
+    if allocation is None or allocation.content is None:
+        return Opaque("constant data")
+    if length is None:
+        whole = machine.layouts.size(subject) == allocation.size
+        return _content(machine, allocation, subject) if whole else Opaque("constant data")
+    if length != len(allocation.content):
+        return Opaque("constant data")
+    return _bytes(machine, allocation.content).with_metadata(constant(length, USIZE))
 
 
 def _allocation(machine: Machine, name: str, pointer: Type) -> Value:

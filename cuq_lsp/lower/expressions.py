@@ -154,6 +154,8 @@ class Evaluator:
                 return subject
             case mir.Literal(_, subject) | mir.RawConstant(_, subject) | mir.AllocationAddress(_, _, subject):
                 return self.frame.concrete(subject)
+            case mir.StoredConstant(_, _, subject):
+                return self.frame.concrete(subject)
             case mir.Text(content, is_bytes):
                 text = ArrayType(named("u8"), Amount(len(content))) if is_bytes else named("str")
                 return PointerType(text, mutable=False, raw=False)

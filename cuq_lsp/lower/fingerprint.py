@@ -58,7 +58,7 @@ class Fingerprints:
     def _summary(self, item: Body) -> tuple[bytes, list[str]]:
         if item not in self._summaries:
             code, _, data = item.text.partition("\n}\n\nalloc")
-            code = _COMMENT.sub(r" \1", code)
+            code = " ".join(filter(None, _COMMENT.split(code)))
             if data:  # allocations are numbered across the crate, so their contents stand in for them
                 found = allocations(item)
                 order = list(dict.fromkeys(_ALLOCATION.findall(code)))

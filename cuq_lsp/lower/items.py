@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.lower import specialisation
@@ -20,6 +21,7 @@ from cuq_lsp.rust.declarations import Function, Impl
 
 CORE = "core"
 _IMPL = re.compile(r"(.*)<impl at (.*?:\d+:\d+: \d+:\d+)>::(.*)")
+_NAMED_RECEIVER = re.compile(r"\(_1: (?:&|&mut )?core::(?:iter|slice|str|array|char)::")
 _SELF = named("Self")
 _core_crate = functools.lru_cache(maxsize=512)(Crate)
 
@@ -59,9 +61,10 @@ class Items:
                 own = receiver.target if isinstance(receiver, PointerType) else receiver
                 if isinstance(own, ClosureType) and self._unifier(home, bindings).unify(own, closure):
                     self._match_signature(home, item, signature, bindings)
-                    fitting.append((own.path.plain == closure.path.plain, Instance(item, bindings, home)))
-            best = [each for same, each in fitting if same] or [each for _, each in fitting if home]
-            if best:
+                    fitting.append((_agreement(own.path, closure.path), Instance(item, bindings, home)))
+            if fitting:
+                most = max(agreement for agreement, _ in fitting)
+                best = [each for agreement, each in fitting if agreement == most]
                 return best[0] if len(best) == 1 else None
         return None
 
@@ -81,7 +84,11 @@ class Items:
         ):
             for home, named_so in self._candidates(path, within):
                 # Reading an impl's header from its source file costs the most, so it comes last.
-                items = [item for item in named_so if self._match_signature(home, item, signature, {})]
+                items = [
+                    item
+                    for item in named_so
+                    if _may_belong(item, path) and self._match_signature(home, item, signature, {})
+                ]
                 for match in matchers:
                     fitting = [
                         Instance(item, bindings, home)
@@ -219,6 +226,20 @@ def _implementor(path: Path, members: int) -> tuple[Type | None, Path | None]:
     if path.owner is not None:
         return (None, None) if front else (path.owner, path.trait)
     return Path(front) if front else None, None
+
+
+def _agreement(left: Path, right: Path) -> tuple[bool, int]:
+    """Whether two paths have the same names, and how many of their last ones are the same."""
+    names = zip(left.segments[::-1], right.segments[::-1], strict=False)
+    return left.plain == right.plain, len(list(takewhile(lambda pair: pair[0].name == pair[1].name, names)))
+
+
+def _may_belong(item: Body, path: Path) -> bool:
+    """A test on the text, which spares parsing the signature of every `next` in `core`."""
+    if not (isinstance(path.owner, Path) and path.owner.in_core and item.kind == "fn"):
+        return True
+    header = item.text.partition("\n")[0]
+    return path.owner.name in header or not _NAMED_RECEIVER.search(header) or "<impl" not in item.name
 
 
 def _most_specific(path: Path, fitting: list[Instance]) -> Instance | None:

@@ -62,10 +62,7 @@ class Lowerer:
             try:
                 machine.attempt(machine.out.point, partial(_enter_kernel, machine, instance, source))
             except Spill as spill:
-                if spill.slot in lessons.spilled or spill.slot in machine.storage.constants:
-                    raise CannotLower(
-                        "it reads a constant as another type", machine.position.spans()[-1]
-                    ) from None
+                assert spill.slot not in lessons.spilled
                 lessons.spilled.add(spill.slot)
                 lessons.pointers.followed.clear()
                 continue

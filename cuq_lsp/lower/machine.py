@@ -9,7 +9,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.stmt import Unsupported
 from cuq_lsp.lower.emitter import Emitter
-from cuq_lsp.lower.errors import Stopped, Unmodelled
+from cuq_lsp.lower.errors import Spill, Stopped, Unmodelled
 from cuq_lsp.lower.graph import Point
 from cuq_lsp.lower.items import Instance, Items
 from cuq_lsp.lower.layout import Layouts
@@ -141,6 +141,11 @@ class Machine:
         try:
             return action()
         except Stopped:
+            return []
+        except Spill as spill:
+            if spill.slot not in self.storage.constants:
+                raise
+            self.out.emit(Unsupported(self.out.site("a constant that is read as another type")))
             return []
         except (Unmodelled, MirError) as problem:
             reason = f"unfamiliar MIR ({problem})" if isinstance(problem, MirError) else str(problem)

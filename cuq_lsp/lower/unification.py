@@ -36,11 +36,15 @@ class Unifier:
         return True if isinstance(pattern, BoundType) else pattern == actual
 
     def _unify_closures(self, pattern: Path, actual: Path) -> bool:
-        """A closure's path holds the generic arguments of all that is around it."""
-        names = ([segment.name for segment in each.segments] for each in (pattern, actual))
-        if not all(a == b for a, b in zip(*(each[::-1][: _tail(pattern)] for each in names), strict=False)):
+        """A closure's path holds the generic arguments of the function around it, and of that one's impl."""
+        tail = _tail(pattern)
+        if [each.name for each in pattern.segments[-tail:]] != [
+            each.name for each in actual.segments[-tail:]
+        ]:
             return False
-        inner, given = ([_subject(each) for each in components(path)] for path in (pattern, actual))
+        if pattern.owner and len(pattern.segments) > tail:  # a nested function does not see the impl's
+            pattern, actual = Path(pattern.segments[-tail:]), Path(actual.segments[-tail:])
+        inner, given = (_generic_arguments(path) for path in (pattern, actual))
         return len(inner) == len(given) and all(map(self.unify, inner, given))
 
     def _bind(self, variable: Type, actual: Type) -> bool:
@@ -88,6 +92,10 @@ def _is_anonymous(subject: Type) -> bool:
 def _tail(closure: Path) -> int:
     """How many segments reach back to the name of the function."""
     return 1 + sum(not segment.name.isidentifier() for segment in closure.segments)
+
+
+def _generic_arguments(closure: Path) -> list[Type]:
+    return [*map(_subject, components(closure)), *(closure.trait.arguments if closure.trait else ())]
 
 
 def _subject(argument: Type) -> Type:

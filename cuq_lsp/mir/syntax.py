@@ -92,6 +92,15 @@ class AllocationAddress:
 
 
 @dataclass(frozen=True, slots=True)
+class StoredConstant:
+    """A value that is kept in an allocation or, given a length, a slice that points to one."""
+
+    allocation: str
+    length: int | None
+    type: Type
+
+
+@dataclass(frozen=True, slots=True)
 class RawConstant:
     """A value given by its bits, or by nothing if it has none."""
 
@@ -120,6 +129,7 @@ Operand = (
     | NamedConstant
     | FunctionItem
     | AllocationAddress
+    | StoredConstant
     | RawConstant
     | Construct
     | ArrayOf

@@ -148,6 +148,10 @@ class _Operands(_Types):
     def raw_constant(self, digits: Token, value_type: Type) -> Operand:
         return mir.RawConstant(int(digits, 16), value_type)
 
+    def stored_constant(self, text: Token, value_type: Type) -> Operand:
+        allocation, number = re.findall(r"alloc\d+|\d+", text)[:2]
+        return mir.StoredConstant(allocation, int(number) if text.startswith("Slice") else None, value_type)
+
     def zero_sized(self, value_type: Type) -> Operand:
         return mir.RawConstant(None, value_type)
 

@@ -24,7 +24,6 @@ _NAME = re.compile(
     r"(?:fn |const |static )?(\w+)::(?:<impl at .*?:\d+>::|[^:(\n]+::)*?([\w#]+)(?=[(:](?!:)|::[{]|::promoted\[)"
 )
 _OF_NO_USE = ("core_simd", "core_arch", "fmt", "net", "error", "task", "future", "unicode")
-_MODULES = "#modules"
 
 
 def core_items(toolchain: Toolchain, name: str, budget: Budget, retry: bool = True) -> str:
@@ -36,9 +35,7 @@ def core_items(toolchain: Toolchain, name: str, budget: Budget, retry: bool = Tr
     if archive is None:
         return ""
     try:
-        opened = _open(archive)
-        text = opened.read(name).decode()
-        modules = opened.read(_MODULES).decode()
+        return _read(archive, name)
     except KeyError:
         return ""
     except (OSError, ValueError, zipfile.BadZipFile, zlib.error):
@@ -47,14 +44,12 @@ def core_items(toolchain: Toolchain, name: str, budget: Budget, retry: bool = Tr
         _open.cache_clear()
         archive.unlink(missing_ok=True)
         return core_items(toolchain, name, budget, retry=False)
-    text = re.sub(rf"(?<![\w:])(?=(?:{modules})::)", "core::", text)
-    return re.sub(r";$", "; // in scope 0 at no-location", text, flags=re.MULTILINE)
 
 
 def core_archive(toolchain: Toolchain, budget: Budget) -> Path | None:
     """The first call takes some seconds, which can be cancelled but do not count against the budget."""
     folder = cache_folder("sysroot", f"{toolchain.identity}-mir-{digest(repr(_FLAGS))[:8]}")
-    archive, source = folder / "core.zip", library_source(toolchain)
+    archive, source = folder / "items.zip", library_source(toolchain)
     if not archive.exists() and source is not None:
         patience = Budget(_BUILD_SECONDS, budget.cancelled)
         with locked(folder, patience):
@@ -89,12 +84,18 @@ def _pack(text: str) -> bytes:
             modules.add(header[1])
             if header[1] not in _OF_NO_USE:
                 by_name[header[2].partition("#")[0]].append(item)
+    before_module = re.compile(rf"[ (<&\[{{@!*\n](?=(?:{'|'.join(sorted(modules))})::)")
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr(_MODULES, "|".join(sorted(modules)))
         for name, items in by_name.items():
-            archive.writestr(name, "\n\n".join(items) + "\n")
+            qualified = before_module.sub(lambda found: found[0] + "core::", "\n" + "\n\n".join(items) + "\n")
+            archive.writestr(name, qualified[1:].replace(";\n", "; // in scope 0 at no-location\n"))
     return content.getvalue()
+
+
+@functools.lru_cache(maxsize=256)
+def _read(archive: Path, name: str) -> str:
+    return _open(archive).read(name).decode()
 
 
 @functools.cache

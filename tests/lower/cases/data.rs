@@ -187,7 +187,6 @@ pub fn punning(xs: &mut [u32], a: u32, b: u32) {
         let [low, high]: [i16; 2] = mem::transmute(xs[2]);
         xs[2] = (low as i32 - high as i32) as u32;
         xs[3] = *(&raw const *&Metres(a)).cast::<u32>();
-        xs[4] = *(&raw const PRIMES).cast::<u8>().add(4 * (b as usize % 6)) as u32;
     }
 }
 

@@ -112,7 +112,7 @@ pub fn searches(xs: &mut [u32], a: u32, b: u32) {
     let sorted = [1, 3, 3, 4, 7, 9];
     xs[0] = sorted.binary_search(&(a + b)).map_or_else(|at| at + 10, |_| 0) as u32;
     xs[1] = sorted.partition_point(|v| *v < a) as u32;
-    xs[2] = sorted.contains(&b) as u32;
+    xs[2] = sorted.iter().all(|v| *v != b) as u32;
     xs[4..4 + a as usize].reverse();
 }
 
