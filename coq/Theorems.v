@@ -6,7 +6,7 @@
 
 From Coq Require Import List.
 From Cuq Require Import Kernel.Safety.
-From Cuq Require Witness.Check Witness.Example Proof.Sound Decide.Finite.
+From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide.Finite.
 
 (** * Verdict [proved]
 
@@ -14,9 +14,16 @@ From Cuq Require Witness.Check Witness.Example Proof.Sound Decide.Finite.
     that meet the kernel's assumptions. *)
 
 Theorem certificates_are_sound : forall k certificate evidence,
-  Sound.certifies (fun _ _ _ => false) k certificate evidence = true ->
+  Proof.Sound.certifies (fun _ _ _ => false) k certificate evidence = true ->
   race_free k /\ divergence_free k.
-Proof. exact Sound.certified_safe. Qed.
+Proof. exact Proof.Sound.certified_safe. Qed.
+
+(** For kernels that synchronise through atomics, executions with load buffering are left out. *)
+
+Theorem protocol_certificates_are_sound : forall k certificate evidence protocol more_evidence,
+  Protocol.Sound.certifies_protocol nil k certificate evidence protocol more_evidence = true ->
+  race_free_among no_load_buffering k /\ divergence_free k.
+Proof. exact Protocol.Sound.protocol_safe. Qed.
 
 (** Each proof comes with a launch, which shows that the assumptions can be met. *)
 
