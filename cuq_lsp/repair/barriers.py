@@ -1,22 +1,25 @@
 """Where a barrier might separate two racing accesses of one block."""
 
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Callable, Iterator
+from itertools import islice, takewhile
 from math import prod
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.kernel.stmt import Collective, If, Loop, Meet
-from cuq_lsp.kernel.walk import enclosing
+from cuq_lsp.kernel.stmt import Collective, If, Load, Loop, Meet
+from cuq_lsp.kernel.walk import access_of, enclosing
 from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.patch import Patch
+from cuq_lsp.repair.source.phrases import Writer
 from cuq_lsp.repair.source.piece import BRANCHES, LOOPS, Piece
+from cuq_lsp.repair.source.splitting import ASSIGNMENTS, Line, arms_of, split
 from cuq_lsp.repair.uniformity import keeps_warps_whole
 from cuq_lsp.search.witness import Witness
 
 _Gap = tuple[Piece, bool]  # a statement, and whether the barrier comes before it
-_MOST_GAPS = 4
+_MOST_WARP_BARRIERS = 2
+_MOST_BLOCK_BARRIERS = 3
 
 
 def barrier_insertions(scene: Scene, witness: Witness) -> Iterator[tuple[str, Patch]]:
@@ -31,14 +34,10 @@ def barrier_insertions(scene: Scene, witness: Witness) -> Iterator[tuple[str, Pa
     dividers = [branch for site in sites for branch in scene.uniformity.dividers(site)]
     if is_within_warp(scene, witness):
         splitting = _splitting_warps(scene, dividers, witness)
-        for statement, before in _gaps(scene, sites, splitting)[: _MOST_GAPS // 2]:
-            writer = scene.writer(statement)
-            place = statement.preceded_by if before else statement.followed_by
-            yield "Insert warp barrier", writer.patch(*place(writer.warp_barrier()))
-    for statement, before in _gaps(scene, sites, dividers)[:_MOST_GAPS]:
-        writer = scene.writer(statement)
-        place = statement.preceded_by if before else statement.followed_by
-        yield "Insert block barrier", writer.patch(*place(writer.block_barrier()))
+        for patch in islice(_patches(scene, sites, splitting, Writer.warp_barrier), _MOST_WARP_BARRIERS):
+            yield "Insert warp barrier", patch
+    for patch in islice(_patches(scene, sites, dividers, Writer.block_barrier), _MOST_BLOCK_BARRIERS):
+        yield "Insert block barrier", patch
 
 
 def is_within_warp(scene: Scene, witness: Witness) -> bool:
@@ -98,12 +97,68 @@ def _in_program_order(scene: Scene, one: int, other: int) -> tuple[int, int]:
     return (high, low) if loops[0] & loops[1] and is_parted else (low, high)
 
 
-def _gaps(scene: Scene, sites: tuple[int, int], dividers: list[If]) -> list[_Gap]:
-    """Best first: where the ways to the two accesses part, then nearer to either."""
+def _patches(
+    scene: Scene, sites: tuple[int, int], dividers: list[If], barrier: Callable[[Writer], str]
+) -> Iterator[Patch]:
     divided = [construct.span for branch in dividers for construct in constructs(scene, branch)]
-    earlier, later = (_uniform_chain(scene, site, divided) for site in sites)
+    chains = [_chain(scene, site) for site in sites]
+    earlier, later = (_uniform_part(chain, divided) for chain in chains)
     if not earlier or not later:
+        return
+    if earlier == later:
+        if _is_one_trip(scene, sites):
+            yield from _cuts(scene, len(earlier), chains, barrier)
+        if not any(statement.around(*LOOPS) for statement in earlier):
+            return
+    for statement, before in _gaps(earlier, later):
+        writer = scene.writer(statement)
+        place = statement.preceded_by if before else statement.followed_by
+        yield writer.patch(*place(barrier(writer)))
+
+
+def _is_one_trip(scene: Scene, sites: tuple[int, int]) -> bool:
+    """Whether the two belong to the same copy of their statement, if a loop was unrolled."""
+    places = [
+        (scene.frames(site), type(stmt))
+        for site in range(sites[0], sites[1] + 1)
+        if (stmt := scene.statements.get(site)) and access_of(stmt)
+    ]
+    return len(set(places)) == len(places) > 1 and isinstance(scene.statements[sites[0]], Load)
+
+
+def _cuts(
+    scene: Scene, depth: int, chains: list[list[Piece]], barrier: Callable[[Writer], str]
+) -> Iterator[Patch]:
+    """Separates a read from a later write within one statement, or within one arm of a branch."""
+    statement = chains[0][depth - 1]
+    reading, writing = (chain[min(depth, len(chain) - 1)] for chain in chains)
+    writer = scene.writer(statement)
+
+    def cutter(each: Piece) -> list[Line | None]:
+        if each != writing:
+            return [Line.of(each)]
+        return _read_then_write(each) if each == reading else [None, Line.of(each)]
+
+    if None not in cutter(writing):
+        return
+    branch = statement.children[0] if statement.kind == "expression_statement" else statement
+    if writing.parent in arms_of(branch):
+        yield writer.patch(split(branch, cutter, barrier(writer)))
+    elif writing == reading == statement:
+        lines = (barrier(writer) if line is None else str(line) for line in cutter(statement))
+        yield writer.patch(statement.replaced(statement.gap.join(lines)))
+
+
+def _read_then_write(statement: Piece) -> list[Line | None]:
+    assignment = statement.children[0] if statement.kind == "expression_statement" else statement
+    value = assignment.field("right")
+    if assignment.kind not in ASSIGNMENTS or value is None:
         return []
+    return [Line(value.text, "loaded"), None, Line(f"{assignment.text.removesuffix(value.text)}loaded;")]
+
+
+def _gaps(earlier: list[Piece], later: list[Piece]) -> list[_Gap]:
+    """Best first: where the ways to the two accesses part, then nearer to either."""
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))))
     level = min(shared, len(earlier) - 1, len(later) - 1)
     start, end = earlier[level], later[level]
@@ -117,9 +172,13 @@ def _gaps(scene: Scene, sites: tuple[int, int], dividers: list[If]) -> list[_Gap
     ]
 
 
-def _uniform_chain(scene: Scene, site: int, divided: list[Span]) -> list[Piece]:
-    """The statements that lead from the kernel's body to a site, as far as all threads come along."""
-    chain = [each for frame in scene.frames(site) for each in scene.piece(frame).statements()][::-1]
+def _chain(scene: Scene, site: int) -> list[Piece]:
+    """The statements that lead from the kernel's body to a site."""
+    return [each for frame in scene.frames(site) for each in scene.piece(frame).statements()][::-1]
+
+
+def _uniform_part(chain: list[Piece], divided: list[Span]) -> list[Piece]:
+    """As far as all threads come along."""
     for depth, statement in enumerate(chain):
         inner = statement.children[0] if statement.kind == "expression_statement" else statement
         if any(span.contains(statement.span) and span != inner.span for span in divided):

@@ -73,7 +73,7 @@ def overflow(condition):
         (op("|", op("<<", N, 8), TID), "p0 * 256 + thread_idx.x"),
         (u32(add(u32(add(TID, MAX)), 2)), "thread_idx.x + 1"),
         (u32(sub(TID, 1)), "u32(thread_idx.x - 1)"),
-        (Select(lt(0, TID), u32(sub(TID, 1)), Const(0)), "select(0 < thread_idx.x, thread_idx.x - 1, 0)"),
+        (Select(lt(0, TID), u32(sub(TID, 1)), Const(0)), "max(thread_idx.x - 1, 0)"),
         (eq(Select(lt(TID, N), Const(7), Const(9)), 9), "p0 <= thread_idx.x"),
         (op("min", TID, BDIM), "thread_idx.x"),
         (lt(div(sub(2**64 - 1, TID), BDIM), BID), "0"),

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Select, Var, Wrap
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Select, Var
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Assign, Body, Exit, If, Load, Loop, Meet, Return, Stmt, Store
 from cuq_lsp.kernel.walk import assigned, expressions, statements, subexpressions, variables
 
 _MOST_TRIPS = 65  # the last one usually only finds that the loop is over
 _MOST_STATEMENTS = 2000
+_SOME_TRIPS = 5
 _FEW_TRIPS = 2
 
 
@@ -29,34 +30,30 @@ class Unroller:
         if not counters:
             return 0
         inside = list(statements(loop.body))
-        most = _MOST_TRIPS if any(self._gains(stmt, counters, inside) for stmt in inside) else _FEW_TRIPS
+        most = max(self._worth(stmt, counters, inside) for stmt in inside)
         for trips in range(2, min(most, self.allowance // len(inside) + 1) + 1):
             if _run(loop.body, known) is not None:
                 self.allowance -= (trips - 1) * len(inside)
                 return trips
         return 0
 
-    def _gains(self, stmt: Stmt, counters: set[int], inside: list[Stmt]) -> bool:
-        """Whether constant counters would make this statement easier to reason about."""
-        if isinstance(stmt, Meet):
-            return True
-        if isinstance(stmt, Assign) and stmt.target in counters and not _is_step(stmt):
-            return True
+    def _worth(self, stmt: Stmt, counters: set[int], inside: list[Stmt]) -> int:
+        """How many copies it is worth to give this statement constant counters."""
+        parts = [part for expr in expressions(stmt) for part in subexpressions(expr)]
+        is_counter = isinstance(stmt, Assign) and stmt.target in counters
+        if any(_is_looked_up(part, counters) or (is_counter and _is_scaling(part)) for part in parts):
+            return _MOST_TRIPS
         if isinstance(stmt, Load) and self._is_table(stmt.access.buffer, inside):
-            return bool(variables(stmt.access.offset) & counters)
-        parts = (part for expr in expressions(stmt) for part in subexpressions(expr))
-        return any(_is_looked_up(part, counters) for part in parts)
+            return _MOST_TRIPS if variables(stmt.access.offset) & counters else _FEW_TRIPS
+        return _SOME_TRIPS if isinstance(stmt, Meet) else _FEW_TRIPS
 
     def _is_table(self, buffer: int, inside: list[Stmt]) -> bool:
         written = any(isinstance(stmt, Store) and stmt.access.buffer == buffer for stmt in inside)
         return self.buffers[buffer].space is Space.LOCAL and not written
 
 
-def _is_step(stmt: Assign) -> bool:
-    match stmt.value.operand if isinstance(stmt.value, Wrap) else stmt.value:
-        case Binary(Op.ADD | Op.SUB, Var(), Const()):
-            return True
-    return stmt.target not in variables(stmt.value)
+def _is_scaling(expr: Expr) -> bool:
+    return isinstance(expr, Binary) and expr.op in (Op.MUL, Op.DIV, Op.QUOT, Op.SHL, Op.SHR)
 
 
 def _is_looked_up(expr: Expr, counters: set[int]) -> bool:

@@ -97,7 +97,7 @@ def _literal(scene: Scene, expression: Piece) -> Piece | None:
 def _is_shared(scene: Scene, literal: Piece) -> bool:
     users = set()
     for origin in set(scene.lowered.origins.values()):
-        for position, use in enumerate(origin.orderings):
+        for use, position in {use: position for position, use in enumerate(origin.orderings)}.items():
             if use.span and scene.is_editable(use.span):
                 found = _literal(scene, scene.piece(use.span))
                 if found and found.span == literal.span:

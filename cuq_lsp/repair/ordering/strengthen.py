@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.kernel.origin import OrderingUse, Origin
@@ -12,13 +12,15 @@ from cuq_lsp.lower import backend
 from cuq_lsp.repair.ordering.arguments import ordering_argument, ordering_edits, ordering_source
 from cuq_lsp.repair.ordering.fences import fence_insertions
 from cuq_lsp.repair.ordering.needs import Lack, Operation, strength
-from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx, mnemonics, qualifier_span
+from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx, mnemonics, qualifier_span, qualifier_spans
 from cuq_lsp.repair.ordering.remedy import Remedy, Way
 from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.patch import Patch
+from cuq_lsp.rust.model import Dialect
 from cuq_lsp.search.witness import Act, Witness
 
 _PTX_ORDERS = {"Acquire": "acquire", "Release": "release", "AcqRel": "acq_rel", "SeqCst": "sc"}
+_CORE = re.compile(r"core.src.sync.atomic")
 _PTX_ORDER = re.compile(r"\.(relaxed|acquire|release|acq_rel|volatile)\b")
 
 
@@ -67,7 +69,7 @@ class _Weak:
         return ordering_argument(self.scene, self.site, use, self.on_failure)
 
     def link(self) -> str:
-        name = self.origin.operation.removeprefix("atomic ") or "operation"
+        name = self.origin.operation or "operation"
         name = f"the `{name}`" if "_" in name or name == "swap" else f"the {name}"
         if Lack.TOTAL_ORDER in self.lacks:
             subject = f"{name} is not" if isinstance(self.stmt, Fence) else f"no fence before {name} is"
@@ -104,10 +106,14 @@ class _Weak:
         name = self._wanted(next((k for k, v in _PTX_ORDERS.items() if v == strong.order.value), "Relaxed"))
         if (name == "SeqCst" and not isinstance(stmt, Fence)) or (is_reduction and name != "Release"):
             return
-        old = self.origin.ptx
-        new = "." + _PTX_ORDERS[name] + (".gpu" if ".volatile" in old else "")
-        text = _PTX_ORDER.sub(new, old) if _PTX_ORDER.search(old) else old.replace(".", f"{new}.", 1)
-        if edits := tuple(Edit(span, text) for span in mnemonics(self.scene, self.site)):
+        order = _PTX_ORDERS[name] + (".gpu" if ".volatile" in self.origin.ptx else "")
+        written = [Edit(span, order) for span in qualifier_spans(self.scene, self.site, _PTX_ORDER)]
+        opcode = self.origin.ptx.partition(".")[0]
+        added = [
+            Edit(replace(span, end_column=span.column + len(opcode)), f"{opcode}.{order}")
+            for span in mnemonics(self.scene, self.site)
+        ]
+        if edits := tuple(written or added):
             yield f"Strengthen to {name}", Patch(edits)
 
     def _wanted(self, now: str) -> str:
@@ -121,15 +127,17 @@ class _Weak:
 
     def _emitted(self, name: str, operation: str = "") -> backend.Emitted | None:
         """None for a library that picks its own instructions."""
-        origin, access = self.origin, access_of(self.stmt)
+        origin, access, target = self.origin, access_of(self.stmt), self.scene.compiled.backend
         if origin.operation not in backend.OPERATIONS or not origin.orderings:
+            return None
+        if target.dialect is Dialect.RUST_CUDA and not any(_CORE.search(span.file) for span in origin.frames):
             return None
         orderings = [use.name for use in origin.orderings]
         orderings[self.on_failure] = name
         request = backend.Request(
             operation or origin.operation, access.width if access else 0, tuple(orderings)
         )
-        return backend.emitted(self.scene.compiled.backend, request)
+        return backend.emitted(target, request)
 
     def _is_enough(self, name: str, operation: str = "") -> bool:
         emitted = self._emitted(name, operation)

@@ -1,0 +1,107 @@
+"""Cuts an `if` in two around a barrier: `if c { A; B }` becomes `if c { A } barrier; if c { B }`."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from cuq_lsp.base.spans import Edit
+from cuq_lsp.repair.source.piece import JUMPS, Piece
+
+ASSIGNMENTS = ("assignment_expression", "compound_assignment_expr")
+_EFFECTS = ("call_expression", "macro_invocation", "index_expression", "unary_expression", "unsafe_block")
+
+
+@dataclass(frozen=True)
+class Line:
+    """A statement. For `let name: kind = text;` the three parts are kept apart."""
+
+    text: str
+    name: str = ""
+    kind: str = ""
+
+    @staticmethod
+    def of(statement: Piece) -> "Line":
+        pattern, value, kind = (statement.field(name) for name in ("pattern", "value", "type"))
+        is_simple = statement.kind == "let_declaration" and "let mut " not in statement.text[:8]
+        if pattern and value and pattern.kind == "identifier":
+            name = pattern.text if is_simple else f"mut {pattern.text}"
+            return Line(value.text, name, f": {kind.text}" if kind else "")
+        return Line(statement.text)
+
+    def __str__(self) -> str:
+        return f"let {self.name}{self.kind} = {self.text};" if self.name else self.text
+
+
+# What a statement of an arm turns into. None marks a cut.
+Cutter = Callable[[Piece], Iterable[Line | None]]
+
+
+def arms_of(branch: Piece) -> list[Piece]:
+    """Empty unless it is an `if` or `if`-`else` that stands as a statement and can be cut."""
+    statement, condition = next(iter(branch.statements()), None), branch.field("condition")
+    if branch.kind != "if_expression" or not statement or not condition or statement.is_value:
+        return []
+    if (
+        statement.text.rstrip(";") != branch.text
+        or branch.within(*JUMPS)
+        or condition.within("let_condition")
+    ):
+        return []
+    then, alternative = branch.field("consequence"), branch.field("alternative")
+    arms = [arm for arm in (then, alternative and alternative.children[0]) if arm]
+    return arms if all(arm.kind == "block" for arm in arms) else []
+
+
+def split(branch: Piece, cutter: Cutter, barrier: str) -> Edit:
+    """For a branch that has `arms_of`."""
+    statement, condition, arms = branch.statements()[0], branch.field("condition"), arms_of(branch)
+    assert condition is not None
+    is_stable = _is_stable(condition, arms)
+    test = condition.text if is_stable else "taken"
+    lines = [] if is_stable else [f"let taken = {condition.text};"]
+    stages = [_stages(list(_pieces(arm, cutter)), lines) for arm in arms]
+    for number, (then, otherwise) in enumerate(zip_longest(*[*stages, []][:2], fillvalue="")):
+        lines += [barrier] if number else []
+        if then or otherwise:
+            closing = f"\n{statement.indent}}}" if "\n" in branch.text else " }"
+            bodies = " else ".join(f"{{{body}{closing}" for body in (then, otherwise) if body)
+            lines.append(f"if {test} {bodies}" if then else f"if !({test}) {bodies}")
+    return statement.replaced(statement.gap.join(lines))
+
+
+def _is_stable(condition: Piece, arms: list[Piece]) -> bool:
+    targets = (each.field("left") for arm in arms for each in arm.within(*ASSIGNMENTS))
+    changed = {target.text for target in targets if target}
+    names = {name.text for name in condition.within("identifier")}
+    return not condition.within(*_EFFECTS) and not names & changed
+
+
+def _pieces(arm: Piece, cutter: Cutter) -> Iterator[Line | str | None]:
+    """The statements, with the spaces and comments between them."""
+    source, start = arm.syntax.source, arm.node.start_byte + 1
+    for statement in arm.children:
+        yield source[start : statement.node.start_byte].decode()
+        parts = list(cutter(statement))
+        for position, part in enumerate(parts, 1):
+            yield part
+            yield statement.gap if position < len(parts) else ""
+        start = statement.node.end_byte
+    yield source[start : arm.node.end_byte - 1].decode()
+
+
+def _stages(pieces: list[Line | str | None], declarations: list[str]) -> list[str]:
+    """The text between the cuts. A variable that is used past one is declared ahead of the branch."""
+    stages = [""]
+    for position, piece in enumerate(pieces):
+        later = pieces[position:]
+        beyond = " ".join(map(str, later[later.index(None) :])) if None in later else ""
+        name = piece.name.removeprefix("mut ") if isinstance(piece, Line) else ""
+        if piece is None:
+            stages.append("")
+        elif isinstance(piece, Line) and name and re.search(rf"\b{name}\b", beyond):
+            declarations.append(f"let mut {name}{piece.kind} = Default::default();")
+            stages[-1] += f"{name} = {piece.text};"
+        else:
+            stages[-1] += str(piece)
+    return [stage.rstrip() for stage in stages]

@@ -1,0 +1,98 @@
+"""Fixes that depend on the dialect, the target CPU or the crate's settings."""
+
+import pytest
+
+from cuq_lsp.base.text import apply_edits, excerpt
+from tests.support.checking import alarms, check_file, kernel_text
+from tests.support.projects import dialect_package, manifest, write_files
+
+OXIDE_HEADER = """\
+#![no_std]
+use cuda_device::atomic::{AtomicOrdering::*, BlockAtomicU32};
+use cuda_device::{kernel, thread, threadfence_block};
+"""
+
+
+def repaired(root):
+    """The text blamed by the one kernel's last alarm, the title of its fix, and the file that this changes."""
+    [kernel] = check_file(root / "src/lib.rs").kernels
+    alarm = alarms(kernel)[-1]
+    fix = alarm.fixes[0]
+    [file] = {edit.span.file for edit in fix.edits}
+    blamed = excerpt((root / alarm.span.file).read_text(), alarm.span)
+    return blamed, fix.title, apply_edits((root / file).read_text(), fix.edits)
+
+
+def stock_package(folder, source, flags):
+    config = f'[build]\ntarget = "nvptx64-nvidia-cuda"\nrustflags = [{flags}]\n'
+    files = {
+        "Cargo.toml": manifest("kernels", "[workspace]"),
+        ".cargo/config.toml": config,
+        "src/lib.rs": source,
+    }
+    return write_files(folder, files)
+
+
+@pytest.mark.slow
+def test_a_scoped_type_changes_along_its_calls_and_nowhere_else(tmp_path):
+    source = f"""{OXIDE_HEADER}
+pub struct Totals {{ all: BlockAtomicU32 }}
+fn bump(counter: &BlockAtomicU32) {{ counter.fetch_add(1, Relaxed); }}
+
+#[kernel]
+pub unsafe fn count(totals: &Totals, per_block: *const BlockAtomicU32) {{
+    bump(&totals.all);
+    unsafe {{ (*per_block.add(thread::blockIdx_x() as usize)).fetch_add(1, Relaxed) }};
+}}
+"""
+    expected = (
+        source.replace("BlockAtomicU32}", "BlockAtomicU32, DeviceAtomicU32}")
+        .replace("all: Block", "all: Device")
+        .replace("&Block", "&Device")
+    )
+    root = dialect_package(tmp_path, "cuda-device", source)
+    assert repaired(root) == ("BlockAtomicU32", "Widen to device scope", expected)
+
+
+@pytest.mark.slow
+def test_both_block_fences_and_their_import_change_together(tmp_path):
+    source = f"""{OXIDE_HEADER}
+// cuq: block = 1, grid = 2
+#[kernel]
+pub unsafe fn relay(data: *mut u32, flag: *mut u32) {{
+    if thread::blockIdx_x() == 0 {{
+        unsafe {{ *data = 1; threadfence_block(); flag.write_volatile(1) }};
+    }} else {{
+        unsafe {{ while flag.read_volatile() == 0 {{}} threadfence_block(); *data = 2 }};
+    }}
+}}
+"""
+    root = dialect_package(tmp_path, "cuda-device", source)
+    expected = source.replace("threadfence_block", "threadfence")
+    assert repaired(root) == ("threadfence_block", "Widen to device scope", expected)
+
+
+@pytest.mark.slow
+def test_below_sm_70_a_load_acquires_through_a_fence(tmp_path):
+    body = """if b == 0 { *data = 1; fence(Ordering::Release); flag.store(1, Ordering::Relaxed); }
+        else { while flag.load(Ordering::Relaxed) == 0 {} *data = 2; }"""
+    source = kernel_text("data: *mut u32, flag: &AtomicU32", body, "// cuq: block = 1, grid = 2")
+    _, title, text = repaired(stock_package(tmp_path, source, '"-Ctarget-cpu=sm_61"'))
+    assert (title, text) == (
+        "Insert acquire fence",
+        source.replace("{} *data", "{} fence(Ordering::Acquire); *data"),
+    )
+
+
+@pytest.mark.slow
+def test_a_copied_barrier_is_cured_by_a_flag(tmp_path):
+    body = """let mut inside = false;
+        if t < n { *out.add(t) = 1; inside = true; }
+        _syncthreads();
+        if inside { *out.add(64 + t) = *out; }"""
+    source = kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64, grid = 1")
+    root = stock_package(tmp_path, source, '"-Ctarget-cpu=sm_80"')
+    blamed, title, config = repaired(root)
+    assert (blamed, title) == ("_syncthreads()", "Turn off jump threading")
+    (root / ".cargo/config.toml").write_text(config)
+    assert not alarms(check_file(root / "src/lib.rs").kernels[0])
