@@ -6,19 +6,6 @@ From Cuq Require Export Proof.Sightings.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Lemma has_lane_holds c v mask lane :
-  0 <= eval c v lane -> holds c v (has_lane mask lane) <-> Z.testbit (eval c v mask) (eval c v lane) = true.
-Proof.
-  intros Lane.
-  assert (Bit : holds c v (Binary OEq (Binary OMod (Binary OShr mask lane) (Const 2)) (Const 1)) <->
-                Z.testbit (eval c v mask) (eval c v lane) = true).
-  { rewrite holds_eq. simpl. now rewrite Z.testbit_true, Z.shiftr_div_pow2. }
-  destruct mask as [m| | | | | | | |]; try exact Bit. unfold has_lane.
-  destruct (Z.eqb_spec m (Z.ones (Z.log2 (m + 1)))) as [Ones|]; [| exact Bit].
-  rewrite holds_lt. cbn [eval]. rewrite Ones at 2. rewrite Z.testbit_ones_nonneg by auto using Z.log2_nonneg.
-  now rewrite Z.ltb_lt.
-Qed.
-
 Lemma arrivals_app g l l' : arrivals g (l ++ l') = (arrivals g l + arrivals g l')%nat.
 Proof. unfold arrivals. now rewrite filter_app, app_length. Qed.
 
@@ -150,7 +137,6 @@ Section Agreement.
     pose proof (first_facts _ _ _ _ u _ _ _ _ v Seen) as Facts. specialize (Placed v v). unfold jointly in Facts, Placed.
     assert (Lanes : forall y, eval (context_of L y) v lane_term = lane_of y /\ eval (context_of L y) v warp_term = warp_of y).
     { intros y. unfold lane_term, warp_term. cbn [eval]. now rewrite (rank_term_eval k _ (launch_admitted _ _ executed)). }
-    assert (Positive : forall y, 0 <= lane_of y) by (intros y; apply Z.mod_pos_bound; lia).
     pose proof (alike_holds L t u v v warp_term) as Warps. unfold jointly in Warps. rewrite !(proj2 (Lanes _)) in Warps.
     destruct (ticking V m); rewrite ?holds_negation, !holds_both, Warps, !has_lane_holds in Refuted;
       rewrite ?of_first_eval, ?of_second_eval, ?(proj1 (Lanes _)), ?(sighted_term _ _ _ _ _ _ _ _ _ _ Seen Term) in *;

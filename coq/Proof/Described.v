@@ -211,7 +211,18 @@ Section Soundness.
 
   (** * Loops *)
 
-  Section Loop.
+  Lemma learn_all_sound K reference trips l v s s0 value :
+    matches c v K s -> settled (unused K) v (fun w => denotes c w reference s0 /\ eval c w trips = value) ->
+    Forall (holds c (both_states s s0 value)) l ->
+    unused (learn_all l reference trips K) = unused K /\ matches c v (learn_all l reference trips K) s.
+  Proof.
+    intros H Reference. unfold learn_all. induction 1 as [| invariant l Holds _ [Unused IH]]; [auto|]. simpl.
+    rewrite unused_learn. split; [assumption|]. apply learn_sound; [assumption|]. rewrite Unused.
+    intros f w Term Later. destruct (Reference w Later) as [Before <-]. unfold holds.
+    now rewrite (two_states_eval _ _ _ _ _ _ _ _ (proj2 (H w Later)) Before Term).
+  Qed.
+
+  Section Trip.
     Variables (hint : loop_hint) (entry : knowledge) (v : valuation) (s0 : store).
     Hypothesis entered : matches c v entry s0.
 
@@ -242,12 +253,29 @@ Section Soundness.
         - constructor; [| assumption]. apply b2z_nonzero, Z.leb_le. simpl. lia.
         - intros k e Found. destruct (changes hint k) eqn:Changes; [exact I|]. erewrite Rest; eauto. }
       destruct Blank as (w & Le & Agree & Blank). exists w.
-      enough (H : unused (fold_right _ blank (invariants hint)) = unused blank /\ matches c w _ s)
-        by (split; [rewrite (proj1 H) | split; [| exact (proj2 H)]]; assumption).
-      induction Invariants as [| invariant l Holds _ [Unused IH]]; [auto|]. simpl. rewrite unused_learn.
-      split; [assumption|]. apply learn_sound; [assumption|]. rewrite Unused. intros f u Term Later.
-      destruct (counted_later trips u) as [[_ Before] Trips]; [eauto using agree_trans|]. unfold holds.
-      rewrite (two_states_eval _ _ _ _ _ _ _ _ (proj2 (Blank u Later)) Before Term). simpl. now rewrite Trips.
+      destruct (learn_all_sound blank (known entry) (Var (unused entry)) (invariants hint) w s s0 trips) as [-> H]; auto.
+      intros u Later. destruct (counted_later trips u) as [[_ Before] Trips]; eauto using agree_trans.
+    Qed.
+  End Trip.
+
+  Section Loop.
+    Variables (hint : loop_hint) (entry : knowledge) (v : valuation) (s0 : store).
+    Hypothesis entered : matches c v entry s0.
+
+    Local Notation circling := (circling hint entry s0).
+
+    Lemma restate_sound K trips s :
+      circling trips s -> explains c (unused entry) v K s -> explains c (unused entry) v (restate hint entry K) s.
+    Proof.
+      intros (Counts & Invariants & _) (w & Le & Agree & H). unfold restate. set (renaming := LoopHint _ _ _ _).
+      destruct (any_trip_sound renaming K w s H trips s) as (u & Le' & Agree' & Renamed).
+      { repeat split; [assumption|]. apply Forall_map, Forall_forall. intros k _. now apply holds_eq. }
+      destruct (learn_all_sound _ (known entry) (Var (unused K)) (invariants hint) u s s0 trips Renamed) as [Unused Learnt];
+        [| assumption |].
+      - intros x Later. assert (Counted : agree (Pos.succ (unused K)) (counted K w trips) x) by eauto using agree_trans.
+        split; [| eapply counted_later; eassumption]. apply entered, (agree_trans _ _ _ _ _ Le Agree).
+        eapply agree_trans; [| apply agree_extend, Pos.le_refl | exact Counted]. lia.
+      - apply (explains_trans _ _ _ _ _ _ _ Le Agree), (uncounted _ _ trips). exists u. rewrite Unused. auto.
     Qed.
 
     Lemma establish_sound K trips w s :
@@ -262,9 +290,9 @@ Section Soundness.
 
     Lemma preserve_sound back trips s :
       Forall refuted (preserve hint entry back) -> 0 <= trips ->
-      ends_in (Pos.succ (unused entry)) (counted trips) back s -> circling (trips + 1) s.
+      ends_in (Pos.succ (unused entry)) (counted entry v trips) back s -> circling (trips + 1) s.
     Proof.
-      intros Goals Counts (K & -> & w & _ & [Entry Trips]%counted_later & H). specialize (H w (agree_refl _ _)).
+      intros Goals Counts (K & -> & w & _ & [Entry Trips]%(counted_later _ _ _ entered) & H). specialize (H w (agree_refl _ _)).
       simpl in Goals. destruct (leaves_the_rest hint entry K) eqn:Rest; [| now destruct (Forall_inv Goals w)].
       repeat split; [lia | rewrite <- Trips; exact (establish_sound _ _ _ _ Goals H Entry) |].
       intros k e Found Stays. unfold leaves_the_rest in Rest. rewrite forallb_forall in Rest.
@@ -281,7 +309,7 @@ Section Soundness.
       accounts (unused entry) v (repeat_body hint trip entry) past log o.
     Proof.
       intros Trip Goals. set (any := any_trip hint entry). set (linked := first_or_next _ _).
-      pose (top := if looks_back hint then linked else any). set (whole := repeat_body _ _ _) in *.
+      pose (top := if looks_back hint then restate hint entry linked else any). set (whole := repeat_body _ _ _) in *.
       assert (Parts : steps whole = steps (trip top) /\ exits whole = exits (trip top) /\
         Forall refuted (goals (trip top)) /\ Forall refuted (goals (trip any)) /\
         Forall refuted (preserve hint entry (onward (trip any)))).
@@ -291,12 +319,12 @@ Section Soundness.
         circling trips (store_of regs (ghosts past)) -> explains c (unused entry) v linked (store_of regs (ghosts past)) ->
         accounts (unused entry) v (trip top) past log o).
       { intros regs log o past trips Inner Circling Linked. apply (Trip _ _ _ _ _ _ _ Inner TopGoals).
-        unfold top. destruct (looks_back hint); eauto using uncounted, any_trip_sound. }
+        unfold top. destruct (looks_back hint); eauto using uncounted, any_trip_sound, restate_sound. }
       intros regs log o Runs. remember (Loop inner) as loop eqn:E.
       induction Runs as [| | | | | | | | | | | ? regs regs' l l' o Inner _ _ IH | ? regs l o Inner _ Off | | |];
         try discriminate; try (now subst); intros past trips Circling Linked.
       - split; [apply described_nil | exact I].
-      - injection E as ->. destruct (Trip _ _ _ _ _ _ _ Inner AnyGoals (any_trip_sound _ _ Circling)) as [_ Back].
+      - injection E as ->. destruct (Trip _ _ _ _ _ _ _ Inner AnyGoals (any_trip_sound _ _ _ _ entered _ _ Circling)) as [_ Back].
         apply accounts_app; [rewrite Steps; eapply Top; eassumption|]. apply (IH eq_refl _ (trips + 1)).
         + apply (preserve_sound _ _ _ Preserved); [apply Circling | exact Back].
         + destruct Back as (K & Onward & H). subst linked. fold any. rewrite Onward.
@@ -339,7 +367,7 @@ Section Soundness.
     - apply accounts_silent, (explains_then _ _ _ _ _ _ _ H). intros w Matches. apply set_sound; [assumption|].
       intros t u Term [_ Terms]%Matches. eapply term_of_eval; eassumption.
     - apply accounts_silent, (explains_then _ _ _ _ _ _ _ H). auto using arbitrary_sound.
-    - apply accounts_silent, suppose_sound; [now apply truth_true | assumption].
+    - apply accounts_silent, suppose_sound; [now apply truth_spec | assumption].
     - apply and_then_first; [split; [| exact I] | reflexivity].
       apply (act_sound _ _ _ _ _ (arriving c regs _ _ _ _ _ _) H). intros w. apply explains_now.
     - apply (and_then_both _ _ _ _ _ [_] [_] regs).
@@ -349,10 +377,10 @@ Section Soundness.
     - apply Forall_app in Goals as [Yes No]. destruct (truth (eval c (get regs) e)) eqn:Test.
       + eapply accounts_within; [eapply IHyes; [eassumption | exact Yes |] | ..];
           simpl; auto using incl_appl, incl_refl, merge_any_sound.
-        apply suppose_sound; [now apply truth_true | assumption].
+        apply suppose_sound; [now apply truth_spec | assumption].
       + eapply accounts_within; [eapply IHno; [eassumption | exact No |] | ..];
           simpl; auto using incl_appr, incl_refl, merge_any_sound.
-        apply suppose_sound; [| assumption]. apply holds_negation. intros Holds%truth_true. congruence.
+        apply suppose_sound; [| assumption]. apply holds_negation. intros Holds%truth_spec. congruence.
     - eapply catch_sound, IH; eassumption.
     - split; [apply described_nil|]. rewrite app_nil_r. exists K. simpl. auto.
     - split; [| exact I]. apply (act_sound _ _ K K _ (Moment Return Returned regs regs) H). intros w. apply explains_now.

@@ -18,7 +18,9 @@ Record loop_hint := LoopHint {
   invariants : list expr;
   (** Describe each trip as the first one or as following another. That ties ghosts set in the trip
       before to the registers, with no invariant about them. *)
-  looks_back : bool
+  looks_back : bool;
+  (** The keys that then get a name, so that a goal can leave out where they came from. *)
+  carried : list key
 }.
 
 (** The terms on entry to the statement, and all that is known after it. *)
@@ -66,12 +68,20 @@ Definition register_effect (s : stmt) (K : knowledge) : knowledge :=
 
 Definition changes (hint : loop_hint) (k : key) : bool := existsb (Pos.eqb k) (changing hint).
 
+Definition learn_all (l : list expr) (before : terms) (trips : expr) (K : knowledge) : knowledge :=
+  fold_right (fun e => learn (two_states (known K) before trips e)) K l.
+
 (** The start of any trip. The variable [unused entry] is the number of trips so far. *)
 Definition any_trip (hint : loop_hint) (entry : knowledge) : knowledge :=
   let trips := Var (unused entry) in
   let counted := learn (Some (Binary OLe (Const 0) trips)) (reserve entry) in
   let blank := revise (fun k _ => if changes hint k then Become None else Keep) counted in
-  fold_right (fun invariant => learn (two_states (known blank) (known entry) trips invariant)) blank (invariants hint).
+  learn_all (invariants hint) (known entry) trips blank.
+
+(** [K] is the start of a trip too. Names its carried values, and adds the invariants. *)
+Definition restate (hint : loop_hint) (entry K : knowledge) : knowledge :=
+  let unchanged := map (fun k => Binary OEq (Var (xO k)) (Var (xI k))) (carried hint) in
+  learn_all (invariants hint) (known entry) (Var (unused K)) (any_trip (LoopHint (carried hint) unchanged false []) K).
 
 Definition establish (hint : loop_hint) (entry K : knowledge) (trips : expr) : list goal :=
   map (fun invariant => facts (learn (option_map negation (two_states (known K) (known entry) trips invariant)) K))
@@ -96,7 +106,7 @@ Definition repeat_body (hint : loop_hint) (trip : knowledge -> result) (entry : 
   let any := trip (any_trip hint entry) in
   let inductive := establish hint entry entry (Const 0) ++ preserve hint entry (onward any) ++ goals any in
   if looks_back hint then
-    let linked := trip (first_or_next entry (onward any)) in
+    let linked := trip (restate hint entry (first_or_next entry (onward any))) in
     Result None (exits linked) (steps linked) (inductive ++ goals linked)
   else Result None (exits any) (steps any) inductive.
 
@@ -139,7 +149,7 @@ Section Generator.
         let a := execute yes hints (suppose e K) in
         let b := execute no (skipn (loops_in yes) hints) (suppose (negation e) K) in
         combine (merge_any (onward a) (onward b)) a b
-    | Loop inner => repeat_body (hd (LoopHint [] [] false) hints) (execute inner (tl hints)) K
+    | Loop inner => repeat_body (hd (LoopHint [] [] false []) hints) (execute inner (tl hints)) K
     | Block name inner => catch name (execute inner hints K)
     | Exit name => Result None [(name, K)] [] []
     | Return => Result None [] (steps (act s K K)) []

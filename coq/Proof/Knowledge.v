@@ -117,14 +117,8 @@ Proof. intros Le First Second x Below. rewrite First, Second by lia. reflexivity
 Lemma agree_extend n x v value : (n <= x)%positive -> agree n v (extend v x value).
 Proof. intros Le y Below. unfold extend. destruct (Pos.eqb_spec y x); [lia | reflexivity]. Qed.
 
-Lemma truth_true value : truth value = true <-> value <> 0.
-Proof. unfold truth. destruct (Z.eqb_spec value 0); simpl; split; congruence. Qed.
-
 Lemma truth_b2z b : truth (Z.b2z b) = b.
 Proof. now destruct b. Qed.
-
-Lemma b2z_nonzero b : Z.b2z b <> 0 <-> b = true.
-Proof. destruct b; simpl; split; congruence. Qed.
 
 Section Meaning.
   Variable c : context.
@@ -139,7 +133,7 @@ Section Meaning.
     - split; [auto | now inversion 1].
     - rewrite Forall_cons_iff, <- IH. unfold holds.
       change (conjunction (e :: f :: rest)) with (Binary OBoth e (conjunction (f :: rest))).
-      cbn [eval apply_binary]. now rewrite b2z_nonzero, andb_true_iff, !truth_true.
+      cbn [eval apply_binary]. now rewrite b2z_nonzero, andb_true_iff, !truth_spec.
   Qed.
 
   Lemma substitute_eval look v r :
@@ -282,8 +276,8 @@ Section Meaning.
   Proof.
     destruct a as [| x a], b as [| y b]; try discriminate. unfold parting.
     destruct (_ || _) eqn:Opposite; [intros [= <-] | discriminate].
-    split; intros [Head Tail]%Forall_cons_iff; (split; [| assumption]); [now apply truth_true|].
-    apply not_true_is_false. rewrite truth_true.
+    split; intros [Head Tail]%Forall_cons_iff; (split; [| assumption]); [now apply truth_spec|].
+    apply not_true_is_false. rewrite truth_spec.
     apply orb_prop in Opposite as [->%expr_eqb_eq | ->%expr_eqb_eq].
     - now apply holds_negation in Head.
     - intros Not%holds_negation. contradiction.

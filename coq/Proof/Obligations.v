@@ -6,7 +6,7 @@
     them are ordered, so only those made with equal slots must be apart. *)
 
 From Coq Require Import ZArith Bool List FMapPositive.
-From Cuq Require Export Proof.Generator Proof.Pairs.
+From Cuq Require Export Proof.Generator Proof.Masks Proof.Refutation.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -102,8 +102,6 @@ Definition equal (a b : expr) : expr :=
 Definition if_known (unknown : Z) (relate : expr -> expr -> expr) (a b : option expr) : expr :=
   match a, b with Some a, Some b => relate a b | _, _ => Const unknown end.
 
-Definition is_constant (value : Z) (e : expr) : bool := match e with Const v => v =? value | _ => false end.
-
 Definition not_all (claims : list expr) : expr :=
   match filter (fun claim => negb (is_constant 1 claim)) claims with
   | [] => Const 0
@@ -116,13 +114,6 @@ Fixpoint multiple_of (n : Z) (e : expr) : bool :=
   | Binary OMul a b => multiple_of n a || multiple_of n b
   | Binary (OAdd | OSub) a b | Select _ a b => multiple_of n a && multiple_of n b
   | _ => n =? 1
-  end.
-
-Definition has_lane (mask lane : expr) : expr :=
-  let bit := Binary OEq (Binary OMod (Binary OShr mask lane) (Const 2)) (Const 1) in
-  match mask with
-  | Const m => let lanes := Z.log2 (m + 1) in if m =? Z.ones lanes then Binary OLt lane (Const lanes) else bit
-  | _ => bit
   end.
 
 Fixpoint pairs_of {A} (l : list A) : list (A * A) :=

@@ -93,15 +93,6 @@ Proof. intros Leaf. induction e; try (now apply Leaf); simpl; rewrite ?IHe, ?IHe
 Lemma without_variables_eval c v e : eval c v (without_variables e) = eval c (fun _ => 0) e.
 Proof. apply rename_eval. now intros []. Qed.
 
-Lemma holds_eq c v a b : holds c v (Binary OEq a b) <-> eval c v a = eval c v b.
-Proof. unfold holds. simpl. now rewrite b2z_nonzero, Z.eqb_eq. Qed.
-
-Lemma holds_le c v a b : holds c v (Binary OLe a b) <-> eval c v a <= eval c v b.
-Proof. unfold holds. simpl. now rewrite b2z_nonzero, Z.leb_le. Qed.
-
-Lemma holds_lt c v a b : holds c v (Binary OLt a b) <-> eval c v a < eval c v b.
-Proof. unfold holds. simpl. now rewrite b2z_nonzero, Z.ltb_lt. Qed.
-
 Section Extent.
   Variable d : extent.
   Hypothesis nonempty : forall a, 0 < along d a.

@@ -2,7 +2,7 @@
     situation for any two events that fit them ([pair_goal_sound]). *)
 
 From Coq Require Import ZArith Bool List FMapPositive Lia.
-From Cuq Require Export Arith.Check Proof.Described Proof.Obligations Proof.ReadOnly.
+From Cuq Require Export Proof.Described Proof.Obligations Proof.ReadOnly.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -39,9 +39,6 @@ Proof.
   - destruct (constants_of a), (constants_of b); try discriminate. intros [= <-].
     rewrite in_app_iff. destruct (truth _); auto.
 Qed.
-
-Lemma is_constant_eq value e : is_constant value e = true -> e = Const value.
-Proof. destruct e; try discriminate. now intros ->%Z.eqb_eq. Qed.
 
 Lemma not_all_sound c v claims : ~ holds c v (not_all claims) -> Forall (holds c v) claims.
 Proof.
@@ -203,7 +200,7 @@ Section Execution.
     Lemma equal_loads_hold : recalls ghost -> recalls ghost' -> Forall (jointly L t u v w) (equal_loads V a b).
     Proof.
       intros First Second. unfold equal_loads. rewrite Forall_map, Forall_forall. intros [s entry] [[id bytes] Stable]%in_lookup.
-      unfold jointly, holds. cbn [eval apply_binary]. rewrite b2z_nonzero, orb_true_iff, !truth_true.
+      unfold jointly, holds. cbn [eval apply_binary]. rewrite b2z_nonzero, orb_true_iff, !truth_spec.
       destruct (Z.eq_dec (ghost (last_offset s)) (ghost' (last_offset s))) as [Same | Other].
       - right. apply equal_ghost_supposed.
         destruct (First _ _ _ Stable) as [[] | (x & ? & A)], (Second _ _ _ Stable) as [[] | (y & ? & B)]; try lia.

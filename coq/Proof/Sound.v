@@ -4,34 +4,6 @@ From Coq Require Import ZArith Bool List.
 From Cuq Require Export Proof.Races.
 Import ListNotations.
 
-(** Evidence about the hypotheses whose bits are set, so that goals can share it. *)
-Record refutation := Refutation { chosen : positive; because : evidence }.
-
-Fixpoint choose_hypotheses (bits : positive) (g : goal) : goal :=
-  match g, bits with
-  | [], _ => []
-  | h :: _, xH => [h]
-  | h :: rest, xI bits => h :: choose_hypotheses bits rest
-  | _ :: rest, xO bits => choose_hypotheses bits rest
-  end.
-
-Fixpoint all_refuted (goals : list goal) (why : list refutation) : bool :=
-  match goals, why with
-  | [], [] => true
-  | g :: goals, first :: rest => refutes (choose_hypotheses (chosen first) g) (because first) && all_refuted goals rest
-  | _, _ => false
-  end.
-
-Lemma choose_hypotheses_hold (P : expr -> Prop) g : Forall P g -> forall bits, Forall P (choose_hypotheses bits g).
-Proof. induction 1; intros []; simpl; auto. Qed.
-
-Lemma all_refuted_sound goals : forall why, all_refuted goals why = true -> Forall contradictory goals.
-Proof.
-  induction goals as [| g goals IH]; [constructor|]. intros [| first rest]; [discriminate|].
-  intros [Refuted%refutes_sound Rest%IH]%andb_prop. constructor; [| assumption].
-  intros c v Holds. now apply (Refuted c v), choose_hypotheses_hold.
-Qed.
-
 Definition certifies (excused : bool -> site -> site -> bool) (k : kernel) (C : certificate) (why : list refutation) : bool :=
   all_refuted (race_goals excused k C ++ divergence_goals k C) why.
 

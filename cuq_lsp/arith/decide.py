@@ -57,12 +57,11 @@ class Arithmetic:
 
     def decide(self, goal: Sequence[Expr]) -> Valid | Model | Undecided:
         problem = self._problem(goal, wants_core=True)
-        if problem.search((), _WIDENINGS) is not Answer.UNSAT:
-            return problem.counterexample(goal)
-        try:
-            return Valid(problem.evidence())
-        except TooHard:
-            return Undecided("the proof has too many cases", solver_refutes=True)
+        return problem.refutation() or problem.counterexample(goal)
+
+    def refute(self, goal: Sequence[Expr]) -> Valid | Undecided | None:
+        """As `decide`, but spends nothing on a model."""
+        return self._problem(goal, wants_core=True).refutation()
 
     def is_contradictory(self, goal: Sequence[Expr]) -> bool:
         """Quicker than `decide`, and gives up sooner."""
@@ -114,6 +113,14 @@ class _Problem:
                 if widenings < 0 or not self._widen(guess):
                     return guess
         return Answer.UNKNOWN
+
+    def refutation(self) -> Valid | Undecided | None:
+        if self.search((), _WIDENINGS) is not Answer.UNSAT:
+            return None
+        try:
+            return Valid(self.evidence())
+        except TooHard:
+            return Undecided("the proof has too many cases", solver_refutes=True)
 
     def evidence(self) -> str:
         core = {formula: self._abstraction.sources[formula] for formula in self._small_core()}

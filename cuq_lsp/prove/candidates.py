@@ -47,7 +47,7 @@ class _Trip:
             yield value.eq(first + self._trips * step)
             yield from self._stops_at_bound(value)
         elif isinstance(update.head, WrapTo) and (step := self._step(value, update.operands[0])):
-            yield from self._wrapping(value, first + self._trips * step, update.head)
+            yield from self._wrapping(value, first + self._trips * step)
         elif self._is_fixed(update):
             yield value.eq(self._formulas.select(self._trips.eq(0), first, update))
         else:
@@ -62,12 +62,11 @@ class _Trip:
         step = Renaming(lambda unknown: self._formulas.false if unknown is value else unknown)(update)
         return step if self._is_fixed(step) else None
 
-    def _wrapping(self, value: Term, exact: Term, machine: WrapTo) -> Iterator[Term]:
+    def _wrapping(self, value: Term, exact: Term) -> Iterator[Term]:
         """Iterators let a counter wrap, but only on their way out."""
         yield value.eq(exact)
         if going_on := next(filter(self._is_about_start, self._facts), None):
             yield going_on.eq(0) | value.eq(exact)
-        yield value.eq(self._formulas.make(machine, exact))
 
     def _irregular(self, value: Term, first: Term, update: Term) -> Iterator[Term]:
         zero = self._formulas.false

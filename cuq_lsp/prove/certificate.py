@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.coq.terms import boolean, expression, listing, site
 from cuq_lsp.prove.generator import LoopHint
-from cuq_lsp.prove.solver import Refutation
+from cuq_lsp.prove.refutation import Refutation, define_refutations
 from cuq_lsp.prove.views import Outline, Plan, View
 from cuq_lsp.prove.workbench import Workbench
 
@@ -24,19 +24,14 @@ class Certificate:
 
 
 def write_certificate(bench: Workbench, outline: Outline, refutations: Sequence[Refutation]) -> Certificate:
-    """Views and evidence that are used several times are written once."""
+    """A view that serves several times is written once."""
     every_view = dict.fromkeys((outline.across_blocks, *outline.ordering.views, *outline.converging.views))
     views = {view: f"view_{number}" for number, view in enumerate(every_view)}
-    evidence = {
-        text: f"why_{number}" for number, text in enumerate(dict.fromkeys(r.evidence for r in refutations))
-    }
     plans = " ".join(_plan(bench, plan, views) for plan in (outline.ordering, outline.converging))
-    uses = listing(f"Refutation {each.chosen:#x} {evidence[each.evidence]}" for each in refutations)
     lines = [
         *(f"Definition {name} := {_view(bench, view)}." for view, name in views.items()),
         f"Definition the_certificate := Certificate {views[outline.across_blocks]} {plans}.",
-        *(f"Definition {name} : evidence := {text}." for text, name in evidence.items()),
-        f"Definition the_refutations : list refutation := {uses}.",
+        define_refutations("the_refutations", refutations),
     ]
     return Certificate("\n".join(lines))
 
@@ -60,7 +55,8 @@ def _view(bench: Workbench, view: View) -> str:
 
 def loop_hint(bench: Workbench, hint: LoopHint) -> str:
     invariants = _terms(bench, hint.invariants)
-    return f"LoopHint {_positives(hint.changing)} {invariants} {boolean(hint.looks_back)}"
+    looking_back = f"{boolean(hint.looks_back)} {_positives(hint.carried)}"
+    return f"LoopHint {_positives(hint.changing)} {invariants} {looking_back}"
 
 
 def _terms(bench: Workbench, terms: Iterable[Term]) -> str:

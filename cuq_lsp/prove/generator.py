@@ -33,6 +33,7 @@ class LoopHint:
     changing: frozenset[Key] = frozenset()
     invariants: tuple[Term, ...] = ()
     looks_back: bool = False
+    carried: frozenset[Key] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,7 +154,7 @@ class Generator:
     def _loop(self, loop: s.Loop, entry: Knowledge, into: Result) -> None:
         hint = self.hints[loop.site]
         so_far = self.formulas.variable(entry.unused)
-        trip = self.execute(loop.body, self._any_trip(hint, entry, so_far))
+        trip = self.execute(loop.body, self._any_trip(hint, entry))
         into.claims += self._establish(loop, entry, entry, self.formulas.false)
         if back := trip.onward:
             if all(key in hint.changing or back.known[key] is term for key, term in entry.known.items()):
@@ -162,24 +163,33 @@ class Generator:
                 into.claims.append(Claim(loop.site, None, None, Knowledge.at_start(self.formulas, ())))
         into.claims += trip.claims
         if hint.looks_back:
-            trip = self.execute(loop.body, entry.merge(back) if back else entry)
+            trip = self.execute(loop.body, self._restate(hint, entry, entry.merge(back) if back else entry))
             into.claims += trip.claims
         into.exits += trip.exits
         into.steps += trip.steps
 
-    def _any_trip(self, hint: LoopHint, entry: Knowledge, so_far: Term) -> Knowledge:
-        head = blank = (
-            entry.reserve().learn(self.formulas.false <= so_far).revise(dict.fromkeys(hint.changing))
-        )
-        for invariant in reversed(hint.invariants):
-            head = head.learn(_in_two_states(invariant, blank, entry, so_far))
-        return head
+    def _any_trip(self, hint: LoopHint, entry: Knowledge) -> Knowledge:
+        so_far = self.formulas.variable(entry.unused)
+        blank = entry.reserve().learn(self.formulas.false <= so_far).revise(dict.fromkeys(hint.changing))
+        return _learn_all(hint.invariants, blank, entry, so_far)
+
+    def _restate(self, hint: LoopHint, entry: Knowledge, head: Knowledge) -> Knowledge:
+        """Names the carried values, and adds the invariants."""
+        unchanged = (now(self.formulas, key).eq(before(self.formulas, key)) for key in sorted(hint.carried))
+        named = self._any_trip(LoopHint(hint.carried, tuple(unchanged)), head)
+        return _learn_all(hint.invariants, named, entry, self.formulas.variable(head.unused))
 
     def _establish(self, loop: s.Loop, entry: Knowledge, where: Knowledge, so_far: Term) -> list[Claim]:
         return [
             Claim(loop.site, invariant, _in_two_states(invariant, where, entry, so_far), where)
             for invariant in self.hints[loop.site].invariants
         ]
+
+
+def _learn_all(terms: tuple[Term, ...], later: Knowledge, earlier: Knowledge, so_far: Term) -> Knowledge:
+    for term in reversed(terms):
+        later = later.learn(_in_two_states(term, later, earlier, so_far))
+    return later
 
 
 def _in_two_states(term: Term, later: Knowledge, earlier: Knowledge, so_far: Term) -> Term | None:

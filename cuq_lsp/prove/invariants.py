@@ -50,10 +50,10 @@ def _guess(bench: Workbench, followed: frozenset[Key]) -> dict[int, LoopHint]:
     generator, liveness = Generator(bench.formulas, bench.budget, plain), Liveness(bench.kernel.body)
     hints = dict(plain)
     for loop in bench.relevance.loops:
-        carried = liveness.at_merge(loop) & assigned(loop.body) & bench.relevance.essential
-        if carried:
-            guesses = candidates(loop, generator, followed, map(register_key, carried))
-            hints[loop.site] = replace(plain[loop.site], invariants=guesses)
+        registers = liveness.at_merge(loop) & assigned(loop.body) & bench.relevance.essential
+        if carried := frozenset(map(register_key, registers)):
+            guesses = candidates(loop, generator, followed, carried)
+            hints[loop.site] = replace(plain[loop.site], invariants=guesses, carried=carried)
     return hints
 
 

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cuq_lsp.arith.terms import Term
+from cuq_lsp.arith.terms import Term, WrapTo
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
-from cuq_lsp.kernel.expr import Geometry, Special
+from cuq_lsp.kernel.expr import Geometry, Op, Special
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Meet
 from cuq_lsp.prove.formulas import negation
 from cuq_lsp.prove.knowledge import term_of
-from cuq_lsp.prove.obligations import has_lane
+from cuq_lsp.prove.masks import has_lane
 from cuq_lsp.prove.views import View
 from cuq_lsp.prove.workbench import Workbench
 
@@ -59,8 +59,15 @@ def _part_of_warp(bench: Workbench, masks: Sequence[Term]) -> Term:
     lane = bench.pairs.lane
     part = bench.formulas.make(-1) - lane
     for mask in dict.fromkeys(masks):
-        part = bench.formulas.select(has_lane(mask, lane), mask, part) if isinstance(mask.head, int) else mask
+        part = bench.formulas.select(has_lane(mask, lane), _identity(mask), part)
     return part
+
+
+def _identity(mask: Term) -> Term:
+    """Tells masks of one size apart, and is linear where the mask is a shifted constant."""
+    if isinstance(mask.head, WrapTo):
+        return _identity(mask.operands[0])
+    return mask.operands[1] if mask.head is Op.SHL else mask
 
 
 def _in_first_thread(leaf: Leaf) -> int:

@@ -12,6 +12,7 @@ from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.prove.formulas import negation
 from cuq_lsp.prove.generator import Claim, Description
 from cuq_lsp.prove.knowledge import Key, ghost_key, term_of
+from cuq_lsp.prove.masks import has_lane
 from cuq_lsp.prove.pairs import Pairs
 from cuq_lsp.prove.views import TICK_COUNT, UNSETTLED, View, last_offset, last_value, slot
 
@@ -33,7 +34,7 @@ class Purpose(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Goal:
-    """Hypotheses that must not all hold, in three parts."""
+    """Hypotheses that must not all hold, in four parts."""
 
     purpose: Purpose
     supposed: tuple[Term, ...]  # what would go wrong
@@ -41,6 +42,7 @@ class Goal:
     setting: tuple[Term, ...]
     steps: tuple[Description, ...] = ()
     loop: int | None = None
+    phase: tuple[Term, ...] = ()  # that the two threads have equal slots
 
     @property
     def excuse(self) -> Excuse | None:
@@ -52,7 +54,7 @@ class Goal:
 
     @property
     def hypotheses(self) -> tuple[Term, ...]:
-        return self.supposed + self.facts + self.setting
+        return self.phase + self.supposed + self.facts + self.setting
 
 
 def claim_goal(claim: Claim, pairs: Pairs) -> Goal:
@@ -135,22 +137,29 @@ class Obligations:
     def in_one_phase(
         self, purpose: Purpose, supposed: list[Term], a: Description, b: Description
     ) -> list[Goal]:
-        return self._pair_goal(purpose, self.equal_slots(self._true, a.earlier, b.earlier) + supposed, a, b)
+        return self._pair_goal(
+            purpose, supposed, a, b, tuple(self.equal_slots(self._true, a.earlier, b.earlier))
+        )
 
     def equal_slots(self, unknown: Term, a: _Terms, b: _Terms) -> list[Term]:
         return [self._equal_ghost(unknown, slot(index), a, b) for index in self._view.slots]
 
     def _pair_goal(
-        self, purpose: Purpose, supposed: list[Term], a: Description, b: Description
+        self,
+        purpose: Purpose,
+        supposed: list[Term],
+        a: Description,
+        b: Description,
+        phase: tuple[Term, ...] = (),
     ) -> list[Goal]:
-        if self._false in supposed:
+        if self._false in (*phase, *supposed):
             return []
         facts = (
             *self._equal_loads(a.earlier, b.earlier),
             *map(self._pairs.first, reversed(a.later.facts)),
             *map(self._pairs.second, reversed(b.later.facts)),
         )
-        return [Goal(purpose, tuple(supposed), facts, self._setting, (a, b))]
+        return [Goal(purpose, tuple(supposed), facts, self._setting, (a, b), phase=phase)]
 
     def may_share_phase(self, a: Description, b: Description) -> bool:
         """Spares building the rest of a goal that `_pair_goal` would drop."""
@@ -251,12 +260,6 @@ def constants_of(term: Term) -> list[int] | None:
         return None
     then, otherwise = constants_of(term.operands[1]), constants_of(term.operands[2])
     return then + otherwise if then and otherwise else None
-
-
-def has_lane(mask: Term, lane: Term) -> Term:
-    if isinstance(mask.head, int) and mask.head >= 0 and mask.head & (mask.head + 1) == 0:
-        return lane < mask.head.bit_length()
-    return (mask.apply(Op.SHR, lane) % 2).eq(1)
 
 
 def is_multiple(width: int, term: Term) -> bool:

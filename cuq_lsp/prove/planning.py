@@ -11,8 +11,8 @@ from cuq_lsp.prove.invariants import infer_invariants
 from cuq_lsp.prove.knowledge import ghost_key, register_key
 from cuq_lsp.prove.levels import levels
 from cuq_lsp.prove.obligations import Accessing
+from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.snapshots import Snapshots, agreeing, guess_snapshots
-from cuq_lsp.prove.solver import Refutation
 from cuq_lsp.prove.views import TICK_COUNT, UNSETTLED, Outline, Plan, View, last_offset, last_value, slot
 from cuq_lsp.prove.workbench import Workbench
 
@@ -98,7 +98,7 @@ class _Planner:
         }
         counting = [before(formulas, count) <= now(formulas, count)] if count in changing else []
         looks_back = hint.looks_back or any(map(view.is_tick, inside))
-        return LoopHint(hint.changing | changing, (*hint.invariants, *counting), looks_back)
+        return LoopHint(hint.changing | changing, (*hint.invariants, *counting), looks_back, hint.carried)
 
     def _no_hints(self) -> dict[int, LoopHint]:
         return dict.fromkeys(self._hints, LoopHint())

@@ -12,7 +12,7 @@ from cuq_lsp.prove.certificate import Certificate, write_certificate
 from cuq_lsp.prove.failure import NoProof, explain
 from cuq_lsp.prove.obligations import Excuse, Goal
 from cuq_lsp.prove.planning import infer_outline
-from cuq_lsp.prove.solver import Refutation
+from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.workbench import Workbench
 
 

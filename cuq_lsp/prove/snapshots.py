@@ -54,7 +54,7 @@ def _disagreements(bench: Workbench, view: View, placing: tuple[Term, ...]) -> I
             1 : len(saved) + 1
         ]
         for goal in obligations.in_one_phase(Purpose.AGREEMENT, [], step, step):
-            verdicts = bench.solver.implied((*goal.supposed, *goal.facts), goal.setting, claims)
+            verdicts = bench.solver.implied((*goal.phase, *goal.facts), goal.setting, claims)
             yield from (
                 (step.statement.site, term) for term, holds in zip(saved, verdicts, strict=True) if not holds
             )

@@ -22,7 +22,7 @@ class Workbench:
         self.formulas = Formulas()
         self.pairs = Pairs(kernel, self.formulas)
         self.relevance = Relevance(kernel)
-        self.solver = Solver(self.formulas, budget)
+        self.solver = Solver(self.pairs, budget)
         self._described: dict[View, Result] = {}
 
     def goals(self, outline: Outline, excused: Excused) -> Iterator[Goal]:

@@ -1,0 +1,112 @@
+(** Refuting a goal: steps that make it smaller, and then evidence for the arithmetic checker.
+    Mirrored by [cuq_lsp/prove/refutation.py]. *)
+
+From Coq Require Import ZArith Bool List Lia.
+From Cuq Require Export Arith.Check Proof.Pairs.
+Import ListNotations.
+Local Open Scope Z_scope.
+
+Inductive refutation :=
+| Arithmetic (because : evidence)
+(** Keeps the hypotheses whose bits are set, so that goals can share what follows. *)
+| Keeping (bits : positive) (rest : refutation)
+(** Drops the hypotheses that merge two paths, of which long kernels collect many. *)
+| Unmerged (rest : refutation)
+| Showing (claim : expr) (why rest : refutation)
+(** Goes through all values of an unknown, which a hypothesis puts below [count]. *)
+| Trying (unknown : expr) (count : N) (rest : refutation)
+(** Some hypothesis is plainly false. *)
+| Evident.
+
+Fixpoint keep (bits : positive) (g : list expr) : list expr :=
+  match g, bits with
+  | [], _ => []
+  | h :: _, xH => [h]
+  | h :: rest, xI bits => h :: keep bits rest
+  | _ :: rest, xO bits => keep bits rest
+  end.
+
+Definition is_merge (e : expr) : bool := match e with Select _ _ _ => true | _ => false end.
+
+(** Gives an unknown a value, and computes what has become constant. *)
+Fixpoint instantiate (unknown : expr) (value : Z) (e : expr) : expr :=
+  let next := instantiate unknown value in
+  match e with
+  | Var _ | Param _ | Special _ _ => if expr_eqb e unknown then Const value else e
+  | Binary op a b => match next a, next b with Const a, Const b => Const (apply_binary op a b) | a, b => Binary op a b end
+  | Count what a => match next a with Const a => Const (apply_count what a) | a => Count what a end
+  | Wrap bits signed a => match next a with Const a => Const (wrap bits signed a) | a => Wrap bits signed a end
+  | Select test a b => match next test with Const v => if truth v then next a else next b | test => Select test (next a) (next b) end
+  | Const _ | Float _ _ _ _ => e
+  end.
+
+Definition is_constant (value : Z) (e : expr) : bool := match e with Const v => v =? value | _ => false end.
+
+Definition below (unknown : expr) (count : N) : expr :=
+  Binary OBoth (Binary OLe (Const 0) unknown) (Binary OLt unknown (Const (Z.of_N count))).
+
+Fixpoint refutes_goal (why : refutation) (g : list expr) : bool :=
+  match why with
+  | Arithmetic because => refutes g because
+  | Keeping bits rest => refutes_goal rest (keep bits g)
+  | Unmerged rest => refutes_goal rest (filter (fun h => negb (is_merge h)) g)
+  | Showing claim why rest => refutes_goal why (negation claim :: g) && refutes_goal rest (claim :: g)
+  | Trying unknown count rest =>
+      existsb (expr_eqb (below unknown count)) g &&
+      N.peano_rect _ true (fun n all => refutes_goal rest (map (instantiate unknown (Z.of_N n)) g) && all) count
+  | Evident => existsb (is_constant 0) g
+  end.
+
+Fixpoint all_refuted (goals : list (list expr)) (why : list refutation) : bool :=
+  match goals, why with
+  | [], [] => true
+  | g :: goals, first :: rest => refutes_goal first g && all_refuted goals rest
+  | _, _ => false
+  end.
+
+Lemma is_constant_eq value e : is_constant value e = true -> e = Const value.
+Proof. destruct e; try discriminate. now intros ->%Z.eqb_eq. Qed.
+
+Lemma keep_holds (P : expr -> Prop) g : Forall P g -> forall bits, Forall P (keep bits g).
+Proof. induction 1; intros []; simpl; auto. Qed.
+
+Lemma instantiate_eval c v unknown e : eval c v (instantiate unknown (eval c v unknown) e) = eval c v e.
+Proof.
+  induction e as [| | | | op a IHa b IHb | what a IHa | bits signed a IHa | test IHtest a IHa b IHb |]; cbn [instantiate];
+    try reflexivity; try (destruct (expr_eqb _ unknown) eqn:Same; [apply expr_eqb_eq in Same as <-|]; reflexivity);
+    cbn [eval]; rewrite <- ?IHtest, <- ?IHa, <- ?IHb.
+  - now destruct (instantiate _ _ a), (instantiate _ _ b).
+  - now destruct (instantiate _ _ a).
+  - now destruct (instantiate _ _ a).
+  - destruct (instantiate _ _ test); try reflexivity. simpl. now destruct (truth _).
+Qed.
+
+Lemma all_below (test : N -> bool) count :
+  N.peano_rect _ true (fun n all => test n && all) count = true -> forall n, (n < count)%N -> test n = true.
+Proof.
+  induction count as [| count IH] using N.peano_ind; [lia|]. rewrite N.peano_rect_succ. intros [Last Rest]%andb_prop n Below.
+  destruct (N.eq_dec n count) as [->|]; [assumption | apply IH; [assumption | lia]].
+Qed.
+
+Lemma refutes_goal_sound why : forall g, refutes_goal why g = true -> contradictory g.
+Proof.
+  induction why as [because | bits rest IH | rest IH | claim why IHwhy rest IH | unknown count rest IH |];
+    cbn [refutes_goal]; intros g Refutes c v Holds.
+  - exact (refutes_sound _ _ Refutes c v Holds).
+  - now apply (IH _ Refutes c v), keep_holds.
+  - apply (IH _ Refutes c v). revert Holds. apply incl_Forall, incl_filter.
+  - apply andb_prop in Refutes as [Shown Rest]. apply (IHwhy _ Shown c v). constructor; [| assumption].
+    apply holds_negation. intros Claim. apply (IH _ Rest c v). now constructor.
+  - apply andb_prop in Refutes as [(range & Found & <-%expr_eqb_eq)%existsb_exists All].
+    pose proof (proj1 (Forall_forall _ _) Holds _ Found) as Range. unfold below in Range.
+    rewrite holds_both, holds_le, holds_lt in Range. cbn [eval] in Range.
+    apply all_below with (n := Z.to_N (eval c v unknown)) in All; [| lia]. rewrite Z2N.id in All by lia.
+    apply (IH _ All c v). rewrite Forall_map. revert Holds. apply Forall_impl. intros e. unfold holds. now rewrite instantiate_eval.
+  - apply existsb_exists in Refutes as (e & Found & ->%is_constant_eq). now apply (proj1 (Forall_forall _ _) Holds _ Found).
+Qed.
+
+Theorem all_refuted_sound goals : forall why, all_refuted goals why = true -> Forall contradictory goals.
+Proof.
+  induction goals as [| g goals IH]; [constructor|]. intros [| first rest]; [discriminate|].
+  intros [Refuted%refutes_goal_sound Rest%IH]%andb_prop. now constructor.
+Qed.
