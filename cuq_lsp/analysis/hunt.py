@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from cuq_lsp.analysis.decide import Bounded, Decider, Decision, Question, Safe
 from cuq_lsp.assume.subject import Scenario, Subject
-from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.kernel.origin import PARTNER
 from cuq_lsp.kernel.stmt import Load, Unsupported, Update
 from cuq_lsp.kernel.walk import by_site
@@ -32,8 +32,8 @@ class Skip:
     places: frozenset[Place] = frozenset()
     pairs: frozenset[frozenset[Place]] = frozenset()
 
-    def and_kin_of(self, sighting: Sighting) -> "Skip":
-        return replace(self, places=self.places | sighting.anchors)
+    def and_kin_of(self, sightings: list[Sighting]) -> "Skip":
+        return replace(self, places=self.places.union(*(sighting.anchors for sighting in sightings)))
 
     def and_only(self, sighting: Sighting) -> "Skip":
         return replace(self, pairs=self.pairs | {sighting.places})
@@ -43,7 +43,7 @@ class Skip:
 class Hunter:
     subject: Subject
     decider: Decider
-    budget: Budget
+    budget: KernelBudget
     # Maps a line of this subject's text to the text that places refer to.
     line_before: Callable[[str, int], int] = lambda file, line: line
 

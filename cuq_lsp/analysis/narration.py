@@ -177,7 +177,7 @@ class Narrator:
                 return f"{self.cell(event)}: {old} → {new}"
             case Act.ARRIVE:
                 return self.meeting(event)
-        return event.act.value
+        return str(event.act.value)
 
     def _value(self, event: Event, bits: int) -> str:
         access = self._access(event)

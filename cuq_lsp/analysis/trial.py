@@ -7,20 +7,21 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cuq_lsp.analysis.hunt import Hunter, Sighting, Skip
-from cuq_lsp.assume.subject import prepare
+from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.base.text import apply_edits, read_source
 from cuq_lsp.kernel.stmt import Unsupported
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.static import static_causes
+from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.static import invalid_orderings, static_causes
 from cuq_lsp.report.findings import Code, Fix
 from cuq_lsp.rust import CompileError, compile_unit
 from cuq_lsp.search.outcome import Inconclusive
 
 _MOST_TRIES = 6
-_MOST_OTHER_VIOLATIONS = 4
+_MOST_OTHER_VIOLATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,9 @@ class Cure:
 @dataclass(frozen=True)
 class Trials:
     original: Hunter
-    known_causes: list[Cause]  # those that need no witness
     allowed: Skip
 
-    def first_cure(self, fixes: Iterable[Fix], fault: Sighting | Cause | None) -> Cure | None:
+    def first_cure(self, fixes: Iterable[Fix], fault: Sighting | Cause) -> Cure | None:
         for fix in islice(fixes, _MOST_TRIES):
             if (fixed := self._applied(fix)) and (cure := self._judge(fix, fixed, fault)):
                 return cure
@@ -58,7 +58,7 @@ class Trials:
                     return Hunter(fixed, self.original.decider, budget, _line_before(by_file))
         return None
 
-    def _judge(self, fix: Fix, fixed: Hunter, fault: Sighting | Cause | None) -> Cure | None:
+    def _judge(self, fix: Fix, fixed: Hunter, fault: Sighting | Cause) -> Cure | None:
         if not self._no_worse_statically(fixed, fault):
             return None
         skip = self.allowed
@@ -69,26 +69,30 @@ class Trials:
             if (isinstance(fault, Sighting) and left.places == fault.places) or not self.original.has(left):
                 return None
             skip = skip.and_only(left)
-        return Cure(fix, is_complete=False)
+        return None
 
-    def _no_worse_statically(self, fixed: Hunter, fault: Sighting | Cause | None) -> bool:
-        subject = fixed.subject
-        if len(subject.facts.complaints) > len(self.original.subject.facts.complaints):
-            return False
-        after = [
-            cause.code
-            for cause in static_causes(subject.compiled, subject.source, subject.lowered, fixed.budget)
-        ]
-        before = [cause.code for cause in self.known_causes if cause is not fault]
-        # A hazard is a warning about the compiler, and no reason to leave a race in place.
-        codes = {Code.INVALID_ORDERING} | ({fault.code} if isinstance(fault, Cause) else set())
-        return all(after.count(code) <= before.count(code) for code in codes)
+    def _no_worse_statically(self, fixed: Hunter, fault: Sighting | Cause) -> bool:
+        if isinstance(fault, Cause):
+            return _count(fixed, fault.code) < _count(self.original, fault.code)
+        # A new hazard is a warning about the compiler, and no reason to leave a race in place.
+        return _mistakes(fixed.subject) <= _mistakes(self.original.subject)
 
     def _is_no_blinder(self, fixed: Hunter, outcome: object) -> bool:
         """A fix may not work by making the kernel impossible to check."""
         if not isinstance(outcome, Inconclusive):
             return True
         return not outcome.reason and _gaps(fixed) <= _gaps(self.original)
+
+
+def _count(hunter: Hunter, code: Code) -> int:
+    subject = hunter.subject
+    found = static_causes(subject.compiled, subject.source, subject.lowered, hunter.budget)
+    return sum(cause.code is code for cause in found)
+
+
+def _mistakes(subject: Subject) -> int:
+    invalid = invalid_orderings(Scene(subject.compiled, subject.source, subject.lowered))
+    return len(subject.facts.complaints) + len(list(invalid))
 
 
 def _gaps(hunter: Hunter) -> int:

@@ -35,6 +35,7 @@ class Facts:
     initially: list[Initially] = field(default_factory=list)
     shown: list[Assumption] = field(default_factory=list)  # all but the sizes
     complaints: list[Complaint] = field(default_factory=list)
+    names_constants: bool = False  # so the facts depend on text outside the kernel and its comments
 
     def pin(self, axis: Special, size: Size) -> None:
         self.sizes.setdefault(axis, size)

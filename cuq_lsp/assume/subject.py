@@ -57,6 +57,7 @@ def prepare(compiled: Compiled, source: KernelSource, general: Lowered) -> Subje
     """Takes comments first, then what the crate states, then what can be inferred."""
 
     def definition_of(path: str) -> str | None:
+        facts.names_constants = True
         found = compiled.index.value(path)
         return found.value if found and found.kind == "const" else None
 

@@ -2,9 +2,13 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import psutil
+
+_T = TypeVar("_T")
 
 _MEGABYTE = 1 << 20
 _SECONDS_BETWEEN_WEIGHINGS = 0.1
@@ -41,19 +45,36 @@ class Budget:
             raise OutOfTime(f"the time limit of {self.seconds:g} s was reached")
 
 
+@dataclass
+class _Meter:
+    excused: float = 0.0  # seconds
+    weighed: float = float("-inf")  # when
+    first_size: int | None = None
+
+
 @dataclass(frozen=True)
 class KernelBudget(Budget):
     """Also limits how much this process may grow."""
 
     megabytes: int = 1024
-    # When the process was last weighed, and its size at the first weighing.
-    _scale: dict[str, float] = field(default_factory=dict)
+    _meter: _Meter = field(default_factory=_Meter)
+
+    def remaining(self) -> float:
+        return super().remaining() + self._meter.excused
 
     def check(self) -> None:
         super().check()
-        now = time.monotonic()
-        if now - self._scale.get("when", 0) > _SECONDS_BETWEEN_WEIGHINGS:
+        meter, now = self._meter, time.monotonic()
+        if now - meter.weighed > _SECONDS_BETWEEN_WEIGHINGS:
             size = psutil.Process().memory_info().rss
-            self._scale["when"] = now
-            if size - self._scale.setdefault("first", size) > self.megabytes * _MEGABYTE:
+            meter.weighed, meter.first_size = now, meter.first_size or size
+            if size - meter.first_size > self.megabytes * _MEGABYTE:
                 raise OutOfMemory(f"the memory limit of {self.megabytes} MB was reached")
+
+    def wait_for(self, future: Future[_T]) -> _T:
+        """Not counted: such work keeps its own time, and may include a build that happens once."""
+        since = time.monotonic()
+        try:
+            return future.result()
+        finally:
+            self._meter.excused += time.monotonic() - since

@@ -20,14 +20,14 @@ def static_causes(compiled: Compiled, source: KernelSource, lowered: Lowered, bu
     """Invalid orderings and compiler hazards, each place once."""
     scene = Scene(compiled, source, lowered)
     found = [
-        *_invalid_orderings(scene),
+        *invalid_orderings(scene),
         *duplicated_barriers(scene, budget),
         *reference_hazards(scene, budget),
     ]
     return list({(cause.code, cause.span): cause for cause in found}.values())
 
 
-def _invalid_orderings(scene: Scene) -> Iterator[Cause]:
+def invalid_orderings(scene: Scene) -> Iterator[Cause]:
     for site, origin in scene.lowered.origins.items():
         if origin.operation in OPERATIONS and origin.orderings:
             valid = valid_neighbours(origin.operation, [use.name for use in origin.orderings])

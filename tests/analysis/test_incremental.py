@@ -19,7 +19,8 @@ from tests.support.checking import HEADER, analyzer
 
 def kernel(name, body):
     index = "let i = (_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize;"
-    return f'#[unsafe(no_mangle)]\npub unsafe extern "ptx-kernel" fn {name}(out: *mut u32) {{\nunsafe {{\n{index}\n{body}\n}}\n}}\n'
+    signature = f'#[unsafe(no_mangle)]\npub unsafe extern "ptx-kernel" fn {name}(out: *mut u32)'
+    return f"{signature} {{\nunsafe {{\n{index}\n{body}\n}}\n}}\n"
 
 
 SAFE, RACY = kernel("safe", "*out.add(i) = 71;"), kernel("racy", "*out += i as u32 + 72;")
@@ -93,6 +94,12 @@ def test_a_changed_helper_or_comment_changes_the_verdict(save):
     assert alone.kernels[0].verdict is Verdict.PROVED
 
 
+def test_a_constant_that_only_a_comment_names_changes_the_verdict(save):
+    uses = "// cuq: block = THREADS, grid = 1\n" + kernel("uses", "*out += i as u32;")
+    assert save("const THREADS: usize = 1;\n" + uses).kernels[0].verdict is Verdict.PROVED
+    assert save("const THREADS: usize = 2;\n" + uses).kernels[0].verdict is Verdict.VIOLATION
+
+
 def test_a_violation_is_published_before_coq_confirms_it(save):
     reports = []
     final = save(RACY.replace("72", "74"), on_report=reports.append)
@@ -110,6 +117,11 @@ def test_a_witness_that_coq_refuses_is_withdrawn(save, monkeypatch):
     assert withdrawn.verdict is Verdict.UNKNOWN
     assert [diagnostic.code for diagnostic in withdrawn.diagnostics] == [Code.NOT_CHECKED]
     assert "a fault in Cuq" in withdrawn.detail
+
+
+def test_a_proof_that_coq_refuses_does_not_count(save, monkeypatch):
+    monkeypatch.setattr(CoqChecker, "check", lambda *_: Refused("a goal is left"))
+    assert save(SAFE.replace("71", "78")).kernels[0].verdict is Verdict.BOUNDED
 
 
 def test_a_crash_costs_one_kernel_and_is_not_remembered(save, monkeypatch):

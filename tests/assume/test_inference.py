@@ -6,7 +6,9 @@ from cuq_lsp.lower import Lowerer
 from cuq_lsp.rust import compile_unit, find_units
 from tests.support.checking import kernel_text
 
-TILE = 'let tile: *mut u32; asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);'
+ONE_DIMENSION = "block.y = 1, block.z = 1, grid.y = 1, grid.z = 1"
+TILE = """let tile: *mut u32;
+asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);"""
 
 
 def subject(folder, body, comments=""):
@@ -24,9 +26,6 @@ def subject(folder, body, comments=""):
         ("*out = 1;", "any grid, any block"),
         ("*out.add(t) = 1;", "grid = 1, any block"),
         ("*out.add(b) = 1;", "any grid, block = 1"),
-        ("let _unused = _thread_idx_y() + 1; *out.add(i) = 1;", "any grid, any block"),
-        ("if _block_dim_y() == 1 { *out.add(i) = 1; }", "any grid, any block"),
-        ("*out.add(_thread_idx_y() as usize * n + i) = 1;", "any grid, block = (any, any)"),
         ("*out.add(b * 96 + t) = 1;", "any grid, block = 96"),
         ("if t < 2 { *out.add(b * 2 + t) = 1; }", "any grid, any block"),
         ("let mut k = t; while k < n { *out.add(k) = 1; k += 64; }", "grid = 1, block = 64"),
@@ -40,6 +39,19 @@ def subject(folder, body, comments=""):
 )
 def test_the_launch_is_inferred(tmp_path, body, launch):
     assert subject(tmp_path, body).launch == launch
+
+
+@pytest.mark.parametrize(
+    ("body", "pinned"),
+    [
+        ("*out.add(_thread_idx_y() as usize * n + i) = 1;", "block.z = 1, grid.y = 1, grid.z = 1"),
+        ("let _unused = _thread_idx_y() + 1; *out.add(i) = 1;", ONE_DIMENSION),
+        ("if _block_dim_y() == 1 { *out.add(i) = 1; }", ONE_DIMENSION),
+        ('let lane: u32; asm!("mov.u32 {}, %laneid;", out(reg32) lane); *out.add(i) = lane;', ONE_DIMENSION),
+    ],
+)
+def test_only_the_axes_in_use_stay_open(tmp_path, body, pinned):
+    assert [assumption.text for assumption in subject(tmp_path, body).assumptions] == [pinned]
 
 
 def test_a_comment_comes_first_and_leaves_the_rest_to_inference(tmp_path):

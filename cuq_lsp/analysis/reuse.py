@@ -1,0 +1,85 @@
+"""The last reports of each unit, kept so that a save re-checks only the kernels that it changed."""
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from cuq_lsp.analysis.ledger import Examined
+from cuq_lsp.analysis.moved import Movement
+from cuq_lsp.assume.allow import Allow
+from cuq_lsp.base.spans import Span
+from cuq_lsp.lower import Lowerer
+from cuq_lsp.report.findings import KernelReport
+from cuq_lsp.rust import Compiled, KernelSource, Unit
+
+_UNITS_REMEMBERED = 32
+
+
+@dataclass(frozen=True)
+class _Kept:
+    item: Span
+    report: KernelReport
+    is_self_contained: bool
+
+
+class Reports:
+    """Those that hold for one version of a unit's text."""
+
+    def __init__(
+        self, compiled: Compiled, lowerer: Lowerer, allows: list[Allow], before: "Reports | None"
+    ) -> None:
+        self.sources: Mapping[str, str] = compiled.sources
+        allowed = tuple((allow.codes, allow.reason, allow.subject) for allow in allows)
+        self._kernels = [
+            (source, (_inputs(source), lowerer.fingerprint(source), allowed)) for source in compiled.kernels
+        ]
+        self._kept: dict[object, _Kept] = {}
+        if before:
+            self._inherit(before)
+
+    def get(self, position: int) -> KernelReport | None:
+        kept = self._kept.get(self._kernels[position][1])
+        return kept.report if kept else None
+
+    def keep(self, position: int, examined: Examined) -> None:
+        source, key = self._kernels[position]
+        if examined.is_repeatable:
+            self._kept[key] = _Kept(source.item_span, examined.report, examined.is_self_contained)
+
+    def _inherit(self, before: "Reports") -> None:
+        movement = Movement(before.sources, self.sources)
+        for source, key in self._kernels:
+            kept = before._kept.get(key)
+            if kept is None or not (kept.is_self_contained or movement.comments_only):
+                continue
+            if movement.keeps(kept.item, source.item_span) and (report := movement.carry(kept.report)):
+                self._kept[key] = replace(kept, item=source.item_span, report=report)
+
+
+class History:
+    def __init__(self) -> None:
+        self._latest: OrderedDict[Unit, Reports] = OrderedDict()
+
+    def advance(self, compiled: Compiled, lowerer: Lowerer, allows: list[Allow]) -> Reports:
+        """The reports that still hold for this new version of the unit."""
+        reports = Reports(compiled, lowerer, allows, self._latest.pop(compiled.unit, None))
+        self._latest[compiled.unit] = reports
+        if len(self._latest) > _UNITS_REMEMBERED:
+            self._latest.popitem(last=False)
+        return reports
+
+    def files(self, unit: Unit) -> list[str]:
+        return list(self._latest[unit].sources) if unit in self._latest else []
+
+    def forget(self, unit: Unit) -> None:
+        self._latest.pop(unit, None)
+
+
+def _inputs(source: KernelSource) -> object:
+    """What the source says of a kernel apart from its code, without positions."""
+    return (
+        source.name,
+        tuple(comment.body for comment in source.comments),
+        tuple((launch.block, launch.grid) for launch in source.launches),
+        source.requires,
+    )

@@ -1,0 +1,119 @@
+"""One pass over the kernels of a compiled unit."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from cuq_lsp.analysis.decide import Decider
+from cuq_lsp.analysis.examine import Examination
+from cuq_lsp.analysis.hunt import Hunter
+from cuq_lsp.analysis.ledger import PENDING, Examined, Ledger
+from cuq_lsp.analysis.loose_comments import LooseComments
+from cuq_lsp.analysis.messages import not_checked
+from cuq_lsp.analysis.narration import user_span
+from cuq_lsp.analysis.referee import Referee
+from cuq_lsp.analysis.reuse import History
+from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.assume.subject import prepare
+from cuq_lsp.base.budget import KernelBudget, OutOfMemory, OutOfTime
+from cuq_lsp.base.spans import Span
+from cuq_lsp.base.text import digest, read_source
+from cuq_lsp.coq.theorems import Script
+from cuq_lsp.lower import CannotLower, Lowerer
+from cuq_lsp.report.findings import KernelReport, UnitReport, Verdict
+from cuq_lsp.rust import Compiled, KernelSource, ToolMissing, Unit
+
+_log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_QUIET_REPORTS = 0.25
+
+
+@dataclass(frozen=True)
+class Listener:
+    on_report: Callable[[UnitReport], None] = lambda report: None
+    cancelled: Callable[[], bool] = lambda: False
+    progress: Callable[[str], None] = lambda doing: None
+    on_theorem: Callable[[str, Callable[[], Script]], None] = lambda kernel, make: None
+
+
+class UnitCheck:
+    def __init__(
+        self, compiled: Compiled, settings: Settings, decider: Decider, referee: Referee, listener: Listener
+    ) -> None:
+        self._compiled = compiled
+        self._settings = settings
+        self._decider = decider
+        self._referee = referee
+        self._listener = listener
+        self._lowerer = Lowerer(compiled)
+        self._comments = LooseComments(compiled)
+        self._sources = digests(compiled.unit, compiled.sources)
+        self._reports: list[KernelReport] = []
+        self._notices: dict[str, None] = {}
+        self._posted = float("-inf")
+
+    def run(self, history: History) -> UnitReport:
+        known = history.advance(self._compiled, self._lowerer, self._comments.allows)
+        self._reports = [
+            known.get(position) or KernelReport(source.name, source.name_span, *PENDING, final=False)
+            for position, source in enumerate(self._compiled.kernels)
+        ]
+        for position, source in enumerate(self._compiled.kernels):
+            if self._reports[position].final:
+                continue
+            self._listener.progress(f"Checking {source.name}")
+            if time.monotonic() - self._posted > _SECONDS_BETWEEN_QUIET_REPORTS:
+                self._post(position, self._reports[position])
+            examined = self._examine(source, partial(self._post, position))
+            known.keep(position, examined)
+            self._reports[position] = examined.report
+            self._notices |= dict.fromkeys(examined.notices)
+            for theorem in examined.theorems:
+                self._listener.on_theorem(source.name, theorem)
+        return self._state()
+
+    def _examine(self, source: KernelSource, on_report: Callable[[KernelReport], None]) -> Examined:
+        """Whatever goes wrong costs this kernel alone."""
+        settings = self._settings
+        budget = KernelBudget(settings.time_limit, self._listener.cancelled, megabytes=settings.memory_limit)
+        try:
+            subject = prepare(self._compiled, source, self._lowerer.lower(source, budget))
+            ledger = Ledger(subject, self._comments.allows, on_report)
+            return Examination(Hunter(subject, self._decider, budget), self._referee, ledger).run()
+        except CannotLower as error:
+            return Examined(
+                _unknown(source, error.reason, user_span(self._compiled, filter(None, [error.span])))
+            )
+        except (OutOfTime, OutOfMemory, ToolMissing, OSError) as error:
+            reason = str(error)
+        except Exception as error:
+            _log.exception("checking %s failed", source.name)
+            reason = f"a fault in Cuq stopped the check ({error!r})"
+        return Examined(_unknown(source, reason), is_repeatable=False)
+
+    def _post(self, position: int, report: KernelReport) -> None:
+        self._reports[position] = report
+        self._posted = time.monotonic()
+        self._listener.on_report(self._state())
+
+    def _state(self) -> UnitReport:
+        return UnitReport(
+            tuple(self._comments.added_to(self._reports)), (), self._sources, tuple(self._notices)
+        )
+
+
+def digests(unit: Unit, texts: Mapping[str, str], on_disk: Iterable[str] = ()) -> dict[str, str]:
+    """Of the files that a report depends on."""
+    found = {file: digest(text) for file, text in texts.items()}
+    for file in {*on_disk, *([str(unit.cargo.manifest)] if unit.cargo else [])} - found.keys():
+        with suppress(OSError):
+            found[file] = digest(read_source(file))
+    return found
+
+
+def _unknown(source: KernelSource, reason: str, span: Span | None = None) -> KernelReport:
+    diagnostic = not_checked(reason, span or source.name_span)
+    return KernelReport(source.name, source.name_span, Verdict.UNKNOWN, reason, diagnostics=(diagnostic,))
