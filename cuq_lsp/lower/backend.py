@@ -199,8 +199,8 @@ def _narrow_exchange(backend: Backend, request: Request) -> Emitted:
 
 def _between(backend: Backend, before: Strong | None, access: Emitted, after: Strong | None) -> Emitted:
     before, after = (fence and _available(backend, fence) for fence in (before, after))
-    texts = (before and _fence_text(backend, before), access.ptx, after and _fence_text(backend, after))
-    return replace(access, before=before, after=after, ptx="; ".join(filter(None, texts)))
+    first, last = (_fence_text(backend, fence) if fence else "" for fence in (before, after))
+    return replace(access, before=before, after=after, ptx="; ".join(filter(None, (first, access.ptx, last))))
 
 
 def _available(backend: Backend, fence: Strong) -> Strong:

@@ -14,7 +14,7 @@ use cuda_device::{kernel, thread, threadfence_block};
 
 
 def repaired(root):
-    """The text blamed by the one kernel's last alarm, the title of its fix, and the file that this changes."""
+    """What the one kernel's last alarm blames, the title of its fix, and the file after that fix."""
     [kernel] = check_file(root / "src/lib.rs").kernels
     alarm = alarms(kernel)[-1]
     fix = alarm.fixes[0]
@@ -36,18 +36,18 @@ def stock_package(folder, source, flags):
 @pytest.mark.slow
 def test_a_scoped_type_changes_along_its_calls_and_nowhere_else(tmp_path):
     source = f"""{OXIDE_HEADER}
-pub struct Totals {{ all: BlockAtomicU32 }}
 fn bump(counter: &BlockAtomicU32) {{ counter.fetch_add(1, Relaxed); }}
 
 #[kernel]
-pub unsafe fn count(totals: &Totals, per_block: *const BlockAtomicU32) {{
-    bump(&totals.all);
+pub unsafe fn count(all: *const BlockAtomicU32, per_block: *const BlockAtomicU32) {{
+    let total = unsafe {{ &*all }};
+    bump(total);
     unsafe {{ (*per_block.add(thread::blockIdx_x() as usize)).fetch_add(1, Relaxed) }};
 }}
 """
     expected = (
         source.replace("BlockAtomicU32}", "BlockAtomicU32, DeviceAtomicU32}")
-        .replace("all: Block", "all: Device")
+        .replace("all: *const Block", "all: *const Device")
         .replace("&Block", "&Device")
     )
     root = dialect_package(tmp_path, "cuda-device", source)

@@ -97,7 +97,8 @@ class Propagation:
         elif isinstance(stmt, If):
             return self._branch(stmt, path)
         elif isinstance(stmt, Loop):
-            return self._loop(stmt, path)
+            self._loop(stmt, path)
+            return None
         elif isinstance(stmt, Block):
             return self._block(stmt, path)
         elif isinstance(stmt, Exit | Return):

@@ -57,8 +57,8 @@ def ordering_argument(
             return OrderingUse(_variant(literal), argument.span)
         if known is None:
             break
-    argument = known and _argument(scene, site, on_failure)
-    return OrderingUse(known.name, argument.span) if known and argument else None
+    passed = _argument(scene, site, on_failure)
+    return OrderingUse(known.name, passed.span) if known and passed else None
 
 
 def _argument(scene: Scene, site: int, on_failure: bool) -> Piece | None:

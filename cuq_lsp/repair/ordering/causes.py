@@ -13,7 +13,7 @@ from cuq_lsp.repair.ordering.strengthen import strengthen
 from cuq_lsp.repair.ordering.widen import widen
 from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.patch import Patch, fixes
-from cuq_lsp.report.findings import Code, Related
+from cuq_lsp.report.findings import Code, Fix, Related
 from cuq_lsp.search.witness import Witness
 
 _Change = tuple[Code, Operation, frozenset[Lack]]
@@ -33,7 +33,7 @@ def ordering_causes(scene: Scene, witness: Witness, budget: Budget) -> list[Caus
         related = () if place.contains(remedy.span) else (Related(place, "it takes effect here"),)
         candidates = partial(_candidates, curer, needs, remedies, change)
         events = _hand_off(witness, operation, lacks)
-        cause = Cause(code, remedy.span, remedy.link, events, lambda ways=candidates: fixes(ways()), related)
+        cause = Cause(code, remedy.span, remedy.link, events, candidates, related)
         found.setdefault((code, remedy.span), cause)
     return sorted(found.values(), key=lambda cause: cause.span)
 
@@ -53,13 +53,13 @@ def _remedies(scene: Scene, witness: Witness, needs: list[Need]) -> dict[_Change
 
 def _candidates(
     curer: Curer, needs: list[Need], remedies: dict[_Change, Remedy], own: _Change
-) -> Iterator[Way]:
-    yield from _combinations(remedies, own)
+) -> Iterator[Fix]:
+    yield from fixes(_combinations(remedies, own))
     _, operation, lacks = own
     other = curer.cure(banned={need for need in needs if need.operation == operation and need.lack in lacks})
     if other:
         remedies = _remedies(curer.scene, curer.witness, other)
-        yield from _combinations(remedies, next(iter(remedies)))
+        yield from fixes(_combinations(remedies, next(iter(remedies))))
 
 
 def _combinations(remedies: dict[_Change, Remedy], own: _Change) -> Iterator[Way]:

@@ -84,7 +84,7 @@ class Writer:
         if is_taken or not imports:
             return "::".join(path)
         earlier = [each for each in siblings if each.name < path[-1]]
-        beside = (earlier[-1:] or siblings or [None])[0]
+        beside = next(iter(earlier[-1:] or siblings), None)
         self.needs += Patch((), (Wish(beside, path[-1]),)) if beside else _declared(path, imports)
         return path[-1]
 
