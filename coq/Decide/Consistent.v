@@ -1,7 +1,7 @@
 (** A boolean test that says of a finite graph exactly what [consistent] says. *)
 
 From Coq Require Import ZArith Bool Lia List Relations.
-From Cuq Require Export Decide.Relation Witness.Table.
+From Cuq Require Export Decide.Relation Common.Table.
 Import ListNotations.
 
 Register Inline andb.
@@ -10,7 +10,8 @@ Register Inline orb.
 (** The four relations that a graph chooses, in a form that computes. *)
 Record choices := Choices { co_test : test; sc_test : test; barrier_test : test; dep_test : test }.
 
-Definition po_test : test := fun m n => same_thread (who m) (who n) && (index_of (event_of m) <? index_of (event_of n))%nat.
+Definition po_test : test :=
+  fun m n => same_thread (who m) (who n) && (index_of (event_of m) <? index_of (event_of n))%nat.
 Definition identical : test := fun m n => same_event (event_of m) (event_of n).
 Definition excluding (r : test) : test := fun m n => negb (r m n).
 Definition inverse (r : test) : test := fun m n => r n m.
@@ -50,19 +51,23 @@ Section Checker.
 
   Definition fr_test : test := fun r w =>
     is_read r && is_write w && negb (identical r w) && any_byte r (fun p offset =>
-      covering w p offset && match source G (event_of r) offset with Some v => co_test chosen (node_in G v) w | None => true end).
+      covering w p offset &&
+        match source G (event_of r) offset with Some v => co_test chosen (node_in G v) w | None => true end).
 
   Definition observation_test (rf : test) : test := closure nodes (fun w r => rf w r && mutually_strong w r).
 
   Definition hands_over_test (observation : test) : test :=
     let release first w := release_shape first w && (identical first w || po_test first w) in
     let acquire r last := acquire_shape r last && (identical r last || po_test r last) in
-    fun first last => mutually_strong first last && compose nodes release (compose nodes observation acquire) first last.
+    fun first last => mutually_strong first last &&
+      compose nodes release (compose nodes observation acquire) first last.
 
   Definition base_cause_test (observation : test) : test :=
-    closure nodes (fun m n => po_test m n || (hands_over_test observation m n || (sc_test chosen m n || barrier_test chosen m n))).
+    closure nodes (fun m n =>
+      po_test m n || (hands_over_test observation m n || (sc_test chosen m n || barrier_test chosen m n))).
 
-  Definition cause_test (observation base : test) : test := memo nodes (fun m n => base m n || compose nodes observation base m n).
+  Definition cause_test (observation base : test) : test :=
+    memo nodes (fun m n => base m n || compose nodes observation base m n).
 
   Definition meets_axioms : bool :=
     let co := co_test chosen in
@@ -171,7 +176,8 @@ Section Agreement.
     inclusion (co G) (fun v w : event => v <> w); [| apply co_given].
     inclusion (fun u w => exists v, co G u v /\ co G v w) (co G); [| now intros u w (v & ?%co_given & ?%co_given)].
     inclusion (sc G) (fun e f => is_sc_fence G e /\ is_sc_fence G f /\ morally_strong G e f); [| apply sc_given].
-    inclusion (fun e f => is_sc_fence G e /\ is_sc_fence G f /\ morally_strong G e f) (fun e f => sc G e f \/ sc G f e);
+    inclusion (fun e f => is_sc_fence G e /\ is_sc_fence G f /\ morally_strong G e f)
+      (fun e f => sc G e f \/ sc G f e);
       [| intros e f (? & ? & _); auto].
     inclusion (dep G) (po G); [| apply dep_given].
     split.
@@ -190,7 +196,8 @@ Section Agreement.
   Section Derived.
     Hypothesis formed : well_formed G.
 
-    Lemma source_happens r p offset w : reads G r -> covers G r p offset -> source G r offset = Some w -> happens G w.
+    Lemma source_happens r p offset w :
+      reads G r -> covers G r p offset -> source G r offset = Some w -> happens G w.
     Proof.
       intros reading covered from. pose proof (reads_have_sources G formed r p offset reading covered) as value.
       rewrite from in value. now apply acts_happens, writes_acts.
@@ -198,8 +205,10 @@ Section Agreement.
 
     Lemma rf_decided : decides (memo nodes (rf_test G)) (rf G).
     Proof.
-      split; [apply (memo_agrees G events finite) | intros w r (p & offset & ? & ? & ?); eauto using source_happens].
-      intros w r _ _. unfold rf_test, rf. rewrite andb_true_iff, is_read_iff, any_byte_iff. cbn [event_of node_in]. split.
+      split; [apply (memo_agrees G events finite) |
+              intros w r (p & offset & ? & ? & ?); eauto using source_happens].
+      intros w r _ _. unfold rf_test, rf. rewrite andb_true_iff, is_read_iff, any_byte_iff. cbn [event_of node_in].
+      split.
       - intros (? & p & offset & ? & from). exists p, offset. destruct (source G r offset); [| easy].
         now apply same_event_iff in from as ->.
       - intros (p & offset & ? & ? & from). split; [easy |]. exists p, offset. now rewrite from, same_event_iff.
@@ -212,7 +221,8 @@ Section Agreement.
       assert (forall p offset, reads G r -> covers G r p offset ->
         (match source G r offset with Some v => co_test chosen (N v) (N w) | None => true end = true <->
          match source G r offset with Some v => co G v w | None => True end)) as overwritten.
-      { intros p offset ? ?. destruct (source G r offset) eqn:from; [| easy]. apply co_agrees; eauto using source_happens. }
+      { intros p offset ? ?. destruct (source G r offset) eqn:from; [| easy].
+        apply co_agrees; eauto using source_happens. }
       split.
       - intros ([[? ?] ?] & p & offset & ? & [?%covering_iff ?%(overwritten p)]%andb_true_iff); eauto 9.
       - intros (? & ? & ? & p & offset & ? & ? & ?). split; [easy |]. exists p, offset.
@@ -221,26 +231,31 @@ Section Agreement.
 
     Lemma observation_decided rf' : decides rf' (rf G) -> decides (observation_test nodes rf') (observation G).
     Proof.
-      intros [same inside]. assert (within G (fun w r => rf G w r /\ morally_strong G w r)) by (intros w r []; auto).
+      intros [same inside].
+      assert (within G (fun w r => rf G w r /\ morally_strong G w r)) by (intros w r []; auto).
       split; [apply (closure_agrees G events finite); [agreement | easy] | now apply closure_within].
     Qed.
 
-    Lemma hands_over_agrees seen : decides seen (observation G) -> agrees G (hands_over_test nodes seen) (hands_over G).
+    Lemma hands_over_agrees seen :
+      decides seen (observation G) -> agrees G (hands_over_test nodes seen) (hands_over G).
     Proof.
       intros [same inside]. pose proof po_agrees. unfold hands_over_test.
-      set (release := fun first w => release_shape first w && _). set (acquire := fun r last => acquire_shape r last && _).
+      set (release := fun first w => release_shape first w && _).
+      set (acquire := fun r last => acquire_shape r last && _).
       assert (agrees G release (release_pattern G)) as releasing
         by (intros e f ? ?; rewrite release_pattern_iff; unfold release; now as_propositions).
       assert (agrees G acquire (acquire_pattern G)) as acquiring
         by (intros e f ? ?; rewrite acquire_pattern_iff; unfold acquire; now as_propositions).
-      assert (within G (release_pattern G)) as released by (intros e f ((? & ? & ? & _) & ? & _); split; eauto using qualified_acts).
+      assert (within G (release_pattern G)) as released
+        by (intros e f ((? & ? & ? & _) & ? & _); split; eauto using qualified_acts).
       pose proof (compose_agrees G events finite _ _ _ _ releasing
                     (compose_agrees G events finite _ _ _ _ same acquiring inside) released) as chain.
       intros e f ? ?. rewrite andb_true_iff, mutually_strong_iff, (chain e f) by easy. unfold hands_over.
       split; [intros (? & w & ? & r & ? & ?) | intros (? & w & r & ? & ? & ?)]; eauto 6.
     Qed.
 
-    Lemma base_cause_decided seen : decides seen (observation G) -> decides (base_cause_test nodes chosen seen) (base_cause G).
+    Lemma base_cause_decided seen :
+      decides seen (observation G) -> decides (base_cause_test nodes chosen seen) (base_cause G).
     Proof.
       intros ?%hands_over_agrees. pose proof po_agrees.
       assert (within G (fun e f => po G e f \/ synchronises G e f)).
@@ -259,8 +274,10 @@ Section Agreement.
 
     Lemma meets_axioms_iff : meets_axioms G nodes chosen = true <-> consistent G.
     Proof.
-      unfold meets_axioms. pose proof (observation_decided _ rf_decided) as seen. pose proof (base_cause_decided _ seen) as base.
-      pose proof (cause_agrees _ _ seen base). destruct rf_decided as [? rf_within], fr_decided as [? fr_within], seen, base.
+      unfold meets_axioms. pose proof (observation_decided _ rf_decided) as seen.
+      pose proof (base_cause_decided _ seen) as base.
+      pose proof (cause_agrees _ _ seen base).
+      destruct rf_decided as [? rf_within], fr_decided as [? fr_within], seen, base.
       assert (within G (fun e f => rf G e f \/ dep G e f)) as flows by (intros e f [? | ?%dep_given]; auto).
       assert (agrees G (closure nodes (fun m n => memo nodes (rf_test G) m n || dep_test chosen m n))
                 (clos_trans event (fun e f => rf G e f \/ dep G e f)))
@@ -272,7 +289,8 @@ Section Agreement.
       inclusion (fun w r => rf G w r /\ morally_strong G w r) (fun w r => ~ fr G r w); [| intros w r []; auto].
       inclusion (fun a w => writes G a /\ fr G a w /\ morally_strong G a w) (fun a w => ~ co G w a);
         [| intros a w (_ & ? & _); auto].
-      inclusion (clos_trans event (fun e f => rf G e f \/ dep G e f)) (fun e f : event => e <> f); [| now apply closure_within].
+      inclusion (clos_trans event (fun e f => rf G e f \/ dep G e f)) (fun e f : event => e <> f);
+        [| now apply closure_within].
       inclusion (rf G) (fun w r => ~ base_cause G r w); [| easy].
       inclusion (fr G) (fun r w => ~ cause G w r); [| easy].
       split.

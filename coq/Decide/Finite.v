@@ -43,7 +43,8 @@ Proof.
   - unfold happens; cbn. unfold label_in. split.
     + intros (i & <- & ?%in_seq). cbn. rewrite (nth_error_nth' _ nowhere) by lia.
       destruct (nth i _ _) as [t l]. cbn. now destruct (same_thread_spec t t).
-    + destruct (nth_error _ _) as [[t l] |] eqn:found; [| easy]. destruct (same_thread_spec t (thread_of e)) as [-> |]; [| easy].
+    + destruct (nth_error _ _) as [[t l] |] eqn:found; [| easy].
+      destruct (same_thread_spec t (thread_of e)) as [-> |]; [| easy].
       intros _. exists (index_of e). rewrite (nth_error_nth _ _ _ found), in_seq. split; [now destruct e |].
       split; [lia |]. apply nth_error_Some. now rewrite found.
   - intros (i & <- & ?%in_seq). apply (map_nth_error (fun i => Event _ i)). cbn [index_of].
@@ -53,7 +54,8 @@ Qed.
 Lemma chosen_decided d r : decides (as_graph d) r (chosen_in d r).
 Proof.
   unfold decides, agrees, within, chosen_in, happens, node_in; cbn [label_of as_graph]. split; intros e f.
-  - destruct (label_in d e), (label_in d f); try easy. intros _ _. split; [eauto | now intros (? & ? & [= ->] & [= ->] & ?)].
+  - destruct (label_in d e), (label_in d f); try easy. intros _ _.
+    split; [eauto | now intros (? & ? & [= ->] & [= ->] & ?)].
   - now intros (? & ? & -> & -> & _).
 Qed.
 
@@ -65,7 +67,8 @@ Proof. apply is_consistent_iff; [apply events_enumerated | apply chosen_decided 
 Definition edges := list (nat * nat).
 
 Definition has_edge (pairs : edges) : test := fun m n =>
-  any (fun p => if Nat.eqb (fst p) (index_of (event_of m)) then Nat.eqb (snd p) (index_of (event_of n)) else false) pairs.
+  any (fun p => if Nat.eqb (fst p) (index_of (event_of m)) then Nat.eqb (snd p) (index_of
+    (event_of n)) else false) pairs.
 
 (** Executions that differ only in the order of writes and of [fence.sc] operations. Each of
     [fence_orders] is total, and its morally strong part is taken. *)
@@ -81,7 +84,8 @@ Record candidates := Candidates {
 
 Definition candidate (c : candidates) (co sc : edges) : finite :=
   Finite (performed c)
-    (fun p offset => match p with InGlobal id => byte (nth (Z.to_nat id) (initial_words c) 0%Z) offset | _ => 0%Z end)
+    (fun p offset => match p with InGlobal id => byte (nth (Z.to_nat id)
+      (initial_words c) 0%Z) offset | _ => 0%Z end)
     (fun r _ => nth r (reads_from c) None)
     (Choices (has_edge co) (fun m n => if has_edge sc m n then mutually_strong m n else false)
        (has_edge (barrier_edges c)) (has_edge (dep_edges c))).
@@ -90,7 +94,8 @@ Definition some_allowed (all : list candidates) : bool :=
   any (fun c => any (fun co => any (fun sc => allowed (candidate c co sc)) (fence_orders c)) (write_orders c)) all.
 
 Theorem some_allowed_iff all : some_allowed all = true <->
-  exists c co sc, In c all /\ In co (write_orders c) /\ In sc (fence_orders c) /\ consistent (as_graph (candidate c co sc)).
+  exists c co sc, In c all /\ In co (write_orders c) /\ In sc (fence_orders c) /\
+    consistent (as_graph (candidate c co sc)).
 Proof.
   unfold some_allowed. rewrite any_iff. split.
   - intros (c & ? & (co & ? & (sc & ? & ?%allowed_iff)%any_iff)%any_iff). eauto 7.

@@ -1,7 +1,7 @@
 (** Relations on finitely many events as boolean matrices, with Warshall's transitive closure. *)
 
 From Coq Require Import Bool Lia List Relations.
-From Cuq Require Export Decide.Node.
+From Cuq Require Export Common.Node.
 Import ListNotations.
 
 Register Inline andb.
@@ -41,7 +41,8 @@ Lemma through_all ks M k m n : In k ks -> let C := fold_right through M ks in
   related C m k = true -> related C k n = true -> related C m n = true.
 Proof.
   revert m n. induction ks as [| j rest IH]; [easy |]. cbn [fold_right]. intros m n listed.
-  cbn zeta in *. rewrite !related_through, !orb_true_iff, !andb_true_iff. destruct listed as [-> | listed]; [tauto |].
+  cbn zeta in *. rewrite !related_through, !orb_true_iff, !andb_true_iff.
+  destruct listed as [-> | listed]; [tauto |].
   pose proof (IH m n listed). pose proof (IH m j listed). pose proof (IH j n listed). tauto.
 Qed.
 
@@ -99,11 +100,13 @@ Section Agreement.
       revert e f in_e in_f. generalize (fun e => proj1 (listed_iff _ _ finite e)). generalize events.
       intros ks. induction ks as [| k rest IH]; cbn [map fold_right In]; intros happening e f in_e in_f.
       + intros ?%base; auto using t_step.
-      + rewrite related_through, orb_true_iff, andb_true_iff. intros [? | [? ?]]; [| apply t_trans with k]; apply IH; auto.
+      + rewrite related_through, orb_true_iff, andb_true_iff.
+        intros [? | [? ?]]; [| apply t_trans with k]; apply IH; auto.
     - intros path. clear in_e in_f. induction path as [e f step | e k f first IH _ IH'].
       + destruct (inside e f step). apply (memo_agrees r R same) in step; auto.
         revert step. unfold memo. generalize (tabulate nodes r). intros M step.
-        generalize nodes. intros ks. induction ks as [| k rest IH]; cbn [fold_right]; now rewrite ?related_through, ?IH.
+        generalize nodes. intros ks.
+        induction ks as [| k rest IH]; cbn [fold_right]; now rewrite ?related_through, ?IH.
       + apply through_all with (N k); auto. apply in_map, finite. now apply closure_within in first.
   Qed.
 
@@ -120,7 +123,8 @@ Section Agreement.
     included nodes a b = true <-> forall e f, A e f -> B e f.
   Proof.
     intros same_a same_b inside. unfold included. rewrite negb_true_iff, <- not_true_iff_false, any_node_iff. split.
-    - intros none e f holds. destruct (inside e f holds). apply same_b; auto. apply not_false_iff_true. intros fails.
+    - intros none e f holds. destruct (inside e f holds). apply same_b; auto. apply not_false_iff_true.
+      intros fails.
       apply none. exists e. split; [easy |]. apply any_node_iff. exists f. split; [easy |].
       rewrite fails, andb_true_r. now apply same_a.
     - intros all (e & ? & (f & ? & [holds%same_a fails]%andb_true_iff)%any_node_iff); auto.

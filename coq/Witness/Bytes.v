@@ -1,7 +1,7 @@
 (** Taking values apart into bytes and putting them together, without division. *)
 
 From Coq Require Import ZArith Lia List.
-From Cuq Require Import Ptx.Event Witness.Table.
+From Cuq Require Import Ptx.Event Common.Table.
 Local Open Scope Z_scope.
 
 Definition byte_of (value position : Z) : Z := Z.land (Z.shiftr value (8 * position)) 255.

@@ -17,7 +17,8 @@ Record witness := Witness {
   second_culprit : Z
 }.
 
-Inductive judgement := Confirmed | LaunchNotAdmitted | Stuck (at_time : Z) | OtherValues | Inconsistent | NoViolation.
+Inductive judgement :=
+  Confirmed | LaunchNotAdmitted | Stuck (at_time : Z) | OtherValues | Inconsistent | NoViolation.
 
 (** No theorem needs the checksum. It shows that the events replayed are those in the report. *)
 Definition numbers_in (a : action) : Z :=
@@ -30,13 +31,15 @@ Definition numbers_in (a : action) : Z :=
   end.
 
 Definition checksum (log : list entry) : Z :=
-  snd (fold_right (fun x sums => let running := fst sums + numbers_in (act x) in (running, snd sums + running)) (0, 0) log).
+  let add x sums := let running := fst sums + numbers_in (act x) in (running, snd sums + running) in
+  snd (fold_right add (0, 0) log).
 
 Definition at_time (log : list entry) (t : Z) : option entry := find (fun x => Zpos (time x) =? t) log.
 
 Definition check (violates : list entry -> entry -> entry -> bool) (k : kernel) (w : witness) : judgement :=
   let L := launch_for k (launched_as w) in
-  let horizons := fold_left (fun all read => bind all [fst read] (Some (snd read))) (stale_reads w) (constant None) in
+  let horizons := fold_left (fun all read => bind all [fst read] (Some (snd read))) (stale_reads w)
+    (constant None) in
   if negb (admitted k L) then LaunchNotAdmitted else
   match replay (body k) L horizons (schedule w) with
   | inr stuck => Stuck (Zpos stuck)
@@ -51,7 +54,8 @@ Definition check (violates : list entry -> entry -> entry -> bool) (k : kernel) 
   end.
 
 Lemma check_sound violates k w : check violates k w = Confirmed ->
-  exists L log x y, valid L log /\ executes (execution_of L log) k /\ In x log /\ In y log /\ violates log x y = true.
+  exists L log x y, valid L log /\ executes (execution_of L log) k /\ In x log /\ In y log /\
+    violates log x y = true.
 Proof.
   unfold check. set (L := launch_for k _). set (horizons := fold_left _ _ _).
   destruct (admitted k L) eqn:allowed; [| easy].
@@ -128,7 +132,8 @@ Proof.
   destruct (joined_arrival L log ok x m in_x named) as (s & g & n & arrived & is_m). exists s, g, n.
   split; [easy |]. split; [now destruct (past_of L log y ok in_y) as (? & _ & [] & _) |].
   split; [apply (awaits_iff _ s _ n); now subst m |]. intros f of_y joining.
-  pose proof (joins_same_meeting L log ok _ _ _ joining) as same. rewrite (entry_at_listed L _ ok x in_x), named in same.
+  pose proof (joins_same_meeting L log ok _ _ _ joining) as same.
+  rewrite (entry_at_listed L _ ok x in_x), named in same.
   destruct joining as (_ & _ & s' & n' & _ & [listed _]%arrival_joined & _); [| easy].
   specialize (absent _ listed). rewrite who_entry_at in absent.
   now rewrite (proj2 (same_thread_iff _ _) of_y), (proj2 (joins_in_iff _ _) same) in absent.

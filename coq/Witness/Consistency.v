@@ -39,7 +39,8 @@ Section Consistency.
   Proof.
     intros (_ & reading & writing & p & offset & in_r & in_w & overwritten) order.
     assert (In (E w) (missed (E r))) as stale.
-    { apply (read_source L log log_valid r p offset); auto. destruct (source G r offset); [apply overwritten | easy]. }
+    { apply (read_source L log log_valid r p offset); auto.
+      destruct (source G r offset); [apply overwritten | easy]. }
     assert (may_miss (unordered log (E w)) (E w) (E r) = true) as lawful.
     { pose proof (proj1 (forallb_forall _ _) allowed (E w)) as readers. cbn beta in readers.
       set (all := filter _ (filter _ log)) in readers. assert (In (E r) all) as listed.
@@ -48,7 +49,8 @@ Section Consistency.
         - now destruct (missed (E r)). }
       destruct all; [easy |]. rewrite forallb_forall in readers. apply readers; [| easy].
       now apply (acts_listed L), writes_acts. }
-    unfold may_miss in lawful. rewrite !andb_true_iff, !negb_true_iff, <- !not_true_iff_false, !andb_true_iff in lawful.
+    unfold may_miss in lawful.
+    rewrite !andb_true_iff, !negb_true_iff, <- !not_true_iff_false, !andb_true_iff in lawful.
     rewrite !(node_agrees L log log_valid), !mutually_strong_iff, is_write_iff in lawful.
     destruct lawful as [[free whole] atomic]. split; [now apply unordered_sound, reads_acts |]. split; [| easy].
     intros [strong (_ & ?%among_intro & _)%rf_source]; auto.
@@ -58,7 +60,8 @@ Section Consistency.
   Proof.
     split.
     - intros r p offset reading covered. destruct (read_source L log log_valid r p offset) as [value _]; auto.
-      destruct (source G r offset) as [w |]; [| easy]. split; [| tauto]. intros ->. now apply (earlier_asym log r r).
+      destruct (source G r offset) as [w |]; [| easy]. split; [| tauto]. intros ->.
+      now apply (earlier_asym log r r).
     - intros v w ?%co_iff. tauto.
     - intros u v w. rewrite !co_iff. intuition eauto using earlier_trans.
     - intros w (_ & _ & order). now apply (earlier_asym log w w).
@@ -66,7 +69,8 @@ Section Consistency.
       destruct (earlier_total L log log_valid v w); auto using (acts_listed L), writes_acts.
     - intros e f ?%sc_iff. tauto.
     - intros e f ? ? strong. rewrite !sc_iff.
-      assert (morally_strong G f e) by (destruct strong as (? & ? & same); repeat split; [| | symmetry]; intuition auto).
+      assert (morally_strong G f e)
+        by (destruct strong as (? & ? & same); repeat split; [| | symmetry]; intuition auto).
       destruct (earlier_total L log log_valid e f); auto 6 using (acts_listed L), sc_fence_acts. apply strong.
     - easy.
   Qed.
@@ -79,7 +83,8 @@ Section Consistency.
         eauto 6 using cause_earlier, observation_earlier, writes_acts.
     - intros e f (fence & _ & _ & order)%sc_iff caused. apply (earlier_asym log _ _ order).
       apply (cause_earlier L); [easy | now left | now apply sc_fence_acts].
-    - intros w r from strong stale. destruct (missed_lawfully r w) as (_ & whole & _); auto. now apply (rf_source L).
+    - intros w r from strong stale. destruct (missed_lawfully r w) as (_ & whole & _); auto.
+      now apply (rf_source L).
     - intros a w ? stale ? (_ & _ & order). destruct (missed_lawfully a w) as (_ & _ & atomic); auto.
     - assert (forall e f, clos_trans event (fun e f => rf G e f \/ dep G e f) e f -> earlier log e f) as forward.
       { induction 1 as [e f [from | []] |]; [now apply (rf_source L) | eauto using earlier_trans]. }

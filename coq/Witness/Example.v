@@ -1,12 +1,13 @@
 (** A launch as finite data, and the test that a kernel's assumptions allow it. *)
 
 From Coq Require Import ZArith Bool Lia List.
-From Cuq Require Import Kernel.Launch Witness.Table Witness.Bytes.
+From Cuq Require Import Kernel.Launch Common.Table Witness.Bytes.
 Import ListNotations.
 Local Open Scope Z_scope.
 
 (** [cells] are laid down in order over zeroes, and what the kernel assumes of memory over them. *)
-Record example := Example { grid_size : extent; block_size : extent; values_given : list Z; cells : list initially }.
+Record example := Example { grid_size : extent; block_size : extent; values_given : list Z;
+  cells : list initially }.
 
 (** One global buffer: the cell that fills it, if any, and single bytes over that. *)
 Definition contents : Type := option initially * table (option Z).

@@ -41,7 +41,8 @@ Section Forward.
       apply members. split; [| easy]. now apply (acts_listed L), writes_acts. }
     rewrite <- read_byte_eq, <- (node_agrees L) by easy. cbn [source graph_of source_of execution_of].
     destruct (source_at (E r) offset) as [v |]; cbn [option_map]; [| auto].
-    destruct value as ([in_v older]%members & ? & writing & ?). rewrite <- (entry_at_listed L log log_valid v in_v) in writing.
+    destruct value as ([in_v older]%members & ? & writing & ?).
+    rewrite <- (entry_at_listed L log log_valid v in_v) in writing.
     apply writes_at_iff in writing as []. unfold earlier at 1 3.
     rewrite <- written_byte_eq, <- (node_agrees L), (entry_at_listed L) by easy. auto 6.
   Qed.
@@ -68,9 +69,11 @@ Section Forward.
     intros [ordered | [handing | [(fence & _ & _ & ?) | (? & m & [] & _)]]]; try easy.
     - split; [now apply (po_earlier L) | now apply (happens_iff L), ordered].
     - split; [| now apply (acts_listed L), (hands_over_acts _ _ _ handing)].
-      destruct handing as (_ & w & r & [_ first]%release_pattern_iff & ?%observation_earlier & [_ last]%acquire_pattern_iff).
+      destruct handing as
+        (_ & w & r & [_ first]%release_pattern_iff & ?%observation_earlier & [_ last]%acquire_pattern_iff).
       destruct first as [-> | ?%po_earlier], last as [<- | ?%po_earlier]; eauto using earlier_trans.
-    - split; [easy |]. rewrite (node_agrees L), is_sc_iff in fence by easy. now apply (acts_listed L), sc_fence_acts.
+    - split; [easy |]. rewrite (node_agrees L), is_sc_iff in fence by easy.
+      now apply (acts_listed L), sc_fence_acts.
   Qed.
 
   Lemma precedes_earlier e f : precedes e f -> earlier log e f.

@@ -32,7 +32,8 @@ Definition received (c : collective) (own lane : Z) (offers : list (Z * Z)) : op
 Lemma received_sound c own lane offers v : received c own lane offers = Some v -> yields c own lane offers v.
 Proof.
   destruct c; cbn; try congruence. intros chosen offer listed.
-  assert (In (lane, offer) (filter (fun o => fst o =? lane) offers)) as kept by (apply filter_In; auto using Z.eqb_refl).
+  assert (In (lane, offer) (filter (fun o => fst o =? lane) offers)) as kept
+    by (apply filter_In; auto using Z.eqb_refl).
   destruct (filter _ offers) as [| o [|]]; try easy. destruct kept as [-> | []]. cbn in chosen. congruence.
 Qed.
 
@@ -100,7 +101,8 @@ Section Gathering.
     tracks (attend ms x) (x :: log).
   Proof.
     intros [offers departures complete] may_leave. split; cbn [attend offered over].
-    - intros m. unfold offers_in; cbn [filter]. unfold joins_in at 1. destruct (joined x) as [n |]; [| apply offers].
+    - intros m. unfold offers_in; cbn [filter]. unfold joins_in at 1.
+      destruct (joined x) as [n |]; [| apply offers].
       rewrite lookup_bind. destruct (same_key_spec (meeting_key n) (meeting_key m)) as [-> |]; now rewrite offers.
     - intros y m [-> | older] left.
       + rewrite left, lookup_bind. now destruct (same_key_spec (meeting_key m) (meeting_key m)).
@@ -115,7 +117,8 @@ Section Gathering.
     all_present last_of m = true -> gathered L log m.
   Proof.
     unfold all_present. rewrite forallb_forall. intros lasts present u running awaited.
-    specialize (present u (candidates_complete m u running awaited)). rewrite awaited, orb_false_r, lasts in present.
+    specialize (present u (candidates_complete m u running awaited)).
+    rewrite awaited, orb_false_r, lasts in present.
     destruct (latest log u) as [y |] eqn:found; [| easy]. apply find_some in found as [listed ?%same_thread_iff].
     exists y. apply orb_true_iff in present as [returned | ?%joins_in_iff]; [destruct (act y); try easy |]; auto.
   Qed.
@@ -125,7 +128,8 @@ Section Gathering.
     departs_properly L log x /\ forall m, departed x = Some m -> gathered L log m.
   Proof.
     intros tracked lasts result value. unfold depart in result.
-    assert (forall m, lookup (over ms) (meeting_key m) || all_present last_of m = true -> gathered L log m) as complete
+    assert (forall m, lookup (over ms) (meeting_key m) ||
+      all_present last_of m = true -> gathered L log m) as complete
       by (intros m [? | ?]%orb_true_iff; [now apply tracked | now apply (all_present_sound log last_of)]).
     split.
     - intros a s g c own lane m previous arrived named. rewrite previous in result. cbn [option_map] in result.

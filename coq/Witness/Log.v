@@ -2,7 +2,7 @@
     execution it stands for: writes and [fence.sc] operations are ordered as they were logged. *)
 
 From Coq Require Import ZArith Bool Lia List.
-From Cuq Require Export Kernel.Safety Decide.Node Witness.Table.
+From Cuq Require Export Kernel.Safety Common.Node Common.Table.
 Import ListNotations.
 Local Open Scope Z_scope.
 
@@ -172,13 +172,15 @@ Section Valid.
     rewrite last_length. apply index_in_trace in older; [lia | easy].
   Qed.
 
-  Definition before (x y : entry) : Prop := (time x < time y)%positive /\ (who x = who y -> (index x < index y)%nat).
+  Definition before (x y : entry) : Prop :=
+    (time x < time y)%positive /\ (who x = who y -> (index x < index y)%nat).
 
   Lemma entries_ordered log x y : valid log -> In x log -> In y log -> x = y \/ before x y \/ before y x.
   Proof.
     induction 1 as [| z past ok IH next]; [easy |].
     assert (forall old, In old past -> before old z).
-    { intros old listed. split; [now apply next |]. rewrite (next_index _ _ next). intros <-. now apply index_in_trace. }
+    { intros old listed. split; [now apply next |]. rewrite (next_index _ _ next). intros <-.
+      now apply index_in_trace. }
     intros [-> | ?] [-> | ?]; auto.
   Qed.
 
@@ -234,7 +236,8 @@ Section Valid.
 
   Lemma entry_at_event e : event_of (entry_at e) = e.
   Proof.
-    unfold entry_at. destruct (find _ log) eqn:found; [| easy]. now apply find_some in found as [_ ?%same_event_iff].
+    unfold entry_at. destruct (find _ log) eqn:found; [| easy].
+    now apply find_some in found as [_ ?%same_event_iff].
   Qed.
 
   Lemma who_entry_at e : who (entry_at e) = thread_of e.
@@ -268,7 +271,8 @@ Section Valid.
   Lemma node_agrees e : node_of (entry_at e) = node_in G e.
   Proof.
     unfold node_in; cbn [label_of graph_of]. destruct (action_at _ e) eqn:acted; cbn [option_map].
-    - apply action_has_entry in acted as [listed <-]. destruct (past_of log _ log_valid listed) as (past & _ & next & _).
+    - apply action_has_entry in acted as [listed <-].
+      destruct (past_of log _ log_valid listed) as (past & _ & next & _).
       rewrite <- who_entry_at, <- (labelled _ _ next). rewrite <- (entry_at_event e) at 2. now destruct (node_of _).
     - unfold entry_at. destruct (find _ log) eqn:found; [| easy].
       apply find_some in found as [listed <-%same_event_iff]. now rewrite action_listed in acted.

@@ -5,9 +5,6 @@ From Cuq Require Export Witness.Log.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Lemma names_trans g t u v : names g t u -> names g u v -> names g t v.
-Proof. unfold names. destruct g; intuition congruence. Qed.
-
 Lemma same_meeting t s g n u s' h n' : meeting_of u s' h n' = meeting_of t s g n ->
   h = g /\ n' = n /\ (g = WholeBlock -> s = s').
 Proof. destruct g, h; intros [=]; subst; now repeat split. Qed.
@@ -39,12 +36,10 @@ Section Meetings.
     split; [eauto | now rewrite prefix].
   Qed.
 
-  Lemma arrival_unique e s g n s' g' n' : arrival X e s g n -> arrival X e s' g' n' -> s = s' /\ g = g' /\ n = n'.
-  Proof. intros [(? & ? & ? & first) ->] [(? & ? & ? & second) ->]. rewrite first in second. now injection second as -> ->. Qed.
-
   Lemma joins_same_meeting g f e : joins X g f e -> joined (E f) = joined (E e).
   Proof.
-    intros ([same_block lanes] & s & s' & n & (_ & -> & _)%arrival_joined & (_ & -> & _)%arrival_joined & same_site).
+    intros ([same_block lanes] & s & s' & n & (_ & -> & _)%arrival_joined &
+      (_ & -> & _)%arrival_joined & same_site).
     destruct g; cbn; [rewrite same_site by easy | destruct lanes as [-> _]]; now rewrite same_block.
   Qed.
 
@@ -53,7 +48,8 @@ Section Meetings.
   Proof.
     intros arrived listed named. destruct (joined_arrival y _ listed named) as (s' & h & n' & other & same).
     destruct (same_meeting _ _ _ _ _ _ _ _ (eq_sym same)) as (-> & -> & same_site).
-    split; [| eauto 6]. apply (awaits_iff _ s _ n). rewrite same. now apply awaits_iff, (arrival_joined _ _ _ _ other).
+    split; [| eauto 6]. apply (awaits_iff _ s _ n). rewrite same.
+    now apply awaits_iff, (arrival_joined _ _ _ _ other).
   Qed.
 
   (** The action after an arrival comes once the meeting is complete, and after every other arrival. *)
@@ -99,7 +95,8 @@ Section Meetings.
     assert (exists n, arrival X e s g n) as [n arrived] by (eexists; split; eauto).
     destruct (arrival_joined _ _ _ _ arrived) as (_ & named & _). set (m := meeting_of _ s g n) in named.
     apply action_has_entry in left as [next_listed left]; [| easy].
-    destruct (departure _ _ _ _ _ _ _ acted named) as (past & past_valid & _ & complete & value & members & all_came);
+    destruct (departure _ _ _ _ _ _ _ acted named) as
+      (past & past_valid & _ & complete & value & members & all_came);
       [now apply happens_iff |].
     split.
     - intros u running awaited. destruct (complete u running) as (y & [listed _]%members & <- & [came | returned]).
@@ -155,7 +152,8 @@ Section Meetings.
     { apply happens_within in f_happens. apply happens_within. cbn. rewrite same. lia. }
     exists next. split.
     - destruct (attends_arrives _ _ at_a) as (s & g & c & own & lane & acted).
-      destruct (departure a s g c own lane m) as (past & _ & left & _ & _ & members & all_came); try apply at_a; auto.
+      destruct (departure a s g c own lane m) as (past & _ & left & _ & _ & members & all_came); try apply at_a;
+        auto.
       split; [| eauto]. destruct at_e as (listed & named & _).
       now apply members, all_came.
     - destruct (Nat.eq_dec (S (index_of a)) (index_of f)) as [adjacent | further].

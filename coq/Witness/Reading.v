@@ -17,7 +17,8 @@ Definition offsets (f : footprint) : list Z := range (offset_of f) (width_of f).
 Definition store (s : stores) (x : entry) : stores :=
   match touched x, is_write x with
   | Some f, true =>
-      fold_right (fun offset updated => let k := cell (place_of f) offset in bind updated k (x :: lookup s k)) s (offsets f)
+      fold_right (fun offset updated => let k := cell (place_of f) offset in bind updated k (x :: lookup s k))
+        s (offsets f)
   | _, _ => s
   end.
 
@@ -30,7 +31,8 @@ Proof.
   destruct (touched x) as [f |], (is_write x); try reflexivity. cbn [andb].
   assert (spans f p offset = true <-> place_of f = p /\ In offset (offsets f)) as within
     by (unfold offsets; now rewrite spans_iff, in_range).
-  revert within. generalize (spans f p offset). induction (offsets f) as [| o rest IH]; cbn [fold_right In]; intros b within.
+  revert within. generalize (spans f p offset).
+  induction (offsets f) as [| o rest IH]; cbn [fold_right In]; intros b within.
   - destruct b; [now destruct (proj1 within) | easy].
   - rewrite lookup_bind. destruct (same_key_spec (cell (place_of f) o) (cell p offset)) as [same | other].
     + rewrite same, (proj2 within); [easy |]. destruct (place_of f), p; inversion same; auto.
@@ -88,7 +90,10 @@ Definition byte_from (L : launch) (p : place) (offset : Z) (seen : option entry)
 
 Definition view_of (L : launch) (s : stores) (horizon : Z) (f : footprint) : view :=
   let found := map (fun offset => (offset, look_back horizon (lookup s (cell (place_of f) offset)))) (offsets f) in
-  View (fun offset => match find (fun one => fst one =? offset) found with Some one => snd (snd one) | None => None end)
+  View (fun offset => match find (fun one => fst one =? offset) found with
+                      | Some one => snd (snd one)
+                      | None => None
+                      end)
     (squeeze (flat_map (fun one => match snd (snd one) with Some w => [w] | None => [] end) found))
     (flat_map (fun one => fst (snd one)) found)
     (assemble (map (fun one => byte_from L (place_of f) (fst one) (snd (snd one))) found)).
@@ -99,7 +104,8 @@ Proof.
   induction l as [| o rest IH]; [easy |]. cbn. destruct (Z.eqb_spec o offset) as [-> |]; [easy | intros []; tauto].
 Qed.
 
-Lemma byte_from_written L p offset w : writes_at p offset w = true -> byte_from L p offset (Some w) = written_byte w offset.
+Lemma byte_from_written L p offset w :
+  writes_at p offset w = true -> byte_from L p offset (Some w) = written_byte w offset.
 Proof.
   unfold writes_at, covering, touched, byte_from, written_byte. destruct (what w); try easy.
   intros [_ ?%spans_iff]%andb_true_iff. apply byte_of_spec. lia.

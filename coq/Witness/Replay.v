@@ -78,7 +78,8 @@ Definition may_join (ms : meetings) (x : entry) : bool :=
 Definition pauses (a : action) : bool := match a with Arrived _ _ _ _ _ | Returned => true | _ => false end.
 
 Definition is_launched (L : launch) (t : thread) : bool :=
-  (gpu t =? 0) && (0 <=? block t) && (block t <? volume (grid_dim L)) && (0 <=? rank t) && (rank t <? volume (block_dim L)).
+  (gpu t =? 0) && (0 <=? block t) && (block t <? volume (grid_dim L)) && (0 <=? rank t) &&
+    (rank t <? volume (block_dim L)).
 
 Lemma is_launched_sound L t : is_launched L t = true -> launched L t.
 Proof. unfold is_launched, launched. rewrite !andb_true_iff, Z.eqb_eq, !Z.leb_le, !Z.ltb_lt. tauto. Qed.
@@ -115,7 +116,8 @@ Section Replay.
   Definition advance (w : world) (t : thread) : option (action * world) :=
     let c := context_of L t in
     let me := progress_of w t in
-    match settle c 26 (current me), depart L (meetings_so_far w) (fun u => last_entry (progress_of w u)) (last_entry me) with
+    match settle c 26 (current me),
+      depart L (meetings_so_far w) (fun u => last_entry (progress_of w u)) (last_entry me) with
     | About probe ready, Some (leaving, taken) =>
         let v := view_for w t probe in
         match step c ready match probe with Left _ => taken | _ => value_seen v end with
@@ -153,7 +155,8 @@ Section Replay.
     end.
 
   Definition take_turns (so_far : outcome) (next : turns) : outcome :=
-    fold_left (offer_turn (Z.to_nat (turn_limit next)) (turn_block next)) (range (turn_rank next) (turn_count next)) so_far.
+    fold_left (offer_turn (Z.to_nat (turn_limit next)) (turn_block next))
+      (range (turn_rank next) (turn_count next)) so_far.
 
   Definition replay (schedule : list turns) : outcome := fold_left take_turns schedule (inl beginning).
 
@@ -191,7 +194,8 @@ Section Replay.
     intros [ok ahead known indexed _] follower now tracked running.
     split; cbn [extend logged clock writes_so_far meetings_so_far]; auto using valid_cons, store_indexes.
     - intros y [<- | ?%ahead]; lia.
-    - intros t. unfold progress_of at 1; cbn [extend threads]. rewrite lookup_bind. destruct (known t) as [past count previous ?].
+    - intros t. unfold progress_of at 1; cbn [extend threads]. rewrite lookup_bind.
+      destruct (known t) as [past count previous ?].
       destruct (same_key_spec (thread_key (who x)) (thread_key t)) as [same | other].
       + assert (who x = t) as is_t by (destruct (who x), t; now injection same as -> -> ->).
         split; cbn [trace_in latest find history actions last_entry current rev];
@@ -213,7 +217,8 @@ Section Replay.
   Proof.
     intros so_far running. unfold advance. destruct (threads_up_to_date w so_far t) as [past count previous ran].
     apply (settle_sound _ _ _ 26) in ran. destruct (settle _ 26 _) as [probe ready | |]; try easy.
-    destruct ran as (ran & after_probe & probed). rewrite previous. destruct (depart _ _ _ _) as [[leaving taken] |] eqn:departing; [| easy].
+    destruct ran as (ran & after_probe & probed). rewrite previous.
+    destruct (depart _ _ _ _) as [[leaving taken] |] eqn:departing; [| easy].
     destruct (step _ ready match probe with Left _ => _ | _ => _ end) as [[[done |] next] |] eqn:stepped; try easy.
     pose proof (step_answers _ _ _ _ _ _ _ probed stepped) as answer.
     set (x := Entry _ _ _ _ _ _ _ _). destruct (may_join _ x) eqn:joinable; [| easy]. intros [= _ <-].
@@ -225,9 +230,11 @@ Section Replay.
     apply (extend_sound w x); auto; [| exact (runs_more _ _ _ _ _ _ _ ran stepped)].
     split; auto; [apply so_far | | now apply (view_for_sound w t probe taken)].
     unfold arrives_properly, may_join in *. change (who x) with t in *. rewrite <- past.
-    cbn [act joined x] in joinable |- *. destruct done; try easy. cbn [joining] in joinable |- *. rewrite arrivals_rev.
+    cbn [act joined x] in joinable |- *. destruct done; try easy. cbn [joining] in joinable |- *.
+    rewrite arrivals_rev.
     apply andb_true_iff in joinable as [self still_open]. repeat split; auto.
-    intros y listed left. cbn [extend meetings_so_far] in still_open. now rewrite (departures_tracked _ _ _ tracked y) in still_open.
+    intros y listed left. cbn [extend meetings_so_far] in still_open.
+    now rewrite (departures_tracked _ _ _ tracked y) in still_open.
   Qed.
 
   Definition sound_so_far (so_far : outcome) : Prop := match so_far with inl w => sound w | inr _ => True end.

@@ -42,7 +42,8 @@ Definition is_seed (origin : positive) (m : marks) (x : entry) : bool :=
 Definition observed (m : marks) (x : entry) : list entry :=
   flat_map (fun w => lookup m (carried_by w)) (strong_sources x).
 
-Definition strong_with (x : entry) (others : list entry) : bool := any (fun y : entry => mutually_strong y x) others.
+Definition strong_with (x : entry) (others : list entry) : bool :=
+  any (fun y : entry => mutually_strong y x) others.
 
 Definition is_reached (m : marks) (x : entry) : bool :=
   marked m (hot_in (who x)) ||
@@ -50,7 +51,8 @@ Definition is_reached (m : marks) (x : entry) : bool :=
   (is_sc x && strong_with x (lookup m hot_fences)) ||
   (acquire_shape x x && strong_with x (observed m x)) ||
   (is_acquire x &&
-   any (fun r : entry => acquire_shape r x && strong_with x (lookup m (observed_by r))) (lookup m (pending_in (who x)))).
+   any (fun r : entry => acquire_shape r x &&
+     strong_with x (lookup m (observed_by r))) (lookup m (pending_in (who x)))).
 
 Definition news_of (origin : positive) (m : marks) (x : entry) : list (key * list entry) :=
   let provided (condition : bool) := if condition then [x] else [] in
@@ -60,14 +62,16 @@ Definition news_of (origin : positive) (m : marks) (x : entry) : list (key * lis
   let seen := observed m x in
   let release := provided (hot && is_release x) in
   let headed :=
-    if is_strong x then filter (fun first : entry => release_shape first x) (release ++ lookup m (releases_in (who x)))
+    if is_strong x then filter (fun first : entry => release_shape first x)
+      (release ++ lookup m (releases_in (who x)))
     else [] in
   [ (seed_at x, provided seed);
     (reached_at x, provided (reached && negb (is_other x)));
     (hot_in (who x), provided hot);
     (releases_in (who x), release);
     (hot_fences, provided (hot && is_sc x));
-    match joined x with Some meeting => (hot_at meeting, provided (hot && is_barrier meeting)) | None => ([], []) end;
+    match joined x with Some meeting => (hot_at meeting, provided (hot &&
+      is_barrier meeting)) | None => ([], []) end;
     (observed_by x, seen);
     (pending_in (who x), match seen with [] => [] | _ => [x] end);
     (carried_by x, headed ++ seen) ].
@@ -99,7 +103,8 @@ Proof. induction news; cbn [fold_left]; auto using note_keeps. Qed.
 Lemma notes_add news position : forall m k entries x,
   nth_error news position = Some (k, entries) -> In x entries -> In x (lookup (fold_left note news m) k).
 Proof.
-  revert news. induction position as [| later IH]; intros [| first rest] m k entries x [=] listed; cbn [fold_left]; [| eauto].
+  revert news. induction position as [| later IH]; intros [| first rest] m k entries x [=] listed; cbn [fold_left];
+    [| eauto].
   subst first. apply notes_keep. destruct entries; [easy |]. cbn [note]. rewrite lookup_bind.
   destruct (same_key_spec k k); [auto using in_or_app | easy].
 Qed.
@@ -139,7 +144,8 @@ Section Soundness.
   Lemma last_observation w r : observation G w r ->
     exists v, (w = v \/ observation G w v) /\ earlier log v r /\ In (E v) log /\ In (E v) (strong_sources (E r)).
   Proof.
-    intros chain. assert (exists v, (w = v \/ observation G w v) /\ rf G v r /\ morally_strong G v r) as (v & ? & from & ?).
+    intros chain. assert (exists v, (w = v \/ observation G w v) /\ rf G v r /\ morally_strong G v r) as
+      (v & ? & from & ?).
     { apply clos_trans_tn1 in chain. destruct chain as [| v ? ? ?%clos_tn1_trans]; eauto. }
     apply rf_source in from as (? & ? & ?%writes_acts%acts_listed); try easy. exists v. repeat split; auto.
     apply filter_In. now rewrite !(node_agrees L), mutually_strong_iff.
@@ -178,14 +184,18 @@ Section Soundness.
     Lemma reached_found : reached e -> is_reached m (E e) = true.
     Proof.
       intros (f & heated & linked)%last_link. destruct (link_earlier L log log_valid _ _ linked) as [older listed].
-      pose proof (so_far f listed older) as known. unfold is_reached. rewrite !orb_true_iff, !andb_true_iff, who_entry_at.
+      pose proof (so_far f listed older) as known. unfold is_reached.
+      rewrite !orb_true_iff, !andb_true_iff, who_entry_at.
       destruct linked as [(_ & _ & <- & _) | [handing | [(? & ? & strong & _) | (_ & meeting & attending & ->)]]].
       - do 4 left. apply marked_intro with (E f). now apply known.
-      - destruct handing as (strong & w & r & release & chain & acquire). pose proof acquire as [acquiring%is_acquire_iff _].
+      - destruct handing as (strong & w & r & release & chain & acquire).
+        pose proof acquire as [acquiring%is_acquire_iff _].
         apply acquire_pattern_iff in acquire as [shape [-> | ordered]]; rewrite <- !(node_agrees L) in * by easy.
         + left. right. eauto using strong_with_intro, observed_found.
-        + right. split; [easy |]. destruct (observed_recorded _ _ (recorded_before r ordered) f w) as [? pending]; auto.
-          destruct ordered as (_ & _ & <- & _). apply (any_intro _ _ _ pending). rewrite shape. now apply (strong_with_intro f).
+        + right. split; [easy |].
+          destruct (observed_recorded _ _ (recorded_before r ordered) f w) as [? pending]; auto.
+          destruct ordered as (_ & _ & <- & _). apply (any_intro _ _ _ pending). rewrite shape.
+          now apply (strong_with_intro f).
       - do 2 left. right. split; [easy |]. apply any_intro with (E f); [now apply known | easy].
       - do 3 left. right. apply marked_intro with (E f). now apply known.
     Qed.
@@ -201,13 +211,15 @@ Section Soundness.
       - intros ?. filed_at 0%nat. rewrite seed_found by easy. now left.
       - intros ? acting. filed_at 1%nat. rewrite reached_found, (node_agrees L), acting by easy. now left.
       - intros ?. filed_at 2%nat. rewrite hot_found by easy. now left.
-      - intros ? releasing%is_release_iff. filed_at 3%nat. rewrite hot_found, (node_agrees L), releasing by easy. now left.
+      - intros ? releasing%is_release_iff. filed_at 3%nat. rewrite hot_found, (node_agrees L), releasing by easy.
+        now left.
       - intros ? fence. filed_at 4%nat. rewrite hot_found, fence by easy. now left.
       - intros meeting ? (_ & named & ordering). eapply (notes_add _ 5); [cbn; now rewrite named |].
         rewrite hot_found, ordering by easy. now left.
       - intros first w ? ? ?. assert (In (E first) (observed m (E e))) by eauto using observed_found.
         split; [now filed_at 6%nat |]. filed_at 7%nat. destruct (observed m (E e)); [easy | now left].
-      - intros first w heated release [-> | chain]; filed_at 8%nat; apply in_or_app; [left | eauto using observed_found].
+      - intros first w heated release [-> | chain]; filed_at 8%nat; apply in_or_app;
+          [left | eauto using observed_found].
         pose proof release as (releasing & _ & strong%is_strong_iff & _).
         apply release_pattern_iff in release as [shape position]. rewrite <- !(node_agrees L log log_valid) in *.
         rewrite strong. apply filter_In. split; [| easy]. apply in_or_app. destruct position as [-> | ordered].
@@ -231,8 +243,10 @@ Section Soundness.
 
   Theorem unordered_sound e : unordered log (E origin) (E e) = true -> acts G e -> ~ cause G origin e.
   Proof.
-    intros unmarked acting caused. unfold unordered in unmarked. rewrite marked_intro with (x := E e) in unmarked; [easy |].
+    intros unmarked acting caused. unfold unordered in unmarked.
+    rewrite marked_intro with (x := E e) in unmarked; [easy |].
     apply marks_record; auto; [now apply (acts_listed L) |].
-    destruct caused as [caused | (r & ? & caused)]; [exists origin | exists r]; unfold seed; auto using base_cause_precedes.
+    destruct caused as [caused | (r & ? & caused)]; [exists origin | exists r]; unfold seed;
+      auto using base_cause_precedes.
   Qed.
 End Soundness.

@@ -44,6 +44,8 @@ class Sources:
         return list(self._texts)
 
     def module(self, name: str) -> Module:
+        if name not in self._texts:
+            raise FileNotFoundError(f"{self.folder} has no module {name}")
         if name not in self._modules:
             text = self._texts[name]
             self._modules[name] = Module(name, text, self.required_by(text))

@@ -9,6 +9,8 @@ from cuq_lsp.kernel import expr as e
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.program import Extent, Initially, Kernel, Launch
 
+_LONGEST_LITERAL = 1000
+
 
 def kernel(source: Kernel) -> str:
     requires = listing(map(expression, requirements(source)))
@@ -33,6 +35,8 @@ def example(launch: Launch) -> str:
 
 def body(statements: s.Body, source: Kernel) -> str:
     """`Seq first (Seq second ... Skip)`."""
+    if len(statements) > _LONGEST_LITERAL:
+        return f"(List.fold_right Seq Skip {listing(statement(each, source) for each in statements)})"
     return (
         "".join(f"(Seq {statement(each, source)}\n" for each in statements) + "Skip" + ")" * len(statements)
     )
@@ -129,9 +133,6 @@ def listing(terms: Iterable[str]) -> str:
         return f"[{'; '.join(items)}]"
     starts = range(0, len(items), _LONGEST_LITERAL)
     return f"(List.concat {listing(listing(items[start : start + _LONGEST_LITERAL]) for start in starts)})"
-
-
-_LONGEST_LITERAL = 1000
 
 
 def _access(access: s.Access, source: Kernel) -> str:

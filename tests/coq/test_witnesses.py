@@ -298,3 +298,9 @@ def test_threads_at_one_barrier_do_not_diverge(confirm):
     assert (
         confirm(kernel(barrier()), Witness(Violation.DIVERGENCE, launch(3), events, (0, 1))) == NO_VIOLATION
     )
+
+
+def test_a_long_kernel(confirm):
+    code = kernel(*[stmt.Assign(1, add(R, 1))] * 1200, store(word(0, 0), R))
+    events = [Event(thread, Act.STORE, 1, written=1200) for thread in (A, B)]
+    assert confirm(code, race(launch(2), *events)) == Accepted()

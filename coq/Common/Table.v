@@ -47,7 +47,8 @@ Proof.
   induction k as [| a [| a' k] IH]; intros [| b [| b' l]]; rewrite ?code_longer; try easy.
   all: try (now destruct a); try (now destruct b).
   - destruct a, b; cbn; congruence.
-  - intros same. assert (push a (code (a' :: k)) = push b (code (b' :: l))) as [-> ->%IH]%push_injective by congruence.
+  - intros same. assert (push a (code (a' :: k)) = push b (code (b' :: l))) as [-> ->%IH]%push_injective
+      by congruence.
     reflexivity.
 Qed.
 

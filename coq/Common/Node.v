@@ -73,8 +73,10 @@ Definition qualified (n : node) : strength :=
   match what n with Memory _ s _ _ _ => s | Fencing o s => Strong o s | Other => Weak end.
 
 Definition is_other (n : node) : bool := match what n with Other => true | _ => false end.
-Definition is_read (n : node) : bool := match what n with Memory (Read | Atom | Red) _ _ _ _ => true | _ => false end.
-Definition is_write (n : node) : bool := match what n with Memory (Write | Atom | Red) _ _ _ _ => true | _ => false end.
+Definition is_read (n : node) : bool :=
+  match what n with Memory (Read | Atom | Red) _ _ _ _ => true | _ => false end.
+Definition is_write (n : node) : bool :=
+  match what n with Memory (Write | Atom | Red) _ _ _ _ => true | _ => false end.
 Definition is_red (n : node) : bool := match what n with Memory Red _ _ _ _ => true | _ => false end.
 Definition is_any_fence (n : node) : bool := match what n with Fencing _ _ => true | _ => false end.
 Definition is_sc (n : node) : bool := match what n with Fencing Sc _ => true | _ => false end.
@@ -264,7 +266,4 @@ Section Agreement.
 
   Lemma hands_over_acts e f : hands_over G e f -> acts e /\ acts f.
   Proof. intros (_ & w & r & ((? & ? & ? & _) & _) & _ & ((? & ? & ? & _) & _)). eauto using qualified_acts. Qed.
-
-  Lemma covers_one_place e p q i j : covers G e p i -> covers G e q j -> p = q.
-  Proof. intros (a & ? & ? & _) (b & ? & ? & _). congruence. Qed.
 End Agreement.
