@@ -40,6 +40,7 @@ server = Server("cuq-lsp", _version(), text_document_sync_kind=types.TextDocumen
 
 def serve() -> None:
     logging.basicConfig(stream=sys.stderr, level=logging.WARNING, format="%(levelname)s %(message)s")
+    logging.getLogger("pygls").setLevel(logging.ERROR)  # it warns of every late reply and cancellation
     server.start_io()
 
 
