@@ -85,10 +85,9 @@ class Violations:
         if any(self._ledger.allows(diagnostic) for _, diagnostic in blamed):
             self.allowed = self.allowed.and_only(sighting)
             return None
-        said = {(diagnostic.code, diagnostic.span) for diagnostic in self._ledger.diagnostics}
-        return _Finding(
-            sighting, condition, [pair for pair in blamed if (pair[0].code, pair[0].span) not in said]
-        )
+        said = {(one.code, one.span) for one in self._ledger.diagnostics if one.story}
+        new = [(cause, diagnostic) for cause, diagnostic in blamed if (cause.code, cause.span) not in said]
+        return _Finding(sighting, condition, new[: _MOST_REPORTED - len(said)])
 
     def _add(self, finding: _Finding) -> bool:
         """True if one of its fixes leaves no violation at all."""
