@@ -71,6 +71,7 @@ _CORE_ENUMS: dict[str, dict[str, tuple[int, ...]]] = {
 _COMPARISON_TAGS = {"Less": -1, "Equal": 0, "Greater": 1}
 _LENGTH = re.compile(r";\s*([^;\[\]]+?)\s*\]")
 _LITERAL = re.compile(r"-?(0[xob][\da-fA-F_]+?|[\d_]+?)(?:[iu](?:\d+|size))?")
+_SCOPED_ATOMIC = re.compile(r"(?:Block|Device|System|(?=AtomicF))Atomic([UIF](?:16|32|64))")
 _MAX_ALIAS_DEPTH = 32
 
 Fields = tuple[tuple[str, Type], ...]
@@ -175,6 +176,8 @@ class Types:
     def may_have_cell(self, subject: Type) -> bool:
         """Whether a value may change behind a shared reference."""
         if isinstance(subject, Path) and subject.in_core and _CELL.fullmatch(subject.name):
+            return True
+        if _inside_scoped_atomic(subject):
             return True
         if isinstance(subject, PointerType | Amount) or self.plain(subject) == UNIT:
             return False
@@ -304,6 +307,8 @@ def _digitless(text: str) -> str:
 def _unwrapped(subject: Type) -> Type | None:
     if subject == named("str"):
         return SliceType(named("u8"))
+    if scalar := _inside_scoped_atomic(subject):
+        return scalar
     if not isinstance(subject, Path) or not subject.in_core or subject.owner:
         return None
     name, arguments = subject.name, subject.arguments
@@ -316,6 +321,18 @@ def _unwrapped(subject: Type) -> Type | None:
     if name in ("Alignment", "AlignmentEnum") and "fmt" not in subject.plain:
         return named("usize")
     return named("u8") if name == "c_void" else UNIT if _EMPTY.fullmatch(name) else None
+
+
+def _inside_scoped_atomic(subject: Type) -> Type | None:
+    """The dialects make these types with macros, so the source gives no layout."""
+    if (
+        not isinstance(subject, Path)
+        or subject.owner
+        or not (found := _SCOPED_ATOMIC.fullmatch(subject.name))
+    ):
+        return None
+    is_theirs = subject.in_core or subject.segments[0].name in ("cuda_device", "cuda_std")
+    return named(found[1].lower()) if is_theirs else None
 
 
 def _core_definition(subject: Path) -> Definition | None:

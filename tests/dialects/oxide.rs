@@ -103,6 +103,18 @@ fn statistics(input: &[i32], least: &DeviceAtomicI32, sum: &DeviceAtomicF32, cou
     count.fetch_add(1, SeqCst);
 }
 
+#[repr(C)]
+struct Totals {
+    everyone: DeviceAtomicU32,
+    by_parity: [BlockAtomicU32; 2],
+}
+
+#[kernel]
+fn atomics_in_a_struct(totals: &Totals) {
+    totals.everyone.fetch_add(1, Relaxed);
+    totals.by_parity[index_1d().get() % 2].fetch_add(1, Relaxed); //~ narrow-scope
+}
+
 #[kernel]
 unsafe fn lock_keeps_its_orderings(lock: &DeviceAtomicU32, total: *mut u32) {
     while lock.compare_exchange_raw(0, 1, Acquire, Relaxed) != 0 {}
