@@ -6,11 +6,11 @@ from itertools import chain
 
 from cuq_lsp.search.codegen import Detail
 from cuq_lsp.search.explorer import Hit, replay
-from cuq_lsp.search.hints import hinted, launched
+from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.hunt import Allowance, Hunt
 from cuq_lsp.search.machine import Rules
 from cuq_lsp.search.outcome import Condition, Found, Hint, Need
-from cuq_lsp.search.program import Program, Trial
+from cuq_lsp.search.program import Program, Trial, launched
 from cuq_lsp.search.record import Record
 from cuq_lsp.search.remedies import Remedies, Remedy
 from cuq_lsp.search.requirements import Requirements

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import permutations
 
+from cuq_lsp.search.facts import Facts, MemoryStmt
 from cuq_lsp.search.runner import Stop
 from cuq_lsp.search.schedule import Execution
 
@@ -31,6 +32,9 @@ class Coverage:
         self.executions += 1
         self.finished += all(runner.returned for runner in runners)
         self.cut_short += execution.cut_short
+
+    def unreached(self, facts: Facts) -> list[MemoryStmt]:
+        return [stmt for stmt in facts.contested if not self.reached & facts.site_bits[stmt.site]]
 
     def has_pair(self, first: int, second: int) -> bool:
         """Whether, in one execution, one thread reached the first site's bit and another the second's."""

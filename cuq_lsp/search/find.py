@@ -21,14 +21,13 @@ _NOTHING = Ignore()
 _NATURAL = {
     Effort.QUICK: Allowance(16, first_look=36_000, per_execution=24_000, schedules=5_000, stale_reads=3_000),
     Effort.THOROUGH: Allowance(
-        120, first_look=220_000, per_execution=150_000, schedules=130_000, stale_reads=30_000
+        120, first_look=180_000, per_execution=150_000, schedules=120_000, stale_reads=30_000
     ),
 }
 _HINTED = Allowance(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
 _LAST_RESORT = Allowance(1, first_look=1_200_000, per_execution=1_200_000)
 _MOST_LAPS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 1_500_000
-_RLIMIT_WITH_SCHEDULES = 300_000  # the solver knows nothing of what atomics order
 
 
 def find_violation(
@@ -92,14 +91,18 @@ class _Search:
             yield from hinted(hint, self._program, self._trials, self._requirements, self._rules)
 
     def _solved(self) -> Iterator[Hint]:
-        """Pairs of sites that no trial has reached go first."""
+        """The solver knows nothing of what atomics order, so with those it only helps to reach new code."""
+        facts, coverage = self._program.facts, self._hunt.coverage
+        unreached = [stmt.site for stmt in coverage.unreached(facts)]
+        if facts.has_schedules and coverage.finished and not unreached:
+            return
         from cuq_lsp.search.solver import Solver, clashing_sites  # z3 is slow to import
 
-        facts, coverage = self._program.facts, self._hunt.coverage
-        pairs = [pair for pair in clashing_sites(facts) if self._rules.counts(*pair)]
-        pairs.sort(key=lambda pair: all(coverage.reached & facts.site_bits[site] for site in pair))
-        rlimit = _RLIMIT_WITH_SCHEDULES if facts.has_schedules else _RLIMIT
-        solver = Solver(facts, self._requirements, self._rules.budget, rlimit)
+        solver = Solver(facts, self._requirements, self._rules.budget, _RLIMIT)
         if not coverage.finished:
             yield from (Hint(example.launch) for example in solver.examples())
-        yield from solver.suspects(pairs)
+        pairs = [pair for pair in clashing_sites(facts) if self._rules.counts(*pair)]
+        yield from solver.suspects(pair for pair in pairs if not set(pair).isdisjoint(unreached))
+        if not facts.has_schedules:
+            yield from solver.suspects(pair for pair in pairs if set(pair).isdisjoint(unreached))
+        yield from solver.reaching(stmt.site for stmt in self._hunt.coverage.unreached(facts))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from math import prod
 
-from cuq_lsp.kernel.program import Initially, Launch, Space, Thread
+from cuq_lsp.kernel.program import Initially, Launch, Space
 from cuq_lsp.kernel.stmt import Load, Update
 from cuq_lsp.search.codegen import Detail
 from cuq_lsp.search.contents import ZEROES
 from cuq_lsp.search.machine import Rules
 from cuq_lsp.search.outcome import Hint
-from cuq_lsp.search.program import Program, Trial
+from cuq_lsp.search.program import Program, Trial, launched
 from cuq_lsp.search.requirements import Requirements
 from cuq_lsp.search.schedule import Schedule, execute
 from cuq_lsp.search.trials import RISING, Trials
@@ -74,11 +74,6 @@ def _is_input(program: Program, buffer: int) -> bool:
         and buffers[buffer].space is Space.GLOBAL
         and buffer not in program.facts.synchronising
     )
-
-
-def launched(threads: tuple[Thread, ...], launch: Launch) -> tuple[Thread, ...]:
-    blocks, ranks = range(prod(launch.grid)), range(prod(launch.block))
-    return tuple(thread for thread in threads if thread.block in blocks and thread.rank in ranks)
 
 
 def _with_usual_floats(launch: Launch, program: Program, trials: Trials) -> Launch:

@@ -49,6 +49,11 @@ class Program:
         return {block: sorted(chosen) for block, chosen in ranks.items()}
 
 
+def launched(threads: tuple[Thread, ...], launch: Launch) -> tuple[Thread, ...]:
+    blocks, ranks = range(prod(launch.grid)), range(prod(launch.block))
+    return tuple(thread for thread in threads if thread.block in blocks and thread.rank in ranks)
+
+
 @lru_cache(maxsize=8)
 def prepared(kernel: Kernel) -> Program:
     """One kernel is usually searched several times in a row."""

@@ -33,7 +33,7 @@ from cuq_lsp.search.smt import Formula
 from cuq_lsp.search.symbolic import OWN, Symbolic, Visit, name_of
 
 _SIDES = ("_a", "_b")
-_MOST_PAIRS = 80
+_MOST_GOALS = 80
 _RLIMIT_PER_QUERY = 250_000
 _RLIMIT_PER_START = 5_000  # what a query costs besides the work that z3 counts
 # Models are preferred in this order: the largest argument or grid, and a block that makes products linear.
@@ -55,15 +55,23 @@ class Solver:
 
     def suspects(self, pairs: Iterable[tuple[int, int]]) -> Iterator[Hint]:
         """For each pair of sites, a launch in which they may clash."""
-        possible = islice((pair for pair in pairs if self._may_coincide(*pair)), _MOST_PAIRS)
+        possible = islice((pair for pair in pairs if self._may_coincide(*pair)), _MOST_GOALS)
         return self._solve([self._clash(*pair) for pair in possible], _SIDES)
 
-    def examples(self) -> Iterator[Hint]:
-        """Launches in which a thread gets to its end, best after an access."""
-        returns = self._thread.returns
-        visits = (visit.guard for each in self._thread.visits.values() for visit in each)
-        goals = [smt.both(returns, smt.either(*visits)), returns, True]
+    def reaching(self, sites: Iterable[int]) -> Iterator[Hint]:
+        """For each site, a launch in which a thread gets there."""
+        goals = [self._reaches([site]) for site in islice(sites, _MOST_GOALS)]
         return self._solve([_of(_SIDES[0], goal) for goal in goals], _SIDES[:1])
+
+    def examples(self) -> Iterator[Hint]:
+        """Launches in which a thread gets to its end, best after a write."""
+        returns = self._thread.returns
+        writes = self._reaches(stmt.site for stmt in self._facts.contested if not isinstance(stmt, Load))
+        goals = [smt.both(returns, writes), returns, True]
+        return self._solve([_of(_SIDES[0], goal) for goal in goals], _SIDES[:1])
+
+    def _reaches(self, sites: Iterable[int]) -> Formula:
+        return smt.either(*(visit.guard for site in sites for visit in self._thread.visits[site]))
 
     def _solve(self, goals: list[Formula], sides: tuple[str, ...]) -> Iterator[Hint]:
         if not goals:

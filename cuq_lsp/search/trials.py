@@ -1,18 +1,19 @@
 """Small natural launches and inputs, the likeliest to show a fault first."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
-from itertools import product
+from dataclasses import replace
+from functools import cache, cached_property
+from itertools import chain, islice, product
 from math import prod
 
 from cuq_lsp.kernel.expr import Param, Special
 from cuq_lsp.kernel.floats import to_bits
-from cuq_lsp.kernel.program import Extent, Launch, Space
+from cuq_lsp.kernel.program import Extent, Launch, Space, Thread
 from cuq_lsp.search import constants
 from cuq_lsp.search.contents import ZEROES, Pattern
 from cuq_lsp.search.facts import Facts
 from cuq_lsp.search.flow import Held, Source
-from cuq_lsp.search.program import Trial
+from cuq_lsp.search.program import Trial, launched
 from cuq_lsp.search.requirements import BLOCK, GRID, Requirements
 
 Shape = tuple[Extent, Extent]  # grid, then block
@@ -48,6 +49,7 @@ _SIZES_WITH_SCHEDULES = (
     ((2, 256), 5),
 )
 _MOST_THRESHOLDS = 4
+_FEW_THREADS = (Thread(0, 0), Thread(0, 1), Thread(1, 0))
 
 
 class Trials:
@@ -71,20 +73,32 @@ class Trials:
     def natural(self, requirements: Requirements, patterns: Sequence[Patterns] = ()) -> Iterator[Trial]:
         """Only `patterns` are used if there are any."""
         seen = set()
-        # Its blocks may be so large that no other trial runs to its end.
-        if all(axis in requirements.pinned for axis in BLOCK) and self.sizing_arguments and not patterns:
-            for trial in self.smallest(requirements):
-                seen.add((trial.launch, tuple(trial.patterns.items())))
+        for trial in chain(
+            () if patterns else self._openings(requirements), self._ranked(requirements, patterns)
+        ):
+            key = trial.launch, tuple(trial.patterns.items()), trial.focus
+            if key not in seen:
+                seen.add(key)
                 yield trial
+
+    def _openings(self, requirements: Requirements) -> Iterator[Trial]:
+        """A fixed block may be so large that no ranked trial gets to the end of its run or schedules."""
+        if not all(axis in requirements.pinned for axis in BLOCK):
+            return
+        if self._facts.has_schedules and not self._facts.meetings:
+            for trial in islice(self._ranked(requirements, ()), 1):
+                if prod(trial.launch.block) > len(_FEW_THREADS):
+                    yield replace(trial, focus=launched(_FEW_THREADS, trial.launch))
+        if self.sizing_arguments:
+            yield from self.smallest(requirements)
+
+    def _ranked(self, requirements: Requirements, patterns: Sequence[Patterns]) -> Iterator[Trial]:
         fillings = [(each, 0) for each in patterns] or self._fillings
         combinations = product(self._shapes(requirements), self._sizings, fillings)
+        fit = cache(requirements.fit)
         for (shape, _), (sizing, _), (filling, _) in sorted(combinations, key=_rank):
-            launch = self._launch(shape, sizing)
-            key = launch, tuple(filling.items())
-            if key not in seen and (fitted := requirements.fit(launch)) is not None:
-                if fitted == launch or (fitted, key[1]) not in seen:
-                    yield Trial(fitted, filling)
-                seen |= {key, (fitted, key[1])}
+            if (launch := fit(self._launch(shape, sizing))) is not None:
+                yield Trial(launch, filling)
 
     def smallest(self, requirements: Requirements, blocks: int = 1) -> Iterator[Trial]:
         """A launch with little to do."""
@@ -155,9 +169,12 @@ class Trials:
 
     @cached_property
     def _usual_filling(self) -> Patterns:
-        """Indices and offsets rise. Other data is jumbled, so that comparisons go both ways."""
+        """Indices rise, each buffer from its own start. Other data is jumbled, to take both branches."""
         indices = self._facts.behind_addresses(self._facts.accesses)
-        return {each: RISING if Held(each) in indices else _JUMBLED for each in self.steering_buffers}
+        return {
+            buffer: Pattern((start,), 1) if Held(buffer) in indices else _JUMBLED
+            for start, buffer in enumerate(self.steering_buffers, 1)
+        }
 
     @cached_property
     def _fillings(self) -> list[tuple[Patterns, int]]:

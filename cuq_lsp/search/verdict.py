@@ -2,7 +2,7 @@
 
 from math import prod
 
-from cuq_lsp.kernel.program import WARP_SIZE, Launch
+from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Meet, Unsupported
 from cuq_lsp.search.coverage import Coverage
 from cuq_lsp.search.explorer import MOST_STALE_READS, Explorer
@@ -28,7 +28,7 @@ def conclude(facts: Facts, hunt: Hunt, must_finish: bool) -> Explored | Inconclu
     coverage = hunt.coverage
     if not explorers or (must_finish and not coverage.finished):
         return why_nothing_finished(coverage)
-    unreached = [stmt for stmt in facts.contested if not coverage.reached & facts.site_bits[stmt.site]]
+    unreached = coverage.unreached(facts)
     if unreached and len(unreached) == len(facts.contested):
         return Inconclusive("no launch that was tried reaches a write", unreached[0].site)
     bound = _bound(facts, [explorer for explorer in explorers if explorer.coverage.executions])
@@ -59,44 +59,29 @@ def _lacks_lanes(facts: Facts, explorer: Explorer) -> bool:
 
 def _bound(facts: Facts, explorers: list[Explorer]) -> str:
     whole = [
-        explorer
-        for explorer in explorers
-        if explorer.is_complete and explorer.coverage.finished and not explorer.trial.focus
+        each for each in explorers if each.is_complete and each.coverage.finished and not each.trial.focus
     ]
-    if not facts.has_schedules:
-        ran = whole or explorers
-        return f"no violation in {_counted(len(ran), 'launch', 'launches')} of up to {_largest(ran)}"
-    sampled = [explorer for explorer in explorers if not explorer.is_complete]
-    gaps = {_size(explorer.trial.launch) for explorer in sampled if not explorer.trial.focus}
-    whole = [explorer for explorer in whole if _size(explorer.trial.launch) not in gaps]
-    parts = []
-    if whole:
-        parts.append(f"any schedule of {_largest(whole)} (with up to {MOST_STALE_READS} stale reads)")
-    if sampled:
-        schedules = sum(explorer.coverage.executions for explorer in sampled)
-        parts.append(f"{_counted(schedules, 'schedule', 'schedules')} of up to {_largest(sampled)}")
-    inputs = {(each.trial.launch.arguments, tuple(each.trial.patterns.items())) for each in explorers}
-    tried = f", for {len(inputs)} choices of input" if len(inputs) > 1 else ""
-    return f"no violation in {', nor in '.join(parts) or 'the schedules tried'}{tried}"
+    others = [each for each in explorers if each not in whole]
+    parts = [f"every schedule of {_launches(whole)}"] if whole else []
+    if facts.has_schedules and others:
+        schedules = _counted(sum(each.coverage.executions for each in others), "schedule", "schedules")
+        parts.append(f"{schedules} of {_launches(others)}")
+    elif not whole:
+        parts.append(f"parts of {_launches(others)}")
+    stale = f", with at most {MOST_STALE_READS} stale reads in each" if facts.has_schedules else ""
+    return f"no violation in {' and '.join(parts)}{stale}"
 
 
-def _largest(explorers: list[Explorer]) -> str:
-    """The sizes that no other exceeds in both blocks and threads."""
-    sizes = {_size(each.trial.launch) for each in explorers if not each.trial.focus}
-    sizes = sizes or {_size(each.trial.launch) for each in explorers}
-    largest = [size for size in sorted(sizes) if not any(_exceeds(other, size) for other in sizes)]
-    return " or ".join(
-        f"{_counted(blocks, 'block', 'blocks')} of {_counted(threads, 'thread', 'threads')}"
-        for blocks, threads in largest
+def _launches(explorers: list[Explorer]) -> str:
+    launches = [each.trial.launch for each in explorers if not each.trial.focus]
+    if not launches:
+        return f"a few threads of {_counted(len(explorers), 'launch', 'launches')}"
+    sizes = ((min(prod(launch.grid), MOST_BLOCKS), prod(launch.block)) for launch in launches)
+    blocks, threads = max(sizes, key=lambda size: (prod(size), size))
+    largest = f"{_counted(blocks, 'block', 'blocks')} of {_counted(threads, 'thread', 'threads')}"
+    return (
+        f"{len(launches)} launches (the largest {largest})" if len(launches) > 1 else f"a launch of {largest}"
     )
-
-
-def _exceeds(one: tuple[int, int], other: tuple[int, int]) -> bool:
-    return one != other and one[0] >= other[0] and one[1] >= other[1]
-
-
-def _size(launch: Launch) -> tuple[int, int]:
-    return min(prod(launch.grid), MOST_BLOCKS), prod(launch.block)
 
 
 def _counted(number: int, one: str, many: str) -> str:

@@ -58,14 +58,15 @@ def dekker(order):
 
 
 def test_a_small_launch_is_explored_completely():
-    bound = "no violation in any schedule of 2 blocks of 2 threads (with up to 2 stale reads)"
-    assert search(spin_lock("acquire", "release", block=2, grid=2)) == Explored(bound)
+    outcome = search(spin_lock("acquire", "release", block=2, grid=2))
+    explored = "every schedule of a launch of 2 blocks of 2 threads"
+    assert outcome == Explored(f"no violation in {explored}, with at most 2 stale reads in each")
 
 
 def test_a_large_launch_is_only_sampled_and_says_so():
     bound = search(spin_lock("acquire", "release", block=256, grid=2)).bound
-    assert "any schedule" not in bound
-    assert bound.endswith("2 blocks of 256 threads")
+    assert "every schedule" not in bound
+    assert "2 blocks of 256 threads" in bound
 
 
 def test_a_broken_lock_in_a_large_block_needs_only_two_threads():

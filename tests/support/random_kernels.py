@@ -16,6 +16,7 @@ from tests.support.build import (
     add,
     assign,
     barrier,
+    both,
     div,
     eq,
     fence,
@@ -95,7 +96,9 @@ def _access(chance, in_loop):
     if kind == "byte":
         return store(replace(access, offset=add(access.offset, chance.choice((1, 3, 5))), width=1), 1)
     if kind == "atomic":
-        return update(_VALUE, replace(access, strong=strong("relaxed", _scope(chance))), add(_VALUE, 1))
+        # Few threads take part, or there would be too many orders to run them all.
+        atomic = replace(access, strong=strong("relaxed", _scope(chance)))
+        return when(both(lt(TID, 2), lt(_COUNTER, 2)), update(_VALUE, atomic, add(_VALUE, 1)))
     return load(_VALUE, access) if kind == "load" else store(access, add(_VALUE, TID))
 
 
