@@ -128,7 +128,7 @@ class _Host:
         """A library that wraps an atomic instruction first looks at the `Ordering` written in its call."""
         machine = self._machine
         calls = [span for span in machine.position.spans() if machine.program.compiled.is_editable(span.file)]
-        uses = (OrderingUse(*each) for each in machine.out.point.orderings)
+        uses = (use for use in machine.out.point.orderings if use.name)
         return [use for use in uses if use.span and any(call.contains(use.span) for call in calls)][-1:]
 
     def shared(self, name: str, size: int | None) -> int:

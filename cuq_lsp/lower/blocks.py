@@ -110,13 +110,16 @@ def _assert(evaluator: Evaluator, assertion: mir.Assert) -> None:
 def _switch(evaluator: Evaluator, operand: mir.Operand, block: BasicBlock) -> list[Edge]:
     out, body = evaluator.out, evaluator.frame.instance.body
     value = out.point.facts.narrow(evaluator.number(operand))
-    *cases, (_, otherwise) = block.targets.items()
+    cases = [(int(label), target) for label, target in block.targets.items() if label.isdigit()]
+    otherwise = block.targets.get("otherwise")
+    if otherwise is None:
+        raise mir.MirError("a switch has no `otherwise`")
     if cases and not body.block(otherwise).lines and body.block(otherwise).last.code == "unreachable":
         _, otherwise = cases.pop()
     edges: list[Edge] = []
     for label, target in cases:
         taken, rest = out.branch(
-            compare(Op.EQ, out.point.facts.narrow(value), wrap(value.kind, constant(int(label))))
+            compare(Op.EQ, out.point.facts.narrow(value), wrap(value.kind, constant(label)))
         )
         edges += [(target, taken)] if taken else []
         if rest is None:

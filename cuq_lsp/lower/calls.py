@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.atomics import check_orderings
-from cuq_lsp.lower.dialects.tables import primitive_for
+from cuq_lsp.lower.dialects.tables import linked_primitive, primitive_for
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.machine import Machine, Outcome
 from cuq_lsp.lower.pointers import require_pointer
-from cuq_lsp.lower.primitive import Call
+from cuq_lsp.lower.primitive import Call, Handler, pure
 from cuq_lsp.lower.private import part
 from cuq_lsp.lower.records import construct, is_variant
 from cuq_lsp.lower.types import SCALARS, UNKNOWN, is_unresolved
@@ -63,8 +62,7 @@ def call_path(
     call = Call(machine, path, arguments, signature[1:], signature[0])
     within = machine.frame.instance.crate
     if handler := primitive_for(path, within):
-        value = handler(call)
-        return [(machine.out.point, value or UNDEFINED)]
+        return _primitive(call, handler)
     if path.owner and path.trait and path.trait.in_core and path.name in _CALL_METHODS:
         return _call_callable(call)
     if call.result == NEVER and path.in_core:
@@ -73,12 +71,17 @@ def call_path(
         return _call_dynamic(call, signature)
     if is_variant(machine, path) or (machine.types.is_wrapper(path) and len(arguments) == 1):
         return [(machine.out.point, construct(machine, path, arguments))]
-    if not _is_mathematics(call) and (instance := machine.program.items.find(path, signature, within)):
+    if not _is_libm(call) and (instance := machine.program.items.find(path, signature, within)):
         return machine.enter(machine, instance, arguments)
-    if _is_pure(call):
-        value = call.havoc()
-        return [(machine.out.point, value)]
+    handler = linked_primitive(machine.program.compiled.index.link_name(path.plain) or path.name)
+    if handler or _is_pure(call):
+        return _primitive(call, handler or pure)
     raise Unmodelled(f"the call of `{_short(path)}`")
+
+
+def _primitive(call: Call, handler: Handler) -> list[Outcome]:
+    value = handler(call)
+    return [(call.out.point, value or UNDEFINED)]
 
 
 def _known_type(subject: Type, value: Value) -> Type:
@@ -105,9 +108,9 @@ def _panic(machine: Machine) -> None:
     calls = machine.position.calls()
     callee = next((each.callee for each in calls if "::sync::atomic::" in each.callee), "")
     operation = _CHECKS_ORDERINGS.get(callee.partition("::<")[0].rpartition("::")[2])
-    uses = [OrderingUse(*each) for each in machine.out.point.orderings]
+    uses = machine.out.point.orderings
     count = 2 if operation == "compare_exchange" else 1
-    if operation and len(uses) >= count:
+    if operation and len(uses) >= count and all(use.name for use in uses[-count:]):
         check_orderings(machine, operation, uses[-count:])
     machine.out.stop(Because.PANIC, "panic")
 
@@ -176,21 +179,19 @@ def _call_dynamic(call: Call, signature: Sequence[Type]) -> list[Outcome]:
     return call_path(call.machine, replace(call.path, owner=receiver.metadata.type), arguments, signature)
 
 
-def _is_mathematics(call: Call) -> bool:
-    """A library's floating-point function is long, and says nothing about who accesses what."""
-    return (call.path.segments[0].name == "libm" or call.name.startswith("__nv_")) and _is_pure(call)
+def _is_libm(call: Call) -> bool:
+    """Its functions are long, and say nothing about who accesses what."""
+    return call.path.segments[0].name == "libm" and _is_pure(call)
 
 
 def _is_pure(call: Call) -> bool:
-    """A function of `core`, `libm` or libdevice that is given nothing but numbers."""
-    path, names = call.path, [segment.name for segment in call.path.segments]
+    """A function of `core` or `libm` that is given nothing but numbers."""
+    path = call.path
     if path.owner:
         known = bool(path.trait and path.trait.in_core and call.machine.types.scalar(path.owner))
     else:
-        known = (
-            names[0] == "libm"
-            or call.name.startswith("__nv_")
-            or (path.in_core and names[1] in _NUMERIC_MODULES)
+        known = path.segments[0].name == "libm" or (
+            path.in_core and path.segments[1].name in _NUMERIC_MODULES
         )
     return known and bool(call.args) and all(map(call.machine.types.scalar, call.arg_types))
 

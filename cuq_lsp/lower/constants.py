@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.origin import BufferOrigin
-from cuq_lsp.kernel.program import Buffer, Space
+from cuq_lsp.kernel.program import Buffer, Initially, Space
 from cuq_lsp.lower import casts
 from cuq_lsp.lower.core_constants import core_constant
 from cuq_lsp.lower.dialects.tables import static_buffer
@@ -71,10 +71,11 @@ def named_value(machine: Machine, path: Type) -> Value:
         return variant(machine, path.parent, path.name)
     if found := core_constant(machine, path):
         return found[0]
+    if machine.types.is_wrapper(path):  # such as `PhantomData`
+        return UNDEFINED
     if instance := _find(machine, path):
         return _value_of(machine, instance)
-    has_no_fields = machine.types.is_wrapper(path) or machine.types.declaration(path)
-    return UNDEFINED if has_no_fields else Opaque(f"the constant `{path}`")
+    return UNDEFINED if machine.types.declaration(path) else Opaque(f"the constant `{path}`")
 
 
 def type_of(machine: Machine, written: Path) -> Type:
@@ -85,9 +86,9 @@ def type_of(machine: Machine, written: Path) -> Type:
         return path.parent
     if found := core_constant(machine, path):
         return found[1]
-    instance = _find(machine, path)
+    instance = None if machine.types.is_wrapper(path) else _find(machine, path)
     if instance is None:
-        return path if machine.types.declaration(path) else UNKNOWN
+        return path if machine.types.is_wrapper(path) or machine.types.declaration(path) else UNKNOWN
     return Frame(0, instance, None).type_of(0)
 
 
@@ -184,11 +185,23 @@ def _allocation(machine: Machine, name: str, pointer: Type) -> Value:
         buffer, origin = _static(machine, allocation, subject)
         if buffer.space is not Space.GLOBAL or pointer.raw or machine.types.may_have_cell(subject):
             key = "dynamic" if buffer == Buffer(Space.SHARED) else _static_key(machine, origin.name, name)
-            return Pointer.to(InBuffer(machine.out.buffer(key, buffer, origin)), ZERO)
+            count = len(machine.out.buffers)
+            index = machine.out.buffer(key, buffer, origin)
+            if index == count and buffer.space is Space.GLOBAL and not pointer.raw:
+                machine.out.initially += _initial_flags(machine, index, allocation, subject)
+            return Pointer.to(InBuffer(index), ZERO)
     slot = (machine.number((allocation, subject)), 0)
     if slot not in machine.storage.constants:
         machine.storage.constants[slot] = _content(machine, allocation, subject)
     return Pointer.to(Private(slot, (), *machine.types.flat(subject)), ZERO)
+
+
+def _initial_flags(machine: Machine, buffer: int, allocation: Allocation, subject: Type) -> list[Initially]:
+    """A lock or counter is otherwise taken to start at 0, which would be wrong for these."""
+    content, kind = allocation.content, machine.types.scalar(subject)
+    if not content or not any(content) or kind is None:
+        return []
+    return [Initially(buffer, 0, len(content), int.from_bytes(content, "little"))]
 
 
 def _static_key(machine: Machine, name: str, allocation: str) -> Hashable:

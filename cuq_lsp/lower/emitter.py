@@ -1,7 +1,7 @@
 """Collects a kernel's statements, registers, sites, arguments and buffers."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NoReturn, Protocol
 
@@ -10,9 +10,9 @@ from cuq_lsp.kernel import expr as kernel
 from cuq_lsp.kernel.expr import Expr, Op, Param, Var
 from cuq_lsp.kernel.origin import BufferOrigin, OrderingUse, Origin
 from cuq_lsp.kernel.program import Buffer, Initially, Scalar
-from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt
+from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt, Unsupported
 from cuq_lsp.lower import arithmetic
-from cuq_lsp.lower.errors import Stopped
+from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.facts import Facts
 from cuq_lsp.lower.graph import Branch, Node, Point, Stop
 from cuq_lsp.lower.merging import hull, merge
@@ -174,11 +174,13 @@ class Emitter:
     @contextmanager
     def _nested(self) -> Iterator[list[Stmt]]:
         outer = self.point
-        inner = self.point = Point(Node(), outer.slots, outer.facts.copy(), outer.orderings)
+        inner = self.point = Point(Node(), outer.slots, outer.facts.copy(), outer.matched)
         try:
-            with suppress(Stopped):
-                yield inner.node.code
+            yield inner.node.code
+        except Stopped:
+            assert isinstance(inner.node.end, Stop)
+            self.emit(Assume(inner.node.end.site, kernel.ZERO, inner.node.end.because))
+        except Unmodelled as problem:
+            self.emit(Unsupported(self.site(str(problem))))
         finally:
             self.point = outer
-        if isinstance(inner.node.end, Stop):
-            inner.node.code.append(Assume(inner.node.end.site, kernel.ZERO, inner.node.end.because))

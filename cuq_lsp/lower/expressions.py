@@ -2,6 +2,7 @@
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower import casts, constants, operators
@@ -313,16 +314,17 @@ class Evaluator:
         if isinstance(value, Unread):
             value = parameter(self.machine, value.name, subject)
         tag = value if isinstance(value, Int) else part(value, TAG)
-        if not isinstance(tag, Int):
-            return tag
-        if subject == ORDERING and tag.known is not None and isinstance(value, Record):
-            name = list(self._types.tags(subject) or ())[tag.known]
-            point = self.out.point
-            point.orderings = (
-                *point.orderings[-1:],
-                (name, value.note if isinstance(value.note, Span) else None),
-            )
-        return retype(tag, self._types.scalar(result) or WIDE)
+        if subject == ORDERING:
+            self._note_ordering(place, value, tag)
+        return retype(tag, self._types.scalar(result) or WIDE) if isinstance(tag, Int) else tag
+
+    def _note_ordering(self, place: Place, ordering: Value, tag: Value) -> None:
+        tags = self._types.tags(ORDERING) or {}
+        name = next((name for name in tags if isinstance(tag, Int) and tag.known == tags[name]), "")
+        span = ordering.note if isinstance(ordering, Record) and isinstance(ordering.note, Span) else None
+        key, point = (self.frame.number, place), self.out.point
+        earlier = [each for each in point.matched if each[0] != key]
+        point.matched = (*earlier[-1:], (key, OrderingUse(name, span)))
 
     def _checked(self, name: str, left: Operand, right: Operand, destination: Place) -> Value:
         pair = self.type_of(destination)

@@ -1,9 +1,10 @@
 """The lowered code before it is given a structure: runs of statements joined by jumps."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.stmt import Because, Stmt
 from cuq_lsp.lower.facts import Facts
 from cuq_lsp.lower.values import Slot, Value
@@ -38,11 +39,16 @@ class Point:
     node: Node
     slots: dict[Slot, Value]
     facts: Facts
-    orderings: tuple[tuple[str, Span | None], ...] = ()  # the last two that were matched on
+    matched: tuple[tuple[Hashable, OrderingUse], ...] = ()  # the last two orderings, by their place
+
+    @property
+    def orderings(self) -> list[OrderingUse]:
+        """Those that the path last matched on. One that is not a constant has an empty name."""
+        return [use for _, use in self.matched]
 
     def fork(self) -> "Point":
         """A copy at a new node, which nothing leads to yet."""
-        return Point(Node(), self.slots.copy(), self.facts.copy(), self.orderings)
+        return Point(Node(), self.slots.copy(), self.facts.copy(), self.matched)
 
 
 def successors(node: Node) -> tuple[Node, ...]:

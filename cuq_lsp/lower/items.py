@@ -102,7 +102,8 @@ class Items:
 
     def _candidates(self, path: Path, within: str) -> Iterator[tuple[str, list[Body]]]:
         """By crate, the items that end as the path does. Printing a dependency is slow, so they come last."""
-        owners = [each for each in (path, path.owner, path.trait) if isinstance(each, Path)]
+        trait = None if path.trait and path.trait.name == "Drop" else path.trait  # never a blanket impl
+        owners = [each for each in (path, path.owner, trait) if isinstance(each, Path)]
         roots = [each.segments[0].name for each in owners if len(each.segments) > 1]
         name = last_name(path.plain)
         of_core = path.owner is None and path.in_core

@@ -49,8 +49,8 @@ def join(machine: Machine, points: Sequence[Point]) -> Point:
     node = Node()
     for point in points:
         point.node.end = node
-    orderings = points[0].orderings if all(point.orderings == points[0].orderings for point in points) else ()
-    return Point(node, slots, Facts.common([point.facts for point in points]), orderings)
+    matched = points[0].matched if all(point.matched == points[0].matched for point in points) else ()
+    return Point(node, slots, Facts.common([point.facts for point in points]), matched)
 
 
 def join_outcomes(machine: Machine, outcomes: Sequence[Outcome]) -> Value:

@@ -26,7 +26,7 @@ from cuq_lsp.lower.values import (
     enum_value,
     record,
 )
-from cuq_lsp.mir.types import BoundType, Path, PointerType, SliceType, Type
+from cuq_lsp.mir.types import ArrayType, BoundType, Path, PointerType, SliceType, Type
 from cuq_lsp.rust import Dialect
 
 _MOST_ELEMENTS = 256
@@ -84,9 +84,10 @@ def _pointer(machine: Machine, name: str, pointer: PointerType, may_be_null: boo
         size = machine.layouts.size(target)
     except Unmodelled:
         size = 0
+    is_array = isinstance(target, ArrayType) and not indexed
     origin = BufferOrigin(name, machine.layouts.shape(target), indexed)
     buffer = machine.out.buffer(
-        ("argument", name), Buffer(Space.GLOBAL, None if indexed else size or None), origin
+        ("argument", name), Buffer(Space.GLOBAL, size if is_array and size else None), origin
     )
     length = None
     if is_slice:

@@ -7,7 +7,7 @@ The method is that of Ramsey, "Beyond Relooper" (ICFP 2022): a node with several
 from collections import Counter, defaultdict
 from itertools import pairwise
 
-from cuq_lsp.kernel.expr import ZERO
+from cuq_lsp.kernel.expr import ZERO, Expr
 from cuq_lsp.kernel.stmt import Assign, Assume, Block, Body, Exit, Havoc, If, Loop, Meet, Return, Stmt
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.lower.errors import CannotLower
@@ -15,6 +15,7 @@ from cuq_lsp.lower.graph import Branch, Node, Stop, successors
 from cuq_lsp.mir.flow import Graph
 
 MAX_NESTING = 120
+_SHORT = 12  # nodes; the longer rest of a kernel does not go into an `else`
 
 
 def structure(entry: Node) -> Body:
@@ -81,6 +82,7 @@ class _Structure:
         self._labels: dict[tuple[Node, bool], int] = {}
         self._uses: Counter[int] = Counter()
         self._open_loops: set[Node] = set()
+        self._dominated = dict.fromkeys(graph.order, 1)  # how many nodes each one dominates
         self._place_nodes()
 
     def tree(self, start: Node, after: Node | None, depth: int) -> list[Stmt]:
@@ -145,17 +147,21 @@ class _Structure:
             if self._needs_jump(target) and target is not after:
                 code.append(If(branch.site, condition, (self._jump(target),)))
                 return self._go(other, after, code)
-        built = [(condition, self._arm(target, after, depth)) for condition, target in arms]
-        if after is None and _meets(built[0][1]) != _meets(built[1][1]):
-            # An early return keeps the barriers that follow it out of any branch.
-            early = built[_meets(built[0][1])][1]
-            early += [Return()] if _falls_through(early) else []
-        leaving = sorted((arm for arm in built if not _falls_through(arm[1])), key=lambda arm: len(arm[1]))
-        condition, first = leaving[0] if leaving else built[not built[0][1]]
-        second = built[first is built[0][1]][1]
-        code.append(If(branch.site, condition, tuple(first), () if leaving else tuple(second)))
-        code += second if leaving else []
+        (condition, small), (negated, large) = sorted(arms, key=lambda arm: self._size(arm[1], after))
+        first = self._arm(small, after, depth)
+        is_early = after is None and not _meets(first) and self._size(large, after) > _SHORT
+        if is_early and _falls_through(first):
+            first.append(Return())
+        if not _falls_through(first):
+            code.append(If(branch.site, condition, tuple(first)))
+            return self._go(large, after, code)
+        second = self._arm(large, after, depth)
+        built = [(condition, first), (negated, second)]
+        code += _two_way(branch.site, built if small is branch.then else built[::-1], after is None)
         return None
+
+    def _size(self, target: Node, after: Node | None) -> int:
+        return 0 if target is after else self._dominated[target]
 
     def _arm(self, target: Node, after: Node | None, depth: int) -> list[Stmt]:
         return [] if target is after else self.tree(target, after, depth)
@@ -204,6 +210,8 @@ class _Structure:
             elif left or len(ways_in) > 1:
                 (self._exits[left[0]] if left else self._joins[dominator]).append(node)
                 self._placed.add(node)
+        for node in graph.order[:0:-1]:
+            self._dominated[dominators[node]] += self._dominated[node]
 
     def _common_dominator(self, nodes: list[Node], dominators: dict[Node, Node]) -> Node:
         common, *others = nodes
@@ -214,6 +222,17 @@ class _Structure:
                 else:
                     common = dominators[common]
         return common
+
+
+def _two_way(site: int, arms: list[tuple[Expr, list[Stmt]]], ends_kernel: bool) -> list[Stmt]:
+    """An arm that leaves is not followed by `else`, so an early return puts no barrier in a branch."""
+    for (condition, code), (_, other) in (arms, arms[::-1]):
+        if ends_kernel and _meets(other) and not _meets(code) and _falls_through(code):
+            return [If(site, condition, (*code, Return())), *other]
+        if not _falls_through(code):
+            return [If(site, condition, tuple(code)), *other]
+    (condition, code), (_, other) = arms if arms[0][1] else arms[::-1]
+    return [If(site, condition, tuple(code), tuple(other))]
 
 
 def _falls_through(code: list[Stmt]) -> bool:

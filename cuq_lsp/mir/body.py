@@ -21,6 +21,7 @@ _CONSTANT_NOTE = re.compile(
     r"// \+ span: (.*)\n(?:.*user_ty.*\n)?.*// \+ const_: Const \{ ty: (.*?), val: (.*) \}"
 )
 _TARGETS = re.compile(r" -> (?:\[([^\[\]]*)\]|(bb\d+)|unwind [\w()]+)$")
+_TARGET = re.compile(r"(?:^|, )(?:(\d+|otherwise|return|success|label): )?bb(\d+)(?=,|$)")
 _CAPTURE = re.compile(r"\((?:_1|\(\*_1\))\.(\d+): ")
 _MENTION = re.compile(r"\b_(\d+)\b")
 _WITHOUT_EFFECT = (
@@ -119,6 +120,10 @@ class Body:
         _, found, text = self._signature.partition(" = const ")
         return parse_operand("const " + text.rpartition(";")[0]) if found else None
 
+    @property
+    def locals(self) -> list[int]:
+        return list(self._local_types)
+
     def local_type(self, local: int) -> Type:
         if local not in self._local_types:
             raise MirError(f"`{self.name}` does not declare _{local}")
@@ -212,7 +217,4 @@ def _without_debug_notes(text: str) -> str:
 
 def _targets(text: str) -> dict[str, int]:
     """Unwinding is left out: a panic stops its thread."""
-    pairs = (entry.rpartition(": ")[::2] for entry in text.split(", "))
-    return {
-        label: int(block[2:]) for label, block in pairs if label != "unwind" and re.fullmatch(r"bb\d+", block)
-    }
+    return {label: int(block) for label, block in _TARGET.findall(text)}

@@ -39,6 +39,12 @@ class SourceIndex:
     def values(self, path: str) -> list[ValueDeclaration]:
         return self._best(path, lambda found: found.values)
 
+    def link_name(self, path: str) -> str | None:
+        """The symbol that an `extern` function is declared to stand for."""
+        declared = _only(self._best(path, lambda found: found.externs))
+        attribute = declared.attribute("link_name") if declared else None
+        return attribute.arguments.strip().strip('"') if attribute else None
+
     def function_at(self, span: Span) -> Function | None:
         """The innermost function around a span."""
         around = [function for function in self.outline(span.file).functions if function.span.contains(span)]
@@ -65,6 +71,7 @@ class SourceIndex:
             facts += [(impl.generics, impl.trait, impl.type) for impl in found.impls]
             facts += [(f.name, f.scope, f.generics) for f in found.functions if f.generics]
             facts += [(v.name, v.scope, a.name, a.arguments) for v in found.values for a in v.attributes]
+            facts += [(f.name, f.scope, a.name, a.arguments) for f in found.externs for a in f.attributes]
         return digest(repr(facts))
 
     def comments(self) -> list[Comment]:

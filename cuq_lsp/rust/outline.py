@@ -35,6 +35,7 @@ class Outline:
     values: list[ValueDeclaration] = field(default_factory=list)
     impls: list[Impl] = field(default_factory=list)
     modules: list[Declaration] = field(default_factory=list)  # those kept in other files
+    externs: list[Declaration] = field(default_factory=list)  # functions declared without a body
     macro_calls: list[MacroCall] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
     crate_attributes: list[Attribute] = field(default_factory=list)
@@ -109,6 +110,8 @@ class _Reader:
         kind = node.type
         if kind == "function_item":
             self.found.functions.append(self._function(node, context))
+        elif kind == "function_signature_item":
+            self.found.externs.append(self._declaration(node, context))
         elif kind in _TYPE_KINDS:
             self.found.types.append(self._type(node, context))
         elif kind == "impl_item":

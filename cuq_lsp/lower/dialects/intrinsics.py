@@ -10,7 +10,7 @@ from cuq_lsp.lower.dialects import numeric
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.memory import Manner
 from cuq_lsp.lower.merging import as_pointer
-from cuq_lsp.lower.primitive import Call, Table, identity, nothing, trap, unsupported
+from cuq_lsp.lower.primitive import Call, Table, identity, nothing, pure, trap, unsupported
 from cuq_lsp.lower.storage import in_memory
 from cuq_lsp.lower.types import UNKNOWN
 from cuq_lsp.lower.values import (
@@ -77,8 +77,7 @@ def _stored_pointer(bits: Value) -> Value:
 def _with_spans(call: Call, names: list[str]) -> list[OrderingUse]:
     """`core` matches on each `Ordering` just before it calls the intrinsic for that one."""
     matched = call.out.point.orderings[-len(names) :]
-    spans = [span for _, span in matched] if [name for name, _ in matched] == names else [None] * len(names)
-    return list(map(OrderingUse, names, spans))
+    return matched if [use.name for use in matched] == names else [OrderingUse(name, None) for name in names]
 
 
 def _volatile_load(call: Call) -> Value:
@@ -200,6 +199,7 @@ _INTRINSICS: Table = {
 PRIMITIVES: Table = {
     **{f"core::intrinsics::{name}": handler for name, handler in _INTRINSICS.items()},
     "core::precondition_check": nothing,
+    **dict.fromkeys(("core::Arguments::*", "core::Argument::*"), pure),  # the message of a panic
     "core::mem::size_of": _size_of,
     "core::mem::align_of": _size_of,
     "core::hint::spin_loop": nothing,

@@ -4,7 +4,7 @@ import functools
 from fnmatch import fnmatchcase
 
 from cuq_lsp.kernel.program import Buffer
-from cuq_lsp.lower.dialects import intrinsics, oxide, rust_cuda, stock
+from cuq_lsp.lower.dialects import intrinsics, llvm, oxide, rust_cuda, stock
 from cuq_lsp.lower.machine import Machine
 from cuq_lsp.lower.primitive import Handler
 from cuq_lsp.mir.types import Path, Type
@@ -22,6 +22,10 @@ def primitive_for(path: Path, within: str) -> Handler | None:
     names = [owner + path.plain for owner in (owners if path.owner else [""])]
     names += [f"{within}::{name}" for name in names if within]
     return next(filter(None, map(_look_up, names)), None)
+
+
+def linked_primitive(symbol: str) -> Handler | None:
+    return next((handler for pattern, handler in llvm.LINKED.items() if fnmatchcase(symbol, pattern)), None)
 
 
 def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tuple[Buffer, Type] | None:

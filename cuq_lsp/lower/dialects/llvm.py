@@ -1,0 +1,56 @@
+"""The intrinsics of LLVM that a crate declares for itself with `#[link_name = "llvm.nvvm..."]`."""
+
+from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx
+from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.primitive import Call, Handler, Table, block_barrier, nothing, trap
+from cuq_lsp.lower.values import Value
+
+_MATHEMATICS = (
+    "abs add ceil copysign cos div ex2 exp exp2 fabs floor fma fmax fmin fmuladd lg2 log log10 log2 maxnum "
+    "minnum mul mulhi pow powi prmt rcp rint round rsqrt saturate sin sqrt tanh trunc"
+)
+
+
+def _special_register(call: Call) -> Value | None:
+    symbol = call.machine.program.compiled.index.link_name(call.path.plain) or ""
+    register = symbol.partition(".sreg.")[2].replace("lanemask.", "lanemask_")
+    return as_ptx(f"mov.u{call.result_kind.bits} $0, %{register};")(call)
+
+
+def _with_predicate(instruction: str, position: int) -> Handler:
+    """The instruction tests `p`, which is set from an argument. A result of `q` is a predicate too."""
+    result = "selp.u32 $0, 1, 0, q;" if " q," in instruction else ""
+    return as_ptx(f"{{ .reg .pred p, q; setp.ne.u32 p, ${position}, 0; {instruction}; {result} }}")
+
+
+def _mathematics(call: Call) -> Value:
+    if not all(map(call.machine.types.scalar, call.arg_types)):
+        raise Unmodelled(f"the call of `{call.name}`")
+    return call.havoc()
+
+
+_NVVM: Table = {
+    "read.ptx.sreg.*": _special_register,
+    "barrier0": block_barrier,
+    "barrier0.popc": _with_predicate("bar.red.popc.u32 $0, 0, p", 1),
+    **{f"barrier0.{op}": _with_predicate(f"bar.red.{op}.pred q, 0, p", 1) for op in ("and", "or")},
+    **dict.fromkeys(("bar.sync", "barrier.sync", "barrier.cta.sync*.all"), as_ptx("bar.sync $1;")),
+    "bar.warp.sync": as_ptx("bar.warp.sync $1;"),
+    **{f"membar.{level}": as_ptx(f"membar.{level};") for level in ("cta", "gl", "sys")},
+    **{f"shfl.sync.{mode}.[if]32": as_ptx(f"shfl.sync.{mode}.b32 $0, $2, $3, $4, $1;") for mode in SHUFFLES},
+    "vote.ballot.sync": _with_predicate("vote.sync.ballot.b32 $0, p, $1", 2),
+    **{
+        f"vote.{mode}.sync": _with_predicate(f"vote.sync.{mode}.pred q, p, $1", 2)
+        for mode in ("all", "any", "uni")
+    },
+    **{f"match.any.sync.i{bits}": as_ptx(f"match.any.sync.b{bits} $0, $2, $1;") for bits in (32, 64)},
+    "nanosleep": nothing,
+    **{f"{name}.*": _mathematics for name in _MATHEMATICS.split()},
+}
+
+LINKED: Table = {
+    **{f"llvm.nvvm.{name}": handler for name, handler in _NVVM.items()},
+    **{f"llvm.{name}.f*": _mathematics for name in _MATHEMATICS.split()},
+    "llvm.trap": trap,
+    "__nv_*": _mathematics,
+}

@@ -1,0 +1,130 @@
+"""The grammar reads what rustc prints, and fails cleanly on anything else."""
+
+import contextlib
+import random
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.lower import CannotLower, Lowerer
+from cuq_lsp.mir import syntax as mir
+from cuq_lsp.mir.crate import Crate, allocations
+from cuq_lsp.mir.flow import Graph
+from cuq_lsp.mir.parser import parse_operand, parse_statement, parse_terminator, parse_type
+from cuq_lsp.mir.types import named
+from tests.support.lowering import compile_file, compile_text, kernel_source, refusals
+
+TESTS = Path(__file__).parents[1]
+
+
+def read_whole(text):
+    """Parses every piece of every item, and gives the lines of code."""
+    lines = []
+    for item in Crate(text).items:
+        if item.value is None:
+            blocks = Graph(0, lambda number, item=item: item.block(number).targets.values()).order
+            for block in map(item.block, blocks):
+                lines += [line.code for line in block.lines if line.statement]
+                lines += [block.last.code] if block.terminator else []
+        assert all(item.local_type(local) for local in item.locals)
+    return lines
+
+
+@pytest.mark.slow
+def test_every_function_of_the_corpus_is_read():
+    files = sorted(TESTS.glob("corpus/*/*.rs"))
+    assert len(files) > 70
+    assert all(read_whole(compile_file(path).mir) for path in files)
+
+
+@pytest.mark.parametrize(
+    ("text", "meaning"),
+    [
+        ("&'a mut [std::option::Option<(u8, f32)>; 4]", "&mut [core::option::Option<(u8, f32)>; 4]"),
+        ("<I as core::iter::Iterator>::Item", "<I as core::iter::Iterator>::Item"),
+        ("*const (dyn for<'x> Tr<'x, Out = u8> + 'static)", "*const dyn Tr<Out, u8>"),
+        ("for<'a> unsafe extern \"C\" fn(&'a u8, ...) -> ! {m::f::<3, true>}", "fn m::f<3, 1>"),
+        ("(*const u8) is !null", "*const u8"),
+        ("r#type::Größe<-1>", "type::Größe<-1>"),
+    ],
+)
+def test_types(text, meaning):
+    assert str(parse_type(text)) == meaning
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("const -1.5E+10f32", mir.Literal(-1.5e10, named("f32"))),
+        ("const '\\''", mir.Literal(39, named("char"))),
+        ('const b"a\\"\\xc0; // b"', mir.Text(b'a"\xc0; // b', is_bytes=True)),
+        ("const {alloc7+0x10: u8}", mir.AllocationAddress("alloc7", 16, named("u8"))),
+        ("const Slice { alloc_id: alloc1, meta: 5 }: u8", mir.StoredConstant("alloc1", 5, named("u8"))),
+        ("no_retag copy (*_3)[-1 of 2]", mir.Place(3, (mir.Deref(), mir.ConstantIndex(-1)))),
+    ],
+)
+def test_operands(text, expected):
+    assert parse_operand(text) == expected
+
+
+def test_scopes_spans_and_allocations(tmp_path):
+    items = "static mut DATA: [u16; 2] = [1, 258];\nfn put(n: u16) {\n\tunsafe { DATA[0] = n }\n}"
+    compiled = compile_text(tmp_path, kernel_source("", "put(3);", items))
+    [body] = Crate(compiled.mir).named("kernel")
+    blocks = map(body.block, Graph(0, lambda number: body.block(number).targets.values()).order)
+    [store] = [line for block in blocks for line in block.lines if line.code.startswith("(*")]
+    file = str(compiled.unit.root)
+    assert store.span == Span(file, 7, 11, 7, 22)
+    assert [(call.callee, call.span) for call in body.inlined_calls(store.scope)] == [
+        ("put", Span(file, 11, 1, 11, 7))
+    ]
+    assert [(each.static, each.content) for each in allocations(body).values()] == [("DATA", b"\1\0\2\1")]
+
+
+def test_an_unreadable_body_costs_only_the_kernels_that_reach_it(tmp_path):
+    text = """#![no_std]
+    #[inline(never)] fn helper(p: &mut u32) { *p = 77 }
+    pub fn reaches(p: &mut u32) { helper(p) }
+    pub fn apart(p: &mut u32) { *p = 1 }"""
+    compiled = compile_text(tmp_path, text)
+    lowerer = Lowerer(replace(compiled, mir=compiled.mir.replace("const 77_u32", "novel ?? syntax")))
+    found = {source.name: refusals(lowerer.lower(source)) for source in compiled.kernels}
+    assert found == {"reaches": ["unfamiliar MIR (cannot read `(*_1) = novel ?? syntax`)"], "apart": []}
+
+
+def test_deep_nesting_is_refused():
+    with pytest.raises(mir.MirError, match="nested more than"):
+        parse_type("&" * 5000 + "u8")
+
+
+def damage(text, chance):
+    start = chance.randrange(len(text))
+    other = chance.randrange(len(text))
+    piece = chance.choice(
+        ["", text[other : other + chance.randint(1, 12)], chance.choice("()<>[]{}\"'\\_0:-\n")]
+    )
+    return text[:start] + piece + text[start + chance.randint(0, 4) :]
+
+
+def test_damaged_lines_are_read_or_refused():
+    lines = sorted(set(read_whole(compile_file(TESTS / "corpus/reports/string_bytes_total.rs").mir)))
+    chance, refused = random.Random(1), 0
+    for _ in range(1500):
+        line = chance.choice(lines)
+        try:
+            (parse_statement if " = " in line else parse_terminator)(damage(line, chance))
+        except mir.MirError:
+            refused += 1
+    assert 500 < refused < 1500
+
+
+def test_damaged_files_are_lowered_or_refused():
+    compiled = compile_file(TESTS / "corpus/indexing/vector_add.rs")
+    [source], chance, lowered = compiled.kernels, random.Random(2), 0
+    for _ in range(300):
+        with contextlib.suppress(CannotLower):
+            lowerer = Lowerer(replace(compiled, mir=damage(compiled.mir, chance)))
+            lowered += bool(lowerer.fingerprint(source) and lowerer.lower(source))
+    assert lowered > 150
