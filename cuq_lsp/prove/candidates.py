@@ -11,6 +11,7 @@ from cuq_lsp.prove.formulas import Renaming
 from cuq_lsp.prove.generator import Generator, before, now, trips
 from cuq_lsp.prove.knowledge import Key, Knowledge
 
+_SHRINKING, _GROWING = (Op.DIV, Op.SHR), (Op.MUL, Op.SHL)
 _COMPARISONS = (Op.LT, Op.LE, Op.EQ, Op.NE)
 
 
@@ -50,6 +51,10 @@ class _Trip:
             yield from self._wrapping(value, first + self._trips * step)
         elif self._is_fixed(update):
             yield value.eq(self._formulas.select(self._trips.eq(0), first, update))
+        elif update.head in _SHRINKING and update.operands[0] is value:
+            yield from (self._formulas.false <= value, value <= first)
+        elif update.head in _GROWING and value in update.operands:
+            yield first <= value
         else:
             yield from self._irregular(value, first, update)
 
