@@ -34,7 +34,7 @@ class Session:
         self._unpublished: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._rested_at = 0.0
-        self._said: set[str] = set()
+        self._said: set[object] = set()
         self._status: dict[str, object] = {}
 
     def views(self, path: str) -> list[View]:
@@ -106,12 +106,15 @@ class Session:
         for state in self.checks.states.values():
             report = state.snapshot.report
             for notice in report.notices:
-                self._say_once(notice, types.MessageType.Warning)
+                self._say_once(notice, notice, types.MessageType.Warning)
             for failure in report.failures:
-                kind = types.MessageType.Info if failure.is_compile_error else types.MessageType.Error
-                self._say_once(status.problem(state, failure), kind)
+                message = status.problem(state, failure)
+                if failure.is_compile_error:  # once for the unit, whatever the error
+                    self._say_once(state.unit, message, types.MessageType.Info)
+                else:
+                    self._say_once(message, message, types.MessageType.Error)
 
-    def _say_once(self, message: str, kind: types.MessageType) -> None:
-        if message not in self._said:
-            self._said.add(message)
+    def _say_once(self, topic: object, message: str, kind: types.MessageType) -> None:
+        if topic not in self._said:
+            self._said.add(topic)
             self.client.say(message, kind)

@@ -170,8 +170,10 @@ async def test_a_file_that_does_not_compile_is_mentioned_once(editor, folder):
     await editor.check(path, RACY)
     for mistake in ("fourty_two", "forty_too"):
         assert await editor.check(path, RACY.replace("42", mistake)) == []
-    assert editor.messages() == ["Cuq: broken.rs does not compile, so its kernels are not checked."]
-    assert await editor.verdicts(path) == ["Not checked: the code does not compile"]
+    [message], [verdict] = editor.messages(), await editor.verdicts(path)
+    assert "broken.rs was not checked: does not compile" in message
+    assert verdict.startswith("Not checked")
+    assert "forty_too" in verdict
     assert len(await editor.check(path, RACY)) == 1
 
 

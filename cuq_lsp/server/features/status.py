@@ -27,6 +27,4 @@ def status(checks: Checks) -> dict[str, object]:
 
 
 def problem(state: UnitState, failure: Failure) -> str:
-    if failure.is_compile_error:
-        return f"{state.unit.name} does not compile, so its kernels are not checked."
     return f"{state.unit.name} was not checked: {failure.message}"

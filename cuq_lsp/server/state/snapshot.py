@@ -47,11 +47,10 @@ class Snapshot:
 
 
 def _unknown(kernel: KernelReport, failure: Failure) -> KernelReport:
-    if failure.is_compile_error:  # showing it is rust-analyzer's job
-        return KernelReport(kernel.name, kernel.span, Verdict.UNKNOWN, "the code does not compile")
-    diagnostics = (not_checked(failure, kernel.span),)
+    # Underlining a compile error is rust-analyzer's job.
+    diagnostics = () if failure.is_compile_error else (not_checked(failure, kernel.span),)
     return KernelReport(kernel.name, kernel.span, Verdict.UNKNOWN, failure.message, diagnostics=diagnostics)
 
 
 def not_checked(failure: Failure, span: Span) -> Diagnostic:
-    return Diagnostic(Code.NOT_CHECKED, Severity.INFORMATION, f"not checked: {failure.message}", span)
+    return Diagnostic(Code.NOT_CHECKED, Severity.INFORMATION, f"Not checked: {failure.message}", span)
