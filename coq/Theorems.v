@@ -5,7 +5,7 @@
     Each checker takes evidence that Python found, and nothing is assumed of that evidence. *)
 
 From Coq Require Import List.
-From Cuq Require Import Kernel.Safety.
+From Cuq Require Import Kernel.Safety Kernel.Counters.
 From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide.Finite.
 
 (** * Verdict [proved]
@@ -24,6 +24,13 @@ Theorem protocol_certificates_are_sound : forall k certificate evidence protocol
   Protocol.Sound.certifies_protocol nil k certificate evidence protocol more_evidence = true ->
   race_free_among no_load_buffering k /\ divergence_free k.
 Proof. exact Protocol.Sound.protocol_safe. Qed.
+
+(** A protocol that hands out tickets may also leave out executions in which its counters wrap round. *)
+
+Theorem counting_certificates_are_sound : forall counters k certificate evidence protocol more_evidence,
+  Protocol.Sound.certifies_protocol counters k certificate evidence protocol more_evidence = true ->
+  race_free_among (orderly counters) k /\ divergence_free k.
+Proof. exact Protocol.Sound.protocol_safe_if_unwrapped. Qed.
 
 (** Each proof comes with a launch, which shows that the assumptions can be met. *)
 

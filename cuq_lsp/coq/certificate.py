@@ -1,6 +1,6 @@
 """What a prover hands to Coq. The statement to prove is not part of it."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 
 class Certificate(Protocol):
@@ -19,3 +19,10 @@ class Certificate(Protocol):
     @property
     def assumes_no_load_buffering(self) -> bool:
         """If so, the first half of that goal is `race_free_among no_load_buffering the_kernel`."""
+
+
+@runtime_checkable
+class CountingCertificate(Certificate, Protocol):
+    @property
+    def counters(self) -> tuple[int, ...]:
+        """If there are any, it is `race_free_among (orderly counters)`: updates at these sites never wrap."""

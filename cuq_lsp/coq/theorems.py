@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from cuq_lsp.coq import terms
-from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.coq.certificate import Certificate, CountingCertificate
 from cuq_lsp.coq.schedule import schedule
 from cuq_lsp.coq.sources import ROOT
 from cuq_lsp.kernel.program import Kernel, Launch
@@ -14,6 +14,9 @@ from cuq_lsp.search.witness import Violation, Witness
 
 WITNESS_MODULE = "Witness.Check"
 EXAMPLE_MODULE = "Witness.Example"
+
+_COUNTERS_MODULE = "Kernel.Counters"
+_SAFETY = f"{ROOT}.Kernel.Safety"
 
 # Commands that would let a certificate assume its theorem or change what the statement means.
 _FORBIDDEN = re.compile(
@@ -56,14 +59,10 @@ def diagnosis(kernel: Kernel, witness: Witness) -> Script:
 def safety(kernel: Kernel, certificate: Certificate, launch: Launch) -> Script:
     """The statement uses full names, which nothing that the certificate defines or imports can hide."""
     _screen(kernel, certificate)
-    safe = f"{ROOT}.Kernel.Safety"
-    race_free = f"{safe}.race_free"
-    if certificate.assumes_no_load_buffering:
-        race_free = f"{safe}.race_free_among {safe}.no_load_buffering"
     imports = "".join(f"From {ROOT} Require Import {name}.\n" for name in certificate.modules)
     text = f"""\
 {_kernel_definition(kernel)}
-From {ROOT} Require {EXAMPLE_MODULE}.
+From {ROOT} Require {EXAMPLE_MODULE} {_COUNTERS_MODULE}.
 Theorem assumptions_can_be_met : exists L, admits the_kernel L.
 Proof.
   apply (Example.some_launch_admitted the_kernel {terms.example(launch)}).
@@ -72,12 +71,21 @@ Qed.
 
 {imports}{certificate.definitions}
 
-Theorem verdict : Logic.and ({race_free} the_kernel) ({safe}.divergence_free the_kernel).
+Theorem verdict : Logic.and ({_race_freedom(certificate)} the_kernel) ({_SAFETY}.divergence_free the_kernel).
 Proof.
 {certificate.proof}
 Qed.
 """
-    return Script((EXAMPLE_MODULE, *certificate.modules), text)
+    return Script((EXAMPLE_MODULE, _COUNTERS_MODULE, *certificate.modules), text)
+
+
+def _race_freedom(certificate: Certificate) -> str:
+    if isinstance(certificate, CountingCertificate) and certificate.counters:
+        sites = terms.listing(map(terms.site, certificate.counters))
+        return f"{_SAFETY}.race_free_among ({ROOT}.{_COUNTERS_MODULE}.orderly {sites})"
+    if certificate.assumes_no_load_buffering:
+        return f"{_SAFETY}.race_free_among {_SAFETY}.no_load_buffering"
+    return f"{_SAFETY}.race_free"
 
 
 def _screen(kernel: Kernel, certificate: Certificate) -> None:

@@ -31,7 +31,7 @@ def test_no_source_has_a_loophole():
 
 
 def test_the_trusted_definitions_stand_alone():
-    trusted = {module.name for module in SOURCES.closure(["Kernel.Safety"])}
+    trusted = {module.name for module in SOURCES.closure(["Kernel.Safety", "Kernel.Counters"])}
     assert trusted == {name for name in SOURCES.names if name.startswith(("Kernel.", "Ptx."))}
 
 

@@ -162,3 +162,22 @@ def test_nothing_is_proved_from_impossible_assumptions(own):
 def test_nothing_is_proved_of_an_unsupported_construct(own):
     outcome = own[0].check(kernel(stmt.Unsupported(0)), certificate(), ONE_THREAD, Budget())
     assert outcome == Refused("the kernel has a construct that is not modelled")
+
+
+@pytest.mark.parametrize(
+    ("claims", "statement"),
+    [
+        ({}, "race_free"),
+        ({"assumes_no_load_buffering": True, "counters": ()}, "race_free_among no_load_buffering"),
+        (
+            {"assumes_no_load_buffering": True, "counters": (4,)},
+            "race_free_among (Counters.orderly [5%positive])",
+        ),
+    ],
+)
+def test_hypotheses_appear_in_the_statement(own, claims, statement):
+    described = SimpleNamespace(**{**vars(certificate()), **claims})
+    script = theorems.safety(kernel(), described, ONE_THREAD)
+    goal = script.text[: script.text.rindex("Proof.")]
+    same = f"change ({statement} the_kernel /\\ divergence_free the_kernel). Abort."
+    assert own[0].load(Script(script.modules, goal + same), Budget()) == Accepted()
