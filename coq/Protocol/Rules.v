@@ -18,11 +18,12 @@ Inductive rule :=
 | Ordered (i j : nat) (marks : list mark)
 | Latest (i : nat) (m : mark)
 | Source (r : nat)
+| Since (r : nat) (condition : term)
 | Relay (i j l : nat)
 | Successor (a b source source' : nat)
 | NotStale (w r source : nat)
 | Tally (last : nat) (direction : Z) (stride number limit wanted : term)
-| NoWrap (i : nat)
+| NoWrap (i : nat) (s : site)
 | Onward (w i j : nat)
 | HandOver (w first write read last : nat)
 | Partner (w i : nat) (s : site) (rank : term)
@@ -90,6 +91,8 @@ Definition continues w r := is Reads w /\ same_cell w r /\ mutual w r.
 
 Definition in_chain i last : list term :=
   [is Reads i; is Writes i; same_cell i last; same_event i last \/ Is Observes i last /\ sooner i last].
+
+Definition traceable r := is Reads r /\ early r /\ Num 0 < Of Width r.
 
 Definition release_by first write :=
   is Releases first /\ is Writes write /\ Num 0 < Of Reach write /\
@@ -161,6 +164,13 @@ Section Rules.
       sooner new last /\ scaled Value new + stride < scaled Written new) :: in_chain new last;
      (~ same_event new other) :: (mine = applied other number) :: in_chain new last ++ in_chain other last].
 
+  (** Going back along the chain of atomic operations behind [r], [other] is the last that meets the condition. *)
+  Definition since r (condition : term) : list (list term) :=
+    let found := applied other condition :: in_chain other r in
+    [[~ (traceable r /\ is Writes r /\ applied r condition)];
+     found ++ at_launch other;
+     (~ (continues new other /\ applied new condition)) :: found ++ supplied new other].
+
   Definition latest i m : list (list term) :=
     [[Of (Ghost (stamp m)) i <= Num 0];
      [same BlockNumber new i; same Rank new i; bears m new; Of Index new < Of Index i; sooner new i;
@@ -201,9 +211,8 @@ Section Rules.
     | Alike i j about => [[same_event (old i) (old j) ==> all_of (map (fun t => applied (old i) t = applied (old j) t) about)]]
     | Ordered i j marks => [ordered (old i) (old j) marks]
     | Latest i m => latest (old i) m
-    | Source r =>
-        let r := old r in
-        [[~ (is Reads r /\ early r /\ Num 0 < Of Width r) \/ all_of (at_launch r)]; supplied new r]
+    | Source r => [[~ traceable (old r) \/ all_of (at_launch (old r))]; supplied new (old r)]
+    | Since r condition => since (old r) condition
     | Relay i j l => [[Is Observes (old i) (old j) /\ Is Observes (old j) (old l) ==> Is Observes (old i) (old l)]]
     | Successor a b source source' =>
         let '(a, b, source, source') := (old a, old b, old source, old source') in
@@ -218,7 +227,10 @@ Section Rules.
           ~ (Is Feeds source r /\ (Is Observes source w \/ Is Precedes source w /\ ~ same_event source w))]]
     | Tally last direction stride number limit wanted =>
         tally (old last) direction (lifted stride) number (lifted limit) (lifted wanted)
-    | NoWrap i => [[selected (Marked (map operation_at counters)) (old i) ==> Of Value (old i) <= Of Written (old i)]]
+    | NoWrap i s =>
+        if existsb (Pos.eqb s) counters
+        then [[bears (operation_at s) (old i) ==> Of Value (old i) <= Of Written (old i)]]
+        else [[]]
     | Onward w i j =>
         let '(w, i, j) := (old w, old i, old j) in
         [[(same_event w i \/ Is Precedes w i) /\ not_after i j \/ Is Observes w i /\ before i j ==> Is Precedes w j]]

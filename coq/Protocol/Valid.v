@@ -96,9 +96,10 @@ Section Valid.
         now destruct (true_of_action _ _).
     Qed.
 
-    Lemma no_wrap_valid i : says (selected (Marked (map operation_at counters)) i) -> value_in (act X (W i)) <= written_in (act X (W i)).
+    Lemma no_wrap_valid i s :
+      In s counters -> says (bears (operation_at s) i) -> value_in (act X (W i)) <= written_in (act X (W i)).
     Proof.
-      intros (s & listed & here%says_bears)%states_any%Exists_map%Exists_map%Exists_exists.
+      intros listed here%says_bears.
       pose proof (action_of all_real i) as action.
       destruct (act X (W i)) as [? kind | | ? [] | |]; try easy. injection here as ->.
       destruct (unwrapped _ _ _ _ given _ _ _ _ _ _ _ _ _ action listed). now destruct kind.
@@ -177,12 +178,45 @@ Section Valid.
 
   Lemma source_valid r : valid (alternatives k descriptions counters (Source r)).
   Proof.
-    cbn [alternatives]. set (premise := (_ /\ _)%term).
-    destruct (states_or_not S as_is premise) as [(reading%says_reads & early_%says_early & wide) | no];
+    cbn [alternatives]. 
+    destruct (states_or_not S as_is (traceable (old r))) as [(reading%says_reads & early_%says_early & wide) | no];
       [| apply valid_as_is; left; constructor; [now left | easy]].
     destruct (origin_of _ early_ reading wide) as [fresh | [w from]].
     - apply valid_as_is. left. constructor; [right | easy]. now apply states_all, (untouched_says given).
     - apply (valid_by w w 1); eauto using supplier_happens. intros all. now apply (supplies_says given all).
+  Qed.
+
+  Lemma continued w r : supplies X (is_tidy S) w r -> happens G r -> states S (joined w r W) (continues new other) ->
+    reads G w /\ is_tidy S w r = true /\ morally_strong G w r.
+  Proof.
+    intros from real_r (?%says_reads & same & scoped). split; [assumption|].
+    split; [apply (@says_tidy S (joined w r W) new other); split; [| left]; assumption|]. apply says_same_cell in same.
+    now apply (supplies_strong given (joined_real w r (supplier_happens _ _ from) real_r) new other).
+  Qed.
+
+  Lemma since_valid r condition : valid (since k (old r) condition).
+  Proof.
+    pose (meets e := states S (fun j => match j with O => e | Datatypes.S j => W j end) condition).
+    assert (applied_meets : forall x y i, states S (joined x y W) (applied i condition) <-> meets (joined x y W i))
+      by (intros; unfold meets; now rewrite !states_value, applied_value).
+    apply valid_unless. intros ((reading%says_reads & early_%says_early & wide) & writing%says_writes & met%applied_meets).
+    cbn [joined old] in *. assert (leads : leads_to X (time S) (W r) (W r)) by (unfold leads_to, updates; auto).
+    clear reading writing. revert leads met. generalize (W r) at 2 3.
+    intros e. induction e as [e step] using (well_founded_induction (Wf_nat.well_founded_ltof _ (time S))).
+    intros leads met. pose proof leads as ([reading _] & same & comes). destruct (access_cell X e) as [_ real_e]; [auto|].
+    assert (found : forall x, real S (joined x e W) ->
+      Forall (states S (joined x e W)) (applied other condition :: in_chain other (old r))).
+    { intros x real_. constructor; [now apply applied_meets | now apply (leads_says given real_)]. }
+    destruct (origin_of e) as [fresh | [w from]]; [destruct comes as [-> | []]; lia | assumption | now rewrite same | |].
+    - apply (valid_by e e 0); auto. intros real_. apply Forall_app. split; [auto | now apply (untouched_says given)].
+    - pose proof (supplies_sooner given _ _ from) as sooner_.
+      destruct (states_or_not S (joined w e W) (continues new other /\ applied new condition)) as [[link again%applied_meets] | stops_].
+      + destruct (continued _ _ from real_e link) as (? & tidy_ & ?). destruct from as (? & _ & read & _).
+        assert (observation G w e) by now apply t_step. destruct (tidy_is_tame _ _ read tidy_) as [? _].
+        apply (step w); [assumption | | assumption]. split; [now split|]. split; [congruence | right].
+        destruct comes as [<- | []]; [auto | split; [eapply t_trans; eassumption | lia]].
+      + apply (valid_by w e 1); eauto using supplier_happens. intros real_. constructor; [assumption|].
+        apply Forall_app. split; [auto | now apply (supplies_says given real_)].
   Qed.
 
   Lemma tally_valid last direction stride number limit wanted :
@@ -198,9 +232,7 @@ Section Valid.
       as [(e & leads & sooner_ & over) | (first & chain & distinct & all & leads & begins & bound)]; try easy.
     - intros w r (_ & _ & (p & offset & _ & real_r & _) & _). destruct (access_cell X r) as [_ ?]; [auto|].
       destruct (states_or_not S (joined w r W) (continues new other)); unfold linked; tauto.
-    - intros w r from (real_r & ?%says_reads & same & scoped). split; [assumption|].
-      split; [apply (@says_tidy S (joined w r W) new other); split; [| left]; assumption|]. apply says_same_cell in same.
-      now apply (supplies_strong given (joined_real w r (supplier_happens _ _ from) real_r) new other).
+    - intros w r from []. now apply continued.
     - apply (valid_by e e 2); auto. intros real_. constructor; [| now apply (leads_says given real_)].
       do 3 right. split; [now apply says_sooner|]. cbn [states value apply_binary]. now rewrite lifted_value.
     - rewrite Forall_forall in all.
@@ -242,12 +274,12 @@ Section Valid.
 
   Theorem rule_valid r : valid (alternatives k descriptions counters r).
   Proof.
-    destruct r as [condition | i | i | i which | i j about | i j marks | i m | r | i j l | a b from from' | w r from
-                  | | i | w i j | w first write read last | | v w f g];
-      auto using source_valid; cbn [alternatives]; auto using latest_valid, tally_valid, partner_valid;
+    destruct r as [condition | i | i | i which | i j about | i j marks | i m | r | | i j l | a b from from' | w r from
+                  | | i s | w i j | w first write read last | | v w f g];
+      auto using source_valid; cbn [alternatives]; auto using latest_valid, since_valid, tally_valid, partner_valid;
       apply valid_as_is; intros real_; auto using describe_valid.
     { destruct (states_or_not S as_is (relocate old condition)); [left | right; left]; now repeat constructor. }
-    all: left; auto using ordered_valid.
+    all: try (destruct (existsb (Pos.eqb s) counters) eqn:listed; [| now left]); left; auto using ordered_valid.
     { apply Forall_map, one_thread_holds; [apply runs_ | apply (is_launched given real_)]. }
     { destruct (is_launched given all_real i) as (_ & ? & ?). repeat constructor; try easy; simpl; lia. }
     all: constructor; [| easy].
@@ -268,7 +300,7 @@ Section Valid.
       + now intros (? & ? & _)%says_fresh%newer.
       + intros [(? & [= <-] & not_older)%says_feeds%newer [seen%(says_observes given real_) | [[|]%(says_precedes given real_) distinct]]];
           auto. now apply distinct, (says_same_event given real_).
-    - exact (no_wrap_valid real_ _).
+    - apply existsb_exists in listed as (? & listed & <-%Pos.eqb_eq). exact (no_wrap_valid real_ _ _ listed).
     - intros reason. apply (says_precedes given real_).
       destruct reason as [[known order%(says_not_after given real_)] | [seen%(says_observes given real_) order%(says_before given real_)]].
       + assert (aware X (as_is (old w)) (as_is (old i)))

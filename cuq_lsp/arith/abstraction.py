@@ -12,6 +12,8 @@ from cuq_lsp.arith.smt import Session
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel.expr import Op
 
+_LEMMAS_AT_ONCE = 60
+
 
 class Abstraction:
     """The dictionaries with None for values are sets that keep their order, so that results repeat."""
@@ -27,6 +29,7 @@ class Abstraction:
         self.equations: dict[Polynomial, None] = {}  # asserted or under a disjunction
         self.cofactors: dict[Polynomial, dict[Polynomial, None]] = {}  # what each factor is multiplied by
         self._visited: set[Term | Formula | Lemma] = set()
+        self.guessed = 0  # lemmas that a guess called for
         session.begin()
 
     def assume(self, condition: Term, source: int | Lemma) -> None:
@@ -44,15 +47,21 @@ class Abstraction:
         """What to pass to `Session.check`."""
         return self.sources if self._wants_core else ()
 
-    def learn(self, lemma: Lemma) -> bool:
-        """False if the lemma was already known."""
+    def try_lemmas(self, wanted: Iterable[Lemma]) -> bool:
+        """Learns the first few that are new, and says whether there were any."""
+        fresh = [lemma for lemma in dict.fromkeys(wanted) if lemma not in self._visited][:_LEMMAS_AT_ONCE]
+        for lemma in fresh:
+            self._learn(lemma)
+        self.guessed += len(fresh)
+        return bool(fresh)
+
+    def _learn(self, lemma: Lemma) -> None:
         if lemma in self._visited:
-            return False
+            return
         self._visited.add(lemma)
         if lemma.rule is lemmas.vanish:
             self._visited.add(lemma.operands[0] * lemma.operands[1])  # not a product to reason about
         self.assume(lemma.statement(), lemma)
-        return True
 
     def mention(self, condition: Term, wanted: bool) -> Formula:
         formula = self.algebra.formula(condition, wanted)
@@ -104,11 +113,11 @@ class Abstraction:
         atom = self.algebra.terms.numbered[monomial[0]]
         self.atoms.append(atom)
         if atom.operands:
-            self.learn(Lemma(lemmas.meaning, (atom,)))
+            self._learn(Lemma(lemmas.meaning, (atom,)))
             for operand in atom.operands:
                 self._declare_all(self.algebra.polynomial(operand))
             for lemma in _mask_lemmas(atom):
-                self.learn(lemma)
+                self._learn(lemma)
 
     def _declare_all(self, p: Polynomial) -> None:
         for monomial, _ in poly.varying(p):

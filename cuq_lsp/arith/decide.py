@@ -22,6 +22,8 @@ from cuq_lsp.kernel.expr import Expr, Param, Special, Var
 from cuq_lsp.kernel.walk import subexpressions
 
 _ROUNDS = 40
+_MODEL_ROUNDS = 5
+_MOST_LEMMAS = 300
 _FEW_SPLITS = 8
 _QUICK_WIDENINGS = 1
 _WIDENINGS = 14
@@ -32,6 +34,14 @@ _SMALL_VALUES = (4, 64, 4096)
 @dataclass(frozen=True)
 class Valid:
     evidence: str  # a Coq term of type `Arith.Check.evidence`, to be read in `Z_scope`
+
+
+@dataclass(frozen=True)
+class Core:
+    """Evidence for the goal that has only the conditions at these positions."""
+
+    positions: tuple[int, ...]
+    evidence: str
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,20 @@ class Arithmetic:
     def refute(self, goal: Sequence[Expr]) -> Valid | Undecided | None:
         """As `decide`, but spends nothing on a model."""
         return self._problem(goal, wants_core=True).refutation()
+
+    def core(self, goal: Sequence[Expr]) -> Core | None:
+        """For searches, in which many goals fail and nobody asks why."""
+        problem = self._problem(goal, wants_core=True)
+        if problem.search((), _QUICK_WIDENINGS) is not Answer.UNSAT:
+            return None
+        try:
+            argument = problem.argument()
+        except TooHard:
+            return None
+        owners = [at for at, expr in enumerate(goal) for _ in self._algebra.terms.of(expr).conjuncts()]
+        kept = {owners[position] for position in (*argument.solved, *argument.used)}
+        remaining = [position for position, owner in enumerate(owners) if owner in kept]
+        return Core(tuple(sorted(kept)), argument.text(remaining.index))
 
     def is_contradictory(self, goal: Sequence[Expr]) -> bool:
         """Quicker than `decide`, and gives up sooner."""
@@ -100,14 +124,16 @@ class _Problem:
         self._session.offer(formula)
         return formula
 
-    def search(self, also: Sequence[Formula], widenings: int) -> Answer | Guess:
+    def search(self, also: Sequence[Formula], widenings: int, rounds: int = _ROUNDS) -> Answer | Guess:
         """A guess violates no lemma that we know to try, but need not be a model."""
-        for _ in range(_ROUNDS):
+        for _ in range(rounds):
             self._budget.check()
             answer = self._session.check([*self._abstraction.assumed(), *also])
             if answer is not Answer.SAT:
                 return answer
             guess = Guess(self._abstraction)
+            if self._abstraction.guessed > _MOST_LEMMAS:
+                return guess
             if not self._refine(guess):
                 widenings -= 1
                 if widenings < 0 or not self._widen(guess):
@@ -118,23 +144,25 @@ class _Problem:
         if self.search((), _WIDENINGS) is not Answer.UNSAT:
             return None
         try:
-            return Valid(self.evidence())
+            return Valid(self.argument().text(lambda position: position))
         except TooHard:
             return Undecided("the proof has too many cases", solver_refutes=True)
 
-    def evidence(self) -> str:
+    def argument(self) -> evidence.Argument:
         core = {formula: self._abstraction.sources[formula] for formula in self._small_core()}
         proof = tableau.refute(core, self._algebra, self._budget)
-        return evidence.render(proof, core, self._definitions, self._algebra)
+        return evidence.assemble(proof, core, self._definitions, self._algebra)
 
     def counterexample(self, goal: Sequence[Expr]) -> Model | Undecided:
         """Multiplies exactly, which z3 can afford once the unknowns are small."""
         for product in self._abstraction.products():
             self._session.require_product(product)
         for limit in (*_SMALL_VALUES, None):
-            outcome = self.search(self._bounds(limit) if limit else (), _QUICK_WIDENINGS)
+            outcome = self.search(self._bounds(limit) if limit else (), _QUICK_WIDENINGS, _MODEL_ROUNDS)
             if isinstance(outcome, Guess) and (model := self._model(goal, outcome)):
                 return model
+            if outcome is not Answer.UNSAT and limit != _SMALL_VALUES[0]:
+                break
         return Undecided("the arithmetic is too hard", solver_refutes=outcome is Answer.UNSAT)
 
     def _small_core(self) -> list[Formula]:
@@ -149,13 +177,13 @@ class _Problem:
 
     def _refine(self, guess: Guess) -> bool:
         wanted = [*atoms.general_lemmas(self._abstraction, guess), *self._products.comparisons(guess)]
-        return any([self._abstraction.learn(lemma) for lemma in wanted])  # noqa: C419
+        return self._abstraction.try_lemmas(wanted)
 
     def _widen(self, guess: Guess) -> bool:
         if len(self._abstraction.monomials) > _MOST_MONOMIALS:
             return False
         wanted = [*atoms.value_lemmas(self._abstraction, guess), *self._products.substitutions(guess)]
-        return any([self._abstraction.learn(lemma) for lemma in wanted])  # noqa: C419
+        return self._abstraction.try_lemmas(wanted)
 
     def _bounds(self, limit: int) -> list[Formula]:
         unknowns = [poly.single((atom.number,)) for atom in self._abstraction.atoms if atom.is_unknown]

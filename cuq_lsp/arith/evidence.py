@@ -1,6 +1,7 @@
 """A refutation as a term of `coq/Arith/Evidence.v`."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 from cuq_lsp.arith.definitions import Definitions
 from cuq_lsp.arith.formula import Algebra, Disj, Fact, Formula
@@ -10,9 +11,23 @@ from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel.expr import BitCount, Op
 
 
-def render(
+@dataclass(frozen=True)
+class Argument:
+    """Positions count the conjuncts of the hypotheses."""
+
+    solved: list[int]
+    used: list[int]
+    instances: str
+    steps: str
+
+    def text(self, renumber: Callable[[int], int]) -> str:
+        solved, used = (_positions(map(renumber, each)) for each in (self.solved, self.used))
+        return _node("Make", solved, used, self.instances, self.steps)
+
+
+def assemble(
     proof: Refutation, core: Mapping[Formula, int | Lemma], definitions: Definitions, algebra: Algebra
-) -> str:
+) -> Argument:
     sources = list(_needed(proof, core))
     instances = [source for source in sources if isinstance(source, Lemma)]
     hypotheses = definitions.remaining()
@@ -21,9 +36,8 @@ def render(
     uses = [_lemma(lemma, table) for lemma in instances]
     conditions = [hypotheses[at] for at in table.used] + [lemma.statement() for lemma in instances]
     facts = [fact for condition in conditions for fact in algebra.formula(condition, True).facts]
-    solved = definitions.needed_by(table.used)
-    return _node(
-        "Make", _positions(solved), _positions(table.used), _chain(uses, "NoMore"), _steps(proof, facts)
+    return Argument(
+        definitions.needed_by(table.used), table.used, _chain(uses, "NoMore"), _steps(proof, facts)
     )
 
 

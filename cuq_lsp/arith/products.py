@@ -137,4 +137,6 @@ def _bounds(
 
 
 def _distinct(pairs: Iterable[Pair]) -> list[Pair]:
-    return list(dict.fromkeys((poly.primitive(d), m) for d, m in islice(pairs, _MOST_CANDIDATES) if poly.varying(d)))
+    return list(
+        dict.fromkeys((poly.primitive(d), m) for d, m in islice(pairs, _MOST_CANDIDATES) if poly.varying(d))
+    )

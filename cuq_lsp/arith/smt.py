@@ -11,7 +11,8 @@ from cuq_lsp.arith import polynomial as poly
 from cuq_lsp.arith.formula import Conj, Formula, Nonneg, equation
 from cuq_lsp.arith.polynomial import Monomial, Polynomial
 
-_RESOURCE_LIMIT = 400_000
+_LINEAR_LIMIT = 400_000
+_NONLINEAR_LIMIT = 60_000
 _VALUE = re.compile(r"\((m[\d_]+)\s+(\(-\s+)?(\d+)")
 
 
@@ -34,12 +35,13 @@ class Session:
         self._labelled: dict[Formula, str] = {}
         self._pending = [
             "(set-option :produce-unsat-cores true)(set-option :auto_config false)",
-            f"(set-option :rlimit {_RESOURCE_LIMIT})(push)",
+            "(push)",
         ]
+        self._limit = _LINEAR_LIMIT
         self._assertions_at = 0  # declarations go before this
 
     def begin(self) -> None:
-        self._declared, self._labelled = {}, {}
+        self._declared, self._labelled, self._limit = {}, {}, _LINEAR_LIMIT
         self._pending.append("(pop)(push)")
         self._assertions_at = len(self._pending)
 
@@ -60,10 +62,11 @@ class Session:
     def require_product(self, monomial: Monomial) -> None:
         factors = " ".join(_name((atom,)) for atom in monomial)
         self._pending.append(f"(assert (= {_name(monomial)} (* {factors})))")
+        self._limit = _NONLINEAR_LIMIT
 
     def check(self, assumed: Iterable[Formula]) -> Answer:
         labels = " ".join(self._labelled[formula] for formula in assumed)
-        return Answer(self._run(f"(check-sat-assuming ({labels}))").strip())
+        return Answer(self._run(f"(set-option :rlimit {self._limit})(check-sat-assuming ({labels}))").strip())
 
     def values(self) -> dict[Monomial, int]:
         if not self._declared:

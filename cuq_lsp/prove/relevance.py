@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Expr, Float
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.walk import statements, subexpressions, target_of, variables
+from cuq_lsp.kernel.walk import expressions, statements, subexpressions, target_of, variables
 from cuq_lsp.prove.obligations import Accessing
 
 
@@ -34,6 +34,18 @@ class Relevance:
         # Those, and the registers that decide where and whether it makes a contested access.
         self.essential = self.steering | self._closure(offsets, self._is_contested, through_floats=False)
         self.followed = self.essential | self._computed_from(self.essential)
+
+    def following(self, wanted: Iterable[s.Stmt]) -> frozenset[int]:
+        """`followed`, and what decides whether, where and with what values these statements act."""
+        acting = {id(stmt): stmt for stmt in wanted}
+        seeds = [expr for stmt in acting.values() for expr in expressions(stmt)]
+        targets = {target for target in map(target_of, acting.values()) if target}
+        needed = (
+            self.essential
+            | targets
+            | self._closure(seeds, lambda stmt: id(stmt) in acting, through_floats=False)
+        )
+        return needed | self._computed_from(needed)
 
     def stable_loads(self, registers: frozenset[int]) -> tuple[s.Load, ...]:
         """Loads into these registers whose value depends on the address alone."""
