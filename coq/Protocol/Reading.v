@@ -2,14 +2,9 @@
 
 From Coq Require Import ZArith Bool List Lia Relations.
 From Cuq Require Import Kernel.Safety Proof.Described Proof.Pairs.
-From Cuq Require Export Protocol.Finite Protocol.Barriers Protocol.Memory Protocol.Rules.
+From Cuq Require Export Kernel.Counters Protocol.Finite Protocol.Barriers Protocol.Memory Protocol.Rules.
 Import ListNotations.
 Local Open Scope Z_scope.
-
-(** No atomic operation at one of these sites makes its cell smaller. *)
-Definition never_wrap (counters : list site) (X : execution) : Prop :=
-  forall e s k q b offset width read written,
-    action_at X e = Some (Accessed s k q b offset width read written) -> In s counters -> k <> Read /\ read <= written.
 
 Definition has_description (descriptions : list description) (X : execution) (e : event) (v : valuation) : Prop :=
   let c := context_of (launch_of X) (thread_of e) in
