@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
+from math import prod
 
+from cuq_lsp.kernel.program import Thread
 from cuq_lsp.search.codegen import Detail
 from cuq_lsp.search.explorer import Hit, replay
 from cuq_lsp.search.hints import hinted
@@ -137,9 +139,19 @@ class Classifier:
 def _near(trial: Trial, remedy: Remedy, requirements: Requirements) -> Iterator[Trial]:
     """The trial that showed the violation, changed no more than the remedy demands."""
     launch = requirements.fit(replace(trial.launch, memory=()) if remedy.patterns else trial.launch)
-    if launch is not None:
-        for patterns in remedy.patterns or [trial.patterns]:
-            yield Trial(launch, patterns, launched(trial.focus, launch))
+    if launch is None:
+        return
+    for patterns in remedy.patterns or [trial.patterns]:
+        yield Trial(launch, patterns, launched(trial.focus, launch))
+    # Smaller blocks cure nothing if it takes more of them to show the same race.
+    sizes = zip(trial.launch.grid, trial.launch.block, launch.block, strict=True)
+    x, y, z = (-(-blocks * before // after) for blocks, before, after in sizes)
+    if prod(launch.block) < prod(trial.launch.block) and (
+        wider := requirements.fit(replace(launch, grid=(x, y, z)))
+    ):
+        indices = (thread.block * prod(trial.launch.block) + thread.rank for thread in trial.focus)
+        focus = tuple(Thread(*divmod(index, prod(wider.block))) for index in indices)
+        yield Trial(wider, trial.patterns, launched(focus, wider))
 
 
 def _writes_one_value(first: Event, second: Event) -> bool:

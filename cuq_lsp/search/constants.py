@@ -10,6 +10,7 @@ from cuq_lsp.kernel.walk import expressions, operands, subexpressions
 from cuq_lsp.search.facts import Facts
 from cuq_lsp.search.flow import Held, Source, is_comparison
 
+_SMALLEST_LIMIT, _LARGEST_LIMIT = 4, 10_000
 _LARGEST_THRESHOLD = 2**31 - 2  # larger ones are the limits of types
 
 
@@ -23,6 +24,15 @@ def thresholds(facts: Facts) -> dict[Source, list[int]]:
                     if isinstance(source, Param | Held):
                         found[source].add(value)
     return {source: sorted(values, key=abs) for source, values in found.items()}
+
+
+def limits(facts: Facts) -> list[int]:
+    """The largest constants that a branch compares with, of those that a loop can count up to."""
+    compared = (
+        operand for part in _steering_parts(facts) if is_comparison(part) for operand in operands(part)
+    )
+    values = {operand.value for operand in compared if isinstance(operand, Const)}
+    return sorted(value for value in values if _SMALLEST_LIMIT <= value <= _LARGEST_LIMIT)[-2:]
 
 
 def sizes(facts: Facts) -> set[int]:

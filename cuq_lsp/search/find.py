@@ -25,6 +25,7 @@ _NATURAL = {
     ),
 }
 _HINTED = Allowance(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
+_EXTREMES = Allowance(24, first_look=50_000, per_execution=25_000)
 _LAST_RESORT = Allowance(1, first_look=1_200_000, per_execution=1_200_000)
 _MOST_LAPS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 1_500_000
@@ -73,7 +74,8 @@ class _Search:
         hit = hit or hunt.run(self._trials.natural(self._requirements), _NATURAL[effort])
         if hit is not None or effort is Effort.QUICK:
             return hit
-        hit = hunt.run(self._hinted(self._solved()), _HINTED)
+        hit = hunt.run(self._trials.extremes(self._requirements), _EXTREMES)
+        hit = hit or hunt.run(self._hinted(self._solved()), _HINTED)
         if hit is None and self._is_too_heavy():
             return hunt.run(self._trials.smallest(self._requirements, blocks=2), _LAST_RESORT)
         return hit

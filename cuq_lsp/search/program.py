@@ -11,7 +11,8 @@ from cuq_lsp.search.codegen import Detail, compile_kernel
 from cuq_lsp.search.contents import Pattern
 from cuq_lsp.search.facts import Facts
 
-MOST_BLOCKS = 8
+_FEW_BLOCKS = 8
+_MANY_THREADS = 2048
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Program:
         """The ranks that run in each block that does."""
         size = prod(trial.launch.block)
         if not trial.focus:
-            return {block: range(size) for block in range(min(prod(trial.launch.grid), MOST_BLOCKS))}
+            return {block: range(size) for block in range(blocks_run(trial.launch))}
         meetings = self.facts.meetings
         together = size if any(meet.mask is None for meet in meetings) else WARP_SIZE if meetings else 1
         ranks: dict[int, set[int]] = {}
@@ -47,6 +48,11 @@ class Program:
             first = thread.rank - thread.rank % together
             ranks.setdefault(thread.block, set()).update(range(first, min(first + together, size)))
         return {block: sorted(chosen) for block, chosen in ranks.items()}
+
+
+def blocks_run(launch: Launch) -> int:
+    """How many blocks a trial without a focus runs."""
+    return min(prod(launch.grid), max(_FEW_BLOCKS, _MANY_THREADS // prod(launch.block)))
 
 
 def launched(threads: tuple[Thread, ...], launch: Launch) -> tuple[Thread, ...]:

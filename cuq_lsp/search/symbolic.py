@@ -65,8 +65,8 @@ class Visit(NamedTuple):
     warp_barriers: Term
 
 
-class Input(NamedTuple):
-    """A read of memory as it was at launch, unless somebody wrote it first."""
+class Transfer(NamedTuple):
+    """A value that is read or written."""
 
     buffer: int
     width: int
@@ -96,10 +96,11 @@ class Symbolic:
         self.lines: list[str] = []
         self.ranges: list[Formula] = []
         self.visits: dict[int, list[Visit]] = defaultdict(list)
-        self.inputs: list[Input] = []
+        self.inputs: list[Transfer] = []  # reads of memory as it was at launch, unless written first
         self._facts = facts
         self._pinned = requirements.pinned
         self._exits: dict[int, list[_State]] = defaultdict(list)
+        self._own_stores: dict[int, list[Transfer]] = defaultdict(list)
         self._returns: list[Formula] = []
         self._recording = True
         start = _State(True, {})
@@ -191,16 +192,37 @@ class Symbolic:
         offset = self._term(stmt.access.offset, state)
         state.guard = self._also(state, smt.within(0, offset, OFFSET_LIMIT - width))
         self._visit(stmt.site, offset, state)
+        space = self._facts.kernel.buffers[buffer].space
         if isinstance(stmt, Store):
+            if space is Space.LOCAL:
+                value = self._named(smt.wrapped(8 * width, False, self._term(stmt.value, state)))
+                self._own_stores[buffer].append(Transfer(buffer, width, state.guard, offset, value))
             return
-        is_global = self._facts.kernel.buffers[buffer].space is Space.GLOBAL
-        if is_global and buffer not in self._facts.synchronising and stmt.target in self._facts.needed.values:
+        if space is Space.LOCAL:
+            value = self._stored(buffer, offset, width)
+        elif (
+            space is Space.GLOBAL
+            and buffer not in self._facts.synchronising
+            and stmt.target in self._facts.needed.values
+        ):
             value = self._named(f"(memory {buffer} {width} {smt.text(offset)})")
-            self.inputs.append(Input(buffer, width, state.guard, offset, value))
+            self.inputs.append(Transfer(buffer, width, state.guard, offset, value))
         else:
             value = self._unknown()
         self.ranges.append(smt.within(0, value, (1 << 8 * width) - 1))
         state.registers[stmt.target] = value
+
+    def _stored(self, buffer: int, offset: Term, width: int) -> Term:
+        """The part of the thread's latest store to local memory that a load finds."""
+        value = self._unknown()
+        for store in self._own_stores[buffer]:
+            for skipped in range(0, store.width - width + 1, width):
+                here = smt.both(
+                    store.guard, smt.relation(Op.EQ, smt.binary(Op.ADD, store.offset, skipped), offset)
+                )
+                part = smt.binary(Op.MOD, smt.binary(Op.SHR, store.value, 8 * skipped), 1 << 8 * width)
+                value = self._named(smt.choose(here, store.value if store.width == width else part, value))
+        return value
 
     def _visit(self, site: int, offset: Term, state: _State) -> None:
         if self._recording:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import chain, islice, product
 from math import prod
 
@@ -18,7 +18,8 @@ from cuq_lsp.search.requirements import BLOCK, GRID, Requirements
 
 Shape = tuple[Extent, Extent]  # grid, then block
 Patterns = Mapping[int, Pattern]
-# Given how many threads lie along the longest axis, a value for each argument that steers.
+# Given how many threads lie along the longest axis: a value, and one for each argument that steers.
+_Size = Callable[[int], int]
 _Sizing = Callable[[int], Mapping[int, int]]
 
 RISING = Pattern((1,), 1)
@@ -49,6 +50,7 @@ _SIZES_WITH_SCHEDULES = (
     ((2, 256), 5),
 )
 _MOST_THRESHOLDS = 4
+_FAR = (0, 2**8, 2**16, 2**24)
 _FEW_THREADS = (Thread(0, 0), Thread(0, 1), Thread(1, 0))
 
 
@@ -111,6 +113,31 @@ class Trials:
         if launch:
             yield Trial(launch, self._usual_filling)
 
+    def extremes(self, requirements: Requirements) -> Iterator[Trial]:
+        """Arguments of zero, loops that get past the kernel's constants, and threads far apart."""
+        shapes = [shape for shape, _ in self._shapes(requirements)]
+        sizings = [
+            _sizing(self.sizing_arguments, _ragged, index, _constant(0)) for index in self.sizing_arguments
+        ]
+        sizings += [
+            _sizing(self.sizing_arguments, _constant(2 + limit)) for limit in constants.limits(self._facts)
+        ]
+        for shape, sizing in product(shapes[:2], sizings):
+            if launch := requirements.fit(self._launch(shape, sizing)):
+                yield Trial(launch, self._usual_filling)
+        if not self._facts.meetings and not self._facts.has_schedules:
+            yield from self._far_apart(requirements)
+
+    def _far_apart(self, requirements: Requirements) -> Iterator[Trial]:
+        """Where an index that has been narrowed or made a float stops being exact."""
+        shape = requirements.fit_sizes((2 * _FAR[-1] // 256, 1, 1), (256, 1, 1))
+        launch = shape and requirements.fit(self._launch(shape, _sizing(self.sizing_arguments, _ragged)))
+        if launch:
+            focus = (
+                Thread(*divmod(index + offset, prod(launch.block))) for index in _FAR for offset in (0, 1)
+            )
+            yield Trial(launch, self._usual_filling, launched(tuple(focus), launch))
+
     def filled_with(self, pattern: Pattern) -> Patterns:
         return dict.fromkeys(self.steering_buffers, pattern)
 
@@ -137,34 +164,28 @@ class Trials:
     @cached_property
     def _sizings(self) -> list[tuple[_Sizing, int]]:
         arguments = self.sizing_arguments
-
-        def sizing(usual: Callable[[int], int], odd: int = -1, value: Callable[[int], int] = abs) -> _Sizing:
-            return lambda threads: {**dict.fromkeys(arguments, usual(threads)), odd: value(threads)}
-
-        def ragged(threads: int) -> int:
-            return threads + 1
-
-        def constant(value: int) -> Callable[[int], int]:
-            return lambda _: value
-
-        found = [(sizing(ragged), 0)]
+        sizing = partial(_sizing, arguments)
+        found = [(sizing(_ragged), 0)]
         if arguments:
             found += [
-                (sizing(constant(3)), 1),
-                (sizing(abs), 2),
+                (sizing(_constant(3)), 1),
+                (sizing(_exact), 2),
                 (sizing(lambda threads: 4 * threads + 3), 2),
             ]
-            found += [(sizing(constant(1)), 4), (sizing(lambda threads: 32 * threads), 5)]
+            found += [(sizing(_constant(1)), 4), (sizing(lambda threads: 32 * threads), 5)]
         for index in arguments if len(arguments) > 1 else ():
-            found += [(sizing(ragged, index, constant(2)), 1), (sizing(constant(2), index, ragged), 2)]
-            found += [(sizing(ragged, index, constant(1)), 3), (sizing(abs, index, lambda n: n * n + 1), 4)]
+            found += [(sizing(_ragged, index, _constant(2)), 1), (sizing(_constant(2), index, _ragged), 2)]
+            found += [
+                (sizing(_ragged, index, _constant(1)), 3),
+                (sizing(_exact, index, lambda n: n * n + 1), 4),
+            ]
         for index in arguments:
             for threshold in self._thresholds.get(Param(index), [])[:_MOST_THRESHOLDS]:
                 near = (value for value in (threshold, threshold + 1) if value > 0)
-                found += [(sizing(ragged, index, constant(value)), 3) for value in near]
+                found += [(sizing(_ragged, index, _constant(value)), 3) for value in near]
         for index, number in product(self._float_arguments, (0, 1000, -1)):
             bits = to_bits(number, self._facts.kernel.params[index].bits)
-            found.append((sizing(ragged, index, constant(bits)), 3))
+            found.append((sizing(_ragged, index, _constant(bits)), 3))
         return found
 
     @cached_property
@@ -192,6 +213,26 @@ class Trials:
     @cached_property
     def _thresholds(self) -> dict[Source, list[int]]:
         return constants.thresholds(self._facts)
+
+
+def _sizing(
+    arguments: list[int], usual: _Size, odd: int | None = None, value: _Size | None = None
+) -> _Sizing:
+    """Every argument takes the `usual` size, but for the `odd` one."""
+    sizes = dict.fromkeys(arguments, usual) | ({} if odd is None or value is None else {odd: value})
+    return lambda threads: {index: size(threads) for index, size in sizes.items()}
+
+
+def _ragged(threads: int) -> int:
+    return threads + 1
+
+
+def _exact(threads: int) -> int:
+    return threads
+
+
+def _constant(value: int) -> _Size:
+    return lambda _: value
 
 
 def _rank(

@@ -9,7 +9,7 @@ from cuq_lsp.search.explorer import MOST_STALE_READS, Explorer
 from cuq_lsp.search.facts import Facts
 from cuq_lsp.search.hunt import Hunt
 from cuq_lsp.search.outcome import Explored, Inconclusive
-from cuq_lsp.search.program import MOST_BLOCKS
+from cuq_lsp.search.program import blocks_run
 from cuq_lsp.search.runner import Stop
 
 NO_LAUNCH = "no launch was found that satisfies the assumptions"
@@ -76,7 +76,7 @@ def _launches(explorers: list[Explorer]) -> str:
     launches = [each.trial.launch for each in explorers if not each.trial.focus]
     if not launches:
         return f"a few threads of {_counted(len(explorers), 'launch', 'launches')}"
-    sizes = ((min(prod(launch.grid), MOST_BLOCKS), prod(launch.block)) for launch in launches)
+    sizes = ((blocks_run(launch), prod(launch.block)) for launch in launches)
     blocks, threads = max(sizes, key=lambda size: (prod(size), size))
     largest = f"{_counted(blocks, 'block', 'blocks')} of {_counted(threads, 'thread', 'threads')}"
     return (

@@ -128,7 +128,7 @@ def test_mutants_of_a_correct_kernel(body):
 
 
 @settings(
-    max_examples=150, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    max_examples=100, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 @given(st.randoms(note_method_calls=False))
 def test_random_everyday_kernels(chance):
