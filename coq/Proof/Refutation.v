@@ -13,6 +13,8 @@ Inductive refutation :=
 (** Drops the hypotheses that merge two paths, of which long kernels collect many. *)
 | Unmerged (rest : refutation)
 | Showing (claim : expr) (why rest : refutation)
+(** Takes each [Select] on this test one way, and then the other. *)
+| Splitting (test : expr) (yes no : refutation)
 (** Goes through all values of an unknown, which a hypothesis puts below [count]. *)
 | Trying (unknown : expr) (count : N) (rest : refutation)
 (** Some hypothesis is plainly false. *)
@@ -28,17 +30,27 @@ Fixpoint keep (bits : positive) (g : list expr) : list expr :=
 
 Definition is_merge (e : expr) : bool := match e with Select _ _ _ => true | _ => false end.
 
-(** Gives an unknown a value, and computes what has become constant. *)
-Fixpoint instantiate (unknown : expr) (value : Z) (e : expr) : expr :=
-  let next := instantiate unknown value in
+(** Puts in what is known of unknowns and of tests, and computes what has become constant. *)
+Fixpoint reduce (leaf : expr -> expr) (taken : expr -> option bool) (e : expr) : expr :=
+  let next := reduce leaf taken in
   match e with
-  | Var _ | Param _ | Special _ _ => if expr_eqb e unknown then Const value else e
+  | Var _ | Param _ | Special _ _ => leaf e
   | Binary op a b => match next a, next b with Const a, Const b => Const (apply_binary op a b) | a, b => Binary op a b end
   | Count what a => match next a with Const a => Const (apply_count what a) | a => Count what a end
   | Wrap bits signed a => match next a with Const a => Const (wrap bits signed a) | a => Wrap bits signed a end
-  | Select test a b => match next test with Const v => if truth v then next a else next b | test => Select test (next a) (next b) end
+  | Select test a b =>
+      match taken test with
+      | Some way => if way then next a else next b
+      | None => match next test with Const v => if truth v then next a else next b | test => Select test (next a) (next b) end
+      end
   | Const _ | Float _ _ _ _ => e
   end.
+
+Definition taking (test : expr) (way : bool) : expr -> expr :=
+  reduce (fun e => e) (fun other => if expr_eqb other test then Some way else None).
+
+Definition instantiate (unknown : expr) (value : Z) : expr -> expr :=
+  reduce (fun e => if expr_eqb e unknown then Const value else e) (fun _ => None).
 
 Definition is_constant (value : Z) (e : expr) : bool := match e with Const v => v =? value | _ => false end.
 
@@ -51,6 +63,8 @@ Fixpoint refutes_goal (why : refutation) (g : list expr) : bool :=
   | Keeping bits rest => refutes_goal rest (keep bits g)
   | Unmerged rest => refutes_goal rest (filter (fun h => negb (is_merge h)) g)
   | Showing claim why rest => refutes_goal why (negation claim :: g) && refutes_goal rest (claim :: g)
+  | Splitting test yes no =>
+      refutes_goal yes (test :: map (taking test true) g) && refutes_goal no (negation test :: map (taking test false) g)
   | Trying unknown count rest =>
       existsb (expr_eqb (below unknown count)) g &&
       N.peano_rect _ true (fun n all => refutes_goal rest (map (instantiate unknown (Z.of_N n)) g) && all) count
@@ -70,15 +84,33 @@ Proof. destruct e; try discriminate. now intros ->%Z.eqb_eq. Qed.
 Lemma keep_holds (P : expr -> Prop) g : Forall P g -> forall bits, Forall P (keep bits g).
 Proof. induction 1; intros []; simpl; auto. Qed.
 
-Lemma instantiate_eval c v unknown e : eval c v (instantiate unknown (eval c v unknown) e) = eval c v e.
+Lemma reduce_holds c v leaf taken g :
+  (forall e, eval c v (leaf e) = eval c v e) -> (forall test way, taken test = Some way -> truth (eval c v test) = way) ->
+  Forall (holds c v) g -> Forall (holds c v) (map (reduce leaf taken) g).
 Proof.
-  induction e as [| | | | op a IHa b IHb | what a IHa | bits signed a IHa | test IHtest a IHa b IHb |]; cbn [instantiate];
-    try reflexivity; try (destruct (expr_eqb _ unknown) eqn:Same; [apply expr_eqb_eq in Same as <-|]; reflexivity);
-    cbn [eval]; rewrite <- ?IHtest, <- ?IHa, <- ?IHb.
-  - now destruct (instantiate _ _ a), (instantiate _ _ b).
-  - now destruct (instantiate _ _ a).
-  - now destruct (instantiate _ _ a).
-  - destruct (instantiate _ _ test); try reflexivity. simpl. now destruct (truth _).
+  intros Leaf Taken. rewrite Forall_map. apply Forall_impl. intros e. unfold holds.
+  enough (eval c v (reduce leaf taken e) = eval c v e) by congruence.
+  induction e as [| | | | op a IHa b IHb | what a IHa | bits signed a IHa | test IHtest a IHa b IHb |]; cbn [reduce];
+    auto; cbn [eval]; rewrite <- ?IHa, <- ?IHb.
+  - now destruct (reduce _ _ a), (reduce _ _ b).
+  - now destruct (reduce _ _ a).
+  - now destruct (reduce _ _ a).
+  - destruct (taken test) as [way|] eqn:Way; [rewrite (Taken _ _ Way); now destruct way|].
+    rewrite <- IHtest. destruct (reduce _ _ test); try reflexivity. simpl. now destruct (truth _).
+Qed.
+
+Lemma taking_holds c v test way g :
+  truth (eval c v test) = way -> Forall (holds c v) g -> Forall (holds c v) (map (taking test way) g).
+Proof.
+  intros Way. apply reduce_holds; [reflexivity|]. intros other way'.
+  destruct (expr_eqb other test) eqn:Same; [apply expr_eqb_eq in Same|]; congruence.
+Qed.
+
+Lemma instantiate_holds c v unknown g :
+  Forall (holds c v) g -> Forall (holds c v) (map (instantiate unknown (eval c v unknown)) g).
+Proof.
+  apply reduce_holds; [| discriminate]. intros e.
+  destruct (expr_eqb e unknown) eqn:Same; [now apply expr_eqb_eq in Same as -> | reflexivity].
 Qed.
 
 Lemma all_below (test : N -> bool) count :
@@ -90,18 +122,22 @@ Qed.
 
 Lemma refutes_goal_sound why : forall g, refutes_goal why g = true -> contradictory g.
 Proof.
-  induction why as [because | bits rest IH | rest IH | claim why IHwhy rest IH | unknown count rest IH |];
+  induction why as [because | bits rest IH | rest IH | claim why IHwhy rest IH | test yes IHyes no IHno
+                   | unknown count rest IH |];
     cbn [refutes_goal]; intros g Refutes c v Holds.
   - exact (refutes_sound _ _ Refutes c v Holds).
   - now apply (IH _ Refutes c v), keep_holds.
   - apply (IH _ Refutes c v). revert Holds. apply incl_Forall, incl_filter.
   - apply andb_prop in Refutes as [Shown Rest]. apply (IHwhy _ Shown c v). constructor; [| assumption].
     apply holds_negation. intros Claim. apply (IH _ Rest c v). now constructor.
+  - apply andb_prop in Refutes as [Yes No]. destruct (truth (eval c v test)) eqn:Test.
+    + apply (IHyes _ Yes c v). constructor; [now apply truth_spec | now apply taking_holds].
+    + apply (IHno _ No c v). constructor; [| now apply taking_holds]. apply holds_negation. intros Taken%truth_spec. congruence.
   - apply andb_prop in Refutes as [(range & Found & <-%expr_eqb_eq)%existsb_exists All].
     pose proof (proj1 (Forall_forall _ _) Holds _ Found) as Range. unfold below in Range.
     rewrite holds_both, holds_le, holds_lt in Range. cbn [eval] in Range.
     apply all_below with (n := Z.to_N (eval c v unknown)) in All; [| lia]. rewrite Z2N.id in All by lia.
-    apply (IH _ All c v). rewrite Forall_map. revert Holds. apply Forall_impl. intros e. unfold holds. now rewrite instantiate_eval.
+    now apply (IH _ All c v), instantiate_holds.
   - apply existsb_exists in Refutes as (e & Found & ->%is_constant_eq). now apply (proj1 (Forall_forall _ _) Holds _ Found).
 Qed.
 

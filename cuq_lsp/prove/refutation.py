@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from cuq_lsp.arith.terms import SELECT, Term
+from cuq_lsp.arith.terms import SELECT, FloatHead, Term
 from cuq_lsp.coq.terms import listing
+from cuq_lsp.kernel.evaluate import evaluate
+from cuq_lsp.prove.formulas import Formulas
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,32 @@ class Narrowing:
         return Refutation("Unmerged", (keeping,)) if self._unmerged else keeping
 
 
+class Taking:
+    """Takes each `Select` on a test one way, and computes what has become constant."""
+
+    def __init__(self, formulas: Formulas, test: Term, way: bool) -> None:
+        self._formulas, self._test, self._way = formulas, test, way
+        self._done: dict[Term, Term] = {}
+
+    def __call__(self, term: Term) -> Term:
+        if term not in self._done:
+            self._done[term] = (
+                self._reduce(term) if term.operands and not isinstance(term.head, FloatHead) else term
+            )
+        return self._done[term]
+
+    def _reduce(self, term: Term) -> Term:
+        if term.head is SELECT:
+            test, then, otherwise = term.operands
+            way = self._way if test is self._test else self(test).head
+            if isinstance(way, int):
+                return self(then if way else otherwise)
+        reduced = self._formulas.make(term.head, *map(self, term.operands))
+        if all(isinstance(operand.head, int) for operand in reduced.operands):
+            return self._formulas.make(evaluate(self._formulas.expression(reduced), lambda _: 0))
+        return reduced
+
+
 def define_refutations(name: str, refutations: Sequence[Refutation]) -> str:
     """Defines `name : list refutation`. What is used more than once is written once."""
     uses: Counter[Refutation] = Counter()
@@ -57,7 +85,7 @@ def define_refutations(name: str, refutations: Sequence[Refutation]) -> str:
     def text(refutation: Refutation) -> str:
         if refutation not in names:
             whole = " ".join((refutation.step, *map(text, refutation.parts)))
-            if uses[refutation] == 1:
+            if uses[refutation] == 1 or " " not in whole:
                 return f"({whole})"
             names[refutation] = f"{name}_{len(names)}"
             lines.append(f"Definition {names[refutation]} := {whole}.")

@@ -1,7 +1,9 @@
 """Puts goals to the arithmetic prover: a small part first, and never the same part twice."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import compress
 
 from cuq_lsp.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.arith.terms import SELECT, Term
@@ -11,9 +13,10 @@ from cuq_lsp.kernel.expr import Op, Var
 from cuq_lsp.prove.formulas import negation
 from cuq_lsp.prove.obligations import Goal, Purpose
 from cuq_lsp.prove.pairs import Pairs
-from cuq_lsp.prove.refutation import Narrowing, Refutation
+from cuq_lsp.prove.refutation import Narrowing, Refutation, Taking
 from cuq_lsp.prove.slicing import Slicer, origin_of
 
+_MOST_SPLITS = 10
 _Terms = tuple[Term, ...]
 
 
@@ -26,6 +29,7 @@ class Solver:
         self._decide = cache(lambda terms: arithmetic.decide(expressions(terms)))
         self._try = cache(lambda terms: arithmetic.refute(expressions(terms)))
         self._is_contradictory = cache(lambda terms: arithmetic.is_contradictory(expressions(terms)))
+        self._by_last_tick = cache(self._split_on_last_tick)
         self._implied: dict[tuple[_Terms, Term], bool] = {}
 
     def refute(self, goal: Goal) -> Refutation | Model | Undecided:
@@ -55,34 +59,25 @@ class Solver:
 
     def _attempts(self, goal: Goal) -> Iterator[Refutation | None]:
         if self.is_contradictory(goal.setting):
-            yield self._lean(goal.hypotheses, (), (), goal.setting)
+            yield self._lean(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
         if goal.purpose is Purpose.APART_WITHIN and any(term.operands for term in goal.phase):
             yield self._forgetting_history(goal)
-        yield self._lean(goal.hypotheses, (*goal.phase, *goal.supposed), goal.facts, goal.setting)
+        yield self._lean(goal, goal.hypotheses)
 
     def _forgetting_history(self, goal: Goal) -> Refutation | None:
         """Shows which carried values are equal in the two threads, then drops how the threads got there."""
         present = [fact for fact in goal.facts if not origin_of(fact)]
         kept = self._slicer.lean(goal.supposed, present, goal.setting)
         used = frozenset[Term]().union(*map(self._formulas.unknowns, (*goal.supposed, *kept)))
-        history = [*goal.phase, *(fact for fact in goal.facts if _is_history(fact))]
+        history = tuple(filter(_is_history, goal.facts))
         guesses = self._alike_values(goal, used)
-        holding = [
-            claim
-            for claim, holds in zip(guesses, self.implied(history, goal.setting, guesses), strict=True)
-            if holds
-        ]
+        alike = list(compress(guesses, self.implied((*goal.phase, *history), goal.setting, guesses)))
 
-        hypotheses, shown = goal.hypotheses, []
-        for claim in holding:
-            if why := self._lean(
-                (negation(claim), *hypotheses), (negation(claim), *goal.phase), history, goal.setting
-            ):
-                shown.append((claim, why))
-                hypotheses = (claim, *hypotheses)
-        rest = self._attempt(hypotheses, [*(claim for claim, _ in shown), *goal.supposed, *kept])
-        for claim, why in reversed(shown if rest else ()):
-            rest = rest and Refutation(f"Showing {expression(self._formulas.expression(claim))}", (why, rest))
+        rest = self._attempt((*alike, *goal.hypotheses), [*alike, *goal.supposed, *kept])
+        for at, claim in enumerate(alike):
+            denied = Goal(goal.purpose, (negation(claim),), history, goal.setting, phase=goal.phase)
+            why = rest and self._lean(denied, (negation(claim), *alike[at + 1 :], *goal.hypotheses))
+            rest = rest and why and Refutation(f"Showing {self._text(claim)}", (why, rest))
         return rest
 
     def _alike_values(self, goal: Goal, used: frozenset[Term]) -> list[Term]:
@@ -93,10 +88,34 @@ class Solver:
             if {self._pairs.first(name), self._pairs.second(name)} <= used
         ]
 
-    def _lean(
-        self, hypotheses: _Terms, focus: _Terms, facts: Sequence[Term], setting: _Terms
-    ) -> Refutation | None:
-        return self._attempt(hypotheses, [*focus, *self._slicer.lean(focus, facts, setting)])
+    def _lean(self, part: Goal, hypotheses: _Terms) -> Refutation | None:
+        """Refutes the hypotheses by a lean slice of some of them."""
+        focus = (*part.phase, *part.supposed)
+        narrowing = Narrowing.of(hypotheses, [*focus, *self._slicer.lean(focus, part.facts, part.setting)])
+        rest = self._by_last_tick(
+            narrowing.kept, part.phase[0] if part.phase else self._formulas.true, _MOST_SPLITS
+        )
+        return rest and narrowing.then(rest)
+
+    def _split_on_last_tick(self, hypotheses: _Terms, same_tick: Term, splits: int) -> Refutation | None:
+        """Goes through the ticks that the threads may have come from. Most pairs plainly differ."""
+        if self._formulas.false in hypotheses:
+            return Refutation("Evident")
+        choice = next((side for side in same_tick.operands if side.head is SELECT), None)
+        if choice is None or splits == 0:
+            verdict = self._try(hypotheses)
+            return _by(verdict) if isinstance(verdict, Valid) else None
+        test, cases = choice.operands[0], []
+        for taken, way in ((test, True), (negation(test), False)):
+            taking = Taking(self._formulas, test, way)
+            case = self._by_last_tick((taken, *map(taking, hypotheses)), taking(same_tick), splits - 1)
+            if case is None:
+                return None
+            cases.append(case)
+        return Refutation(f"Splitting {self._text(test)}", tuple(cases))
+
+    def _text(self, term: Term) -> str:
+        return expression(self._formulas.expression(term))
 
     def _attempt(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Refutation | None:
         narrowing = Narrowing.of(hypotheses, wanted)
