@@ -1,5 +1,7 @@
 """What an editor shows for a saved file, through the real server, rustc and Coq."""
 
+import re
+
 import pytest
 from lsprotocol import types
 from pygls.uris import to_fs_path
@@ -206,7 +208,7 @@ SPELLINGS = {
     "non-ascii": lambda text: text.replace("ready.store", "/* 🦀 é */ ready.store"),
     "crlf-bom-tabs": lambda text: "\ufeff" + text.replace("\n", "\r\n").replace("    ", "\t"),
     "odd-line-ends": lambda text: "// \f \u2028 \r \x85\n" + text,
-    "one-line-after-bom": lambda text: "\ufeff" + " ".join(line.split("//")[0] for line in text.split("\n")),
+    "on-the-line-of-the-bom": lambda text: "\ufeff" + re.sub(r"(//.*)?\n(?!    unsafe)", " ", text),
 }
 
 

@@ -1,5 +1,6 @@
 """Crates, workspace folders, and changes made behind the editor's back."""
 
+import asyncio
 import shutil
 
 import pytest
@@ -113,3 +114,15 @@ async def test_another_kind_of_project_is_left_alone(tmp_path):
         assert (editor.publications, editor.messages(), editor.client.progress_reports) == ([], [], {})
         assert not any("cuq_lsp.server.workers" in each.cmdline() for each in editor.processes())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["Cargo.toml", "src"]
+
+
+async def test_two_servers_share_a_project_from_its_first_build(tmp_path):
+    root, module = crate_with_module(tmp_path)
+    async with start_editor([tmp_path]) as one, start_editor([tmp_path]) as other:
+        await asyncio.gather(one.check(root), other.check(root))
+        for editor in (one, other):
+            assert [each.code for each in editor.diagnostics(module)] == ["data-race"]
+        assert await one.check(module, "use super::*;\n" + fill()) == []
+        await clears(other, module)
+        [verdict] = await other.verdicts(module)
+        assert verdict.startswith("Proved")

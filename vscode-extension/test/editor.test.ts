@@ -98,6 +98,19 @@ step("a missing server is reported, and correcting the setting starts it", async
   await editor.statusItem("Cuq: 1 proved").waitFor();
 });
 
+step("a missing Coq is reported, and its install command is typed into a terminal", async () => {
+  editor.configure({
+    "cuq.serverPath": ".venv/bin/cuq-lsp",
+    "cuq.coqPath": "/nowhere/coqtop",
+    "cuq.cache": false,
+  });
+  await editor.statusItem("Cuq: 1 passed").waitFor();
+  const toast = editor.page.locator(".notification-toast", { hasText: "/nowhere/coqtop" });
+  await toast.getByRole("button", { name: "Install…" }).click();
+  await editor.page.locator(".xterm-rows", { hasText: /install\scoq/ }).waitFor();
+  await screenshot("install");
+});
+
 step("nothing was fetched from the network", async () => {
   assert.deepEqual(editor.outsideRequests, []);
 });

@@ -25,6 +25,7 @@ const QUIET_SETTINGS = {
   "files.autoSave": "off",
   "git.enabled": false,
   "telemetry.telemetryLevel": "off",
+  "terminal.integrated.gpuAcceleration": "off",
   "update.mode": "none",
   "window.autoDetectColorScheme": true,
 };

@@ -50,11 +50,11 @@ class _Writer:
         title = self._text(summary(view, kernel))
         yield f"**{title}**" if self._markdown else title
         if not (view.state.outdated or view.is_edited() or title.endswith(self._text(kernel.detail))):
-            yield self._text(kernel.detail)
+            yield self._text(kernel.detail[:1].upper() + kernel.detail[1:])
         if kernel.assumptions:
             yield "Assuming:"
             yield "\n".join(
-                self._item(view, f"{each.text}: {each.reason}", each.span, kernel.span)
+                self._item(view, f"{each.text} — {each.reason}", each.span, kernel.span)
                 for each in kernel.assumptions
             )
 

@@ -13,7 +13,7 @@ def activity(checks: Checks) -> str | None:
         return None
     state = next((state for state in running if state.activity), running[0])
     others = f" (and {len(running) - 1} more)" if len(running) > 1 else ""
-    return (state.activity or f"checking {state.unit.name}") + others
+    return (state.activity or f"Checking {state.unit.name}") + others
 
 
 def status(checks: Checks) -> dict[str, object]:
