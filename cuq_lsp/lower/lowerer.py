@@ -76,6 +76,8 @@ class Lowerer:
             raise CannotLower("rustc printed no MIR for it")
         if len(bodies[0].text) > MAX_BODY_BYTES:
             raise CannotLower(f"its MIR is larger than {MAX_BODY_BYTES >> 20} MB")
+        if source.generics and not source.instance and not source.plain:
+            raise CannotLower("it is generic, and its crate launches no instance of it")
         arguments = map(self._generic_argument, source.instance)
         return Instance(bodies[0], dict(zip(map(named, source.generics), arguments, strict=False)))
 

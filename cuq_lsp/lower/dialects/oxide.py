@@ -127,7 +127,9 @@ def _domain_is(call: Call) -> None:
 
 
 def _on_numbers(call: Call) -> Value:
-    return pure(call) if all(map(call.machine.types.scalar, call.arg_types)) else _any_other(call)
+    if all(map(call.machine.types.scalar, call.arg_types)):
+        return pure(call)
+    raise Unmodelled(f"`{call.name}`, which takes more than numbers")
 
 
 def _any_other(call: Call) -> Value:
@@ -202,4 +204,11 @@ _ENTRIES: Table = {
     **{key: unsupported(construct) for construct, keys in _NOT_MODELLED.items() for key in keys},
     "*": _any_other,
 }
-PRIMITIVES: Table = {f"cuda_device::{key}": handler for key, handler in _ENTRIES.items()}
+PRIMITIVES: Table = {
+    **{f"cuda_device::{key}": handler for key, handler in _ENTRIES.items()},
+    # These print under numbers instead of names.
+    **{f"cuda_intrinsics::{module}::*": _on_numbers for module in _NUMERIC_MODULES},
+    "cuda_intrinsics::matrix::*": unsupported("tensor cores"),
+    "cuda_intrinsics::*": unsupported("a raw intrinsic of cuda-oxide"),
+    "*::cuda_oxide_device_extern_*___nv_*": _on_numbers,
+}

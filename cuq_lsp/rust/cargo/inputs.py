@@ -17,6 +17,7 @@ from cuq_lsp.rust.model import CargoTarget
 # Their code is a dialect's definition, even where it is a path dependency.
 _RUNTIME_CRATES = (
     "cuda_device",
+    "cuda_intrinsics",
     "cuda_host",
     "cuda_core",
     "cuda_async",
