@@ -12,25 +12,20 @@ from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.kernel.expr import Special
 from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.report.findings import Fix
-from cuq_lsp.search.outcome import Condition, Explored, Found, Need, Outcome
-
-_SMALLEST_TO_HALVE = 4  # one thread is always safe
+from cuq_lsp.search.outcome import Condition, Found, Hint, Need, Outcome
 
 
 def condition_of(hunter: Hunter, sighting: Sighting) -> Condition | None:
-    """The search takes an inferred size for a declared one, so smaller blocks are tried here."""
-    if sighting.found.condition:
+    """The search takes an inferred size for a declared one, so it is asked again about smaller blocks."""
+    subject = hunter.subject
+    guessed = {
+        axis: size.value for axis, size in subject.facts.sizes.items() if size.inferred and size.value > 1
+    }
+    if sighting.found.condition or not guessed:
         return sighting.found.condition
-    sizes = hunter.subject.facts.sizes
-    for axis in BLOCK:
-        size = sizes.get(axis)
-        if not size or not size.inferred or size.value < _SMALLEST_TO_HALVE:
-            continue
-        if isinstance(_glance_with(hunter, {axis: size.value // 2}), Explored):
-            halved = list(sighting.found.witness.launch.block)
-            halved[axis.axis] //= 2
-            return Condition(Need.LAUNCH, block=(halved[0], halved[1], halved[2]))
-    return None
+    outcome = _glance_with(hunter, guessed, (sighting.hint,))
+    condition = outcome.condition if isinstance(outcome, Found) else None
+    return condition if condition and condition.need is Need.LAUNCH else None
 
 
 def in_words(condition: Condition, subject: Subject, sighting: Sighting) -> str:
@@ -73,10 +68,9 @@ def lucky_inferences(hunter: Hunter) -> Iterator[str]:
             yield name
 
 
-def _glance_with(hunter: Hunter, sizes: Mapping[Special, int]) -> Outcome:
-    subject = hunter.subject
-    kernel = simplify(subject.facts.imposed_on(subject.general, sizes)).kernel
-    return hunter.decider.glance(Question(kernel), hunter.budget)
+def _glance_with(hunter: Hunter, at_most: Mapping[Special, int], hints: tuple[Hint, ...] = ()) -> Outcome:
+    kernel = simplify(hunter.subject.facts.loosened(at_most).imposed_on(hunter.subject.general)).kernel
+    return hunter.decider.glance(Question(kernel), hunter.budget, hints)
 
 
 def _comment_above(subject: Subject, text: str) -> Edit:

@@ -34,6 +34,10 @@ class Examination:
         self._ledger = ledger
         self._violations = Violations(hunter, referee, ledger)
 
+    def preview(self) -> None:
+        """Publishes what a quick search finds, so that no kernel waits for the fixes of another."""
+        self._violations.preview()
+
     def run(self) -> Examined:
         for complaint in self._subject.facts.complaints:
             message = sentence(complaint.message)

@@ -24,6 +24,11 @@ class Sighting:
     places: frozenset[Place]  # of its two events
     anchors: frozenset[Place]  # other violations that involve one of these share its cause
 
+    @property
+    def hint(self) -> Hint:
+        witness = self.found.witness
+        return Hint(witness.launch, tuple(witness.events[position].thread for position in witness.culprits))
+
 
 @dataclass(frozen=True)
 class Skip:
@@ -60,10 +65,9 @@ class Hunter:
         assert isinstance(decision, Safe | Bounded | Inconclusive)
         return decision
 
-    def glance(self, skip: Skip, like: Sighting) -> Sighting | None:
-        """A quick search that also tries the launch of another sighting."""
-        witness = like.found.witness
-        hints = (Hint(witness.launch, tuple(witness.events[at].thread for at in witness.culprits)),)
+    def glance(self, skip: Skip, like: Sighting | None = None) -> Sighting | None:
+        """A quick search, which may also try the launch of another sighting."""
+        hints = (like.hint,) if like else ()
         for scenario in self.subject.scenarios:
             answer = self.decider.glance(self._question(scenario, skip), self.budget, hints)
             if isinstance(answer, Found):

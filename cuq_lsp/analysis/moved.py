@@ -1,6 +1,6 @@
 """Carries a kernel's report over an edit that did not touch the kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, cast
 
@@ -18,6 +18,8 @@ class _FileChange:
     new: list[str]
     lines: Mapping[int, int]  # old number to new, for lines whose code is the same
     comments_only: bool
+    # The first and last line of the changed stretch, in the old text and in the new.
+    stretches: tuple[tuple[int, int], tuple[int, int]]
 
 
 class Movement:
@@ -30,10 +32,17 @@ class Movement:
             if old.get(file) != new.get(file)
         }
 
-    @property
-    def comments_only(self) -> bool:
-        """Whether nothing changed but blank lines and ordinary `//` comments."""
-        return all(change.comments_only for change in self._changes.values())
+    def is_confined_to(self, items: Iterable[tuple[Span, Span]]) -> bool:
+        """Whether, comments apart, only the inside of these items changed. Each has its old and new span."""
+        touched = {file for file, change in self._changes.items() if not change.comments_only}
+        for spans in items:
+            change = self._changes.get(spans[0].file)
+            if change and all(
+                span.line < first and last < span.end_line
+                for span, (first, last) in zip(spans, change.stretches, strict=True)
+            ):
+                touched.discard(spans[0].file)
+        return not touched
 
     def keeps(self, span: Span, now: Span) -> bool:
         """Whether the code in a span is unchanged, and is what `now` holds."""
@@ -92,7 +101,9 @@ def _compare(old_text: str, new_text: str) -> _FileChange:
     comments_only = [code for _, code in before] == [code for _, code in after]
     if comments_only:
         lines |= {was: now for (was, _), (now, _) in zip(before, after, strict=True)}
-    return _FileChange(old, new, lines, comments_only)
+    return _FileChange(
+        old, new, lines, comments_only, ((head + 1, len(old) - tail), (head + 1, len(new) - tail))
+    )
 
 
 def _code(line: str) -> str:

@@ -17,7 +17,7 @@ from cuq_lsp.kernel.stmt import Access, Fence, Meet
 from cuq_lsp.kernel.walk import access_of, by_site
 from cuq_lsp.report.findings import Lane, Step, Story
 from cuq_lsp.rust import Compiled
-from cuq_lsp.search.witness import Act, Event, Witness
+from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
 _MOST_LANES = 6
 _MOST_STEPS_OF_A_KIND = 4  # in one lane: the first barrier of a long loop explains nothing
@@ -93,7 +93,7 @@ class Narrator:
             self.launch(),
             tuple(map(self._lane, threads)),
             tuple(self._step(position, threads, numbers) for position in positions),
-            (numbers[min(link)], numbers[max(link)]),
+            (numbers[min(link)], numbers[max(link)]) if self._witness.violation is Violation.RACE else None,
             f"{others} other thread{'' if others == 1 else 's'}" if others else "",
         )
 

@@ -33,8 +33,9 @@ class Referee:
     def check(
         self, kernel: Kernel, certificate: Certificate, example: Launch, budget: Budget
     ) -> Future[Outcome]:
-        key = kernel, certificate.definitions, certificate.proof, certificate.assumes_no_load_buffering
-        return self._ask(key, lambda: self._checker.check(kernel, certificate, example, budget))
+        return self._ask(
+            (kernel, certificate), lambda: self._checker.check(kernel, certificate, example, budget)
+        )
 
     def close(self) -> None:
         self._closing = True

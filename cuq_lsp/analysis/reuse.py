@@ -48,9 +48,13 @@ class Reports:
 
     def _inherit(self, before: "Reports") -> None:
         movement = Movement(before.sources, self.sources)
+        items = {source.name: source.item_span for source, _ in before._kernels}
+        is_local = movement.is_confined_to(
+            (items[source.name], source.item_span) for source, _ in self._kernels if source.name in items
+        )
         for source, key in self._kernels:
             kept = before._kept.get(key)
-            if kept is None or not (kept.is_self_contained or movement.comments_only):
+            if kept is None or not (kept.is_self_contained or is_local):
                 continue
             if movement.keeps(kept.item, source.item_span) and (report := movement.carry(kept.report)):
                 self._kept[key] = replace(kept, item=source.item_span, report=report)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 from cuq_lsp.analysis.decide import Decider
 from cuq_lsp.analysis.examine import Examination
@@ -17,7 +18,7 @@ from cuq_lsp.analysis.narration import user_span
 from cuq_lsp.analysis.referee import Referee
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
-from cuq_lsp.assume.subject import prepare
+from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.base.budget import KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import digest, read_source
@@ -27,6 +28,8 @@ from cuq_lsp.report.findings import KernelReport, UnitReport, Verdict
 from cuq_lsp.rust import Compiled, KernelSource, ToolMissing, Unit
 
 _log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
 
 _SECONDS_BETWEEN_QUIET_REPORTS = 0.25
 
@@ -52,6 +55,8 @@ class UnitCheck:
         self._comments = LooseComments(compiled)
         self._sources = digests(compiled.unit, compiled.sources)
         self._reports: list[KernelReport] = []
+        self._subjects: dict[int, Subject] = {}
+        self._given_up: dict[int, Examined] = {}
         self._notices: dict[str, None] = {}
         self._posted = float("-inf")
 
@@ -61,38 +66,48 @@ class UnitCheck:
             known.get(position) or KernelReport(source.name, source.name_span, *PENDING, final=False)
             for position, source in enumerate(self._compiled.kernels)
         ]
-        for position, source in enumerate(self._compiled.kernels):
-            if self._reports[position].final:
-                continue
-            self._listener.progress(f"Checking {source.name}")
-            if time.monotonic() - self._posted > _SECONDS_BETWEEN_QUIET_REPORTS:
-                self._post(position, self._reports[position])
-            examined = self._examine(source, partial(self._post, position))
+        pending = [position for position, report in enumerate(self._reports) if not report.final]
+        if len(pending) > 1:
+            for position in pending:
+                self._attempt(position, Examination.preview)
+        for position in pending:
+            examined = self._attempt(position, Examination.run)
             known.keep(position, examined)
             self._reports[position] = examined.report
             self._notices |= dict.fromkeys(examined.notices)
             for theorem in examined.theorems:
-                self._listener.on_theorem(source.name, theorem)
+                self._listener.on_theorem(examined.report.name, theorem)
         return self._state()
 
-    def _examine(self, source: KernelSource, on_report: Callable[[KernelReport], None]) -> Examined:
-        """Whatever goes wrong costs this kernel alone."""
-        settings = self._settings
+    def _attempt(self, position: int, work: Callable[[Examination], _T]) -> _T | Examined:
+        """Whatever goes wrong costs this kernel alone, and only once."""
+        source, settings = self._compiled.kernels[position], self._settings
+        if position in self._given_up:
+            return self._given_up[position]
+        self._listener.progress(f"Checking {source.name}")
+        if time.monotonic() - self._posted > _SECONDS_BETWEEN_QUIET_REPORTS:
+            self._post(position, self._reports[position])
         budget = KernelBudget(settings.time_limit, self._listener.cancelled, megabytes=settings.memory_limit)
         try:
-            subject = prepare(self._compiled, source, self._lowerer.lower(source, budget))
-            ledger = Ledger(subject, self._comments.allows, on_report)
-            return Examination(Hunter(subject, self._decider, budget), self._referee, ledger).run()
+            return work(self._examination(position, budget))
         except CannotLower as error:
-            return Examined(
-                _unknown(source, error.reason, user_span(self._compiled, filter(None, [error.span])))
-            )
+            span = user_span(self._compiled, filter(None, [error.span]))
+            failed = Examined(_unknown(source, error.reason, span))
         except (OutOfTime, OutOfMemory, ToolMissing, OSError) as error:
-            reason = str(error)
+            failed = Examined(_unknown(source, str(error)), is_repeatable=False)
         except Exception as error:
             _log.exception("checking %s failed", source.name)
             reason = f"a fault in Cuq stopped the check ({error!r})"
-        return Examined(_unknown(source, reason), is_repeatable=False)
+            failed = Examined(_unknown(source, reason), is_repeatable=False)
+        return self._given_up.setdefault(position, failed)
+
+    def _examination(self, position: int, budget: KernelBudget) -> Examination:
+        if position not in self._subjects:
+            source = self._compiled.kernels[position]
+            self._subjects[position] = prepare(self._compiled, source, self._lowerer.lower(source, budget))
+        subject = self._subjects[position]
+        ledger = Ledger(subject, self._comments.allows, partial(self._post, position))
+        return Examination(Hunter(subject, self._decider, budget), self._referee, ledger)
 
     def _post(self, position: int, report: KernelReport) -> None:
         self._reports[position] = report

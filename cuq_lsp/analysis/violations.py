@@ -40,6 +40,12 @@ class Violations:
         self._ledger = ledger
         self.allowed = Skip()
 
+    def preview(self) -> None:
+        sighting = self._hunter.glance(self.allowed)
+        if sighting and (finding := self._unless_allowed(sighting)):
+            self._ledger.diagnostics += [diagnostic for _, diagnostic in finding.causes]
+            self._ledger.publish()
+
     def report(self) -> Safe | Bounded | Inconclusive | None:
         """What is known of the kernel if there is nothing to report."""
         while isinstance(outcome := self._hunter.next(self.allowed), Sighting):

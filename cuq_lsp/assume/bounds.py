@@ -12,8 +12,8 @@ from math import prod
 from cuq_lsp.assume.shapes import Reached, linear_terms, reached_statements
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Expr, Geometry, Param, Special, Var
-from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS
-from cuq_lsp.kernel.stmt import Assume, Because, Body, Store
+from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, WARP_SIZE
+from cuq_lsp.kernel.stmt import Assume, Because, Body, Load, Store
 from cuq_lsp.kernel.walk import subexpressions, variables
 
 # A loop that steps by less than this walks neighbours; it does not stand in for the block's size.
@@ -34,9 +34,16 @@ def block_bounds(body: Body, known: Mapping[int, int], wanted: list[int]) -> dic
     bounds = {}
     for axis in wanted:
         most = min(MAX_BLOCK[axis], MAX_BLOCK_THREADS // prod(extents.values()))
-        calls = [bound for place in reached for bound in _calls(place, axis, extents, most)]
-        if calls:
-            bounds[axis] = min(calls)
+        calls = [
+            (bound, isinstance(place.stmt, Load))
+            for place in reached
+            for bound in _calls(place, axis, extents, most)
+        ]
+        if needed := [bound for bound, is_read in calls if not is_read]:
+            # Overlapping reads harm nobody, so their strides only round a bound down to whole warps.
+            least = min(needed).extent
+            near = [bound for bound, _ in calls if bound.extent % WARP_SIZE == 0 and least < 2 * bound.extent]
+            bounds[axis] = min(needed + near)
             extents[axis] = bounds[axis].extent
     return bounds
 
@@ -63,7 +70,7 @@ def _calls(place: Reached, axis: int, extents: Mapping[int, int], most: int) -> 
             extent = bisect_left(range(most), True, key=lambda position: not holds(check, position))
             if extent > 1 and reaches(extent):
                 yield Bound(extent, stmt.site, is_stride=False)
-    elif isinstance(stmt, Store):
+    elif isinstance(stmt, Load | Store):
         for stride in _strides(stmt.access.offset, index, place):
             if 1 < stride <= most and reaches(stride):
                 yield Bound(stride, stmt.site, is_stride=True)

@@ -61,10 +61,16 @@ class Facts:
         """Whether nothing has been said about a size."""
         return axis not in self.sizes and all(axis not in subexpressions(expr) for expr in self.requires)
 
-    def imposed_on(self, lowered: Lowered, instead: Mapping[Special, int | None] | None = None) -> Lowered:
-        """`instead` overrides sizes, or frees them with None."""
-        values = {**{axis: size.value for axis, size in self.sizes.items()}, **(instead or {})}
-        pinned = [Binary(Op.EQ, axis, Const(value)) for axis in BLOCK + GRID if (value := values.get(axis))]
+    def loosened(self, at_most: Mapping[Special, int]) -> "Facts":
+        """With these sizes bounded rather than fixed."""
+        sizes = {axis: size for axis, size in self.sizes.items() if axis not in at_most}
+        limits = [Binary(Op.LE, axis, Const(most)) for axis, most in at_most.items()]
+        return replace(self, sizes=sizes, limits=[*self.limits, *limits])
+
+    def imposed_on(self, lowered: Lowered) -> Lowered:
+        pinned = [
+            Binary(Op.EQ, axis, Const(self.sizes[axis].value)) for axis in BLOCK + GRID if axis in self.sizes
+        ]
         kernel = lowered.kernel
         requires = tuple(dict.fromkeys((*pinned, *kernel.requires, *self.requires, *self.limits)))
         initially = tuple(dict.fromkeys((*kernel.initially, *self.initially)))

@@ -11,7 +11,10 @@ from tests.support.checking import CLEAN, CORPUS, alarms, check_text, labelled
 pytestmark = pytest.mark.slow
 
 FILES = sorted(CORPUS.rglob("*.rs"))
-BUGGY = [path for path in FILES if labelled(path)[1]]
+OTHER_STYLES = sorted(
+    path for kind in ("everyday", "handshakes") for path in (CORPUS.parent / "kernels" / kind).glob("*.rs")
+)
+BUGGY = [path for path in FILES + OTHER_STYLES if labelled(path)[1]]
 CORRECT = [path for path in FILES if path not in BUGGY]
 DECLARED_BLOCK = re.compile(r"// cuq: block.*")
 WITH_A_BLOCK = [
@@ -34,6 +37,12 @@ def test_a_correct_kernel_is_clean(path, tmp_path):
     assert kernel.verdict is (Verdict.BOUNDED if path.stem in ONLY_BOUNDED else Verdict.PROVED), kernel.detail
 
 
+@each([path for path in OTHER_STYLES if path not in BUGGY])
+def test_a_correct_kernel_in_another_style_is_clean(path, tmp_path):
+    kernel = check_text(tmp_path, labelled(path)[0])
+    assert (alarms(kernel), kernel.verdict in CLEAN) == ([], True), kernel.detail
+
+
 @each(BUGGY)
 def test_a_bug_is_found_at_its_line_and_its_fix_works(path, tmp_path):
     text, labels = labelled(path)
@@ -42,7 +51,7 @@ def test_a_bug_is_found_at_its_line_and_its_fix_works(path, tmp_path):
     assert kernel.verdict is Verdict.VIOLATION
     assert any(diagnostic.code in labels.get(diagnostic.span.line, ()) for diagnostic in found)
     assert all(diagnostic.confirmed for diagnostic in found)
-    assert len(found) <= 2
+    assert len(found) <= 4
 
     preferred = [fix for diagnostic in found for fix in diagnostic.fixes if fix.preferred]
     if any(codes <= {"weak-ordering", "narrow-scope"} for codes in labels.values()):

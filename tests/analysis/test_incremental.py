@@ -86,6 +86,27 @@ def test_only_the_changed_kernel_is_checked_again(save, calls):
     assert [kernel.verdict for kernel in report.kernels] == [Verdict.PROVED, Verdict.VIOLATION]
 
 
+def test_a_change_inside_one_kernel_repeats_no_fix_of_another(save, monkeypatch):
+    before = save(SAFE + RACY).kernels[1]
+    monkeypatch.setattr("cuq_lsp.analysis.trial.compile_unit", None)
+    assert save(SAFE.replace("71", "79") + RACY).kernels[1] == before
+
+
+def test_a_changed_import_changes_a_fix(save):
+    def fix_text(imports):
+        [race] = save(imports + RACY).kernels[0].diagnostics
+        return "".join(edit.text for edit in race.fixes[0].edits)
+
+    assert fix_text("") != fix_text("use Ordering::Relaxed;\n")
+
+
+def test_every_quick_finding_is_published_before_any_is_confirmed(save):
+    reports = []
+    save(RACY.replace("72", "80") + RACY.replace("racy", "too").replace("72", "81"), on_report=reports.append)
+    states = [[d.confirmed for kernel in report.kernels for d in kernel.diagnostics] for report in reports]
+    assert [False, False] in states
+
+
 def test_a_changed_helper_or_comment_changes_the_verdict(save):
     uses = kernel("uses", "*out.add(i / SHARE) += 1;")
     assert save("const SHARE: usize = 1;\n" + uses).kernels[0].verdict is Verdict.PROVED

@@ -31,6 +31,8 @@ def subject(folder, body, comments=""):
         ("let mut k = t; while k < n { *out.add(k) = 1; k += 64; }", "grid = 1, block = 64"),
         (f"{TILE} *tile.add(t) = 1;", "grid = 1, block = 128"),
         (f"{TILE} *tile.add(t + 2) = 1;", "grid = 1, block = 126"),
+        (f"{TILE} *tile.add(t + 20) = *out.add(b * 96 + t);", "any grid, block = 96"),
+        ("*out.add(i) = *out.add(b * 96 + t);", "any grid, any block"),
         (f"{TILE} if i < n {{ *tile.add(t) = 1; }}", "any grid, block = 128"),
         (f"{TILE} if t < n {{ *tile.add(t) = 1; }}", "grid = 1, any block"),
         (f"{TILE} if t < 128 {{ *tile.add(t) = 1; }}", "grid = 1, any block"),
