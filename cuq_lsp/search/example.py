@@ -58,9 +58,11 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
     rules = Rules(Detail.SKELETON, lambda *_: False, most_steps=_STEPS // 2, budget=budget, guesses=True)
     coverage, steps = Coverage(), 0
     partial: Trial | None = None
+    tried = []
     for trial in _trials(program, rules):
         execution = execute(program, trial, rules, _SCHEDULE)
         coverage.add(execution)
+        tried.append(trial)
         if _does_something(program, execution):
             if all(runner.returned for runner in execution.machine.runners):
                 return Example(_with_its_memory(program, trial, rules))
@@ -71,13 +73,15 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
         return Example(_with_its_memory(program, partial, rules))
     if coverage.finished:
         return Inconclusive("no launch that was tried both reaches a write and runs to its end")
-    return why_nothing_finished(coverage)
+    return why_nothing_finished(coverage, tried)
 
 
 def _trials(program: Program, rules: Rules) -> Iterator[Trial]:
     trials, requirements = Trials(program.facts), Requirements(program.facts.kernel)
     for trial in trials.smallest(requirements):
         yield from (Trial(trial.launch), trial) if trial.patterns else (trial,)
+        if program.facts.has_schedules and not trial.is_whole:
+            yield trial.widened()
     yield from islice(trials.natural(requirements), _MOST_TRIALS)
     from cuq_lsp.search.solver import Solver  # z3 is slow to import
 

@@ -26,7 +26,7 @@ _NATURAL = {
 }
 _HINTED = Allowance(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
 _EXTREMES = Allowance(24, first_look=50_000, per_execution=25_000)
-_LAST_RESORT = Allowance(1, first_look=1_200_000, per_execution=1_200_000)
+_LAST_RESORT = Allowance(1, first_look=200_000, per_execution=1_200_000)
 _MOST_LAPS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 1_500_000
 
@@ -76,17 +76,18 @@ class _Search:
             return hit
         hit = hunt.run(self._trials.extremes(self._requirements), _EXTREMES)
         hit = hit or hunt.run(self._hinted(self._solved()), _HINTED)
-        if hit is None and self._is_too_heavy():
-            return hunt.run(self._trials.smallest(self._requirements, blocks=2), _LAST_RESORT)
-        return hit
+        return hit or hunt.run(self._last_resorts(), _LAST_RESORT)
 
-    def _is_too_heavy(self) -> bool:
-        """Whether every execution of more than one block ran out of steps."""
-        explorers = self._hunt.explorers
-        several = [each.coverage for each in explorers if prod(each.trial.launch.grid) > 1] or [
-            self._hunt.coverage
-        ]
-        return all(coverage.cut_short == coverage.executions for coverage in several)
+    def _last_resorts(self) -> Iterator[Trial]:
+        """One long run, if the others were cut short or lacked the blocks that their threads waited for."""
+        coverage = self._hunt.coverage
+        several = [each.coverage for each in self._hunt.explorers if prod(each.trial.launch.grid) > 1]
+        too_heavy = all(each.cut_short == each.executions for each in several or [coverage])
+        for trial in self._trials.smallest(self._requirements, blocks=2):
+            if self._program.facts.has_schedules and not (coverage.finished or trial.is_whole):
+                yield trial.widened()
+            elif too_heavy:
+                yield trial
 
     def _hinted(self, hints: Iterable[Hint]) -> Iterator[Trial]:
         for hint in hints:

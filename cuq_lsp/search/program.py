@@ -1,7 +1,7 @@
 """A kernel made ready to run, and one concrete way to run it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -12,7 +12,7 @@ from cuq_lsp.search.contents import Pattern
 from cuq_lsp.search.facts import Facts
 
 _FEW_BLOCKS = 8
-_MANY_THREADS = 2048
+_MOST_THREADS = 16_384  # views take memory that grows with its square
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,20 @@ class Trial:
     patterns: Mapping[int, Pattern] = field(default_factory=dict)
     # Only these threads and those that they may wait for. If empty, all of the first few blocks.
     focus: tuple[Thread, ...] = ()
+    most_threads: int = 2048
+
+    @property
+    def blocks(self) -> int:
+        """How many run if there is no focus."""
+        return min(prod(self.launch.grid), max(_FEW_BLOCKS, self.most_threads // prod(self.launch.block)))
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.focus and self.blocks == prod(self.launch.grid)
+
+    def widened(self) -> "Trial":
+        """Threads that wait for the whole grid need every block to run."""
+        return replace(self, most_threads=_MOST_THREADS)
 
 
 class Program:
@@ -40,7 +54,7 @@ class Program:
         """The ranks that run in each block that does."""
         size = prod(trial.launch.block)
         if not trial.focus:
-            return {block: range(size) for block in range(blocks_run(trial.launch))}
+            return {block: range(size) for block in range(trial.blocks)}
         meetings = self.facts.meetings
         together = size if any(meet.mask is None for meet in meetings) else WARP_SIZE if meetings else 1
         ranks: dict[int, set[int]] = {}
@@ -48,11 +62,6 @@ class Program:
             first = thread.rank - thread.rank % together
             ranks.setdefault(thread.block, set()).update(range(first, min(first + together, size)))
         return {block: sorted(chosen) for block, chosen in ranks.items()}
-
-
-def blocks_run(launch: Launch) -> int:
-    """How many blocks a trial without a focus runs."""
-    return min(prod(launch.grid), max(_FEW_BLOCKS, _MANY_THREADS // prod(launch.block)))
 
 
 def launched(threads: tuple[Thread, ...], launch: Launch) -> tuple[Thread, ...]:

@@ -28,10 +28,7 @@ class Run:
 def run(kernel: Kernel, launch: Launch, most_laps: int = 1_000_000) -> Run:
     """Neither the launch nor its arguments are checked against `kernel.requires`."""
     program = Program(kernel)
-    everyone = (
-        Thread(block, rank) for block in range(prod(launch.grid)) for rank in range(prod(launch.block))
-    )
-    trial = Trial(launch, focus=tuple(everyone))
+    trial = Trial(launch, most_threads=prod(launch.grid) * prod(launch.block))
     schedule = Schedule(Style(skips_spins=False))
     execution = execute(program, trial, Rules(most_laps=most_laps), schedule)
     witness = execution.witness(launch)

@@ -9,7 +9,7 @@ from cuq_lsp.search.explorer import MOST_STALE_READS, Explorer
 from cuq_lsp.search.facts import Facts
 from cuq_lsp.search.hunt import Hunt
 from cuq_lsp.search.outcome import Explored, Inconclusive
-from cuq_lsp.search.program import blocks_run
+from cuq_lsp.search.program import Trial
 from cuq_lsp.search.runner import Stop
 
 NO_LAUNCH = "no launch was found that satisfies the assumptions"
@@ -27,7 +27,7 @@ def conclude(facts: Facts, hunt: Hunt, must_finish: bool) -> Explored | Inconclu
                 return Inconclusive(f"a thread {stop.value}", site)
     coverage = hunt.coverage
     if not explorers or (must_finish and not coverage.finished):
-        return why_nothing_finished(coverage)
+        return why_nothing_finished(coverage, [explorer.trial for explorer in hunt.explorers])
     unreached = coverage.unreached(facts)
     if unreached and len(unreached) == len(facts.contested):
         return Inconclusive("no launch that was tried reaches a write", unreached[0].site)
@@ -37,9 +37,11 @@ def conclude(facts: Facts, hunt: Hunt, must_finish: bool) -> Explored | Inconclu
     )
 
 
-def why_nothing_finished(coverage: Coverage) -> Inconclusive:
+def why_nothing_finished(coverage: Coverage, trials: list[Trial]) -> Inconclusive:
     if not coverage.executions:
         return Inconclusive(NO_LAUNCH)
+    if not any(trial.is_whole for trial in trials) and set(coverage.stops) <= {Stop.IDLE}:
+        return Inconclusive("its threads wait for each other, and its grid is too large to run whole")
     for stop in Stop:
         if stop in coverage.stops:
             return Inconclusive(
@@ -73,10 +75,10 @@ def _bound(facts: Facts, explorers: list[Explorer]) -> str:
 
 
 def _launches(explorers: list[Explorer]) -> str:
-    launches = [each.trial.launch for each in explorers if not each.trial.focus]
+    launches = [each.trial for each in explorers if not each.trial.focus]
     if not launches:
         return f"a few threads of {_counted(len(explorers), 'launch', 'launches')}"
-    sizes = ((blocks_run(launch), prod(launch.block)) for launch in launches)
+    sizes = ((trial.blocks, prod(trial.launch.block)) for trial in launches)
     blocks, threads = max(sizes, key=lambda size: (prod(size), size))
     largest = f"{_counted(blocks, 'block', 'blocks')} of {_counted(threads, 'thread', 'threads')}"
     return (

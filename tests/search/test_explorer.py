@@ -4,10 +4,11 @@ import pytest
 
 from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.stmt import Because
-from cuq_lsp.search.outcome import Explored, Inconclusive
+from cuq_lsp.search.outcome import Effort, Explored, Inconclusive
 from tests.support.build import (
     BID,
     GDIM,
+    GID,
     GLOBAL,
     SHARED,
     TID,
@@ -90,6 +91,14 @@ def test_threads_that_did_not_draw_the_last_ticket_need_sc_fences_on_both_sides(
     gather = fence("sc"), when(lt(TID, GDIM), load(Y, word(DATA, TID)))
     body = when(eq(TID, 0), *leader), barrier(), load(Z, word(2, 0)), when(Z, *gather)
     assert is_racy(kernel(*body, buffers=(GLOBAL, GLOBAL, SHARED), block=64)) is racy
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("arrival", "racy"), [("release", False), ("relaxed", True)])
+def test_a_barrier_across_a_large_fixed_grid(arrival, racy):
+    leader = update(X, flag(arrival), add(X, 1)), wait_for(flag("acquire"), GDIM)
+    body = store(word(DATA, GID), 1), barrier(), when(eq(TID, 0), *leader), barrier(), READ_DATA
+    assert is_racy(kernel(*body, buffers=TWO_BUFFERS, block=128, grid=32), Effort.THOROUGH) is racy
 
 
 def test_one_order_of_three_tickets_in_six_is_found():
