@@ -34,6 +34,8 @@ from cuq_lsp.mir.types import PointerType, Type, named
 if TYPE_CHECKING:
     from cuq_lsp.lower.expressions import Evaluator
 
+_SHARED = re.compile(r"(?:\.extern\s+)?\.shared\s[^;\"\[]*?([\w$]+)\s*(?:\[[^;\"]*)?;")
+
 
 def lower_assembly(evaluator: "Evaluator", assembly: Assembly) -> None:
     operands = dict(enumerate(assembly.operands))
@@ -59,10 +61,24 @@ def inline_ptx(
             return _for_each_buffer(machine, template, inputs, outputs, index)
     if machine.inline_ptx is None:
         machine.inline_ptx = InlinePtx(_Host(machine))
+    _declare_globals(machine, machine.inline_ptx, template)
     given = {index: _to_ptx(machine, value) for index, value in inputs.items()}
     position = machine.position
     results = machine.inline_ptx.lower(template, given, outputs, (position.frame.number, position.block))
     return {index: _from_ptx(machine, results[index], subject) for index, subject in outputs.items()}
+
+
+def _declare_globals(machine: Machine, inline: InlinePtx, template: str) -> None:
+    """MIR leaves out `global_asm!`, which may declare shared memory that this template names."""
+    compiled = machine.program.compiled
+    if not any("global_asm" in text for text in compiled.sources.values()):
+        return
+    for call in compiled.expanded.macro_calls(["global_asm"]):
+        values = [machine.types.number(text.strip()) for text in re.findall(r"\bconst\s([^,)]+)", call)]
+        for declaration in _SHARED.finditer(call.replace("\\n", " ").replace("\\t", " ")):
+            if re.search(rf"(?<![\w$]){re.escape(declaration[1])}(?![\w$])", template):
+                known = {index: value for index, value in enumerate(values) if value is not None}
+                inline.lower(from_rust_template(declaration[0], known), {}, ())
 
 
 def _for_each_buffer(

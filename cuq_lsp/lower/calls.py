@@ -2,18 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.atomics import check_orderings
 from cuq_lsp.lower.dialects.tables import linked_primitive, primitive_for
 from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.graph import Point
 from cuq_lsp.lower.machine import Machine, Outcome
 from cuq_lsp.lower.pointers import require_pointer
 from cuq_lsp.lower.primitive import Call, Handler, pure
 from cuq_lsp.lower.private import part
 from cuq_lsp.lower.records import construct, is_variant
 from cuq_lsp.lower.types import SCALARS, UNKNOWN, is_unresolved
-from cuq_lsp.lower.values import UNDEFINED, Concrete, Function, Int, Opaque, Pointer, Private, Record, Value
+from cuq_lsp.lower.values import (
+    TRUE,
+    UNDEFINED,
+    Concrete,
+    Function,
+    Int,
+    Opaque,
+    Pointer,
+    Private,
+    Record,
+    Value,
+)
 from cuq_lsp.mir.types import (
     NEVER,
     BoundType,
@@ -43,6 +56,8 @@ def call_value(
     machine: Machine, callee: Value, arguments: Sequence[Value], signature: Sequence[Type]
 ) -> list[Outcome]:
     """The signature has the result's type, then those of the arguments."""
+    if isinstance(callee, Pointer):
+        return _call_pointer(machine, callee, arguments, signature)
     if not isinstance(callee, Function):
         raise Unmodelled(
             f"a call through {callee.what if isinstance(callee, Opaque) else 'a function pointer'}"
@@ -51,6 +66,26 @@ def call_value(
         return _call_closure(machine, callee.item, UNDEFINED, None, arguments, signature)
     assert isinstance(callee.item, Path)
     return call_path(machine, callee.item, arguments, signature)
+
+
+def _call_pointer(
+    machine: Machine, pointer: Pointer, arguments: Sequence[Value], signature: Sequence[Type]
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
+    targets = machine.storage.cases(pointer)
+    rest: Point | None = machine.out.point
+    for target in targets:
+        if rest:
+            machine.out.point = rest
+            taken, rest = machine.out.branch(TRUE if target is targets[-1] else target.guard)
+            callee = (
+                target.base
+                if isinstance(target.base, Function)
+                else Opaque("a pointer that is not to a function")
+            )
+            action = partial(call_value, machine, callee, arguments, signature)
+            outcomes += machine.attempt(taken, action) if taken else []
+    return outcomes
 
 
 def call_path(

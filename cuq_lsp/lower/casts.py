@@ -2,8 +2,11 @@
 
 from collections.abc import Hashable
 
-from cuq_lsp.kernel.expr import Op
-from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.kernel.expr import ZERO as NOTHING
+from cuq_lsp.kernel.expr import Binary, Expr, Op, Param
+from cuq_lsp.kernel.origin import BufferOrigin
+from cuq_lsp.kernel.program import Buffer, Scalar, Space
+from cuq_lsp.kernel.walk import subexpressions, variables
 from cuq_lsp.lower import operators
 from cuq_lsp.lower.arithmetic import binary, both, clip, compare, negate, retype, wrap
 from cuq_lsp.lower.errors import Unmodelled
@@ -22,6 +25,7 @@ from cuq_lsp.lower.values import (
     ZERO,
     Concrete,
     Function,
+    InBuffer,
     Int,
     Nowhere,
     Opaque,
@@ -43,9 +47,13 @@ def cast(machine: Machine, kind: str, value: Value, source: Type, target: Type) 
     if kind == "Unsize" and isinstance(value, Pointer):
         metadata = _unsized(machine, machine.types.pointee(source), machine.types.pointee(target))
         return value.with_metadata(metadata or value.metadata)
+    if kind == "PointerWithExposedProvenance" and isinstance(value, Int):
+        value = _argument_as_address(machine, value, machine.types.pointee(target)) or value
     if kind == "ClosureFnPointer":
-        return Function(source)
-    if kind in ("ReifyFnPointer", "UnsafeFnPointer", "Subtype", "Unsize"):
+        return Pointer.to(Function(source), ZERO)
+    if kind == "ReifyFnPointer" and isinstance(value, Function):
+        return Pointer.to(value, ZERO)
+    if kind in ("UnsafeFnPointer", "Subtype", "Unsize"):
         return value
     return transmute(machine, value, source, target)
 
@@ -117,6 +125,26 @@ def compare_pointers(machine: Machine, name: str, left: Value, right: Value, ite
         equal = both(machine.pointers.compare(Op.EQ, first, second, item), same_length)
         return equal if name == "Eq" else negate(equal)
     return machine.out.small(machine.pointers.compare(operators.COMPARISONS[name], first, second, item))
+
+
+def _argument_as_address(machine: Machine, address: Int, item: Type) -> Pointer | None:
+    """A 64-bit argument that is cast to a pointer, perhaps after an addition, is a pointer argument."""
+    out, start = machine.out, address.expr
+    rest: Expr = NOTHING
+    if isinstance(start, Binary) and start.op is Op.ADD:
+        rest, start = start.right, start.left
+    wide = [
+        each
+        for each in subexpressions(address.expr)
+        if isinstance(each, Param) and out.params[each.index] == USIZE
+    ]
+    if not isinstance(start, Param) or wide != [start] or variables(rest):
+        return None
+    name = out.param_names[start.index]
+    origin = BufferOrigin(name, machine.layouts.shape(item), indexed=True)
+    buffer = out.buffer(("argument", name), Buffer(Space.GLOBAL), origin)
+    offset = ZERO if rest is NOTHING else Int(rest, WIDE, 0, USIZE.highest, address.marks, address.size)
+    return Pointer.to(InBuffer(buffer, may_be_null=True), offset)
 
 
 def _number_cast(machine: Machine, value: Value, source: Type, target: Type) -> Value:

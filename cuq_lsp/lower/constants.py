@@ -214,7 +214,7 @@ def _static_key(machine: Machine, name: str, allocation: str) -> Hashable:
 def _static(machine: Machine, allocation: Allocation, subject: Type) -> tuple[Buffer, BufferOrigin]:
     path = parse_path(allocation.static)
     declaration = machine.program.compiled.index.value(path.plain)
-    buffer, seen_as = static_buffer(machine, path, subject, allocation.size) or (None, subject)
+    buffer, seen_as = static_buffer(machine, path, subject, allocation.size or 0) or (None, subject)
     buffer = buffer or Buffer(Space.GLOBAL, allocation.size or None)
     indexed = buffer.size is None
     shape = machine.layouts.shape(machine.types.flat(seen_as)[0] if indexed else seen_as)

@@ -100,7 +100,7 @@ def _destructor(machine: Machine, subject: Type) -> Instance | None:
     if not isinstance(subject, Path) or subject.in_core or not machine.program.items.has_destructors:
         return None
     method = Path((Segment("drop"),), subject, _DROP)
-    signature = [UNIT, PointerType(subject, mutable=True, raw=False)]
+    signature: list[Type] = [UNIT, PointerType(subject, mutable=True, raw=False)]
     return machine.program.items.find(method, signature, machine.frame.instance.crate)
 
 

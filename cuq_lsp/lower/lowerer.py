@@ -91,7 +91,7 @@ class Lowerer:
 
     @cached_property
     def _program(self) -> Program:
-        types = Types(self._compiled.index, self._constant)
+        types = Types(self._compiled, self._constant)
         items = Items(self._compiled, self._crate, types, lambda: self._budget)
         return Program(self._compiled, types, Layouts(types), items)
 

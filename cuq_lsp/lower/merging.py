@@ -8,7 +8,6 @@ from cuq_lsp.lower.values import (
     METADATA,
     UNDEFINED,
     WIDE,
-    Function,
     Int,
     Nowhere,
     Opaque,
@@ -42,8 +41,7 @@ def merge(values: Sequence[Value | None], combine: Combine) -> Value:
         )
     if all(value == present[0] for value in present):
         return present[0]
-    what = "a function pointer" if isinstance(present[0], Function) else "a value"
-    return next((each for each in present if isinstance(each, Opaque)), Opaque(f"{what} chosen at run time"))
+    return next((each for each in present if isinstance(each, Opaque)), Opaque("a value chosen at run time"))
 
 
 def hull(numbers: Sequence[Int | None]) -> Int | None:

@@ -94,6 +94,9 @@ class Pointers:
         unit, _ = self._types.flat(subject)
         if unit is base.unit or self._alike(unit, base.unit):
             return target
+        kinds = self._types.scalar(unit), self._types.scalar(base.unit)
+        if kinds[0] and kinds[1] and kinds[0].bits == kinds[1].bits:  # each access converts the bits
+            return target
         definition = self._types.definition(base.unit)
         fields = definition.variants[""] if definition and definition.kind == "struct" else ()
         if len(fields) == 1:
@@ -159,8 +162,8 @@ class Pointers:
         base = target.base
         if isinstance(base, Nowhere):
             return wrap(USIZE, target.indices[0])
-        if isinstance(base, Private):
-            return self._out.havoc(USIZE, "the address of a local variable")
+        if not isinstance(base, InBuffer):
+            return self._out.havoc(USIZE, "the address of a local variable or a function")
         origin = self._out.buffer_origins[base.buffer]
         is_global = self._out.buffers[base.buffer].space is Space.GLOBAL
         align = _alignment(origin.shape) if is_global else _LEAST_ALIGNMENT

@@ -6,10 +6,11 @@ from cuq_lsp.kernel.expr import Op
 from cuq_lsp.lower.arithmetic import binary, both, compare
 from cuq_lsp.lower.emitter import Emitter
 from cuq_lsp.lower.errors import Spill
-from cuq_lsp.lower.values import UNDEFINED, Element, Int, Opaque, Private, Record, Unread, Value
+from cuq_lsp.lower.values import UNDEFINED, Element, Int, Opaque, Pointer, Private, Record, Unread, Value
 
 _MOST_READ_CHOICES = 1024
 _MOST_WRITE_CHOICES = 16  # a larger array that is written at a computed index goes to local memory
+_MOST_POINTERS = 128  # memory would lose what they point into
 _MOST_COMPARED = 4
 
 _Steps = Sequence[int | str | Element]
@@ -98,7 +99,7 @@ def _replace(
     if isinstance(step, Element):
         index = out.point.facts.narrow(indices[0])
         choices = _choices(index, step.length)
-        if len(choices) > _MOST_WRITE_CHOICES:
+        if len(choices) > (_MOST_POINTERS if _has_pointer(new) else _MOST_WRITE_CHOICES):
             raise Spill(base.slot)
         for k in choices:
             chosen = both(guard, compare(Op.EQ, index, k)) if len(choices) > 1 else guard
@@ -106,6 +107,12 @@ def _replace(
     else:
         parts[step] = _replace(out, base, part(old, step), steps[1:], indices, guard, new)
     return Record(parts, old.note)
+
+
+def _has_pointer(value: Value) -> bool:
+    return isinstance(value, Pointer) or (
+        isinstance(value, Record) and any(map(_has_pointer, value.parts.values()))
+    )
 
 
 def _choices(index: Int, length: int) -> range:

@@ -6,11 +6,12 @@ from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.origin import BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Because
-from cuq_lsp.lower.arithmetic import binary, compare, retype, select
+from cuq_lsp.lower.arithmetic import binary, compare, retype, select, wrap
 from cuq_lsp.lower.emitter import Emitter
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.layout import Layouts
 from cuq_lsp.lower.memory import PLAIN, Manner, Memory
+from cuq_lsp.lower.merging import map_numbers
 from cuq_lsp.lower.pointers import Pointers
 from cuq_lsp.lower.private import read_part, write_part
 from cuq_lsp.lower.types import Types
@@ -95,8 +96,8 @@ class Storage:
         """Moves a local to memory if the target is in one."""
         if isinstance(target.base, Private):
             raise Spill(target.base.slot)
-        if isinstance(target.base, Nowhere):
-            if target.indices[0].known == 0:
+        if not isinstance(target.base, InBuffer):
+            if isinstance(target.base, Nowhere) and target.indices[0].known == 0:
                 self._out.stop(Because.PANIC, "an access through a null pointer")
             raise Unmodelled("an access through a pointer that was made from a number")
         return target.base.buffer
@@ -150,17 +151,30 @@ class Storage:
         _, base, indices = self.pointers.view(target, subject)
         if isinstance(base, Private):
             whole = self._out.point.slots.get(base.slot) or self.constants.get(base.slot, UNDEFINED)
-            return read_part(self._out, whole, base, indices, self._types.flat(subject)[1])
+            unit, count = self._types.flat(subject)
+            return self._as(read_part(self._out, whole, base, indices, count), base.unit, unit)
         if self._layouts.size(subject) == 0:
             return UNDEFINED
         return self.memory.load(self.buffer_of(target), indices[0], subject, manner)
 
+    def _as(self, value: Value, old: Type, new: Type) -> Value:
+        """Numbers of one type, seen as another of the same width."""
+        if old is new or isinstance(value, Pointer):
+            return value
+        before, after = self._types.scalar(old), self._types.scalar(new)
+        if before is None or after is None or before == after:
+            return value
+        return map_numbers(value, lambda _, number: wrap(after, number))
+
     def _write_private(self, target: Target, subject: Type, value: Value) -> None:
         guard, base, indices = target
         assert isinstance(base, Private)
+        if base.length == 0:
+            return
         if base.slot in self.constants:
             raise Unmodelled("a write to a constant")
-        slots, count = self._out.point.slots, self._types.flat(subject)[1]
+        slots, (unit, count) = self._out.point.slots, self._types.flat(subject)
+        value = self._as(value, unit, base.unit)
         slots[base.slot] = write_part(
             self._out, slots.get(base.slot, UNDEFINED), base, indices, count, guard, value
         )

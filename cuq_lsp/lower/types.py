@@ -24,8 +24,8 @@ from cuq_lsp.mir.types import (
     named,
     substitute,
 )
+from cuq_lsp.rust import Compiled
 from cuq_lsp.rust.declarations import Field, TypeDeclaration
-from cuq_lsp.rust.index import SourceIndex
 
 SCALARS = {
     **{
@@ -88,8 +88,9 @@ class Definition:
 class Types:
     """`constant` gives the value of an integer constant by its path, if it can."""
 
-    def __init__(self, index: SourceIndex, constant: Callable[[Path], int | None]) -> None:
-        self._index = index
+    def __init__(self, compiled: Compiled, constant: Callable[[Path], int | None]) -> None:
+        self._compiled = compiled
+        self._index = compiled.index
         self._constant = constant
         self._plain: dict[Type, Type] = {}
         self._declarations: dict[str, TypeDeclaration | None] = {}
@@ -100,11 +101,16 @@ class Types:
         found = self._plain.get(subject)
         if found is None:
             inner = _unwrapped(subject)
+            if isinstance(subject, Path) and subject.owner and subject.trait and not subject.trait.in_core:
+                inner = self._associated(subject.owner, subject.name)
+                inner = None if inner == UNKNOWN else inner
             found = self._plain[subject] = subject if inner is None else self.plain(inner)
         return found
 
     def is_wrapper(self, subject: Type) -> bool:
-        return isinstance(subject, Path) and self.plain(subject) != subject
+        if not isinstance(subject, Path) or self.plain(subject) == subject:
+            return False
+        return subject.owner is None or self.is_wrapper(self._associated(subject.owner, subject.name))
 
     def scalar(self, subject: Type) -> Scalar | None:
         subject = self.plain(subject)
@@ -151,7 +157,7 @@ class Types:
         tag: int | None = -1
         for variant in declaration.variants:
             if variant.discriminant:
-                tag = self._number(variant.discriminant, f"{subject.plain}::{variant.name}::{{constant#0}}")
+                tag = self.number(variant.discriminant, f"{subject.plain}::{variant.name}::{{constant#0}}")
             elif tag is not None:
                 tag += 1
             if tag is None or variant.conditional:
@@ -164,8 +170,41 @@ class Types:
             return None
         path = subject.plain
         if path not in self._declarations:
-            self._declarations[path] = self._index.type(path)
+            self._declarations[path] = self._declared(subject)
         return self._declarations[path]
+
+    def _declared(self, path: Path) -> TypeDeclaration | None:
+        found = self._index.type(path.plain)
+        if found is None:
+            written = len(path.name) > 1 and not path.name.islower() and self._index.declaring_macros
+            doubtful = written and any(path.name in call for call in self._index.macro_calls(written))
+        else:
+            fields = (*found.fields, *(field for variant in found.variants for field in variant.fields))
+            conditional = any(each.conditional for each in fields) or any(
+                each.conditional for each in found.variants
+            )
+            by_macro = any("$" in field.type for field in fields)
+            doubtful = (conditional or by_macro) and self._compiled.is_editable(found.span.file)
+        return self._compiled.expanded.type(path.plain) if doubtful else found
+
+    def _associated(self, owner: Type, name: str) -> Type:
+        """`Owner::Name`, where just one impl for a type of that name declares it."""
+        if not isinstance(owner, Path) or is_unresolved(owner):
+            return UNKNOWN
+        fitting = [
+            (impl, alias, stated)
+            for impl, alias in self._index.associated_types(name)
+            if isinstance(
+                stated := self.written(impl.type, (), {named(each): named(each) for each in impl.generics}),
+                Path,
+            )
+            and stated.name == owner.name
+        ]
+        if len(fitting) != 1 or re.search(rf"::{name}\b", fitting[0][1].target):
+            return UNKNOWN
+        _, alias, stated = fitting[0]
+        generics = dict(zip(stated.arguments, owner.arguments, strict=False))
+        return self.written(alias.target, alias.scope, {**generics, named("Self"): owner})
 
     def definition(self, subject: Type) -> Definition | None:
         """A field whose type cannot be worked out has the type `UNKNOWN`."""
@@ -199,7 +238,7 @@ class Types:
             if named(found[1]) in generics:
                 return found[0]
             # A constant argument elsewhere in the type would shift the numbering.
-            value = self._number(
+            value = self.number(
                 found[1], "" if re.search(r"<[^>]*[\d{]+\s*[,>]", _digitless(text)) else unnamed
             )
             return f"; {'_' if value is None else value}]"
@@ -218,19 +257,22 @@ class Types:
             return substitute(subject, inner)
         if subject.plain in SCALARS or subject.plain in ("str", "_", "!"):
             return subject
-        if subject.owner or named(subject.segments[0].name) in generics:
-            return UNKNOWN
+        owner = subject.owner or named(subject.segments[0].name)
+        if subject.owner or owner in generics:
+            return self._associated(self._resolve(owner, scope, generics, depth + 1), subject.name)
         arguments = tuple(self._resolve(each, scope, generics, depth) for each in subject.arguments)
         path = [each.name for each in subject.segments if each.name not in ("crate", "self", "super")]
         inside = "::".join([*scope, *path] if len(subject.segments) == 1 else path)
         declaration = self.declaration(named(inside))
+        if declaration is None and (original := self._index.renamed(subject.plain)):
+            return self._resolve(named(original, *subject.arguments), scope, generics, depth + 1)
         if declaration is None:
             return self._undeclared(subject, arguments)
         if declaration.kind == "alias":
             values = self._arguments(declaration, arguments)
-            owner = "::".join([*declaration.scope, declaration.name])
+            alias = "::".join([*declaration.scope, declaration.name])
             if not re.search(rf"\b{declaration.name}\b", declaration.target):
-                return self.written(declaration.target, declaration.scope, values, owner)
+                return self.written(declaration.target, declaration.scope, values, alias)
             return UNKNOWN
         return named(
             "::".join([*declaration.scope, declaration.name] if len(path) == 1 else path), *arguments
@@ -286,7 +328,7 @@ class Types:
                 values[named(name)] = self.written(default, declaration.scope, values) if default else UNKNOWN
         return values
 
-    def _number(self, text: str, unnamed: str) -> int | None:
+    def number(self, text: str, unnamed: str = "") -> int | None:
         if literal := _LITERAL.fullmatch(text):
             digits = literal[1].replace("_", "")
             return int(digits, 10 if digits.isdigit() else 0) * (-1 if text[0] == "-" else 1)
@@ -312,6 +354,8 @@ def _unwrapped(subject: Type) -> Type | None:
     if not isinstance(subject, Path) or not subject.in_core or subject.owner:
         return None
     name, arguments = subject.name, subject.arguments
+    if name == "CStr":
+        return SliceType(named("u8"))
     if arguments and _WRAPPER.fullmatch(name):
         return arguments[0]
     if arguments and _POINTER_WRAPPER.fullmatch(name):

@@ -77,7 +77,7 @@ class Pointer(Record):
         """Exactly one guard holds."""
         found = []
         for base, record in self.parts.items():
-            if isinstance(base, InBuffer | Private | Nowhere) and isinstance(record, Record):
+            if isinstance(base, Base) and isinstance(record, Record):
                 guard, *indices = (part for part in record.parts.values() if isinstance(part, Int))
                 found.append(Target(guard, base, tuple(indices)))
         return found
@@ -88,7 +88,7 @@ class Pointer(Record):
 
 @dataclass(frozen=True, slots=True)
 class Function:
-    """A function item, or a pointer to a known function or closure."""
+    """A function item or closure. A function pointer has such as its bases."""
 
     item: Path | Type
 
@@ -149,7 +149,7 @@ class Nowhere:
     """A target's one index is an address made from a number: null, or dangling."""
 
 
-Base = InBuffer | Private | Nowhere
+Base = InBuffer | Private | Nowhere | Function
 
 
 class Target(NamedTuple):

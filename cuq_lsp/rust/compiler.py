@@ -42,6 +42,15 @@ def compile_optimised(unit: Unit, budget: Budget, overlay: Overlay = None) -> st
     return resolve_files(_print(unit, (*flags.RELEASE, *flags.PRINT_MIR), budget, overlay, None).text)[0]
 
 
+def expand_macros(compiled: Compiled) -> str:
+    """The crate's source as rustc sees it once macros and `cfg` have had their say; empty if it fails."""
+    printing = (*flags.ANALYSABLE, "-Zunpretty=expanded")
+    try:
+        return _print(compiled.unit, printing, Budget(_DEPENDENCY_SECONDS), compiled.sources, None).text
+    except (CompileError, BuildFailed):
+        return ""
+
+
 def compile_dependency(compiled: Compiled, crate: str) -> str | None:
     """The MIR of a dependency as it was for `compiled`, or None if there is none to be had."""
     if compiled.unit.cargo is None:

@@ -21,7 +21,8 @@ _BUILD_SECONDS = 900
 _FLAGS = (*flags.EVERY_CRATE, *(flag for flag in flags.PRINT_MIR if "include-spans" not in flag))
 _ITEM = re.compile(r"\n\n(?=// MIR FOR CTFE|fn |const |static |[^\s/][^\n]*::\{constant#\d+\}: )")
 _NAME = re.compile(
-    r"(?:fn |const |static )?(\w+)::(?:<impl at .*?:\d+>::|[^:(\n]+::)*?([\w#]+)(?=[(:](?!:)|::[{]|::promoted\[)"
+    r"(?:fn |const |static )?(\w+)::(?:<impl at .*?:\d+>::|[^:(\n]+::)*?"
+    r"([\w#]+)(?=[(:](?!:)|::[{]|::promoted\[)"
 )
 _OF_NO_USE = ("core_simd", "core_arch", "fmt", "net", "error", "task", "future", "unicode")
 

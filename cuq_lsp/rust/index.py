@@ -1,7 +1,9 @@
 """Looks up declarations by the paths that MIR prints."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +14,7 @@ from cuq_lsp.rust.model import Comment
 from cuq_lsp.rust.outline import Outline, outline
 from cuq_lsp.rust.syntax import Syntax, parse
 
+_DECLARES = re.compile(r"\b(?:struct|enum|union|global_asm)\b")
 _D = TypeVar("_D", bound=Declaration)
 
 
@@ -45,6 +48,33 @@ class SourceIndex:
         attribute = declared.attribute("link_name") if declared else None
         return attribute.arguments.strip().strip('"') if attribute else None
 
+    def renamed(self, name: str) -> str | None:
+        """The path that the user imports under this name, if there is just one."""
+        paths = {self.outline(file).renames.get(name) for file in self._sources} - {None}
+        return paths.pop() if len(paths) == 1 else None
+
+    def associated_types(self, name: str) -> list[tuple[Impl, TypeDeclaration]]:
+        """Each `type Name = ...` within an impl."""
+        files = (file for file in (*self._sources, *self._foreign_files) if f"type {name}" in self.text(file))
+        return [
+            (impl, alias)
+            for found in map(self.outline, files)
+            for alias in found.types
+            for impl in found.impls
+            if alias.name == name and alias.kind == "alias" and impl.span.contains(alias.span)
+        ]
+
+    def macro_calls(self, names: Collection[str]) -> list[str]:
+        """The text of each call in the user's files."""
+        calls = (call for file in self._sources for call in self.outline(file).macro_calls)
+        return [excerpt(self.text(call.span.file), call.span) for call in calls if call.name in names]
+
+    @cached_property
+    def declaring_macros(self) -> dict[str, str]:
+        """The user's macros that may declare a type or assembly, which only expansion then shows."""
+        macros = (each for file in self._sources for each in self.outline(file).macros.items())
+        return {name: text for name, text in macros if _DECLARES.search(text)}
+
     def function_at(self, span: Span) -> Function | None:
         """The innermost function around a span."""
         around = [function for function in self.outline(span.file).functions if function.span.contains(span)]
@@ -72,6 +102,8 @@ class SourceIndex:
             facts += [(f.name, f.scope, f.generics) for f in found.functions if f.generics]
             facts += [(v.name, v.scope, a.name, a.arguments) for v in found.values for a in v.attributes]
             facts += [(f.name, f.scope, a.name, a.arguments) for f in found.externs for a in f.attributes]
+            facts.append(found.renames)
+        facts += [self.declaring_macros, self.macro_calls({"global_asm", *self.declaring_macros})]
         return digest(repr(facts))
 
     def comments(self) -> list[Comment]:

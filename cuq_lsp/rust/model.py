@@ -165,6 +165,14 @@ class Compiled:
         return path in self.sources
 
     @cached_property
+    def expanded(self) -> "SourceIndex":
+        """The declarations after macro expansion, which costs another run of rustc."""
+        from cuq_lsp.rust.compiler import expand_macros
+        from cuq_lsp.rust.index import SourceIndex
+
+        return SourceIndex({str(self.unit.root): expand_macros(self)})
+
+    @cached_property
     def index(self) -> "SourceIndex":
         from cuq_lsp.rust.index import SourceIndex
 

@@ -36,6 +36,8 @@ class Outline:
     impls: list[Impl] = field(default_factory=list)
     modules: list[Declaration] = field(default_factory=list)  # those kept in other files
     externs: list[Declaration] = field(default_factory=list)  # functions declared without a body
+    macros: dict[str, str] = field(default_factory=dict)  # the text of each `macro_rules!`
+    renames: dict[str, str] = field(default_factory=dict)  # for `use path as name`, the path by the name
     macro_calls: list[MacroCall] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
     crate_attributes: list[Attribute] = field(default_factory=list)
@@ -120,6 +122,10 @@ class _Reader:
             self.found.values.append(self._value(node, context))
         elif kind == "mod_item" and node.child_by_field_name("body") is None:
             self.found.modules.append(self._declaration(node, context))
+        elif kind == "macro_definition":
+            self.found.macros[self._name(node)] = self.syntax.text(node)
+        elif kind == "use_as_clause":
+            self.found.renames[self.syntax.field(node, "alias")] = self.syntax.field(node, "path")
         elif kind == "macro_invocation":
             self.found.macro_calls.append(self._macro_call(node))
         elif kind == "line_comment" and (comment := self._comment(node)):

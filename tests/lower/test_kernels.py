@@ -2,6 +2,7 @@
 
 import pytest
 
+from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Havoc, If, Load, Loop, Meet, Return, Store
 from cuq_lsp.kernel.walk import enclosing
 from cuq_lsp.lower import CannotLower
@@ -60,7 +61,7 @@ def test_a_barrier_between_two_tests_of_one_flag_stays_one_barrier(tmp_path):
 
 
 def test_an_early_return_leaves_later_barriers_outside_any_branch(tmp_path):
-    body = f"{THREAD} if t >= n {{ *out.add(t as usize) = 1; return; }} _syncthreads(); *out.add(t as usize) = 2;"
+    body = f"{THREAD} if t >= n {{ *out = 1; return; }} _syncthreads(); *out.add(1) = 2;"
     lowered = lower_text(tmp_path, kernel_source("out: *mut u32, n: u32", body))
     [barrier], [branch] = of_kind(lowered, Meet), of_kind(lowered, If)
     assert barrier in lowered.kernel.body
@@ -103,10 +104,29 @@ def test_a_pointer_kept_in_an_argument_is_a_buffer_of_its_own(tmp_path):
 
 
 def test_a_field_whose_type_the_source_does_not_show_is_still_an_argument(tmp_path):
-    items = """pub trait Space { type Data; } impl Space for u8 { type Data = (u32, *mut u32); }
+    items = """pub trait Space { type Data; } impl<T> Space for T { type Data = (u32, *mut u32); }
     pub struct View<S: Space> { data: S::Data }"""
     lowered = lower_text(tmp_path, kernel_source("view: View<u8>", "*view.data.1 = view.data.0;", items))
     assert words(launch(lowered, **{"view.data.0": 6}), 1) == [6]
+
+
+def test_an_integer_argument_that_is_cast_to_a_pointer_is_a_buffer(tmp_path):
+    body = "*(base as *mut u32) = 1; *((base + 4 * _thread_idx_x() as u64) as *mut u32).add(1) = 2;"
+    lowered = lower_text(tmp_path, kernel_source("base: u64", body))
+    assert words(launch(lowered, threads=2), 3) == [1, 2, 2]
+
+
+def test_shared_memory_may_be_declared_in_global_asm(tmp_path):
+    items = """const BYTES: usize = 64;
+    core::arch::global_asm!(".extern .shared .b8 rest[];", ".shared .b8 tile[{}];",
+        ".shared .b8 unused[4];", const BYTES);"""
+    body = """let (a, b): (*mut u32, *mut u32);
+    asm!("cvta.shared.u64 {}, tile;", out(reg64) a);
+    asm!("cvta.shared.u64 {}, rest;", out(reg64) b);
+    *a = *b;"""
+    lowered = lower_text(tmp_path, kernel_source("", body, items))
+    assert lowered.kernel.buffers == (Buffer(Space.SHARED, 64), Buffer(Space.SHARED))
+    assert refusals(lowered) == []
 
 
 def test_an_unused_read_is_kept(tmp_path):
@@ -132,7 +152,7 @@ def test_an_unknown_pure_call_gives_any_value(tmp_path):
             "",
             "read from memory",
         ),
-        ("address: usize", "*(address as *mut u32) = 1;", "", "made from a number"),
+        ("table: *const usize", "*(*table as *mut u32) = 1;", "", "made from a number"),
         ("action: fn()", "action();", "", "a call through"),
         (
             "out: *mut u32",

@@ -153,7 +153,8 @@ def test_intrinsics_declared_by_link_name_have_their_meaning(tmp_path):
         #[link_name = "llvm.nvvm.shfl.sync.bfly.i32"] fn exchange(mask: u32, v: u32, by: u32, c: u32) -> u32;
         #[link_name = "llvm.nvvm.vote.any.sync"] fn any(mask: u32, vote: bool) -> bool;
     }"""
-    body = "block_fence(); *out.add(lane() as usize) = exchange(!0, lane(), 1, 31) + any(!0, lane() == 3) as u32;"
+    body = """block_fence();
+    *out.add(lane() as usize) = exchange(!0, lane(), 1, 31) + any(!0, lane() == 3) as u32;"""
     text = kernel_source("out: *mut u32", body, declared).replace(
         "feature(", "feature(link_llvm_intrinsics, "
     )

@@ -207,6 +207,13 @@ pub fn dynamic_calls(xs: &mut [u32], a: u32, b: u32) {
     xs[1] = through(&Square(b), &double, |n| n + 1);
 }
 
+pub fn function_pointers(xs: &mut [u32], a: u32, b: u32) {
+    const STEPS: [fn(u32) -> u32; 2] = [|n| n + 1, |n| n * 3];
+    let chosen = if a > b { double } else { STEPS[a as usize % 2] };
+    xs[0] = 1;
+    xs[1] = chosen(b);
+}
+
 #[inline(never)]
 fn dot<T>(left: &[T], right: &[T]) -> T
 where

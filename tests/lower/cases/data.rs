@@ -190,6 +190,53 @@ pub fn punning(xs: &mut [u32], a: u32, b: u32) {
     }
 }
 
+pub fn same_width_views(xs: &mut [u32], a: u32, b: u32) {
+    let mut pair = [a as f32, -1.5];
+    let bits = unsafe { &mut *pair.as_mut_ptr().cast::<[i32; 2]>() };
+    bits[b as usize % 2] += 1;
+    xs[0] = (bits[1] < 0) as u32 + c"text".to_bytes().len() as u32;
+    xs[1] = (pair[0] + pair[1]).to_bits();
+}
+
+pub fn tables_of_pointers(xs: &mut [u32], a: u32, _: u32) {
+    let mut rows = [ptr::null_mut(); 20];
+    for i in 0..20 {
+        rows[i] = unsafe { xs.as_mut_ptr().add(i * 3 % 16) };
+    }
+    unsafe { *rows[a as usize + 10] = 4 };
+}
+
+macro_rules! pairs {
+    ($($name:ident of $part:ty),*) => { $(#[repr(C)] struct $name { first: $part, second: $part })* };
+}
+pairs!(Shorts of u16, Words of u32);
+
+trait Config {
+    type Item;
+}
+impl Config for Metres {
+    type Item = u16;
+}
+
+use core::sync::atomic::AtomicU32 as Flag;
+
+#[repr(C)]
+struct Declared<C: Config> {
+    #[cfg(any())]
+    absent: u64,
+    flag: Flag,
+    items: [C::Item; 4],
+    shorts: Shorts,
+    words: Words,
+}
+
+pub fn types_that_the_source_hides(xs: &mut [u32], a: u32, b: u32) {
+    let all = unsafe { &mut *xs.as_mut_ptr().cast::<[Declared<Metres>; 2]>() };
+    let one = &mut all[a as usize % 2];
+    one.items[b as usize % 4] = one.shorts.second;
+    one.words.second = one.flag.load(Ordering::Relaxed);
+}
+
 pub fn slice_patterns(xs: &mut [u32], a: u32, _: u32) {
     if let [first, middle @ .., last] = &mut xs[..a as usize] {
         *first = middle.len() as u32;
