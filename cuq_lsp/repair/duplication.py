@@ -80,7 +80,7 @@ def _optimised_scene(scene: Scene, mir: str, budget: Budget) -> Scene:
         )
     )
     launched = replace(lowered, kernel=replace(lowered.kernel, requires=requires))
-    return Scene(compiled, scene.source, simplify(launched))
+    return Scene(compiled, scene.source, simplify(launched, budget))
 
 
 def _diverging_copies(scene: Scene, optimised: Scene, budget: Budget) -> Iterator[Cause]:

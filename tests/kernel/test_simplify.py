@@ -113,6 +113,12 @@ def test_an_unused_sum_goes_with_its_overflow_check_but_its_load_stays():
     assert "assume.overflow" in text(*reading, store(word(0, TID), B))
 
 
+def test_a_long_row_of_early_returns_does_not_nest():
+    steps = [(load(A, word(0, n)), when(eq(A, 0), stmt.Return())) for n in range(400)]
+    body = simplified(kernel(*(each for step in steps for each in step), barrier())).body
+    assert max(len(walk.enclosing(body, site)) for site in range(790, 802)) < 10
+
+
 def test_a_halving_loop_is_unrolled_and_each_copy_keeps_its_origin():
     original = kernel(
         assign(A, div(BDIM, 2)), loop_while(lt(0, A), barrier(), assign(A, div(A, 2))), block=64
@@ -161,5 +167,5 @@ def test_every_thread_of_a_random_kernel_acts_as_before():
             block, rank = (
                 programs.chance.choice((0, n[0] // 2, n[0] - 1)) for n in (launch.grid, launch.block)
             )
-            traces = [Trace(each, launch, Thread(block, rank), attempt).actions for each in (before, after)]
-            assert traces[0] == traces[1], f"seed {seed}"
+            old, new = (Trace(each, launch, Thread(block, rank), attempt) for each in (before, after))
+            assert old.is_kept_by(new), f"seed {seed}"

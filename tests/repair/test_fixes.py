@@ -132,6 +132,37 @@ def test_ways_to_acquire(tmp_path, items, wait, added):
     assert Checked(tmp_path, hand_over(POST, wait, items=items)).added == added
 
 
+def test_the_ordering_of_a_library_loop_is_changed_at_the_call(tmp_path):
+    wait = (
+        "while flag.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |v| (v == 1).then_some(2)).is_err() {}"
+    )
+    assert Checked(tmp_path, hand_over(POST, wait)).added == [wait.replace("Relaxed", "Acquire", 1)]
+
+
+def test_an_update_that_heads_a_match_moves_ahead_of_it(tmp_path):
+    body = """*data.add(b) = 1;
+        match count.fetch_add(1, Ordering::AcqRel) {
+            1 => *data = *data.add(1),
+            _ => {}
+        }"""
+    checked = Checked(tmp_path, kernel_text("data: *mut u32, count: &AtomicU32", body, PAIR))
+    assert checked.added == [
+        "fence(Ordering::Release);",
+        "let seen = count.fetch_add(1, Ordering::AcqRel);",
+        "fence(Ordering::Acquire);",
+        "match seen {",
+    ]
+
+
+def test_a_scope_given_to_a_macro_is_changed_in_its_argument(tmp_path):
+    macro = """macro_rules! post {
+        ($scope:literal, $p:expr) => { asm!(concat!("st.release.", $scope, ".u32 [{}], 1;"), in(reg64) $p) };
+    }"""
+    assert Checked(tmp_path, hand_over('post!("cta", flag);', WAIT, items=macro)).added == [
+        'post!("gpu", flag);'
+    ]
+
+
 def test_a_fence_is_imported_beside_its_siblings(tmp_path):
     imports = "use core::sync::atomic::{AtomicU32, Ordering};"
     checked = Checked(tmp_path, hand_over("flag.fetch_add(1, Ordering::Release);", WAIT, imports))

@@ -81,12 +81,13 @@ class RandomPrograms:
                         ),
                         stmt.Meet(0, Const(3), stmt.Collective.BALLOT, target, self.expr(1)),
                         build.barrier(),
+                        stmt.Havoc(0, target, 8),
                         build.fence("sc"),
                     )
                 )
             case 8:
                 likely = Binary(pick((Op.NE, Op.LE, Op.EITHER)), self.leaf(), self.expr(1))
-                yield stmt.Assume(0, likely, stmt.Because.PANIC)
+                yield stmt.Assume(0, likely, pick(list(stmt.Because)))
             case 9:
                 jump = stmt.Exit(pick(labels)) if labels and self.chance.random() < 0.8 else stmt.Return()
                 yield build.when(self.condition(), *self.body(0, labels)[: pick((0, 0, 2))], jump)
@@ -215,11 +216,16 @@ class Trace:
     def __init__(self, kernel, launch, thread, seed, most_actions=400):
         self.kernel, self.launch, self.thread, self.most_actions = kernel, launch, thread, most_actions
         self.chance, self.registers, self.private, self.actions = random.Random(seed), {}, {}, []
+        self.overflowed = False
         try:
             self.execute(kernel.body)
             self.actions.append("return")
         except _Stopped:
             pass
+
+    def is_kept_by(self, other):
+        """The other may run on past an overflow."""
+        return self.actions == (other.actions[: len(self.actions)] if self.overflowed else other.actions)
 
     def value(self, expr):
         return evaluate(expr, self.leaf)
@@ -241,9 +247,10 @@ class Trace:
             case stmt.Assign(target, value):
                 self.registers[target] = self.value(value)
             case stmt.Havoc(_, target):
-                self.registers[target] = 0
-            case stmt.Assume(_, condition):
+                self.registers[target] = 200
+            case stmt.Assume(_, condition, because):
                 if not self.value(condition):
+                    self.overflowed = because is stmt.Because.OVERFLOW
                     raise _Stopped
             case stmt.If(_, condition, then, otherwise):
                 return self.execute(then if self.value(condition) else otherwise)

@@ -7,6 +7,7 @@ stops at the overflow of a value that nothing uses.
 
 from dataclasses import replace
 
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify.control import tidy
 from cuq_lsp.kernel.simplify.dead import prune
@@ -21,13 +22,13 @@ from cuq_lsp.kernel.walk import assigned
 _MOST_ROUNDS = 9
 
 
-def simplify(lowered: Lowered) -> Lowered:
+def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
     """Arguments and buffers keep their numbers. Every statement gets a site of its own."""
     kernel = lowered.kernel
     body, facts, unroller = kernel.body, launch_facts(kernel), Unroller(kernel.buffers)
     ranges: dict[int, Range] = {}
     for _ in range(_MOST_ROUNDS):
-        propagation = Propagation(promote(body, kernel.buffers), facts, ranges, unroller)
+        propagation = Propagation(promote(body, kernel.buffers), facts, ranges, unroller, budget)
         rebuilt = prune(propagation.run(), kernel.buffers)
         before = body, ranges
         body = tidy(rebuilt)

@@ -5,12 +5,13 @@ from itertools import count
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Expr, Op
 from cuq_lsp.kernel.stmt import Assume, Because, Block, Body, Exit, If, Loop, Return, Stmt
-from cuq_lsp.kernel.walk import assigned, statements, variables
+from cuq_lsp.kernel.walk import assigned, bodies, statements, variables
 
 Jump = Exit | Return
 # The jumps that go where falling off the end of a body goes.
 Onward = frozenset[Jump]
 
+_MOST_NESTING = 6  # beyond this, early exits stay in a row
 _OPPOSITES = {Op.EQ: Op.NE, Op.NE: Op.EQ}
 _SWAPPED_OPPOSITES = {Op.LT: Op.LE, Op.LE: Op.LT}
 _DUALS = {Op.BOTH: Op.EITHER, Op.EITHER: Op.BOTH}
@@ -49,7 +50,7 @@ class _Tidier:
             bool(arm) and isinstance(arm[-1], Jump) and renamed.get(arm[-1], arm[-1]) in onward
             for arm in arms
         ]
-        if rest and any(skips):
+        if rest and any(skips) and not _is_deeper(rest, _MOST_NESTING):
             then, otherwise = (self.sequence(arm, onward, renamed, rest) for arm in arms)
             return _branch(stmt, then, otherwise, ())
         then, otherwise = (self.sequence(arm, next_, renamed) for arm in arms)
@@ -87,6 +88,10 @@ def negation(condition: Expr) -> Expr:
         if op in _DUALS:
             return Binary(_DUALS[op], negation(left), negation(right))
     return Binary(Op.EQ, condition, ZERO)
+
+
+def _is_deeper(body: Body, depth: int) -> bool:
+    return depth < 0 or any(_is_deeper(inner, depth - 1) for stmt in reversed(body) for inner in bodies(stmt))
 
 
 def _jumps_to(jump: Exit, body: Body) -> bool:

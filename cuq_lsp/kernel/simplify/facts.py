@@ -8,7 +8,7 @@ from cuq_lsp.kernel.simplify import ranges
 from cuq_lsp.kernel.simplify.ranges import ANY, Range, add_multiple, divided, hull, limited, meet
 from cuq_lsp.kernel.simplify.terms import Atom, Kind, Parts, Term, add, apply, plus, primitive, scale, single
 
-_RELATIONS_TRIED = 24  # the latest ones
+_MOST_RELATIONS = 40  # the earliest, which come from the launch and outer guards, and the latest
 _REWRITABLE = (Kind.MIN, Kind.MAX, Kind.MOD)
 
 
@@ -43,7 +43,7 @@ class Facts:
         if best[0] == best[1]:
             return best
         factors = dict(term.parts)
-        for parts, known in islice(reversed(self._relations.items()), _RELATIONS_TRIED):
+        for parts, known in self._relations.items():
             for atom, own in parts:
                 if (wanted := factors.get(atom)) and wanted % own == 0:
                     rest = self.rough_range(add(term, Term(parts), -wanted // own))
@@ -95,6 +95,8 @@ class Facts:
         allowed = divided(add_multiple(limited(*allowed), limited(term.constant, term.constant), -1), factor)
         if len(parts) > 1:
             self._relations[parts] = _narrowed(self._relations.pop(parts, ANY), allowed)
+            if len(self._relations) > _MOST_RELATIONS:
+                del self._relations[next(islice(self._relations, _MOST_RELATIONS // 2, None))]
         for atom, own in parts:
             if atom.kind in (Kind.MIN, Kind.MAX):
                 self._bound_both(add(Term(parts), single(atom), -own), atom, own, allowed)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
 
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Expr, Var
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE
 from cuq_lsp.kernel.simplify.conditions import negate, select, truth
@@ -25,6 +26,7 @@ from cuq_lsp.kernel.simplify.unroll import Unroller
 from cuq_lsp.kernel.stmt import (
     Assign,
     Assume,
+    Because,
     Block,
     Body,
     Collective,
@@ -64,10 +66,14 @@ class _Open:
 class Propagation:
     """`known` holds the `loop_ranges` of the propagation that made this body."""
 
-    def __init__(self, body: Body, facts: Facts, known: Mapping[int, Range], unroller: Unroller) -> None:
+    def __init__(
+        self, body: Body, facts: Facts, known: Mapping[int, Range], unroller: Unroller, budget: Budget | None
+    ) -> None:
         self.loop_ranges: dict[int, Range] = {}
         self._body, self._known, self._unroller = body, known, unroller
-        self._start = facts.copy()
+        self._budget = budget
+        self._launch = facts.copy()
+        self._last_check: tuple[object, Term] = None, TRUE
         self._liveness = Liveness(body)
         self._registers = 0
         self._labels = count(1)
@@ -77,11 +83,13 @@ class Propagation:
     def run(self) -> Body:
         """No two blocks of the result share a label."""
         output: Output = []
-        self._sequence(self._body, Path({}, self._start, output))
+        self._sequence(self._body, Path({}, self._launch.copy(), output))
         return tuple(finished(output))
 
     def _sequence(self, body: Body, path: Path) -> Path | None:
         """The path that reaches the end, if any does."""
+        if self._budget:
+            self._budget.check()
         for stmt in body:
             following = self._statement(stmt, path)
             if following is None:
@@ -127,9 +135,27 @@ class Propagation:
     def _assume(self, stmt: Assume, path: Path) -> Path | None:
         condition = truth(path.term(stmt.condition), path.facts)
         if condition != TRUE:
+            if self._includes_last_check(condition, stmt.because, path):
+                path.output.pop()
             path.output.append(Assume(stmt.site, spell(condition), stmt.because))
+            self._last_check = path.output[-1], condition
             path.facts.learn(condition)
         return None if condition == FALSE else path
+
+    def _includes_last_check(self, condition: Term, because: Because, path: Path) -> bool:
+        """If `a + b` does not overflow then neither does `a`, and nothing lies between the two checks."""
+        last, earlier = self._last_check
+        if not path.output or path.output[-1] is not last or because is not Because.OVERFLOW:
+            return False
+        weaker, stronger = earlier.atom, condition.atom
+        return (
+            isinstance(last, Assume)
+            and last.because is because
+            and weaker is not None
+            and stronger is not None
+            and weaker.kind is stronger.kind is Kind.LE
+            and self._launch.at_most(weaker.arguments[0], stronger.arguments[0])
+        )
 
     def _branch(self, stmt: If, path: Path) -> Path | None:
         condition = truth(path.term(stmt.condition), path.facts)
@@ -244,7 +270,7 @@ class Propagation:
 
     def _fresh(self) -> int:
         self._registers += 1
-        self._start.always[leaf(Var(self._registers))] = ANY
+        self._launch.always[leaf(Var(self._registers))] = ANY
         return self._registers
 
 

@@ -63,10 +63,13 @@ def ordering_argument(
 
 def _argument(scene: Scene, site: int, on_failure: bool) -> Piece | None:
     """Orderings come last in the atomic methods of `core` and cuda-oxide."""
-    count = len(scene.lowered.origins[site].orderings)
+    origin = scene.lowered.origins[site]
+    count = len(origin.orderings)
     call = scene.piece(scene.span(site)).around("call_expression")
     listed = call and call.field("arguments")
-    if not listed or not 0 < count <= len(listed.children):
+    callee = call and call.field("function")
+    is_own_call = callee is not None and origin.operation in callee.text.rpartition(".")[2]
+    if not listed or not is_own_call or not 0 < count <= len(listed.children):
         return None
     return listed.children[on_failure - count]
 
@@ -95,11 +98,11 @@ def _literal(scene: Scene, expression: Piece) -> Piece | None:
 
 
 def _is_shared(scene: Scene, literal: Piece) -> bool:
-    users = set()
+    """Whether it serves operations that accept different orderings."""
+    roles = set()
     for origin in set(scene.lowered.origins.values()):
         for use, position in {use: position for position, use in enumerate(origin.orderings)}.items():
-            if use.span and scene.is_editable(use.span):
-                found = _literal(scene, scene.piece(use.span))
-                if found and found.span == literal.span:
-                    users.add((origin.operation, position))
-    return len(users) > 1
+            found = use.span and scene.is_editable(use.span) and _literal(scene, scene.piece(use.span))
+            if found and found.span == literal.span:
+                roles.add("load" if position else origin.operation)
+    return len(roles) > 1

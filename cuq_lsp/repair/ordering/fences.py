@@ -1,11 +1,11 @@
 """Puts a fence before an operation that should release, or after one that should acquire."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from itertools import product
 
-from cuq_lsp.base.spans import Span
+from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.kernel.stmt import Fence
-from cuq_lsp.repair.ordering.needs import Lack
+from cuq_lsp.repair.ordering.needs import Lack, Operation
 from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx
 from cuq_lsp.repair.ordering.remedy import Way
 from cuq_lsp.repair.scene import Scene
@@ -16,7 +16,8 @@ from cuq_lsp.search.witness import Witness
 _INLINE = ("match_arm", "closure_expression")  # these hold an expression, and have no room for a statement
 
 
-def fence_insertions(scene: Scene, witness: Witness, site: int, lacks: Set[Lack]) -> Iterator[Way]:
+def fence_insertions(scene: Scene, witness: Witness, operation: Operation, lacks: Set[Lack]) -> Iterator[Way]:
+    site = operation.site
     if isinstance(scene.statements[site], Fence):
         return
     piece = scene.piece(scene.span(site))
@@ -24,12 +25,21 @@ def fence_insertions(scene: Scene, witness: Witness, site: int, lacks: Set[Lack]
     fencer = _Fencer(scene, call, is_inline_ptx(scene, site))
     leading = "SeqCst" if Lack.TOTAL_ORDER in lacks else "Release" if Lack.RELEASE in lacks else ""
     befores = list(fencer.before(leading)) if leading else [Patch()]
-    guarded = scene.frames(witness.events[max(witness.culprits)].site)
-    afters = list(fencer.after(guarded)) if Lack.ACQUIRE in lacks else [Patch()]
+    afters = (
+        list(fencer.after(_next_frames(scene, witness, operation))) if Lack.ACQUIRE in lacks else [Patch()]
+    )
     kinds = [leading.replace("Release", "release"), "acquire" if Lack.ACQUIRE in lacks else ""]
     title = f"Insert {' and '.join(filter(None, kinds))} fence{'s' if all(kinds) else ''}"
     for before, after in product(befores, afters):
         yield title, before + after
+
+
+def _next_frames(scene: Scene, witness: Witness, operation: Operation) -> tuple[Span, ...]:
+    """Where the thread that last ran the operation went next."""
+    events = witness.events[: max(witness.culprits) + 1]
+    last = max((at for at, event in enumerate(events) if event.site in operation.sites), default=0)
+    later = (event for event in events[last + 1 :] if event.thread == events[last].thread)
+    return next((scene.frames(event.site) for event in later), ())
 
 
 class _Fencer:
@@ -49,25 +59,41 @@ class _Fencer:
             yield writer.patch(self._call.prefixed(f"{{ {fence} "), self._call.suffixed(" }"))
 
     def after(self, guarded: tuple[Span, ...]) -> Iterator[Patch]:
-        """`guarded` leads to the access that the fence must come before."""
+        """`guarded` leads to the action that the fence must come before."""
         statement = self._statement
         while statement and statement.is_value and (outer := _holder(statement)):
             statement = outer
         if statement:
             for first in self._entries(statement, guarded):
-                writer = self._scene.writer(first)
-                yield writer.patch(*first.preceded_by(writer.fence("Acquire", self._in_ptx)))
-            writer = self._scene.writer(statement)
-            fence, gap = writer.fence("Acquire", self._in_ptx), statement.gap
-            if not statement.is_value:
-                yield writer.patch(*statement.followed_by(fence))
-            elif not statement.within(*JUMPS):
-                yield writer.patch(
-                    statement.prefixed("let seen = "), statement.suffixed(f";{gap}{fence}{gap}seen")
-                )
-        writer = self._scene.writer(self._call)
-        fence = writer.fence("Acquire", self._in_ptx)
-        yield writer.patch(self._call.prefixed("({ let seen = "), self._call.suffixed(f"; {fence} seen }})"))
+                yield self._acquire(first, first.preceded_by)
+            if not any(span > self._call.span and statement.span.contains(span) for span in guarded):
+                yield from self._behind(statement)
+            if self._runs_first(statement):
+                lines = f"let seen = {self._call.text};{statement.gap}"
+                hoisted = self._acquire(statement, lambda fence: statement.preceded_by(lines + fence))
+                yield hoisted + Patch((self._call.replaced("seen"),))
+        call = self._call
+        yield self._acquire(
+            call, lambda fence: (call.replaced(f"({{ let seen = {call.text}; {fence} seen }})"),)
+        )
+
+    def _behind(self, statement: Piece) -> Iterator[Patch]:
+        if not statement.is_value:
+            yield self._acquire(statement, statement.followed_by)
+        elif not statement.within(*JUMPS):
+            naming, gap = statement.prefixed("let seen = "), statement.gap
+            yield self._acquire(
+                statement, lambda fence: (naming, statement.suffixed(f";{gap}{fence}{gap}seen"))
+            )
+
+    def _acquire(self, place: Piece, edits: Callable[[str], tuple[Edit, ...]]) -> Patch:
+        writer = self._scene.writer(place)
+        return writer.patch(*edits(writer.fence("Acquire", self._in_ptx)))
+
+    def _runs_first(self, statement: Piece) -> bool:
+        """Whether the call opens the head of an `if` or `match`, and so can move ahead of it."""
+        before = statement.text[: statement.text.find(self._call.text)]
+        return before.strip() in ("if", "if !", "match")
 
     def _entries(self, statement: Piece, guarded: tuple[Span, ...]) -> Iterator[Piece]:
         """The first statement of a block that the result leads into, if the way lies through it."""

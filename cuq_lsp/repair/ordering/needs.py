@@ -46,7 +46,7 @@ def operations(scene: Scene) -> dict[int, Operation]:
     for site, stmt in scene.statements.items():
         if strength(stmt) and not scene.is_made_up(site) and (frames := scene.frames(site)):
             origin = scene.lowered.origins[site]
-            groups[frames, origin.ptx if origin.frames[0] == frames[0] else ""].append(site)
+            groups[frames, origin.orderings, origin.ptx if origin.frames[0] == frames[0] else ""].append(site)
     found = {}
     for sites in groups.values():
         main = min(sites, key=lambda site: (isinstance(scene.statements[site], Fence), site))

@@ -4,6 +4,7 @@ import re
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.source.piece import Piece
 
 
 def is_inline_ptx(scene: Scene, site: int) -> bool:
@@ -20,13 +21,23 @@ def mnemonics(scene: Scene, site: int) -> list[Span]:
 
 
 def qualifier_spans(scene: Scene, site: int, qualifier: re.Pattern[str]) -> list[Span]:
-    """A mnemonic put together by `concat!` is looked for piece by piece, in the calls that lead to it too."""
-    places = mnemonics(scene, site) or scene.frames(site)
+    """A mnemonic put together by `concat!` is looked for piece by piece, in its macro's arguments too."""
+    places = mnemonics(scene, site) or [scene.span(site), *_invocations(scene, scene.span(site))]
     return [span for place in places for span in _matches(scene, place, qualifier)]
 
 
 def qualifier_span(scene: Scene, site: int, qualifier: re.Pattern[str]) -> Span:
     return [*qualifier_spans(scene, site, qualifier), *mnemonics(scene, site), scene.span(site)][0]
+
+
+def _invocations(scene: Scene, place: Span) -> list[Span]:
+    """Of the macro whose body holds this place, within the kernel: MIR does not say which one it was."""
+    syntax = scene.compiled.index.syntax(place.file)
+    definition = Piece(syntax, syntax.root).covering(place).around("macro_definition")
+    name = definition and definition.field("name")
+    calls = Piece(syntax, syntax.root).within("macro_invocation") if name else []
+    spans = [call.span for call in calls if name and call.text.startswith(f"{name.text}!")]
+    return [span for span in spans if scene.source.item_span.contains(span)] or spans
 
 
 def _matches(scene: Scene, place: Span, pattern: re.Pattern[str]) -> list[Span]:

@@ -21,7 +21,7 @@ from cuq_lsp.search.witness import Act, Witness
 
 _PTX_ORDERS = {"Acquire": "acquire", "Release": "release", "AcqRel": "acq_rel", "SeqCst": "sc"}
 _CORE = re.compile(r"core.src.sync.atomic")
-_PTX_ORDER = re.compile(r"\.(relaxed|acquire|release|acq_rel|volatile)\b")
+_PTX_ORDER = re.compile(r"[.\"](relaxed|acquire|release|acq_rel|volatile)\b")
 
 
 def strengthen(scene: Scene, witness: Witness, operation: Operation, lacks: Set[Lack]) -> Remedy:
@@ -32,7 +32,11 @@ def strengthen(scene: Scene, witness: Witness, operation: Operation, lacks: Set[
     else:
         use = weak.use
         span, ways = (use and ordering_source(scene, use)) or scene.span(site), list(weak.in_rust())
-    return Remedy(span, weak.link(), [*ways, *fence_insertions(scene, witness, site, lacks)])
+    fences = list(fence_insertions(scene, witness, operation, lacks))
+    # In Rust's own model one SeqCst access does nothing without another, whereas a fence does.
+    asked = {use.name for origin in scene.lowered.origins.values() for use in origin.orderings}
+    is_alone = Lack.TOTAL_ORDER in lacks and "SeqCst" not in asked
+    return Remedy(span, weak.link(), [*fences, *ways] if is_alone else [*ways, *fences])
 
 
 def _failure_matters(scene: Scene, witness: Witness, operation: Operation, lacks: Set[Lack]) -> bool:
