@@ -125,7 +125,7 @@ class Items:
             except OSError as error:
                 raise Unmodelled(f"a call into `core`, whose MIR cannot be read ({error})") from error
         if home not in self._crates:
-            text = self._compiled.dependency_mir(home)
+            text = self._compiled.dependency_mir(home, self._budget())
             self._crates[home] = Crate(text) if text else None
         return self._crates[home]
 

@@ -154,11 +154,11 @@ class Compiled:
 
         return find_toolchain(self.unit.folder)
 
-    def dependency_mir(self, crate: str) -> str | None:
+    def dependency_mir(self, crate: str, budget: Budget) -> str | None:
         """Printed on demand. None for `core`, and for a name that is not one dependency's."""
         from cuq_lsp.rust.compiler import compile_dependency
 
-        return compile_dependency(self, crate)
+        return compile_dependency(self, crate, budget)
 
     def is_editable(self, path: str) -> bool:
         """Whether the file is the user's own, as opposed to a third party's or a generated one."""

@@ -65,11 +65,11 @@ def test_an_overlay_reaches_through_dependencies(tmp_path):
     changed = compile_only_unit(folder, overlay={leaf: leaf.read_text().replace("1111", "3333")})
     assert "3333_u32" in changed.mir
     assert f" at {folder}/middle/src/lib.rs:2:" in changed.mir
-    assert "3333_u32" in changed.dependency_mir("leaf")
+    assert "3333_u32" in changed.dependency_mir("leaf", Budget())
     unchanged = compile_only_unit(folder)
     assert "1111_u32" in unchanged.mir
-    assert "1111_u32" in unchanged.dependency_mir("leaf")
-    assert unchanged.dependency_mir("core") is None
+    assert "1111_u32" in unchanged.dependency_mir("leaf", Budget())
+    assert unchanged.dependency_mir("core", Budget()) is None
 
 
 @pytest.mark.parametrize(

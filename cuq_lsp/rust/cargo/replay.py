@@ -21,6 +21,7 @@ from cuq_lsp.rust.shadow import Shadow, shadow_tree
 from cuq_lsp.rust.toolchain import find_toolchain
 
 _OUTPUT_OPTIONS = ("--error-format", "--json", "--emit", "--out-dir", "--diagnostic-width")
+_MOST_BYTES_TO_INLINE = 1_500_000
 _DAMAGED_LIBRARY = re.compile(
     r"found invalid metadata files|found possibly newer version of crate|can.t find crate.*depends on"
 )
@@ -84,13 +85,15 @@ class _Replay:
                 )
 
     def dependency_mir(self, dependency: Dependency) -> str:
+        printing = _printing(dependency)
         if dependency.metadata in self.rebuilt:
-            return self.compile(dependency.call, flags.FOR_ANALYSIS)
-        saved, heading = Path(dependency.metadata).with_suffix(".mir"), f"// {stamp(dependency.metadata)}\n"
+            return self.compile(dependency.call, printing)
+        saved = Path(dependency.metadata).with_suffix(".mir")
+        heading = f"// {digest(repr((stamp(dependency.metadata), printing)))}\n"
         with contextlib.suppress(OSError, ValueError):
             if (text := saved.read_text("utf-8")).startswith(heading):
                 return text
-        text = heading + self.compile(dependency.call, flags.FOR_ANALYSIS)
+        text = heading + self.compile(dependency.call, printing)
         with contextlib.suppress(OSError):
             write_atomically(saved, text.encode())
         return text
@@ -132,6 +135,13 @@ def _replaying(
         replay = _Replay(build, plan, Budget(budget.seconds, budget.cancelled), shadow, sources)
         replay.rebuild_users_of(set(changed))
         yield replay
+
+
+def _printing(dependency: Dependency) -> Sequence[str]:
+    """Inlining throughout a large generic library, such as nalgebra, takes minutes and gigabytes."""
+    if sum(map(os.path.getsize, dependency.files)) > _MOST_BYTES_TO_INLINE:
+        return (*flags.ANALYSABLE, "-Zinline-mir=no", *flags.PRINT_MIR)
+    return flags.FOR_ANALYSIS if dependency.editable else (*flags.ANALYSABLE, *flags.PRINT_MIR)
 
 
 def _build(unit: Unit, budget: Budget, progress: Progress) -> Build:
