@@ -46,9 +46,7 @@ def expand_macros(compiled: Compiled) -> str:
     """The crate's source as rustc sees it once macros and `cfg` have had their say; empty if it fails."""
     printing = (*flags.ANALYSABLE, "-Zunpretty=expanded")
     try:
-        return _print(
-            compiled.unit, printing, Budget(_DEPENDENCY_SECONDS, budget.cancelled), compiled.sources, None
-        ).text
+        return _print(compiled.unit, printing, Budget(_DEPENDENCY_SECONDS), compiled.sources, None).text
     except (CompileError, BuildFailed):
         return ""
 
