@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from cuq_lsp.base.budget import Budget
 from cuq_lsp.lower import specialisation
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.types import UNKNOWN, Types, is_unresolved
@@ -36,10 +35,10 @@ class Instance:
 class Items:
     """A signature lists the types of the result and then of the arguments, as the caller sees them."""
 
-    def __init__(self, compiled: Compiled, local: Crate, types: Types, budget: Callable[[], Budget]) -> None:
+    def __init__(self, compiled: Compiled, local: Crate, types: Types, core: Callable[[str], str]) -> None:
         self._compiled = compiled
         self._types = types
-        self._budget = budget
+        self._core = core
         self._local = local
         self._crates: dict[str, Crate | None] = {"": local}
         self._found: dict[tuple[Path, tuple[Type, ...], str], Instance | None] = {}
@@ -121,7 +120,7 @@ class Items:
     def _crate(self, home: str, name: str) -> Crate | None:
         if home == CORE:
             try:
-                return _core_crate(self._compiled.core_mir(name, self._budget()))
+                return _core_crate(self._core(name))
             except OSError as error:
                 raise Unmodelled(f"a call into `core`, whose MIR cannot be read ({error})") from error
         if home not in self._crates:

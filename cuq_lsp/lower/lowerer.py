@@ -58,7 +58,7 @@ class Lowerer:
         """Starts again if a local does not fit registers, or a pointer in memory is overwritten."""
         lessons = Lessons()
         while True:
-            machine = Machine(self._program, instance, lessons, self._budget, enter)
+            machine = Machine(self._program, instance, lessons, enter)
             try:
                 machine.attempt(machine.out.point, partial(_enter_kernel, machine, instance, source))
             except Spill as spill:
@@ -92,11 +92,22 @@ class Lowerer:
     @cached_property
     def _program(self) -> Program:
         types = Types(self._compiled, self._constant)
-        items = Items(self._compiled, self._crate, types, lambda: self._budget)
-        return Program(self._compiled, types, Layouts(types), items)
+        items = Items(self._compiled, self._crate, types, self._core_mir)
+        return Program(self._compiled, types, Layouts(types), items, self._check_budget)
+
+    def _core_mir(self, name: str) -> str:
+        """Printing `core` happens once and takes a while, so the clock stands still for it."""
+        left = self._budget.remaining()
+        text = self._compiled.core_mir(name, self._budget)
+        if left - self._budget.remaining() > 1:
+            self._budget = Budget(left, self._budget.cancelled)
+        return text
+
+    def _check_budget(self) -> None:
+        self._budget.check()
 
     def _constant(self, path: Path) -> int | None:
-        machine = Machine(self._program, Instance(_NO_BODY, {}), Lessons(), self._budget, enter)
+        machine = Machine(self._program, Instance(_NO_BODY, {}), Lessons(), enter)
         value = constants.named_value(machine, path)
         return value.known if isinstance(value, Int) else None
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.stmt import Unsupported
@@ -76,6 +75,7 @@ class Program:
     types: Types
     layouts: Layouts
     items: Items
+    check_budget: Callable[[], None]
 
 
 @dataclass
@@ -94,14 +94,11 @@ Enter = Callable[["Machine", Instance, Sequence[Value]], list[Outcome]]
 class Machine:
     """`enter` lowers a call of a printed body. It is passed in because it depends on nearly everything."""
 
-    def __init__(
-        self, program: Program, root: Instance, lessons: Lessons, budget: Budget, enter: Enter
-    ) -> None:
+    def __init__(self, program: Program, root: Instance, lessons: Lessons, enter: Enter) -> None:
         self.program = program
         self.types = program.types
         self.layouts = program.layouts
         self.lessons = lessons
-        self.budget = budget
         self.enter = enter
         self.out = Emitter(Position(Frame(0, root, None), 0, None))
         memory = Memory(self.out, self.types, self.layouts, lessons.pointers)
@@ -113,6 +110,7 @@ class Machine:
         self.constants: dict[Hashable, Value] = {}
         self.statics: dict[tuple[str, str], list[str]] = {}  # allocations, by crate and name
         self.evaluating_constant = False
+        self.constant_steps = 0
         self.inline_ptx: InlinePtx | None = None
 
     @property

@@ -142,11 +142,11 @@ class Pointers:
             return reduce(
                 both, (compare(Op.EQ, a, b) for a, b in zip(left.indices, right.indices, strict=True))
             )
-        if _same_local(left, right):
+        if _same_local(left, right) or (isinstance(left.base, Nowhere) and isinstance(right.base, Nowhere)):
             return compare(Op.EQ, self._address(left), self._address(right))
         for number, other in ((left, right), (right, left)):
             may_be_null = isinstance(other.base, InBuffer) and other.base.may_be_null
-            if isinstance(number.base, Nowhere) and (may_be_null or number.indices[0].known is None):
+            if isinstance(number.base, Nowhere) and (may_be_null or not number.base.dangling):
                 return compare(Op.EQ, self._address(other), self._address(number))
         return FALSE
 

@@ -97,8 +97,8 @@ class Storage:
         if isinstance(target.base, Private):
             raise Spill(target.base.slot)
         if not isinstance(target.base, InBuffer):
-            if isinstance(target.base, Nowhere) and target.indices[0].known == 0:
-                self._out.stop(Because.PANIC, "an access through a null pointer")
+            if isinstance(target.base, Nowhere) and target.base.dangling:
+                self._out.stop(Because.BOUNDS, "an access through a null pointer")
             raise Unmodelled("an access through a pointer that was made from a number")
         return target.base.buffer
 

@@ -146,7 +146,9 @@ class Private:
 
 @dataclass(frozen=True, slots=True)
 class Nowhere:
-    """A target's one index is an address made from a number: null, or dangling."""
+    """A target's one index is an address that was made from a number."""
+
+    dangling: bool = True  # it started as null or as an alignment, so it points to no object
 
 
 Base = InBuffer | Private | Nowhere | Function

@@ -18,6 +18,7 @@ from cuq_lsp.mir.syntax import Place
 MAX_CALL_DEPTH = 40
 MAX_RECURSION = 8
 MAX_STEPS = 400_000  # blocks lowered for one kernel, counting each time that a loop is tried
+MAX_CONSTANT_STEPS = 50_000  # blocks run for all its constants
 _MOST_KEPT_APART = 6
 
 _Pending = dict[int, list[Point]]
@@ -68,8 +69,9 @@ class _Walker:
         """Runs the blocks one after another, since every branch is decided."""
         number, point = 0, self._out.point
         while number != RETURN:
+            self._machine.constant_steps += 1
             edges = self._lower(number, point)
-            if len(edges) != 1:
+            if len(edges) != 1 or self._machine.constant_steps > MAX_CONSTANT_STEPS:
                 raise Unmodelled("a constant that Cuq cannot evaluate")
             number, point = edges[0]
         return [point]
@@ -89,7 +91,7 @@ class _Walker:
         lessons = self._machine.lessons
         lessons.steps += 1
         if lessons.steps % 64 == 0:
-            self._machine.budget.check()
+            self._machine.program.check_budget()
             if lessons.steps > MAX_STEPS:
                 raise CannotLower(f"it has more than {MAX_STEPS:,} blocks of MIR once its calls are inlined")
         self._frame.live = self._flow.live[number] | self._frame.instance.body.block(number).usage[1]

@@ -155,6 +155,15 @@ pub fn addresses(xs: &mut [u32], a: u32, _: u32) {
     }
 }
 
+pub fn empty_views(xs: &mut [u32], a: u32, b: u32) {
+    let (start, length) = if a > 2 { (xs.as_mut_ptr(), 8) } else { (ptr::null_mut(), 0) };
+    let rest: &mut [u32] = if b > 1 { &mut xs[8..] } else { &mut [] };
+    rest.iter_mut().for_each(|x| *x = 1);
+    if b < length {
+        unsafe { *start.add(b as usize) = 2 };
+    }
+}
+
 pub fn copies(xs: &mut [u32], a: u32, b: u32) {
     let base = xs.as_mut_ptr();
     unsafe {
