@@ -6,12 +6,6 @@ From Cuq Require Export Proof.Sightings.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Lemma arrivals_app g l l' : arrivals g (l ++ l') = (arrivals g l + arrivals g l')%nat.
-Proof. unfold arrivals. now rewrite filter_app, app_length. Qed.
-
-Lemma arrives_in_own g s what offer lane : arrives_in g (Arrived s g what offer lane) = true.
-Proof. simpl. now destruct (group_eq_dec g g). Qed.
-
 Section Ticks.
   Variable V : view.
 
@@ -184,7 +178,7 @@ Section Agreement.
       slots_agree X V t u past past' -> meeting_of m = meeting_of m' /\ slots_agree X V t u (past ++ [m]) (past' ++ [m'])).
     { clear t u past m past' m'. intros t u past m a v past' m' b w Partners Pair First Second Tick Tick' Agree.
       pose proof phase_goals_hold as Goal. apply Forall_app, proj2 in Goal. apply (Forall_each _ _ _ (a, b)) in Goal; [| assumption].
-      eapply (in_one_phase_sound k X V t u _ (placed _ _ Partners)) in Goal; try eassumption.
+      eapply (in_one_phase_sound k X executed V thread_goals_hold t u _ (placed _ _ Partners)) in Goal; try eassumption.
       assert (Claims : ~ jointly L t u v w (not_all (same_meeting a b :: equal_slots V 0 (known (later a)) (known (later b))))) by auto.
       apply not_all_sound, Forall_cons_iff in Claims as [Same Slots]. split; [eapply same_meeting_sound; eassumption|].
       unfold equal_slots in Slots. rewrite Forall_map, Forall_forall in Slots. intros i Slot%Slots.

@@ -11,6 +11,15 @@ Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
 
+(** Shared memory that only the thread of rank [writer] writes, before it makes the block's arrival
+    number [turn], counted from 0. All threads make that one at [gate], and load only afterwards. *)
+Record broadcast := Broadcast { cell : Z; writer : Z; gate : site; turn : nat }.
+
+(** Why two loads of one address give one value. *)
+Inductive steadiness := NeverWritten | Announced (how : broadcast).
+
+Record steady_load := SteadyLoad { loads_from : buffer; loads_bytes : Z; reason : steadiness }.
+
 (** One way to describe the threads. *)
 Record view := View {
   (** With each, what goes into slots 2, 3 and so on. Slot 1 gets the site. *)
@@ -18,8 +27,7 @@ Record view := View {
   slots : list positive;
   (** Accesses after which a thread may return while others go on to a tick. *)
   exposed : list site;
-  (** Loads from global buffers that nobody writes, with the buffer and the width. *)
-  stable : list (site * (Z * Z));
+  stable : list (site * steady_load);
   followed : list key;
   hints : list loop_hint
 }.
@@ -37,7 +45,9 @@ Definition unsettled : positive := 2.
 Definition slot (index : positive) : positive := index~1.
 (** Twice the offset, plus 1, and the value of the last load at a [stable] site. *)
 Definition last_offset (s : site) : positive := s~0~0.
-Definition last_value (s : site) : positive := s~1~0.
+Definition last_value (s : site) : positive := s~0~1~0.
+Definition block_arrivals : positive := 6.
+Definition wrote_shared : positive := 14.
 
 Definition lookup {A} (s : site) (l : list (site * A)) : option A :=
   option_map snd (find (fun entry => Pos.eqb (fst entry) s) l).
@@ -53,12 +63,20 @@ Definition is_tick (V : view) (s : stmt) : bool := if saved_at V s then true els
 Definition is_exposed (V : view) (s : stmt) : bool :=
   match access_of s with Some (site, _, _) => existsb (Pos.eqb site) (exposed V) | None => true end.
 
+Definition buffer_beq (a b : buffer) : bool :=
+  match a, b with Global i, Global j | Shared i, Shared j | Local i, Local j => i =? j | _, _ => false end.
+
+Definition is_read (k : kind) : bool := match k with Read => true | _ => false end.
+
+Definition written_by (s : stmt) : option access :=
+  match access_of s with Some (_, k, a) => if is_read k then None else Some a | None => None end.
+
 Definition stable_load (V : view) (at_site : site) (s : stmt) : option (register * expr) :=
   match s with
-  | Load site x (Access (Global id) offset bytes _) =>
+  | Load site x a =>
       if Pos.eqb site at_site then
         match lookup at_site (stable V) with
-        | Some (id', bytes') => if (id =? id') && (bytes =? bytes') then Some (x, offset) else None
+        | Some load => if buffer_beq (target a) (loads_from load) && (width a =? loads_bytes load) then Some (x, address a) else None
         | None => None
         end
       else None
@@ -74,7 +92,9 @@ Definition update_of (V : view) (s : stmt) (ghost : positive) : option expr :=
   | xI index => option_map (fun saved => nth (pred (Pos.to_nat index)) saved (Const 0)) (saved_at V s)
   | xO (xO site) =>
       option_map (fun load => Binary OAdd (Binary OMul (Const 2) (beforehand (snd load))) (Const 1)) (stable_load V site s)
-  | xO (xI site) => option_map (fun load => Var (fst load)~0~0) (stable_load V site s)
+  | xO (xI xH) => match s with Meet _ _ None _ _ _ => Some (Binary OAdd (Var block_arrivals~1~0) (Const 1)) | _ => None end
+  | xO (xI (xI _)) => match written_by s with Some (Access (Shared _) _ _ _) => Some (Const 1) | _ => None end
+  | xO (xI (xO site)) => option_map (fun load => Var (fst load)~0~0) (stable_load V site s)
   end.
 
 Definition description_of (k : kernel) (V : view) : result := describe (update_of V) (body k) (followed V) (hints V).
@@ -135,7 +155,11 @@ Section View.
   Definition equal_loads (a b : terms) : list expr :=
     map (fun '(site, _) =>
            let same unknown g := if_known unknown equal (ghost_term g a) (ghost_term g b) in
-           Binary OEither (negation (same 0 (last_offset site))) (same 1 (last_value site)))
+           let agrees := Binary OEither (negation (same 0 (last_offset site))) (same 1 (last_value site)) in
+           match lookup site (stable V) with
+           | Some (SteadyLoad (Global _) _ _) => agrees
+           | _ => Binary OEither (negation (conjunction (same_index BlockIdx))) agrees
+           end)
       (stable V).
 
   Definition pair_goal (supposed : list expr) (a b : description) : list goal :=
@@ -201,8 +225,6 @@ Section View.
     Definition share_memory (a b : buffer) : bool :=
       match a, b with Global i, Global j => i =? j | Shared i, Shared j => one_block && (i =? j) | _, _ => false end.
 
-    Definition is_read (k : kind) : bool := match k with Read => true | _ => false end.
-
     Definition reaches_other (a : access) : bool :=
       match qualifiers a with Weak => false | Strong _ Cta => one_block | Strong _ _ => true end.
 
@@ -246,14 +268,40 @@ End View.
 
 (** * All goals *)
 
-Definition writes_stable (V : view) (d : description) : bool :=
-  match access_of (statement d) with
-  | Some (_, k, Access (Global id) _ _ _) => negb (is_read k) && existsb (fun entry => fst (snd entry) =? id) (stable V)
-  | _ => false
+(** What must hold before [s] acts, for the load at [at_site] to be steady. *)
+Definition steadying (at_site : site) (load : steady_load) (s : stmt) : option expr :=
+  let write := match written_by s with Some a => if buffer_beq (target a) (loads_from load) then Some a else None | None => None end in
+  match reason load, loads_from load with
+  | NeverWritten, Global _ => option_map (fun _ => Const 0) write
+  | Announced how, Shared _ =>
+      let arrivals := Var block_arrivals~1~1 in
+      let turn := Const (Z.of_nat (turn how)) in
+      let announcing := Binary OBoth (Binary OEq rank_term (Const (writer how))) (Binary OLe arrivals turn) in
+      match write, s with
+      | Some a, _ =>
+          let first := beforehand (address a) in
+          Some (Binary OEither announcing (Binary OEither (Binary OLe first (Const (cell how - width a)))
+                                                          (Binary OLe (Const (cell how + loads_bytes load)) first)))
+      | None, Load site _ a =>
+          if Pos.eqb site at_site
+          then Some (Binary OBoth (Binary OEq (beforehand (address a)) (Const (cell how))) (Binary OLt turn arrivals))
+          else None
+      | None, Meet site _ None _ _ _ => if Pos.eqb site (gate how) then None else Some (Binary ONe arrivals turn)
+      | None, Return => Some (negation (Binary OBoth (Var wrote_shared~1~1) announcing))
+      | _, _ => None
+      end
+  | _, _ => Some (Const 0)
   end.
 
+Definition steadiness_goals (V : view) (ds : list description) : list goal :=
+  flat_map (fun '(site, load) =>
+    flat_map (fun d => match steadying site load (statement d) with
+                       | Some claim => [facts (learn (option_map negation (two_states (earlier d) (earlier d) (Const 0) claim)) (later d))]
+                       | None => []
+                       end) ds) (stable V).
+
 Definition thread_goals (k : kernel) (V : view) (r : result) : list goal :=
-  (if existsb (writes_stable V) (steps r) then impossible else []) ++ map (fun g => g ++ one_thread k) (goals r).
+  map (fun g => g ++ one_thread k) (goals r ++ steadiness_goals V (steps r)).
 
 Fixpoint cases_of (p : plan) : list (list expr * view) :=
   match p with

@@ -83,7 +83,7 @@ Section Ordering.
     pose proof (is_faithful _ _ _ _ _ _ _ _ First) as Doing. unfold faithful in Doing. rewrite Deed in Doing.
     pose proof (Forall_each _ _ _ _ return_goals_hold (is_step _ _ _ _ _ _ _ _ First)) as Goal. cbv beta in Goal.
     rewrite (same_statement _ _ _ _ _ _ First), Doing in Goal. apply (Forall_each _ _ _ b) in Goal; [| eauto using sighted_tick].
-    apply (in_one_phase_sound _ _ _ _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ Goal First Second).
+    apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ Goal First Second).
     - eapply (agreement _ _ _ _ _ executed thread_goals_hold phase_goals_hold); eauto using begins_app.
     - repeat constructor. destruct (ghost_term unsettled _) eqn:Term; [| discriminate]. unfold jointly, holds.
       rewrite of_first_eval, (earlier_right _ _ _ _ _ _ First _ _ Term). unfold ghosts_of in Unsettled. simpl. lia.

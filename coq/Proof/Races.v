@@ -148,7 +148,7 @@ Section Races.
       intros Goals Blocks Placed Placed' Race.
       apply (in_listed_order (fun e f => block (thread_of e) <> block (thread_of f) /\ situates L (thread_of e) (thread_of f) setting) e f); auto.
       clear e f Blocks Placed Placed' Race. intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
-      apply (pair_goal_sound _ _ _ _ _ _ Placed _ _ _ _ _ _ _ _ _ (Forall_each _ _ _ _ Goals Pair) First Second).
+      apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _ (Forall_each _ _ _ _ Goals Pair) First Second).
       eapply located_clash; eauto. symmetry. now apply Z.eqb_neq.
     Qed.
 
@@ -169,7 +169,7 @@ Section Races.
         destruct (located_clash _ _ _ _ _ _ _ _ _ _ _ (open_race_sym _ _ Race) Second First eq_refl) as [InB _].
         pose proof access_goals_hold as Goal. apply Forall_app, proj2 in Goal. apply (Forall_each _ _ _ a) in Goal; [| assumption].
         cbv beta in Goal. rewrite (same_statement _ _ _ _ _ _ First), Exposed in Goal. apply (Forall_each _ _ _ b) in Goal; [| assumption].
-        apply (pair_goal_sound _ _ _ _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ Goal First Second). constructor; [| assumption].
+        apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ Goal First Second). constructor; [| assumption].
         unfold fewer_ticks. destruct (ghost_term _ (earlier a)) eqn:A, (ghost_term _ (earlier b)) eqn:B; try discriminate.
         apply holds_lt. rewrite of_first_eval, of_second_eval, (earlier_right _ _ _ _ _ _ First _ _ A), (earlier_right _ _ _ _ _ _ Second _ _ B).
         cbn [store_of]. rewrite !ticks_counted. lia.
@@ -186,7 +186,7 @@ Section Races.
       pose proof (no_tick_between _ _ _ _ _ _ _ _ _ _ Race Partners First Second).
       pose proof (no_tick_between _ _ _ _ _ _ _ _ _ _ (open_race_sym _ _ Race) (partners_sym _ _ _ _ Partners) Second First).
       pose proof access_goals_hold as Goals. apply Forall_app, proj1 in Goals.
-      apply (in_one_phase_sound _ _ _ _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ (Forall_each _ _ _ _ Goals Pair) First Second).
+      apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ (Forall_each _ _ _ _ Goals Pair) First Second).
       - eapply (agreement _ _ _ _ _ executed thread_goals_hold phase_goals_hold); eauto using begins_app, located_begins. lia.
       - eapply located_clash; eauto. symmetry. apply Z.eqb_eq, Partners.
     Qed.

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.arith.terms import Term
-from cuq_lsp.coq.terms import boolean, expression, listing, site
+from cuq_lsp.coq.terms import boolean, buffer, expression, listing, number, site
 from cuq_lsp.prove.generator import LoopHint
 from cuq_lsp.prove.refutation import Refutation, define_refutations
-from cuq_lsp.prove.views import Outline, Plan, View
+from cuq_lsp.prove.views import Outline, Plan, SteadyLoad, View
 from cuq_lsp.prove.workbench import Workbench
 
 MODULE = "Proof.Sound"
@@ -26,7 +26,7 @@ class Certificate:
 def write_certificate(bench: Workbench, outline: Outline, refutations: Sequence[Refutation]) -> Certificate:
     """A view that serves several times is written once."""
     every_view = dict.fromkeys((outline.across_blocks, *outline.ordering.views, *outline.converging.views))
-    views = {view: f"view_{number}" for number, view in enumerate(every_view)}
+    views = {view: f"view_{index}" for index, view in enumerate(every_view)}
     plans = " ".join(_plan(bench, plan, views) for plan in (outline.ordering, outline.converging))
     lines = [
         *(f"Definition {name} := {_view(bench, view)}." for view, name in views.items()),
@@ -45,12 +45,20 @@ def _plan(bench: Workbench, plan: Plan, names: dict[View, str]) -> str:
 
 def _view(bench: Workbench, view: View) -> str:
     ticks = listing(f"({site(at)}, {_terms(bench, saved)})" for at, saved in view.ticks.items())
-    stable = listing(
-        f"({site(load.site)}, ({load.access.buffer}, {load.access.width}))" for load in view.stable
-    )
+    stable = listing(_steady_load(bench, steady) for steady in view.stable)
     exposed = _positives(at + 1 for at in view.exposed)
     hints = listing(loop_hint(bench, view.hints[loop.site]) for loop in bench.relevance.loops)
     return f"View {ticks} {_positives(view.slots)} {exposed} {stable} {_positives(view.followed)} {hints}"
+
+
+def _steady_load(bench: Workbench, steady: SteadyLoad) -> str:
+    access, reason = steady.load.access, "NeverWritten"
+    if how := steady.broadcast:
+        reason = (
+            f"(Announced (Broadcast {number(how.cell)} {number(how.writer)} {site(how.gate)} {how.turn}))"
+        )
+    source = buffer(access.buffer, bench.kernel)
+    return f"({site(steady.load.site)}, SteadyLoad {source} {access.width} {reason})"
 
 
 def loop_hint(bench: Workbench, hint: LoopHint) -> str:

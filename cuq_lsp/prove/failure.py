@@ -18,6 +18,7 @@ from cuq_lsp.search.outcome import Hint
 
 _DOUBTS = {
     Purpose.INVARIANT: "could not follow the values in this loop",
+    Purpose.STEADY: "could not show that all threads load the same value from this memory",
     Purpose.MEMBERSHIP: "could not tell which lanes this mask names",
     Purpose.AGREEMENT: "could not show that all threads reach this barrier together",
     Purpose.RETURN: "could not show that no thread returns while others go on to this barrier",
@@ -72,7 +73,7 @@ class _Reading:
         )
 
     def _loaded(self, side: Renaming, step: Description) -> dict[int, int]:
-        loads = self._bench.relevance.stable_loads(self._bench.relevance.essential)
+        loads = self._bench.relevance.loads_of_constants()
         terms = {load.site: step.earlier.get(ghost_key(last_value(load.site))) for load in loads}
         return {site: self._value(side(term)) for site, term in terms.items() if term and term.head != 0}
 

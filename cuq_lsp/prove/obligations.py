@@ -25,6 +25,7 @@ _Terms = Mapping[Key, Term]
 
 class Purpose(Enum):
     INVARIANT = "invariant"
+    STEADY = "steady"
     MEMBERSHIP = "membership"
     AGREEMENT = "agreement"
     RETURN = "return"
@@ -169,9 +170,10 @@ class Obligations:
         )
 
     def _equal_loads(self, a: _Terms, b: _Terms) -> Iterator[Term]:
-        for load in self._view.stable:
-            same_offset = self._equal_ghost(self._false, last_offset(load.site), a, b)
-            yield negation(same_offset) | self._equal_ghost(self._true, last_value(load.site), a, b)
+        for steady in self._view.stable:
+            same_offset = self._equal_ghost(self._false, last_offset(steady.load.site), a, b)
+            agrees = negation(same_offset) | self._equal_ghost(self._true, last_value(steady.load.site), a, b)
+            yield self._pairs.in_two_blocks[0] | agrees if steady.broadcast else agrees
 
     def _naming_goal(self, step: Description, mask: Term | None, tick: bool) -> Goal:
         if mask is None:

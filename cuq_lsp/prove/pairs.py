@@ -25,8 +25,8 @@ class Pairs:
         self.in_two_blocks = (negation(formulas.conjunction(same_block)),)
 
         (x, y, z), (width, height, _) = self.axes(Geometry.THREAD_IDX), self.axes(Geometry.BLOCK_DIM)
-        rank = x + width * (y + height * z)
-        self.warp, self.lane = rank // WARP_SIZE, rank % WARP_SIZE
+        self.rank = x + width * (y + height * z)
+        self.warp, self.lane = self.rank // WARP_SIZE, self.rank % WARP_SIZE
 
     def alike(self, term: Term) -> Term:
         return self.second(term).eq(self.first(term))

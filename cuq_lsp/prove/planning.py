@@ -6,6 +6,7 @@ from dataclasses import replace
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.walk import statements
+from cuq_lsp.prove.broadcasts import broadcasts
 from cuq_lsp.prove.generator import Description, LoopHint, before, now
 from cuq_lsp.prove.invariants import infer_invariants
 from cuq_lsp.prove.knowledge import ghost_key, register_key
@@ -13,7 +14,19 @@ from cuq_lsp.prove.levels import levels
 from cuq_lsp.prove.obligations import Accessing
 from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.snapshots import Snapshots, agreeing, guess_snapshots
-from cuq_lsp.prove.views import TICK_COUNT, UNSETTLED, Outline, Plan, View, last_offset, last_value, slot
+from cuq_lsp.prove.views import (
+    BLOCK_ARRIVALS,
+    TICK_COUNT,
+    UNSETTLED,
+    WROTE_SHARED,
+    Outline,
+    Plan,
+    SteadyLoad,
+    View,
+    last_offset,
+    last_value,
+    slot,
+)
 from cuq_lsp.prove.workbench import Workbench
 
 
@@ -25,8 +38,9 @@ class _Planner:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._relevance = bench, bench.relevance
         self._hints = infer_invariants(bench)
-        self._stable = self._relevance.stable_loads(self._relevance.essential)
-        self._plain = self._view({}, frozenset())
+        announced = broadcasts(bench, lambda steady: self._view({}, frozenset(), (steady,)))
+        self._stable = (*map(SteadyLoad, self._relevance.loads_of_constants()), *announced)
+        self._plain = self._view({}, frozenset(), self._stable)
         self._guesses = guess_snapshots(bench, self._plain, self._relevance.essential)
         self._views: dict[tuple[frozenset[int], tuple[Term, ...]], View] = {}
 
@@ -50,7 +64,10 @@ class _Planner:
         if ticks and (ticks, placing) not in self._views:
             guesses = {site: self._guesses[site] for site in sorted(ticks)}
             self._views[ticks, placing] = agreeing(
-                self._bench, guesses, lambda saved: self._view(saved, self._relevance.harmless), placing
+                self._bench,
+                guesses,
+                lambda saved: self._view(saved, self._relevance.harmless, self._stable),
+                placing,
             )
         return self._views[ticks, placing] if ticks else self._plain
 
@@ -61,7 +78,7 @@ class _Planner:
             goal.steps[0] for goal in goals if not isinstance(self._bench.solver.refute(goal), Refutation)
         ]
         exposed = {site for step in early for site in self._accesses_before(step, view)}
-        return self._view(view.ticks, view.exposed | exposed) if exposed else view
+        return self._view(view.ticks, view.exposed | exposed, self._stable) if exposed else view
 
     def _accesses_before(self, returning: Description, view: View) -> Iterator[int]:
         """Those that may lead to the return without a tick, going by the order of the text."""
@@ -77,9 +94,11 @@ class _Planner:
             ):
                 yield step.statement.site
 
-    def _view(self, ticks: Snapshots, exposed: frozenset[int]) -> View:
-        view = View(frozenset(), {}, self._stable, ticks, exposed)
-        ghosts = [ghost(load.site) for load in self._stable for ghost in (last_offset, last_value)]
+    def _view(self, ticks: Snapshots, exposed: frozenset[int], stable: tuple[SteadyLoad, ...]) -> View:
+        view = View(frozenset(), {}, stable, ticks, exposed)
+        ghosts = [ghost(steady.load.site) for steady in stable for ghost in (last_offset, last_value)]
+        if any(steady.broadcast for steady in stable):
+            ghosts += [BLOCK_ARRIVALS, WROTE_SHARED]
         if ticks:
             ghosts += [UNSETTLED, *map(slot, view.slots)]
         if exposed & self._relevance.contested:
@@ -92,11 +111,11 @@ class _Planner:
         return replace(view, hints=hints)
 
     def _with_ghosts(self, hint: LoopHint, loop: s.Loop, view: View) -> LoopHint:
-        formulas, inside, count = self._bench.formulas, list(statements(loop.body)), ghost_key(TICK_COUNT)
-        changing = view.followed & {
-            ghost_key(ghost) for stmt in inside for ghost in view.update(formulas, stmt)
-        }
-        counting = [before(formulas, count) <= now(formulas, count)] if count in changing else []
+        formulas, inside = self._bench.formulas, list(statements(loop.body))
+        updates = (view.update(self._bench.kernel, formulas, stmt) for stmt in inside)
+        changing = view.followed & {ghost_key(ghost) for update in updates for ghost in update}
+        counts = (key for key in map(ghost_key, (TICK_COUNT, BLOCK_ARRIVALS)) if key in changing)
+        counting = [before(formulas, key) <= now(formulas, key) for key in counts]
         looks_back = hint.looks_back or any(map(view.is_tick, inside))
         return LoopHint(hint.changing | changing, (*hint.invariants, *counting), looks_back, hint.carried)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Expr, Float
+from cuq_lsp.kernel.expr import Const, Expr, Float
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.walk import expressions, statements, subexpressions, target_of, variables
 from cuq_lsp.prove.obligations import Accessing
@@ -47,14 +47,18 @@ class Relevance:
         )
         return needed | self._computed_from(needed)
 
-    def stable_loads(self, registers: frozenset[int]) -> tuple[s.Load, ...]:
-        """Loads into these registers whose value depends on the address alone."""
-        writers = (stmt for register in sorted(registers) for stmt in self._writers[register])
-        return tuple(
-            {
-                stmt.site: stmt for stmt in writers if self._is_stable(stmt) and isinstance(stmt, s.Load)
-            }.values()
-        )
+    def loads_of_constants(self) -> list[s.Load]:
+        """The essential loads from global buffers that nobody writes."""
+        return list(filter(self._is_stable, self._essential_loads()))
+
+    def loads_of_shared_cells(self) -> list[s.Load]:
+        """The essential loads from a fixed place in shared memory."""
+        fixed = (load for load in self._essential_loads() if isinstance(load.access.offset, Const))
+        return [load for load in fixed if self._kernel.buffers[load.access.buffer].space is Space.SHARED]
+
+    def _essential_loads(self) -> list[s.Load]:
+        writers = (stmt for register in sorted(self.essential) for stmt in self._writers[register])
+        return list({stmt.site: stmt for stmt in writers if isinstance(stmt, s.Load)}.values())
 
     def _clash(self, a: Accessing, b: Accessing) -> bool:
         return (

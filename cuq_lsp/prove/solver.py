@@ -67,11 +67,12 @@ class Solver:
     def _forgetting_history(self, goal: Goal) -> Refutation | None:
         """Shows which carried values are equal in the two threads, then drops how the threads got there."""
         present = [fact for fact in goal.facts if not origin_of(fact)]
-        kept = self._slicer.lean(goal.supposed, present, goal.setting)
-        used = frozenset[Term]().union(*map(self._formulas.unknowns, (*goal.supposed, *kept)))
         history = tuple(filter(_is_history, goal.facts))
-        guesses = self._alike_values(goal, used)
+        guesses = self._alike_values(
+            goal, [*goal.supposed, *self._slicer.lean(goal.supposed, present, goal.setting)]
+        )
         alike = list(compress(guesses, self.implied((*goal.phase, *history), goal.setting, guesses)))
+        kept = self._slicer.lean((*alike, *goal.supposed), present, goal.setting)
 
         rest = self._attempt((*alike, *goal.hypotheses), [*alike, *goal.supposed, *kept])
         for at, claim in enumerate(alike):
@@ -80,13 +81,12 @@ class Solver:
             rest = rest and why and Refutation(f"Showing {self._text(claim)}", (why, rest))
         return rest
 
-    def _alike_values(self, goal: Goal, used: frozenset[Term]) -> list[Term]:
-        names = [name for fact in goal.steps[0].later.facts if (name := origin_of(fact))]
-        return [
-            self._pairs.alike(name)
-            for name in names
-            if {self._pairs.first(name), self._pairs.second(name)} <= used
-        ]
+    def _alike_values(self, goal: Goal, within: Sequence[Term]) -> list[Term]:
+        """That the two threads' copies are equal, for each carried value that both have."""
+        used = frozenset[Term]().union(*map(self._formulas.unknowns, within))
+        first, second = ([origin_of(fact) for fact in step.later.facts] for step in goal.steps)
+        guesses = (self._pairs.alike(name) for name in first if name and name in second)
+        return [guess for guess in guesses if not used.isdisjoint(guess.operands)]
 
     def _lean(self, part: Goal, hypotheses: _Terms) -> Refutation | None:
         """Refutes the hypotheses by a lean slice of some of them."""

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Var
+from cuq_lsp.kernel.expr import Expr, Var
+from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.prove.formulas import Formulas, Renaming
 from cuq_lsp.prove.generator import LoopHint, before, now
 from cuq_lsp.prove.knowledge import Key, ghost_key, register_key
 
 TICK_COUNT = 1
 UNSETTLED = 2
+BLOCK_ARRIVALS = 6
+WROTE_SHARED = 14
 
 
 def slot(index: int) -> int:
@@ -24,7 +27,25 @@ def last_offset(site: int) -> int:
 
 
 def last_value(site: int) -> int:
-    return 4 * (site + 1) + 2
+    return 8 * (site + 1) + 2
+
+
+@dataclass(frozen=True)
+class Broadcast:
+    """Only one thread writes the cell, before the block's barrier number `turn`, which is at `gate`."""
+
+    cell: int
+    writer: int
+    gate: int
+    turn: int
+
+
+@dataclass(frozen=True)
+class SteadyLoad:
+    """Gives one value for one address. Without a broadcast, that is because nobody writes the buffer."""
+
+    load: s.Load
+    broadcast: Broadcast | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +54,7 @@ class View:
 
     followed: frozenset[Key]
     hints: Mapping[int, LoopHint]
-    # Loads from global buffers that nobody writes.
-    stable: tuple[s.Load, ...] = ()
+    stable: tuple[SteadyLoad, ...] = ()
     # For each tick's site, what goes into slots 2, 3 and so on.
     ticks: Mapping[int, tuple[Term, ...]] = field(default_factory=dict)
     # Accesses after which a thread may return while others go on to a tick.
@@ -47,19 +67,29 @@ class View:
     def is_tick(self, statement: s.Stmt | None) -> bool:
         return isinstance(statement, s.Meet) and statement.site in self.ticks
 
-    def update(self, formulas: Formulas, statement: s.Stmt | None) -> dict[int, Term]:
+    def update(self, kernel: Kernel, formulas: Formulas, statement: s.Stmt | None) -> dict[int, Term]:
         """The new values of the ghosts that change when the statement acts."""
-        if isinstance(statement, s.Meet) and statement.site in self.ticks:
-            saved = (formulas.make(statement.site + 1), *self.ticks[statement.site])
-            slots = {slot(i): saved[i - 1] if i <= len(saved) else formulas.false for i in self.slots}
-            return {TICK_COUNT: now(formulas, ghost_key(TICK_COUNT)) + 1, UNSETTLED: formulas.false, **slots}
+        if isinstance(statement, s.Meet):
+            return self._at_meeting(formulas, statement)
         if not isinstance(statement, s.Load | s.Store | s.Update):
             return {}
         changes = {} if statement.site in self.exposed else {UNSETTLED: formulas.true}
-        if isinstance(statement, s.Load) and any(load.site == statement.site for load in self.stable):
-            offset = _beforehand(formulas, formulas.of(statement.access.offset))
-            changes[last_offset(statement.site)] = formulas.make(2) * offset + 1
+        if not isinstance(statement, s.Load):
+            if kernel.buffers[statement.access.buffer].space is Space.SHARED:
+                changes[WROTE_SHARED] = formulas.true
+        elif any(steady.load.site == statement.site for steady in self.stable):
+            changes[last_offset(statement.site)] = (
+                formulas.make(2) * beforehand(formulas, statement.access.offset) + 1
+            )
             changes[last_value(statement.site)] = now(formulas, register_key(statement.target))
+        return changes
+
+    def _at_meeting(self, formulas: Formulas, meeting: s.Meet) -> dict[int, Term]:
+        changes = {} if meeting.mask else {BLOCK_ARRIVALS: now(formulas, ghost_key(BLOCK_ARRIVALS)) + 1}
+        if meeting.site in self.ticks:
+            saved = (formulas.make(meeting.site + 1), *self.ticks[meeting.site])
+            changes |= {slot(i): saved[i - 1] if i <= len(saved) else formulas.false for i in self.slots}
+            changes |= {TICK_COUNT: now(formulas, ghost_key(TICK_COUNT)) + 1, UNSETTLED: formulas.false}
         return changes
 
 
@@ -80,10 +110,10 @@ class Outline:
     converging: Plan
 
 
-def _beforehand(formulas: Formulas, in_program: Term) -> Term:
+def beforehand(formulas: Formulas, in_program: Expr) -> Term:
     def earlier(unknown: Term) -> Term:
         return (
             before(formulas, register_key(unknown.head.index)) if isinstance(unknown.head, Var) else unknown
         )
 
-    return Renaming(earlier)(in_program)
+    return Renaming(earlier)(formulas.of(in_program))

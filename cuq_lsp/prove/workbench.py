@@ -13,6 +13,7 @@ from cuq_lsp.prove.obligations import Excused, Goal, Obligations, claim_goal
 from cuq_lsp.prove.pairs import Pairs
 from cuq_lsp.prove.relevance import Relevance
 from cuq_lsp.prove.solver import Solver
+from cuq_lsp.prove.steadiness import steadiness_goals
 from cuq_lsp.prove.views import Outline, Plan, View
 
 
@@ -42,7 +43,9 @@ class Workbench:
 
     def describe(self, view: View) -> Result:
         if view not in self._described:
-            generator = Generator(self.formulas, self.budget, view.hints, partial(view.update, self.formulas))
+            generator = Generator(
+                self.formulas, self.budget, view.hints, partial(view.update, self.kernel, self.formulas)
+            )
             self._described[view] = generator.describe(self.kernel.body, view.followed)
         return self._described[view]
 
@@ -60,4 +63,5 @@ class Workbench:
             yield view, self.obligations(view, self.placing(plan.classes, level))
 
     def _thread_goals(self, view: View) -> Iterator[Goal]:
-        return (claim_goal(claim, self.pairs) for claim in self.describe(view).claims)
+        yield from (claim_goal(claim, self.pairs) for claim in self.describe(view).claims)
+        yield from steadiness_goals(self.pairs, view, self.describe(view).steps)

@@ -36,6 +36,7 @@ from tests.support.build import (
 N = Param(0)
 X, I, J, K = map(Var, range(1, 5))  # noqa: E741
 WARP = 0xFFFFFFFF
+CELL = Access(0, Const(0), 4)
 
 
 def unless(broken, *statements):
@@ -107,6 +108,19 @@ def loaded_bound(broken):
 def bound_that_others_write(broken):
     scribble = store(word(0 if broken else 1, GID), 1)
     return kernel(load(X, word(0, 0)), when(lt(0, X), barrier()), barrier(), scribble, buffers=[GLOBAL] * 2)
+
+
+def announced_bound(broken):
+    announce = when(eq(TID, 0), load(X, word(1, BID)), store(word(1, BID), 0), store(CELL, X))
+    trips = loop_while(lt(I, J), barrier(), assign(I, add(I, 1)))
+    steps = (announce, *unless(broken, barrier()), load(J, CELL), trips, barrier())
+    return kernel(*steps, buffers=[SHARED, GLOBAL])
+
+
+def announced_once(broken):
+    again = when(eq(TID, 0), store(CELL if broken else word(0, 1), 0))
+    steps = when(eq(TID, 0), store(CELL, BID)), barrier(), again, load(J, CELL)
+    return kernel(*steps, when(lt(0, J), barrier()), barrier(), buffers=[SHARED])
 
 
 def early_return(broken):
@@ -184,6 +198,8 @@ TWINS = [
     counter_from_own_index,
     loaded_bound,
     bound_that_others_write,
+    announced_bound,
+    announced_once,
     early_return,
     return_after_reading,
     warp_neighbours,
