@@ -11,7 +11,7 @@ from cuq_lsp.search.facts import Facts
 from cuq_lsp.search.flow import Held, Source, is_comparison
 
 _SMALLEST_LIMIT, _LARGEST_LIMIT = 4, 10_000
-_LARGEST_THRESHOLD = 2**31 - 2  # larger ones are the limits of types
+_LARGEST_THRESHOLD = 2**31 - 2  # larger bounds are the limits of types
 
 
 def thresholds(facts: Facts) -> dict[Source, list[int]]:
@@ -85,4 +85,5 @@ def _steering_parts(facts: Facts) -> list[Expr]:
 
 def _number(comparison: Expr, constant: int) -> int | None:
     value = from_bits(constant, comparison.bits) if isinstance(comparison, Float) else constant
-    return int(value) if abs(value) <= _LARGEST_THRESHOLD else None
+    is_equality = isinstance(comparison, Binary) and comparison.op in (Op.EQ, Op.NE)
+    return int(value) if is_equality or abs(value) <= _LARGEST_THRESHOLD else None

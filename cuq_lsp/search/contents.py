@@ -19,13 +19,15 @@ class Pattern(NamedTuple):
         return self.values[position] + self.step * cycle
 
 
+Filling = Mapping[int, Pattern]  # by buffer
 ZEROES = Pattern((0,))
+RISING = Pattern((1,), 1)
 
 
 class Contents:
     """One buffer: a pattern, under the launch's cells, under those that the kernel requires."""
 
-    def __init__(self, facts: Facts, buffer: int, launch: Launch, patterns: Mapping[int, Pattern]) -> None:
+    def __init__(self, facts: Facts, buffer: int, launch: Launch, patterns: Filling) -> None:
         self._pattern = patterns.get(buffer, ZEROES)
         self._element = facts.uses[buffer].element
         self._floats = self._pattern != ZEROES and self._element in (4, 8) and buffer in facts.float_buffers

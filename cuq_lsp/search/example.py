@@ -14,9 +14,9 @@ from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.machine import Rules
 from cuq_lsp.search.outcome import Inconclusive
 from cuq_lsp.search.program import Program, Trial, prepared
+from cuq_lsp.search.quarry import Quarry
 from cuq_lsp.search.requirements import Requirements
 from cuq_lsp.search.schedule import Execution, Schedule, Style, execute
-from cuq_lsp.search.trials import Trials
 from cuq_lsp.search.verdict import why_nothing_finished
 
 _MOST_TRIALS = 60
@@ -59,7 +59,7 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
     coverage, steps = Coverage(), 0
     partial: Trial | None = None
     tried = []
-    for trial in _trials(program, rules):
+    for trial in _trials(Quarry.of(program, rules)):
         execution = execute(program, trial, rules, _SCHEDULE)
         coverage.add(execution)
         tried.append(trial)
@@ -76,17 +76,13 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
     return why_nothing_finished(coverage, tried)
 
 
-def _trials(program: Program, rules: Rules) -> Iterator[Trial]:
-    trials, requirements = Trials(program.facts), Requirements(program.facts.kernel)
-    for trial in trials.smallest(requirements):
+def _trials(quarry: Quarry) -> Iterator[Trial]:
+    for trial in quarry.trials.smallest():
         yield from (Trial(trial.launch), trial) if trial.patterns else (trial,)
-        if program.facts.has_schedules and not trial.is_whole:
+        if quarry.facts.has_schedules and not trial.is_whole:
             yield trial.widened()
-    yield from islice(trials.natural(requirements), _MOST_TRIALS)
-    from cuq_lsp.search.solver import Solver  # z3 is slow to import
-
-    for hint in Solver(program.facts, requirements, rules.budget, _RLIMIT).examples():
-        yield from hinted(hint, program, trials, requirements, rules)
+    yield from islice(quarry.trials.natural(), _MOST_TRIALS)
+    yield from hinted(quarry, quarry.solver(_RLIMIT).examples())
 
 
 def _does_something(program: Program, execution: Execution) -> bool:

@@ -1,11 +1,12 @@
 """The search as a whole: trials from the cheapest source first, then a verdict."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import prod
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.search.classify import Classifier
+from cuq_lsp.search.classify import classify
 from cuq_lsp.search.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.explorer import Hit
 from cuq_lsp.search.hints import hinted
@@ -13,8 +14,8 @@ from cuq_lsp.search.hunt import Allowance, Hunt
 from cuq_lsp.search.machine import Rules
 from cuq_lsp.search.outcome import Effort, Filter, Hint, Ignore, Inconclusive, Outcome
 from cuq_lsp.search.program import Trial, prepared
+from cuq_lsp.search.quarry import Quarry
 from cuq_lsp.search.requirements import Requirements
-from cuq_lsp.search.trials import Trials
 from cuq_lsp.search.verdict import conclude
 
 _NOTHING = Ignore()
@@ -47,65 +48,52 @@ def find_violation(
         most_laps=_MOST_LAPS[effort],
         budget=budget,
     )
+    quarry = Quarry.of(prepared(kernel), rules)
+    hunt = quarry.hunt()
     try:
-        return _Search(kernel, rules).run(hints, effort, must_finish=counts is None)
+        hit = hunt.run(hinted(quarry, hints), _HINTED) or hunt.run(quarry.trials.natural(), _NATURAL[effort])
+        if hit is None and effort is Effort.THOROUGH:
+            hit = _look_harder(quarry, hunt)
     except TooDeep:
         return Inconclusive(TOO_DEEP)
+    if hit is None:
+        return conclude(quarry.facts, hunt, must_finish=counts is None)
+    return classify(quarry, hit) or Inconclusive(
+        "a violation appeared that could not be repeated", hit.sites[1]
+    )
 
 
-class _Search:
-    def __init__(self, kernel: Kernel, rules: Rules) -> None:
-        self._program = prepared(kernel)
-        self._rules = rules
-        self._trials = Trials(self._program.facts)
-        self._requirements = Requirements(kernel)
-        self._hunt = Hunt(self._program, rules)
+def _look_harder(quarry: Quarry, hunt: Hunt) -> Hit | None:
+    return (
+        hunt.run(quarry.trials.extremes(), _EXTREMES)
+        or hunt.run(hinted(quarry, _solved(quarry, hunt)), _HINTED)
+        or hunt.run(_last_resorts(quarry, hunt), _LAST_RESORT)
+    )
 
-    def run(self, hints: Sequence[Hint], effort: Effort, must_finish: bool) -> Outcome:
-        hit = self._first_hit(hints, effort)
-        if hit is None:
-            return conclude(self._program.facts, self._hunt, must_finish)
-        found = Classifier(self._program, self._trials, self._requirements, self._rules).classify(hit)
-        return found or Inconclusive("a violation appeared that could not be repeated", hit.sites[1])
 
-    def _first_hit(self, hints: Sequence[Hint], effort: Effort) -> Hit | None:
-        hunt = self._hunt
-        hit = hunt.run(self._hinted(hints), _HINTED)
-        hit = hit or hunt.run(self._trials.natural(self._requirements), _NATURAL[effort])
-        if hit is not None or effort is Effort.QUICK:
-            return hit
-        hit = hunt.run(self._trials.extremes(self._requirements), _EXTREMES)
-        hit = hit or hunt.run(self._hinted(self._solved()), _HINTED)
-        return hit or hunt.run(self._last_resorts(), _LAST_RESORT)
+def _solved(quarry: Quarry, hunt: Hunt) -> Iterator[Hint]:
+    """The solver knows nothing of what atomics order, so with those it only helps to reach new code."""
+    facts, coverage = quarry.facts, hunt.coverage
+    unreached = {stmt.site for stmt in coverage.unreached(facts)}
+    if facts.has_schedules and coverage.finished and not unreached:
+        return
+    solver = quarry.solver(_RLIMIT)
+    if not coverage.finished:
+        yield from (Hint(example.launch) for example in solver.examples())
+    pairs = [pair for pair in solver.clashing_sites() if quarry.rules.counts(*pair)]
+    yield from solver.suspects(pair for pair in pairs if not unreached.isdisjoint(pair))
+    if not facts.has_schedules:
+        yield from solver.suspects(pair for pair in pairs if unreached.isdisjoint(pair))
+    yield from solver.reaching(stmt.site for stmt in hunt.coverage.unreached(facts))
 
-    def _last_resorts(self) -> Iterator[Trial]:
-        """One long run, if the others were cut short or lacked the blocks that their threads waited for."""
-        coverage = self._hunt.coverage
-        several = [each.coverage for each in self._hunt.explorers if prod(each.trial.launch.grid) > 1]
-        too_heavy = all(each.cut_short == each.executions for each in several or [coverage])
-        for trial in self._trials.smallest(self._requirements, blocks=2):
-            if self._program.facts.has_schedules and not (coverage.finished or trial.is_whole):
-                yield trial.widened()
-            elif too_heavy:
-                yield trial
 
-    def _hinted(self, hints: Iterable[Hint]) -> Iterator[Trial]:
-        for hint in hints:
-            yield from hinted(hint, self._program, self._trials, self._requirements, self._rules)
-
-    def _solved(self) -> Iterator[Hint]:
-        """The solver knows nothing of what atomics order, so with those it only helps to reach new code."""
-        facts, coverage = self._program.facts, self._hunt.coverage
-        unreached = [stmt.site for stmt in coverage.unreached(facts)]
-        if facts.has_schedules and coverage.finished and not unreached:
-            return
-        from cuq_lsp.search.solver import Solver, clashing_sites  # z3 is slow to import
-
-        solver = Solver(facts, self._requirements, self._rules.budget, _RLIMIT)
-        if not coverage.finished:
-            yield from (Hint(example.launch) for example in solver.examples())
-        pairs = [pair for pair in clashing_sites(facts) if self._rules.counts(*pair)]
-        yield from solver.suspects(pair for pair in pairs if not set(pair).isdisjoint(unreached))
-        if not facts.has_schedules:
-            yield from solver.suspects(pair for pair in pairs if set(pair).isdisjoint(unreached))
-        yield from solver.reaching(stmt.site for stmt in self._hunt.coverage.unreached(facts))
+def _last_resorts(quarry: Quarry, hunt: Hunt) -> Iterator[Trial]:
+    """One long run, if the others were cut short or lacked the blocks that their threads waited for."""
+    coverage = hunt.coverage
+    several = [each.coverage for each in hunt.explorers if prod(each.trial.launch.grid) > 1]
+    too_heavy = all(each.cut_short == each.executions for each in several or [coverage])
+    for trial in quarry.trials.smallest(blocks=2):
+        if quarry.facts.has_schedules and not (coverage.finished or trial.is_whole):
+            yield trial.widened()
+        elif too_heavy:
+            yield trial

@@ -1,83 +1,84 @@
-"""Turns a suggested launch into trials."""
+"""Turns suggested launches into trials."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from math import prod
 
 from cuq_lsp.kernel.program import Initially, Launch, Space
 from cuq_lsp.kernel.stmt import Load, Update
 from cuq_lsp.search.codegen import Detail
-from cuq_lsp.search.contents import ZEROES
-from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.contents import RISING, ZEROES
+from cuq_lsp.search.facts import Facts
 from cuq_lsp.search.outcome import Hint
-from cuq_lsp.search.program import Program, Trial, launched
-from cuq_lsp.search.requirements import Requirements
+from cuq_lsp.search.program import Trial, launched
+from cuq_lsp.search.quarry import Quarry
 from cuq_lsp.search.schedule import Schedule, execute
-from cuq_lsp.search.trials import RISING, Trials
 
 _STEPS_TO_FIND_A_LOAD = 20_000
 _MOST_PLANTINGS = 4
-_LARGEST_WHOLE_LAUNCH = 2048
 
 
-def hinted(
-    hint: Hint, program: Program, trials: Trials, requirements: Requirements, rules: Rules
-) -> Iterator[Trial]:
-    facts = program.facts
-    memory = tuple(cell for cell in hint.launch.memory if _is_input(program, cell.buffer))
-    arguments = (*hint.launch.arguments, *trials.usual_arguments[len(hint.launch.arguments) :])
-    launch = requirements.fit(
-        replace(hint.launch, arguments=arguments[: len(facts.kernel.params)], memory=memory)
-    )
-    if launch is None:
-        return
-    focus = launched(hint.threads, launch)
-    trial = _planted(hint, program, Trial(launch, {}, focus), rules)
+def hinted(quarry: Quarry, hints: Iterable[Hint]) -> Iterator[Trial]:
+    for hint in hints:
+        if launch := _admitted(quarry, hint.launch):
+            trial = Trial(launch, {}, launched(hint.threads, launch))
+            yield from _variants(quarry, _planted(quarry, hint, trial))
+
+
+def _admitted(quarry: Quarry, launch: Launch) -> Launch | None:
+    usual = quarry.inputs.usual_arguments
+    arguments = (*launch.arguments[: len(usual)], *usual[len(launch.arguments) :])
+    memory = tuple(cell for cell in launch.memory if _is_data(quarry.facts, cell.buffer))
+    return quarry.requirements.fit(replace(launch, arguments=arguments, memory=memory))
+
+
+def _variants(quarry: Quarry, trial: Trial) -> Iterator[Trial]:
+    """A solver follows neither floats nor values that pass through other threads."""
     yield trial
-    if trials.steering_buffers:
-        yield replace(trial, patterns=trials.filled_with(RISING))
-        # The solver does not follow floats, nor values that pass through other threads.
-        plain = requirements.fit(_with_usual_floats(replace(launch, memory=()), program, trials))
+    inputs = quarry.inputs
+    if inputs.buffers:
+        yield replace(trial, patterns=inputs.usual_filling)
+        plain = quarry.requirements.fit(_with_usual_floats(quarry, replace(trial.launch, memory=())))
         if plain is not None and plain != trial.launch:
-            yield from (Trial(plain, trials.filled_with(pattern), focus) for pattern in (RISING, ZEROES))
-    if focus and facts.has_schedules and prod(launch.grid) * prod(launch.block) <= _LARGEST_WHOLE_LAUNCH:
-        yield replace(trial, focus=())
+            yield from (
+                Trial(plain, inputs.filled_with(pattern), trial.focus) for pattern in (RISING, ZEROES)
+            )
+    everyone = replace(trial, focus=())
+    if trial.focus and quarry.facts.has_schedules and everyone.is_whole:
+        yield everyone
 
 
-def _planted(hint: Hint, program: Program, trial: Trial, rules: Rules) -> Trial:
+def _planted(quarry: Quarry, hint: Hint, trial: Trial) -> Trial:
     """Puts each hinted value where its load reads. One value may move the address of the next."""
-    rules = replace(rules, detail=Detail.EXACT, counts=lambda *_: False, most_steps=_STEPS_TO_FIND_A_LOAD)
+    rules = replace(
+        quarry.rules, detail=Detail.EXACT, counts=lambda *_: False, most_steps=_STEPS_TO_FIND_A_LOAD
+    )
     for _ in range(min(len(hint.loaded), _MOST_PLANTINGS)):
         wanted, cells = dict(hint.loaded), []
-        for event in execute(program, trial, rules, Schedule()).events:
+        for event in execute(quarry.program, trial, rules, Schedule()).events:
             value = wanted.pop((event.thread, event.site), None)
-            stmt = program.facts.sites.get(event.site)
-            if (
-                value is not None
-                and isinstance(stmt, Load | Update)
-                and _is_input(program, stmt.access.buffer)
-            ):
+            stmt = quarry.facts.sites.get(event.site)
+            if value is not None and isinstance(stmt, Load | Update):
                 width = stmt.access.width
                 cells.append(Initially(stmt.access.buffer, event.offset, width, value % (1 << 8 * width)))
-        fresh = tuple(cell for cell in cells if cell not in trial.launch.memory)
+        fresh = [
+            cell for cell in cells if _is_data(quarry.facts, cell.buffer) and cell not in trial.launch.memory
+        ]
         if not fresh:
             break
         trial = replace(trial, launch=replace(trial.launch, memory=(*trial.launch.memory, *fresh)))
     return trial
 
 
-def _is_input(program: Program, buffer: int) -> bool:
-    """Flags, locks and counters start at 0, or as the kernel requires."""
-    buffers = program.facts.kernel.buffers
+def _is_data(facts: Facts, buffer: int) -> bool:
+    """Flags, locks and counters start at 0, or as the kernel requires, whatever a hint says."""
+    buffers = facts.kernel.buffers
     return (
-        buffer < len(buffers)
-        and buffers[buffer].space is Space.GLOBAL
-        and buffer not in program.facts.synchronising
+        buffer < len(buffers) and buffers[buffer].space is Space.GLOBAL and buffer not in facts.synchronising
     )
 
 
-def _with_usual_floats(launch: Launch, program: Program, trials: Trials) -> Launch:
-    choices = zip(program.facts.kernel.params, trials.usual_arguments, launch.arguments, strict=True)
+def _with_usual_floats(quarry: Quarry, launch: Launch) -> Launch:
+    choices = zip(quarry.facts.kernel.params, quarry.inputs.usual_arguments, launch.arguments, strict=True)
     return replace(
         launch, arguments=tuple(usual if each.is_float else given for each, usual, given in choices)
     )

@@ -1,7 +1,7 @@
 """Runs the threads of one trial, as far as they get without a choice of schedule."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Space, coordinates
@@ -54,9 +54,6 @@ class Rules:
     skips_spins: bool = False
     guesses: bool = False  # takes 0 for what is not known, rather than poison
     budget: Budget = field(default_factory=Budget)
-
-    def only(self, sites: tuple[int, int]) -> "Rules":
-        return replace(self, counts=lambda *pair: set(pair) == set(sites))
 
 
 class Machine:

@@ -1,6 +1,6 @@
 """A kernel made ready to run, and one concrete way to run it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from math import prod
@@ -8,8 +8,8 @@ from typing import Any
 
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Thread
 from cuq_lsp.search.codegen import Detail, compile_kernel
-from cuq_lsp.search.contents import Pattern
 from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.contents import Filling
 
 _FEW_BLOCKS = 8
 _MOST_THREADS = 16_384  # views take memory that grows with its square
@@ -20,7 +20,7 @@ class Trial:
     """A launch, the patterns under its memory, and the part of it that runs."""
 
     launch: Launch
-    patterns: Mapping[int, Pattern] = field(default_factory=dict)
+    patterns: Filling = field(default_factory=dict)
     # Only these threads and those that they may wait for. If empty, all of the first few blocks.
     focus: tuple[Thread, ...] = ()
     most_threads: int = 2048

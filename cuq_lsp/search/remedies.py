@@ -9,11 +9,12 @@ from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Specia
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent
 from cuq_lsp.search import constants
 from cuq_lsp.search.contents import Pattern
-from cuq_lsp.search.facts import Facts, MemoryStmt
+from cuq_lsp.search.facts import MemoryStmt
 from cuq_lsp.search.flow import Held, Source
+from cuq_lsp.search.contents import Filling
 from cuq_lsp.search.outcome import Condition, Need
-from cuq_lsp.search.requirements import BLOCK, GRID, Requirements, holds, launch_with, values_of
-from cuq_lsp.search.trials import Patterns, Trials
+from cuq_lsp.search.quarry import Quarry
+from cuq_lsp.search.requirements import BLOCK, GRID, holds, launch_with, values_of
 from cuq_lsp.search.witness import Witness
 
 _MOST_BLOCK_SHAPES = 24
@@ -29,17 +30,17 @@ _SHORT = Pattern((2,))
 class Remedy:
     condition: Condition
     requires: tuple[Expr, ...] = ()
-    patterns: Sequence[Patterns] = ()  # the only contents to try, if there are any
+    fillings: Sequence[Filling] = ()  # the only contents to try, if there are any
 
 
 class Remedies:
     """For the violation that `witness` shows."""
 
-    def __init__(self, witness: Witness, facts: Facts, trials: Trials, requirements: Requirements) -> None:
+    def __init__(self, quarry: Quarry, witness: Witness) -> None:
         self._witness = witness
-        self._facts = facts
-        self._trials = trials
-        self._requirements = requirements
+        self._facts = facts = quarry.facts
+        self._inputs = quarry.inputs
+        self._requirements = quarry.requirements
         culprits = (facts.sites[witness.events[at].site] for at in witness.culprits)
         self._accesses = [stmt for stmt in culprits if isinstance(stmt, MemoryStmt)]
         self._behind_addresses = facts.behind_addresses(self._accesses)
@@ -52,14 +53,14 @@ class Remedies:
 
     def _contents(self) -> Iterator[Remedy]:
         """Distinct indices; or ranges that keep apart, where other buffers hold their lengths."""
-        indices = [each for each in self._trials.steering_buffers if Held(each) in self._behind_addresses]
+        indices = [each for each in self._inputs.buffers if Held(each) in self._behind_addresses]
         if not indices or self._expects_collisions():
             return
-        distinct = [self._trials.filled_with(pattern) for pattern in _DISTINCT]
-        yield Remedy(Condition(Need.CONTENTS, buffer=indices[0]), patterns=distinct)
+        distinct = [self._inputs.filled_with(pattern) for pattern in _DISTINCT]
+        yield Remedy(Condition(Need.CONTENTS, buffer=indices[0]), fillings=distinct)
         for buffer in indices:
-            spaced = [{**self._trials.filled_with(_SHORT), buffer: pattern} for pattern in _SPACED]
-            yield Remedy(Condition(Need.CONTENTS, buffer=buffer), patterns=spaced)
+            spaced = [{**self._inputs.filled_with(_SHORT), buffer: pattern} for pattern in _SPACED]
+            yield Remedy(Condition(Need.CONTENTS, buffer=buffer), fillings=spaced)
 
     def _expects_collisions(self) -> bool:
         """A kernel that uses atomics on a location means several threads to come there."""
@@ -73,7 +74,7 @@ class Remedies:
 
     def _relations(self) -> Iterator[Remedy]:
         """An argument that spaces the threads out may be too small. None is ever too large."""
-        arguments = [Param(index) for index in self._trials.sizing_arguments]
+        arguments = [Param(index) for index in self._inputs.sizes]
         values = values_of(self._witness.launch)
         wanted = (
             (spacing, bound)

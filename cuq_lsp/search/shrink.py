@@ -9,11 +9,10 @@ from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.program import Extent, Launch, Thread, coordinates
 from cuq_lsp.search.contents import ZEROES, Pattern
 from cuq_lsp.search.explorer import Hit
-from cuq_lsp.search.hunt import Allowance, Hunt
-from cuq_lsp.search.machine import Rules
-from cuq_lsp.search.program import Program, Trial
-from cuq_lsp.search.requirements import BLOCK, GRID, Requirements, launch_with, values_of
-from cuq_lsp.search.trials import Trials
+from cuq_lsp.search.hunt import Allowance
+from cuq_lsp.search.program import Trial
+from cuq_lsp.search.quarry import Quarry
+from cuq_lsp.search.requirements import BLOCK, GRID, launch_with, values_of
 
 _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
@@ -22,12 +21,13 @@ _PLAIN_PATTERNS = (ZEROES, Pattern((1,)), Pattern((2,)), Pattern((1, 0)))
 _SMALL_BLOCKS = (2, 4, 8, 64)
 
 
-def shrink(hit: Hit, program: Program, trials: Trials, requirements: Requirements, rules: Rules) -> Hit:
-    shrinker = _Shrinker(hit, program, requirements, rules)
-    for index, usual in enumerate(trials.usual_arguments):
-        if index not in trials.sizing_arguments:
+def shrink(quarry: Quarry, hit: Hit) -> Hit:
+    """Any violation that the quarry counts will do in place of this one."""
+    shrinker = _Shrinker(quarry, hit)
+    for index, usual in enumerate(quarry.inputs.usual_arguments):
+        if index not in quarry.inputs.sizes:
             shrinker.set({Param(index): usual})
-    arguments = [Param(index) for index in trials.sizing_arguments]
+    arguments = [Param(index) for index in quarry.inputs.sizes]
     shrinker.simplify_memory()
     shrinker.move_to_the_front()
     shrinker.scale_down(arguments)
@@ -38,11 +38,10 @@ def shrink(hit: Hit, program: Program, trials: Trials, requirements: Requirement
 
 
 class _Shrinker:
-    def __init__(self, hit: Hit, program: Program, requirements: Requirements, rules: Rules) -> None:
+    def __init__(self, quarry: Quarry, hit: Hit) -> None:
         self.hit = hit
-        self._program = program
-        self._requirements = requirements
-        self._rules = rules.only(hit.sites)
+        self._quarry = quarry
+        self._requirements = quarry.requirements
         self._left = max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
         self._failed: set[Launch] = set()
 
@@ -52,7 +51,7 @@ class _Shrinker:
         if launch == trial.launch or launch in self._failed or not self._requirements.admits(launch):
             return False
         moved = replace(trial, launch=launch, focus=tuple(_relocated(self._focus(), trial.launch, launch)))
-        if any(leaf in self._program.facts.needed.values or not isinstance(leaf, Param) for leaf in changes):
+        if any(leaf in self._quarry.facts.needed.values or not isinstance(leaf, Param) for leaf in changes):
             self._failed.add(launch)
             return self._attempt(moved)
         self.hit = replace(self.hit, trial=replace(trial, launch=launch))
@@ -113,7 +112,7 @@ class _Shrinker:
         trial = self.hit.trial
         is_large = prod(trial.launch.grid) * prod(trial.launch.block) > 64
         if trial.focus or (
-            is_large and not self._program.facts.has_schedules and self.hit.steps > _LEAST_PER_ATTEMPT
+            is_large and not self._quarry.facts.has_schedules and self.hit.steps > _LEAST_PER_ATTEMPT
         ):
             return tuple({*trial.focus, *self.hit.threads})
         return ()
@@ -132,7 +131,7 @@ class _Shrinker:
         if self._left <= 0:
             return False
         steps = max(_LEAST_PER_ATTEMPT, 2 * self.hit.steps)
-        hunt = Hunt(self._program, self._rules)
+        hunt = self._quarry.hunt()
         hit = hunt.run([trial], Allowance(1, steps, steps, stale_reads=steps if self.hit.is_stale else 0))
         self._left -= hunt.steps
         self.hit = hit or self.hit

@@ -53,6 +53,19 @@ class Solver:
         self._context = z3.Context()
         self._spent = 0
 
+    def clashing_sites(self) -> list[tuple[int, int]]:
+        """The pairs of accesses that could race, and of block barriers that could diverge."""
+        facts = self._facts
+        barriers = [meeting.site for meeting in facts.meetings if meeting.mask is None]
+        return [
+            *(
+                (one.site, other.site)
+                for one, other in combinations_with_replacement(facts.contested, 2)
+                if _could_race(facts, one, other)
+            ),
+            *combinations(barriers, 2),
+        ]
+
     def suspects(self, pairs: Iterable[tuple[int, int]]) -> Iterator[Hint]:
         """For each pair of sites, a launch in which they may clash."""
         possible = islice((pair for pair in pairs if self._may_coincide(*pair)), _MOST_GOALS)
@@ -223,19 +236,6 @@ class Solver:
             for side in sides
         )
         return Hint(launch, tuple(threads))
-
-
-def clashing_sites(facts: Facts) -> list[tuple[int, int]]:
-    """The pairs of accesses that could race, and of block barriers that could diverge."""
-    barriers = [meeting.site for meeting in facts.meetings if meeting.mask is None]
-    return [
-        *(
-            (one.site, other.site)
-            for one, other in combinations_with_replacement(facts.contested, 2)
-            if _could_race(facts, one, other)
-        ),
-        *combinations(barriers, 2),
-    ]
 
 
 def _could_race(facts: Facts, one: MemoryStmt, other: MemoryStmt) -> bool:

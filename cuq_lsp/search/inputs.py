@@ -1,0 +1,139 @@
+"""The arguments and buffer contents worth trying, each with a rank: a lower one is tried sooner."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.floats import to_bits
+from cuq_lsp.kernel.program import Space
+from cuq_lsp.search import constants
+from cuq_lsp.search.contents import RISING, ZEROES, Filling, Pattern
+from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.flow import Held, Source
+
+# An argument's value, given how many threads lie along the launch's longest axis.
+_Size = Callable[[int], int]
+
+_MOST_THRESHOLDS = 4
+_ONES = Pattern((1,))
+_JUMBLED = Pattern((3, 2, 0, 5, 1, 1, 4))
+_PATTERNS = (
+    (ZEROES, 1),
+    (_ONES, 1),
+    (RISING, 2),
+    (_JUMBLED, 2),
+    (Pattern((1000,), -1), 2),
+    (Pattern((-1, 2, 1, -2)), 3),
+    (Pattern((0,), 1), 3),
+    (Pattern((1, 0)), 4),
+)
+
+
+def fixed(value: int) -> _Size:
+    return lambda _: value
+
+
+def ragged(threads: int) -> int:
+    """Leaves a loop over the data one more round to run, in one thread."""
+    return threads + 1
+
+
+def _exact(threads: int) -> int:
+    return threads
+
+
+class Sizing(NamedTuple):
+    """Every integer argument that steers takes the `usual` size, but for the `odd` one."""
+
+    usual: _Size
+    odd: int | None = None
+    odd_size: _Size = ragged
+
+
+class Inputs:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        params = facts.kernel.params
+        steering = [index for index in range(len(params)) if Param(index) in facts.steering.values]
+        self.sizes = [index for index in steering if not params[index].is_float]
+        self._floats = [index for index in steering if params[index].is_float]
+        self.usual_arguments = tuple(to_bits(1, each.bits) if each.is_float else 1 for each in params)
+        # Flags, locks and counters are not data: they start at 0, or as the kernel requires.
+        self.buffers = [
+            index
+            for index, buffer in enumerate(facts.kernel.buffers)
+            if buffer.space is Space.GLOBAL
+            and Held(index) in facts.steering.values
+            and index not in facts.synchronising
+        ]
+
+    def arguments(self, sizing: Sizing, threads: int) -> tuple[int, ...]:
+        chosen = dict.fromkeys(self.sizes, sizing.usual(threads))
+        if sizing.odd is not None:
+            chosen[sizing.odd] = sizing.odd_size(threads)
+        return tuple(chosen.get(index, usual) for index, usual in enumerate(self.usual_arguments))
+
+    @cached_property
+    def sizings(self) -> list[tuple[Sizing, int]]:
+        found = [
+            (Sizing(ragged), 0),
+            (Sizing(fixed(3)), 1),
+            (Sizing(_exact), 2),
+            (Sizing(lambda threads: 4 * threads + 3), 2),
+            (Sizing(fixed(1)), 4),
+            (Sizing(lambda threads: 32 * threads), 5),
+        ][: None if self.sizes else 1]
+        for index in self.sizes if len(self.sizes) > 1 else ():
+            found += [
+                (Sizing(ragged, index, fixed(2)), 1),
+                (Sizing(fixed(2), index, ragged), 2),
+                (Sizing(ragged, index, fixed(1)), 3),
+                (Sizing(_exact, index, lambda threads: threads * threads + 1), 4),
+            ]
+        for index in self.sizes:
+            near = (value + step for value in self._thresholds(Param(index)) for step in (0, 1))
+            found += [(Sizing(ragged, index, fixed(value)), 3) for value in near if value > 0]
+        for index, number in product(self._floats, (0, 1000, -1)):
+            bits = to_bits(number, self._facts.kernel.params[index].bits)
+            found.append((Sizing(ragged, index, fixed(bits)), 3))
+        return found
+
+    def extreme_sizings(self) -> list[Sizing]:
+        """An argument of zero, and loops that get past the kernel's constants."""
+        return [
+            *(Sizing(ragged, index, fixed(0)) for index in self.sizes),
+            *(Sizing(fixed(limit + 2)) for limit in constants.limits(self._facts) if self.sizes),
+        ]
+
+    def filled_with(self, pattern: Pattern) -> Filling:
+        return dict.fromkeys(self.buffers, pattern)
+
+    @cached_property
+    def usual_filling(self) -> Filling:
+        """Indices rise, each buffer from its own start. Other data is jumbled, to take both branches."""
+        indices = self._facts.behind_addresses(self._facts.accesses)
+        return {
+            buffer: Pattern((start,), 1) if Held(buffer) in indices else _JUMBLED
+            for start, buffer in enumerate(self.buffers, 1)
+        }
+
+    @cached_property
+    def fillings(self) -> list[tuple[Filling, int]]:
+        usual = self.usual_filling
+        found = [(usual, 0), *((self.filled_with(pattern), rank) for pattern, rank in _PATTERNS if usual)]
+        for buffer in usual:
+            if len(usual) > 1:
+                found += [({**usual, buffer: pattern}, 2) for pattern in (ZEROES, _ONES)]
+            for value in self._thresholds(Held(buffer)):
+                near = Pattern(tuple(value + step for step in (0, 0, 1, 1, -1, -1)))
+                found.append(({**usual, buffer: near}, 2))
+        return found
+
+    def _thresholds(self, source: Source) -> list[int]:
+        return self._all_thresholds.get(source, [])[:_MOST_THRESHOLDS]
+
+    @cached_property
+    def _all_thresholds(self) -> dict[Source, list[int]]:
+        return constants.thresholds(self._facts)

@@ -1,0 +1,51 @@
+"""What a search is after: a kernel, the launches that it may have, and the violations that count."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.hunt import Hunt
+from cuq_lsp.search.inputs import Inputs
+from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.program import Program
+from cuq_lsp.search.requirements import Requirements
+from cuq_lsp.search.trials import Trials
+
+if TYPE_CHECKING:
+    from cuq_lsp.search.solver import Solver
+
+
+@dataclass(frozen=True)
+class Quarry:
+    program: Program
+    inputs: Inputs
+    requirements: Requirements
+    rules: Rules
+
+    @staticmethod
+    def of(program: Program, rules: Rules) -> "Quarry":
+        return Quarry(program, Inputs(program.facts), Requirements(program.facts.kernel), rules)
+
+    @property
+    def facts(self) -> Facts:
+        return self.program.facts
+
+    @cached_property
+    def trials(self) -> Trials:
+        return Trials(self.facts, self.inputs, self.requirements)
+
+    def under(self, *conditions: Expr) -> "Quarry":
+        return replace(self, requirements=self.requirements.plus(*conditions))
+
+    def only(self, sites: tuple[int, int]) -> "Quarry":
+        return replace(self, rules=replace(self.rules, counts=lambda *pair: set(pair) == set(sites)))
+
+    def hunt(self) -> Hunt:
+        return Hunt(self.program, self.rules)
+
+    def solver(self, rlimit: int) -> "Solver":
+        from cuq_lsp.search.solver import Solver  # z3 is slow to import
+
+        return Solver(self.facts, self.requirements, self.rules.budget, rlimit)
