@@ -7,17 +7,17 @@ from math import prod
 
 from cuq_lsp.kernel.program import Thread
 from cuq_lsp.kernel.stmt import Havoc, Store
-from cuq_lsp.search.codegen import Detail
-from cuq_lsp.search.contents import RISING
-from cuq_lsp.search.explorer import Hit, replay
-from cuq_lsp.search.facts import Facts
 from cuq_lsp.search.hints import hinted
-from cuq_lsp.search.hunt import Allowance, Hunt
+from cuq_lsp.search.machine.codegen import Detail
+from cuq_lsp.search.machine.contents import RISING
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.program import Trial, launched
+from cuq_lsp.search.machine.record import Record
 from cuq_lsp.search.outcome import Condition, Found, Need
-from cuq_lsp.search.program import Trial, launched
 from cuq_lsp.search.quarry import Quarry
-from cuq_lsp.search.record import Record
 from cuq_lsp.search.remedies import Remedies, Remedy
+from cuq_lsp.search.schedules.explorer import Hit, replay
+from cuq_lsp.search.schedules.hunt import Allowance, Hunt
 from cuq_lsp.search.shrink import shrink
 from cuq_lsp.search.witness import Act, Event, Witness
 

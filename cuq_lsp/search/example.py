@@ -8,15 +8,14 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.stmt import Load
 from cuq_lsp.kernel.walk import rewrite
-from cuq_lsp.search.codegen import TOO_DEEP, Detail, TooDeep
-from cuq_lsp.search.coverage import Coverage
 from cuq_lsp.search.hints import hinted
-from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
+from cuq_lsp.search.machine.program import Program, Trial, prepared
+from cuq_lsp.search.machine.threads import Rules
 from cuq_lsp.search.outcome import Inconclusive
-from cuq_lsp.search.program import Program, Trial, prepared
 from cuq_lsp.search.quarry import Quarry
-from cuq_lsp.search.requirements import Requirements
-from cuq_lsp.search.schedule import Execution, Schedule, Style, execute
+from cuq_lsp.search.schedules.coverage import Coverage
+from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute
 from cuq_lsp.search.verdict import why_nothing_finished
 
 _MOST_TRIALS = 60

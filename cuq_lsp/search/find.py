@@ -1,21 +1,19 @@
 """The search as a whole: trials from the cheapest source first, then a verdict."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from math import prod
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.search.classify import classify
-from cuq_lsp.search.codegen import TOO_DEEP, Detail, TooDeep
-from cuq_lsp.search.explorer import Hit
 from cuq_lsp.search.hints import hinted
-from cuq_lsp.search.hunt import Allowance, Hunt
-from cuq_lsp.search.machine import Rules
+from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
+from cuq_lsp.search.machine.program import Trial, prepared
+from cuq_lsp.search.machine.threads import Rules
 from cuq_lsp.search.outcome import Effort, Filter, Hint, Ignore, Inconclusive, Outcome
-from cuq_lsp.search.program import Trial, prepared
 from cuq_lsp.search.quarry import Quarry
-from cuq_lsp.search.requirements import Requirements
+from cuq_lsp.search.schedules.explorer import Hit
+from cuq_lsp.search.schedules.hunt import Allowance, Hunt
 from cuq_lsp.search.verdict import conclude
 
 _NOTHING = Ignore()

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from cuq_lsp.kernel.program import Initially, Launch, Space
 from cuq_lsp.kernel.stmt import Load, Update
-from cuq_lsp.search.codegen import Detail
-from cuq_lsp.search.contents import RISING, ZEROES
-from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.machine.codegen import Detail
+from cuq_lsp.search.machine.contents import RISING, ZEROES
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.program import Trial, launched
 from cuq_lsp.search.outcome import Hint
-from cuq_lsp.search.program import Trial, launched
 from cuq_lsp.search.quarry import Quarry
-from cuq_lsp.search.schedule import Schedule, execute
+from cuq_lsp.search.schedules.schedule import Schedule, execute
 
 _STEPS_TO_FIND_A_LOAD = 20_000
 _MOST_PLANTINGS = 4

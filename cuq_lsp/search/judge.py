@@ -7,12 +7,12 @@ from enum import Enum
 from cuq_lsp.kernel.program import Kernel, Space, Thread
 from cuq_lsp.kernel.stmt import Order
 from cuq_lsp.kernel.walk import access_of
-from cuq_lsp.search.cells import Misaligned
-from cuq_lsp.search.codegen import Detail
-from cuq_lsp.search.machine import Machine, Rules, Violated
-from cuq_lsp.search.program import Program, Trial
-from cuq_lsp.search.record import Record
-from cuq_lsp.search.runner import Runner
+from cuq_lsp.search.machine.cells import Misaligned
+from cuq_lsp.search.machine.codegen import Detail
+from cuq_lsp.search.machine.program import Program, Trial
+from cuq_lsp.search.machine.record import Record
+from cuq_lsp.search.machine.runner import Runner
+from cuq_lsp.search.machine.threads import Machine, Rules, Violated
 from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
 _MOST_LAPS = 100_000

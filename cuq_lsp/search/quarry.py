@@ -5,16 +5,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cuq_lsp.kernel.expr import Expr
-from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.hunt import Hunt
-from cuq_lsp.search.inputs import Inputs
-from cuq_lsp.search.machine import Rules
-from cuq_lsp.search.program import Program
-from cuq_lsp.search.requirements import Requirements
-from cuq_lsp.search.trials import Trials
+from cuq_lsp.search.launches.inputs import Inputs
+from cuq_lsp.search.launches.requirements import Requirements
+from cuq_lsp.search.launches.trials import Trials
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.program import Program
+from cuq_lsp.search.machine.threads import Rules
+from cuq_lsp.search.schedules.hunt import Hunt
 
 if TYPE_CHECKING:
-    from cuq_lsp.search.solver import Solver
+    from cuq_lsp.search.launches.solver import Solver
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,6 @@ class Quarry:
         return Hunt(self.program, self.rules)
 
     def solver(self, rlimit: int) -> "Solver":
-        from cuq_lsp.search.solver import Solver  # z3 is slow to import
+        from cuq_lsp.search.launches.solver import Solver  # z3 is slow to import
 
         return Solver(self.facts, self.requirements, self.rules.budget, rlimit)

@@ -7,12 +7,12 @@ from math import prod
 from cuq_lsp.kernel.evaluate import Leaf
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.program import Extent, Launch, Thread, coordinates
-from cuq_lsp.search.contents import ZEROES, Pattern
-from cuq_lsp.search.explorer import Hit
-from cuq_lsp.search.hunt import Allowance
-from cuq_lsp.search.program import Trial
+from cuq_lsp.search.launches.requirements import BLOCK, GRID, launch_with, values_of
+from cuq_lsp.search.machine.contents import ZEROES, Pattern
+from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.quarry import Quarry
-from cuq_lsp.search.requirements import BLOCK, GRID, launch_with, values_of
+from cuq_lsp.search.schedules.explorer import Hit
+from cuq_lsp.search.schedules.hunt import Allowance
 
 _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000

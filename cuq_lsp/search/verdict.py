@@ -4,13 +4,13 @@ from math import prod
 
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Meet, Unsupported
-from cuq_lsp.search.coverage import Coverage
-from cuq_lsp.search.explorer import MOST_STALE_READS, Explorer
-from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.hunt import Hunt
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.program import Trial
+from cuq_lsp.search.machine.runner import Stop
 from cuq_lsp.search.outcome import Explored, Inconclusive
-from cuq_lsp.search.program import Trial
-from cuq_lsp.search.runner import Stop
+from cuq_lsp.search.schedules.coverage import Coverage
+from cuq_lsp.search.schedules.explorer import MOST_STALE_READS, Explorer
+from cuq_lsp.search.schedules.hunt import Hunt
 
 NO_LAUNCH = "no launch was found that satisfies the assumptions"
 _DOUBTS = (Stop.POISON, Stop.FOREIGN_MASK)

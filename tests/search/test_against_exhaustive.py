@@ -12,8 +12,8 @@ from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.program import Launch
 from cuq_lsp.prove.failure import NoProof
 from cuq_lsp.prove.prover import prove
+from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.outcome import Effort, Found
-from cuq_lsp.search.requirements import Requirements
 from tests.support.build import (
     BDIM,
     BID,

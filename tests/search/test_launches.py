@@ -9,8 +9,8 @@ from cuq_lsp.kernel.program import Initially, Thread
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
+from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.outcome import Condition, Effort, Found, Hint, Ignore, Inconclusive, Need
-from cuq_lsp.search.requirements import Requirements
 from cuq_lsp.search.witness import Violation
 from tests.support.build import (
     BDIM,

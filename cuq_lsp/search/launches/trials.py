@@ -8,11 +8,11 @@ from math import prod
 
 from cuq_lsp.kernel.expr import Special
 from cuq_lsp.kernel.program import MAX_BLOCK, Extent, Launch, Thread
-from cuq_lsp.search.contents import Filling
-from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.inputs import Inputs, Sizing, fixed, ragged
-from cuq_lsp.search.program import Program, Trial, launched
-from cuq_lsp.search.requirements import BLOCK, GRID, Requirements
+from cuq_lsp.search.launches.inputs import Inputs, Sizing, fixed, ragged
+from cuq_lsp.search.launches.requirements import BLOCK, GRID, Requirements
+from cuq_lsp.search.machine.contents import Filling
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.program import Trial, launched
 
 Shape = tuple[Extent, Extent]  # grid, then block
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from cuq_lsp.search.coverage import Coverage
-from cuq_lsp.search.explorer import Explorer, Hit
-from cuq_lsp.search.machine import Rules
-from cuq_lsp.search.program import Program, Trial
+from cuq_lsp.search.machine.program import Program, Trial
+from cuq_lsp.search.machine.threads import Rules
+from cuq_lsp.search.schedules.coverage import Coverage
+from cuq_lsp.search.schedules.explorer import Explorer, Hit
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cuq_lsp.search.runner import Operation, Runner
+from cuq_lsp.search.machine.runner import Operation, Runner
 
 _Location = tuple[int, int, int] | None  # buffer, block (or -1 for all) and offset
 _Name = tuple[int, int]  # a runner's index, and how many steps it has taken

@@ -25,12 +25,12 @@ from cuq_lsp.kernel.program import (
     Thread,
 )
 from cuq_lsp.kernel.stmt import Load, Scope
-from cuq_lsp.search import smt
-from cuq_lsp.search.facts import Facts, MemoryStmt
+from cuq_lsp.search.launches import smt
+from cuq_lsp.search.launches.requirements import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Requirements
+from cuq_lsp.search.launches.smt import Formula
+from cuq_lsp.search.launches.symbolic import OWN, Symbolic, Visit, name_of
+from cuq_lsp.search.machine.facts import Facts, MemoryStmt
 from cuq_lsp.search.outcome import Hint
-from cuq_lsp.search.requirements import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Requirements
-from cuq_lsp.search.smt import Formula
-from cuq_lsp.search.symbolic import OWN, Symbolic, Visit, name_of
 
 _SIDES = ("_a", "_b")
 _MOST_GOALS = 80

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cuq_lsp.kernel.program import Thread
 from cuq_lsp.kernel.stmt import Collective, Fence, Load, Meet, Order, Scope, Store, Strong, Update
-from cuq_lsp.search.causality import Observer
+from cuq_lsp.search.machine.causality import Observer
 from cuq_lsp.search.witness import Act
 
 if TYPE_CHECKING:
-    from cuq_lsp.search.cells import Cell, Place
+    from cuq_lsp.search.machine.cells import Cell, Place
 
 _RELAXED = Strong(Order.RELAXED, Scope.SYS)
 

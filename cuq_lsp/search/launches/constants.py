@@ -7,8 +7,8 @@ from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
 from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.kernel.walk import expressions, operands, subexpressions
-from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.flow import Held, Source, is_comparison
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.flow import Held, Source, is_comparison
 
 _SMALLEST_LIMIT, _LARGEST_LIMIT = 4, 10_000
 _LARGEST_THRESHOLD = 2**31 - 2  # larger bounds are the limits of types

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cuq_lsp.kernel.program import Initially, Launch, Thread
-from cuq_lsp.search.cells import Snapshot
-from cuq_lsp.search.poison import shadow
-from cuq_lsp.search.runner import Point, Runner
+from cuq_lsp.search.machine.cells import Snapshot
+from cuq_lsp.search.machine.poison import shadow
+from cuq_lsp.search.machine.runner import Point, Runner
 from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
 

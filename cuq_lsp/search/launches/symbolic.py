@@ -42,11 +42,11 @@ from cuq_lsp.kernel.stmt import (
     Unsupported,
 )
 from cuq_lsp.kernel.walk import assigned, statements
-from cuq_lsp.search import smt
-from cuq_lsp.search.cells import OFFSET_LIMIT
-from cuq_lsp.search.facts import Facts, MemoryStmt
-from cuq_lsp.search.requirements import Requirements
-from cuq_lsp.search.smt import Formula, Term
+from cuq_lsp.search.launches import smt
+from cuq_lsp.search.launches.requirements import Requirements
+from cuq_lsp.search.launches.smt import Formula, Term
+from cuq_lsp.search.machine.cells import OFFSET_LIMIT
+from cuq_lsp.search.machine.facts import Facts, MemoryStmt
 
 OWN = "@"
 _OPEN_ROUNDS = 3  # of a loop that may end in each

@@ -7,9 +7,9 @@ from math import prod
 from typing import Any
 
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Thread
-from cuq_lsp.search.codegen import Detail, compile_kernel
-from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.contents import Filling
+from cuq_lsp.search.machine.codegen import Detail, compile_kernel
+from cuq_lsp.search.machine.contents import Filling
+from cuq_lsp.search.machine.facts import Facts
 
 _FEW_BLOCKS = 8
 _MOST_THREADS = 16_384  # views take memory that grows with its square

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from cuq_lsp.search.causality import NO_MESSAGE, Causality, Message, in_each_others_scope
-from cuq_lsp.search.cells import Cell, Snapshot, Touch, Version, gather, scatter
-from cuq_lsp.search.poison import shadow
-from cuq_lsp.search.record import Record
-from cuq_lsp.search.runner import Operation, Point, Runner
+from cuq_lsp.search.machine.causality import NO_MESSAGE, Causality, Message, in_each_others_scope
+from cuq_lsp.search.machine.cells import Cell, Snapshot, Touch, Version, gather, scatter
+from cuq_lsp.search.machine.poison import shadow
+from cuq_lsp.search.machine.record import Record
+from cuq_lsp.search.machine.runner import Operation, Point, Runner
 
 
 class Memory:

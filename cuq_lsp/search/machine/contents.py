@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Initially, Launch
-from cuq_lsp.search.facts import Facts
+from cuq_lsp.search.machine.facts import Facts
 
 
 class Pattern(NamedTuple):

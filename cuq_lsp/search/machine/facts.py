@@ -26,7 +26,7 @@ from cuq_lsp.kernel.stmt import (
     Update,
 )
 from cuq_lsp.kernel.walk import by_site, expressions, operands, statements, subexpressions
-from cuq_lsp.search.flow import (
+from cuq_lsp.search.machine.flow import (
     Arbitrary,
     Flow,
     Held,

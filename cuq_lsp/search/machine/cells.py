@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from cuq_lsp.search.causality import Message
-from cuq_lsp.search.contents import Contents
-from cuq_lsp.search.facts import BufferUse
-from cuq_lsp.search.poison import Unknown
-from cuq_lsp.search.runner import Halt, Point, Runner, Stop
+from cuq_lsp.search.machine.causality import Message
+from cuq_lsp.search.machine.contents import Contents
+from cuq_lsp.search.machine.facts import BufferUse
+from cuq_lsp.search.machine.poison import Unknown
+from cuq_lsp.search.machine.runner import Halt, Point, Runner, Stop
 
 # A larger offset comes from arithmetic that wrapped, and is out of bounds in any real launch.
 OFFSET_LIMIT = 2**31

@@ -1,6 +1,6 @@
 """The arguments and buffer contents worth trying, each with a rank: a lower one is tried sooner."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
 from itertools import product
 from typing import NamedTuple
@@ -8,10 +8,10 @@ from typing import NamedTuple
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Space
-from cuq_lsp.search import constants
-from cuq_lsp.search.contents import RISING, ZEROES, Filling, Pattern
-from cuq_lsp.search.facts import Facts
-from cuq_lsp.search.flow import Held, Source
+from cuq_lsp.search.launches import constants
+from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.flow import Held, Source
 
 # An argument's value, given how many threads lie along the launch's longest axis.
 _Size = Callable[[int], int]

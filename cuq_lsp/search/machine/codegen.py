@@ -45,10 +45,10 @@ from cuq_lsp.kernel.stmt import (
     Update,
 )
 from cuq_lsp.kernel.walk import operands, target_of
-from cuq_lsp.search import poison
-from cuq_lsp.search.facts import Facts, MemoryStmt
-from cuq_lsp.search.flow import Held, inputs
-from cuq_lsp.search.runner import Arrival, Halt, Operation, Point, Stop
+from cuq_lsp.search.machine import poison
+from cuq_lsp.search.machine.facts import Facts, MemoryStmt
+from cuq_lsp.search.machine.flow import Held, inputs
+from cuq_lsp.search.machine.runner import Arrival, Halt, Operation, Point, Stop
 
 TOO_DEEP = "its loops and branches nest too deeply"
 LAPS_PER_PACE = 16

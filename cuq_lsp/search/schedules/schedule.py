@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cuq_lsp.kernel.program import Launch
-from cuq_lsp.search.cells import Misaligned, gather
-from cuq_lsp.search.machine import Exhausted, Machine, Rules, Violated
-from cuq_lsp.search.poison import shadow
-from cuq_lsp.search.program import Program, Trial
-from cuq_lsp.search.runner import Operation, Runner
-from cuq_lsp.search.trace import Choice, Step, Trace
+from cuq_lsp.search.machine.cells import Misaligned, gather
+from cuq_lsp.search.machine.poison import shadow
+from cuq_lsp.search.machine.program import Program, Trial
+from cuq_lsp.search.machine.runner import Operation, Runner
+from cuq_lsp.search.machine.threads import Exhausted, Machine, Rules, Violated
+from cuq_lsp.search.schedules.trace import Choice, Step, Trace
 from cuq_lsp.search.witness import Event, Witness
 
 MOST_LAG = 3

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from cuq_lsp.kernel.program import Thread
-from cuq_lsp.search.codegen import Detail
-from cuq_lsp.search.coverage import Coverage
-from cuq_lsp.search.machine import Rules
-from cuq_lsp.search.program import Program, Trial
-from cuq_lsp.search.runner import Stop
-from cuq_lsp.search.schedule import Execution, Schedule, Style, execute
-from cuq_lsp.search.trace import Choice, Trace, Variation
+from cuq_lsp.search.machine.codegen import Detail
+from cuq_lsp.search.machine.program import Program, Trial
+from cuq_lsp.search.machine.runner import Stop
+from cuq_lsp.search.machine.threads import Rules
+from cuq_lsp.search.schedules.coverage import Coverage
+from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute
+from cuq_lsp.search.schedules.trace import Choice, Trace, Variation
 from cuq_lsp.search.witness import Violation, Witness
 
 MOST_STALE_READS = 2

@@ -1,0 +1,1 @@
+"""Chooses launches and inputs: natural ones in `trials`, and others in `solver`."""
