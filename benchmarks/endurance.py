@@ -21,7 +21,8 @@ async def memory(folder: Path) -> None:
             await editor.check(path, HEADER + fill(f"{'i' if count % 5 else 'i / 2'} + {count}"))
             peak = max(peak, now := megabytes(editor))
             if count == 10 or count % 100 == 0:
-                print(f"  after {count:3} saves {now:5.0f} MB", flush=True)
+                coq = megabytes(editor, ("coq", "rocq"))
+                print(f"  after {count:3} saves {now:5.0f} MB, of which Coq {coq:4.0f} MB", flush=True)
         print(f"  peak {peak:.0f} MB (goal 1500)")
 
 

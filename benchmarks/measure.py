@@ -68,12 +68,12 @@ def floor(root: Path) -> float:
     return statistics.median(times)
 
 
-def megabytes(editor: Editor) -> float:
-    """The resident memory of the server, its workers and Coq."""
+def megabytes(editor: Editor, names: tuple[str, ...] = ("",)) -> float:
+    """The resident memory of the server, its workers and Coq, or of the programs whose names start so."""
     total = 0
     for process in editor.processes():
         with contextlib.suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
+            total += process.memory_info().rss * process.name().startswith(names)
     return total / 2**20
 
 
