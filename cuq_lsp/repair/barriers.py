@@ -30,13 +30,12 @@ def barrier_insertions(scene: Scene, witness: Witness) -> Iterator[tuple[str, Pa
         or scene.is_made_up(second.site)
     ):
         return
-    sites = _in_program_order(scene, first.site, second.site)
-    dividers = [branch for site in sites for branch in scene.uniformity.dividers(site)]
+    dividers = [branch for event in (first, second) for branch in scene.uniformity.dividers(event.site)]
     if is_within_warp(scene, witness):
         splitting = _splitting_warps(scene, dividers, witness)
-        for patch in islice(_patches(scene, sites, splitting, Writer.warp_barrier), _MOST_WARP_BARRIERS):
+        for patch in islice(_patches(scene, witness, splitting, Writer.warp_barrier), _MOST_WARP_BARRIERS):
             yield "Insert warp barrier", patch
-    for patch in islice(_patches(scene, sites, dividers, Writer.block_barrier), _MOST_BLOCK_BARRIERS):
+    for patch in islice(_patches(scene, witness, dividers, Writer.block_barrier), _MOST_BLOCK_BARRIERS):
         yield "Insert block barrier", patch
 
 
@@ -90,40 +89,51 @@ def _works_by_warps(scene: Scene) -> bool:
 def _in_program_order(scene: Scene, one: int, other: int) -> tuple[int, int]:
     """With a barrier between them in a loop, the later one in the text belongs to the earlier trip."""
     low, high = sorted((one, other))
-    body = scene.lowered.kernel.body
-    loops = [{stmt.site for stmt in enclosing(body, site) if isinstance(stmt, Loop)} for site in (low, high)]
     between = (scene.statements.get(site) for site in range(low, high))
     is_parted = any(isinstance(stmt, Meet) and stmt.collective is Collective.SYNC for stmt in between)
-    return (high, low) if loops[0] & loops[1] and is_parted else (low, high)
+    return (high, low) if _loops(scene, low) & _loops(scene, high) and is_parted else (low, high)
 
 
 def _patches(
-    scene: Scene, sites: tuple[int, int], dividers: list[If], barrier: Callable[[Writer], str]
+    scene: Scene, witness: Witness, dividers: list[If], barrier: Callable[[Writer], str]
 ) -> Iterator[Patch]:
+    sites = _in_program_order(scene, *(witness.events[position].site for position in witness.culprits))
     divided = [construct.span for branch in dividers for construct in constructs(scene, branch)]
     chains = [_chain(scene, site) for site in sites]
     earlier, later = (_uniform_part(chain, divided) for chain in chains)
     if not earlier or not later:
         return
+    spans_trips = _spans_trips(scene, witness, sites)
     if earlier == later:
-        if _is_one_trip(scene, sites):
+        if not spans_trips and sites[0] != sites[1] and isinstance(scene.statements[sites[0]], Load):
             yield from _cuts(scene, len(earlier), chains, barrier)
         if not any(statement.around(*LOOPS) for statement in earlier):
             return
-    for statement, before in _gaps(earlier, later):
+    for statement, before in _gaps(earlier, later, spans_trips):
         writer = scene.writer(statement)
         place = statement.preceded_by if before else statement.followed_by
         yield writer.patch(*place(barrier(writer)))
 
 
-def _is_one_trip(scene: Scene, sites: tuple[int, int]) -> bool:
-    """Whether the two belong to the same copy of their statement, if a loop was unrolled."""
-    places = [
-        (scene.frames(site), type(stmt))
+def _spans_trips(scene: Scene, witness: Witness, sites: tuple[int, int]) -> bool:
+    """Whether the accesses seem to belong to different trips of a loop, unrolled or not."""
+    between = [
+        site
         for site in range(sites[0], sites[1] + 1)
-        if (stmt := scene.statements.get(site)) and access_of(stmt)
+        if site in scene.statements and access_of(scene.statements[site])
     ]
-    return len(set(places)) == len(places) > 1 and isinstance(scene.statements[sites[0]], Load)
+    places = [(scene.frames(site), type(scene.statements[site])) for site in between]
+    culprits = [(position, witness.events[position]) for position in witness.culprits]
+    repeats = [
+        sum((event.thread, event.site) == (own.thread, own.site) for event in witness.events[:position])
+        for position, own in culprits
+    ]
+    is_staggered = len(set(repeats)) > 1 and _loops(scene, sites[0]) == _loops(scene, sites[1])
+    return sites[0] > sites[1] or len(set(places)) < len(places) or is_staggered
+
+
+def _loops(scene: Scene, site: int) -> set[int]:
+    return {stmt.site for stmt in enclosing(scene.lowered.kernel.body, site) if isinstance(stmt, Loop)}
 
 
 def _cuts(
@@ -143,7 +153,8 @@ def _cuts(
         return
     branch = statement.children[0] if statement.kind == "expression_statement" else statement
     if writing.parent in arms_of(branch):
-        yield writer.patch(split(branch, cutter, barrier(writer)))
+        if edit := split(branch, cutter, barrier(writer)):
+            yield writer.patch(edit)
     elif writing == reading == statement:
         lines = (barrier(writer) if line is None else str(line) for line in cutter(statement))
         yield writer.patch(statement.replaced(statement.gap.join(lines)))
@@ -154,17 +165,20 @@ def _read_then_write(statement: Piece) -> list[Line | None]:
     value = assignment.field("right")
     if assignment.kind not in ASSIGNMENTS or value is None:
         return []
-    return [Line(value.text, "loaded"), None, Line(f"{assignment.text.removesuffix(value.text)}loaded;")]
+    name = statement.unused_name("loaded")
+    return [Line(value.text, name), None, Line(f"{assignment.text.removesuffix(value.text)}{name};")]
 
 
-def _gaps(earlier: list[Piece], later: list[Piece]) -> list[_Gap]:
-    """Best first: where the ways to the two accesses part, then nearer to either."""
+def _gaps(earlier: list[Piece], later: list[Piece], spans_trips: bool) -> list[_Gap]:
+    """Best first: where the ways to the two accesses part, or between trips, then nearer to either."""
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))))
     level = min(shared, len(earlier) - 1, len(later) - 1)
     start, end = earlier[level], later[level]
     gaps: list[_Gap] = [(end, True)] if start.span < end.span else []
-    if start.span > end.span and start.parent:
-        gaps.append((start.parent.children[-1], False))
+    blocks = [each.parent for each in earlier[: level + 1] if each.parent]
+    trips = [block for block in blocks if block.parent and block.parent.kind in LOOPS]
+    if trips:
+        gaps.insert(0 if spans_trips else len(gaps), (trips[-1].children[-1], False))
     gaps += [(statement, False) for statement in earlier[level:]]
     gaps += [(statement, True) for statement in later[level:]]
     return [

@@ -40,7 +40,8 @@ def _moves(branch: Piece, barrier: Piece, is_direct: bool) -> Iterator[Patch]:
     call = next((each for each in barrier.statements() if each.parent in arms), None)
     if call and _is_only_barrier(call, is_direct):
         text = call.text if call.text.endswith(";") else f"{call.text};"
-        yield Patch((split(branch, lambda each: [None if each.text == call.text else Line.of(each)], text),))
+        if edit := split(branch, lambda each: [None if each.text == call.text else Line.of(each)], text):
+            yield Patch((edit,))
 
 
 def _is_only_barrier(statement: Piece, is_direct: bool) -> bool:

@@ -24,7 +24,7 @@ from cuq_lsp.report.findings import Code, Fix, Related
 from cuq_lsp.rust import Compiled, CompileError, Unit, compile_optimised
 from cuq_lsp.rust.flags import NVPTX
 from cuq_lsp.search.find import find_violation
-from cuq_lsp.search.outcome import Found, Ignore
+from cuq_lsp.search.outcome import Found, Ignore, Inconclusive, Outcome
 from cuq_lsp.search.witness import Violation
 
 _FLAG = "-Zmir-enable-passes=-JumpThreading"
@@ -42,11 +42,32 @@ def duplicated_barriers(scene: Scene, budget: Budget) -> Iterator[Cause]:
     barriers = [stmt.site for stmt in stmts if isinstance(stmt, Meet) and stmt.mask is None]
     if not scene.compiled.backend.jump_threading or not barriers:
         return
-    with suppress(CompileError, CannotLower):
+    try:
         mir = _optimised_mir(scene.compiled, budget)
-        frames = {_location(span) for site in barriers for span in scene.lowered.origins[site].frames}
-        if frames & _repeated_calls(mir):
-            yield from _diverging_copies(scene, _optimised_scene(scene, mir, budget), budget)
+    except CompileError:
+        return
+    repeated = _repeated_calls(mir)
+    copied = [site for site in barriers if repeated & {*map(_location, scene.lowered.origins[site].frames)}]
+    for span, branches in _harmful(scene, mir, copied, budget) if copied else ():
+        related = tuple(Related(branch, "the threads part here") for branch in branches)
+        yield Cause(Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, scene, span), related)
+
+
+def _harmful(scene: Scene, mir: str, copied: list[int], budget: Budget) -> Iterator[tuple[Span, list[Span]]]:
+    """Barriers, with the branch at fault. If the optimised code cannot be followed, the next test decides."""
+    with suppress(CannotLower):
+        optimised = _optimised_scene(scene, mir, budget)
+        outcome = _search_copies(optimised, budget)
+        if isinstance(outcome, Found) and outcome.witness.violation is Violation.DIVERGENCE:
+            site = outcome.witness.events[outcome.witness.culprits[0]].site
+            dividers = optimised.uniformity.dividers(site)
+            yield optimised.span(site), [optimised.span(branch.site) for branch in dividers[-1:]]
+        if not isinstance(outcome, Inconclusive):
+            return
+    for site in copied:
+        later = (stmt for at, stmt in scene.statements.items() if at > site and isinstance(stmt, If))
+        if (test := next(later, None)) and scene.uniformity.varies(test.condition):
+            yield scene.span(site), [scene.span(test.site)]
 
 
 def _optimised_mir(compiled: Compiled, budget: Budget) -> str:
@@ -83,18 +104,11 @@ def _optimised_scene(scene: Scene, mir: str, budget: Budget) -> Scene:
     return Scene(compiled, scene.source, simplify(launched, budget))
 
 
-def _diverging_copies(scene: Scene, optimised: Scene, budget: Budget) -> Iterator[Cause]:
+def _search_copies(optimised: Scene, budget: Budget) -> Outcome:
     meets = [site for site, stmt in optimised.statements.items() if isinstance(stmt, Meet)]
     distinct = frozenset((a, b) for a in meets for b in meets if optimised.frames(a) != optimised.frames(b))
     ignore = Ignore(frozenset(optimised.statements.keys() - {*meets}), distinct)
-    outcome = find_violation(optimised.lowered.kernel, budget, ignore=ignore)
-    if isinstance(outcome, Found) and outcome.witness.violation is Violation.DIVERGENCE:
-        site = outcome.witness.events[outcome.witness.culprits[0]].site
-        span, dividers = optimised.span(site), optimised.uniformity.dividers(site)
-        related = tuple(
-            Related(optimised.span(branch.site), "the threads part here") for branch in dividers[-1:]
-        )
-        yield Cause(Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, scene, span), related)
+    return find_violation(optimised.lowered.kernel, budget, ignore=ignore)
 
 
 def _candidates(scene: Scene, barrier: Span) -> Iterator[Fix]:

@@ -232,6 +232,15 @@ def test_barriers_and_atomic_additions(tmp_path, body, title, added):
     assert set(added) <= set(checked.added)
 
 
+def test_a_branch_is_not_split_if_its_variable_would_hide_another(tmp_path):
+    body = """let v = *out.add(t);
+        if t < 2 { let v = v * 2; _syncthreads(); *out.add(t) = v; }
+        _syncthreads();
+        *out.add(t) += v;"""
+    checked = Checked(tmp_path, kernel_text("out: *mut u32", body, "// cuq: block = 4, grid = 1"))
+    assert (checked.blamed, checked.titles) == ([("barrier-divergence", "_syncthreads()")], [])
+
+
 def test_a_helper_that_does_more_than_wait_is_not_moved_out_of_its_branch(tmp_path):
     helper = "unsafe fn mark(p: *mut u32) { unsafe { *p = 1; _syncthreads(); } }\n// cuq: block = 4, grid = 1"
     checked = Checked(
@@ -292,3 +301,13 @@ def test_a_barrier_that_the_optimiser_copies_is_a_hazard_only_where_threads_part
     checked = Checked(tmp_path, kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64"))
     assert checked.blamed == [("compiler-hazard", "_syncthreads()")] * is_hazard
     assert checked.titles == ["Hide the next condition from the optimiser"] * is_hazard
+
+
+def test_a_copied_barrier_is_found_behind_an_iterator(tmp_path):
+    body = f"""{SHARED}let count = (0..n).filter(|k| *out.add(64 + k) > 0).count();
+        let mut inside = false;
+        if t < count {{ *s.add(t) = 1; inside = true; }}
+        _syncthreads();
+        if inside {{ *out.add(t) = *s; }}"""
+    checked = Checked(tmp_path, kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64, grid = 1"))
+    assert checked.blamed == [("compiler-hazard", "_syncthreads()")]

@@ -45,6 +45,7 @@ def _next_frames(scene: Scene, witness: Witness, operation: Operation) -> tuple[
 class _Fencer:
     def __init__(self, scene: Scene, call: Piece, in_ptx: bool) -> None:
         self._scene, self._call, self._in_ptx = scene, call, in_ptx
+        self._seen = call.unused_name("seen")
         self._statement = next(iter(call.statements()), None)
         inline = call.around(*_INLINE)
         if self._statement and inline and self._statement.span.contains(inline.span):
@@ -69,21 +70,21 @@ class _Fencer:
             if not any(span > self._call.span and statement.span.contains(span) for span in guarded):
                 yield from self._behind(statement)
             if self._runs_first(statement):
-                lines = f"let seen = {self._call.text};{statement.gap}"
+                lines = f"let {self._seen} = {self._call.text};{statement.gap}"
                 hoisted = self._acquire(statement, lambda fence: statement.preceded_by(lines + fence))
-                yield hoisted + Patch((self._call.replaced("seen"),))
-        call = self._call
+                yield hoisted + Patch((self._call.replaced(self._seen),))
+        call, seen = self._call, self._seen
         yield self._acquire(
-            call, lambda fence: (call.replaced(f"({{ let seen = {call.text}; {fence} seen }})"),)
+            call, lambda fence: (call.replaced(f"({{ let {seen} = {call.text}; {fence} {seen} }})"),)
         )
 
     def _behind(self, statement: Piece) -> Iterator[Patch]:
         if not statement.is_value:
             yield self._acquire(statement, statement.followed_by)
         elif not statement.within(*JUMPS):
-            naming, gap = statement.prefixed("let seen = "), statement.gap
+            naming, gap = statement.prefixed(f"let {self._seen} = "), statement.gap
             yield self._acquire(
-                statement, lambda fence: (naming, statement.suffixed(f";{gap}{fence}{gap}seen"))
+                statement, lambda fence: (naming, statement.suffixed(f";{gap}{fence}{gap}{self._seen}"))
             )
 
     def _acquire(self, place: Piece, edits: Callable[[str], tuple[Edit, ...]]) -> Patch:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain, count
 
 from tree_sitter import Node
 
@@ -108,6 +109,19 @@ class Piece:
     def gap(self) -> str:
         """What separates a statement from the next one."""
         return f"\n{self.indent}" if self.syntax.starts_line(self.node) else " "
+
+    def mentions(self, name: str) -> list["Piece"]:
+        """Of a variable's name, anywhere in the function around this node."""
+        *_, root = self.outwards()
+        scope = self.around("function_item") or root
+        return [
+            each for each in scope.within("identifier", "shorthand_field_identifier") if each.text == name
+        ]
+
+    def unused_name(self, stem: str) -> str:
+        """For a new variable that hides no other."""
+        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        return next(name for name in names if not self.mentions(name))
 
     def replaced(self, text: str) -> Edit:
         return Edit(self.span, text)

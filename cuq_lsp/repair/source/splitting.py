@@ -23,11 +23,14 @@ class Line:
     @staticmethod
     def of(statement: Piece) -> "Line":
         pattern, value, kind = (statement.field(name) for name in ("pattern", "value", "type"))
-        is_simple = statement.kind == "let_declaration" and "let mut " not in statement.text[:8]
         if pattern and value and pattern.kind == "identifier":
-            name = pattern.text if is_simple else f"mut {pattern.text}"
+            name = f"mut {pattern.text}" if statement.text.startswith("let mut ") else pattern.text
             return Line(value.text, name, f": {kind.text}" if kind else "")
         return Line(statement.text)
+
+    @property
+    def variable(self) -> str:
+        return self.name.removeprefix("mut ")
 
     def __str__(self) -> str:
         return f"let {self.name}{self.kind} = {self.text};" if self.name else self.text
@@ -53,14 +56,18 @@ def arms_of(branch: Piece) -> list[Piece]:
     return arms if all(arm.kind == "block" for arm in arms) else []
 
 
-def split(branch: Piece, cutter: Cutter, barrier: str) -> Edit:
-    """For a branch that has `arms_of`."""
+def split(branch: Piece, cutter: Cutter, barrier: str) -> Edit | None:
+    """For a branch that has `arms_of`. None if a variable that must outlive its arm would hide another."""
     statement, condition, arms = branch.statements()[0], branch.field("condition"), arms_of(branch)
     assert condition is not None
     is_stable = _is_stable(condition, arms)
-    test = condition.text if is_stable else "taken"
-    lines = [] if is_stable else [f"let taken = {condition.text};"]
-    stages = [_stages(list(_pieces(arm, cutter)), lines) for arm in arms]
+    test = condition.text if is_stable else branch.unused_name("taken")
+    lines = [] if is_stable else [f"let {test} = {condition.text};"]
+    hoisted: list[Line] = []
+    stages = [_stages(list(_pieces(arm, cutter)), hoisted) for arm in arms]
+    if any(_would_hide(line.variable, arms) for line in hoisted):
+        return None
+    lines += [f"let mut {line.variable}{line.kind} = Default::default();" for line in hoisted]
     for number, (then, otherwise) in enumerate(zip_longest(*[*stages, []][:2], fillvalue="")):
         lines += [barrier] if number else []
         if then or otherwise:
@@ -68,6 +75,20 @@ def split(branch: Piece, cutter: Cutter, barrier: str) -> Edit:
             bodies = " else ".join(f"{{{body}{closing}" for body in (then, otherwise) if body)
             lines.append(f"if {test} {bodies}" if then else f"if !({test}) {bodies}")
     return statement.replaced(statement.gap.join(lines))
+
+
+def _would_hide(name: str, arms: list[Piece]) -> bool:
+    """Unless every mention follows one `let` in one arm, the name also means something else."""
+    mentions = arms[0].mentions(name)
+    bindings = [each for each in mentions if each.parent and each.parent.field("pattern") == each]
+    binding = bindings[0].parent if bindings else None
+    if binding is None or binding.parent is None:
+        return bool(mentions)
+    uses = [each.span for each in mentions if each not in bindings]
+    return len(bindings) > 1 or not all(
+        binding.parent.span.contains(use) and use > binding.span and not binding.span.contains(use)
+        for use in uses
+    )
 
 
 def _is_stable(condition: Piece, arms: list[Piece]) -> bool:
@@ -90,18 +111,17 @@ def _pieces(arm: Piece, cutter: Cutter) -> Iterator[Line | str | None]:
     yield source[start : arm.node.end_byte - 1].decode()
 
 
-def _stages(pieces: list[Line | str | None], declarations: list[str]) -> list[str]:
+def _stages(pieces: list[Line | str | None], hoisted: list[Line]) -> list[str]:
     """The text between the cuts. A variable that is used past one is declared ahead of the branch."""
     stages = [""]
     for position, piece in enumerate(pieces):
         later = pieces[position:]
         beyond = " ".join(map(str, later[later.index(None) :])) if None in later else ""
-        name = piece.name.removeprefix("mut ") if isinstance(piece, Line) else ""
         if piece is None:
             stages.append("")
-        elif isinstance(piece, Line) and name and re.search(rf"\b{name}\b", beyond):
-            declarations.append(f"let mut {name}{piece.kind} = Default::default();")
-            stages[-1] += f"{name} = {piece.text};"
+        elif isinstance(piece, Line) and piece.name and re.search(rf"\b{piece.variable}\b", beyond):
+            hoisted.append(piece)
+            stages[-1] += f"{piece.variable} = {piece.text};"
         else:
             stages[-1] += str(piece)
     return [stage.rstrip() for stage in stages]
