@@ -63,8 +63,13 @@ def inline_ptx(
         machine.inline_ptx = InlinePtx(_Host(machine))
     _declare_globals(machine, machine.inline_ptx, template)
     given = {index: _to_ptx(machine, value) for index, value in inputs.items()}
-    position = machine.position
-    results = machine.inline_ptx.lower(template, given, outputs, (position.frame.number, position.block))
+    # All calls of a function that is not inlined share its one copy of the text.
+    place = (
+        machine.frame.instance.body,
+        tuple(machine.frame.instance.generics.items()),
+        machine.position.block,
+    )
+    results = machine.inline_ptx.lower(template, given, outputs, place)
     return {index: _from_ptx(machine, results[index], subject) for index, subject in outputs.items()}
 
 

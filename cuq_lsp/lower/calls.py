@@ -1,6 +1,6 @@
 """Decides what a call means: a primitive, a printed body, a closure, a pure function or nothing known."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,6 +25,7 @@ from cuq_lsp.lower.values import (
     Pointer,
     Private,
     Record,
+    Target,
     Value,
 )
 from cuq_lsp.mir.types import (
@@ -71,6 +72,20 @@ def call_value(
 def _call_pointer(
     machine: Machine, pointer: Pointer, arguments: Sequence[Value], signature: Sequence[Type]
 ) -> list[Outcome]:
+    def call(target: Target) -> list[Outcome]:
+        callee = (
+            target.base
+            if isinstance(target.base, Function)
+            else Opaque("a pointer that is not to a function")
+        )
+        return call_value(machine, callee, arguments, signature)
+
+    return _for_each_target(machine, pointer, call)
+
+
+def _for_each_target(
+    machine: Machine, pointer: Pointer, call: Callable[[Target], list[Outcome]]
+) -> list[Outcome]:
     outcomes: list[Outcome] = []
     targets = machine.storage.cases(pointer)
     rest: Point | None = machine.out.point
@@ -78,13 +93,7 @@ def _call_pointer(
         if rest:
             machine.out.point = rest
             taken, rest = machine.out.branch(TRUE if target is targets[-1] else target.guard)
-            callee = (
-                target.base
-                if isinstance(target.base, Function)
-                else Opaque("a pointer that is not to a function")
-            )
-            action = partial(call_value, machine, callee, arguments, signature)
-            outcomes += machine.attempt(taken, action) if taken else []
+            outcomes += machine.attempt(taken, partial(call, target)) if taken else []
     return outcomes
 
 
@@ -167,9 +176,16 @@ def call_callable(
     machine: Machine, callee: Value, subject: Type, arguments: Sequence[Value], signature: Sequence[Type]
 ) -> list[Outcome]:
     """Calls a closure or function of type `subject`, or one behind any number of references."""
+
+    def call_one(pointer: Type, target: Target) -> list[Outcome]:
+        return call_callable(machine, Pointer.to(target.base, *target.indices), pointer, arguments, signature)
+
     place = None
     while isinstance(subject, PointerType):
-        place, subject = require_pointer(callee), subject.target
+        place = require_pointer(callee)
+        if len(place.targets) > 1 and isinstance(place.metadata, Opaque):  # a `dyn Fn` of several types
+            return _for_each_target(machine, place, partial(call_one, subject))
+        subject = subject.target
         subject = place.metadata.type if isinstance(place.metadata, Concrete) else subject
         if isinstance(subject, BoundType) or subject == UNKNOWN:
             subject = getattr(place.targets[0].base, "unit", subject)

@@ -19,6 +19,7 @@ from cuq_lsp.lower.storage import in_memory
 from cuq_lsp.lower.types import UNKNOWN
 from cuq_lsp.lower.values import (
     BOOL,
+    ISIZE,
     TAG,
     USIZE,
     WIDE,
@@ -99,7 +100,7 @@ def is_null(machine: Machine, pointer: Pointer) -> Int:
     return machine.pointers.compare(Op.EQ, pointer, Pointer.to(Nowhere(), ZERO), None)
 
 
-def on_addresses(machine: Machine, name: str, left: Value, right: Value) -> Value | None:
+def on_addresses(machine: Machine, name: str, left: Value, right: Value, wraps: bool = False) -> Value | None:
     """Integer arithmetic that moves an address within its buffer, or measures between two."""
     name = name.removesuffix("Unchecked")
     if name == "Add" and isinstance(left, Int):
@@ -107,7 +108,8 @@ def on_addresses(machine: Machine, name: str, left: Value, right: Value) -> Valu
     if name not in ("Add", "Sub") or not isinstance(left, Pointer) or not in_memory(left):
         return None
     if isinstance(right, Int):
-        distance = retype(right.unwrapped or right, WIDE)
+        distance = right.unwrapped or right
+        distance = retype(wrap(ISIZE, distance) if wraps else distance, WIDE)
         return machine.pointers.advance(
             left, distance if name == "Add" else binary(Op.SUB, ZERO, distance), _BYTE
         )

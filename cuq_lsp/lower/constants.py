@@ -187,6 +187,8 @@ def _allocation(machine: Machine, name: str, pointer: Type) -> Value:
             key = "dynamic" if buffer == Buffer(Space.SHARED) else _static_key(machine, origin.name, name)
             count = len(machine.out.buffers)
             index = machine.out.buffer(key, buffer, origin)
+            if allocation.content is None:  # it starts with a pointer to memory that has another name too
+                machine.lessons.pointers.distrusted.add(origin.name)
             if index == count and buffer.space is Space.GLOBAL and not pointer.raw:
                 machine.out.initially += _initial_flags(machine, index, allocation, subject)
             return Pointer.to(InBuffer(index), ZERO)

@@ -365,7 +365,7 @@ class Evaluator:
             return self._pointers.advance(pointer, count, self._types.pointee(result)) if pointer else left
         if name in operators.COMPARISONS and (isinstance(left, Pointer) or isinstance(right, Pointer)):
             return casts.compare_pointers(self.machine, name, left, right, item)
-        if moved := casts.on_addresses(self.machine, name, left, right):
+        if moved := casts.on_addresses(self.machine, name, left, right, wraps=True):
             return moved
         result = result.elements[0] if isinstance(result, TupleType) and result.elements else result
         kinds = [self._types.scalar(each) for each in types]

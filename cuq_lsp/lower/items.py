@@ -8,11 +8,11 @@ from itertools import takewhile
 
 from cuq_lsp.lower import specialisation
 from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.headers import SELF, Headers
 from cuq_lsp.lower.types import UNKNOWN, Types, is_unresolved
 from cuq_lsp.lower.unification import Bindings, CoreUnifier, Unifier
 from cuq_lsp.mir.body import Body, parse_span
 from cuq_lsp.mir.crate import Crate, last_name
-from cuq_lsp.mir.parser import parse_type
 from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import BoundType, ClosureType, Path, PointerType, Type, components, named
 from cuq_lsp.rust import Compiled
@@ -21,7 +21,6 @@ from cuq_lsp.rust.declarations import Function, Impl
 CORE = "core"
 _IMPL = re.compile(r"(.*)<impl at (.*?:\d+:\d+: \d+:\d+)>::(.*)")
 _NAMED_RECEIVER = re.compile(r"\(_1: (?:&|&mut )?core::(?:iter|slice|str|array|char)::")
-_SELF = named("Self")
 _core_crate = functools.lru_cache(maxsize=512)(Crate)
 
 
@@ -38,6 +37,7 @@ class Items:
     def __init__(self, compiled: Compiled, local: Crate, types: Types, core: Callable[[str], str]) -> None:
         self._compiled = compiled
         self._types = types
+        self._headers = Headers(compiled.index, types)
         self._core = core
         self._local = local
         self._crates: dict[str, Crate | None] = {"": local}
@@ -95,9 +95,42 @@ class Items:
                         if (bindings := match(home, item, path)) is not None
                         and self._match_signature(home, item, signature, bindings)
                     ]
+                    if fitting and home != CORE and match == self._match_member:
+                        if sure := [each for each in fitting if self._is_sure(each.body, path)]:
+                            return _most_specific(path, sure)
+                        rivals = self._rivals(path, named_so)
+                        if any(map(self._headers.is_exact, rivals)):
+                            continue
+                        if rivals or (len(fitting) > 1 and path.trait and not path.trait.in_core):
+                            return None
                     if fitting:
                         return _most_specific(path, fitting)
         return None
+
+    def _is_sure(self, member: Body, path: Path) -> bool:
+        """Whether the impl is known to be for this very type, by its header or by the type of `self`."""
+        if member.kind == "fn" and member.parameter_names().get(1, ("", None))[0] == "self":
+            own = member.local_type(1)
+            own = own.target if isinstance(own, PointerType) else own
+            owner = path.owner or path.parent
+            if own == owner or (
+                isinstance(own, Path) and isinstance(owner, Path) and own.plain == owner.plain
+            ):
+                return True
+        header = self._header(member)
+        return header is not None and self._headers.is_exact(header)
+
+    def _rivals(self, path: Path, members: list[Body]) -> list[Impl]:
+        """The impls that may be meant instead, and that inherit the member or lie in another crate."""
+        if path.owner is None or path.trait is None or path.trait.in_core:
+            return []
+        own = [self._header(member) for member in members]
+        return [header for header in self._headers.fitting(path.owner, path.trait) if header not in own]
+
+    def _header(self, item: Body) -> Impl | None:
+        member = _IMPL.fullmatch(item.name)
+        span = parse_span(member[2]) if member else None
+        return self._compiled.index.impl_at(span) if span else None
 
     def _candidates(self, path: Path, within: str) -> Iterator[tuple[str, list[Body]]]:
         """By crate, the items that end as the path does. Printing a dependency is slow, so they come last."""
@@ -146,7 +179,7 @@ class Items:
     def _match_provided(self, _home: str, item: Body, path: Path) -> Bindings | None:
         """A trait's own body for a method or constant that an impl does not replace."""
         if path.owner and path.trait and f"::{item.name}".endswith(f"::{path.trait.name}::{path.plain}"):
-            return {_SELF: path.owner, **self._own_generics(item, path)}
+            return {SELF: path.owner, **self._own_generics(item, path)}
         return None
 
     def _match_member(self, home: str, item: Body, path: Path) -> Bindings | None:
@@ -155,30 +188,13 @@ class Items:
         if not member or [segment.name for segment in path.segments[-len(names) :]] != names:
             return None
         subject, trait = _implementor(path, len(names))
-        span = parse_span(member[2])
-        if subject is None or span is None:
+        if subject is None:
             return None
-        header = self._compiled.index.impl_at(span)
+        header = self._header(item)
         bindings = self._own_generics(item, Path(path.segments[-len(names) :]), header)
-        if header is None or "$" in header.type + header.trait:  # written by a macro: the signature decides
+        if header is None or (home == CORE and "$" in header.type + header.trait):  # the signature decides
             return bindings if item.kind == "fn" or home != CORE else None
-        unifier = self._unifier(home, bindings, header.generics)
-        if bool(header.trait) != bool(trait) or not unifier.unify(
-            self._stated(home, header, header.type), subject
-        ):
-            return None
-        return (
-            bindings if not trait or unifier.unify(self._stated(home, header, header.trait), trait) else None
-        )
-
-    def _stated(self, home: str, header: Impl, text: str) -> Type:
-        if home != CORE:
-            variables: Bindings = {named(name): named(name) for name in header.generics}
-            return self._types.written(text, (), {**variables, _SELF: UNKNOWN})
-        try:
-            return parse_type(" ".join(text.split()))
-        except MirError:
-            return UNKNOWN
+        return bindings if self._headers.fits(header, subject, trait, bindings, home == CORE) else None
 
     def _own_generics(self, item: Body, path: Path, header: Impl | None = None) -> Bindings:
         written = [segment for segment in path.segments if segment.name.isidentifier()]

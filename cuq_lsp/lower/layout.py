@@ -128,7 +128,7 @@ class Layouts:
         layouts = [self.of(each) for _, each in fields]
         aligns = [min(layout.align, packed) for layout in layouts]
         order = list(range(len(fields)))
-        if "C" not in definition.repr:
+        if "C" not in definition.repr and SCALARS.keys().isdisjoint(definition.repr):
             order.sort(key=aligns.__getitem__, reverse=start == 0)
         offsets, end = {}, start
         for index in order:

@@ -1,9 +1,10 @@
 """Rust's operators and casts on integers, booleans and floats."""
 
-from cuq_lsp.kernel.expr import Const, Float, FloatOp, Op
+from cuq_lsp.kernel.expr import Const, Float, FloatOp, Op, Param, Special
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Because
+from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.lower.arithmetic import (
     binary,
     both,
@@ -40,6 +41,7 @@ _BITWISE = {"BitAnd": Op.AND, "BitOr": Op.OR, "BitXor": Op.XOR}
 _FLOAT_ARITHMETIC = {"Add": FloatOp.ADD, "Sub": FloatOp.SUB, "Mul": FloatOp.MUL, "Div": FloatOp.DIV}
 _FLOAT_COMPARISONS = {Op.EQ: FloatOp.EQ, Op.NE: FloatOp.EQ, Op.LT: FloatOp.LT, Op.LE: FloatOp.LE}
 _SMALL_LAUNCH = 1024  # a product that overflows with a factor this small is meant to
+_FEW_VALUES = 64
 
 
 def operate(out: Emitter, name: str, left: Int, right: Int) -> Value:
@@ -67,10 +69,11 @@ def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     result = exact(out, op, left, right)
     if kind.lowest <= result.low and result.high <= kind.highest:
         return out.small(result)
-    if _is_meant_to_wrap(op, left, right):
+    always_overflows = result.low > kind.highest or (kind.signed and result.high < kind.lowest)
+    if (always_overflows and not result.marks & UNDERFLOWED) or _is_meant_to_wrap(op, left, right):
         return out.small(marked(wrap(kind, result), result.marks | SCRAMBLED))
     lowest = kind.lowest
-    if not kind.signed and result.marks & (UNDERFLOWED | (INDEXED if op is Op.SUB else 0)):
+    if not kind.signed and (result.marks & UNDERFLOWED or (op is Op.SUB and _may_dip(result))):
         # Going below 0 wraps, and so does coming back. Growing past the top is still an overflow.
         result, lowest = exact(out, op, signed_reading(left), signed_reading(right)), -kind.highest - 1
     result = out.small(result)
@@ -116,6 +119,8 @@ def convert(out: Emitter, value: Int, kind: Scalar) -> Int:
         whole = floating(out, FloatOp.TO_INT, value.kind, value)
         return retype(binary(Op.MIN, binary(Op.MAX, whole, kind.lowest), kind.highest), kind)
     converted = out.small(wrap(kind, value))
+    if _is_just_below_zero(value, kind):
+        return marked(converted, value.marks | UNDERFLOWED)
     # A wider type holds the wrapped value with room to spare.
     return marked(converted, value.marks & ~UNDERFLOWED) if kind.bits != value.kind.bits else converted
 
@@ -153,7 +158,7 @@ def _integer_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:
         result = exact(out, EXACT[name[:3]], left, right)
         if name.endswith("Unchecked"):  # overflow would be undefined behaviour
             return clip(result, kind.lowest, kind.highest)
-        result = wrap(kind, result)
+        result = wrap(kind, marked(result, result.marks | UNDERFLOWED * _is_just_below_zero(result, kind)))
         return marked(result, result.marks | SCRAMBLED) if _is_huge(EXACT[name], left, right) else result
     if name in ("Div", "Rem"):
         return clip(binary(Op.QUOT if name == "Div" else Op.REM, left, right), kind.lowest, kind.highest)
@@ -165,6 +170,18 @@ def _integer_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:
 
 def _differ(left: Int, right: Int) -> Int:
     return compare(Op.NE, left, right)
+
+
+def _may_dip(difference: Int) -> bool:
+    """Whether it goes below 0 in a natural launch: by the thread, or by a choice among a few constants."""
+    is_stated = any(isinstance(part, Param | Special) for part in subexpressions(difference.expr))
+    is_small = difference.high - difference.low < _FEW_VALUES
+    return bool(difference.marks & INDEXED) or difference.high < 0 or (is_small and not is_stated)
+
+
+def _is_just_below_zero(value: Int, kind: Scalar) -> bool:
+    """Whether wrapping to this type disguises a small negative number."""
+    return not kind.signed and kind.bits >= 32 and -_SMALL_LAUNCH <= value.low < 0
 
 
 def _is_meant_to_wrap(op: Op, left: Int, right: Int) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.rust import flags, oxide
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.kernels import find_kernels
+from cuq_lsp.rust.kernels import add_expanded_kernels, find_kernels
 from cuq_lsp.rust.lone import print_lone_file
 from cuq_lsp.rust.model import BuildFailed, Compiled, CompileError, Dialect, Progress, Unit
 from cuq_lsp.rust.modules import marks_kernel
@@ -34,7 +34,8 @@ def compile_unit(
     kernels = find_kernels(mir, index, unit.dialect, plain=unit.cargo is None and not marks_kernel(sources))
     if has_host_code:
         kernels = oxide.as_launched(kernels, printed.text, index)
-    return Compiled(unit, mir, printed.backend, kernels, sources, foreign, printed.dependencies_digest)
+    compiled = Compiled(unit, mir, printed.backend, kernels, sources, foreign, printed.dependencies_digest)
+    return compiled if has_host_code else add_expanded_kernels(compiled)
 
 
 def compile_optimised(unit: Unit, budget: Budget, overlay: Overlay = None) -> str:

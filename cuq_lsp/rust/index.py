@@ -35,6 +35,14 @@ class SourceIndex:
         """A struct, union, enum or alias, unless several fit the path equally well."""
         return _only(self._best(path, lambda found: found.types))
 
+    def count_types(self, name: str) -> int:
+        """How many declarations a bare name may stand for."""
+        return sum(each.name == name for found in self._mentioning(name) for each in found.types)
+
+    def impls(self, trait: str) -> list[Impl]:
+        """Those of any trait, in the files that mention this one."""
+        return [impl for found in self._mentioning(trait) for impl in found.impls]
+
     def value(self, path: str) -> ValueDeclaration | None:
         """A constant or static, unless several fit the path equally well."""
         return _only(self.values(path))
@@ -125,12 +133,15 @@ class SourceIndex:
             self._foreign[path] = read_source(path) if os.path.isfile(path) else ""
         return self._foreign[path]
 
+    def _mentioning(self, name: str) -> list[Outline]:
+        files = (*self._sources, *self._foreign_files)
+        return [self.outline(file) for file in files if name in self.text(file)]
+
     def _best(self, path: str, pick: Callable[[Outline], Iterable[_D]]) -> list[_D]:
         *scope, name = (segment.removeprefix("r#") for segment in path.split("::"))
         if scope[:1] in (["core"], ["std"], ["alloc"]):
             return []
-        files = [file for file in (*self._sources, *self._foreign_files) if name in self.text(file)]
-        named = [each for file in files for each in pick(self.outline(file)) if each.name == name]
+        named = [each for found in self._mentioning(name) for each in pick(found) if each.name == name]
         fits = [_fit(each, scope) for each in named]
         return [each for each, fit in zip(named, fits, strict=True) if fit == max(fits)]
 

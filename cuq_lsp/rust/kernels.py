@@ -11,7 +11,8 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.rust import oxide
 from cuq_lsp.rust.declarations import Function
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.model import Dialect, KernelSource
+from cuq_lsp.rust.model import Compiled, Dialect, KernelSource
+from cuq_lsp.rust.modules import macros_mark_kernel
 
 _HEADER = re.compile(r"^fn (.+?)\((?=_1: |\))", re.MULTILINE)
 _RETURN_PLACE = re.compile(r"// return place in scope 0 at (.+):(\d+):(\d+): (\d+):(\d+)$", re.MULTILINE)
@@ -37,6 +38,21 @@ def find_kernels(mir: str, index: SourceIndex, dialect: Dialect, *, plain: bool)
     return sorted(found.values(), key=lambda kernel: (kernel.name_span, kernel.name))
 
 
+def add_expanded_kernels(compiled: Compiled) -> Compiled:
+    """Takes in those that a macro puts together from loose tokens, which only expansion shows."""
+    index, known = compiled.index, {kernel.mir_path for kernel in compiled.kernels}
+    if not any(macros_mark_kernel(path, text) for path, text in compiled.sources.items()):
+        return compiled
+    functions = compiled.expanded.outline(str(compiled.unit.root)).functions
+    paths = {"::".join((*each.scope, each.name)) for each in functions if each.is_marked_kernel} - known
+    added = [
+        _describe(mir_path.rpartition("::")[2], mir_path, None, place, index)
+        for mir_path, place in _bodies(compiled.mir)
+        if mir_path in paths
+    ]
+    return replace(compiled, kernels=[*compiled.kernels, *added]) if added else compiled
+
+
 def _bodies(mir: str) -> Iterator[tuple[str, Span]]:
     for header in _HEADER.finditer(mir):
         if place := _RETURN_PLACE.search(mir, header.end()):
@@ -51,7 +67,7 @@ def _defines(function: Function, name: str) -> bool:
 def _describe(
     name: str, mir_path: str, function: Function | None, place: Span, index: SourceIndex
 ) -> KernelSource:
-    if function is None:  # a procedural macro wrote all of it
+    if function is None:  # a macro wrote all of it
         return KernelSource(name, mir_path, place, place)
     kernel = KernelSource(
         name,

@@ -10,6 +10,8 @@ from cuq_lsp.rust.model import BuildFailed
 from cuq_lsp.rust.outline import outline
 
 MAX_FILE_BYTES = 8 << 20
+_KERNEL_ABI = re.compile(r'\bextern\s*"(?:ptx|gpu)-kernel"')
+_KERNEL_MARK = re.compile(rf"{_KERNEL_ABI.pattern}|#\[(?:\w+::)*kernel\]")
 _INCLUDE = re.compile(r'\binclude!\s*[(\[{]\s*"([^"]+)"')
 
 
@@ -32,7 +34,17 @@ def marks_kernel(sources: Mapping[str, str], *, by_attribute: bool = True) -> bo
     functions = (
         each for path, text in sources.items() if mark in text for each in outline(path, text).functions
     )
-    return any(each.is_marked_kernel and (by_attribute or each.abi) for each in functions)
+    return any(each.is_marked_kernel and (by_attribute or each.abi) for each in functions) or any(
+        macros_mark_kernel(path, text, by_attribute=by_attribute) for path, text in sources.items()
+    )
+
+
+def macros_mark_kernel(path: str, text: str, *, by_attribute: bool = True) -> bool:
+    """Whether a `macro_rules!` has a kernel's mark, even if what follows it is not yet a function."""
+    mark = _KERNEL_MARK if by_attribute else _KERNEL_ABI
+    if "macro_rules" not in text or not mark.search(text):
+        return False
+    return any(map(mark.search, outline(path, text).macros.values()))
 
 
 def source_text(path: str, overlay: Mapping[str, str]) -> str:

@@ -11,6 +11,7 @@ from cuq_lsp.kernel.walk import rewrite
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.program import Program, Trial, prepared
+from cuq_lsp.search.machine.runner import Stop
 from cuq_lsp.search.machine.threads import Rules
 from cuq_lsp.search.outcome import Inconclusive
 from cuq_lsp.search.quarry import Quarry
@@ -21,6 +22,8 @@ from cuq_lsp.search.verdict import why_nothing_finished
 _MOST_TRIALS = 60
 _STEPS = 1_500_000
 _RLIMIT = 1_000_000
+# A real thread goes on past these, so a launch that has one shows nothing about what follows.
+_ASSUMED_AWAY = frozenset({Stop.OVERFLOW, Stop.BOUNDS})
 _SCHEDULE = Schedule(Style(skips_spins=False))
 
 
@@ -62,15 +65,18 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
         execution = execute(program, trial, rules, _SCHEDULE)
         coverage.add(execution)
         tried.append(trial)
-        if _does_something(program, execution):
-            if all(runner.returned for runner in execution.machine.runners):
+        runners = execution.machine.runners
+        # A run of only a few threads may have left out the one that stopped in an earlier run.
+        stops = [each.halt.stop for each in runners if each.halt] if not trial.focus else coverage.stops
+        if _does_something(program, execution) and _ASSUMED_AWAY.isdisjoint(stops):
+            if all(runner.returned for runner in runners):
                 return Example(_with_its_memory(program, trial, rules))
             partial = partial or trial
         if (steps := steps + execution.machine.memory.steps) > _STEPS:
             break
     if partial is not None:
         return Example(_with_its_memory(program, partial, rules))
-    if coverage.finished:
+    if coverage.finished and _ASSUMED_AWAY.isdisjoint(coverage.stops):
         return Inconclusive("no launch that was tried both reaches a write and runs to its end")
     return why_nothing_finished(coverage, tried)
 

@@ -11,7 +11,6 @@ from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.memory import Manner
 from cuq_lsp.lower.merging import as_pointer
 from cuq_lsp.lower.primitive import Call, Table, identity, nothing, pure, trap, unsupported
-from cuq_lsp.lower.storage import in_memory
 from cuq_lsp.lower.types import UNKNOWN
 from cuq_lsp.lower.values import (
     FALSE,
@@ -22,6 +21,7 @@ from cuq_lsp.lower.values import (
     Int,
     Opaque,
     Pointer,
+    Private,
     Value,
     constant,
     record,
@@ -141,7 +141,9 @@ def _size_of(call: Call) -> Value:
 def _compare_bytes(call: Call) -> Value:
     """Reads both ranges whole, which `memcmp` may."""
     storage = call.machine.storage
-    for pointer in filter(in_memory, (call.pointer(0), call.pointer(1))):
+    for pointer in (call.pointer(0), call.pointer(1)):
+        if all(isinstance(target.base, Private) for target in pointer.targets):
+            continue
 
         def read_byte(index: Int, start: Pointer = pointer) -> None:
             storage.read(call.machine.pointers.advance(start, index, named("u8")), named("u8"))

@@ -1,0 +1,117 @@
+"""Racy kernels aimed at the parts that Coq does not check: finding kernels, lowering and assumptions."""
+
+import pytest
+
+from cuq_lsp.report.findings import Verdict
+from tests.support.checking import HEADER, check_file
+
+pytestmark = pytest.mark.slow
+
+ITEMS = """
+trait Scale { const BY: usize = 1; #[inline(never)] fn touch(_: *mut u32) {} }
+trait Zero { const BY: usize = 0; }
+trait Marked {}
+trait Blanket { const BY: usize = 0; }
+mod a { pub struct Inner; pub struct Same; pub struct Guard(pub *mut u32); pub struct Twin(pub *mut u32); }
+mod b { pub struct Same; pub struct Twin(pub *mut u32); }
+use {Scale as Factor, a::Guard as Held, a::Inner as Renamed};
+struct Plain;
+struct Other;
+struct Count<const N: usize>;
+impl Scale for Renamed { const BY: usize = 0; #[inline(never)] fn touch(o: *mut u32) { unsafe { *o += 1 } } }
+impl Factor for Plain { const BY: usize = 0; }
+macro_rules! one { ($t:ty) => { impl Zero for $t { const BY: usize = 1; } } }
+one!(Other);
+impl Zero for Plain {}
+impl Zero for Count<1> {}
+impl Zero for Count<{ 1 + 2 }> { const BY: usize = 1; }
+impl Zero for a::Same {}
+impl Zero for b::Same { const BY: usize = 1; }
+impl<T: Marked> Blanket for T { const BY: usize = 1; }
+impl Blanket for Plain {}
+impl Drop for Held { fn drop(&mut self) { unsafe { *self.0 += 1 } } }
+impl Drop for a::Twin { fn drop(&mut self) {} }
+impl Drop for b::Twin { fn drop(&mut self) { unsafe { *self.0 += 1 } } }
+
+#[inline(never)]
+fn scratch() -> *mut u32 {
+    let p;
+    unsafe { asm!("{{ .shared .align 4 .b8 s[4096]; cvta.shared.u64 {}, s; }}", out(reg64) p) };
+    p
+}
+static mut CELL: u32 = 0;
+static mut POINTER: *mut u32 = &raw mut CELL;
+#[repr(u8)]
+enum Spaced { A(u32, u8, u32, u8), B }
+
+macro_rules! kernel {
+    ($name:ident $($rest:tt)*) => { #[unsafe(no_mangle)] pub unsafe extern "ptx-kernel" fn $name $($rest)* }
+}
+kernel!(made_of_tokens(o: *mut u32) { unsafe { *o += 1 } });
+"""
+
+FOUND = {
+    "default_beside_a_macro": "*o.add(i * <Plain as Zero>::BY) = i as u32;",
+    "default_beside_an_expression": "*o.add(i * <Count<1> as Zero>::BY) = i as u32;",
+    "default_beside_a_blanket": "*o.add(i * <Plain as Blanket>::BY) = i as u32;",
+    "renamed_type": "*o.add(i * <Renamed as Scale>::BY) = i as u32;",
+    "renamed_trait": "*o.add(i * <Plain as Scale>::BY) = i as u32;",
+    "method_of_renamed_type": "Renamed::touch(o); *p.add(i) = 1;",
+    "destructor_of_renamed_type": "let _held = a::Guard(o); *p.add(i) = 1;",
+    "destructor_of_namesake": "let _held = b::Twin(o); *p.add(i) = 1;",
+    "second_closure": """
+        let (x, y) = (|| *p.add(i) = 1, || *o += 1);
+        let f: &dyn Fn() = if n > 2 { &x } else { &y };
+        f();""",
+    "shared_in_a_called_function": "*scratch().add(t) = 1; *o.add(i) = *scratch();",
+    "address_that_wraps": "*p.add(i) = 1; *((p.add(i) as usize).wrapping_add(!3) as *mut u32) = 2;",
+    "enum_in_declared_order": """
+        if i == 0 { *o.cast::<Spaced>().add(1) = Spaced::B; }
+        if i == 1 { *o.cast::<u8>().add(20) = 2; }""",
+    "stencil_below_zero": """
+        if i < n { for d in 0..3usize { let j = d - 1 + i; if j < n { *o.add(j) += 1; } } }""",
+    "back_from_wrapping": "if t < 2 { *o.add(b) = (t.wrapping_sub(1) + 1) as u32; }",
+    "back_from_a_cast": "let j = (t as i32 - 1) as u32 + 1; if t < 2 { *o.add(b) = j; }",
+    "certain_overflow": "if i < n { let x = i as u32 + 300; *o = x * x * x * x; }",
+    "lowered_distance": """
+        if AtomicU32::from_ptr(p.add(i)).fetch_min(1, Ordering::Relaxed) > 1 { *o += 1; }""",
+}
+
+NEVER_CLEAN = {
+    "default_of_namesake": "*o.add(i * <a::Same as Zero>::BY) = i as u32;",
+    "pointer_to_a_static": "if i == 0 { *POINTER = 1; } if i == 1 { CELL = 2; }",
+    "first_thread_overflows": "let j = !(t as u32) + 1; if t < 2 { *o.add(b) = j; }",
+    "compared_local_or_global": """
+        let x = [1u32, 2];
+        let q = if n > 1 { o.cast_const() } else { x.as_ptr() };
+        if core::slice::from_raw_parts(q, n) == &x[..] { *p.add(i) = 1; }
+        *o.add(i) = 1;""",
+}
+
+
+def kernel(name, body):
+    return f"""
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn {name}(o: *mut u32, p: *mut u32, n: usize) {{ unsafe {{
+    let (t, b) = (_thread_idx_x() as usize, _block_idx_x() as usize);
+    let i = b * _block_dim_x() as usize + t;
+    {body}
+}} }}
+"""
+
+
+@pytest.fixture(scope="module")
+def verdicts(tmp_path_factory):
+    path = tmp_path_factory.mktemp("soundness") / "racy.rs"
+    path.write_text(HEADER + ITEMS + "".join(kernel(*each) for each in (FOUND | NEVER_CLEAN).items()))
+    return {each.name: each.verdict for each in check_file(path).kernels}
+
+
+@pytest.mark.parametrize("name", [*FOUND, "made_of_tokens"])
+def test_the_race_is_found(verdicts, name):
+    assert verdicts[name] is Verdict.VIOLATION
+
+
+@pytest.mark.parametrize("name", NEVER_CLEAN)
+def test_a_race_beyond_the_model_is_not_called_safe(verdicts, name):
+    assert verdicts[name] in (Verdict.VIOLATION, Verdict.UNKNOWN)
