@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from cuq_lsp.kernel.expr import Binary, Const, Op, Select, Var
 from cuq_lsp.kernel.program import Initially, Kernel, Space
 from cuq_lsp.kernel.stmt import Assign, Body, If, Load, Meet, Store, Update
-from cuq_lsp.kernel.walk import access_of, expressions, statements, variables
+from cuq_lsp.kernel.walk import access_of, expressions, keeps_zero, statements, variables
 
 _Accessor = Load | Store | Update
 
@@ -20,7 +20,7 @@ def unstated_flags(kernel: Kernel) -> Iterator[Initially]:
             by_buffer[stmt.access.buffer].append(stmt)
     for buffer, accesses in sorted(by_buffer.items()):
         writes = [stmt for stmt in accesses if not isinstance(stmt, Load)]
-        if kernel.buffers[buffer].space is not Space.GLOBAL or all(map(_keeps_zero, writes)):
+        if kernel.buffers[buffer].space is not Space.GLOBAL or all(map(keeps_zero, writes)):
             continue
         cells = {
             (stmt.access.offset.value if isinstance(stmt.access.offset, Const) else None, stmt.access.width)
@@ -32,14 +32,6 @@ def unstated_flags(kernel: Kernel) -> Iterator[Initially]:
         for offset, width in [min(whole, key=lambda cell: cell[1])] if whole else sorted(cells):
             if not stated or not (offset is None or {offset, None} & stated):
                 yield Initially(buffer, offset, width, _free_value(writes))
-
-
-def _keeps_zero(write: Store | Update) -> bool:
-    """A cell that could never leave 0 holds data, such as distances that `fetch_min` lowers."""
-    match write.value:
-        case Binary(Op.MIN | Op.AND, left, right) if isinstance(write, Update):
-            return Var(write.target) in (left, right)
-    return write.value == Const(0)
 
 
 def _free_value(writes: list[Store | Update]) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from cuq_lsp.kernel.expr import Binary, Count, Expr, Float, Select, Var, Wrap
+from cuq_lsp.kernel.expr import Binary, Const, Count, Expr, Float, Op, Select, Var, Wrap
 from cuq_lsp.kernel.stmt import (
     Access,
     Assign,
@@ -170,3 +170,11 @@ def rewrite(body: Body, change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
     return tuple(
         new for stmt in body for new in change(map_bodies(stmt, lambda inner: rewrite(inner, change)))
     )
+
+
+def keeps_zero(write: Store | Update) -> bool:
+    """Whether a cell that holds 0 still does after this write, as under `fetch_min`."""
+    match write.value:
+        case Binary(Op.MIN | Op.AND, left, right) if isinstance(write, Update):
+            return Var(write.target) in (left, right)
+    return write.value == Const(0)

@@ -152,7 +152,7 @@ def _without_alike_writes(quarry: Quarry) -> Quarry:
 
 def _with_distinct_data(quarry: Quarry, first: Trial) -> Iterator[Trial]:
     facts = quarry.facts
-    data = {buffer: RISING for buffer in range(len(facts.uses)) if buffer not in facts.synchronising}
+    data = {buffer: RISING for buffer in range(len(facts.uses)) if buffer not in facts.flags}
     for trial in chain([first], quarry.trials.natural()):
         yield replace(trial, patterns={**data, **trial.patterns})
 

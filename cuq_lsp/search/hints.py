@@ -72,9 +72,7 @@ def _planted(quarry: Quarry, hint: Hint, trial: Trial) -> Trial:
 def _is_data(facts: Facts, buffer: int) -> bool:
     """Flags, locks and counters start at 0, or as the kernel requires, whatever a hint says."""
     buffers = facts.kernel.buffers
-    return (
-        buffer < len(buffers) and buffers[buffer].space is Space.GLOBAL and buffer not in facts.synchronising
-    )
+    return buffer < len(buffers) and buffers[buffer].space is Space.GLOBAL and buffer not in facts.flags
 
 
 def _with_usual_floats(quarry: Quarry, launch: Launch) -> Launch:

@@ -66,7 +66,7 @@ class Inputs:
             for index, buffer in enumerate(facts.kernel.buffers)
             if buffer.space is Space.GLOBAL
             and Held(index) in facts.steering.values
-            and index not in facts.synchronising
+            and index not in facts.flags
         ]
 
     def arguments(self, sizing: Sizing, threads: int) -> tuple[int, ...]:

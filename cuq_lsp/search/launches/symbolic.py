@@ -202,7 +202,7 @@ class Symbolic:
             value = self._stored(buffer, offset, width)
         elif (
             space is Space.GLOBAL
-            and buffer not in self._facts.synchronising
+            and buffer not in self._facts.flags
             and stmt.target in self._facts.needed.values
         ):
             value = self._named(f"(memory {buffer} {width} {smt.text(offset)})")

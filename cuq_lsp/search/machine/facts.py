@@ -25,7 +25,7 @@ from cuq_lsp.kernel.stmt import (
     Unsupported,
     Update,
 )
-from cuq_lsp.kernel.walk import by_site, expressions, operands, statements, subexpressions
+from cuq_lsp.kernel.walk import by_site, expressions, keeps_zero, operands, statements, subexpressions
 from cuq_lsp.search.machine.flow import (
     Arbitrary,
     Flow,
@@ -92,6 +92,13 @@ class Facts:
                 or (not isinstance(stmt, Store) and (fenced or self._orders_by_reading(stmt)))
             )
         )
+
+    @cached_property
+    def flags(self) -> frozenset[int]:
+        """The synchronising buffers that start at 0. One whose writes could never change that holds data."""
+        writes = [stmt for stmt in self.contested if not isinstance(stmt, Load)]
+        moving = {stmt.access.buffer for stmt in writes if not keeps_zero(stmt)}
+        return self.synchronising - ({stmt.access.buffer for stmt in writes} - moving)
 
     def _orders_by_reading(self, stmt: MemoryStmt) -> bool:
         """Even a relaxed read puts the write that it observes before the reader's later plain accesses."""
