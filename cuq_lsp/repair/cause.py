@@ -17,3 +17,4 @@ class Cause:
     candidates: Callable[[], Iterator[Fix]]
     related: tuple[Related, ...] = ()
     spoils_proof: bool = False  # the compiled kernel may differ from the one that a proof is about
+    is_advice: bool = False  # it depends on build settings that are not known, so it is only information

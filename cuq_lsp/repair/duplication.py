@@ -50,7 +50,13 @@ def duplicated_barriers(scene: Scene, budget: Budget) -> Iterator[Cause]:
     copied = [site for site in barriers if repeated & {*map(_location, scene.lowered.origins[site].frames)}]
     for span, branches in _harmful(scene, mir, copied, budget) if copied else ():
         related = tuple(Related(branch, "the threads part here") for branch in branches)
-        yield Cause(Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, scene, span), related)
+        cause = Cause(Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, scene, span), related)
+        # A file outside any package has no settings that say how it is built.
+        yield (
+            cause
+            if scene.compiled.unit.cargo
+            else replace(cause, candidates=lambda: iter(()), is_advice=True)
+        )
 
 
 def _harmful(scene: Scene, mir: str, copied: list[int], budget: Budget) -> Iterator[tuple[Span, list[Span]]]:

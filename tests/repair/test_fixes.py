@@ -22,6 +22,11 @@ class Checked:
         return [(each.code, excerpt(self.text, each.span)) for each in self.alarms]
 
     @property
+    def hazards(self):
+        found = (each for each in self.report.diagnostics if each.code == "compiler-hazard")
+        return [excerpt(self.text, each.span) for each in found]
+
+    @property
     def titles(self):
         return [fix.title for each in self.alarms for fix in each.fixes if fix.preferred]
 
@@ -299,8 +304,7 @@ def test_a_barrier_that_the_optimiser_copies_is_a_hazard_only_where_threads_part
         _syncthreads();
         if inside {{ *out.add(i) = *s; }}"""
     checked = Checked(tmp_path, kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64"))
-    assert checked.blamed == [("compiler-hazard", "_syncthreads()")] * is_hazard
-    assert checked.titles == ["Hide the next condition from the optimiser"] * is_hazard
+    assert checked.hazards == ["_syncthreads()"] * is_hazard
 
 
 def test_a_copied_barrier_is_found_behind_an_iterator(tmp_path):
@@ -310,4 +314,4 @@ def test_a_copied_barrier_is_found_behind_an_iterator(tmp_path):
         _syncthreads();
         if inside {{ *out.add(t) = *s; }}"""
     checked = Checked(tmp_path, kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64, grid = 1"))
-    assert checked.blamed == [("compiler-hazard", "_syncthreads()")]
+    assert checked.hazards == ["_syncthreads()"]

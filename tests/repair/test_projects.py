@@ -84,15 +84,25 @@ def test_below_sm_70_a_load_acquires_through_a_fence(tmp_path):
     )
 
 
-@pytest.mark.slow
-def test_a_copied_barrier_is_cured_by_a_flag(tmp_path):
+def copied_barrier():
     body = """let mut inside = false;
         if t < n { *out.add(t) = 1; inside = true; }
         _syncthreads();
         if inside { *out.add(64 + t) = *out; }"""
-    source = kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64, grid = 1")
-    root = stock_package(tmp_path, source, '"-Ctarget-cpu=sm_80"')
+    return kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64, grid = 1")
+
+
+@pytest.mark.slow
+def test_a_copied_barrier_is_cured_by_a_flag(tmp_path):
+    root = stock_package(tmp_path, copied_barrier(), '"-Ctarget-cpu=sm_80"')
     blamed, title, config = repaired(root)
     assert (blamed, title) == ("_syncthreads()", "Turn off jump threading")
     (root / ".cargo/config.toml").write_text(config)
     assert not alarms(check_file(root / "src/lib.rs").kernels[0])
+
+
+@pytest.mark.slow
+def test_without_cargo_settings_a_copied_barrier_is_cured_in_the_source(tmp_path):
+    source = copied_barrier()
+    root = write_files(tmp_path, {"Cargo.toml": manifest("kernels", "[workspace]"), "src/lib.rs": source})
+    assert repaired(root)[2] == source.replace("if inside", "if core::hint::black_box(inside)")
