@@ -26,11 +26,13 @@ def print_lone_file(
         raise BuildFailed(f"cannot read {unit.root}: no such file")
     target = _target_flags(toolchain, sources, budget, progress)
     budget = Budget(budget.seconds, budget.cancelled)
+    # A file's name need not be a valid crate name.
+    naming = [] if any("#![crate_name" in text for text in sources.values()) else ["--crate-name=kernels"]
     errors: list[CompileError] = []
     with shadow_tree(sources, unit.folder) as shadow:
         root = str(shadow.path(next(iter(sources))))
         for edition in _EDITIONS:
-            command = [str(toolchain.rustc), root, "--crate-name=kernels", "--crate-type=lib"]
+            command = [str(toolchain.rustc), root, *naming, "--crate-type=lib"]
             command += [f"--edition={edition}", *target, *printing]
             try:
                 text = run_rustc(command, budget, unit.folder, toolchain.environment(), shadow)

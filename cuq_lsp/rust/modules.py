@@ -8,10 +8,11 @@ from pathlib import Path
 from cuq_lsp.base.text import normalise, read_source
 from cuq_lsp.rust.model import BuildFailed
 from cuq_lsp.rust.outline import outline
+from cuq_lsp.rust.syntax import parse
 
 MAX_FILE_BYTES = 8 << 20
 _KERNEL_ABI = re.compile(r'\bextern\s*"(?:ptx|gpu)-kernel"')
-_KERNEL_MARK = re.compile(rf"{_KERNEL_ABI.pattern}|#\[(?:\w+::)*kernel\]")
+_KERNEL_MARK = re.compile(rf"{_KERNEL_ABI.pattern}|#\[(?:cfg_attr[^\]]*,\s*)?[\w:]*\bkernel\b")
 _INCLUDE = re.compile(r'\binclude!\s*[(\[{]\s*"([^"]+)"')
 
 
@@ -30,21 +31,20 @@ def crate_sources(root: Path, overlay: Mapping[str, str]) -> dict[str, str]:
 
 def marks_kernel(sources: Mapping[str, str], *, by_attribute: bool = True) -> bool:
     """Many crates that have nothing to do with CUDA have an attribute named `kernel`."""
-    mark = "kernel" if by_attribute else '-kernel"'
-    functions = (
-        each for path, text in sources.items() if mark in text for each in outline(path, text).functions
-    )
-    return any(each.is_marked_kernel and (by_attribute or each.abi) for each in functions) or any(
-        macros_mark_kernel(path, text, by_attribute=by_attribute) for path, text in sources.items()
-    )
-
-
-def macros_mark_kernel(path: str, text: str, *, by_attribute: bool = True) -> bool:
-    """Whether a `macro_rules!` has a kernel's mark, even if what follows it is not yet a function."""
+    # The text is searched, since the parser loses a kernel inside a macro or next to a syntax error.
     mark = _KERNEL_MARK if by_attribute else _KERNEL_ABI
-    if "macro_rules" not in text or not mark.search(text):
+    return any(
+        parse(path, text).is_code(len(text[: found.start()].encode("utf-8", "replace")))
+        for path, text in sources.items()
+        for found in mark.finditer(text)
+    )
+
+
+def macros_mark_kernel(path: str, text: str) -> bool:
+    """Whether a `macro_rules!` has a kernel's mark, even if what follows it is not yet a function."""
+    if "macro_rules" not in text or not _KERNEL_MARK.search(text):
         return False
-    return any(map(mark.search, outline(path, text).macros.values()))
+    return any(map(_KERNEL_MARK.search, outline(path, text).macros.values()))
 
 
 def source_text(path: str, overlay: Mapping[str, str]) -> str:

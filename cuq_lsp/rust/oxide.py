@@ -60,7 +60,8 @@ def _instances(kernel: KernelSource, mir: str, index: SourceIndex) -> list[tuple
     parameters |= {name for found in outlines for impl in found.impls for name in impl.generics}
     module = kernel.mir_path.rpartition("::")[0]
     launcher = rf"LoadedModule::(?:prepare_)?{kernel.name}(?:_async|_owned|_unchecked|_for)*"
-    names = rf"{launcher}|{kernel.name}_ptx_name|{kernel.mir_path.rpartition('::')[2]}"
+    helpers = rf"{kernel.name}_ptx_name|cuda_oxide_instantiate_[0-9a-f]{{8}}_{kernel.name}"
+    names = rf"{launcher}|{helpers}|{kernel.mir_path.rpartition('::')[2]}"
     uses = re.finditer(rf"{re.escape(module and module + '::')}(?:{names})::<", mir)
     # Launchers may have further parameters of their own.
     count = len(kernel.generics) + sum(each.type.count("impl ") for each in kernel.parameters)

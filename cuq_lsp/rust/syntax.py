@@ -43,6 +43,11 @@ class Syntax:
     def starts_line(self, node: Node) -> bool:
         return not self.source[node.start_byte - node.start_point[1] : node.start_byte].strip()
 
+    def is_code(self, offset: int) -> bool:
+        """Whether a byte lies outside comments and strings."""
+        node = self.root.descendant_for_byte_range(offset, offset + 1)
+        return node is None or not re.search("comment|string", node.type)
+
     def opened(self, tokens: Node) -> Node:
         """The inside of a macro's brackets, read as code, at its true position in the file."""
         code = bytearray(self.source[: tokens.end_byte])

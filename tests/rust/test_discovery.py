@@ -74,10 +74,15 @@ def test_other_rust_code_is_left_alone(tmp_path):
     files = {
         "os/Cargo.toml": manifest("os"),
         "os/src/lib.rs": '#![no_std]\n#[kernel]\npub fn boot() { let _ = "ptx-kernel"; }',
-        "script.rs": "fn main() {}",
+        "script.rs": '/// extern "ptx-kernel" fn k() {}\nfn main() { "#[kernel]"; } // #[kernel]',
     }
     folder = write_files(tmp_path, files)
     assert [found(path) for path in (folder, folder / "os/src/lib.rs", folder / "script.rs")] == [[], [], []]
+
+
+def test_a_syntax_error_does_not_hide_a_package(tmp_path):
+    broken = KERNELS.replace("(out: *mut u32)", "(out: *mut u32")
+    assert found(write_files(tmp_path, {"Cargo.toml": manifest("k"), "src/lib.rs": broken})) == ["k"]
 
 
 def test_a_lone_module_belongs_to_its_root(tmp_path):

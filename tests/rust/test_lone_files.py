@@ -53,6 +53,23 @@ fill!(bytes: u8, words: u32);
     assert [comment.body for comment in compiled.kernels[1].comments] == ["block = 32", "grid = 1"]
 
 
+def test_a_kernel_whose_header_the_parser_cannot_read_is_not_lost(tmp_path):
+    source = f"""#![crate_name = "own"]
+{DEVICE_CRATE}
+macro_rules! fill {{
+    ($($word:tt)*) => {{
+        #[unsafe(no_mangle)] pub extern "ptx-kernel" fn $($word)* (n: u32) {{ fn inner() {{}} }} }};
+}}
+macro_rules! define {{
+    ($name:ident $parameters:tt $body:block) => {{
+        #[unsafe(no_mangle)] pub extern "ptx-kernel" fn $name $parameters -> () $body }};
+}}
+fill!(pasted);
+define!(spliced (n: u32) {{}});
+"""
+    assert sorted(names(compile_text(tmp_path, source))) == ["pasted", "spliced"]
+
+
 def test_of_two_variants_the_compiled_one_gives_the_comments(tmp_path):
     source = (
         f"{DEVICE_CRATE}// cuq: block = 1\n#[cfg(any())]\n{kernel('k')}"
