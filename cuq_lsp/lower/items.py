@@ -34,11 +34,19 @@ class Instance:
 class Items:
     """A signature lists the types of the result and then of the arguments, as the caller sees them."""
 
-    def __init__(self, compiled: Compiled, local: Crate, types: Types, core: Callable[[str], str]) -> None:
+    def __init__(
+        self,
+        compiled: Compiled,
+        local: Crate,
+        types: Types,
+        core: Callable[[str], str],
+        dependency: Callable[[str], str | None],
+    ) -> None:
         self._compiled = compiled
         self._types = types
         self._headers = Headers(compiled.index, types)
         self._core = core
+        self._dependency = dependency
         self._local = local
         self._crates: dict[str, Crate | None] = {"": local}
         self._found: dict[tuple[Path, tuple[Type, ...], str], Instance | None] = {}
@@ -157,7 +165,7 @@ class Items:
             except OSError as error:
                 raise Unmodelled(f"a call into `core`, whose MIR cannot be read ({error})") from error
         if home not in self._crates:
-            text = self._compiled.dependency_mir(home, self._budget())
+            text = self._dependency(home)
             self._crates[home] = Crate(text) if text else None
         return self._crates[home]
 

@@ -1,6 +1,8 @@
 """Lowers the kernels of one compiled crate."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
+from typing import TypeVar
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
@@ -25,6 +27,7 @@ from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import Amount, Path, Type, named
 from cuq_lsp.rust import Compiled, KernelSource
 
+_Text = TypeVar("_Text", str, str | None)
 MAX_BODY_BYTES = 64 << 20
 _NO_BODY = mir.Body("const", "", "", "")
 
@@ -92,13 +95,15 @@ class Lowerer:
     @cached_property
     def _program(self) -> Program:
         types = Types(self._compiled, self._constant)
-        items = Items(self._compiled, self._crate, types, self._core_mir)
+        core = partial(self._print_once, self._compiled.core_mir)
+        dependency = partial(self._print_once, self._compiled.dependency_mir)
+        items = Items(self._compiled, self._crate, types, core, dependency)
         return Program(self._compiled, types, Layouts(types), items, self._check_budget)
 
-    def _core_mir(self, name: str) -> str:
-        """Printing `core` happens once and takes a while, so the clock stands still for it."""
+    def _print_once(self, mir_of: Callable[[str, Budget], _Text], name: str) -> _Text:
+        """Printing a library happens once and takes a while, so the clock stands still for it."""
         left = self._budget.remaining()
-        text = self._compiled.core_mir(name, self._budget)
+        text = mir_of(name, self._budget)
         if left - self._budget.remaining() > 1:
             self._budget = Budget(left, self._budget.cancelled)
         return text

@@ -12,6 +12,8 @@ from cuq_lsp.rust.outline import split_arguments
 
 _KERNEL_PREFIX = re.compile(r"\w*cuda_oxide_kernel_[0-9a-f]{8}_(\w+)")
 _HOST_HEADER = re.compile(r"main\(|.*(?:\bLoadedModule\b|\bcuda_core::Cuda(?:Context|Stream|Module)\b)")
+# A bound that depends on a type parameter prints as the attribute's text. It is given no meaning.
+_GENERIC_MARKER = re.compile(r"__(?:launch_bounds|unroll)_config::<#\[.*?\]>")
 _TYPE_TOKEN = re.compile(r"->|[<(\[{]|[>)\]}]|,")
 _BARE_NAME = re.compile(r"\{closure@.*?#\d+\}\}|(?<![\w:'])(\w+)(?![\w:])")
 
@@ -26,7 +28,7 @@ def without_host_code(mir: str) -> str:
     """Most of the text is `main` and the generated launchers, with the standard library inlined."""
     first, *bodies = mir.split("\nfn ")
     kept = (body.partition("\n}\n")[2] if _HOST_HEADER.match(body) else f"\nfn {body}" for body in bodies)
-    return "".join((first, *kept))
+    return _GENERIC_MARKER.sub("__unroll_config::<0>", "".join((first, *kept)))
 
 
 def contract_conditions(function: Function) -> tuple[str, ...]:

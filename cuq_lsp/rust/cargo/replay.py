@@ -21,7 +21,6 @@ from cuq_lsp.rust.shadow import Shadow, shadow_tree
 from cuq_lsp.rust.toolchain import find_toolchain
 
 _OUTPUT_OPTIONS = ("--error-format", "--json", "--emit", "--out-dir", "--diagnostic-width")
-_MOST_BYTES_TO_INLINE = 1_500_000
 _DAMAGED_LIBRARY = re.compile(
     r"found invalid metadata files|found possibly newer version of crate|can.t find crate.*depends on"
 )
@@ -138,10 +137,12 @@ def _replaying(
 
 
 def _printing(dependency: Dependency) -> Sequence[str]:
-    """Inlining throughout a large generic library, such as nalgebra, takes minutes and gigabytes."""
-    if sum(map(os.path.getsize, dependency.files)) > _MOST_BYTES_TO_INLINE:
-        return (*flags.ANALYSABLE, "-Zinline-mir=no", *flags.PRINT_MIR)
-    return flags.FOR_ANALYSIS if dependency.editable else (*flags.ANALYSABLE, *flags.PRINT_MIR)
+    """Inlining throughout a library such as nalgebra takes minutes and gigabytes."""
+    return (
+        flags.FOR_ANALYSIS
+        if dependency.editable
+        else (*flags.ANALYSABLE, "-Zinline-mir=no", *flags.PRINT_MIR)
+    )
 
 
 def _build(unit: Unit, budget: Budget, progress: Progress) -> Build:
