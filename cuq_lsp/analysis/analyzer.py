@@ -73,9 +73,7 @@ class Analyzer:
             compiled = compile_unit(unit, budget)
             for source in compiled.kernels:
                 if source.name == name:
-                    return pretty(
-                        prepare(compiled, source, lower.Lowerer(compiled).lower(source, budget)).lowered
-                    )
+                    return pretty(prepare(compiled, source, lower.Lowerer(compiled), budget).lowered)
         except (CompileError, ToolMissing, OutOfTime, lower.CannotLower) as error:
             return f"// {error}\n"
         return f"// There is no kernel named {name}.\n"

@@ -69,7 +69,8 @@ def lucky_inferences(hunter: Hunter) -> Iterator[str]:
 
 
 def _glance_with(hunter: Hunter, at_most: Mapping[Special, int], hints: tuple[Hint, ...] = ()) -> Outcome:
-    kernel = simplify(hunter.subject.facts.loosened(at_most).imposed_on(hunter.subject.general)).kernel
+    subject = hunter.subject
+    kernel = simplify(subject.facts.loosened(at_most).imposed_on(subject.general), hunter.budget).kernel
     return hunter.decider.glance(Question(kernel), hunter.budget, hints)
 
 

@@ -1,14 +1,28 @@
 """What each atomic, fence and barrier of a kernel orders, for hovers."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from cuq_lsp.analysis.messages import sentence
 from cuq_lsp.analysis.narration import user_span
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.program import Space
-from cuq_lsp.kernel.stmt import Collective, Fence, Load, Meet, Order, Scope, Stmt, Store, Strong, Update
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.stmt import (
+    Body,
+    Collective,
+    Fence,
+    If,
+    Load,
+    Meet,
+    Order,
+    Scope,
+    Stmt,
+    Store,
+    Strong,
+    Update,
+)
+from cuq_lsp.kernel.walk import enclosing, site_of, statements
 from cuq_lsp.report.findings import Operation, Related
 
 _AUDIENCES = {Scope.CTA: "the same block", Scope.GPU: "the whole device", Scope.SYS: "the whole system"}
@@ -18,7 +32,7 @@ _Event = Load | Store | Update | Fence | Meet
 
 
 def operations(subject: Subject) -> tuple[Operation, ...]:
-    """Accesses are taken in the order of the text, whichever branches they are in."""
+    """Accesses are taken in the order of the text, leaving out the other arm of each branch."""
     lowered = subject.lowered
     events = [stmt for stmt in statements(lowered.kernel.body) if isinstance(stmt, _Event)]
     # One source operation may be several events: a SeqCst load is a fence and a load.
@@ -34,11 +48,23 @@ def operations(subject: Subject) -> tuple[Operation, ...]:
             parts = [events[position] for position in positions]
             explanation = " ".join(dict.fromkeys(map(_explain, parts)))
             caveat = origin.caveat and f" {sentence(origin.caveat)}"
+            apart = _in_other_arms(lowered.kernel.body, parts[0].site)
             earlier = events[: positions[0]][::-1] if any(map(_orders_earlier, parts)) else []
             later = events[positions[0] + 1 :] if any(map(_orders_later, parts)) else []
+            earlier, later = ([one for one in side if one.site not in apart] for side in (earlier, later))
             orders = (*_accesses(subject, earlier, "before")[::-1], *_accesses(subject, later, "after"))
             found[span, origin.ptx] = Operation(span, origin.ptx, explanation + caveat, orders)
     return tuple(found.values())
+
+
+def _in_other_arms(body: Body, site: int) -> set[int | None]:
+    path = enclosing(body, site)
+    others = [
+        outer.otherwise if any(stmt is inner for stmt in outer.then) else outer.then
+        for outer, inner in pairwise(path)
+        if isinstance(outer, If)
+    ]
+    return {site_of(stmt) for arm in others for stmt in statements(arm)}
 
 
 def _explain(stmt: _Event) -> str:

@@ -54,7 +54,7 @@ class Trials:
             compiled = compile_unit(subject.compiled.unit, budget, overlay)
             for source in compiled.kernels:
                 if (source.name, source.mir_path) == (subject.source.name, subject.source.mir_path):
-                    fixed = prepare(compiled, source, Lowerer(compiled).lower(source, budget))
+                    fixed = prepare(compiled, source, Lowerer(compiled), budget)
                     return Hunter(fixed, self.original.decider, budget, _line_before(by_file))
         return None
 

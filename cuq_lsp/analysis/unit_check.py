@@ -104,7 +104,7 @@ class UnitCheck:
     def _examination(self, position: int, budget: KernelBudget) -> Examination:
         if position not in self._subjects:
             source = self._compiled.kernels[position]
-            self._subjects[position] = prepare(self._compiled, source, self._lowerer.lower(source, budget))
+            self._subjects[position] = prepare(self._compiled, source, self._lowerer, budget)
         subject = self._subjects[position]
         ledger = Ledger(subject, self._comments.allows, partial(self._post, position))
         return Examination(Hunter(subject, self._decider, budget), self._referee, ledger)

@@ -95,6 +95,9 @@ class Facts:
         return f"{noun(axes[0])} = {extent_text(values)}"
 
     def _describe(self, axes: list[Special]) -> str:
+        flat = [axis for axis in BLOCK + GRID if axis.axis > 0]
+        if axes == flat and all(self.sizes[axis].value == 1 for axis in flat):
+            return "a 1-D launch"
         parts = []
         for name, grouped in groupby(axes, noun):
             group = list(grouped)

@@ -10,8 +10,10 @@ from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size
 from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, start_flags
 from cuq_lsp.assume.partner import ThroughFlag, partners
 from cuq_lsp.assume.stated import adopt_contracts, adopt_launches
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.lower import Lowerer
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import Compiled, KernelSource
 
@@ -53,7 +55,7 @@ class Subject:
         return self.facts.assumptions()
 
 
-def prepare(compiled: Compiled, source: KernelSource, general: Lowered) -> Subject:
+def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: Budget) -> Subject:
     """Takes comments first, then what the crate states, then what can be inferred."""
 
     def definition_of(path: str) -> str | None:
@@ -61,26 +63,29 @@ def prepare(compiled: Compiled, source: KernelSource, general: Lowered) -> Subje
         found = compiled.index.value(path)
         return found.value if found and found.kind == "const" else None
 
+    general = lowerer.lower(source, budget)
     facts, vocabulary = Facts(), Vocabulary(general, definition_of)
     declare(facts, source.comments, vocabulary)
     is_one_thread = source.plain and not axes_read(general.kernel.body)
     if is_one_thread:
         facts.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))
-        return Subject(compiled, source, facts, general, simplify(facts.imposed_on(general)), is_one_thread)
+        return Subject(
+            compiled, source, facts, general, simplify(facts.imposed_on(general), budget), is_one_thread
+        )
     adopt_contracts(facts, source, vocabulary)
     adopt_launches(facts, source.launches)
-    return Subject(compiled, source, facts, general, _infer(facts, general), is_one_thread)
+    return Subject(compiled, source, facts, general, _infer(facts, general, budget), is_one_thread)
 
 
-def _infer(facts: Facts, general: Lowered) -> Lowered:
+def _infer(facts: Facts, general: Lowered, budget: Budget) -> Lowered:
     read = axes_read(general.kernel.body)
     pin_unread_axes(facts, read, any_index=bool(read))
-    lowered = simplify(facts.imposed_on(general))
+    lowered = simplify(facts.imposed_on(general), budget)
     settled = len(facts.sizes)
     # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
     pin_unread_axes(facts, axes_read(lowered.kernel.body), any_index=False)
     pin_bounded_axes(facts, lowered)
     if len(facts.sizes) > settled:
-        lowered = simplify(facts.imposed_on(lowered))
+        lowered = simplify(facts.imposed_on(lowered), budget)
     start_flags(facts, lowered)
     return facts.imposed_on(lowered)

@@ -113,7 +113,10 @@ def test_a_race_before_an_unsupported_construct_is_still_reported(tmp_path):
 
 
 def test_an_atomic_says_what_it_becomes_and_what_it_orders(tmp_path):
-    text = kernel_text(f"{OUT}, flag: &AtomicU32", "*out.add(i) = 1;\nflag.store(1, Ordering::Release);")
+    text = kernel_text(
+        f"{OUT}, flag: &AtomicU32",
+        "*out.add(i) = 1;\nif i != 0 { *out.add(i) = 2; } else { flag.store(1, Ordering::Release); }",
+    )
     [store] = check_text(tmp_path, text).operations
     assert "st.release.sys" in store.ptx
     assert [excerpt(text, ordered.span) for ordered in store.orders] == ["*out.add(i) = 1"]

@@ -6,7 +6,7 @@ from cuq_lsp.lower import Lowerer
 from cuq_lsp.rust import compile_unit, find_units
 from tests.support.checking import kernel_text
 
-ONE_DIMENSION = "block.y = 1, block.z = 1, grid.y = 1, grid.z = 1"
+ONE_DIMENSION = "a 1-D launch"
 TILE = """let tile: *mut u32;
 asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);"""
 
@@ -16,7 +16,7 @@ def subject(folder, body, comments=""):
     path.write_text(kernel_text("out: *mut u32, n: usize, flag: &AtomicU32", body, comments))
     compiled = compile_unit(find_units(path)[0], Budget())
     [source] = compiled.kernels
-    return prepare(compiled, source, Lowerer(compiled).lower(source))
+    return prepare(compiled, source, Lowerer(compiled), Budget())
 
 
 @pytest.mark.parametrize(
