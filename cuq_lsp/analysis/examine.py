@@ -69,6 +69,7 @@ class Examination:
 
     def _add_static(self, cause: Cause) -> None:
         severity = Severity.WARNING if cause.code is Code.COMPILER_HAZARD else Severity.ERROR
+        severity = Severity.INFORMATION if cause.is_advice else severity
         diagnostic = Diagnostic(cause.code, severity, sentence(cause.link), cause.span, related=cause.related)
         if self._ledger.allows(diagnostic):
             return

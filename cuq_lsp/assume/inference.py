@@ -8,7 +8,7 @@ from cuq_lsp.kernel.naming import cell_name
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.report.findings import Assumption
 
-UNREAD = "inferred: the kernel reads no such index"
+UNREAD = "inferred from the indices that the kernel reads"
 
 
 def pin_unread_axes(facts: Facts, read: set[Special], *, any_index: bool) -> None:

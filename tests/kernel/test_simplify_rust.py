@@ -23,7 +23,7 @@ CORRECT = [path for path in sorted(CORPUS.glob("[bi]*/*.rs")) if "//~" not in pa
 def subject_of(path):
     compiled = compile_unit(Unit(Path(path).resolve()), Budget())
     [source] = compiled.kernels
-    return prepare(compiled, source, Lowerer(compiled).lower(source))
+    return prepare(compiled, source, Lowerer(compiled), Budget())
 
 
 @pytest.mark.parametrize(
