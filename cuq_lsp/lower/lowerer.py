@@ -1,25 +1,24 @@
 """Lowers the kernels of one compiled crate."""
 
-from collections.abc import Callable
 from functools import cached_property, partial
-from typing import TypeVar
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Body
 from cuq_lsp.kernel.walk import site_of, statements
-from cuq_lsp.lower import constants
 from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
 from cuq_lsp.lower.fingerprint import Fingerprints
-from cuq_lsp.lower.items import Instance, Items
-from cuq_lsp.lower.layout import Layouts
-from cuq_lsp.lower.machine import Frame, Lessons, Machine, Outcome, Program
-from cuq_lsp.lower.parameters import kernel_argument
-from cuq_lsp.lower.structure import structure
-from cuq_lsp.lower.types import Types
-from cuq_lsp.lower.values import Int
-from cuq_lsp.lower.walker import enter
+from cuq_lsp.lower.interpreter import constants
+from cuq_lsp.lower.interpreter.machine import Frame, Lessons, Machine, Outcome, Program
+from cuq_lsp.lower.interpreter.parameters import kernel_argument
+from cuq_lsp.lower.interpreter.walker import enter
+from cuq_lsp.lower.output.structure import structure
+from cuq_lsp.lower.program.items import Instance, Items
+from cuq_lsp.lower.program.layout import Layouts
+from cuq_lsp.lower.program.libraries import Libraries
+from cuq_lsp.lower.program.types import Types
+from cuq_lsp.lower.values.model import Int
 from cuq_lsp.mir import body as mir
 from cuq_lsp.mir.crate import Crate
 from cuq_lsp.mir.parser import parse_type
@@ -27,7 +26,6 @@ from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import Amount, Path, Type, named
 from cuq_lsp.rust import Compiled, KernelSource
 
-_Text = TypeVar("_Text", str, str | None)
 MAX_BODY_BYTES = 64 << 20
 _NO_BODY = mir.Body("const", "", "", "")
 
@@ -39,7 +37,7 @@ class Lowerer:
         self._compiled = compiled
         self._crate = Crate(compiled.mir)
         self._fingerprints = Fingerprints(compiled, self._crate)
-        self._budget = Budget()
+        self._libraries = Libraries(compiled)
 
     def fingerprint(self, source: KernelSource) -> str:
         """Equal fingerprints give equal kernels, and origins that differ at most in their spans."""
@@ -47,7 +45,7 @@ class Lowerer:
 
     def lower(self, source: KernelSource, budget: Budget | None = None) -> Lowered:
         """Not yet simplified. Raises CannotLower, or what the budget raises."""
-        self._budget = budget or Budget()
+        self._libraries.budget = budget or Budget()
         try:
             return self._lower(self._instance(source), source)
         except CannotLower as problem:
@@ -89,27 +87,16 @@ class Lowerer:
         assert isinstance(sequence, Path)
         given = sequence.arguments[0]
         return (
-            given if isinstance(given, Amount) or "::" in text else self._program.types.written(text, (), {})
+            given
+            if isinstance(given, Amount) or "::" in text
+            else self._program.types.source.written(text, (), {})
         )
 
     @cached_property
     def _program(self) -> Program:
         types = Types(self._compiled, self._constant)
-        core = partial(self._print_once, self._compiled.core_mir)
-        dependency = partial(self._print_once, self._compiled.dependency_mir)
-        items = Items(self._compiled, self._crate, types, core, dependency)
-        return Program(self._compiled, types, Layouts(types), items, self._check_budget)
-
-    def _print_once(self, mir_of: Callable[[str, Budget], _Text], name: str) -> _Text:
-        """Printing a library happens once and takes a while, so the clock stands still for it."""
-        left = self._budget.remaining()
-        text = mir_of(name, self._budget)
-        if left - self._budget.remaining() > 1:
-            self._budget = Budget(left, self._budget.cancelled)
-        return text
-
-    def _check_budget(self) -> None:
-        self._budget.check()
+        items = Items(self._compiled, self._crate, types, self._libraries)
+        return Program(self._compiled, types, Layouts(types), items, lambda: self._libraries.budget.check())
 
     def _constant(self, path: Path) -> int | None:
         machine = Machine(self._program, Instance(_NO_BODY, {}), Lessons(), enter)

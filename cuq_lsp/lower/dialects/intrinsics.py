@@ -4,15 +4,15 @@ from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Order, Scope, Strong
-from cuq_lsp.lower import atomics, casts
-from cuq_lsp.lower.arithmetic import binary, both, clip, compare, retype
 from cuq_lsp.lower.dialects import numeric
 from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.memory import Manner
-from cuq_lsp.lower.merging import as_pointer
-from cuq_lsp.lower.primitive import Call, Table, identity, nothing, pure, trap, unsupported
-from cuq_lsp.lower.types import UNKNOWN
-from cuq_lsp.lower.values import (
+from cuq_lsp.lower.interpreter import atomics, casts
+from cuq_lsp.lower.interpreter.primitive import Call, Table, identity, nothing, pure, trap, unsupported
+from cuq_lsp.lower.program.builtin_types import UNKNOWN
+from cuq_lsp.lower.storage.memory import Manner
+from cuq_lsp.lower.values.arithmetic import binary, both, clip, compare, retype
+from cuq_lsp.lower.values.merging import as_pointer
+from cuq_lsp.lower.values.model import (
     FALSE,
     ISIZE,
     TRUE,

@@ -2,8 +2,8 @@
 
 from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx
 from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.primitive import Call, Handler, Table, block_barrier, nothing, trap
-from cuq_lsp.lower.values import Value
+from cuq_lsp.lower.interpreter.primitive import Call, Handler, Table, block_barrier, nothing, trap
+from cuq_lsp.lower.values.model import Value
 
 _MATHEMATICS = (
     "abs add ceil copysign cos div ex2 exp exp2 fabs floor fma fmax fmin fmuladd lg2 log log10 log2 maxnum "

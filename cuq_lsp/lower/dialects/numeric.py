@@ -3,10 +3,10 @@
 from cuq_lsp.kernel.expr import BitCount, FloatOp, Op
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Scalar
-from cuq_lsp.lower import operators
-from cuq_lsp.lower.arithmetic import binary, clip, compare, count, retype, select, wrap
-from cuq_lsp.lower.primitive import Call, Handler, Table, pure
-from cuq_lsp.lower.values import U32, WIDE, ZERO, Int, Value, constant, record
+from cuq_lsp.lower.interpreter import operators
+from cuq_lsp.lower.interpreter.primitive import Call, Handler, Table, pure
+from cuq_lsp.lower.values.arithmetic import binary, clip, compare, count, retype, select, wrap
+from cuq_lsp.lower.values.model import U32, WIDE, ZERO, Int, Value, constant, record
 
 
 def _unsigned(call: Call, index: int = 0) -> Int:

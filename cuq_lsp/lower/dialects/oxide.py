@@ -6,12 +6,12 @@ from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
 from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Scope
-from cuq_lsp.lower.assembly import inline_ptx
-from cuq_lsp.lower.atomics import atomic
 from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx, elect, fence, shuffle
 from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.machine import Machine
-from cuq_lsp.lower.primitive import (
+from cuq_lsp.lower.interpreter.assembly import inline_ptx
+from cuq_lsp.lower.interpreter.atomics import atomic
+from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.interpreter.primitive import (
     Call,
     Handler,
     Table,
@@ -24,7 +24,7 @@ from cuq_lsp.lower.primitive import (
     unsupported,
 )
 from cuq_lsp.lower.ptx import from_llvm_template
-from cuq_lsp.lower.values import UNDEFINED, Pointer, Value, constant, record
+from cuq_lsp.lower.values.model import UNDEFINED, Pointer, Value, constant, record
 from cuq_lsp.mir.types import NEVER, ArrayType, Path, TupleType, Type, named
 
 _REGISTERS = {

@@ -3,12 +3,21 @@
 from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.kernel.program import WARP_SIZE, Buffer, Space
 from cuq_lsp.kernel.stmt import Scope
-from cuq_lsp.lower.assembly import inline_ptx
 from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx, fence
 from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.machine import Machine
-from cuq_lsp.lower.primitive import Call, Handler, Table, block_barrier, pure, special, trap, unsupported
-from cuq_lsp.lower.values import U32, Value, constant, record
+from cuq_lsp.lower.interpreter.assembly import inline_ptx
+from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.interpreter.primitive import (
+    Call,
+    Handler,
+    Table,
+    block_barrier,
+    pure,
+    special,
+    trap,
+    unsupported,
+)
+from cuq_lsp.lower.values.model import U32, Value, constant, record
 from cuq_lsp.mir.types import Path, Type, named
 from cuq_lsp.rust.declarations import ValueDeclaration
 

@@ -1,8 +1,8 @@
 """`core::arch::nvptx`."""
 
 from cuq_lsp.kernel.expr import Geometry
-from cuq_lsp.lower.primitive import Call, Table, block_barrier, special, trap, unsupported
-from cuq_lsp.lower.values import Value
+from cuq_lsp.lower.interpreter.primitive import Call, Table, block_barrier, special, trap, unsupported
+from cuq_lsp.lower.values.model import Value
 
 
 def _print(call: Call) -> Value:

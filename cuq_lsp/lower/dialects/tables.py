@@ -5,8 +5,8 @@ from fnmatch import fnmatchcase
 
 from cuq_lsp.kernel.program import Buffer
 from cuq_lsp.lower.dialects import intrinsics, llvm, oxide, rust_cuda, stock
-from cuq_lsp.lower.machine import Machine
-from cuq_lsp.lower.primitive import Handler
+from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.interpreter.primitive import Handler
 from cuq_lsp.mir.types import Path, Type
 
 _PRIMITIVES: list[tuple[list[str], Handler]] = [

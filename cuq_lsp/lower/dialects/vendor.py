@@ -3,11 +3,11 @@
 from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Op
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Collective, Order, Scope, Strong
-from cuq_lsp.lower.arithmetic import compare
-from cuq_lsp.lower.assembly import inline_ptx
-from cuq_lsp.lower.primitive import Call, Handler
+from cuq_lsp.lower.interpreter.assembly import inline_ptx
+from cuq_lsp.lower.interpreter.primitive import Call, Handler
 from cuq_lsp.lower.ptx.lanes import LANE, shuffle_source
-from cuq_lsp.lower.values import INDEXED, U32, Value, record
+from cuq_lsp.lower.values.arithmetic import compare
+from cuq_lsp.lower.values.model import INDEXED, U32, Value, record
 
 SHUFFLES = ("idx", "up", "down", "bfly")  # in the order in which NVVM numbers them
 

@@ -1,0 +1,1 @@
+"""Follows MIR with symbolic values and emits what each step does."""

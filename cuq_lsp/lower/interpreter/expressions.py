@@ -1,0 +1,202 @@
+"""Evaluates MIR's operands and rvalues in the current frame."""
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.origin import OrderingUse
+from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.lower.interpreter import casts, constants, operators
+from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.interpreter.parameters import parameter
+from cuq_lsp.lower.interpreter.places import Places
+from cuq_lsp.lower.interpreter.records import ORDERING, array_of, construct, tag_of
+from cuq_lsp.lower.program.builtin_types import UNKNOWN
+from cuq_lsp.lower.storage.private import part
+from cuq_lsp.lower.values.arithmetic import retype
+from cuq_lsp.lower.values.merging import as_pointer
+from cuq_lsp.lower.values.model import (
+    FALSE,
+    TAG,
+    TRUE,
+    UNDEFINED,
+    USIZE,
+    WIDE,
+    Function,
+    Int,
+    Pointer,
+    Record,
+    Unread,
+    Value,
+    is_undefined,
+    record,
+)
+from cuq_lsp.mir import syntax as mir
+from cuq_lsp.mir.syntax import Operand, Place
+from cuq_lsp.mir.types import (
+    Amount,
+    ArrayType,
+    FunctionType,
+    Path,
+    PointerType,
+    TupleType,
+    Type,
+    named,
+    substitute_path,
+)
+
+_RUNTIME_CHECKS = {"UbChecks": FALSE, "ContractChecks": FALSE, "OverflowChecks": TRUE}
+
+
+class Evaluator:
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.out = machine.out
+        self.frame = machine.frame
+        self.places = Places(machine)
+        self._types = machine.types
+
+    def rvalue(self, rvalue: mir.Rvalue, destination: Place) -> Value:
+        match rvalue:
+            case Place():
+                return self.places.read(rvalue)
+            case mir.Borrow(place):
+                return self.places.borrow(place)
+            case mir.Operation():
+                return self._operation(rvalue, self.type_of(destination))
+            case mir.Cast(operand, target, kind):
+                value, source = self.operand(operand), self.type_of(operand)
+                return casts.cast(self.machine, kind, value, source, self.frame.concrete(target))
+            case mir.Discriminant(place):
+                return self._discriminant(place, self.type_of(destination))
+            case mir.Construct():
+                return self._construct(rvalue, self.type_of(destination))
+            case mir.ArrayOf(operands):
+                return self._array([self.operand(each) for each in operands], destination)
+            case mir.Repeat(operand, count):
+                length = self._types.amount(self.frame.concrete(count))
+                return self._array([self.operand(operand)] * length, destination)
+            case mir.MakePointer(address, metadata):
+                thin, extra = self.operand(address), self.operand(metadata)
+                pointer = as_pointer(thin)
+                return pointer.with_metadata(None if is_undefined(extra) else extra) if pointer else thin
+        return self.operand(rvalue)
+
+    def operand(self, operand: Operand) -> Value:
+        match operand:
+            case Place():
+                return self.places.read(operand)
+            case mir.FunctionItem(path):
+                return _RUNTIME_CHECKS.get(path.plain) or Function(
+                    substitute_path(path, self.frame.instance.generics)
+                )
+            case mir.Construct():
+                return self._construct(operand, None)
+            case mir.ArrayOf(operands):
+                items = [self.operand(each) for each in operands]
+                nested = operands and isinstance(operands[0], mir.ArrayOf)
+                return array_of(
+                    items, len(items[0].parts) if nested and isinstance(items[0], Record) else None
+                )
+        return constants.evaluate(self.machine, operand)
+
+    def number(self, operand: Operand, like: Scalar | None = None) -> Int:
+        """`like` is the type to assume for a const parameter, which MIR prints without one."""
+        value = self.operand(operand)
+        if isinstance(value, Int) and value.kind is not WIDE:
+            return value
+        return casts.as_number(
+            self.machine, value, self._types.scalar(self.type_of(operand)) or like or USIZE
+        )
+
+    def type_of(self, operand: Operand) -> Type:
+        match operand:
+            case Place():
+                return self.places.type_of(operand)
+            case mir.Literal() | mir.RawConstant() | mir.AllocationAddress() | mir.StoredConstant():
+                return self.frame.concrete(operand.type)
+            case mir.Text(content, is_bytes):
+                text = ArrayType(named("u8"), Amount(len(content))) if is_bytes else named("str")
+                return PointerType(text, mutable=False, raw=False)
+            case mir.FunctionItem(path):
+                return self.frame.concrete(FunctionType(path))
+            case mir.NamedConstant(path):
+                return constants.type_of(self.machine, path)
+        return UNKNOWN
+
+    def checked(self, operation: mir.Operation, destination: Place) -> Value:
+        """An operation such as `AddWithOverflow` whose flag is about to be asserted false."""
+        pair, name = self.type_of(destination), operation.name[:3]
+        kind = self._types.scalar(pair.elements[0]) if isinstance(pair, TupleType) and pair.elements else None
+        if name not in operators.EXACT or len(operation.operands) != 2 or kind is None:
+            return self._operation(operation, pair)
+        left, right = map(self.operand, operation.operands)
+        numbers = (casts.as_number(self.machine, value, kind) for value in (left, right))
+        moved = casts.on_addresses(self.machine, name, left, right)
+        return record(moved or operators.checked(self.out, operators.EXACT[name], *numbers), FALSE)
+
+    def _construct(self, built: mir.Construct, result: Type | None) -> Value:
+        if isinstance(built.type, Path) and built.type.plain in _RUNTIME_CHECKS:
+            return _RUNTIME_CHECKS[built.type.plain]
+        values = [self.operand(each) for each in built.operands]
+        return construct(self.machine, built.type and self.frame.concrete(built.type), values, result)
+
+    def _array(self, items: list[Value], destination: Place) -> Value:
+        array = self._types.plain(self.type_of(destination))
+        return array_of(items, self._types.flat(array.element)[1] if isinstance(array, ArrayType) else None)
+
+    def _discriminant(self, place: Place, result: Type) -> Value:
+        subject, places = self.type_of(place), self.places
+        value = (
+            places.read(place) if places.is_register(place) else tag_of(self.machine, *places.locate(place))
+        )
+        if isinstance(value, Unread):
+            value = parameter(self.machine, value.name, subject)
+        tag = value if isinstance(value, Int) else part(value, TAG)
+        if subject == ORDERING:
+            self._note_ordering(place, value, tag)
+        return retype(tag, self._types.scalar(result) or WIDE) if isinstance(tag, Int) else tag
+
+    def _note_ordering(self, place: Place, ordering: Value, tag: Value) -> None:
+        tags = self._types.tags(ORDERING) or {}
+        name = next((name for name in tags if isinstance(tag, Int) and tag.known == tags[name]), "")
+        span = ordering.note if isinstance(ordering, Record) and isinstance(ordering.note, Span) else None
+        key, point = (self.frame.number, place), self.out.point
+        earlier = [each for each in point.matched if each[0] != key]
+        point.matched = (*earlier[-1:], (key, OrderingUse(name, span)))
+
+    def _operation(self, operation: mir.Operation, result: Type) -> Value:
+        name, operands = operation.name, operation.operands
+        if isinstance(result, Path) and result.plain == name:  # a tuple struct that is named like an operator
+            return record(*map(self.operand, operands))
+        if name in _RUNTIME_CHECKS:
+            return _RUNTIME_CHECKS[name]
+        if len(operands) != (1 if name in ("PtrMetadata", "Neg", "Not") else 2):
+            raise mir.MirError(f"`{name}` has {len(operands)} operands")
+        if name == "PtrMetadata":
+            value = self.operand(operands[0])
+            return (value.metadata or UNDEFINED) if isinstance(value, Pointer) else value
+        if len(operands) == 1:
+            number = self.number(operands[0], self._types.scalar(result))
+            return operators.minus(self.out, number) if name == "Neg" else operators.complement(number)
+        left, right = map(self.operand, operands)
+        if isinstance(left, Int) and isinstance(right, Int) and WIDE not in (left.kind, right.kind):
+            return operators.operate(self.out, name, left, right)
+        return self._mixed_operation(operation, left, right, result)
+
+    def _mixed_operation(self, operation: mir.Operation, left: Value, right: Value, result: Type) -> Value:
+        """An operand is a pointer, a const parameter or not known."""
+        name, machine = operation.name, self.machine
+        types = [self._types.plain(self.type_of(each)) for each in operation.operands]
+        kinds = [self._types.scalar(each) for each in types]
+        if name == "Offset":
+            pointer, count = as_pointer(left), casts.as_number(machine, right, kinds[1] or USIZE)
+            return machine.pointers.advance(pointer, count, self._types.pointee(result)) if pointer else left
+        if name in operators.COMPARISONS and (isinstance(left, Pointer) or isinstance(right, Pointer)):
+            item = next((each.target for each in types if isinstance(each, PointerType)), None)
+            return casts.compare_pointers(machine, name, left, right, item)
+        if moved := casts.on_addresses(machine, name, left, right, wraps=True):
+            return moved
+        result = result.elements[0] if isinstance(result, TupleType) and result.elements else result
+        same = kinds[1] if name in (*operators.COMPARISONS, "Cmp") else self._types.scalar(result)
+        first = casts.as_number(machine, left, kinds[0] or same or USIZE)
+        return operators.operate(
+            self.out, name, first, casts.as_number(machine, right, kinds[1] or first.kind)
+        )

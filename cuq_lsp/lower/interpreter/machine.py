@@ -1,0 +1,151 @@
+"""The state of one attempt to lower a kernel."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.stmt import Unsupported
+from cuq_lsp.lower.errors import Spill, Stopped, Unmodelled
+from cuq_lsp.lower.output.emitter import Emitter
+from cuq_lsp.lower.output.graph import Point
+from cuq_lsp.lower.program.items import Instance, Items
+from cuq_lsp.lower.program.layout import Layouts
+from cuq_lsp.lower.program.types import Types
+from cuq_lsp.lower.ptx import InlinePtx
+from cuq_lsp.lower.storage.access import Storage
+from cuq_lsp.lower.storage.memory import Memory, StoredPointers
+from cuq_lsp.lower.values.merging import Route
+from cuq_lsp.lower.values.model import Int, Pointer, Slot, Value
+from cuq_lsp.mir.body import InlinedCall, Line
+from cuq_lsp.mir.syntax import MirError
+from cuq_lsp.mir.types import Type, substitute
+from cuq_lsp.rust import Compiled
+
+_T = TypeVar("_T")
+Outcome = tuple[Point, Value]  # one way for a call to return
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call being lowered. Its number depends only on the calls that lead to it."""
+
+    number: int
+    instance: Instance
+    caller: "Position | None"
+    live: int = -1  # a bit set of the locals that may still be read
+    _types: dict[int, Type] = field(default_factory=dict)
+
+    def type_of(self, local: int) -> Type:
+        found = self._types.get(local)
+        if found is None:
+            found = self._types[local] = self.concrete(self.instance.body.local_type(local))
+        return found
+
+    def concrete(self, subject: Type) -> Type:
+        return substitute(subject, self.instance.generics)
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    frame: Frame
+    block: int
+    line: Line | None
+
+    def spans(self) -> tuple[Span, ...]:
+        own = self.line.span if self.line else self.frame.instance.body.span
+        found = [own, *(call.span for call in self.calls())]
+        return tuple(filter(None, found)) or tuple(filter(None, [self.frame.instance.body.span]))
+
+    def calls(self) -> list[InlinedCall]:
+        """The calls that lead here from the kernel, innermost first, whoever inlined them."""
+        body, caller = self.frame.instance.body, self.frame.caller
+        calls = body.inlined_calls(self.line.scope) if self.line else []
+        if caller is None:
+            return calls
+        return [*calls, InlinedCall(body.name, caller.line.span if caller.line else None), *caller.calls()]
+
+
+@dataclass(frozen=True)
+class Program:
+    """What is known about a crate, for all its kernels."""
+
+    compiled: Compiled
+    types: Types
+    layouts: Layouts
+    items: Items
+    check_budget: Callable[[], None]
+
+
+@dataclass
+class Lessons:
+    """What an attempt passes on to the next."""
+
+    frames: dict[Hashable, int] = field(default_factory=dict)
+    spilled: set[Slot] = field(default_factory=set)
+    pointers: StoredPointers = field(default_factory=StoredPointers)
+    steps: int = 0
+
+
+Enter = Callable[["Machine", Instance, Sequence[Value]], list[Outcome]]
+
+
+class Machine:
+    """`enter` lowers a call of a printed body. It is passed in because it depends on nearly everything."""
+
+    def __init__(self, program: Program, root: Instance, lessons: Lessons, enter: Enter) -> None:
+        self.program = program
+        self.types = program.types
+        self.layouts = program.layouts
+        self.lessons = lessons
+        self.enter = enter
+        self.out = Emitter(Position(Frame(0, root, None), 0, None))
+        memory = Memory(self.out, self.types, self.layouts, lessons.pointers)
+        self.storage = Storage(self.out, self.types, self.layouts, memory, lessons.spilled)
+        self.pointers = self.storage.pointers
+        self.frames: list[Frame] = []
+        self.contracts: dict[Expr, Span | None] = {}
+        self.varying: dict[tuple[int, int], dict[tuple[Slot, Route], Int]] = {}  # by frame and loop
+        self.constants: dict[Hashable, Value] = {}
+        self.statics: dict[tuple[str, str], list[str]] = {}  # allocations, by crate and name
+        self.evaluating_constant = False
+        self.constant_steps = 0
+        self.inline_ptx: InlinePtx | None = None
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    @property
+    def position(self) -> Position:
+        assert isinstance(self.out.position, Position)
+        return self.out.position
+
+    def number(self, key: Hashable) -> int:
+        """For a frame, or for anything else that owns slots."""
+        return self.lessons.frames.setdefault(key, len(self.lessons.frames) + 1)
+
+    def temporary(self, value: Value, subject: Type) -> Pointer:
+        """A pointer to a copy of the value."""
+        slot = (self.number((self.frame.number, self.position.block, subject)), 0)
+        pointer = self.storage.local(slot, subject, lambda: "a temporary")
+        self.storage.write(pointer, subject, value)
+        return pointer
+
+    def attempt(self, point: Point, action: Callable[[], list[_T]]) -> list[_T]:
+        """Goes on from a point. Gives nothing if the path ends there, as in a panic or `Unsupported`."""
+        self.out.point = point
+        try:
+            return action()
+        except Stopped:
+            return []
+        except Spill as spill:
+            if spill.slot not in self.storage.constants:
+                raise
+            self.out.emit(Unsupported(self.out.site("a constant that is read as another type")))
+            return []
+        except (Unmodelled, MirError) as problem:
+            reason = f"unfamiliar MIR ({problem})" if isinstance(problem, MirError) else str(problem)
+            self.out.emit(Unsupported(self.out.site(reason)))
+            return []

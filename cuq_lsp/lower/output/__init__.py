@@ -1,0 +1,1 @@
+"""The kernel being built: a graph of statements first, then blocks and loops."""

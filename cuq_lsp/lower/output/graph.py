@@ -1,0 +1,57 @@
+"""The lowered code before it is given a structure: runs of statements joined by jumps."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.origin import OrderingUse
+from cuq_lsp.kernel.stmt import Because, Stmt
+from cuq_lsp.lower.values.facts import Facts
+from cuq_lsp.lower.values.model import Slot, Value
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    code: list[Stmt] = field(default_factory=list)
+    end: "Node | Branch | Stop | None" = None  # None returns from the kernel
+    loop_site: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    site: int
+    condition: Expr
+    negated: Expr
+    then: Node
+    otherwise: Node
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    site: int
+    because: Because
+
+
+@dataclass(eq=False, slots=True)
+class Point:
+    """The open end of a path, and what is known there."""
+
+    node: Node
+    slots: dict[Slot, Value]
+    facts: Facts
+    matched: tuple[tuple[Hashable, OrderingUse], ...] = ()  # the last two orderings, by their place
+
+    @property
+    def orderings(self) -> list[OrderingUse]:
+        """Those that the path last matched on. One that is not a constant has an empty name."""
+        return [use for _, use in self.matched]
+
+    def fork(self) -> "Point":
+        """A copy at a new node, which nothing leads to yet."""
+        return Point(Node(), self.slots.copy(), self.facts.copy(), self.matched)
+
+
+def successors(node: Node) -> tuple[Node, ...]:
+    if isinstance(node.end, Branch):
+        return node.end.then, node.end.otherwise
+    return (node.end,) if isinstance(node.end, Node) else ()

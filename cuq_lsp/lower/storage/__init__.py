@@ -1,0 +1,1 @@
+"""Reads and writes through pointers, to registers or to buffers."""

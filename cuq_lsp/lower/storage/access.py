@@ -1,0 +1,185 @@
+"""Reads, writes and copies through any pointer, whether it leads to registers or to a buffer."""
+
+from collections.abc import Callable, Collection
+
+from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.origin import BufferOrigin
+from cuq_lsp.kernel.program import Buffer, Space
+from cuq_lsp.kernel.stmt import Because
+from cuq_lsp.lower.errors import Spill, Unmodelled
+from cuq_lsp.lower.output.emitter import Emitter
+from cuq_lsp.lower.program.layout import Layouts
+from cuq_lsp.lower.program.types import Types
+from cuq_lsp.lower.storage.memory import PLAIN, Manner, Memory
+from cuq_lsp.lower.storage.pointers import Pointers
+from cuq_lsp.lower.storage.private import read_part, write_part
+from cuq_lsp.lower.values.arithmetic import binary, compare, retype, select, wrap
+from cuq_lsp.lower.values.merging import map_numbers
+from cuq_lsp.lower.values.model import (
+    TRUE,
+    UNDEFINED,
+    WIDE,
+    ZERO,
+    InBuffer,
+    Int,
+    Nowhere,
+    Pointer,
+    Private,
+    Slot,
+    Target,
+    Value,
+    constant,
+)
+from cuq_lsp.mir.types import UNIT, Type
+
+MOST_UNROLLED = 16  # a copy or fill of more items in memory becomes a loop
+
+
+class Storage:
+    def __init__(
+        self, out: Emitter, types: Types, layouts: Layouts, memory: Memory, spilled: Collection[Slot]
+    ) -> None:
+        self._out = out
+        self._types = types
+        self._layouts = layouts
+        self.memory = memory
+        self.pointers = Pointers(out, types, layouts)
+        self.spilled = spilled
+        self.constants: dict[Slot, Value] = {}  # locals that constants point to; they never change
+
+    def local(self, slot: Slot, subject: Type, name: Callable[[], str]) -> Pointer:
+        if slot in self.spilled:
+            origin = BufferOrigin(name(), self._layouts.shape(subject), indexed=False)
+            buffer = self._out.buffer(slot, Buffer(Space.LOCAL, self._layouts.size(subject)), origin)
+            return Pointer.to(InBuffer(buffer), ZERO)
+        return Pointer.to(Private(slot, (), *self._types.flat(subject)), ZERO)
+
+    def read(self, pointer: Pointer, subject: Type, manner: Manner = PLAIN) -> Value:
+        if self._types.plain(subject) == UNIT:
+            return UNDEFINED
+        return self.through(pointer, lambda target: self._read(target, subject, manner))
+
+    def write(self, pointer: Pointer, subject: Type, value: Value, manner: Manner = PLAIN) -> None:
+        if self._types.plain(subject) == UNIT:
+            return
+        for target in self.cases(pointer):
+            if isinstance(target.base, Private):
+                self._write_private(self.pointers.view(target, subject), subject, value)
+            elif self._layouts.size(subject):
+                with self._out.when(target.guard):
+                    self.memory.store(self.buffer_of(target), target.indices[0], subject, value, manner)
+
+    def through(self, pointer: Pointer, action: Callable[[Target], Value]) -> Value:
+        """Does something that changes no local for whichever target the pointer has."""
+        result: Value = UNDEFINED
+        for target in self.cases(pointer):
+            if isinstance(target.base, Private):
+                result = self._out.choose(target.guard, action(target), result)
+                continue
+            found: Value = UNDEFINED
+            with self._out.when(target.guard):
+                found = action(target)
+            result = self._out.choose(target.guard, found, result)
+        return result
+
+    def cases(self, pointer: Pointer) -> list[Target]:
+        """The targets that are possible on this path."""
+        targets = pointer.targets
+        if len(targets) > 1:
+            narrowed = (
+                target._replace(guard=self._out.point.facts.narrow(target.guard)) for target in targets
+            )
+            targets = [target for target in narrowed if target.guard.known != 0] or targets[:1]
+        return [targets[0]._replace(guard=TRUE)] if len(targets) == 1 else targets
+
+    def buffer_of(self, target: Target) -> int:
+        """Moves a local to memory if the target is in one."""
+        if isinstance(target.base, Private):
+            raise Spill(target.base.slot)
+        if not isinstance(target.base, InBuffer):
+            if isinstance(target.base, Nowhere) and target.base.dangling:
+                self._out.stop(Because.BOUNDS, "an access through a null pointer")
+            raise Unmodelled("an access through a pointer that was made from a number")
+        return target.base.buffer
+
+    def copy(self, source: Pointer, destination: Pointer, item: Type, count: Int) -> None:
+        """As `ptr::copy` does, so the two ranges may overlap."""
+        advance = self.pointers.advance
+        if self._is_unrolled(count, source, destination):
+            items = [self.read(advance(source, constant(k), item), item) for k in range(count.low)]
+            for k, value in enumerate(items):
+                self.write(advance(destination, constant(k), item), item, value)
+            return
+        move_to_memory(destination)
+        backwards = None
+        if {target.base for target in source.targets} & {target.base for target in destination.targets}:
+            backwards = self.pointers.compare(Op.LT, source, destination, item)
+
+        def copy_one(k: Int) -> None:
+            if backwards:
+                k = select(backwards, binary(Op.SUB, binary(Op.SUB, retype(count, WIDE), 1), k), k)
+            self.write(advance(destination, k, item), item, self.read(advance(source, k, item), item))
+
+        self._out.repeat(count, copy_one)
+
+    def fill(self, destination: Pointer, item: Type, count: Int, value: Value) -> None:
+        def fill_one(k: Int) -> None:
+            self.write(self.pointers.advance(destination, k, item), item, value)
+
+        if self._is_unrolled(count, destination):
+            for k in range(count.low):
+                fill_one(constant(k))
+        elif not in_memory(destination) and count.high <= MOST_UNROLLED:
+            for k in range(count.high):
+                place = self.pointers.advance(destination, constant(k), item)
+                filled = compare(Op.LT, constant(k), count)
+                self.write(place, item, self._out.choose(filled, value, self.read(place, item)))
+        else:
+            move_to_memory(destination)
+            self._out.repeat(count, fill_one)
+
+    def _is_unrolled(self, count: Int, *pointers: Pointer) -> bool:
+        limit = MOST_UNROLLED * (1 if all(map(in_memory, pointers)) else 4)
+        return count.known is not None and count.low <= limit
+
+    def _read(self, target: Target, subject: Type, manner: Manner) -> Value:
+        _, base, indices = self.pointers.view(target, subject)
+        if isinstance(base, Private):
+            whole = self._out.point.slots.get(base.slot) or self.constants.get(base.slot, UNDEFINED)
+            unit, count = self._types.flat(subject)
+            return self._as(read_part(self._out, whole, base, indices, count), base.unit, unit)
+        if self._layouts.size(subject) == 0:
+            return UNDEFINED
+        return self.memory.load(self.buffer_of(target), indices[0], subject, manner)
+
+    def _as(self, value: Value, old: Type, new: Type) -> Value:
+        """Numbers of one type, seen as another of the same width."""
+        if old is new or isinstance(value, Pointer):
+            return value
+        before, after = self._types.scalar(old), self._types.scalar(new)
+        if before is None or after is None or before == after:
+            return value
+        return map_numbers(value, lambda _, number: wrap(after, number))
+
+    def _write_private(self, target: Target, subject: Type, value: Value) -> None:
+        guard, base, indices = target
+        assert isinstance(base, Private)
+        if base.length == 0:
+            return
+        if base.slot in self.constants:
+            raise Unmodelled("a write to a constant")
+        slots, (unit, count) = self._out.point.slots, self._types.flat(subject)
+        value = self._as(value, unit, base.unit)
+        slots[base.slot] = write_part(
+            self._out, slots.get(base.slot, UNDEFINED), base, indices, count, guard, value
+        )
+
+
+def move_to_memory(pointer: Pointer) -> None:
+    for target in pointer.targets:
+        if isinstance(target.base, Private):
+            raise Spill(target.base.slot)
+
+
+def in_memory(pointer: Pointer) -> bool:
+    return not any(isinstance(target.base, Private) for target in pointer.targets)

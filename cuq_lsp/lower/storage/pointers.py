@@ -1,0 +1,241 @@
+"""Pointer arithmetic, comparison and projection. A pointer never leaves the base that it came from."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.origin import Shape
+from cuq_lsp.kernel.program import Scalar, Space
+from cuq_lsp.lower.errors import Spill, Unmodelled
+from cuq_lsp.lower.output.emitter import Emitter
+from cuq_lsp.lower.program.builtin_types import is_unresolved
+from cuq_lsp.lower.program.layout import Layouts
+from cuq_lsp.lower.program.types import Types
+from cuq_lsp.lower.values.arithmetic import binary, both, compare, either, negate, retype, select, wrap
+from cuq_lsp.lower.values.merging import as_pointer
+from cuq_lsp.lower.values.model import (
+    FALSE,
+    USIZE,
+    WIDE,
+    ZERO,
+    Element,
+    InBuffer,
+    Int,
+    Nowhere,
+    Opaque,
+    Pointer,
+    Private,
+    Target,
+    Value,
+)
+from cuq_lsp.mir.types import (
+    ArrayType,
+    BoundType,
+    ClosureType,
+    FunctionType,
+    Path,
+    PointerType,
+    SliceType,
+    TupleType,
+    Type,
+    components,
+)
+
+_ADDRESS_BITS = 48
+_UNSIZED = 1 << 62
+_LEAST_ALIGNMENT = 16  # of shared memory and statics; an argument may point anywhere into its allocation
+
+
+def require_pointer(value: Value) -> Pointer:
+    if pointer := as_pointer(value):
+        return pointer
+    raise Unmodelled(f"an access through {value.what if isinstance(value, Opaque) else 'an unknown pointer'}")
+
+
+class Pointers:
+    def __init__(self, out: Emitter, types: Types, layouts: Layouts) -> None:
+        self._out = out
+        self._types = types
+        self._layouts = layouts
+
+    def advance(self, pointer: Pointer, count: Int, item: Type) -> Pointer:
+        """Moves by a number of items, as `offset` does."""
+        if count.unwrapped and count.kind.bits == 64:  # addresses wrap at 64 bits too
+            count = count.unwrapped
+        count = retype(count, WIDE)
+
+        def moved(target: Target) -> Target:
+            target = self.view(target, item)
+            step = self._step(target, item)
+            last = self._out.small(binary(Op.ADD, target.indices[-1], binary(Op.MUL, count, step)))
+            return target._replace(indices=(*target.indices[:-1], last))
+
+        return pointer if count.known == 0 else _each(pointer, moved)
+
+    def field(self, pointer: Pointer, parent: Type, variant: str, index: int, field_type: Type) -> Pointer:
+        def inside(target: Target) -> Target:
+            guard, base, indices = self.view(target, parent)
+            if not isinstance(base, Private):
+                offset = binary(Op.ADD, indices[0], self._offset_of(parent, variant, index, field_type))
+                return Target(guard, base, (offset,))
+            if self._types.is_union(parent):
+                raise Spill(base.slot)
+            return self._private_field(
+                Target(guard, base, indices), (variant, index) if variant else (index,), field_type
+            )
+
+        return _each(pointer, inside)
+
+    def view(self, target: Target, subject: Type) -> Target:
+        """The target as a pointer to this type. A local that is seen as another type goes to memory."""
+        base = target.base
+        if not isinstance(base, Private):
+            return target
+        unit, _ = self._types.flat(subject)
+        if unit is base.unit or self._alike(unit, base.unit):
+            return target
+        kinds = self._types.scalar(unit), self._types.scalar(base.unit)
+        if kinds[0] and kinds[1] and kinds[0].bits == kinds[1].bits:  # each access converts the bits
+            return target
+        definition = self._types.definition(base.unit)
+        fields = definition.variants[""] if definition and definition.kind == "struct" else ()
+        if len(fields) == 1:
+            return self.view(self._private_field(target, (0,), fields[0][1]), subject)
+        raise Spill(base.slot)
+
+    def distance(self, end: Pointer, start: Pointer, item: Type) -> Int:
+        """In items. Both must point into the same object."""
+        cases = []
+        for left, right in self._common(end, start, item):
+            apart = binary(Op.SUB, left.indices[-1], right.indices[-1])
+            cases.append((left.guard, binary(Op.QUOT, apart, max(self._step(left, item), 1))))
+        return _by_guard(cases) if cases else binary(Op.SUB, self.address(end), self.address(start))
+
+    def compare(self, op: Op, left: Pointer, right: Pointer, item: Type | None) -> Int:
+        if op is Op.NE:
+            return negate(self.compare(Op.EQ, left, right, item))
+        common = self._common(left, right, item)
+        if op is not Op.EQ:
+            if len(common) == len(left.targets) == len(right.targets):
+                return _by_guard([(a.guard, compare(op, a.indices[-1], b.indices[-1])) for a, b in common])
+            return compare(op, self.address(left), self.address(right))
+        cases = [
+            both(both(a.guard, b.guard), self._same(a, b, item)) for a in left.targets for b in right.targets
+        ]
+        return reduce(either, cases, FALSE)
+
+    def address(self, pointer: Pointer) -> Int:
+        """The pointer as a number. The address of each buffer becomes an argument of the kernel."""
+        return retype(_by_guard([(each.guard, self._address(each)) for each in pointer.targets]), USIZE)
+
+    def is_shared(self, pointer: Pointer) -> bool:
+        bases = (target.base for target in pointer.targets)
+        return all(
+            isinstance(base, InBuffer) and self._out.buffers[base.buffer].space is Space.SHARED
+            for base in bases
+        )
+
+    def _same(self, left: Target, right: Target, item: Type | None) -> Int:
+        if item is not None and _same_local(left, right):
+            left, right = self.view(left, item), self.view(right, item)
+        if left.base == right.base:
+            return reduce(
+                both, (compare(Op.EQ, a, b) for a, b in zip(left.indices, right.indices, strict=True))
+            )
+        if _same_local(left, right) or (isinstance(left.base, Nowhere) and isinstance(right.base, Nowhere)):
+            return compare(Op.EQ, self._address(left), self._address(right))
+        for number, other in ((left, right), (right, left)):
+            may_be_null = isinstance(other.base, InBuffer) and other.base.may_be_null
+            if isinstance(number.base, Nowhere) and (may_be_null or not number.base.dangling):
+                return compare(Op.EQ, self._address(other), self._address(number))
+        return FALSE
+
+    def _common(self, left: Pointer, right: Pointer, item: Type | None) -> list[tuple[Target, Target]]:
+        pairs = [(a, b) for a in left.targets for b in right.targets]
+        if item is not None:
+            pairs = [
+                (self.view(a, item), self.view(b, item)) if _same_local(a, b) else (a, b) for a, b in pairs
+            ]
+        return [(a, b) for a, b in pairs if a.base == b.base]
+
+    def _address(self, target: Target) -> Int:
+        base = target.base
+        if isinstance(base, Nowhere):
+            return wrap(USIZE, target.indices[0])
+        if not isinstance(base, InBuffer):
+            return self._out.havoc(USIZE, "the address of a local variable or a function")
+        origin = self._out.buffer_origins[base.buffer]
+        is_global = self._out.buffers[base.buffer].space is Space.GLOBAL
+        align = _alignment(origin.shape) if is_global else _LEAST_ALIGNMENT
+        units = self._out.param(f"{origin.name} as usize / {align}", Scalar(_ADDRESS_BITS))
+        start = binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not base.may_be_null)), align)
+        return binary(Op.ADD, start, target.indices[0])
+
+    def _step(self, target: Target, item: Type) -> int:
+        if isinstance(target.base, Private):
+            count = self._types.flat(item)[1]
+            return 1 if count is None else count
+        return self._layouts.size(item)
+
+    def _offset_of(self, parent: Type, variant: str, index: int, field_type: Type) -> int:
+        """The source gave the layout, so check it against what MIR says of the field."""
+        members = self._layouts.of(parent).variants.get(variant, ())
+        if index >= len(members) or self._layouts.size(members[index].type) != self._layouts.size(field_type):
+            raise Unmodelled(f"the memory layout of `{parent}`")
+        return members[index].offset
+
+    def _private_field(self, target: Target, keys: tuple[int | str, ...], field_type: Type) -> Target:
+        guard, base, indices = target
+        assert isinstance(base, Private)
+        unit, length = self._types.flat(field_type)
+        if isinstance(self._types.plain(field_type), SliceType):  # the tail of an unsized struct
+            length = _UNSIZED
+        if base.length is None:
+            return Target(
+                guard, Private(base.slot, (*base.steps, *keys), unit, length), (*indices[:-1], ZERO)
+            )
+        steps = (*base.steps, Element(base.length), *keys)
+        return Target(guard, Private(base.slot, steps, unit, length), (*indices, ZERO))
+
+    def _alike(self, left: Type, right: Type) -> bool:
+        """Whether values of the two are held in registers in the same way."""
+        left, right = self._types.plain(left), self._types.plain(right)
+        if left == right or any(is_unresolved(each) or isinstance(each, BoundType) for each in (left, right)):
+            return True
+        if isinstance(left, ArrayType | SliceType) and isinstance(right, ArrayType | SliceType):
+            return self._alike(left.element, right.element)
+        if isinstance(left, Path) and isinstance(right, Path):
+            return left.name == right.name and all(map(self._alike, left.arguments, right.arguments))
+        if isinstance(left, TupleType) and isinstance(right, TupleType):
+            same_length = len(left.elements) == len(right.elements)
+            return same_length and all(map(self._alike, components(left), components(right)))
+        return type(left) is type(right) and isinstance(left, PointerType | ClosureType | FunctionType)
+
+
+def _each(pointer: Pointer, change: Callable[[Target], Target]) -> Pointer:
+    targets = [change(target) for target in pointer.targets]
+    if len(targets) > 1 and len({target.base for target in targets}) < len(targets):
+        raise Unmodelled("a pointer to one of several parts of a local variable")
+    return Pointer.of(targets, pointer.metadata)
+
+
+def _by_guard(cases: Sequence[tuple[Int, Int]]) -> Int:
+    result = cases[-1][1]
+    for guard, value in cases[-2::-1]:
+        result = select(guard, value, result)
+    return result
+
+
+def _same_local(left: Target, right: Target) -> bool:
+    return (
+        isinstance(left.base, Private)
+        and isinstance(right.base, Private)
+        and left.base.slot == right.base.slot
+    )
+
+
+def _alignment(shape: Shape) -> int:
+    """What any pointer to a value of this shape is sure to have."""
+    if shape.element:
+        return _alignment(shape.element)
+    return shape.size if shape.size in (2, 4, 8) and not shape.fields else 1

@@ -1,0 +1,1 @@
+"""What locals hold during lowering, and the pure operations on it."""
