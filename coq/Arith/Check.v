@@ -23,6 +23,13 @@ Module Steps.
     | At position rest => entry (Const 1) hypotheses position :: select hypotheses rest
     end.
 
+  Fixpoint solve (hypotheses : list expr) (chosen : equations) (known : definitions) : definitions :=
+    match chosen with
+    | Solved => known
+    | ForLeft position rest => solve hypotheses rest (define true (entry (Const 1) hypotheses position) known)
+    | ForRight position rest => solve hypotheses rest (define false (entry (Const 1) hypotheses position) known)
+    end.
+
   Fixpoint resolve (table : list expr) (t : term) : expr :=
     match t with
     | Subterm position => entry (Const 0) table position
@@ -81,6 +88,13 @@ Module Steps.
       Forall (holds c r) hypotheses -> Forall (holds c r) (select hypotheses chosen).
     Proof. intros all. induction chosen; constructor; [now apply entry_sound|assumption]. Qed.
 
+    Lemma solve_sound hypotheses chosen : Forall (holds c r) hypotheses ->
+      forall known, respected c r known -> respected c r (solve hypotheses chosen known).
+    Proof.
+      intros all. assert (each : forall position, holds c r (entry (Const 1) hypotheses position)) by now intros; apply entry_sound.
+      induction chosen; simpl; auto using define_respected.
+    Qed.
+
     Lemma statements_sound table wanted : Forall (holds c r) (statements table wanted).
     Proof. induction wanted; constructor; [apply statement_sound|assumption]. Qed.
 
@@ -119,7 +133,7 @@ Import Steps.
 
 Definition refutes (hypotheses : list expr) (why : evidence) : bool :=
   let all := fold_right conjuncts [] hypotheses in
-  let known := fold_left define (select all (solved why)) [] in
+  let known := solve all (solved why) [] in
   let core := map (expand known) (select all (used why)) in
   let conditions := core ++ statements (fold_right subterms [] core) (instances why) in
   closes (fold_right (fun e => assume (formula_of true e)) [] conditions) (steps why).
@@ -136,10 +150,8 @@ Proof.
   unfold refutes. intros closed c r given. apply (closes_sound c r _ _ closed). clear closed.
   set (all := fold_right conjuncts [] hypotheses).
   assert (all_hold : Forall (holds c r) all) by (subst all; induction given; simpl; auto using conjuncts_hold).
-  set (known := fold_left define _ _).
-  assert (known_hold : respected c r known).
-  { subst known. assert (so_far : respected c r []) by constructor. revert so_far. generalize ([] : definitions).
-    induction (select_sound c r all (solved why) all_hold); simpl; auto using define_respected. }
+  set (known := solve _ _ _).
+  assert (known_hold : respected c r known) by (apply solve_sound; [assumption|constructor]).
   set (conditions := _ ++ _).
   assert (conditions_hold : Forall (holds c r) conditions).
   { apply Forall_app. split; [|apply statements_sound]. apply Forall_map.

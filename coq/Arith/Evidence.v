@@ -6,6 +6,9 @@ From Cuq Require Import Kernel.Expression.
 
 Inductive positions := Done | At (position : Z) (rest : positions).
 
+(** Hypotheses that are equations, each with the side that it is solved for. *)
+Inductive equations := Solved | ForLeft (position : Z) (rest : equations) | ForRight (position : Z) (rest : equations).
+
 (** An expression that may point at a subterm of the hypotheses in use. *)
 Inductive term :=
 | Subterm (position : Z)
@@ -31,4 +34,4 @@ Inductive refutation :=
 | Cases (disjunction : Z) (left right : refutation)
 | Splinter (inequality : Z) (tight slack : refutation).
 
-Record evidence := Make { solved : positions; used : positions; instances : lemmas; steps : refutation }.
+Record evidence := Make { solved : equations; used : positions; instances : lemmas; steps : refutation }.

@@ -70,10 +70,12 @@ Fixpoint expand (known : definitions) (e : expr) : expr :=
   | _ => match find (fun entry => expr_eqb (fst entry) e) known with Some entry => snd entry | None => e end
   end.
 
-(** Reads an equation as the definition of its left side if that is an unknown, else of its right. *)
-Definition define (known : definitions) (equation : expr) : definitions :=
+(** Solves an equation for the unknown that one of its sides expands to. *)
+Definition define (for_left : bool) (equation : expr) (known : definitions) : definitions :=
   match equation with
-  | Binary OEq a b => (if is_unknown a then (a, expand known b) else (b, expand known a)) :: known
+  | Binary OEq a b =>
+      let entry := if for_left then (expand known a, expand known b) else (expand known b, expand known a) in
+      entry :: map (fun old => (fst old, expand [entry] (snd old))) known
   | _ => known
   end.
 
@@ -127,10 +129,12 @@ Section Valuation.
       repeat match goal with H : eval _ _ _ = _ |- _ => rewrite H end; reflexivity.
   Qed.
 
-  Lemma define_respected known e : respected known -> holds c r e -> respected (define known e).
+  Lemma define_respected side e known : respected known -> holds c r e -> respected (define side e known).
   Proof.
     intros sound equal. destruct e as [| | | |[] a b| | | |]; try assumption.
-    apply holds_eq in equal. constructor; [|assumption].
-    destruct (is_unknown a); simpl; now rewrite expand_value.
+    apply holds_eq in equal. cbn [define]. set (entry := if side then _ else _).
+    assert (new : respected [entry]) by (repeat constructor; destruct side; simpl; now rewrite !expand_value).
+    constructor; [now apply Forall_inv in new|]. apply Forall_map. revert sound. apply Forall_impl.
+    intros old. cbn [fst snd]. now rewrite expand_value.
   Qed.
 End Valuation.

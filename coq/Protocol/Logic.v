@@ -247,11 +247,13 @@ Section Compile.
 
   Definition quantity_term (q : quantity) (i : nat) : expr := unknown (inl q) (match q with Horizon => 0 | _ => i end) 0.
 
+  (** A property is tested by an inequality, which needs no case split, and defined by an equation. *)
   Fixpoint compile (t : term) : expr :=
+    let operand t := match t with Is p i j => unknown (inr p) i j | _ => compile t end in
     match t with
     | Num v => Const v
     | Of q i => quantity_term q i
-    | Is p i j => unknown (inr p) i j
+    | Is p i j => Binary OLt (Const 0) (unknown (inr p) i j)
     | Within i e =>
         rename (fun leaf => match leaf with
                             | Var x => quantity_term (Symbol x) i
@@ -259,6 +261,7 @@ Section Compile.
                             | Special BlockIdx a => coordinate_term flat_grid GridDim (quantity_term BlockNumber i) a
                             | _ => leaf
                             end) e
+    | Op OEq a b => Binary OEq (operand a) (operand b)
     | Op op a b => Binary op (compile a) (compile b)
     | Not a => negation (compile a)
     | Implies a b => Binary OEither (negation (compile a)) (compile b)
@@ -300,8 +303,9 @@ Section Compiled.
 
   Lemma compile_value t : meaning (compile (is_flat k BlockDim) (is_flat k GridDim) t) = value S W t.
   Proof.
-    induction t as [| | | i e | | |]; cbn [compile value negation eval]; rewrite ?quantity_value, ?unknown_value;
-      try (cbn [apply_binary]; congruence).
+    induction t as [| | p i j | i e | op a left b right | |]; cbn [compile value negation eval];
+      rewrite ?quantity_value, ?unknown_value; try (cbn [apply_binary]; congruence); [now destruct (has _ _ _ _) | |].
+    2: { destruct op; cbn [eval]; try congruence. f_equal; [destruct a | destruct b]; try assumption; apply unknown_value. }
     apply rename_eval. intros [| x | | [] a | | | | |]; try easy; intros _; [apply quantity_value | |].
     - rewrite (coordinate_value _ (block_dim L)); rewrite ?quantity_value; [easy | easy | apply running].
     - rewrite (coordinate_value _ (grid_dim L)); rewrite ?quantity_value; [easy | easy | apply running].

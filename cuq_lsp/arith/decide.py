@@ -83,7 +83,9 @@ class Arithmetic:
         except TooHard:
             return None
         owners = [at for at, expr in enumerate(goal) for _ in self._algebra.terms.of(expr).conjuncts()]
-        kept = {owners[position] for position in (*argument.solved, *argument.used)}
+        kept = {
+            owners[position] for position in (*(each.position for each in argument.solved), *argument.used)
+        }
         remaining = [position for position, owner in enumerate(owners) if owner in kept]
         return Core(tuple(sorted(kept)), argument.text(remaining.index))
 

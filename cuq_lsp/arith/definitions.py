@@ -1,6 +1,7 @@
-"""Expanding the hypotheses that define an unknown. Mirrors `define` and `expand` in `coq/Arith/Terms.v`."""
+"""Solving the hypotheses that are equations for an unknown. Mirrors `define` in `coq/Arith/Terms.v`."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel.expr import Op
@@ -8,49 +9,74 @@ from cuq_lsp.kernel.expr import Op
 LARGEST_DEFINITION = 120  # nodes; Coq walks an expansion as a tree
 
 
+class Equation(NamedTuple):
+    position: int
+    flipped: bool  # it defines its right side
+
+
 class Definitions:
     def __init__(self, hypotheses: Sequence[Term]) -> None:
         self._hypotheses = hypotheses
-        self._offered: dict[Term, tuple[int, Term]] = {}
+        self._values: dict[Term, Term] = {}
+        self._equations: dict[Term, Equation] = {}  # in the order of solving
         self._expanded: dict[Term, Term] = {}
-        self._solved: dict[Term, int] = {}  # each after those that it mentions
-        for position, hypothesis in enumerate(hypotheses):
-            if hypothesis.head is Op.EQ:
-                left, right = hypothesis.operands
-                unknown, value = (left, right) if left.is_unknown else (right, left)
-                if unknown.is_unknown and (unknown not in self._offered or isinstance(value.head, int)):
-                    self._offered[unknown] = position, value
-        for unknown in list(self._offered):
-            self.expand(unknown)
+        self._inside: set[Term] = set()  # the unknowns that occur within a larger value
+        equations = [at for at, hypothesis in enumerate(hypotheses) if hypothesis.head is Op.EQ]
+        for position in sorted(equations, key=lambda at: hypotheses[at].size):
+            self._solve(position)
 
     def remaining(self) -> dict[int, Term]:
         """The other hypotheses, expanded, by position."""
-        solved = set(self._solved.values())
+        solved = {equation.position for equation in self._equations.values()}
         return {at: self.expand(term) for at, term in enumerate(self._hypotheses) if at not in solved}
 
     def expand(self, term: Term) -> Term:
         if term not in self._expanded:
-            if term in self._offered:
-                self._solve(term)
+            if term in self._values:
+                self._expanded[term] = self.expand(self._values[term])
+            elif self._values.keys().isdisjoint(term.unknowns):
+                return term
             else:
                 self._expanded[term] = term.table.make(term.head, *map(self.expand, term.operands))
         return self._expanded[term]
 
-    def needed_by(self, positions: Iterable[int]) -> list[int]:
-        """The definitions that these hypotheses use, in an order in which Coq can expand them."""
-        pending, seen = [self._hypotheses[at] for at in positions], set()
+    def needed_by(self, positions: Iterable[int]) -> list[Equation]:
+        pending, seen = list(positions), set[Term]()
         while pending:
-            term = pending.pop()
-            if term not in seen:
-                seen.add(term)
-                pending += (self._hypotheses[self._solved[term]] if term in self._solved else term).operands
-        return [at for unknown, at in self._solved.items() if unknown in seen]
+            unknowns = self._hypotheses[pending.pop()].unknowns - seen
+            seen |= unknowns
+            pending += (self._equations[each].position for each in unknowns if each in self._equations)
+        return [equation for unknown, equation in self._equations.items() if unknown in seen]
 
-    def _solve(self, unknown: Term) -> None:
-        position, value = self._offered.pop(unknown)
-        expansion = self.expand(value)
-        if unknown in self._expanded:  # its definition led back to it, so it stays unknown
-            return
-        if expansion.size <= LARGEST_DEFINITION:
-            self._solved[unknown] = position
-        self._expanded[unknown] = expansion if unknown in self._solved else unknown
+    def _solve(self, position: int) -> None:
+        left, right = map(self._resolve, self._hypotheses[position].operands)
+        for unknown, value, flipped in ((left, right, False), (right, left, True)):
+            if unknown.is_unknown and self._fits(unknown, value):
+                self._values[unknown], self._equations[unknown] = value, Equation(position, flipped)
+                if value.operands or unknown in self._inside:
+                    self._inside.update(map(self._resolve, value.unknowns))
+                return
+
+    def _resolve(self, term: Term) -> Term:
+        while term in self._values:
+            term = self._values[term]
+        return term
+
+    def _fits(self, unknown: Term, value: Term) -> bool:
+        """The unknown must not come to define itself, nor any expansion to grow too large."""
+        if not value.operands:
+            return value is not unknown
+        size = self._size(value, {unknown: LARGEST_DEFINITION + 1})
+        if size > LARGEST_DEFINITION:
+            return False
+        sizes = {unknown: size}
+        others = self._values.values() if unknown in self._inside else ()
+        return all(self._size(other, sizes) <= LARGEST_DEFINITION for other in others)
+
+    def _size(self, term: Term, sizes: dict[Term, int]) -> int:
+        if term not in sizes:
+            if term in self._values:
+                sizes[term] = self._size(self._values[term], sizes)
+            else:
+                sizes[term] = 1 + sum(self._size(operand, sizes) for operand in term.operands)
+        return sizes[term]

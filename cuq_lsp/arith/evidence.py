@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from cuq_lsp.arith.definitions import Definitions
+from cuq_lsp.arith.definitions import Definitions, Equation
 from cuq_lsp.arith.formula import Algebra, Disj, Fact, Formula
 from cuq_lsp.arith.lemmas import Lemma
 from cuq_lsp.arith.tableau import Absurd, Derive, Refutation, Sum
@@ -15,14 +15,15 @@ from cuq_lsp.kernel.expr import BitCount, Op
 class Argument:
     """Positions count the conjuncts of the hypotheses."""
 
-    solved: list[int]
+    solved: list[Equation]
     used: list[int]
     instances: str
     steps: str
 
     def text(self, renumber: Callable[[int], int]) -> str:
-        solved, used = (_positions(map(renumber, each)) for each in (self.solved, self.used))
-        return _node("Make", solved, used, self.instances, self.steps)
+        solved = [f"{'ForRight' if flipped else 'ForLeft'} {renumber(at)}" for at, flipped in self.solved]
+        used = [f"At {renumber(at)}" for at in self.used]
+        return _node("Make", _chain(solved, "Solved"), _chain(used, "Done"), self.instances, self.steps)
 
 
 def assemble(
@@ -97,10 +98,6 @@ def _steps(proof: Refutation, facts: list[Fact]) -> str:
 
 def _sum(parts: Sum, facts: list[Fact]) -> str:
     return _chain([f"Plus {weight} {facts.index(fact)}" for fact, weight in parts.items()], "Zero")
-
-
-def _positions(positions: Iterable[int]) -> str:
-    return _chain([f"At {position}" for position in positions], "Done")
 
 
 def _chain(links: list[str], end: str) -> str:

@@ -15,6 +15,7 @@ class Nonneg:
     def __init__(self, polynomial: Polynomial) -> None:
         self.polynomial = polynomial
         self.decided = None if poly.varying(polynomial) else poly.constant_of(polynomial) >= 0
+        self.monomials = frozenset(monomial for monomial, _ in poly.varying(polynomial))
         self.facts: tuple[Fact, ...] = (self,)
         self.literals: tuple[Nonneg, ...] = (self,)
 
@@ -49,8 +50,16 @@ class Disj(_Connective):
 
     @cached_property
     def alternatives(self) -> "tuple[Formula, ...]":
-        sides = (side.alternatives if isinstance(side, Disj) else (side,) for side in (self.left, self.right))
-        return tuple(alternative for side in sides for alternative in side)
+        """One on the left stays whole: it is often the denial of a conjunction that occurs elsewhere."""
+        return self.left, *(self.right.alternatives if isinstance(self.right, Disj) else (self.right,))
+
+    @cached_property
+    def is_clause(self) -> bool:
+        """Has no conjunction in it, as when it says that two tuples differ."""
+        return all(
+            isinstance(side, Nonneg) or (isinstance(side, Disj) and side.is_clause)
+            for side in (self.left, self.right)
+        )
 
     def holds(self, values: Values) -> bool:
         return self.left.holds(values) or self.right.holds(values)

@@ -1,10 +1,11 @@
 """Refuting a small set of formulas by case splits, as `Steps.closes` in `coq/Arith/Check.v` replays it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from math import lcm
+from typing import NamedTuple
 
 from cuq_lsp.arith import omega
 from cuq_lsp.arith import polynomial as poly
@@ -13,6 +14,7 @@ from cuq_lsp.arith.omega import Contradiction, Gap, Row, TooHard
 from cuq_lsp.base.budget import Budget
 
 _MOST_SOLVES = 4000
+_MOST_SPLITS = 1500
 _DEEPEST = 120
 
 Sum = Mapping[Nonneg, int]
@@ -51,68 +53,94 @@ def refute(formulas: Iterable[Formula], algebra: Algebra, budget: Budget) -> Ref
     return _Tableau(algebra, budget).close(facts, 0)
 
 
+class _Group(NamedTuple):
+    """Inequalities that share no monomial with the others, and so are solved alone."""
+
+    monomials: frozenset[poly.Monomial]
+    inequalities: tuple[Nonneg, ...]
+
+
 class _Tableau:
     def __init__(self, algebra: Algebra, budget: Budget) -> None:
         self._algebra, self._budget = algebra, budget
-        self._solved: dict[frozenset[Nonneg], omega.Weights | Gap] = {}
+        self._solved: dict[frozenset[Nonneg], Refutation | omega.Weights | Gap] = {}
         self._learned: list[Refutation] = []
-        self._solves = 0
 
     def close(self, facts: Facts, depth: int) -> Refutation:
-        if depth > _DEEPEST:
+        if depth > _DEEPEST or len(self._learned) > _MOST_SPLITS:
             raise TooHard
-        outcome = self._solve(facts)
-        if isinstance(outcome, Refutation):
-            return outcome
-        if isinstance(outcome, Gap):
-            proof = self._splinter(outcome.row, facts, depth)
+        if known := next((proof for proof in self._learned if proof.needs <= facts.keys()), None):
+            return known
+        groups = _joined([], facts)
+        outcomes = [self._solve(group) for group in groups]
+        if absurd := next((each for each in outcomes if isinstance(each, Refutation)), None):
+            return absurd
+        if gap := next((each for each in outcomes if isinstance(each, Gap)), None):
+            proof = self._splinter(gap.row, facts, depth)
         else:
-            choice = self._choose(facts, outcome)
+            values = {x: value for each in outcomes if isinstance(each, dict) for x, value in each.items()}
+            choice = self._choose(facts, groups, values)
             proof = self._split(choice, (choice.left, choice.right), facts, depth)
         self._learned.append(proof)
         return proof
 
-    def _solve(self, facts: Facts) -> Refutation | omega.Weights | Gap:
-        for proof in self._learned:
-            if proof.needs <= facts.keys():
-                return proof
-        inequalities = [fact for fact in facts if isinstance(fact, Nonneg)]
-        key = frozenset(inequalities)
+    def _solve(self, group: _Group) -> Refutation | omega.Weights | Gap:
+        key = frozenset(group.inequalities)
         if key not in self._solved:
             self._budget.check()
-            self._solves += 1
-            if self._solves > _MOST_SOLVES:
+            if len(self._solved) > _MOST_SOLVES:
                 raise TooHard
-            outcome = omega.solve(inequalities)
+            outcome = omega.solve(group.inequalities)
             if isinstance(outcome, Contradiction):
                 derivation = _Derivation(self._algebra)
                 negative = derivation.sum_for(outcome.row)
-                self._learned.append(derivation.before(Absurd(negative, frozenset(negative))))
-                return self._learned[-1]
-            self._solved[key] = outcome
+                self._solved[key] = derivation.before(Absurd(negative, frozenset(negative)))
+            else:
+                self._solved[key] = outcome
         return self._solved[key]
 
-    def _choose(self, facts: Facts, values: omega.Weights) -> Disj:
-        """Any disjunction with only one case left open; else one that the values violate, with fewest."""
-        pending = [fact for fact in facts if isinstance(fact, Disj) and not _settled(fact, facts)]
+    def _choose(self, facts: Facts, groups: list[_Group], values: omega.Weights) -> Disj:
+        """Any disjunction with only one case left open; else one that the values violate.
+
+        Clauses come last, because what follows seldom depends on how two things differ.
+        """
+        pending = [fact for fact in reversed(facts) if isinstance(fact, Disj) and not _settled(fact, facts)]
         violated = [fact for fact in pending if not fact.holds(values)]
         if not violated:
             raise TooHard
-        for candidate in dict.fromkeys(violated + pending):
-            if next(islice(self._open_cases(candidate, facts), 1, None), None) is None:
-                return candidate
-        return min(violated, key=lambda candidate: len(list(self._open_cases(candidate, facts))))
+        clauses = [fact for fact in pending if fact.is_clause]
 
-    def _open_cases(self, fact: Disj, facts: Facts) -> Iterator[Formula]:
-        for case in fact.alternatives:
-            if not isinstance(self._solve(facts | dict.fromkeys(case.facts)), Refutation):
-                yield case
+        def open_cases(fact: Disj, helpers: list[Disj]) -> Iterator[Formula]:
+            return (case for case in fact.alternatives if self._is_open(case, groups, helpers))
 
-    def _split(self, fact: Fact, cases: tuple[Formula, ...], facts: Facts, depth: int) -> Refutation:
+        rounds = ((violated, [], 0), (violated, [], 1), (pending, [], 1), (pending, clauses, 1))
+        for candidates, helpers, most in rounds:
+            for candidate in candidates:
+                if next(islice(open_cases(candidate, helpers), most, None), None) is None:
+                    return candidate
+        splits = [fact for fact in pending if not fact.is_clause] or violated
+        return min(splits, key=lambda fact: (fact not in violated, len(list(open_cases(fact, clauses)))))
+
+    def _is_open(self, case: Formula, groups: list[_Group], clauses: Sequence[Disj] = ()) -> bool:
+        """False if the case is refuted, at most with the help of one of the clauses."""
+        extended = _joined(groups, case.facts)
+        fresh = [group for group in extended if not any(group is old for old in groups)]
+        if any(isinstance(self._solve(group), Refutation) for group in fresh):
+            return False
+        inner = (fact for fact in case.facts if isinstance(fact, Disj))
+        if not all(
+            any(self._is_open(each, extended, clauses) for each in fact.alternatives) for fact in inner
+        ):
+            return False
+        changed = frozenset[poly.Monomial]().union(*(group.monomials for group in fresh))
+        touched = (each for each in clauses if any(changed & literal.monomials for literal in each.literals))
+        return all(any(self._is_open(literal, extended) for literal in each.literals) for each in touched)
+
+    def _split(self, fact: Fact, cases: tuple[Formula, Formula], facts: Facts, depth: int) -> Refutation:
         branches, needs = [], {fact}
         for case in cases:
             extended = facts | dict.fromkeys(case.facts)
-            if isinstance(case, Disj):
+            if isinstance(case, Disj) and (case is cases[1] or not self._is_open(case, _joined([], facts))):
                 proof = self._split(case, (case.left, case.right), extended, depth)
             else:
                 proof = self.close(extended, depth + 1)
@@ -128,6 +156,17 @@ class _Tableau:
         below = self._algebra.below
         cases = below(0, bound.polynomial, poly.ZERO), below(1, poly.ZERO, bound.polynomial)
         return derivation.before(self._split(bound, cases, facts | {bound: None}, depth))
+
+
+def _joined(groups: list[_Group], facts: Iterable[Fact]) -> list[_Group]:
+    for fact in facts:
+        if isinstance(fact, Nonneg):
+            touched = [group for group in groups if not group.monomials.isdisjoint(fact.monomials)]
+            if not any(fact in group.inequalities for group in touched):
+                inequalities = (*(each for group in touched for each in group.inequalities), fact)
+                whole = _Group(fact.monomials.union(*(group.monomials for group in touched)), inequalities)
+                groups = [*(group for group in groups if group.monomials.isdisjoint(fact.monomials)), whole]
+    return groups
 
 
 def _settled(fact: Disj, facts: Facts) -> bool:

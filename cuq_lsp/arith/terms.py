@@ -44,7 +44,7 @@ Head = int | Leaf | Op | BitCount | WrapTo | FloatHead | str
 class Term:
     """`&` and `|` are the connectives. Two terms of one table are equal only if they are identical."""
 
-    __slots__ = ("head", "number", "operands", "size", "table")
+    __slots__ = ("head", "number", "operands", "size", "table", "unknowns")
 
     def __init__(self, table: "Terms", head: Head, operands: "tuple[Term, ...]") -> None:
         self.table = table
@@ -52,6 +52,11 @@ class Term:
         self.head = head
         self.operands = operands
         self.size: int = 1 + sum(operand.size for operand in operands)
+        self.unknowns: frozenset[Term] = (
+            frozenset().union(*(operand.unknowns for operand in operands))
+            if operands or not self.is_unknown
+            else frozenset([self])
+        )
 
     def __hash__(self) -> int:
         return self.number

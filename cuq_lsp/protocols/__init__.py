@@ -1,0 +1,1 @@
+"""Proofs for kernels that synchronise through atomics, as scripts for `coq/Protocol/Sound.v`."""

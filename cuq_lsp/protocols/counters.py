@@ -1,0 +1,216 @@
+"""Counters: each operation gets values of its own, and a value tells who has been there already."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from cuq_lsp.arith.terms import Term
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.expr import Geometry
+from cuq_lsp.kernel.program import WARP_SIZE
+from cuq_lsp.protocols import blocks, chains, events
+from cuq_lsp.protocols.chains import Succession, marks
+from cuq_lsp.protocols.events import Found
+from cuq_lsp.protocols.history import mark_of
+from cuq_lsp.protocols.logic import Event
+from cuq_lsp.protocols.logic import Quantity as Q
+from cuq_lsp.protocols.proof import Branch, Claim, Desk, Stuck, first_that_works
+from cuq_lsp.protocols.rules import About
+from cuq_lsp.protocols.survey import Cell
+from cuq_lsp.prove.formulas import negation
+
+_FEW = "the counter's value does not show that the other thread has been there"
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """A guess at numbers from 0 that no two operations on a counter share."""
+
+    of: About
+    limit: Term
+
+
+@dataclass(frozen=True, eq=False)
+class Counter(Succession):
+    @staticmethod
+    def at(desk: Desk, cell: Cell) -> "Counter":
+        return Counter(desk, cell, cell.updates)
+
+    def givers(self, branch: Branch, source: Event, read: Event) -> Iterator[Found]:
+        if isinstance(branch.statement(source), s.Update):
+            yield branch, source
+        else:
+            branch.cite(self._never_falls(), source, read).close()
+
+    def numberings(self) -> Iterator[Numbering]:
+        """By block if only leaders count, else by thread or by warp."""
+        say = self.desk.say
+        threads, grid = say.volume(Geometry.BLOCK_DIM), say.volume(Geometry.GRID_DIM)
+        block, rank = partial(say.of, Q.BLOCK_NUMBER), partial(say.of, Q.RANK)
+        if self.cell.is_shared:
+            by_thread = Numbering(rank, threads)
+        elif all(blocks.leader_rank(self.desk, update) is not None for update in self.taking):
+            yield Numbering(block, grid)
+            yield Numbering(lambda event: block(event) - 1, grid - 1)
+            return
+        else:
+            by_thread = Numbering(lambda event: block(event) * threads + rank(event), grid * threads)
+        yield by_thread
+        yield Numbering(lambda event: by_thread.of(event) // WARP_SIZE, by_thread.limit)
+
+    def count_in(self, value: Term) -> Term:
+        """How many operations it takes at least to reach this value."""
+        if self.cell.start is None or self.cell.change is None:
+            raise Stuck
+        distance = (
+            value - self.cell.start if self.cell.change > 0 else self.desk.say.number(self.cell.start) - value
+        )
+        return distance if abs(self.cell.change) == 1 else distance // abs(self.cell.change)
+
+    def tally(
+        self, branch: Branch, last: Event, number: About, limit: Term, wanted: Term
+    ) -> tuple[Event, Iterator[Branch]]:
+        """Shows that one of the operations up to `last` bears the wanted number, or one out of range."""
+        if self.cell.change is None:
+            raise Stuck
+        new, other = branch.size, branch.size + 1
+        step = self.desk.rules.tally(last, self.cell.change, number, limit, wanted, new)
+        unfit, fresh, stopped, odd, twice = branch.fork(step)
+        unfit.close(reason=_FEW)
+        for each in self._members(fresh, other, last):
+            chains.started(each, other, self.cell).close(reason=_FEW)
+        for first in self._members(stopped, other, last):
+            for each in chains.sources(first, new, other, self.cell):
+                if not each.closes():
+                    self._after_fall(each, new, other).close()
+        for first in self._members(twice, new, last):
+            for each in self._members(first, other, last):
+                events.compared(each, new, other).close(new, other)
+        return new, self._members(odd, new, last)
+
+    def apart(self, branch: Branch, first: Event, second: Event) -> Branch:
+        """Two operations are the same, or one reads at least what the other wrote."""
+        say = self.desk.say
+        for x, y in ((first, second), (second, first)):
+            branch = self._rising(branch.cite(self._in_order(), x, y), x, y)
+        return branch.add(self.desk.rules.alike(first, second, partial(say.of, Q.VALUE)))
+
+    def _members(self, branch: Branch, member: Event, last: Event) -> Iterator[Branch]:
+        return events.writers(branch, member, last, self.cell.buffer)
+
+    def _less(self, a: Term, b: Term) -> Term:
+        return b < a if (self.cell.change or 0) < 0 else a < b
+
+    def _rising(self, branch: Branch, x: Event, y: Event) -> Branch:
+        """If `y` comes after `x`, then `x` did not wrap."""
+        try:
+            return branch.cite(self._never_falls(), x, y)
+        except Stuck:
+            if self.cell.stores or not all(map(self.desk.survey.only_adds, self.taking)):
+                raise
+        for update in self.taking:
+            branch = branch.assuming_no_wrap(update.site, self.desk.rules.no_wrap(x, mark_of(update)))
+        return branch
+
+    def _after_fall(self, branch: Branch, write: Event, read: Event) -> Branch:
+        proving = branch.claim.impossible == self._falls()
+        return branch.descend(write, read) if proving else branch.cite(self._never_falls(), write, read)
+
+    def _falls(self) -> tuple[Term, ...]:
+        say = self.desk.say
+        fall, later = range(2)
+        wraps = self.takes(fall) & self._less(say.of(Q.WRITTEN, fall), say.of(Q.VALUE, fall))
+        return (
+            wraps | say.bears_one_of(marks(self.cell.stores), fall),
+            self.takes(later),
+            say.same_cell(fall, later),
+            negation(say.same_event(fall, later)),
+            say.no_later(fall, later),
+            say.early(later),
+        )
+
+    def _never_falls(self) -> Claim:
+        """The counter wraps or is reset only when every thread that counts has done so."""
+        fall, later = range(2)
+
+        def everyone_came(branch: Branch, last: Event, numbering: Numbering) -> None:
+            member, branches = self.tally(branch, last, numbering.of, numbering.limit, numbering.of(later))
+            for each in branches:
+                each = events.timed(events.timed(each, member, last), member, later)
+                events.compared(each, member, later).close()
+
+        def prove(root: Branch) -> None:
+            for first in events.described(root, later, marks(self.taking)):
+                for branch in events.described(first, fall, marks((*self.taking, *self.cell.stores))):
+                    if not branch.closes():
+                        branch, last = self._own_operation(branch, fall)
+                        first_that_works([partial(everyone_came, branch, last, next(self.numberings()))])
+
+        return self.desk.lemma(self._falls(), prove, self.desk.say.of(Q.TIME, fall))
+
+    def _own_operation(self, branch: Branch, write: Event) -> Found:
+        """The operation whose value made the thread, or its leader, reset the counter."""
+        if isinstance(branch.statement(write), s.Update):
+            return branch, write
+        for update in self.taking:
+            for found, agent in blocks.agents(branch, write, write, update):
+                return events.latest(found, agent, update)
+        raise Stuck
+
+    def _in_order(self) -> Claim:
+        say, rules = self.desk.say, self.desk.rules
+        x, y = range(2)
+
+        def prove(root: Branch) -> None:
+            for branch in events.described(root, y, marks(self.taking)):
+                fresh, source, fed = chains.origins(branch, y, self.cell)
+                fresh.cite(self.no_gap(), x, y, x, x).close()
+                for each in fed:
+                    each = each.cite(self.no_gap(), x, y, source, source)
+                    if each.statement(source) in self.cell.roots:
+                        each.close()
+                        continue
+                    for found, _ in self.givers(each, source, y):
+                        found = found.add(rules.alike(source, x, partial(say.of, Q.WRITTEN))).descend(
+                            x, source
+                        )
+                        self._rising(found, source, y).close()
+
+        impossible = [
+            self.takes(x),
+            self.takes(y),
+            say.same_cell(x, y),
+            negation(say.same_event(x, y)),
+            say.no_later(x, y),
+            say.early(y),
+            self._less(say.of(Q.VALUE, y), say.of(Q.WRITTEN, x)),
+        ]
+        return self.desk.lemma(impossible, prove, say.of(Q.TIME, y))
+
+
+def with_tickets(branch: Branch, first: Event, second: Event, but: Cell | None = None) -> Branch:
+    """What the last operations of two threads on each counter say of each other."""
+    survey = branch.desk.survey
+    mine, theirs = (_counted(branch, event, but) for event in (first, second))
+    for own in mine:
+        for other in (each for each in theirs if survey.cell_of(each) is survey.cell_of(own)):
+            try:
+                found, x = events.latest(branch, first, own)
+                found, y = events.latest(found, second, other)
+                found = events.compared(found, x, y)
+                branch = Counter.at(branch.desk, survey.cell_of(own)).apart(found, x, y)
+            except Stuck:
+                continue
+    return branch
+
+
+def _counted(branch: Branch, event: Event, but: Cell | None) -> list[s.Update]:
+    survey = branch.desk.survey
+    updates = [
+        each for each in survey.reads if isinstance(each, s.Update) and survey.cell_of(each) is not but
+    ]
+    return [
+        each
+        for each in updates
+        if survey.cell_of(each).is_counter and events.may_have_passed(branch, event, each)
+    ]

@@ -1,0 +1,204 @@
+"""What a thread remembers of its past, and the descriptions that follow it. Mirrors `coq/Protocol/History.v`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from cuq_lsp.arith.terms import Term, WrapTo
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.expr import Const, Var
+from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.walk import access_of, assigned, statements, target_of, variables
+from cuq_lsp.prove.formulas import Formulas, Renaming
+from cuq_lsp.prove.generator import Generator, LoopHint, before, now, trips
+from cuq_lsp.prove.invariants import infer_invariants, surviving
+from cuq_lsp.prove.knowledge import Key, ghost_key, register_key
+from cuq_lsp.prove.obligations import Accessing
+from cuq_lsp.prove.workbench import Workbench
+
+Mark = int
+RETURNING: Mark = 1
+CLOCK = 1
+
+
+def mark_of(statement: s.Stmt | None) -> Mark:
+    """0 for none."""
+    if isinstance(statement, Accessing | s.Fence):
+        return 2 * (statement.site + 1)
+    if isinstance(statement, s.Meet) and statement.mask is None:
+        return 2 * (statement.site + 1) + 1
+    return RETURNING if isinstance(statement, s.Return) else 0
+
+
+def visits(mark: Mark) -> int:
+    return 4 * mark
+
+
+def stamp(mark: Mark) -> int:
+    return 4 * mark + 2
+
+
+def last_offset(mark: Mark) -> int:
+    return 4 * mark + 1
+
+
+def last_value(mark: Mark) -> int:
+    return 4 * mark + 3
+
+
+def strength_of(statement: s.Stmt | None) -> s.Strong | None:
+    if isinstance(statement, Accessing):
+        return statement.access.strong
+    return statement.strong if isinstance(statement, s.Fence) else None
+
+
+def remember(formulas: Formulas, statement: s.Stmt | None) -> dict[int, Term]:
+    tick = now(formulas, ghost_key(CLOCK)) + 1
+    if not (mark := mark_of(statement)):
+        return {CLOCK: tick}
+    return {
+        CLOCK: tick,
+        visits(mark): now(formulas, ghost_key(visits(mark))) + 1,
+        stamp(mark): tick,
+        last_offset(mark): offset_term(formulas, statement),
+        last_value(mark): value_term(formulas, statement),
+    }
+
+
+def offset_term(formulas: Formulas, statement: s.Stmt | None) -> Term:
+    if not isinstance(statement, Accessing):
+        return formulas.false
+    return _on_entering(formulas, formulas.of(statement.access.offset))
+
+
+def value_term(formulas: Formulas, statement: s.Stmt | None) -> Term:
+    """The value read, or for a store the value written."""
+    if isinstance(statement, s.Store):
+        stored = _on_entering(formulas, formulas.of(statement.value))
+        return formulas.make(WrapTo(8 * statement.access.width, False), stored)
+    if isinstance(statement, s.Load | s.Update):
+        return now(formulas, register_key(statement.target))
+    return formulas.false
+
+
+def _on_entering(formulas: Formulas, in_program: Term) -> Term:
+    def earlier(unknown: Term) -> Term:
+        return (
+            before(formulas, register_key(unknown.head.index)) if isinstance(unknown.head, Var) else unknown
+        )
+
+    return Renaming(earlier)(in_program)
+
+
+class History:
+    """Describes every action of a thread, with a record of its earlier synchronisation."""
+
+    def __init__(self, bench: Workbench) -> None:
+        self._formulas, body = bench.formulas, bench.kernel.body
+        self.broadcasts = _broadcasts(bench)
+        noticed = {statement.site for pair in self.broadcasts for statement in pair}
+        noticed |= {store.site for store in _plain_stores_to_atomics(body)}
+        # In the order of the text.
+        self.tracked = {
+            mark_of(each): each
+            for each in statements(body)
+            if strength_of(each)
+            or (isinstance(each, s.Meet) and each.mask is None)
+            or (isinstance(each, Accessing) and each.site in noticed)
+        }
+        self._registers = bench.relevance.following(self.tracked.values())
+        self.followed = frozenset(map(register_key, self._registers)) | self._ghosts_changed_by(body)
+        update = partial(remember, bench.formulas)
+        known = infer_invariants(bench)
+        guesses = {loop.site: self._hint(loop, known[loop.site]) for loop in bench.relevance.loops}
+        self.hints = surviving(bench, guesses, self.followed, update)
+        self.result = Generator(bench.formulas, bench.budget, self.hints, update).describe(
+            body, self.followed
+        )
+
+    def _ghosts_changed_by(self, body: s.Body) -> frozenset[Key]:
+        ghosts = [CLOCK]
+        for mark in self._marks_in(body):
+            ghosts += (
+                [visits(mark)] if isinstance(self.tracked[mark], s.Meet) else [visits(mark), stamp(mark)]
+            )
+            if access_of(self.tracked[mark]):
+                ghosts += [last_offset(mark), last_value(mark)]
+        return frozenset(map(ghost_key, ghosts))
+
+    def _marks_in(self, body: s.Body) -> list[Mark]:
+        return [mark for mark in map(mark_of, statements(body)) if mark in self.tracked]
+
+    def _hint(self, loop: s.Loop, known: LoopHint) -> LoopHint:
+        registers = frozenset(map(register_key, assigned(loop.body) & self._registers))
+        return replace(
+            known,
+            changing=registers | self._ghosts_changed_by(loop.body),
+            invariants=(*known.invariants, *self._guesses(loop)),
+            looks_back=_tests_before_reading(loop),
+        )
+
+    def _guesses(self, loop: s.Loop) -> Iterator[Term]:
+        def state(ghost: int) -> tuple[Term, Term]:
+            return before(self._formulas, ghost_key(ghost)), now(self._formulas, ghost_key(ghost))
+
+        started, clock = state(CLOCK)
+        monotone = [started <= clock]
+        for mark in self._marks_in(loop.body):
+            earlier, count = state(visits(mark))
+            monotone.append(earlier <= count)
+            yield count.eq(earlier + trips(self._formulas))
+            if not isinstance(self.tracked[mark], s.Meet):
+                earlier, last = state(stamp(mark))
+                yield (earlier <= last) & (last <= clock)
+        yield self._formulas.conjunction(monotone)
+
+
+def _tests_before_reading(loop: s.Loop) -> bool:
+    """Then the value that ends the loop was read in the trip before."""
+    nested = {
+        id(each)
+        for inner in statements(loop.body)
+        if isinstance(inner, s.Loop)
+        for each in statements(inner.body)
+    }
+    own = [each for each in statements(loop.body) if id(each) not in nested]
+    read = {target_of(each) for each in own if strength_of(each)}
+    tested = [each.condition for each in loop.body[:1] if isinstance(each, s.If)]
+    carried = {each.target for each in own if isinstance(each, s.Assign) and read & variables(each.value)}
+    return any(variables(condition) & (read | carried) for condition in tested)
+
+
+def _plain_stores_to_atomics(body: s.Body) -> list[s.Store]:
+    atomics = [each.access for each in statements(body) if isinstance(each, Accessing) and each.access.strong]
+    stores = (each for each in statements(body) if isinstance(each, s.Store))
+    return [store for store in stores if any(may_coincide(store.access, atomic) for atomic in atomics)]
+
+
+def may_coincide(first: s.Access, second: s.Access) -> bool:
+    fixed = isinstance(first.offset, Const) and isinstance(second.offset, Const)
+    return (
+        first.buffer == second.buffer
+        and first.width == second.width
+        and (not fixed or first.offset == second.offset)
+    )
+
+
+def _broadcasts(bench: Workbench) -> list[tuple[s.Store, s.Load]]:
+    """Shared cells through which one thread may tell its block something that steers it."""
+    kernel = bench.kernel
+    shared = [
+        each
+        for each in statements(kernel.body)
+        if isinstance(each, s.Load | s.Store)
+        and kernel.buffers[each.access.buffer].space is Space.SHARED
+        and isinstance(each.access.offset, Const)
+    ]
+    return [
+        (store, load)
+        for at, load in enumerate(shared)
+        if isinstance(load, s.Load) and load.target in bench.relevance.essential
+        for store in shared[:at]
+        if isinstance(store, s.Store)
+        and replace(store.access, strong=None) == replace(load.access, strong=None)
+    ]
