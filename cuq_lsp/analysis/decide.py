@@ -9,8 +9,10 @@ from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.stmt import Unsupported
 from cuq_lsp.kernel.walk import statements
+from cuq_lsp.protocols.certificate import ProtocolCertificate
+from cuq_lsp.protocols.prover import prove_with_protocols
 from cuq_lsp.prove.failure import NoProof
-from cuq_lsp.prove.prover import SolverOnly, prove
+from cuq_lsp.prove.prover import SolverOnly
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Ignore, Inconclusive, Outcome
@@ -84,10 +86,11 @@ def _search(question: Question, budget: Budget, effort: Effort, hints: tuple[Hin
 
 
 def _prove(kernel: Kernel, budget: Budget) -> Safe | NoProof | Inconclusive:
-    proof = prove(kernel, budget)
+    proof = prove_with_protocols(kernel, budget)
     if isinstance(proof, NoProof):
         return proof
     example = example_launch(kernel, budget)
     if isinstance(example, Inconclusive):
         return example
-    return Safe(None if isinstance(proof, SolverOnly) else proof, example.launch)
+    hypotheses = proof.hypotheses if isinstance(proof, ProtocolCertificate) else ()
+    return Safe(None if isinstance(proof, SolverOnly) else proof, example.launch, hypotheses)

@@ -11,6 +11,8 @@ from cuq_lsp.prove.refutation import Refutation, define_refutations
 from cuq_lsp.prove.workbench import Workbench
 
 MODULE = "Protocol.Sound"
+NO_LOAD_BUFFERING = "no load buffering: no read takes its value from a write that comes after it"
+NO_WRAP = "the counters that hand out slots or tickets do not wrap around"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class ProtocolCertificate:
     counters: tuple[int, ...]  # the sites of the updates that are assumed not to wrap
     modules: tuple[str, ...] = (MODULE,)
     assumes_no_load_buffering: bool = True
+
+    @property
+    def hypotheses(self) -> tuple[str, ...]:
+        """What the theorem assumes of executions, in words."""
+        return (NO_LOAD_BUFFERING, NO_WRAP) if self.counters else (NO_LOAD_BUFFERING,)
 
 
 def write_certificate(

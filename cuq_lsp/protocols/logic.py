@@ -100,6 +100,8 @@ class Logic:
             return f"(Num {number(statement.head)})"
         if statement in self._meanings:
             return _unknown_text(self._meanings[statement])
+        if statement.head is Op.EQ and statement.operands[1].head == 0 and statement.operands[0].operands:
+            return f"(Not {self.text(statement.operands[0])})"
         if statement.head is Op.LT and len(self._meanings.get(statement.operands[1], _NO_EVENTS).events) == 2:
             return self.text(statement.operands[1])
         if isinstance(statement.head, Op):
