@@ -106,13 +106,13 @@ fn statistics(input: &[i32], least: &DeviceAtomicI32, sum: &DeviceAtomicF32, cou
 #[repr(C)]
 struct Totals {
     everyone: DeviceAtomicU32,
-    by_parity: [BlockAtomicU32; 2],
+    by_parity: [BlockAtomicU32; 2], //~ narrow-scope
 }
 
 #[kernel]
 fn atomics_in_a_struct(totals: &Totals) {
     totals.everyone.fetch_add(1, Relaxed);
-    totals.by_parity[index_1d().get() % 2].fetch_add(1, Relaxed); //~ narrow-scope
+    totals.by_parity[index_1d().get() % 2].fetch_add(1, Relaxed);
 }
 
 #[kernel]
@@ -141,8 +141,8 @@ fn load_cannot_release(flag: &DeviceAtomicU32) {
 
 #[kernel]
 unsafe fn inline_ptx(sum: *mut u32) {
-    let template = b"atom.relaxed.cta.add.u32 $0, [$1], $2;";
-    let _old: u32 = ptx::__ptx_asm_out_2(template, b"=r,l,r", b"", sum, index_1d().get() as u32); //~ narrow-scope
+    let i = index_1d().get() as u32;
+    let _: u32 = ptx::__ptx_asm_out_2(b"atom.cta.add.u32 $0, [$1], $2;", b"=r,l,r", b"", sum, i); //~ narrow-scope
 }
 
 #[kernel]
@@ -193,4 +193,14 @@ fn uses_asynchronous_copies() {
 #[kernel]
 fn uses_tensor_cores() {
     wgmma::wgmma_fence(); //~ not-checked
+}
+
+#[kernel]
+fn an_unlisted_primitive_is_not_harmless() {
+    unlisted::primitive(); //~ not-checked
+}
+
+#[kernel]
+unsafe fn library_code_is_followed(count: *mut u32) {
+    unlisted::increment(count); //~ data-race
 }

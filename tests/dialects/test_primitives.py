@@ -12,7 +12,8 @@ from tests.support.projects import dialect_package
 pytestmark = pytest.mark.slow
 
 CRATES = {"oxide.rs": ("cuda-device", "src/main.rs"), "rust_cuda.rs": ("cuda_std", "src/lib.rs")}
-KERNEL = re.compile(r"^#\[kernel\].*?fn (\w+).*?^\}", re.MULTILINE | re.DOTALL)
+# A kernel, with the struct that may be declared just above it.
+KERNEL = re.compile(r"(?:^#\[repr[^#]*)?^#\[kernel\].*?fn (\w+).*?^\}", re.MULTILINE | re.DOTALL)
 
 
 def cases():
@@ -50,3 +51,7 @@ def test_what_is_not_modelled_is_named(reports, construct):
     kernel = reports["oxide.rs"]["uses_" + construct.replace(" ", "_")]
     assert kernel.verdict is Verdict.UNKNOWN
     assert construct in kernel.detail
+
+
+def test_a_primitive_without_an_entry_is_named(reports):
+    assert "cuda-oxide's `primitive`" in reports["oxide.rs"]["an_unlisted_primitive_is_not_harmless"].detail

@@ -23,9 +23,10 @@ from cuq_lsp.lower.interpreter.primitive import (
     trap,
     unsupported,
 )
+from cuq_lsp.lower.program.items import Instance
 from cuq_lsp.lower.ptx import from_llvm_template
 from cuq_lsp.lower.values.model import UNDEFINED, Pointer, Value, constant, record
-from cuq_lsp.mir.types import NEVER, ArrayType, Path, TupleType, Type, named
+from cuq_lsp.mir.types import ArrayType, Path, TupleType, Type, named
 
 _REGISTERS = {
     "threadIdx": Geometry.THREAD_IDX,
@@ -54,6 +55,11 @@ def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tup
         cells = ArrayType(*subject.arguments[:2])
         return Buffer(Space.SHARED, machine.layouts.size(cells)), cells
     return (Buffer(Space.SHARED, size), named("u64")) if subject.name == "Barrier" else None
+
+
+def is_stub(instance: Instance) -> bool:
+    """A primitive's Rust body only panics. Following it would make its thread look harmless."""
+    return instance.crate == "cuda_device" and not re.search(r"^\s+return;", instance.body.text, re.MULTILINE)
 
 
 def _atomic(scope: Scope) -> Handler:
@@ -133,15 +139,6 @@ def _on_numbers(call: Call) -> Value:
     raise Unmodelled(f"`{call.name}`, which takes more than numbers")
 
 
-def _any_other(call: Call) -> Value:
-    """A primitive's Rust body only panics. Following it would make its thread look harmless."""
-    items, within = call.machine.program.items, call.machine.frame.instance.crate
-    found = items.find(call.path, [call.result, *call.arg_types], within)
-    if found and call.result != NEVER and not re.search(r"^\s+return;", found.body.text, re.MULTILINE):
-        raise Unmodelled(f"cuda-oxide's `{call.name}`")
-    return NotImplemented  # type: ignore[no-any-return]
-
-
 _ENTRIES: Table = {
     **{
         f"{register}_{letter}": special(geometry, axis)
@@ -204,7 +201,6 @@ _ENTRIES: Table = {
     **{f"{module}::*": _on_numbers for module in _NUMERIC_MODULES},
     "cvt_*": _on_numbers,
     **{key: unsupported(construct) for construct, keys in _NOT_MODELLED.items() for key in keys},
-    "*": _any_other,
 }
 PRIMITIVES: Table = {
     **{f"cuda_device::{key}": handler for key, handler in _ENTRIES.items()},

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.kernel.stmt import Because
+from cuq_lsp.lower.dialects.oxide import is_stub
 from cuq_lsp.lower.dialects.tables import linked_primitive, primitive_for
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.atomics import check_orderings
@@ -122,6 +123,8 @@ def call_path(
     if is_variant(machine, path) or (machine.types.is_wrapper(path) and len(arguments) == 1):
         return [(machine.out.point, construct(machine, path, arguments))]
     if not _is_libm(call) and (instance := machine.program.items.find(path, signature, within)):
+        if is_stub(instance):
+            raise Unmodelled(f"cuda-oxide's `{path.name}`")
         return machine.enter(machine, instance, arguments)
     handler = linked_primitive(machine.program.compiled.index.link_name(path.plain) or path.name)
     if handler or _is_pure(call):

@@ -28,8 +28,8 @@ from cuq_lsp.rust.rustc import first_error
 from cuq_lsp.rust.toolchain import Toolchain
 
 _BUILD_SECONDS = 3600
-# Without their MIR, rustc cannot inline them into cuda-oxide's launchers, which is most of its work.
-_HOST_CRATES = ("cuda_core", "cuda_host", "cuda_async", "cuda_bindings", "anyhow")
+# Built without MIR. Inlining host code into launchers, or mathematics into kernels, only takes time.
+_NEVER_INLINED = ("cuda_core", "cuda_host", "cuda_async", "cuda_bindings", "anyhow", "libm")
 _STATUS = re.compile(r"\s*((?:Compiling|Checking|Downloading|Downloaded|Updating|Blocking) [^(]*)")
 _FLAG_VARIABLES = re.compile(r"RUSTFLAGS|CARGO_(ENCODED_RUSTFLAGS|BUILD_RUSTFLAGS|TARGET_.*_RUSTFLAGS|HOME)")
 # Set when Cuq itself runs under cargo. The wrapper must see cargo's own values as new.
@@ -120,7 +120,7 @@ class Build:
         inherited = [name for name in env if not name.endswith("LIBRARY_PATH")]
         settings = {
             "flags": self.flags,
-            "host_crates": _HOST_CRATES,
+            "never_inlined": _NEVER_INLINED,
             "record": str(record),
             "inherited": inherited,
         }

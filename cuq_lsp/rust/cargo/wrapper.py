@@ -27,8 +27,8 @@ def main(rustc: str, arguments: list[str]) -> int:
         stem = os.path.join(options["--out-dir"], options["--crate-name"] + options["-Cextra-filename"])
         _record(stem + RECORD_SUFFIX, arguments, settings["inherited"])
     if "--print" not in options:
-        is_device_code = "--target" in options and options.get("--crate-name") not in settings["host_crates"]
-        arguments += settings["flags"] if is_device_code else ["--cap-lints=allow"]
+        is_inlined = "--target" in options and options.get("--crate-name") not in settings["never_inlined"]
+        arguments += settings["flags"] if is_inlined else ["--cap-lints=allow"]
     return subprocess.call([rustc, *arguments], close_fds=False)
 
 

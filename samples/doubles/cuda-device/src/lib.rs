@@ -40,6 +40,18 @@ pub mod warp {
     }
 }
 
+/// Neither is in Cuq's table: one stands for a future primitive, the other for code that stays a call.
+pub mod unlisted {
+    primitives! {
+        fn primitive();
+    }
+
+    #[inline(never)]
+    pub unsafe fn increment(count: *mut u32) {
+        unsafe { *count += 1 }
+    }
+}
+
 pub mod float {
     primitives! {
         fn ex2_approx_f32(x: f32) -> f32;
