@@ -63,6 +63,12 @@ class Decider:
             return glanced
         return self._cache.remember(("decide", question.key), lambda: _settle(question, budget))
 
+    def proves(self, kernel: Kernel, budget: Budget) -> bool:
+        """On the solver's word alone."""
+        return self._cache.remember(
+            ("proves", kernel), lambda: not isinstance(prove_with_protocols(kernel, budget), NoProof)
+        )
+
     def glance(self, question: Question, budget: Budget, hints: tuple[Hint, ...] = ()) -> Outcome:
         return self._cache.remember(
             ("glance", question.key, hints), lambda: _search(question, budget, Effort.QUICK, hints)

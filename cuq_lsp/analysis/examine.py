@@ -16,6 +16,8 @@ from cuq_lsp.base.budget import OutOfMemory, OutOfTime
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import safety
 from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.references import sharing_only, suspect_references
+from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.static import static_causes
 from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
@@ -65,7 +67,20 @@ class Examination:
             return self._bounded(decision)
         if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):
             return Verdict.BOUNDED, "no violation as written, but the compiled kernel may behave otherwise"
+        if name := self._doubtful_reference():
+            return (
+                Verdict.BOUNDED,
+                f"no violation as written, but threads may share data through the reference `{name}`",
+            )
         return self._safe(decision)
+
+    def _doubtful_reference(self) -> str | None:
+        """That the search saw no hand-over through it is not enough for a proof."""
+        subject = self._subject
+        for buffer, unordered in suspect_references(Scene(subject.compiled, subject.source, subject.lowered)):
+            if not self._hunter.decider.proves(sharing_only(unordered, buffer), self._hunter.budget):
+                return subject.lowered.buffer_origins[buffer].name
+        return None
 
     def _add_static(self, cause: Cause) -> None:
         severity = Severity.WARNING if cause.code is Code.COMPILER_HAZARD else Severity.ERROR

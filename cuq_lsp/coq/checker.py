@@ -13,7 +13,7 @@ from cuq_lsp.coq.workspace import Progress
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.search.witness import Witness
 
-_USUAL_MODULES = (theorems.WITNESS_MODULE, "Proof.Sound")
+_USUAL_MODULES = (theorems.WITNESS_MODULE, "Proof.Sound", "Protocol.Sound")
 _LONGEST_REASON = 2000
 
 _FAULTS = {

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Collective, Fence, Load, Meet, Order, Stmt, Store, Strong, Update
-from cuq_lsp.kernel.walk import access_of, rewrite
+from cuq_lsp.kernel.walk import access_of, rewrite, statements
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.patch import Patch, fixes
@@ -24,15 +24,9 @@ from cuq_lsp.search.witness import Act, Event
 
 
 def reference_hazards(scene: Scene, budget: Budget) -> Iterator[Cause]:
-    kernel = scene.lowered.kernel
-    if scene.compiled.backend.dialect is not Dialect.STOCK or scene.source.plain:
-        return
-    unordered = replace(kernel, body=rewrite(kernel.body, _without_ordering))
-    for buffer, origin in enumerate(scene.lowered.buffer_origins):
-        pair = (
-            origin.assumed_exclusive and unordered != kernel and _hand_over(scene, unordered, buffer, budget)
-        )
-        if pair:
+    for buffer, unordered in suspect_references(scene):
+        origin = scene.lowered.buffer_origins[buffer]
+        if pair := _hand_over(scene, unordered, buffer, budget):
             message = (
                 f"threads pass data to each other through `{origin.name}`, but rustc assumes that a "
                 "reference is not changed from elsewhere, and may reuse a load or drop a store"
@@ -45,6 +39,39 @@ def reference_hazards(scene: Scene, budget: Budget) -> Iterator[Cause]:
             span = parameter.span if parameter else origin.span or scene.source.name_span
             candidates = partial(_as_raw_pointer, scene.piece(span))
             yield Cause(Code.COMPILER_HAZARD, span, message, None, candidates, related, spoils_proof=True)
+
+
+def suspect_references(scene: Scene) -> Iterator[tuple[int, Kernel]]:
+    """Each such parameter that is written, with the kernel stripped of all that orders memory."""
+    kernel = scene.lowered.kernel
+    if scene.compiled.backend.dialect is not Dialect.STOCK or scene.source.plain:
+        return
+    written = {
+        stmt.access.buffer
+        for stmt in statements(kernel.body)
+        if isinstance(stmt, Store) and not stmt.access.strong
+    }
+    suspects = [
+        buffer for buffer in sorted(written) if scene.lowered.buffer_origins[buffer].assumed_exclusive
+    ]
+    unordered = replace(kernel, body=rewrite(kernel.body, _without_ordering)) if suspects else kernel
+    if unordered != kernel:
+        yield from ((buffer, unordered) for buffer in suspects)
+
+
+def sharing_only(kernel: Kernel, buffer: int) -> Kernel:
+    """Every other written buffer becomes each thread's own, so that only this one can have a race."""
+    private = {stmt.access.buffer for stmt in statements(kernel.body) if isinstance(stmt, Store | Update)} - {
+        buffer
+    }
+    return replace(
+        kernel,
+        buffers=tuple(
+            replace(each, space=Space.LOCAL) if index in private else each
+            for index, each in enumerate(kernel.buffers)
+        ),
+        initially=tuple(cell for cell in kernel.initially if cell.buffer not in private),
+    )
 
 
 def _without_ordering(stmt: Stmt) -> Iterator[Stmt]:
@@ -60,8 +87,6 @@ def _hand_over(scene: Scene, unordered: Kernel, buffer: int, budget: Budget) -> 
     plain = {
         site for site, access in accesses.items() if access and access.buffer == buffer and not access.strong
     }
-    if not any(isinstance(scene.statements[site], Store) for site in plain):
-        return None
     outcome = find_violation(unordered, budget, ignore=Ignore(frozenset(accesses.keys() - plain)))
     if not isinstance(outcome, Found):
         return None

@@ -120,3 +120,13 @@ def test_an_atomic_says_what_it_becomes_and_what_it_orders(tmp_path):
     [store] = check_text(tmp_path, text).operations
     assert "st.release.sys" in store.ptx
     assert [excerpt(text, ordered.span) for ordered in store.orders] == ["*out.add(i) = 1"]
+
+
+@pytest.mark.parametrize(
+    ("index", "verdict"),
+    [("t", Verdict.PROVED), ("if n * n == 1018081 { t ^ 1 } else { t }", Verdict.BOUNDED)],
+)
+def test_a_reference_is_proved_only_if_no_input_shares_it(tmp_path, index, verdict):
+    body = f"data[t] = 1;\n_syncthreads();\n*out.add(t) = data[{index}];"
+    text = kernel_text(f"data: &mut [u32; 32], {OUT}, n: usize", body, "// cuq: block = 32, grid = 1")
+    assert check_text(tmp_path, text).verdict is verdict
