@@ -2,15 +2,18 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from functools import cached_property
 
-from cuq_lsp.mir.body import Body
+from cuq_lsp.mir.body import Body, parse_span
 from cuq_lsp.mir.crate import Crate, allocations
 from cuq_lsp.rust import Compiled, KernelSource
 
 # A comment counts only for its scope, which says through which inlined calls a statement is reached.
 _COMMENT = re.compile(r"; +// (?:in |return place in )?(scope \d+) at .*(?:\n +//.*)*|\) \{ +// at .*")
 _POSITION = re.compile(r":\d+:\d+: \d+:\d+")
+_IMPL = re.compile(r"<impl at (.*?:\d+:\d+: \d+:\d+)>")
+_TRAIT = re.compile(r"\btrait\s+(\w+)")
 _ALLOCATION = re.compile(r"\balloc\d+")
 _SEPARATORS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
 
@@ -32,7 +35,7 @@ class Fingerprints:
 
     @cached_property
     def _shared(self) -> "hashlib._Hash":
-        """What any kernel may use without naming it: declarations, their constants, and destructors."""
+        """What any kernel may use without naming it: declarations, their constants, and callbacks."""
         compiled, crate = self._compiled, self._crate
         facts = (compiled.backend, compiled.dependencies_digest, compiled.index.declarations_digest())
         functions = {item.name for item in crate.items if item.kind == "fn"}
@@ -43,7 +46,19 @@ class Fingerprints:
             and item.kind == "const"
             and item.name.partition("::{")[0] not in functions
         ]
-        return hashlib.sha256(repr(facts).encode() + self._reach([*unnamed, *crate.under("drop")]))
+        return hashlib.sha256(repr(facts).encode() + self._reach([*unnamed, *self._callbacks()]))
+
+    def _callbacks(self) -> Iterator[Body]:
+        """The members of impls of other crates' traits, which code that is not printed here may call."""
+        index = self._compiled.index
+        own = {name for text in self._compiled.sources.values() for name in _TRAIT.findall(text)}
+        for item in self._crate.items:
+            place = _IMPL.search(item.name)
+            span = parse_span(place[1]) if place else None
+            header = index.impl_at(span) if span else None
+            trait = header.trait.partition("<")[0].rpartition("::")[2] if header else ""
+            if item.name.endswith("::drop") or (trait and trait not in own):
+                yield item
 
     def _reach(self, roots: list[Body]) -> bytes:
         reached = dict.fromkeys(roots)

@@ -50,6 +50,14 @@ class SourceIndex:
     def values(self, path: str) -> list[ValueDeclaration]:
         return self._best(path, lambda found: found.values)
 
+    def statics_made_by_macros(self, name: str) -> list[ValueDeclaration]:
+        """Each `static $name` of a macro, if a call of some macro has this name among its tokens."""
+        outlines = [self.outline(file) for file in self._sources]
+        if not any(name in dict(call.identifiers) for found in outlines for call in found.macro_calls):
+            return []
+        values = (each for found in outlines for each in found.values)
+        return [each for each in values if each.kind == "static" and each.name.startswith("$")]
+
     def link_name(self, path: str) -> str | None:
         """The symbol that an `extern` function is declared to stand for."""
         declared = _only(self._best(path, lambda found: found.externs))
@@ -107,6 +115,7 @@ class SourceIndex:
             facts += [(t.name, t.scope, t.kind, t.generics, t.defaults, t.repr) for t in found.types]
             facts += [(t.fields, t.variants, t.target) for t in found.types]
             facts += [(impl.generics, impl.trait, impl.type) for impl in found.impls]
+            facts += [(v.name, v.scope, v.owner) for v in found.values if v.owner]
             facts += [(f.name, f.scope, f.generics) for f in found.functions if f.generics]
             facts += [(v.name, v.scope, a.name, a.arguments) for v in found.values for a in v.attributes]
             facts += [(f.name, f.scope, a.name, a.arguments) for f in found.externs for a in f.attributes]

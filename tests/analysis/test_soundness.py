@@ -43,6 +43,8 @@ static mut CELL: u32 = 0;
 static mut POINTER: *mut u32 = &raw mut CELL;
 #[repr(u8)]
 enum Spaced { A(u32, u8, u32, u8), B }
+#[cfg_attr(feature = "wide", repr(align(16)))]
+struct Narrow(u32);
 
 macro_rules! kernel {
     ($name:ident $($rest:tt)*) => { #[unsafe(no_mangle)] pub unsafe extern "ptx-kernel" fn $name $($rest)* }
@@ -68,6 +70,10 @@ FOUND = {
     "enum_in_declared_order": """
         if i == 0 { *o.cast::<Spaced>().add(1) = Spaced::B; }
         if i == 1 { *o.cast::<u8>().add(20) = 2; }""",
+    "alignment_under_cfg": """
+        if i == 0 { *o.cast::<Narrow>().add(1) = Narrow(1); }
+        if i == 1 { *o.add(1) = 2; }""",
+    "least_saturating": "*o.add(i * core::num::Saturating::<usize>::MIN.0) = i as u32;",
     "stencil_below_zero": """
         if i < n { for d in 0..3usize { let j = d - 1 + i; if j < n { *o.add(j) += 1; } } }""",
     "back_from_wrapping": "if t < 2 { *o.add(b) = (t.wrapping_sub(1) + 1) as u32; }",

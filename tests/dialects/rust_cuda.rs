@@ -52,3 +52,17 @@ pub unsafe fn shuffle_orders_no_memory() {
     let (other, _) = warp::warp_shuffle_xor(u32::MAX, t, 1, 32);
     let _seen = TILE[other as usize]; //~ data-race
 }
+
+macro_rules! shared_words {
+    ($name:ident) => {
+        #[address_space(shared)]
+        static mut $name: [u32; 64] = [0; 64];
+    };
+}
+shared_words!(WORDS);
+
+// cuq: block = 64, grid = 2
+#[kernel]
+pub unsafe fn shared_static_that_a_macro_names() {
+    WORDS[thread_idx_x() as usize] = 1;
+}

@@ -14,6 +14,16 @@ static TABLE: [u32; 2] = [1, 2];
 pub struct Pair { a: u8, b: u16 }
 pub struct Guard(*mut u32);
 impl Drop for Guard { fn drop(&mut self) { unsafe { *self.0 = 0 } } }
+pub struct Key(*mut u32);
+impl PartialEq for Key {
+    #[inline(never)]
+    fn eq(&self, _: &Key) -> bool { unsafe { *self.0 = 3 }; false }
+}
+pub trait Lanes { const LANES: u32 = 1; }
+impl Lanes for Pair { const LANES: u32 = 4; }
+impl Lanes for Guard {}
+#[inline(never)]
+fn differ<T: PartialEq>(a: T, b: T) -> bool { a != b }
 #[inline(never)]
 fn helper(p: &mut u32, f: impl Fn(u32) -> u32) { *p = f(1) }
 pub unsafe fn other(p: *mut u32) { unsafe { *p = "text".len() as u32 } }
@@ -21,6 +31,7 @@ pub unsafe fn kernel(p: *mut u32, pairs: *mut Pair, i: usize) { unsafe {
     let _guard = Guard(p);
     helper(&mut *p.add(STRIDE), |n| n + 7);
     (*pairs).b = 1;
+    *p = Pair::LANES + differ(Key(p), Key(p)) as u32;
     LEFT[0] = RIGHT[1] + TABLE[i];
 } }
 """
@@ -59,6 +70,11 @@ def test_moving_code_or_changing_another_kernel_changes_nothing(original, old, n
         ("*p = f(1)", "*p = f(2)"),
         ("n + 7", "n + 8"),
         ("*self.0 = 0", "*self.0 = 5"),
+        ("*self.0 = 3", "*self.0 = 4"),
+        (
+            "Pair { const LANES: u32 = 4; }\nimpl Lanes for Guard {}",
+            "Pair {}\nimpl Lanes for Guard { const LANES: u32 = 4; }",
+        ),
         ("a: u8", "a: u32"),
         ("#[repr(C)]", "#[repr(C, packed)]"),
         ("[1, 2]", "[1, 3]"),

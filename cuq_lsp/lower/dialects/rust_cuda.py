@@ -31,7 +31,8 @@ def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tup
     if path.plain.endswith("shared_array::SHARED"):
         return Buffer(Space.SHARED, size), subject
     # MIR does not show the address space, so every declaration that the path may mean must agree.
-    spaces = {_space_of(each) for each in machine.program.compiled.index.values(path.plain)}
+    index = machine.program.compiled.index
+    spaces = set(map(_space_of, index.values(path.plain) or index.statics_made_by_macros(path.name)))
     if len(spaces) > 1:
         raise Unmodelled(f"`{path.name}`, which names statics in several address spaces")
     space = spaces.pop() if spaces else None

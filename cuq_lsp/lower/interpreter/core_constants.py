@@ -48,7 +48,8 @@ def core_constant(machine: Machine, path: Path) -> tuple[Value, Type] | None:
         return constant(kind.bits, SCALARS["u32"]), named("u32")
     if kind.is_float:
         return _float_constant(path.name, kind, subject)
-    least = 1 if machine.types.is_wrapper(subject) and not kind.signed else kind.lowest
+    is_non_zero = isinstance(subject, Path) and subject.name == "NonZero"
+    least = 1 if is_non_zero and not kind.signed else kind.lowest
     value = {"MIN": least, "MAX": 0x10FFFF if subject == named("char") else kind.highest}.get(path.name)
     return None if value is None else (constant(value, kind), subject)
 

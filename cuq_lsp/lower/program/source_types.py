@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable
 
+from cuq_lsp.base.text import excerpt
 from cuq_lsp.lower.program.builtin_types import SCALARS, UNKNOWN, Definition, from_core, is_unresolved
 from cuq_lsp.mir.parser import parse_type
 from cuq_lsp.mir.syntax import MirError
@@ -114,7 +115,9 @@ class SourceTypes:
             macros = self._index.declaring_macros if len(name) > 1 and not name.islower() else {}
             return bool(macros) and any(name in call for call in self._index.macro_calls(macros))
         by_macro = any("$" in field.type for _, fields in _fields(found) for field in fields)
-        return (by_macro or _is_conditional(found)) and self._compiled.is_editable(found.span.file)
+        reprs = (each.span for each in found.attributes if each.name == "repr")
+        by_cfg = any("cfg_attr" in excerpt(self._index.text(span.file), span) for span in reprs)
+        return (by_macro or by_cfg or _is_conditional(found)) and self._compiled.is_editable(found.span.file)
 
     def _resolve(self, subject: Type, scope: _Scope, generics: Substitution) -> Type:
         if subject in generics:

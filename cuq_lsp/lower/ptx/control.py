@@ -12,6 +12,7 @@ from cuq_lsp.lower.ptx.types import PREDICATE
 # For each PTX label that can be reached from here, the `Block` whose exit leads there.
 Targets = Mapping[str, int]
 LowerItem = Callable[[Item, Targets], None]
+_FIRST_LABEL = 1 << 21  # above those of the Rust code around, whose exits are counted by label
 
 
 def structure(frame: Frame, items: Sequence[Item], targets: Targets, lower_item: LowerItem) -> None:
@@ -22,7 +23,7 @@ def structure(frame: Frame, items: Sequence[Item], targets: Targets, lower_item:
         loop_end = _loop_end(rest)
         if ahead := _farthest_label(rest, max(loop_end, 1), targets):
             end, name = ahead
-            label = frame.host.register()
+            label = _new_label(frame)
             with frame.nested(partial(Block, label)):
                 structure(frame, rest[:end], {**targets, name: label}, lower_item)
             position += end
@@ -51,7 +52,7 @@ def branch(frame: Frame, instruction: Instruction, targets: Targets) -> None:
 def _loop(frame: Frame, items: Sequence[Item], targets: Targets, lower_item: LowerItem) -> None:
     head = items[0]
     assert isinstance(head, Label)
-    leave, again = frame.host.register(), frame.host.register()
+    leave, again = _new_label(frame), _new_label(frame)
     with (
         frame.nested(partial(Block, leave)),
         frame.nested(partial(Loop, frame.host.site("loop"))),
@@ -59,6 +60,10 @@ def _loop(frame: Frame, items: Sequence[Item], targets: Targets, lower_item: Low
     ):
         structure(frame, items[1:], {**targets, head.name: again}, lower_item)
         frame.statements.append(Exit(leave))
+
+
+def _new_label(frame: Frame) -> int:
+    return _FIRST_LABEL + frame.host.register()
 
 
 def _destination(item: Item) -> str:
