@@ -142,7 +142,8 @@ fn load_cannot_release(flag: &DeviceAtomicU32) {
 #[kernel]
 unsafe fn inline_ptx(sum: *mut u32) {
     let i = index_1d().get() as u32;
-    let _: u32 = ptx::__ptx_asm_out_2(b"atom.cta.add.u32 $0, [$1], $2;", b"=r,l,r", b"", sum, i); //~ narrow-scope
+    let _old: u32;
+    ptx_asm!("atom.cta.add.u32 %0, [%1], %2;", out("=r") _old, in("l") sum, in("r") i); //~ narrow-scope
 }
 
 #[kernel]

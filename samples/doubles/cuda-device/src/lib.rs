@@ -17,7 +17,7 @@ mod disjoint;
 mod shared;
 pub mod thread;
 
-pub use cuda_macros::{device, kernel, launch_bounds, launch_contract};
+pub use cuda_macros::{device, kernel, launch_bounds, launch_contract, ptx_asm};
 pub use disjoint::DisjointSlice;
 pub use shared::{DynamicSharedArray, SharedArray};
 pub use thread::*;

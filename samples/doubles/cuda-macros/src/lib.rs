@@ -35,6 +35,17 @@ pub fn launch_contract(terms: TokenStream, item: TokenStream) -> TokenStream {
     begin_with(&calls, item)
 }
 
+/// Reads exactly `"template", out("=r") result, in("l") first, in("r") second`, with any constraints.
+#[proc_macro]
+pub fn ptx_asm(input: TokenStream) -> TokenStream {
+    let words: Vec<String> = input.into_iter().map(|token| token.to_string()).collect();
+    let template = words[0].replace('%', "$");
+    let constraints = [3, 7, 11].map(|at| words[at].trim_matches(['(', ')', '"'])).join(",");
+    let [result, first, second] = [4, 8, 12].map(|at| &words[at]);
+    let arguments = format!("b{template}, b\"{constraints}\", b\"\", {first}, {second}");
+    format!("{result} = cuda_device::ptx::__ptx_asm_out_2({arguments})").parse().unwrap()
+}
+
 fn begin_with(statements: &str, function: TokenStream) -> TokenStream {
     let mut tokens: Vec<TokenTree> = function.into_iter().collect();
     let Some(TokenTree::Group(body)) = tokens.pop() else { panic!("expected a function") };
