@@ -24,6 +24,8 @@ _BUILD_SECONDS = 1800
 _NOTICEABLE_SECONDS = 0.5
 # OCaml seldom returns memory, so a Coq that one large job has swollen is replaced.
 _IDLE_BYTES = 450 << 20
+# Each job leaves about 130 KB behind.
+_JOBS_IN_ONE_SESSION = 100
 
 
 class Runner:
@@ -35,6 +37,7 @@ class Runner:
         self._workspace: Workspace | None = None
         self._session: Session | None = None
         self._required: set[str] = set()
+        self._jobs = 0
         self._builds: deque[tuple[float, float]] = deque(maxlen=16)
 
     def run(self, modules: Iterable[str], text: str, budget: Budget) -> Reply:
@@ -78,7 +81,8 @@ class Runner:
                 raise CoqUnavailable(f"Coq could not load its theory: {reply.printed}")
             self._required.update(missing)
         reply = session.load(text, budget)
-        if session.resident_bytes() > _IDLE_BYTES:
+        self._jobs += 1
+        if self._jobs >= _JOBS_IN_ONE_SESSION or session.resident_bytes() > _IDLE_BYTES:
             session.close()
         return reply
 
@@ -89,5 +93,5 @@ class Runner:
             self._session = None
         if self._session is None:
             self._session = Session(self._workspace, self._max_bytes)
-            self._required = set()
+            self._required, self._jobs = set(), 0
         return self._session

@@ -69,7 +69,7 @@ class Flow:
     live: dict[int, int]  # a bit set of the locals live on entry to each block
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=16)
 def flow_of(body: Body) -> Flow:
     graph = Graph(0, lambda number: body.block(number).targets.values())
     return Flow(_regions(graph), _liveness(body, graph))
