@@ -1,6 +1,5 @@
 """Reads the declarations of one file from its syntax tree."""
 
-import functools
 import re
 from dataclasses import dataclass, field, replace
 
@@ -18,6 +17,7 @@ from cuq_lsp.rust.declarations import (
     Variant,
 )
 from cuq_lsp.rust.model import Comment, Parameter
+from cuq_lsp.rust.recent import keep_recent
 from cuq_lsp.rust.syntax import COMMENTS, Syntax, operands, parse
 
 _DIRECTIVE = re.compile(r"//[/!]?\s*cuq\s*:(.*)", re.IGNORECASE)
@@ -47,7 +47,7 @@ class Outline:
         return any(attribute.name == "no_std" for attribute in self.crate_attributes)
 
 
-@functools.lru_cache(maxsize=512)
+@keep_recent(files=512)
 def outline(path: str, text: str) -> Outline:
     return _Reader(parse(path, text)).read()
 

@@ -1,6 +1,5 @@
 """Rust syntax trees, with positions counted as rustc counts them."""
 
-import functools
 import re
 from collections.abc import Iterator
 
@@ -9,6 +8,7 @@ import tree_sitter_rust
 from tree_sitter import Node
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.rust.recent import keep_recent
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_rust.language())
 COMMENTS = ("line_comment", "block_comment")
@@ -72,7 +72,7 @@ class Syntax:
         return len(self.source[offset - bytes_in : offset].decode("utf-8", "replace")) + 1
 
 
-@functools.lru_cache(maxsize=64)
+@keep_recent(files=32)
 def parse(path: str, text: str) -> Syntax:
     return Syntax(path, text)
 

@@ -205,3 +205,18 @@ fn an_unlisted_primitive_is_not_harmless() {
 unsafe fn library_code_is_followed(count: *mut u32) {
     unlisted::increment(count); //~ data-race
 }
+
+macro_rules! vector_type {
+    ($name:ident, $lanes:literal) => {
+        #[derive(Clone, Copy)]
+        struct $name([f32; $lanes]);
+    };
+}
+
+vector_type!(float4, 4);
+
+#[kernel]
+unsafe fn lower_case_type_from_a_macro(input: &[float4], out: *mut float4) {
+    let i = index_1d().get();
+    *out.add(i) = input[i];
+}

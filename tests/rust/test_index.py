@@ -1,3 +1,5 @@
+import weakref
+
 from cuq_lsp.base.spans import Span
 from cuq_lsp.rust.declarations import Field
 from cuq_lsp.rust.index import SourceIndex
@@ -64,3 +66,11 @@ def test_the_digest_follows_meaning_and_not_position():
 
 def test_deep_nesting_does_not_exhaust_the_stack():
     assert index_of("fn f() " + "{" * 5000 + "struct Deep;" + "}" * 5000).type("f::Deep").name == "Deep"
+
+
+def test_old_versions_of_a_file_are_let_go():
+    first = weakref.ref(index_of(ROOT + "// 0").outline("/p/src/lib.rs"))
+    assert first() is not None
+    for save in range(1, 5):
+        index_of(f"{ROOT}// {save}").outline("/p/src/lib.rs")
+    assert first() is None

@@ -10,7 +10,7 @@ from cuq_lsp.lower.interpreter import atomics, casts
 from cuq_lsp.lower.interpreter.primitive import Call, Table, identity, nothing, pure, trap, unsupported
 from cuq_lsp.lower.program.builtin_types import UNKNOWN
 from cuq_lsp.lower.storage.memory import Manner
-from cuq_lsp.lower.values.arithmetic import binary, both, clip, compare, retype
+from cuq_lsp.lower.values.arithmetic import binary, both, clip, compare, retype, select
 from cuq_lsp.lower.values.merging import as_pointer
 from cuq_lsp.lower.values.model import (
     FALSE,
@@ -28,6 +28,7 @@ from cuq_lsp.lower.values.model import (
 )
 from cuq_lsp.mir.types import Path, SliceType, named
 
+_MOST_COMPARED = 32  # bytes
 _VOLATILE = Strong(Order.RELAXED, Scope.SYS)
 _ATOMIC_OPERATIONS = {
     "load": "load",
@@ -140,7 +141,9 @@ def _size_of(call: Call) -> Value:
 
 def _compare_bytes(call: Call) -> Value:
     """Reads both ranges whole, which `memcmp` may."""
-    storage = call.machine.storage
+    storage, count = call.machine.storage, call.number(2).known
+    if count is not None and count <= _MOST_COMPARED:
+        return _first_difference(call, count)
     for pointer in (call.pointer(0), call.pointer(1)):
         if all(isinstance(target.base, Private) for target in pointer.targets):
             continue
@@ -150,6 +153,20 @@ def _compare_bytes(call: Call) -> Value:
 
         call.out.repeat(call.number(2), read_byte)
     return call.havoc()
+
+
+def _first_difference(call: Call, count: int) -> Value:
+    """Exact, since `cuda_std` picks its instructions by matching on a string."""
+    machine, byte = call.machine, named("u8")
+    result = constant(0, call.result_kind)
+    for index in reversed(range(count)):
+        places = (machine.pointers.advance(call.pointer(side), constant(index), byte) for side in (0, 1))
+        left, right = (
+            casts.as_number(machine, machine.storage.read(each, byte), Scalar(8)) for each in places
+        )
+        difference = binary(Op.SUB, retype(left, call.result_kind), retype(right, call.result_kind))
+        result = call.out.small(select(compare(Op.EQ, left, right), result, difference))
+    return result
 
 
 def _raw_equal(call: Call) -> Value:

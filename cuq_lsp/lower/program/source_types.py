@@ -112,7 +112,7 @@ class SourceTypes:
 
     def _needs_expansion(self, name: str, found: TypeDeclaration | None) -> bool:
         if found is None:
-            macros = self._index.declaring_macros if len(name) > 1 and not name.islower() else {}
+            macros = self._index.declaring_macros if len(name) > 1 and name != "str" else {}
             return bool(macros) and any(name in call for call in self._index.macro_calls(macros))
         by_macro = any("$" in field.type for _, fields in _fields(found) for field in fields)
         reprs = (each.span for each in found.attributes if each.name == "repr")

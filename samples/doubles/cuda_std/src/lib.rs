@@ -95,8 +95,10 @@ pub mod atomic {
         }
 
         pub fn device_thread_fence(ordering: Ordering) {
-            if ordering != Ordering::Relaxed {
-                unsafe { asm!("membar.gl;") };
+            match env!("CUDA_ARCH") {
+                _ if ordering == Ordering::Relaxed => {}
+                "600" | "610" | "620" => unsafe { asm!("membar.gl;") },
+                _ => unsafe { asm!("fence.acq_rel.gl;") }, // as upstream, which is not valid PTX
             }
         }
     }
