@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, product
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.program import Kernel, Launch
-from cuq_lsp.kernel.stmt import Load
-from cuq_lsp.kernel.walk import rewrite
+from cuq_lsp.kernel.expr import Param, Var
+from cuq_lsp.kernel.program import Kernel, Launch, Space
+from cuq_lsp.kernel.stmt import Assume, Because, Load
+from cuq_lsp.kernel.walk import rewrite, subexpressions
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
+from cuq_lsp.search.machine.contents import Pattern
 from cuq_lsp.search.machine.program import Program, Trial, prepared
-from cuq_lsp.search.machine.runner import Stop
+from cuq_lsp.search.machine.runner import Halt
 from cuq_lsp.search.machine.threads import Rules
 from cuq_lsp.search.outcome import Inconclusive
 from cuq_lsp.search.quarry import Quarry
@@ -22,8 +24,7 @@ from cuq_lsp.search.verdict import why_nothing_finished
 _MOST_TRIALS = 60
 _STEPS = 1_500_000
 _RLIMIT = 1_000_000
-# A real thread goes on past these, so a launch that has one shows nothing about what follows.
-_ASSUMED_AWAY = frozenset({Stop.OVERFLOW, Stop.BOUNDS})
+_LARGE_DATA = (Pattern((100,)), Pattern((10_000,), 100))  # for kernels that subtract from what they read
 _SCHEDULE = Schedule(Style(skips_spins=False))
 
 
@@ -60,15 +61,16 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
     rules = Rules(Detail.SKELETON, lambda *_: False, most_steps=_STEPS // 2, budget=budget, guesses=True)
     coverage, steps = Coverage(), 0
     partial: Trial | None = None
-    tried = []
+    tried, was_doomed = [], False
     for trial in _trials(Quarry.of(program, rules)):
         execution = execute(program, trial, rules, _SCHEDULE)
         coverage.add(execution)
         tried.append(trial)
         runners = execution.machine.runners
+        is_doomed = any(_is_inevitable(program, runner.halt) for runner in runners if runner.halt)
+        was_doomed |= is_doomed
         # A run of only a few threads may have left out the one that stopped in an earlier run.
-        stops = [each.halt.stop for each in runners if each.halt] if not trial.focus else coverage.stops
-        if _does_something(program, execution) and _ASSUMED_AWAY.isdisjoint(stops):
+        if _does_something(program, execution) and not (was_doomed if trial.focus else is_doomed):
             if all(runner.returned for runner in runners):
                 return Example(_with_its_memory(program, trial, rules))
             partial = partial or trial
@@ -76,7 +78,7 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
             break
     if partial is not None:
         return Example(_with_its_memory(program, partial, rules))
-    if coverage.finished and _ASSUMED_AWAY.isdisjoint(coverage.stops):
+    if coverage.finished and not was_doomed:
         return Inconclusive("no launch that was tried both reaches a write and runs to its end")
     return why_nothing_finished(coverage, tried)
 
@@ -87,7 +89,23 @@ def _trials(quarry: Quarry) -> Iterator[Trial]:
         if quarry.facts.has_schedules and not trial.is_whole:
             yield trial.widened()
     yield from islice(quarry.trials.natural(), _MOST_TRIALS)
+    facts = quarry.facts
+    data = [
+        index
+        for index, buffer in enumerate(facts.kernel.buffers)
+        if buffer.space is Space.GLOBAL and index not in facts.flags
+    ]
+    for trial, pattern in product(quarry.trials.smallest(), _LARGE_DATA):
+        yield replace(trial, patterns=dict.fromkeys(data, pattern))
     yield from hinted(quarry, quarry.solver(_RLIMIT).examples())
+
+
+def _is_inevitable(program: Program, halt: Halt) -> bool:
+    """An overflow or stray index that no input avoids. A real thread goes on, into code that proofs skip."""
+    stmt = program.facts.sites.get(halt.site) if halt.site is not None else None
+    if not isinstance(stmt, Assume) or stmt.because is Because.PANIC:
+        return False
+    return not any(isinstance(part, Var | Param) for part in subexpressions(stmt.condition))
 
 
 def _does_something(program: Program, execution: Execution) -> bool:

@@ -94,6 +94,13 @@ NEVER_CLEAN = {
         *o.add(i) = 1;""",
 }
 
+# These overflow on memory that holds zeroes, but not on every input.
+CORRECT = {
+    "decrement": "if i < n { *o.add(i) -= 1; }",
+    "digit_before_a_barrier": "let digit = *p.add(i) - 48; _syncthreads(); *o.add(i) = digit;",
+    "large_argument": "*o.add(i) = (n - 5000) as u32;",
+}
+
 
 def kernel(name, body):
     return f"""
@@ -109,7 +116,9 @@ pub unsafe extern "ptx-kernel" fn {name}(o: *mut u32, p: *mut u32, n: usize) {{ 
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
     path = tmp_path_factory.mktemp("soundness") / "racy.rs"
-    path.write_text(HEADER + ITEMS + "".join(kernel(*each) for each in (FOUND | NEVER_CLEAN).items()))
+    path.write_text(
+        HEADER + ITEMS + "".join(kernel(*each) for each in (FOUND | NEVER_CLEAN | CORRECT).items())
+    )
     return {each.name: each.verdict for each in check_file(path).kernels}
 
 
@@ -121,3 +130,8 @@ def test_the_race_is_found(verdicts, name):
 @pytest.mark.parametrize("name", NEVER_CLEAN)
 def test_a_race_beyond_the_model_is_not_called_safe(verdicts, name):
     assert verdicts[name] in (Verdict.VIOLATION, Verdict.UNKNOWN)
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_an_overflow_that_inputs_can_avoid_does_not_cost_the_proof(verdicts, name):
+    assert verdicts[name] is Verdict.PROVED
