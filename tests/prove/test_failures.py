@@ -1,0 +1,61 @@
+"""What the prover says when it has no certificate."""
+
+from cuq_lsp.arith import tableau
+from cuq_lsp.arith.omega import TooHard
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.program import Thread
+from cuq_lsp.kernel.stmt import Meet, Store, Unsupported
+from cuq_lsp.kernel.walk import by_site
+from cuq_lsp.prove.failure import NoProof
+from cuq_lsp.prove.prover import SolverOnly, prove, prove_except
+from cuq_lsp.prove.workbench import Workbench
+from tests.support import twins
+from tests.support.build import GID, GLOBAL, U32, eq, kernel, load, store, when, word
+from tests.support.searching import X
+
+
+def blamed(subject):
+    failure = prove(subject, Budget(300))
+    return failure.reason, type(by_site(subject.body)[failure.site])
+
+
+def test_the_reason_names_what_is_in_doubt():
+    assert blamed(twins.own_element(broken=True)) == (
+        "could not show that no thread of another block touches this memory",
+        Store,
+    )
+    assert blamed(twins.halving(broken=True)) == (
+        "could not show that no other thread of the block touches this memory meanwhile",
+        Store,
+    )
+    assert blamed(twins.uniform_branch(broken=True)) == (
+        "could not show that all threads reach this barrier together",
+        Meet,
+    )
+
+
+def test_the_hint_has_the_argument_and_the_value_that_a_race_needs():
+    clash = when(eq(Param(0), 4242), when(eq(X, 77), store(word(1, 0), GID)))
+    subject = kernel(load(X, word(0, GID)), clash, buffers=[GLOBAL] * 2, params=[U32], block=1, grid=2)
+    [hint] = prove(subject, Budget(300)).hints
+    assert hint.launch.arguments == (4242,)
+    assert hint.loaded == {(Thread(0, 0), 1): 77, (Thread(1, 0), 1): 77}
+
+
+def test_a_construct_that_is_not_modelled_rules_out_a_proof():
+    assert prove(kernel(Unsupported(0)), Budget(300)) == NoProof("this construct is not modelled", 1)
+
+
+def test_without_evidence_for_coq_the_solver_stands_alone(monkeypatch):
+    def give_up(*_):
+        raise TooHard
+
+    monkeypatch.setattr(tableau, "refute", give_up)
+    assert isinstance(prove(twins.own_element(broken=False), Budget(300)), SolverOnly)
+    assert isinstance(prove(twins.own_element(broken=True), Budget(300)), NoProof)
+
+
+def test_only_accesses_that_are_not_apart_are_left_to_another_argument():
+    _, excused = prove_except(Workbench(twins.own_element(broken=True), Budget(300)), lambda _: True)
+    assert excused == {(2, 2, False)}
