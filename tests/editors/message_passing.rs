@@ -1,4 +1,4 @@
-//! One block fills in a result and raises a flag. The other waits for the flag.
+//! One block hands a result to another.
 #![no_std]
 #![feature(abi_ptx, stdarch_nvptx)]
 

@@ -81,6 +81,12 @@ def test_the_picture_marks_the_race_and_the_missing_link():
     assert "Fix: Strengthen to Release" in drawn.find("g[@class='missing']").itertext()
 
 
+def test_no_arrow_joins_the_racing_accesses():
+    *earlier, racing_load = MESSAGE_PASSING.steps
+    story = replace(MESSAGE_PASSING, steps=(*earlier, replace(racing_load, reads_from=0)))
+    assert picture.handovers(story) == [(1, 2)]
+
+
 def test_a_barrier_is_one_row_after_all_that_precedes_it():
     (_, first_arrival), (_, store), (_, last_arrival), (_, later) = cards(BARRIER)
     assert store < first_arrival == last_arrival < later

@@ -18,11 +18,13 @@ before(async () => {
 
 after(() => editor.stop());
 
-/** Each step builds on the one before, so after a failure the rest fail at once. */
+/** Each step builds on the one before, so after a failure the rest are skipped. */
 let broken = false;
 function step(name: string, body: () => Promise<void>): void {
-  test(name, async () => {
-    assert.ok(!broken, "an earlier step failed");
+  test(name, async (context) => {
+    if (broken) {
+      return context.skip("an earlier step failed");
+    }
     broken = true;
     await body().catch(async (error) => {
       await screenshot("failure");
@@ -52,13 +54,6 @@ step("the lens opens the picture", async () => {
   assert.equal(await editor.panel().locator(".picture .reads-from").count(), 1);
 });
 
-step("clicking a step jumps to its line", async () => {
-  const lines = readFileSync(source, "utf8").split("\n");
-  const line = lines.findIndex((text) => text.includes("ready.store")) + 1;
-  await editor.panel().locator(".step", { hasText: "relaxed" }).click();
-  await editor.statusItem(`Ln ${line},`).waitFor();
-});
-
 step("the picture follows the theme", async () => {
   const paper = async (scheme: "light" | "dark") => {
     await editor.page.emulateMedia({ colorScheme: scheme });
@@ -68,6 +63,13 @@ step("the picture follows the theme", async () => {
     return card.evaluate((element) => getComputedStyle(element).fill);
   };
   assert.notEqual(await paper("light"), await paper("dark"));
+});
+
+step("clicking a step jumps to its line", async () => {
+  const lines = readFileSync(source, "utf8").split("\n");
+  const line = lines.findIndex((text) => text.includes("ready.store")) + 1;
+  await editor.panel().locator(".step", { hasText: "relaxed" }).click();
+  await editor.statusItem(`Ln ${line},`).waitFor();
 });
 
 step("the quick fix and a save clear the squiggle, the lens and the picture", async () => {

@@ -16,6 +16,7 @@ const QUIET_SETTINGS = {
   "workbench.startupEditor": "none",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "workbench.enableExperiments": false,
+  "breadcrumbs.enabled": false,
   "chat.disableAIFeatures": true,
   "editor.minimap.enabled": false,
   "editor.cursorBlinking": "solid",
@@ -51,7 +52,7 @@ export class Workbench {
       executablePath: findChromium(),
       args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
     });
-    this.page = await this.browser.newPage({ viewport: { width: 1280, height: 660 }, colorScheme: "dark" });
+    this.page = await this.browser.newPage({ viewport: { width: 1280, height: 620 }, colorScheme: "dark" });
     this.page.setDefaultTimeout(PATIENCE);
     this.page.on("request", (request) => {
       const { protocol, hostname } = new URL(request.url());

@@ -81,10 +81,9 @@ def _figure(story: Story, fix: str) -> str:
 
 
 def _legend(story: Story) -> Iterator[str]:
-    steps = story.steps
-    if any(step.reads_from is not None and steps[step.reads_from].lane != step.lane for step in steps):
+    if picture.handovers(story):
         yield '<span class="key reads-from">reads from</span>'
-    if any(step.meeting is not None for step in steps):
+    if any(step.meeting is not None for step in story.steps):
         yield '<span class="key meeting">barrier</span>'
     if story.missing_link:
         yield '<span class="key missing">missing link</span>'

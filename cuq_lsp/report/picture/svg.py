@@ -34,6 +34,19 @@ def draw(story: Story, remedy: str = "") -> str:
     return tostring(picture, encoding="unicode")
 
 
+def handovers(story: Story) -> list[tuple[int, int]]:
+    """The reads that get an arrow. One between the racing accesses would suggest that they are ordered."""
+    steps = story.steps
+    reads = (
+        (step.reads_from, position) for position, step in enumerate(steps) if step.reads_from is not None
+    )
+    return [
+        (source, target)
+        for source, target in reads
+        if steps[source].lane != steps[target].lane and not (steps[source].culprit and steps[target].culprit)
+    ]
+
+
 def _blocks(story: Story, layout: Layout) -> Iterator[Element]:
     for name, lanes in layout.blocks.items():
         left, right = layout.left(lanes[0]) - PADDING, layout.right(lanes[-1]) + PADDING
@@ -54,12 +67,7 @@ def _meetings(story: Story, layout: Layout) -> Iterator[Element]:
 
 
 def _reads_from(story: Story, layout: Layout) -> Iterator[Element]:
-    pairs = [
-        (step.reads_from, position)
-        for position, step in enumerate(story.steps)
-        if step.reads_from is not None and story.steps[step.reads_from].lane != step.lane
-    ]
-    for number, (source, target) in enumerate(pairs):
+    for number, (source, target) in enumerate(handovers(story)):
         inset = 42 if number % 2 == 0 else 34  # so that consecutive arrows do not merge
         yield _arrow(layout.route(source, target, inset, shift=8), "reads-from")
 
