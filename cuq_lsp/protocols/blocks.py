@@ -106,11 +106,12 @@ def agents(branch: Branch, w: Event, i: Event, statement: s.Stmt) -> Iterator[Fo
     """Events that precede `i` and may have run the statement for it: `i` itself, or its leader's arrival."""
     barriers = barriers_between(branch, statement, i)
     rank = leader_rank(branch.desk, statement) if barriers else None
-    if rank is None or leader_rank(branch.desk, branch.statement(i) or statement) is rank:
-        if events.may_have_passed(branch, i, statement):
-            yield branch, i
-    for barrier in barriers if rank is not None else ():
-        assert rank is not None
+    itself = rank is None or leader_rank(branch.desk, branch.statement(i) or statement) is rank
+    if itself and events.may_have_passed(branch, i, statement):
+        yield branch, i
+    if rank is None:
+        return
+    for barrier in barriers:
         try:
             found = leader(branch, w, i, barrier, rank)
         except Stuck:

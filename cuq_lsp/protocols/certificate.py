@@ -46,10 +46,11 @@ def write_certificate(
         texts = (_command(move, lemmas) for move in claim.proof.moves())
         return listing(commands.setdefault(text, f"command_{len(commands)}") for text in texts)
 
-    claims = listing(
-        f"Script.Claim {listing(map(desk.say.text, claim.impossible))} {desk.say.text(claim.measure)} {script(claim)}"
-        for claim in lemmas
-    )
+    def lemma(claim: Claim) -> str:
+        impossible = listing(map(desk.say.text, claim.impossible))
+        return f"Script.Claim {impossible} {desk.say.text(claim.measure)} {script(claim)}"
+
+    claims = listing(map(lemma, lemmas))
     arguments = listing(
         f"Excuse {site(first)} {site(second)} {'OneBlock' if one_block else 'TwoBlocks'} {script(claim)}"
         for (first, second, one_block), claim in excuses.items()

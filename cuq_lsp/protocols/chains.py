@@ -1,4 +1,4 @@
-"""The order of the atomic operations that take a cell in turn: all those of a counter, or the takes of a lock."""
+"""The order of the operations that take a cell in turn: all those of a counter, or the takes of a lock."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ def marks(statements: Iterable[s.Stmt]) -> list[Mark]:
 
 
 def origins(branch: Branch, read: Event, cell: Cell) -> tuple[Branch, Event, Iterator[Branch]]:
-    """The branch in which the read is fresh; and the source, with a branch for each statement that it may be."""
+    """The branch in which the read is fresh; its source; a branch for each statement that this may be."""
     source = branch.size
     fresh, fed = branch.fork(branch.desk.rules.source(read, source))
     return started(fresh, read, cell), source, sources(fed, source, read, cell)
@@ -52,7 +52,7 @@ def started(branch: Branch, read: Event, cell: Cell) -> Branch:
 
 @dataclass(frozen=True, eq=False)
 class Succession:
-    """Takes follow one another: each reads from the take before it, or from a write that this one gave back."""
+    """Each take reads from the take before it, or from the write by which that one gave back."""
 
     desk: Desk
     cell: Cell
@@ -73,7 +73,7 @@ class Succession:
         branch.close()
 
     def no_gap(self) -> Claim:
-        """No take `x` falls between a take `y` and the one before it, since it would have to read the same write."""
+        """No take `x` falls between a take `y` and the one before it: both would read the same write."""
         say = self.desk.say
         x, y, source, previous = range(4)
         skipped = both(
@@ -114,7 +114,8 @@ class Succession:
                         .descend(previous, x, own, mine)
                         .descend(mine, y, source, previous)
                     )
-                    self.gives_once(found, own, source)
+                    same_mark = rules.alike(mine, previous, partial(self.desk.say.of, Q.MARK))
+                    self.gives_once(found.add(same_mark), own, source)
 
     def _one_root(self, branch: Branch, own: Event, source: Event) -> None:
         roots = marks(self.cell.roots)

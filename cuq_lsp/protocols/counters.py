@@ -96,7 +96,7 @@ class Counter(Succession):
         return branch.add(self.desk.rules.alike(first, second, partial(say.of, Q.VALUE)))
 
     def _members(self, branch: Branch, member: Event, last: Event) -> Iterator[Branch]:
-        return events.writers(branch, member, last, self.cell.buffer)
+        return events.writers(events.timed(branch, member, last), member, last, self.cell.buffer)
 
     def _less(self, a: Term, b: Term) -> Term:
         return b < a if (self.cell.change or 0) < 0 else a < b
@@ -136,7 +136,7 @@ class Counter(Succession):
         def everyone_came(branch: Branch, last: Event, numbering: Numbering) -> None:
             member, branches = self.tally(branch, last, numbering.of, numbering.limit, numbering.of(later))
             for each in branches:
-                each = events.timed(events.timed(each, member, last), member, later)
+                each = events.timed(each, member, later)
                 events.compared(each, member, later).close()
 
         def prove(root: Branch) -> None:

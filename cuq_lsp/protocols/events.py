@@ -65,8 +65,10 @@ def latest(branch: Branch, event: Event, statement: s.Stmt) -> Found:
 
 
 def acquire_after(branch: Branch, read: Event, event: Event) -> Found:
-    """The read itself, or a fence between it and a later event of its thread."""
-    survey = branch.desk.survey
+    """The read itself, or a fence after it and no later than another event of its thread."""
+    survey, final = branch.desk.survey, branch.statement(event)
+    if isinstance(final, s.Fence) and final.strong.order.acquires:
+        return branch, event
     fences = [
         each for each in survey.fences if each.strong.order.acquires and may_have_passed(branch, event, each)
     ]

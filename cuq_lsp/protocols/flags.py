@@ -1,73 +1,119 @@
 """Ordering one access before another by following, backwards, the releases and acquires between them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
+from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.protocols import blocks, chains, events
-from cuq_lsp.protocols.counters import Counter, Numbering
+from cuq_lsp.protocols.counters import Counter, Numbering, with_tickets
+from cuq_lsp.protocols.locks import with_elections
+from cuq_lsp.protocols.history import mark_of
 from cuq_lsp.protocols.logic import Event
 from cuq_lsp.protocols.logic import Property as P
 from cuq_lsp.protocols.logic import Quantity as Q
+from cuq_lsp.protocols.phrases import Phrases
 from cuq_lsp.protocols.proof import Branch, Stuck, first_that_works
-from cuq_lsp.protocols.survey import Cell
+from cuq_lsp.protocols.survey import Cell, Read
+from cuq_lsp.prove.formulas import negation
 
 _MOST_HOPS = 4
 _LONGEST_SEQUENCE = 3
 
-Read = s.Load | s.Update
 
+@dataclass(frozen=True)
+class Pursuit:
+    """Orders `w` before other events. With `relay`, it appeals to a claim in place of a second hop."""
 
-def order(branch: Branch, w: Event, i: Event, hops: int = _MOST_HOPS) -> None:
-    """Closes a branch that is contradictory once `w` precedes `i`."""
-    branch = blocks.unless_own(branch, w, i)
-    if branch.closes():
-        return
-    furthest = Stuck("no release and acquire were found to order it", branch.size)
-    try:
-        return blocks.order_by_barrier(branch, w, i)
-    except Stuck:
-        pass
-    survey = branch.desk.survey
-    for read in survey.nearest_before(survey.reads, branch.statement(i)) if hops else ():
-        for found, agent in blocks.agents(branch, w, i, read):
+    w: Event
+    hops: int = _MOST_HOPS
+    relay: "Relay | None" = None
+
+    def order(self, branch: Branch, i: Event, rest: Callable[[Branch], None] | None = None) -> None:
+        """Closes a branch that is contradictory once `w` precedes `i`, but for what `rest` closes."""
+        branch = blocks.unless_own(branch, self.w, i)
+        if branch.closes():
+            return
+        with suppress(Stuck):
+            return blocks.order_by_barrier(branch, self.w, i)
+        if rest is None:  # the thread that released may be `w`'s own, as the one winner of something
+            elected = with_elections(with_tickets(branch, self.w, i), self.w, i)
+            with suppress(Stuck):
+                if elected is not branch:
+                    return blocks.order_in_block(elected, self.w, i)
+        furthest, whole = Stuck("no release and acquire were found to order it", branch.size), branch
+        survey = branch.desk.survey
+        for read in survey.nearest_before(survey.reads, branch.statement(i)) if self.hops else ():
             try:
-                never = _through(found, w, agent, read, hops - 1)
+                branch = first_that_works(
+                    partial(self._through, found, agent, read)
+                    for found, agent in blocks.agents(branch, self.w, i, read)
+                )
             except Stuck as stuck:
                 furthest = max(furthest, stuck, key=lambda each: each.depth)
                 continue
-            if never.closes(agent):
+            if branch.closes(i):
                 return
-            branch = never
-            break
-    raise furthest
+        first_that_works([partial(rest, branch)] if rest and branch is not whole else [], furthest)
+
+    def onward(self, branch: Branch, release: Event) -> None:
+        if self.relay is None:
+            replace(self, hops=self.hops - 1).order(branch, release)
+        else:
+            self.relay.appeal(branch, self.w, release).close()
+
+    def _through(self, branch: Branch, agent: Event, statement: Read) -> Branch:
+        """Deals with the case that the agent has made this read, and gives back the other."""
+        never, branch, read = events.latest_if_any(branch, agent, statement)
+        cell, acquired = branch.desk.survey.cell_of(statement), None
+        if branch.statement(self.w) not in cell.updates:
+            branch, acquired = events.acquire_after(branch, read, agent)
+        branch = branch.add(branch.desk.rules.onward(self.w, acquired or read, agent))
+        _Acquisition(self, read, acquired, cell).explain(branch)
+        return never
 
 
-def _through(branch: Branch, w: Event, agent: Event, statement: Read, hops: int) -> Branch:
-    """Deals with the case that the agent has made this read, and gives back the other."""
-    rules = branch.desk.rules
-    never, branch, read = events.latest_if_any(branch, agent, statement)
-    cell = branch.desk.survey.cell_of(statement)
-    if branch.statement(w) in cell.updates:
-        acquired = None
-        branch = branch.add(rules.onward(w, read, agent))
-    else:
-        branch, acquired = events.acquire_after(branch, read, agent)
-        branch = branch.add(rules.onward(w, acquired, agent))
-    _Acquisition(w, read, acquired, cell, hops).explain(branch)
-    return never
+@dataclass(frozen=True)
+class Relay:
+    """Each block waits for the one before it, so an access precedes the releases of all later blocks."""
+
+    upwards: bool
+
+    def is_behind(self, say: Phrases, i: Event, j: Event) -> Term:
+        first, second = (say.of(Q.BLOCK_NUMBER, event) for event in (i, j))
+        return first < second if self.upwards else second < first
+
+    def appeal(self, branch: Branch, w: Event, release: Event) -> Branch:
+        say, statements = branch.desk.say, (branch.statement(w), branch.statement(release))
+        impossible = (
+            *(say.bears(mark_of(statement), event) for event, statement in enumerate(statements)),
+            say.early(1),
+            negation(self.is_behind(say, 1, 0)),
+            negation(say.has(P.PRECEDES, 0, 1)),
+        )
+        if branch.claim.impossible == impossible:
+            return branch.descend(w, release)
+        claim = branch.desk.lemma(impossible, partial(self._prove, statements), say.of(Q.TIME, 1))
+        return branch.cite(claim, w, release)
+
+    def _prove(self, statements: Sequence[s.Stmt | None], branch: Branch) -> None:
+        for event, statement in enumerate(statements):
+            branch = events.described_as(branch, event, statement)
+        later, same = branch.fork(branch.desk.rules.cases(self.is_behind(branch.desk.say, 0, 1)))
+        blocks.order_in_block(same, 0, 1)
+        Pursuit(0, relay=self).order(later, 1)
 
 
 @dataclass(frozen=True)
 class _Acquisition:
     """A read that must have seen a release which `w` precedes or, with no `acquired`, `w` itself."""
 
-    w: Event
+    pursuit: Pursuit
     read: Event
     acquired: Event | None
     cell: Cell
-    hops: int
     links: int = _LONGEST_SEQUENCE
 
     def explain(self, branch: Branch) -> None:
@@ -99,16 +145,16 @@ class _Acquisition:
             yield partial(replace(self, links=self.links - 1)._passed_on, branch, write)
 
     def _released(self, branch: Branch, write: Event) -> None:
-        say, rules = branch.desk.say, branch.desk.rules
+        say, rules, w = branch.desk.say, branch.desk.rules, self.pursuit.w
         if self.acquired is None:
-            same = rules.alike(write, self.w, lambda each: say.bit(P.OBSERVES, each, self.read))
-            events.compared(branch, write, self.w).add(same).close()
+            same = rules.alike(write, w, lambda each: say.bit(P.OBSERVES, each, self.read))
+            events.compared(branch, write, w).add(same).close()
             return
         branch, first = events.release_before(branch, write)
-        branch = branch.add(rules.hand_over(self.w, first, write, self.read, self.acquired))
-        if write != self.read and isinstance(branch.statement(self.read), s.Update):
-            branch = branch.add(rules.onward(self.w, first, self.acquired))
-        order(branch, self.w, first, self.hops)
+        branch = branch.add(rules.hand_over(w, first, write, self.read, self.acquired))
+        if isinstance(branch.statement(self.read), s.Update):  # the write may be the read itself
+            branch = branch.add(rules.onward(w, first, self.acquired))
+        self.pursuit.onward(branch, first)
 
     def _passed_on(self, branch: Branch, update: Event) -> None:
         """The update continues a release sequence, perhaps after any number that changed nothing."""
@@ -140,7 +186,7 @@ class _Acquisition:
 
     def _counted(self, branch: Branch, last: Event, counter: Counter, numbering: Numbering) -> None:
         limit = counter.count_in(branch.desk.say.of(Q.VALUE, last)) + 1
-        member, branches = counter.tally(branch, last, numbering.of, limit, numbering.of(self.w))
+        member, branches = counter.tally(branch, last, numbering.of, limit, numbering.of(self.pursuit.w))
         for each in branches:
             self._released(
                 each if last == self.read else events.linked(each, member, last, self.read), member

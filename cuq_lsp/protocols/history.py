@@ -1,14 +1,15 @@
-"""What a thread remembers of its past, and the descriptions that follow it. Mirrors `coq/Protocol/History.v`."""
+"""Describing a thread with what it remembers of its past. Mirrors `coq/Protocol/History.v`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 
 from cuq_lsp.arith.terms import Term, WrapTo
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Const, Var
 from cuq_lsp.kernel.program import Space
-from cuq_lsp.kernel.walk import access_of, assigned, statements, target_of, variables
+from cuq_lsp.kernel.walk import access_of, assigned, enclosing, site_of, statements, target_of, variables
 from cuq_lsp.prove.formulas import Formulas, Renaming
 from cuq_lsp.prove.generator import Generator, LoopHint, before, now, trips
 from cuq_lsp.prove.invariants import infer_invariants, surviving
@@ -147,11 +148,20 @@ class History:
         for mark in self._marks_in(loop.body):
             earlier, count = state(visits(mark))
             monotone.append(earlier <= count)
-            yield count.eq(earlier + trips(self._formulas))
+            each_trip = count.eq(earlier + trips(self._formulas))
+            yield self._formulas.conjunction(list(self._guards(loop, mark))).eq(0) | each_trip
             if not isinstance(self.tracked[mark], s.Meet):
                 earlier, last = state(stamp(mark))
                 yield (earlier <= last) & (last <= clock)
         yield self._formulas.conjunction(monotone)
+
+    def _guards(self, loop: s.Loop, mark: Mark) -> Iterator[Term]:
+        """What a thread's indices must meet for it to come to the mark."""
+        path = enclosing(loop.body, site_of(self.tracked[mark]) or 0)
+        for outer, inner in pairwise(path):
+            if isinstance(outer, s.If) and not variables(outer.condition):
+                condition = self._formulas.of(outer.condition)
+                yield condition if any(each is inner for each in outer.then) else condition.eq(0)
 
 
 def _tests_before_reading(loop: s.Loop) -> bool:

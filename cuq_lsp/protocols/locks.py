@@ -5,6 +5,7 @@ thread is either the earlier holder or a holder that the earlier one precedes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,15 +20,13 @@ from cuq_lsp.protocols.logic import Event, both
 from cuq_lsp.protocols.logic import Property as P
 from cuq_lsp.protocols.logic import Quantity as Q
 from cuq_lsp.protocols.proof import Branch, Claim, Desk, Stuck, first_that_works
-from cuq_lsp.protocols.survey import Cell
+from cuq_lsp.protocols.survey import Cell, Read
 from cuq_lsp.prove.formulas import negation
 
-_NOT_HELD = "the two threads were not shown to hold the same lock"
+NOT_HELD = "the two threads were not shown to hold the same lock"
 
 # The events of a claim that a holder precedes later ones.
 _WATCHED, _OWN, _LATER, _ACQUIRED, _AGENT = range(5)
-
-Read = s.Load | s.Update
 
 
 @dataclass(frozen=True)
@@ -65,15 +64,15 @@ class _Discipline:
         """What makes the threads of two events the same if neither came in before the other."""
         return branch
 
-    def exclude(self, branch: Branch, first: Read, second: Read) -> None:
-        """Closes the branch of a race between events 0 and 1, which came in by these reads."""
+    def exclude(self, branch: Branch, first: Read, second: Read, then: Callable[[Branch], None]) -> None:
+        """Goes on with what follows for events 0 and 1 if they came in by these reads on the same cell."""
 
         def both_in(found: Branch, mine: _Entry, agent: Event) -> None:
             for entered, theirs in self._entries(found, 0, 1, agent, second):
                 for a, b in ((mine, theirs), (theirs, mine)):
                     claim = self._serialised(entered, a, b)
                     entered = entered.cite(claim, a.access, a.read, b.read, b.acquired or b.read, a.agent)
-                self.identify(entered, mine.agent, theirs.agent).close(reason=_NOT_HELD)
+                then(self.identify(entered, mine.agent, theirs.agent))
 
         def one_in(found: Branch, agent: Event) -> None:
             for entered, mine in self._entries(found, 1, 0, agent, first):
@@ -86,7 +85,7 @@ class _Discipline:
         """The last of several statements that the thread came to."""
         *others, last = events.passed(branch, event, reads) or [None]
         if last is None:
-            raise Stuck(_NOT_HELD, branch.size)
+            raise Stuck(NOT_HELD, branch.size)
         for read in others:
             recent, branch = branch.fork(self.desk.rules.cases(self.is_recent(read, event, reads)))
             yield events.latest(recent, event, read)
@@ -239,6 +238,18 @@ class Lock(Succession, _Discipline):
         for found, take in self.givers(branch, give, _LATER):
             yield found.cite(self.no_gap(), _OWN, _LATER, give, take), take
 
+    def taken_once(self) -> Claim:
+        """An election: if nothing gives the lock back, there is only one take."""
+        say = self.desk.say
+
+        def prove(root: Branch) -> None:
+            for branch in events.described(root, 1, marks(self.taking)):
+                fresh, source, fed = chains.origins(branch, 1, self.cell)
+                for each in (fresh, *fed):
+                    each.cite(self.no_gap(), 0, 1, *[0 if each is fresh else source] * 2).close()
+
+        return self.desk.lemma([*self.in_order(0, 1), say.same_cell(0, 1), say.early(1)], prove)
+
     def _giving(self) -> list[s.Store | s.Update]:
         tracked = self.desk.survey.atomics
         return [
@@ -305,6 +316,7 @@ class Turns(_Discipline):
             fresh, source, fed = chains.origins(branch, read, self.cell)
             then(fresh, None)
             for each in fed:
+                each = events.timed(events.timed(each, source, j), source, x)
                 then(each.descend(j, source).descend(x, source), source)
 
         def prove(branch: Branch) -> None:
@@ -339,6 +351,22 @@ def disciplines(desk: Desk, cell: Cell) -> Iterator[Lock | Turns]:
                 yield Lock(desk, cell, taking, free)
     elif cell.loads and (cell.stores or cell.updates):
         yield Turns(desk, cell)
+
+
+def with_elections(branch: Branch, first: Event, second: Event) -> Branch:
+    """Two events whose threads won the same election are of one thread."""
+    survey = branch.desk.survey
+    for update in events.passed(branch, first, events.passed(branch, second, survey.reads)):
+        if not isinstance(update, s.Update):
+            continue
+        for lock in disciplines(branch.desk, survey.cell_of(update)):
+            with suppress(Stuck):
+                if isinstance(lock, Lock):
+                    once = lock.taken_once()
+                    found, x = events.latest(branch, first, update)
+                    found, y = events.latest(found, second, update)
+                    branch = found.cite(once, x, y).cite(once, y, x)
+    return branch
 
 
 def _never_writes(desk: Desk, update: s.Update, value: int) -> bool:

@@ -1,4 +1,4 @@
-"""The formulas that rules and claims are made of. Mirrors the first half of `coq/Protocol/Rules.v` exactly."""
+"""The formulas that rules and claims are made of. Mirrors the first half of `coq/Protocol/Rules.v`."""
 
 from collections.abc import Iterable, Iterator
 

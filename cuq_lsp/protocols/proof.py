@@ -6,6 +6,7 @@ another tactic on the same branch simply overwrites the first attempt.
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from cuq_lsp.arith.decide import Arithmetic
 from cuq_lsp.arith.terms import Term
@@ -21,6 +22,8 @@ from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.workbench import Workbench
 
 _MOST_FAILURES = 400
+
+_Result = TypeVar("_Result")
 
 
 class Stuck(Exception):
@@ -193,7 +196,7 @@ class Branch:
         return branches
 
 
-def first_that_works(tactics: Iterable[Callable[[], None]], otherwise: Stuck | None = None) -> None:
+def first_that_works(tactics: Iterable[Callable[[], _Result]], otherwise: Stuck | None = None) -> _Result:
     furthest = otherwise or Stuck()
     for tactic in tactics:
         try:

@@ -1,15 +1,20 @@
 """The ways to show that events 0 and 1, two accesses, are not the first race of an execution."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 
+from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.protocols import blocks, chains, events, flags, locks
+from cuq_lsp.protocols import blocks, chains, events, locks
 from cuq_lsp.protocols.counters import with_tickets
+from cuq_lsp.protocols.flags import Pursuit, Relay
+from cuq_lsp.protocols.history import mark_of, visits
 from cuq_lsp.protocols.logic import Event
 from cuq_lsp.protocols.proof import Branch, Stuck, first_that_works
+from cuq_lsp.protocols.survey import Read
 
-Read = s.Load | s.Update
+Tactic = Callable[[], None]
 
 
 def refute_race(branch: Branch) -> None:
@@ -17,25 +22,77 @@ def refute_race(branch: Branch) -> None:
         first_that_works(_strategies(branch), Stuck("no flag, lock or counter is read before either access"))
 
 
-def _strategies(branch: Branch) -> Iterator[Callable[[], None]]:
+def _strategies(branch: Branch) -> Iterator[Tactic]:
     survey = branch.desk.survey
     reads = [_reads_before(branch, event) for event in (0, 1)]
-    common = [(a, b) for a in reads[0] for b in reads[1] if survey.cell_of(a) is survey.cell_of(b)]
-    for first, second in common:
-        for discipline in locks.disciplines(branch.desk, survey.cell_of(first)):
-            if (
-                discipline.alternatives_to(first)[0] is first
-                and discipline.alternatives_to(second)[0] is second
-            ):
-                yield partial(discipline.exclude, branch, first, second)
+    yield from _exclusions(branch)
+    for receiver in sorted((1, 0), key=lambda event: -len(reads[event])):
+        if reads[receiver]:
+            yield partial(
+                Pursuit(1 - receiver).order,
+                branch,
+                receiver,
+                lambda rest: first_that_works(_exclusions(rest)),
+            )
+    if all(reads):
+        yield from _by_rounds(branch)
+        yield from (partial(_relayed, branch, Relay(upwards)) for upwards in (True, False))
+    if any(fence.strong.order is s.Order.SC for fence in survey.fences):
+        yield partial(_one_sees_other, branch)
+
+
+def _exclusions(branch: Branch) -> Iterator[Tactic]:
+    """What two threads that have been to the same atomic cannot both do."""
+    survey = branch.desk.survey
+    pairs = product(_reads_before(branch, 0), _reads_before(branch, 1))
+    common = [(a, b) for a, b in pairs if survey.cell_of(a) is survey.cell_of(b)]
+    for cell in dict.fromkeys(survey.cell_of(first) for first, _ in common):
+        for discipline in locks.disciplines(branch.desk, cell):
+            ways = [
+                pair for pair in common if all(discipline.alternatives_to(each)[0] is each for each in pair)
+            ]
+            yield from (partial(_locked, discipline, [pair], branch) for pair in ways)
+            if len(ways) > 1:  # with several locks held, which one they share may depend on the data
+                yield partial(_locked, discipline, ways, branch)
     for first, second in common:
         if isinstance(first, s.Update) and isinstance(second, s.Update) and survey.cell_of(first).is_counter:
             yield partial(_own_slots, branch, first, second)
-    for receiver in sorted((1, 0), key=lambda event: -len(reads[event])):
-        if reads[receiver]:
-            yield partial(flags.order, branch, 1 - receiver, receiver)
-    if any(fence.strong.order is s.Order.SC for fence in survey.fences):
-        yield partial(_one_sees_other, branch)
+
+
+def _locked(discipline: locks.Lock | locks.Turns, ways: Sequence[tuple[Read, Read]], branch: Branch) -> None:
+    if ways:
+        discipline.exclude(branch, *ways[0], partial(_locked, discipline, ways[1:]))
+    else:
+        branch.close(reason=locks.NOT_HELD)
+
+
+def _either_way(branch: Branch, first_is_first: Term, relay: Relay | None = None) -> None:
+    forwards, backwards = branch.fork(branch.desk.rules.cases(first_is_first))
+    Pursuit(0, relay=relay).order(forwards, 1)
+    Pursuit(1, relay=relay).order(backwards, 0)
+
+
+def _relayed(branch: Branch, relay: Relay) -> None:
+    _either_way(branch, relay.is_behind(branch.desk.say, 0, 1), relay)
+
+
+def _by_rounds(branch: Branch) -> Iterator[Tactic]:
+    """In a loop, the access that fewer releases came before is the earlier one."""
+    say, survey = branch.desk.say, branch.desk.survey
+    rounds = []
+    for event in (0, 1):
+        access = branch.statement(event)
+        writes = (
+            each
+            for each in survey.atomics
+            if not isinstance(each, s.Load) and survey.share_loop(access, each)
+        )
+        rounds += [
+            say.ghost(visits(mark_of(write)), event) for write in survey.nearest_after(writes, access)[:1]
+        ]
+    if len(rounds) == 2:
+        yield partial(_either_way, branch, rounds[0] <= rounds[1])
+        yield partial(_either_way, branch, rounds[0] < rounds[1])
 
 
 def _reads_before(branch: Branch, event: Event) -> list[Read]:

@@ -13,6 +13,7 @@ from cuq_lsp.protocols.history import History, Mark, mark_of, may_coincide
 from cuq_lsp.prove.generator import Description
 from cuq_lsp.prove.obligations import Accessing
 
+Read = s.Load | s.Update
 Located = TypeVar("Located", bound=s.Stmt)
 
 
