@@ -9,8 +9,8 @@ from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.protocols import blocks, chains, events
 from cuq_lsp.protocols.counters import Counter, Numbering, with_tickets
-from cuq_lsp.protocols.locks import with_elections
 from cuq_lsp.protocols.history import mark_of
+from cuq_lsp.protocols.locks import with_elections
 from cuq_lsp.protocols.logic import Event
 from cuq_lsp.protocols.logic import Property as P
 from cuq_lsp.protocols.logic import Quantity as Q
@@ -171,7 +171,7 @@ class _Acquisition:
             )
         for each in events.writers(fresh, first, update, self.cell.buffer):
             chains.started(each, first, self.cell).close(reason=chains.NO_START)
-        for reached in events.writers(stopped, first, update, self.cell.buffer):
+        for reached in events.writers(events.timed(stopped, first, update), first, update, self.cell.buffer):
             for each in chains.sources(reached, source, first, self.cell):
                 self._from_write(
                     events.linked(events.linked(each, source, first, update), source, update, self.read),

@@ -112,7 +112,7 @@ class History:
         update = partial(remember, bench.formulas)
         known = infer_invariants(bench)
         guesses = {loop.site: self._hint(loop, known[loop.site]) for loop in bench.relevance.loops}
-        self.hints = surviving(bench, guesses, self.followed, update)
+        self.hints = surviving(bench, guesses, self.followed, update, lean=False)
         self.result = Generator(bench.formulas, bench.budget, self.hints, update).describe(
             body, self.followed
         )

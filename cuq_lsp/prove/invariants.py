@@ -20,16 +20,20 @@ def infer_invariants(bench: Workbench) -> dict[int, LoopHint]:
 
 
 def surviving(
-    bench: Workbench, hints: dict[int, LoopHint], followed: frozenset[Key], update: GhostUpdate
+    bench: Workbench,
+    hints: dict[int, LoopHint],
+    followed: frozenset[Key],
+    update: GhostUpdate,
+    lean: bool = True,
 ) -> dict[int, LoopHint]:
-    """Drops invariants until the rest are provable."""
+    """Drops invariants until the rest are provable. With `lean`, what earlier branches showed is not used."""
     while any(hint.invariants for hint in hints.values()):
         claims = (
             Generator(bench.formulas, bench.budget, hints, update)
             .describe(bench.kernel.body, followed)
             .claims
         )
-        failed = set(_failures(bench, claims))
+        failed = set(_failures(bench, claims, lean))
         if not failed:
             break
         hints = {
@@ -57,11 +61,11 @@ def _guess(bench: Workbench, followed: frozenset[Key]) -> dict[int, LoopHint]:
     return hints
 
 
-def _failures(bench: Workbench, claims: list[Claim]) -> Iterator[tuple[int, Term | None]]:
+def _failures(bench: Workbench, claims: list[Claim], lean: bool) -> Iterator[tuple[int, Term | None]]:
     for where, grouped in groupby(claims, key=lambda claim: claim.where):
         here = list(grouped)
         instances = [claim.instance or bench.formulas.false for claim in here]
-        verdicts = bench.solver.implied(where.facts[::-1], bench.pairs.one_thread, instances)
+        verdicts = bench.solver.implied(where.facts[::-1], bench.pairs.one_thread, instances, lean)
         for claim, holds in zip(here, verdicts, strict=True):
             if not holds and claim.invariant:
                 yield claim.loop, claim.invariant

@@ -46,9 +46,11 @@ class Solver:
         """Gives up early, so a contradiction may be missed."""
         return self._is_contradictory(tuple(self._slicer.lean((), (), hypotheses)))
 
-    def implied(self, facts: Sequence[Term], setting: Sequence[Term], claims: Sequence[Term]) -> list[bool]:
+    def implied(
+        self, facts: Sequence[Term], setting: Sequence[Term], claims: Sequence[Term], lean: bool = True
+    ) -> list[bool]:
         """Gives up early, so a claim that holds may be missed."""
-        given = tuple(self._slicer.lean(claims, facts, setting))
+        given = tuple((self._slicer.lean if lean else self._slicer.linked)(claims, facts, setting))
         fresh = [claim for claim in dict.fromkeys(claims) if (given, claim) not in self._implied]
         if fresh:
             verdicts = self._arithmetic.implied(

@@ -6,7 +6,12 @@ use core::arch::nvptx::*;
 use core::sync::atomic::{AtomicU32, Ordering::*, fence};
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn last_raises_flag(data: *mut u32, arrived: &AtomicU32, go: &AtomicU32, out: *mut u32) {
+pub unsafe extern "ptx-kernel" fn last_raises_flag(
+    data: *mut u32,
+    arrived: &AtomicU32,
+    go: &AtomicU32,
+    out: *mut u32,
+) {
     unsafe {
         let t = _thread_idx_x() as usize;
         let i = (_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize;

@@ -7,7 +7,13 @@ use core::sync::atomic::{AtomicU32, Ordering::*};
 
 // cuq: block = 1, grid = 2
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn ping_pong(cell: *mut u32, sent: &AtomicU32, taken: &AtomicU32, out: *mut u32, rounds: u32) {
+pub unsafe extern "ptx-kernel" fn ping_pong(
+    cell: *mut u32,
+    sent: &AtomicU32,
+    taken: &AtomicU32,
+    out: *mut u32,
+    rounds: u32,
+) {
     unsafe {
         let b = _block_idx_x() as usize;
         for round in 0..rounds {

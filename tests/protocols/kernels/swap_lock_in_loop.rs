@@ -6,7 +6,12 @@ use core::arch::nvptx::*;
 use core::sync::atomic::{AtomicU32, Ordering::*, fence};
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn swap_lock_in_loop(keys: *const u32, n: usize, locks: *const AtomicU32, bins: *mut u32) {
+pub unsafe extern "ptx-kernel" fn swap_lock_in_loop(
+    keys: *const u32,
+    n: usize,
+    locks: *const AtomicU32,
+    bins: *mut u32,
+) {
     unsafe {
         let i = (_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize;
         let mut at = i;

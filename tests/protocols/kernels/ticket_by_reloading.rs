@@ -6,7 +6,11 @@ use core::arch::nvptx::*;
 use core::sync::atomic::{AtomicU32, Ordering::*, fence};
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn ticket_by_reloading(next: &AtomicU32, serving: &AtomicU32, total: *mut u32) {
+pub unsafe extern "ptx-kernel" fn ticket_by_reloading(
+    next: &AtomicU32,
+    serving: &AtomicU32,
+    total: *mut u32,
+) {
     unsafe {
         let t = _thread_idx_x() as usize;
         let ticket = next.fetch_add(1, Relaxed);

@@ -14,10 +14,15 @@ pub unsafe extern "ptx-kernel" fn two_locks(pairs: *const u32, locks: *const Ato
             return;
         }
         let (low, high) = (from.min(to), from.max(to));
-        while (*locks.add(low)).compare_exchange(0, 1, Acquire, Relaxed).is_err() {}
-        while (*locks.add(high)).compare_exchange(0, 1, Acquire, Relaxed).is_err() {}
-        *balances.add(from) = 0;
-        *balances.add(to) = 1;
+        while (*locks.add(low))
+            .compare_exchange(0, 1, Acquire, Relaxed)
+            .is_err()
+        {}
+        while (*locks.add(high))
+            .compare_exchange(0, 1, Acquire, Relaxed)
+            .is_err()
+        {}
+        *balances.add(from) = to as u32;
         (*locks.add(high)).store(0, Release);
         (*locks.add(low)).store(0, Release);
     }

@@ -7,7 +7,11 @@ use core::sync::atomic::{AtomicU32, Ordering::*};
 
 // cuq: block = 1
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn wait_for_all_flags(parts: *mut u32, flags: *const AtomicU32, out: *mut u32) {
+pub unsafe extern "ptx-kernel" fn wait_for_all_flags(
+    parts: *mut u32,
+    flags: *const AtomicU32,
+    out: *mut u32,
+) {
     unsafe {
         let b = _block_idx_x() as usize;
         let blocks = _grid_dim_x() as usize;

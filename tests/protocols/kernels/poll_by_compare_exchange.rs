@@ -1,4 +1,4 @@
-//! The readers poll with an atomic that adds nothing.
+//! The readers poll with an atomic that changes nothing.
 #![no_std]
 #![feature(abi_ptx, stdarch_nvptx)]
 
@@ -6,7 +6,7 @@ use core::arch::nvptx::*;
 use core::sync::atomic::{AtomicU32, Ordering::*, fence};
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn poll_by_adding(data: *mut u32, flag: &AtomicU32, out: *mut u32) {
+pub unsafe extern "ptx-kernel" fn poll_by_compare_exchange(data: *mut u32, flag: &AtomicU32, out: *mut u32) {
     unsafe {
         let i = (_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize;
         if i == 0 {
