@@ -22,7 +22,7 @@ from cuq_lsp.search.shrink import shrink
 from cuq_lsp.search.witness import Act, Event, Witness
 
 _UNDER_A_REMEDY = Allowance(20, first_look=70_000, per_execution=40_000, schedules=10_000, stale_reads=3_000)
-_UNLIKE_WRITES = Allowance(8, first_look=30_000, per_execution=30_000)
+_UNLIKE_WRITES = Allowance(8, first_look=40_000, per_execution=60_000)
 _STEPS_FOR_REMEDIES = 600_000
 _MOST_PARTIAL_REMEDIES = 3
 _RLIMIT = 100_000
@@ -153,6 +153,7 @@ def _without_alike_writes(quarry: Quarry) -> Quarry:
 def _with_distinct_data(quarry: Quarry, first: Trial) -> Iterator[Trial]:
     facts = quarry.facts
     data = {buffer: RISING for buffer in range(len(facts.uses)) if buffer not in facts.flags}
+    yield replace(first, launch=replace(first.launch, memory=()), patterns=data)
     for trial in chain([first], quarry.trials.natural()):
         yield replace(trial, patterns={**data, **trial.patterns})
 

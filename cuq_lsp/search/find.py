@@ -14,20 +14,23 @@ from cuq_lsp.search.outcome import Effort, Filter, Hint, Ignore, Inconclusive, O
 from cuq_lsp.search.quarry import Quarry
 from cuq_lsp.search.schedules.explorer import Hit
 from cuq_lsp.search.schedules.hunt import Allowance, Hunt
+from cuq_lsp.search.schedules.sketch import sketch
 from cuq_lsp.search.verdict import conclude
 
 _NOTHING = Ignore()
 _NATURAL = {
     Effort.QUICK: Allowance(16, first_look=36_000, per_execution=24_000, schedules=5_000, stale_reads=3_000),
     Effort.THOROUGH: Allowance(
-        120, first_look=180_000, per_execution=150_000, schedules=120_000, stale_reads=30_000
+        120, first_look=150_000, per_execution=70_000, schedules=100_000, stale_reads=30_000
     ),
 }
 _HINTED = Allowance(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
-_EXTREMES = Allowance(24, first_look=50_000, per_execution=25_000)
+_SKETCHES = Allowance(12, first_look=30_000, per_execution=8_000, schedules=50_000, stale_reads=10_000)
+_EXTREMES = Allowance(24, first_look=50_000, per_execution=25_000, schedules=40_000)
+_MANY_BLOCKS = Allowance(2, first_look=160_000, per_execution=300_000)
 _LAST_RESORT = Allowance(1, first_look=200_000, per_execution=1_200_000)
 _MOST_LAPS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
-_RLIMIT = 1_500_000
+_RLIMIT = 900_000
 
 
 def find_violation(
@@ -63,7 +66,9 @@ def find_violation(
 
 def _look_harder(quarry: Quarry, hunt: Hunt) -> Hit | None:
     return (
-        hunt.run(quarry.trials.extremes(), _EXTREMES)
+        sketch(quarry.program, quarry.rules, quarry.trials.natural(), _SKETCHES)
+        or hunt.run(quarry.trials.extremes(), _EXTREMES)
+        or hunt.run(quarry.trials.many_blocks(), _MANY_BLOCKS)
         or hunt.run(hinted(quarry, _solved(quarry, hunt)), _HINTED)
         or hunt.run(_last_resorts(quarry, hunt), _LAST_RESORT)
     )

@@ -3,7 +3,7 @@
 from math import prod
 
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.kernel.stmt import Meet, Unsupported
+from cuq_lsp.kernel.stmt import Havoc, Unsupported
 from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.machine.runner import Stop
@@ -20,7 +20,7 @@ def conclude(facts: Facts, hunt: Hunt, must_finish: bool) -> Explored | Inconclu
     for stmt in facts.statements:
         if isinstance(stmt, Unsupported):
             return Inconclusive(f"a thread {Stop.UNSUPPORTED.value}", stmt.site)
-    explorers = [explorer for explorer in hunt.explorers if not _lacks_lanes(facts, explorer)]
+    explorers = [explorer for explorer in hunt.explorers if not _lacks_threads(facts, explorer)]
     for explorer in explorers:
         for stop, site in explorer.coverage.stops.items():
             if stop in _DOUBTS:
@@ -52,11 +52,11 @@ def why_nothing_finished(coverage: Coverage, trials: list[Trial]) -> Inconclusiv
     return Inconclusive(f"in every launch that was tried, a thread {Stop.IDLE.value}")
 
 
-def _lacks_lanes(facts: Facts, explorer: Explorer) -> bool:
-    """A partial warp that shuffles from missing lanes tells nothing, and is left out of the bound."""
+def _lacks_threads(facts: Facts, explorer: Explorer) -> bool:
+    """A partial warp that uses what its missing threads would have provided is left out of the bound."""
     site = explorer.coverage.stops.get(Stop.POISON)
-    is_shuffle = site is not None and isinstance(facts.sites.get(site), Meet)
-    return is_shuffle and prod(explorer.trial.launch.block) % WARP_SIZE != 0
+    is_missing = site is not None and not isinstance(facts.sites.get(site), Havoc)
+    return is_missing and prod(explorer.trial.launch.block) % WARP_SIZE != 0
 
 
 def _bound(facts: Facts, explorers: list[Explorer]) -> str:

@@ -19,15 +19,19 @@ from tests.support.build import (
     eq,
     fence,
     kernel,
+    le,
     load,
     loop_while,
     lt,
+    mod,
+    mul,
     ne,
     store,
     sub,
     update,
     when,
     word,
+    xor,
 )
 from tests.support.searching import (
     BUMP_DATA,
@@ -99,6 +103,23 @@ def test_a_barrier_across_a_large_fixed_grid(arrival, racy):
     leader = update(X, flag(arrival), add(X, 1)), wait_for(flag("acquire"), GDIM)
     body = store(word(DATA, GID), 1), barrier(), when(eq(TID, 0), *leader), barrier(), READ_DATA
     assert is_racy(kernel(*body, buffers=TWO_BUFFERS, block=128, grid=32), Effort.THOROUGH) is racy
+
+
+@pytest.mark.slow
+def test_a_rare_order_of_two_leaders_is_found_in_blocks_of_256():
+    """Each round waits for one more arrival, where it should wait for one from every block."""
+    leader = update(X, flag("acq_rel"), add(X, 1)), loop_while(lt(X, add(GDIM, Z)), first=[load(X, flag("acquire"))])
+    ours, theirs = (add(mul(mod(add(Z, side), 2), 512), index) for side, index in ((0, GID), (1, xor(GID, 256))))
+    work = load(Y, word(DATA, theirs)), store(word(DATA, ours), Y)
+    rounds = loop_while(lt(Z, 3), *work, barrier(), when(eq(TID, 0), *leader), barrier(), assign(Z, add(Z, 1)))
+    assert is_racy(kernel(rounds, buffers=TWO_BUFFERS, block=256, grid=2), Effort.THOROUGH)
+
+
+@pytest.mark.parametrize(("permits", "racy"), [(1, False), (2, True)])
+def test_threads_that_change_a_counter_as_they_wait_take_turns(permits, racy):
+    take, give_back = (update(X, flag("acq_rel"), add(X, step)) for step in (1, -1))
+    body = loop_while(le(permits, X), give_back, first=[take]), *BUMP_DATA, give_back
+    assert is_racy(kernel(*body, buffers=TWO_BUFFERS, block=1, grid=2)) is racy
 
 
 def test_one_order_of_three_tickets_in_six_is_found():

@@ -11,6 +11,7 @@ from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.flow import Held, Source, is_comparison
 
 _SMALLEST_LIMIT, _LARGEST_LIMIT = 4, 10_000
+_LARGEST_GROUP = 64
 _LARGEST_THRESHOLD = 2**31 - 2  # larger bounds are the limits of types
 
 
@@ -33,6 +34,25 @@ def limits(facts: Facts) -> list[int]:
     )
     values = {operand.value for operand in compared if isinstance(operand, Const)}
     return sorted(value for value in values if _SMALLEST_LIMIT <= value <= _LARGEST_LIMIT)[-2:]
+
+
+def block_groups(facts: Facts) -> list[int]:
+    """The largest constants by which the kernel groups its blocks, or steps from one to another."""
+    values = {
+        1 << constant.value if part.op is Op.SHR else abs(constant.value)
+        for part in _steering_parts(facts)
+        if isinstance(part, Binary) and part.op not in (Op.MUL, Op.SHL)
+        for constant, other in (operands(part), operands(part)[::-1])
+        if isinstance(constant, Const) and abs(constant.value) <= _LARGEST_GROUP
+        if (part.op is not Op.SHR or constant.value > 0) and _geometries(facts, other) == {Geometry.BLOCK_IDX}
+    }
+    return sorted(value for value in values if _SMALLEST_LIMIT <= value <= _LARGEST_GROUP)[-2:]
+
+
+def _geometries(facts: Facts, expr: Expr) -> set[Geometry]:
+    """The kinds of index that a value is computed from."""
+    behind = (source.geometry for source in facts.flow.behind(expr) if isinstance(source, Special))
+    return {Geometry.THREAD_IDX, Geometry.BLOCK_IDX}.intersection(behind)
 
 
 def sizes(facts: Facts) -> set[int]:

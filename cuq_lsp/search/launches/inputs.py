@@ -8,6 +8,8 @@ from typing import NamedTuple
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.stmt import If, Loop, Stmt
+from cuq_lsp.kernel.walk import statements
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
 from cuq_lsp.search.machine.facts import Facts
@@ -77,9 +79,12 @@ class Inputs:
 
     @cached_property
     def sizings(self) -> list[tuple[Sizing, int]]:
+        # An argument of a protocol often counts rounds, and each round multiplies the schedules.
+        counts_rounds = bool(self.sizes) and any(map(self._is_synchronised_loop, self._facts.statements))
         found = [
-            (Sizing(ragged), 0),
-            (Sizing(fixed(3)), 1),
+            (Sizing(ragged), int(counts_rounds)),
+            (Sizing(fixed(3)), int(not counts_rounds)),
+            (Sizing(fixed(10)), 2 if counts_rounds else 5),
             (Sizing(_exact), 2),
             (Sizing(lambda threads: 4 * threads + 3), 2),
             (Sizing(fixed(1)), 4),
@@ -130,6 +135,12 @@ class Inputs:
                 near = Pattern(tuple(value + step for step in (0, 0, 1, 1, -1, -1)))
                 found.append(({**usual, buffer: near}, 2))
         return found
+
+    def _is_synchronised_loop(self, stmt: Stmt) -> bool:
+        """Whether a loop has atomics that are scheduled, and a branch on an argument."""
+        inner = list(statements(stmt.body)) if isinstance(stmt, Loop) else []
+        branches = self._facts.flow.behind(*(each.condition for each in inner if isinstance(each, If)))
+        return any(map(self._facts.is_scheduled, inner)) and any(Param(at) in branches for at in self.sizes)
 
     def _thresholds(self, source: Source) -> list[int]:
         return self._all_thresholds.get(source, [])[:_MOST_THRESHOLDS]

@@ -8,6 +8,7 @@ from math import prod
 
 from cuq_lsp.kernel.expr import Special
 from cuq_lsp.kernel.program import MAX_BLOCK, Extent, Launch, Thread
+from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.inputs import Inputs, Sizing, fixed, ragged
 from cuq_lsp.search.launches.requirements import BLOCK, GRID, Requirements
 from cuq_lsp.search.machine.contents import Filling
@@ -71,6 +72,13 @@ class Trials:
             size = prod(trial.launch.block)
             focus = tuple(Thread(*divmod(index + step, size)) for index in _FAR_APART for step in (0, 1))
             yield replace(trial, focus=launched(focus, trial.launch))
+
+    def many_blocks(self) -> Iterator[Trial]:
+        """Protocols with several levels need more blocks than one group holds."""
+        for group in constants.block_groups(self._facts) if self._facts.has_schedules else ():
+            grid = self._spread(group + 2, GRID, turned=False, flat=True)
+            for trial in self._trial(self._requirements.fit_sizes(grid, (1, 1, 1)), Sizing(ragged)):
+                yield trial.widened()
 
     def _openings(self) -> Iterator[Trial]:
         """A fixed block may be so large that no ranked trial gets to the end of its run or schedules."""

@@ -24,6 +24,7 @@ class Trial:
     # Only these threads and those that they may wait for. If empty, all of the first few blocks.
     focus: tuple[Thread, ...] = ()
     most_threads: int = 2048
+    sketched: tuple[int, ...] = ()  # if there are any, the only ranks that each block has
 
     @property
     def blocks(self) -> int:
@@ -54,7 +55,7 @@ class Program:
         """The ranks that run in each block that does."""
         size = prod(trial.launch.block)
         if not trial.focus:
-            return {block: range(size) for block in range(trial.blocks)}
+            return {block: trial.sketched or range(size) for block in range(trial.blocks)}
         meetings = self.facts.meetings
         together = size if any(meet.mask is None for meet in meetings) else WARP_SIZE if meetings else 1
         ranks: dict[int, set[int]] = {}

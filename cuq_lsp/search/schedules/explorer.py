@@ -133,7 +133,7 @@ class Explorer:
         for step in trace.steps:
             self._containing[step.key] = self._containing.get(step.key, 0) | 1 << self.coverage.executions
         movable = trace.representatives(_MOST_MOVABLE)
-        self._gaps |= len(movable) < trace.threads()
+        self._gaps |= trace.is_long or len(movable) < trace.threads()
         stale_pasts = [step.past for step in trace.steps if step.lag]
         for variation in trace.variations(movable):
             self.steps += 3

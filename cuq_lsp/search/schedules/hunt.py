@@ -49,22 +49,25 @@ class Hunt:
 
     def _first_look(self, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
         left = allowance.first_look
-        for trial in islice(trials, allowance.trials):
+        share = allowance.first_look // min(allowance.trials, 8)
+        too_long: list[Trial] = []
+        affordable = (trial for trial in trials if not any(_is_as_long(trial, each) for each in too_long))
+        for trial in islice(affordable, allowance.trials):
             explorer = Explorer(self._program, trial, self._rules)
             self.explorers.append(explorer)
-            share = allowance.first_look // min(allowance.trials, 8)
-            most = allowance.per_execution * max(left, share) // allowance.first_look
-            if hit := explorer.advance(share, max(most, min(left, allowance.per_execution))):
+            scaled = allowance.per_execution * max(left, share) // allowance.first_look
+            if hit := explorer.advance(share, max(scaled, min(left, allowance.per_execution))):
                 return hit
-            left -= explorer.steps
-            if left <= 0:
+            too_long += [trial] if explorer.coverage.cut_short else []
+            if (left := left - explorer.steps) <= 0:
                 break
         return None
 
     def _look_further(
         self, explorers: list[Explorer], steps: int, allowance: Allowance, stale: bool
     ) -> Hit | None:
-        """Each trial in turn gets a third of what is left, so the first and smallest get furthest."""
+        """Each trial in turn gets a third of what is left. Those with the shortest executions go first."""
+        explorers = sorted(explorers, key=lambda each: each.steps // max(each.coverage.executions, 1))
         while steps > 0 and (unfinished := [explorer for explorer in explorers if explorer.has_more(stale)]):
             for explorer in unfinished:
                 before = explorer.steps
@@ -72,3 +75,15 @@ class Hunt:
                     return hit
                 steps -= explorer.steps - before
         return None
+
+
+def _is_as_long(trial: Trial, other: Trial) -> bool:
+    """Whether a trial would probably begin as the other did, and be cut short at the same point."""
+    sizes = zip(trial.launch.grid, other.launch.grid, strict=True)
+    arguments = zip(trial.launch.arguments, other.launch.arguments, strict=True)
+    alike = (trial.launch.block, trial.patterns, trial.focus) == (
+        other.launch.block,
+        other.patterns,
+        other.focus,
+    )
+    return alike and all(mine >= theirs for mine, theirs in (*sizes, *arguments))

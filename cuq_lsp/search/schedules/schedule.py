@@ -14,6 +14,7 @@ from cuq_lsp.search.schedules.trace import Choice, Step, Trace
 from cuq_lsp.search.witness import Event, Witness
 
 MOST_LAG = 3
+_LONGEST_TURN = 48
 _PATIENCE = 48  # rounds in which every thread polls and finds nothing new
 
 
@@ -21,7 +22,7 @@ class Style(NamedTuple):
     backwards: bool = False  # the last thread first
     alternating: bool = False  # threads take turns, rather than each running until it has to wait
     skips_spins: bool = True
-    patient: bool = False  # the first thread to poll in vain keeps polling, until it may time out
+    patient: bool = False  # the first thread that would give way does not: it may time out, or run far ahead
 
 
 class Schedule(NamedTuple):
@@ -73,7 +74,9 @@ class _Scheduler:
         self._queue: deque[Runner] = deque()
         self._resting: list[Runner] = []
         self._failed: dict[int, set[int]] = defaultdict(set)  # by runner, values that its spin rejected
-        self._polled: dict[tuple[int, int], tuple[int, int]] = {}  # by runner and site: offset and value
+        # By runner and then site, the offset and value that it polled since it last changed an atomic.
+        self._polled: dict[int, dict[int, tuple[int, int]]] = defaultdict(dict)
+        self._turn: tuple[Runner | None, int] = None, 0  # who took the last steps, and how many
         self._stubborn: Runner | None = None
 
     def run(self, prefix: tuple[Choice, ...]) -> None:
@@ -115,6 +118,9 @@ class _Scheduler:
             runner = queue.popleft()
             if self._waits(runner):
                 self._resting.append(runner)
+            elif self._has_had_its_turn(runner):
+                self._wake()
+                queue.append(runner)
             else:
                 self._step(runner, 0)
 
@@ -128,8 +134,19 @@ class _Scheduler:
     def _waits(self, runner: Runner) -> bool:
         if self._is_blocked(runner):
             return True
-        if runner.operation is None or not self._repeats(runner, runner.operation):
-            return False
+        repeats = runner.operation is not None and self._repeats(runner, runner.operation)
+        return repeats and self._gives_way(runner)
+
+    def _has_had_its_turn(self, runner: Runner) -> bool:
+        """A thread that changes atomics as it waits never looks idle, but it does no other work."""
+        last, steps = self._turn
+        if last is runner and steps == _LONGEST_TURN and self._gives_way(runner):
+            self._turn = None, 0
+            return True
+        self._turn = runner, steps + 1 if last is runner else 1
+        return False
+
+    def _gives_way(self, runner: Runner) -> bool:
         if self._style.patient and self._stubborn is None:
             self._stubborn = runner
         return runner is not self._stubborn
@@ -139,7 +156,7 @@ class _Scheduler:
         return failed is not None and runner.operation is not None and _latest(runner.operation) in failed
 
     def _repeats(self, runner: Runner, operation: Operation) -> bool:
-        polled = self._polled.get((runner.index, operation.point.site))
+        polled = self._polled[runner.index].get(operation.point.site)
         return polled is not None and polled == (operation.offset, _latest(operation))
 
     def _propose(self, runner: Runner, operation: Operation, lag: int) -> Step:
@@ -161,6 +178,7 @@ class _Scheduler:
             return False
         self._machine.memory.steps += 8
         runner.past = step.past
+        effects = runner.effects
         self._machine.step(runner, lag)
         if runner.spun:
             runner.past = step.own_past
@@ -168,9 +186,13 @@ class _Scheduler:
             return False
         self._failed.pop(runner.index, None)
         self._execution.trace.take(step)
-        if operation.point.reads:
-            unchanged = _latest(operation) == step.found and not lag
-            self._polled[runner.index, step.site] = (operation.offset, step.found) if unchanged else (-1, 0)
+        changed = _latest(operation) != step.found
+        if runner.effects > effects + changed:
+            self._turn = None, 0
+        if changed:
+            self._polled[runner.index].clear()
+        elif operation.point.reads and not lag:
+            self._polled[runner.index][step.site] = operation.offset, step.found
         return True
 
 

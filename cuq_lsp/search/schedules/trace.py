@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from cuq_lsp.search.machine.runner import Operation, Runner
 
+_MOST_STEPS = 2_000  # later ones are not moved
+_FARTHEST = 40  # how many steps at its location one may be moved past
+
 _Location = tuple[int, int, int] | None  # buffer, block (or -1 for all) and offset
 _Name = tuple[int, int]  # a runner's index, and how many steps it has taken
 
@@ -127,6 +130,12 @@ class Trace:
             kinds[block, frozenset(reached)].append(runner)
         return {runner for alike in kinds.values() for runner in (*alike[:2], alike[-1])}
 
+    @property
+    def is_long(self) -> bool:
+        """Whether it has more variations than are worth listing."""
+        crowds = Counter(step.location for step in self.steps)
+        return len(self.steps) > _MOST_STEPS or max(crowds.values(), default=0) > _FARTHEST
+
     def threads(self) -> int:
         return len({step.name[0] for step in (*self.steps, *self.blocked)})
 
@@ -135,7 +144,8 @@ class Trace:
         earlier: dict[_Location, list[int]] = defaultdict(list)
         writes: dict[_Location, list[int]] = defaultdict(list)
         end = len(self.steps)
-        for position, step in (*enumerate(self.steps), *((end, step) for step in self.blocked)):
+        blocked = () if end > _MOST_STEPS else ((end, step) for step in self.blocked)
+        for position, step in (*enumerate(self.steps[:_MOST_STEPS]), *blocked):
             if step.name[0] in movable and not step.repeats:
                 yield from self._reversals(step, earlier[step.location])
                 yield from self._stale_reads(step, position, writes[step.location])
@@ -146,7 +156,7 @@ class Trace:
 
     def _reversals(self, step: Step, earlier: list[int]) -> Iterator[Variation]:
         passed_write = False
-        for position in reversed(earlier):
+        for position in earlier[: -1 - _FARTHEST : -1]:
             other = self.steps[position]
             if not step.own_past >> position & 1 and (other.writes or (step.writes and not passed_write)):
                 yield Variation(self.steps, position, step._replace(lag=0, found=other.found))
