@@ -108,10 +108,17 @@ def test_a_barrier_across_a_large_fixed_grid(arrival, racy):
 @pytest.mark.slow
 def test_a_rare_order_of_two_leaders_is_found_in_blocks_of_256():
     """Each round waits for one more arrival, where it should wait for one from every block."""
-    leader = update(X, flag("acq_rel"), add(X, 1)), loop_while(lt(X, add(GDIM, Z)), first=[load(X, flag("acquire"))])
-    ours, theirs = (add(mul(mod(add(Z, side), 2), 512), index) for side, index in ((0, GID), (1, xor(GID, 256))))
+    leader = (
+        update(X, flag("acq_rel"), add(X, 1)),
+        loop_while(lt(X, add(GDIM, Z)), first=[load(X, flag("acquire"))]),
+    )
+    ours, theirs = (
+        add(mul(mod(add(Z, side), 2), 512), index) for side, index in ((0, GID), (1, xor(GID, 256)))
+    )
     work = load(Y, word(DATA, theirs)), store(word(DATA, ours), Y)
-    rounds = loop_while(lt(Z, 3), *work, barrier(), when(eq(TID, 0), *leader), barrier(), assign(Z, add(Z, 1)))
+    rounds = loop_while(
+        lt(Z, 3), *work, barrier(), when(eq(TID, 0), *leader), barrier(), assign(Z, add(Z, 1))
+    )
     assert is_racy(kernel(rounds, buffers=TWO_BUFFERS, block=256, grid=2), Effort.THOROUGH)
 
 
@@ -145,7 +152,7 @@ def test_spinning_on_plain_memory_is_a_race():
     ("body", "requires", "reason"),
     [
         ([stmt.Assume(0, lt(TID, 0), Because.PANIC), WRITE_DATA], [], "a thread panics"),
-        ([wait_for(flag("acquire"), 1), store(flag("relaxed"), 0)], [], "a thread waits for ever"),
+        ([wait_for(flag("acquire"), 1), store(flag("relaxed"), 2)], [], "a thread waits for ever"),
         ([when(lt(GDIM, 0), WRITE_DATA)], [], "reaches a write"),
         ([stmt.Unsupported(0)], [], "not understood"),
         ([WRITE_DATA], [lt(GDIM, 0)], "satisfies the assumptions"),

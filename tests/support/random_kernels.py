@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.expr import Const, Param, Select, Var
+from cuq_lsp.kernel.program import Initially
 from tests.support.build import (
     BDIM,
     BID,
@@ -117,7 +118,9 @@ def protocol_kernel(chance):
             look = chance.choice(("load", "wait"))
             operations[:2] = [("store", part, 1), (look, (part + 1) % parts, 0)]
         body.append(when(eq(GID, part), *_part(chance, operations, plain.get(part, []))))
-    return kernel(*body, buffers=(GLOBAL, GLOBAL), block=block, grid=grid)
+    return kernel(
+        *body, buffers=(GLOBAL, GLOBAL), block=block, grid=grid, initially=[Initially(_FLAGS, None, 4, 0)]
+    )
 
 
 def _operation(chance):
