@@ -94,7 +94,7 @@ class Lowerer:
 
     @cached_property
     def _program(self) -> Program:
-        types = Types(self._compiled, self._constant)
+        types = Types(self._compiled, self._libraries, self._constant)
         items = Items(self._compiled, self._crate, types, self._libraries)
         return Program(self._compiled, types, Layouts(types), items, lambda: self._libraries.budget.check())
 

@@ -92,6 +92,13 @@ class AllocationAddress:
 
 
 @dataclass(frozen=True, slots=True)
+class StaticAddress:
+    """How the body of a constant refers to a static: by its last name, and without a type."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class StoredConstant:
     """A value that is kept in an allocation or, given a length, a slice that points to one."""
 
@@ -129,6 +136,7 @@ Operand = (
     | NamedConstant
     | FunctionItem
     | AllocationAddress
+    | StaticAddress
     | StoredConstant
     | RawConstant
     | Construct

@@ -83,6 +83,9 @@ class _Types(Transformer[Token, Any]):
     def amount(self, text: Token) -> Type:
         return types.Amount(int(_split_number(text)[0]))
 
+    def unevaluated(self, _text: Token) -> Type:
+        return types.named("_")
+
     def boolean_amount(self, text: Token) -> Type:
         return types.Amount(int(text == "true"))
 
@@ -147,6 +150,9 @@ class _Operands(_Types):
 
     def raw_constant(self, digits: Token, value_type: Type) -> Operand:
         return mir.RawConstant(int(digits, 16), value_type)
+
+    def static_address(self, text: Token) -> Operand:
+        return mir.StaticAddress(text.rpartition("::")[2].rstrip(")>"))
 
     def stored_constant(self, text: Token, value_type: Type) -> Operand:
         allocation, number = re.findall(r"alloc\d+|\d+", text)[:2]

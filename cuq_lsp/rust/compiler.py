@@ -45,26 +45,27 @@ def compile_optimised(unit: Unit, budget: Budget, overlay: Overlay = None) -> st
 
 def expand_macros(compiled: Compiled) -> str:
     """The crate's source as rustc sees it once macros and `cfg` have had their say; empty if it fails."""
-    printing = (*flags.ANALYSABLE, "-Zunpretty=expanded")
     try:
-        return _print(compiled.unit, printing, Budget(_DEPENDENCY_SECONDS), compiled.sources, None).text
+        return _print(
+            compiled.unit, flags.EXPAND_MACROS, Budget(_DEPENDENCY_SECONDS), compiled.sources, None
+        ).text
     except (CompileError, BuildFailed):
         return ""
 
 
-def compile_dependency(compiled: Compiled, crate: str, budget: Budget) -> str | None:
-    """The MIR of a dependency as it was for `compiled`, or None if there is none to be had."""
+def compile_dependency(compiled: Compiled, crate: str, budget: Budget, expanded: bool = False) -> str | None:
+    """The MIR or expanded source of a dependency as it was for `compiled`, if there is any to be had."""
     if compiled.unit.cargo is None:
         return None
     from cuq_lsp.rust.cargo.replay import print_dependency
 
     try:
         text = print_dependency(
-            compiled.unit, crate, Budget(_DEPENDENCY_SECONDS, budget.cancelled), compiled.sources
+            compiled.unit, crate, Budget(_DEPENDENCY_SECONDS, budget.cancelled), compiled.sources, expanded
         )
     except (CompileError, BuildFailed, OSError):
         return None
-    return text and resolve_files(text)[0]
+    return text if expanded else text and resolve_files(text)[0]
 
 
 def _print(

@@ -43,6 +43,14 @@ class SourceIndex:
         """Those of any trait, in the files that mention this one."""
         return [impl for found in self._mentioning(trait) for impl in found.impls]
 
+    def type_taking(self, path: str, arguments: int) -> TypeDeclaration | None:
+        """The same among the types that accept this many generic arguments."""
+
+        def accepts(each: TypeDeclaration) -> bool:
+            return arguments <= len(each.generics) and all(each.defaults[arguments:])
+
+        return _only(self._best(path, lambda found: filter(accepts, found.types)))
+
     def value(self, path: str) -> ValueDeclaration | None:
         """A constant or static, unless several fit the path equally well."""
         return _only(self.values(path))

@@ -160,6 +160,12 @@ class Compiled:
 
         return compile_dependency(self, crate, budget)
 
+    def dependency_source(self, crate: str, budget: Budget) -> str | None:
+        """With macros expanded, for the types whose files the MIR does not mention. Printed on demand."""
+        from cuq_lsp.rust.compiler import compile_dependency
+
+        return compile_dependency(self, crate, budget, expanded=True)
+
     def is_editable(self, path: str) -> bool:
         """Whether the file is the user's own, as opposed to a third party's or a generated one."""
         return path in self.sources

@@ -23,6 +23,7 @@ from cuq_lsp.lower.interpreter.primitive import (
     trap,
     unsupported,
 )
+from cuq_lsp.lower.program.builtin_types import UNKNOWN
 from cuq_lsp.lower.program.items import Instance
 from cuq_lsp.lower.ptx import from_llvm_template
 from cuq_lsp.lower.values.model import UNDEFINED, Pointer, Value, constant, record
@@ -118,6 +119,8 @@ def _ptx_asm(call: Call) -> Value:
 
 
 def _at_most_threads(call: Call) -> None:
+    if call.generics[0] == UNKNOWN:  # it depends on a generic parameter, and rustc prints no value
+        return
     x, y, z = (Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
     call.promise(Binary(Op.LE, Binary(Op.MUL, Binary(Op.MUL, x, y), z), Const(call.amount(0))))
 

@@ -92,6 +92,14 @@ def type_of(machine: Machine, written: Path) -> Type:
     return Frame(0, instance, None).type_of(0) if instance else UNKNOWN
 
 
+def static_address(machine: Machine, name: str, pointer: Type) -> Value:
+    listed = allocations(machine.frame.instance.body).items()
+    fitting = [key for key, each in listed if each.static.rpartition("::")[2] == name]
+    return (
+        _allocation(machine, fitting[0], pointer) if len(fitting) == 1 else Opaque(f"the address of `{name}`")
+    )
+
+
 def _is_unit_struct(machine: Machine, path: Path) -> bool:
     declaration = machine.types.source.declaration(path)
     empty = declaration is not None and declaration.kind == "struct" and not declaration.fields
@@ -214,7 +222,7 @@ def _allocation(machine: Machine, name: str, pointer: Type) -> Value:
             key = "dynamic" if buffer == Buffer(Space.SHARED) else _static_key(machine, origin.name, name)
             count = len(machine.out.buffers)
             index = machine.out.buffer(key, buffer, origin)
-            if allocation.content is None:  # it starts with a pointer to memory that has another name too
+            if allocation.content is None or allocation.size is None:  # it may hold a pointer
                 machine.lessons.pointers.distrusted.add(origin.name)
             if index == count and buffer.space is Space.GLOBAL and not pointer.raw:
                 machine.out.initially += _initial_flags(machine, index, allocation, subject)

@@ -66,6 +66,8 @@ class Evaluator:
                 return casts.cast(self.machine, kind, value, source, self.frame.concrete(target))
             case mir.Discriminant(place):
                 return self._discriminant(place, self.type_of(destination))
+            case mir.StaticAddress(name):
+                return constants.static_address(self.machine, name, self.type_of(destination))
             case mir.Construct():
                 return self._construct(rvalue, self.type_of(destination))
             case mir.ArrayOf(operands):

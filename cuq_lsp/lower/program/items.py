@@ -138,9 +138,12 @@ class Items:
         trait = None if path.trait and path.trait.name == "Drop" else path.trait  # never a blanket impl
         owners = [each for each in (path, path.owner, trait) if isinstance(each, Path)]
         roots = [each.segments[0].name for each in owners if len(each.segments) > 1]
+        exported = [each.segments[1].name for each in owners if len(each.segments) > 2 and not each.in_core]
         name = last_name(path.plain)
         of_core = path.owner is None and path.in_core
-        for home in [CORE] if of_core else dict.fromkeys(["" if within == CORE else within, "", *roots]):
+        for home in (
+            [CORE] if of_core else dict.fromkeys(["" if within == CORE else within, "", *roots, *exported])
+        ):
             if crate := self._libraries.crate(home, name) if home else self._local:
                 yield (
                     home,

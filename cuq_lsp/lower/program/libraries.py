@@ -1,4 +1,4 @@
-"""The MIR of `core` and of dependencies, printed when it is first needed and kept between saves."""
+"""The MIR and declarations of `core` and dependencies, printed when first needed and kept between saves."""
 
 import functools
 from collections.abc import Callable, Hashable
@@ -7,9 +7,11 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.mir.crate import Crate
 from cuq_lsp.rust import Compiled
+from cuq_lsp.rust.index import SourceIndex
 
 CORE = "core"
 _KEPT_DEPENDENCIES = 6
+_LARGEST_SOURCE = 8 << 20
 
 _core_crate = functools.lru_cache(maxsize=512)(Crate)
 _dependencies: dict[Hashable, Crate] = {}
@@ -22,6 +24,7 @@ class Libraries:
         self.budget = Budget()
         self._compiled = compiled
         self._seen: dict[str, Crate | None] = {}
+        self._sources: dict[str, SourceIndex | None] = {}
 
     def crate(self, home: str, item: str) -> Crate | None:
         """Has at least the items of this name, unless `home` is not a crate whose MIR can be had."""
@@ -33,6 +36,13 @@ class Libraries:
         if home not in self._seen:
             self._seen[home] = self._dependency(home)
         return self._seen[home]
+
+    def declarations(self, crate: str) -> SourceIndex | None:
+        if crate not in self._sources:
+            text = self._printed(self._compiled.dependency_source, crate)
+            readable = text and len(text) <= _LARGEST_SOURCE
+            self._sources[crate] = SourceIndex({f"{crate}/lib.rs": text}) if text and readable else None
+        return self._sources[crate]
 
     def _dependency(self, name: str) -> Crate | None:
         key = (self._compiled.unit, self._compiled.dependencies_digest, name)

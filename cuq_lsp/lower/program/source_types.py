@@ -3,9 +3,11 @@
 import itertools
 import re
 from collections.abc import Callable
+from dataclasses import replace
 
 from cuq_lsp.base.text import excerpt
 from cuq_lsp.lower.program.builtin_types import SCALARS, UNKNOWN, Definition, from_core, is_unresolved
+from cuq_lsp.lower.program.libraries import Libraries
 from cuq_lsp.mir.parser import parse_type
 from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import Amount, Path, Substitution, Type, components, named, substitute
@@ -23,10 +25,14 @@ _Scope = tuple[str, ...]
 class SourceTypes:
     """`constant` gives the value of an integer constant by its path, if it can."""
 
-    def __init__(self, compiled: Compiled, constant: Callable[[Path], int | None]) -> None:
+    def __init__(
+        self, compiled: Compiled, libraries: Libraries, constant: Callable[[Path], int | None]
+    ) -> None:
         self._compiled = compiled
         self._index = compiled.index
+        self._libraries = libraries
         self._constant = constant
+        self._expanded_crates: set[str] = set()
         self._declarations: dict[str, TypeDeclaration | None] = {}
 
     def declaration(self, subject: Type) -> TypeDeclaration | None:
@@ -36,7 +42,9 @@ class SourceTypes:
         if path not in self._declarations:
             found = self._index.type(path)
             doubtful = self._needs_expansion(subject.name, found)
-            self._declarations[path] = self._compiled.expanded.type(path) if doubtful else found
+            found = self._compiled.expanded.type(path) if doubtful else found
+            unusable = found is None or (not doubtful and self._is_doubtful(found))
+            self._declarations[path] = (self._in_dependency(subject) if unusable else None) or found
         return self._declarations[path]
 
     def definition(self, subject: Path) -> Definition | None:
@@ -110,14 +118,33 @@ class SourceTypes:
         alias, generics = fitting[0]
         return self.written(alias.target, alias.scope, {**generics, _SELF: owner})
 
+    def _in_dependency(self, path: Path) -> TypeDeclaration | None:
+        """Its scope starts with the crate's name, so that the types of its fields are found there too."""
+        name = path.name
+        if not name[0].isupper() or (name.isupper() and len(name) > 3) or self._compiled.unit.cargo is None:
+            return None
+        for crate in (segment.name for segment in path.segments[:-1][:2]):  # the second may be a re-export
+            index = self._libraries.declarations(crate)
+            if index and (found := index.type_taking(path.plain, len(path.arguments))):
+                self._expanded_crates.add(crate)
+                return replace(found, scope=(crate, *found.scope))
+        return None
+
     def _needs_expansion(self, name: str, found: TypeDeclaration | None) -> bool:
         if found is None:
-            macros = self._index.declaring_macros if len(name) > 1 and name != "str" else {}
-            return bool(macros) and any(name in call for call in self._index.macro_calls(macros))
-        by_macro = any("$" in field.type for _, fields in _fields(found) for field in fields)
-        reprs = (each.span for each in found.attributes if each.name == "repr")
-        by_cfg = any("cfg_attr" in excerpt(self._index.text(span.file), span) for span in reprs)
-        return (by_macro or by_cfg or _is_conditional(found)) and self._compiled.is_editable(found.span.file)
+            macros = self._index.declaring_macros if len(name) > 1 else {}
+            word = re.compile(rf"\b{re.escape(name)}\b")
+            return bool(macros) and any(map(word.search, self._index.macro_calls(macros)))
+        return self._is_doubtful(found) and self._compiled.is_editable(found.span.file)
+
+    def _is_doubtful(self, declaration: TypeDeclaration) -> bool:
+        """Whether a macro or `cfg` may change what its text says."""
+        reprs = (each.span for each in declaration.attributes if each.name == "repr")
+        return (
+            any("$" in field.type for _, fields in _fields(declaration) for field in fields)
+            or any("cfg_attr" in excerpt(self._index.text(span.file), span) for span in reprs)
+            or _is_conditional(declaration)
+        )
 
     def _resolve(self, subject: Type, scope: _Scope, generics: Substitution) -> Type:
         if subject in generics:
@@ -136,9 +163,13 @@ class SourceTypes:
 
     def _named(self, text: str, scope: _Scope, arguments: tuple[Type, ...]) -> Type:
         """Names in the source are not qualified, so the nearest declaration is taken."""
+        if scope and scope[0] in self._expanded_crates:
+            text = re.sub(r"^(?:crate|self|super)::", f"{scope[0]}::", text)
         for _ in range(_MAX_RENAMES):
             path = [name for name in text.split("::") if name not in ("crate", "self", "super")] or [text]
-            declaration = self.declaration(named("::".join(path if "::" in text else [*scope, text])))
+            declaration = self.declaration(
+                named("::".join(path if "::" in text else [*scope, text]), *arguments)
+            )
             original = None if declaration else self._index.renamed(text)
             if original is None:
                 break

@@ -6,6 +6,7 @@ from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.program import builtin_types
 from cuq_lsp.lower.program.builtin_types import SCALARS, UNKNOWN, Definition
+from cuq_lsp.lower.program.libraries import Libraries
 from cuq_lsp.lower.program.source_types import SourceTypes
 from cuq_lsp.mir.types import (
     UNIT,
@@ -24,8 +25,10 @@ from cuq_lsp.rust import Compiled
 class Types:
     """`constant` gives the value of an integer constant by its path, if it can."""
 
-    def __init__(self, compiled: Compiled, constant: Callable[[Path], int | None]) -> None:
-        self.source = SourceTypes(compiled, constant)
+    def __init__(
+        self, compiled: Compiled, libraries: Libraries, constant: Callable[[Path], int | None]
+    ) -> None:
+        self.source = SourceTypes(compiled, libraries, constant)
         self._constant = constant
         self._plain: dict[Type, Type] = {}
         self._definitions: dict[Type, Definition | None] = {}

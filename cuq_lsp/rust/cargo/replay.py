@@ -47,11 +47,13 @@ def print_cargo_target(
     return attempt()
 
 
-def print_dependency(unit: Unit, crate: str, budget: Budget, overlay: Mapping[str, str]) -> str | None:
-    """None unless exactly one dependency has that name."""
+def print_dependency(
+    unit: Unit, crate: str, budget: Budget, overlay: Mapping[str, str], expanded: bool = False
+) -> str | None:
+    """Its MIR, or its source with macros expanded. None unless exactly one dependency has that name."""
     with _replaying(unit, _build(unit, budget, _ignore), budget, overlay, _ignore) as replay:
         named = [each for each in replay.plan.dependencies if each.call.option("--crate-name") == crate]
-        return replay.dependency_mir(named[0]) if len(named) == 1 else None
+        return replay.print_dependency(named[0], expanded) if len(named) == 1 else None
 
 
 @dataclass
@@ -83,11 +85,11 @@ class _Replay:
                     self.shadow.prefix, os.path.basename(each.metadata)
                 )
 
-    def dependency_mir(self, dependency: Dependency) -> str:
-        printing = _printing(dependency)
+    def print_dependency(self, dependency: Dependency, expanded: bool) -> str:
+        printing = flags.EXPAND_MACROS if expanded else _printing(dependency)
         if dependency.metadata in self.rebuilt:
             return self.compile(dependency.call, printing)
-        saved = Path(dependency.metadata).with_suffix(".mir")
+        saved = Path(dependency.metadata).with_suffix(".expanded" if expanded else ".mir")
         heading = f"// {digest(repr((stamp(dependency.metadata), printing)))}\n"
         with contextlib.suppress(OSError, ValueError):
             if (text := saved.read_text("utf-8")).startswith(heading):

@@ -41,6 +41,7 @@ struct Board {
 
 static PRIMES: [u32; 6] = [2, 3, 5, 7, 11, 13];
 const OFFSETS: [(i32, i32); 3] = [(-1, 0), (0, 1), (1, -1)];
+const FIRST_PRIMES: (&[u32; 6], bool) = (&PRIMES, true);
 const NAMES: &[&str] = &["a", "bcd"];
 const SQUARES: [u16; 300] = {
     let (mut table, mut i) = ([0; 300], 0);
@@ -117,6 +118,7 @@ pub fn tables(xs: &mut [u32], a: u32, b: u32) {
     for (dx, dy) in OFFSETS {
         xs[(4 + dx) as usize] = (dy + 2) as u32;
     }
+    xs[2] = FIRST_PRIMES.0[b as usize % 6];
     xs[1] = NAMES[b as usize % 2].len() as u32 + PRIMES.iter().sum::<u32>();
 }
 
@@ -218,7 +220,7 @@ pub fn tables_of_pointers(xs: &mut [u32], a: u32, _: u32) {
 macro_rules! pairs {
     ($($name:ident of $part:ty),*) => { $(#[repr(C)] struct $name { first: $part, second: $part })* };
 }
-pairs!(Shorts of u16, Words of u32);
+pairs!(u16x2 of u16, Words of u32);
 
 trait Config {
     type Item;
@@ -235,7 +237,7 @@ struct Declared<C: Config> {
     absent: u64,
     flag: Flag,
     items: [C::Item; 4],
-    shorts: Shorts,
+    shorts: u16x2,
     words: Words,
 }
 
