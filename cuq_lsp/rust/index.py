@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -49,7 +49,7 @@ class SourceIndex:
         def accepts(each: TypeDeclaration) -> bool:
             return arguments <= len(each.generics) and all(each.defaults[arguments:])
 
-        return _only(self._best(path, lambda found: filter(accepts, found.types)))
+        return _only(self._best(path, lambda found: filter(accepts, _nameable(found))))
 
     def value(self, path: str) -> ValueDeclaration | None:
         """A constant or static, unless several fit the path equally well."""
@@ -161,6 +161,13 @@ class SourceIndex:
         named = [each for found in self._mentioning(name) for each in pick(found) if each.name == name]
         fits = [_fit(each, scope) for each in named]
         return [each for each, fit in zip(named, fits, strict=True) if fit == max(fits)]
+
+
+def _nameable(found: Outline) -> Iterator[TypeDeclaration]:
+    """Leaves out associated types."""
+    for each in found.types:
+        if each.kind != "alias" or not any(impl.span.contains(each.span) for impl in found.impls):
+            yield each
 
 
 def _fit(declaration: Declaration, scope: Sequence[str]) -> tuple[int, int, int]:

@@ -179,6 +179,9 @@ class Pointers:
 
     def _offset_of(self, parent: Type, variant: str, index: int, field_type: Type) -> int:
         """The source gave the layout, so check it against what MIR says of the field."""
+        definition = self._types.definition(self._types.plain(parent))
+        if definition and len(definition.variants.get("", ())) == 1:
+            return 0  # whatever the only field's type is
         members = self._layouts.of(parent).variants.get(variant, ())
         if index >= len(members) or self._layouts.size(members[index].type) != self._layouts.size(field_type):
             raise Unmodelled(f"the memory layout of `{parent}`")
