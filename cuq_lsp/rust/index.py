@@ -33,7 +33,7 @@ class SourceIndex:
 
     def type(self, path: str) -> TypeDeclaration | None:
         """A struct, union, enum or alias, unless several fit the path equally well."""
-        return _only(self._best(path, lambda found: found.types))
+        return _only(self._best(path, _nameable))
 
     def count_types(self, name: str) -> int:
         """How many declarations a bare name may stand for."""
@@ -92,6 +92,10 @@ class SourceIndex:
         """The text of each call in the user's files."""
         calls = (call for file in self._sources for call in self.outline(file).macro_calls)
         return [excerpt(self.text(call.span.file), call.span) for call in calls if call.name in names]
+
+    @property
+    def has_macros(self) -> bool:
+        return any(self.outline(file).macros for file in self._sources)
 
     @cached_property
     def declaring_macros(self) -> dict[str, str]:

@@ -75,7 +75,8 @@ def named_value(machine: Machine, path: Type) -> Value:
         return UNDEFINED
     if instance := _find(machine, path):
         return _value_of(machine, instance)
-    return Opaque(f"the constant `{path}`")
+    found = _expanded_literal(machine, path)
+    return found[0] if found else Opaque(f"the constant `{path}`")
 
 
 def type_of(machine: Machine, written: Path) -> Type:
@@ -89,7 +90,10 @@ def type_of(machine: Machine, written: Path) -> Type:
     if _is_unit_struct(machine, path):
         return path
     instance = _find(machine, path)
-    return Frame(0, instance, None).type_of(0) if instance else UNKNOWN
+    if instance:
+        return Frame(0, instance, None).type_of(0)
+    found = _expanded_literal(machine, path)
+    return found[1] if found else UNKNOWN
 
 
 def static_address(machine: Machine, name: str, pointer: Type) -> Value:
@@ -125,6 +129,16 @@ def _declared_literal(machine: Machine, path: Path) -> tuple[Value, Type] | None
     if kind is None or kind.is_float or not (belongs and from_crate):
         return None
     return constant(int(declaration.value), kind), named(declaration.type)
+
+
+def _expanded_literal(machine: Machine, path: Path) -> tuple[Value, Type] | None:
+    """MIR cannot tell apart the impls that one macro writes, but the expanded source can."""
+    owner, trait = path.owner, path.trait
+    if not isinstance(owner, Path) or not trait or trait.in_core or owner.arguments or trait.arguments:
+        return None
+    found = machine.types.source.associated_number(owner, trait, path.name)
+    kind = SCALARS.get(found[1]) if found else None
+    return (constant(found[0], kind), named(found[1])) if found and kind and not kind.is_float else None
 
 
 def _find(machine: Machine, path: Path) -> Instance | None:

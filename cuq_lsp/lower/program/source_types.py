@@ -118,6 +118,26 @@ class SourceTypes:
         alias, generics = fitting[0]
         return self.written(alias.target, alias.scope, {**generics, _SELF: owner})
 
+    def associated_number(self, owner: Path, trait: Path, name: str) -> tuple[int, str] | None:
+        """The literal and the type that an impl gives a constant, once macros are expanded."""
+        crates = [each.segments[0].name for each in (owner, trait) if each.parent.segments]
+        local = [self._compiled.expanded] if self._index.has_macros else []
+        for index in filter(None, itertools.chain(local, map(self._libraries.declarations, crates))):
+            impls = [
+                each
+                for each in index.impls(trait.name)
+                if (each.trait, each.type) == (trait.name, owner.name)
+            ]
+            values = index.outline(impls[0].span.file).values if len(impls) == 1 else []
+            for value in values:
+                if (
+                    value.name == name
+                    and impls[0].span.contains(value.span)
+                    and _LITERAL.fullmatch(value.value)
+                ):
+                    return self.number(value.value) or 0, value.type
+        return None
+
     def _in_dependency(self, path: Path) -> TypeDeclaration | None:
         """Its scope starts with the crate's name, so that the types of its fields are found there too."""
         name = path.name
@@ -132,7 +152,7 @@ class SourceTypes:
 
     def _needs_expansion(self, name: str, found: TypeDeclaration | None) -> bool:
         if found is None:
-            macros = self._index.declaring_macros if len(name) > 1 else {}
+            macros = self._index.declaring_macros if len(name) > 1 and name != "str" else {}
             word = re.compile(rf"\b{re.escape(name)}\b")
             return bool(macros) and any(map(word.search, self._index.macro_calls(macros)))
         return self._is_doubtful(found) and self._compiled.is_editable(found.span.file)

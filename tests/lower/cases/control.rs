@@ -188,6 +188,18 @@ pub fn traits(xs: &mut [u32], a: u32, b: u32) {
     xs[0] = total(&Square(a), Triangle { base: a, height: b });
 }
 
+trait Lanes {
+    const LANES: u32;
+}
+macro_rules! lanes {
+    ($($item:ty => $count:expr),*) => { $(impl Lanes for $item { const LANES: u32 = $count; })* };
+}
+lanes!(u8 => 16, u32 => 4, Square => 1);
+
+pub fn constants_of_impls_from_one_macro(xs: &mut [u32], a: u32, _: u32) {
+    xs[u32::LANES as usize] = u8::LANES + Square::LANES * a;
+}
+
 trait Step {
     fn step(&self, n: u32) -> u32;
 }
