@@ -35,9 +35,9 @@ class SourceIndex:
         """A struct, union, enum or alias, unless several fit the path equally well."""
         return _only(self._best(path, _nameable))
 
-    def count_types(self, name: str) -> int:
-        """How many declarations a bare name may stand for."""
-        return sum(each.name == name for found in self._mentioning(name) for each in found.types)
+    def types_named(self, name: str) -> list[TypeDeclaration]:
+        """All that a bare name may stand for."""
+        return [each for found in self._mentioning(name) for each in found.types if each.name == name]
 
     def impls(self, trait: str) -> list[Impl]:
         """Those of any trait, in the files that mention this one."""

@@ -45,6 +45,9 @@ static mut POINTER: *mut u32 = &raw mut CELL;
 enum Spaced { A(u32, u8, u32, u8), B }
 #[cfg_attr(feature = "wide", repr(align(16)))]
 struct Narrow(u32);
+struct Word(u16);
+mod wide { pub struct Word(pub u64); }
+mod user { use super::wide::Word; pub struct Boxed(pub Word); }
 
 macro_rules! kernel {
     ($name:ident $($rest:tt)*) => { #[unsafe(no_mangle)] pub unsafe extern "ptx-kernel" fn $name $($rest)* }
@@ -85,6 +88,9 @@ FOUND = {
 
 NEVER_CLEAN = {
     "default_of_namesake": "*o.add(i * <a::Same as Zero>::BY) = i as u32;",
+    "field_of_imported_namesake": """
+        if i == 0 { *o.cast::<user::Boxed>().add(1) = user::Boxed(wide::Word(1)); }
+        if i == 1 { *o.add(3) = 2; }""",
     "pointer_to_a_static": "if i == 0 { *POINTER = 1; } if i == 1 { CELL = 2; }",
     "first_thread_overflows": "let j = !(t as u32) + 1; if t < 2 { *o.add(b) = j; }",
     "compared_local_or_global": """

@@ -49,7 +49,7 @@ class Headers:
 
     def _is_certain(self, subject: Type) -> bool:
         if isinstance(subject, Path) and (
-            subject == UNKNOWN or subject.owner or self._index.count_types(subject.name) > 1
+            subject == UNKNOWN or subject.owner or len(self._index.types_named(subject.name)) > 1
         ):
             return False
         return all(map(self._is_certain, components(subject)))
@@ -61,7 +61,7 @@ class Headers:
 
         def imported(word: re.Match[str]) -> str:
             name = word[0]
-            if name in header.generics or self._index.count_types(name):
+            if name in header.generics or self._index.types_named(name):
                 return name
             return renames.get(name) or self._index.renamed(name) or name
 

@@ -201,6 +201,8 @@ class SourceTypes:
                 if value is not None
                 else from_core(path[-1], arguments) or named(text, *arguments)
             )
+        if "::" not in text and self._may_be_a_namesake(declaration, scope):
+            return UNKNOWN
         declared = "::".join([*declaration.scope, declaration.name])
         if declaration.kind != "alias":
             return named(declared if len(path) == 1 else "::".join(path), *arguments)
@@ -209,6 +211,12 @@ class SourceTypes:
         return self.written(
             declaration.target, declaration.scope, self._arguments(declaration, arguments), declared
         )
+
+    def _may_be_a_namesake(self, nearest: TypeDeclaration, scope: _Scope) -> bool:
+        """Imports are not followed, so of the user's types of one name only that of this scope is sure."""
+        namesakes = self._index.types_named(nearest.name)
+        scopes = [each.scope for each in namesakes if self._compiled.is_editable(each.span.file)]
+        return len(scopes) > 1 and (nearest.scope != scope or scopes.count(scope) > 1)
 
     def _arguments(self, declaration: TypeDeclaration, given: tuple[Type, ...]) -> dict[Type, Type]:
         values: dict[Type, Type] = dict(zip(map(named, declaration.generics), given, strict=False))
