@@ -25,6 +25,7 @@ _RUNTIME_CRATES = (
     "cuda_std",
     "cuda_min",
 )
+_STANDARD_CRATES = ("core", "alloc", "std", "compiler_builtins", "panic_abort")  # local under `build-std`
 _RERUN = re.compile(r"^cargo::?rerun-if-(changed|env-changed)=(.*)$", re.MULTILINE)
 
 Message = dict[str, Any]
@@ -58,7 +59,7 @@ def _dependencies(artifacts: list[Message], workspace: Path) -> Iterator[Depende
         call = read_call(_beside(Path(metadata), RECORD_SUFFIX)) if metadata else None
         if metadata and call:
             files = [str(file) for file in _sources(artifact, workspace) if file.suffix == ".rs"]
-            is_runtime = call.option("--crate-name") in _RUNTIME_CRATES
+            is_runtime = call.option("--crate-name") in (*_RUNTIME_CRATES, *_STANDARD_CRATES)
             yield Dependency(call, metadata, files, editable=_is_local(artifact) and not is_runtime)
 
 
