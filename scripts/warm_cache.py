@@ -1,10 +1,8 @@
 """Builds what the first check would otherwise wait for."""
 
-from contextlib import closing
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.rust.core_mir import core_archive
 from cuq_lsp.rust.sysroot import nvptx_sysroot
 from cuq_lsp.rust.toolchain import find_toolchain
@@ -12,5 +10,3 @@ from cuq_lsp.rust.toolchain import find_toolchain
 toolchain = find_toolchain(Path.cwd())
 nvptx_sysroot(toolchain, Budget(), print)
 core_archive(toolchain, Budget())
-with closing(CoqChecker(progress=print)) as checker:
-    checker.warm_up(Budget())
