@@ -139,6 +139,11 @@ def _size_of(call: Call) -> Value:
     return constant(layout.size, USIZE)
 
 
+def _offset_of(call: Call) -> Value:
+    variants = list(call.machine.layouts.of(call.generics[0]).variants.values())
+    return constant(variants[call.number(0).low][call.number(1).low].offset, USIZE)
+
+
 def _compare_bytes(call: Call) -> Value:
     """Reads both ranges whole, which `memcmp` may."""
     storage, count = call.machine.storage, call.number(2).known
@@ -202,6 +207,7 @@ _INTRINSICS: Table = {
     "arith_offset": _advance,
     "offset": _advance,
     "ptr_offset_from*": _distance,
+    "offset_of": _offset_of,
     "size_of*": _size_of,
     "*align_of*": _size_of,
     "compare_bytes": _compare_bytes,

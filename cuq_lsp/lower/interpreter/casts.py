@@ -16,7 +16,7 @@ from cuq_lsp.lower.storage.access import in_memory
 from cuq_lsp.lower.storage.memory import MAX_COPIED
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import binary, both, clip, compare, negate, retype, wrap
-from cuq_lsp.lower.values.merging import as_pointer
+from cuq_lsp.lower.values.merging import LARGEST_ALIGNMENT, as_pointer
 from cuq_lsp.lower.values.model import (
     BOOL,
     ISIZE,
@@ -103,8 +103,10 @@ def is_null(machine: Machine, pointer: Pointer) -> Int:
 def on_addresses(machine: Machine, name: str, left: Value, right: Value, wraps: bool = False) -> Value | None:
     """Integer arithmetic that moves an address within its buffer, or measures between two."""
     name = name.removesuffix("Unchecked")
-    if name == "Add" and isinstance(left, Int):
+    if name in ("Add", "BitAnd") and isinstance(left, Int):
         left, right = right, left
+    if name == "BitAnd" and isinstance(left, Pointer) and in_memory(left) and isinstance(right, Int):
+        return _align_down(machine, left, right)
     if name not in ("Add", "Sub") or not isinstance(left, Pointer) or not in_memory(left):
         return None
     if isinstance(right, Int):
@@ -116,6 +118,15 @@ def on_addresses(machine: Machine, name: str, left: Value, right: Value, wraps: 
     if isinstance(right, Pointer) and name == "Sub" and left.parts.keys() == right.parts.keys():
         return wrap(USIZE, machine.pointers.distance(left, right, _BYTE)) if len(left.targets) == 1 else None
     return None
+
+
+def _align_down(machine: Machine, pointer: Pointer, mask: Int) -> Pointer | None:
+    """`address & !(align - 1)`."""
+    align = (1 << mask.kind.bits) - (mask.known or 0)
+    if align.bit_count() != 1 or align > LARGEST_ALIGNMENT:
+        return None
+    excess = binary(Op.MOD, machine.pointers.address(pointer), align)
+    return machine.pointers.advance(pointer, binary(Op.SUB, ZERO, excess), _BYTE)
 
 
 def compare_pointers(machine: Machine, name: str, left: Value, right: Value, item: Type | None) -> Value:

@@ -89,6 +89,11 @@ class Memory:
         if isinstance(unit, PointerType):
             return self._load_pointer(buffer, offset, unit, manner)
         layout = self._layouts.of(unit)
+        if layout.zero_is_none and (kind := self._types.scalar(layout.variants["Some"][0].type)):
+            number = self.load_number(buffer, offset, kind, manner)
+            return enum_value(
+                retype(compare(Op.NE, number, 0), WIDE), {"None": record(), "Some": record(number)}
+            )
         if layout.is_union or layout.zero_is_none or unit == FunctionType(None):
             words = [
                 self.load_number(buffer, _after(offset, at), word, manner) for at, word in _words(layout)
@@ -112,6 +117,10 @@ class Memory:
                 self.store(buffer, _after(offset, k * layout.size), unit, part(value, k), manner)
         elif kind := self._types.scalar(unit):
             self.store_number(buffer, offset, kind, value, manner)
+        elif layout.zero_is_none and (kind := self._types.scalar(layout.variants["Some"][0].type)):
+            tag, number = part(value, TAG), part(part(value, "Some"), 0)
+            bits = self._out.choose(compare(Op.EQ, tag, 0), ZERO, number) if isinstance(tag, Int) else tag
+            self.store_number(buffer, offset, kind, bits, manner)
         elif layout.tag:
             self._store_variant(buffer, offset, unit, value, manner)
         elif "" in layout.variants and not layout.is_union:

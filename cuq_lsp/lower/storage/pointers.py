@@ -43,7 +43,6 @@ from cuq_lsp.mir.types import (
 
 _ADDRESS_BITS = 48
 _UNSIZED = 1 << 62
-_LEAST_ALIGNMENT = 16  # of shared memory and statics; an argument may point anywhere into its allocation
 
 
 def require_pointer(value: Value) -> Pointer:
@@ -165,8 +164,7 @@ class Pointers:
         if not isinstance(base, InBuffer):
             return self._out.havoc(USIZE, "the address of a local variable or a function")
         origin = self._out.buffer_origins[base.buffer]
-        is_global = self._out.buffers[base.buffer].space is Space.GLOBAL
-        align = _alignment(origin.shape) if is_global else _LEAST_ALIGNMENT
+        align = _alignment(origin.shape)
         units = self._out.param(f"{origin.name} as usize / {align}", Scalar(_ADDRESS_BITS))
         start = binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not base.may_be_null)), align)
         return binary(Op.ADD, start, target.indices[0])

@@ -18,7 +18,7 @@ from cuq_lsp.lower.values.model import (
     is_undefined,
 )
 
-_LARGEST_ALIGNMENT = 4096
+LARGEST_ALIGNMENT = 4096
 
 Route = tuple[Hashable, ...]  # the keys that lead to a part
 Combine = Callable[[Sequence[Int | None]], Int]
@@ -66,7 +66,7 @@ def covering(numbers: Sequence[Int | None], expr: Expr, size: int = 1) -> Int:
 
 def as_pointer(value: Value | None) -> Pointer | None:
     if isinstance(value, Int):
-        return Pointer.to(Nowhere(0 <= value.low <= value.high <= _LARGEST_ALIGNMENT), retype(value, WIDE))
+        return Pointer.to(Nowhere(0 <= value.low <= value.high <= LARGEST_ALIGNMENT), retype(value, WIDE))
     return value if isinstance(value, Pointer) else None
 
 

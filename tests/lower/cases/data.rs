@@ -157,6 +157,20 @@ pub fn addresses(xs: &mut [u32], a: u32, _: u32) {
     }
 }
 
+pub fn aligned_addresses(xs: &mut [u32], a: u32, _: u32) {
+    let inside = xs.as_mut_ptr() as usize + a as usize;
+    unsafe { *(((inside + 3) & !3) as *mut u32) = mem::offset_of!(Particle, charge) as u32 };
+}
+
+pub fn optional_numbers_in_memory(xs: &mut [u32], a: u32, _: u32) {
+    let cells = xs.as_mut_ptr().cast::<Option<core::num::NonZeroU32>>();
+    unsafe {
+        *cells = core::num::NonZeroU32::new(a);
+        *cells.add(1) = (*cells).and_then(|n| n.checked_add(1));
+        xs[2] = (*cells.add(1)).is_none() as u32;
+    }
+}
+
 pub fn empty_views(xs: &mut [u32], a: u32, b: u32) {
     let (start, length) = if a > 2 { (xs.as_mut_ptr(), 8) } else { (ptr::null_mut(), 0) };
     let rest: &mut [u32] = if b > 1 { &mut xs[8..] } else { &mut [] };
