@@ -86,7 +86,8 @@ Section Agreement.
   Lemma begins_all t log : log_of k X t log -> begins t log.
   Proof. exists []. now rewrite app_nil_r. Qed.
 
-  Lemma last_sighted t past m : launched L t -> begins t (past ++ [m]) -> exists d v, sighting k X V t past m d v.
+  Lemma last_sighted t past m :
+    launched L t -> begins t (past ++ [m]) -> exists d v, sighting k X V t past m d v.
   Proof. intros Launched [rest Log]. rewrite <- app_assoc in Log. eapply sighted; eassumption. Qed.
 
   Lemma last_action t past m : launched L t -> begins t (past ++ [m]) ->
@@ -111,29 +112,39 @@ Section Agreement.
 
   (** * Which meetings are ticks *)
 
-  Definition is_counted (g : group) : Prop := match g with WholeBlock => True | Lanes _ what => counted what = true end.
+  Definition is_counted (g : group) : Prop := match g with WholeBlock => True | Lanes _ what =>
+    counted what = true end.
 
   Lemma membership t u past m s g what offer lane :
     partners t u -> begins t (past ++ [m]) -> deed m = Arrived s g what offer lane ->
     if ticking V m then is_counted g /\ names g t u /\ names g u t else ~ (is_counted g /\ names g t u).
   Proof.
-    intros [Launched _ Block Placed _] Begins Deed. destruct (last_sighted _ _ _ Launched Begins) as (d & v & Seen).
-    pose proof (is_faithful _ _ _ _ _ _ _ _ Seen) as Faithful. unfold faithful in Faithful. rewrite Deed in Faithful.
+    intros [Launched _ Block Placed _] Begins Deed.
+    destruct (last_sighted _ _ _ Launched Begins) as (d & v & Seen).
+    pose proof (is_faithful _ _ _ _ _ _ _ _ Seen) as Faithful. unfold faithful in Faithful.
+    rewrite Deed in Faithful.
     destruct Faithful as (x & mask & offer' & lane' & Doing & -> & _).
-    pose proof phase_goals_hold as Goal. apply Forall_app, proj1 in Goal. apply (Forall_each _ _ _ d) in Goal; [| apply Seen].
-    unfold membership_goal in Goal. rewrite (same_statement _ _ _ _ _ _ Seen) in Goal. fold (ticking V m) in Goal.
+    pose proof phase_goals_hold as Goal. apply Forall_app, proj1 in Goal.
+    apply (Forall_each _ _ _ d) in Goal; [| apply Seen].
+    unfold membership_goal in Goal. rewrite (same_statement _ _ _ _ _ _ Seen) in Goal.
+    fold (ticking V m) in Goal.
     rewrite Doing in Goal. unfold names. destruct mask as [mask|]; cbn [group_of is_counted].
     2: { destruct (ticking V m); [auto | now apply not_impossible in Goal]. }
     destruct (counted what); [| destruct (ticking V m); [now apply not_impossible in Goal | now intros []]].
     destruct (term_of _ mask) as [term|] eqn:Term; [| now apply not_impossible in Goal].
     pose proof (Forall_inv Goal (context_of L t) (joint (context_of L u) v v)) as Refuted.
     rewrite Forall_cons_iff, Forall_app in Refuted.
-    pose proof (first_facts _ _ _ _ u _ _ _ _ v Seen) as Facts. specialize (Placed v v). unfold jointly in Facts, Placed.
-    assert (Lanes : forall y, eval (context_of L y) v lane_term = lane_of y /\ eval (context_of L y) v warp_term = warp_of y).
-    { intros y. unfold lane_term, warp_term. cbn [eval]. now rewrite (rank_term_eval k _ (launch_admitted _ _ executed)). }
-    pose proof (alike_holds L t u v v warp_term) as Warps. unfold jointly in Warps. rewrite !(proj2 (Lanes _)) in Warps.
+    pose proof (first_facts _ _ _ _ u _ _ _ _ v Seen) as Facts. specialize (Placed v v).
+    unfold jointly in Facts, Placed.
+    assert (Lanes : forall y, eval (context_of L y) v lane_term = lane_of y /\
+      eval (context_of L y) v warp_term = warp_of y).
+    { intros y. unfold lane_term, warp_term. cbn [eval].
+      now rewrite (rank_term_eval k _ (launch_admitted _ _ executed)). }
+    pose proof (alike_holds L t u v v warp_term) as Warps. unfold jointly in Warps.
+    rewrite !(proj2 (Lanes _)) in Warps.
     destruct (ticking V m); rewrite ?holds_negation, !holds_both, Warps, !has_lane_holds in Refuted;
-      rewrite ?of_first_eval, ?of_second_eval, ?(proj1 (Lanes _)), ?(sighted_term _ _ _ _ _ _ _ _ _ _ Seen Term) in *;
+      rewrite ?of_first_eval, ?of_second_eval, ?(proj1 (Lanes _)), ?(sighted_term _ _ _ _ _ _ _ _ _ _ Seen Term)
+        in *;
       auto; [| tauto].
     destruct (Z.eq_dec (warp_of t) (warp_of u)), (Z.testbit _ (lane_of u)), (Z.testbit _ (lane_of t));
       intuition congruence.
@@ -142,14 +153,16 @@ Section Agreement.
   (** Arrivals in a group that involves both threads are all ticks. *)
   Lemma arrivals_are_ticks t u g past : partners t u -> is_counted g -> names g t u -> begins t past ->
     arrivals g (map deed past) =
-    length (filter (fun meeting => match meeting with Some (_, h) => if group_eq_dec g h then true else false | None => false end)
+    length (filter (fun meeting => match meeting with Some (_, h) =>
+      if group_eq_dec g h then true else false | None => false end)
               (meetings V past)).
   Proof.
     intros Partners Counted Names. induction past as [| m past IH] using rev_ind; [reflexivity|]. intros Begins.
     rewrite map_app, arrivals_app, meetings_app, filter_app, app_length, IH by eauto using begins_app. f_equal.
     pose proof (fun s g what offer lane => membership _ _ _ _ s g what offer lane Partners Begins) as Member.
     unfold arrivals, meetings. simpl. destruct (ticking V m); simpl; unfold meeting_of;
-      destruct (deed m) as [| | s h what offer lane | |]; simpl; try reflexivity; destruct (group_eq_dec g h) as [<-|]; auto.
+      destruct (deed m) as [| | s h what offer lane | |]; simpl; try reflexivity;
+        destruct (group_eq_dec g h) as [<-|]; auto.
     now destruct (Member _ _ _ _ _ eq_refl).
   Qed.
 
@@ -161,33 +174,48 @@ Section Agreement.
   Proof.
     intros First Second Tick Tick'. unfold same_meeting, meeting_of.
     rewrite (same_statement _ _ _ _ _ _ First), (same_statement _ _ _ _ _ _ Second).
-    destruct (tick_arrives _ _ (is_faithful _ _ _ _ _ _ _ _ First) Tick) as (s & ? & mask & what & ? & ? & ? & ? & -> & ->).
-    destruct (tick_arrives _ _ (is_faithful _ _ _ _ _ _ _ _ Second) Tick') as (s' & ? & mask' & what' & ? & ? & ? & ? & -> & ->).
-    destruct mask as [mask|], mask' as [mask'|], (Pos.eqb_spec s s') as [<-|]; try (now intros []); [| reflexivity].
+    destruct (tick_arrives _ _ (is_faithful _ _ _ _ _ _ _ _ First) Tick)
+      as (s & ? & mask & what & ? & ? & ? & ? & -> & ->).
+    destruct (tick_arrives _ _ (is_faithful _ _ _ _ _ _ _ _ Second) Tick')
+      as (s' & ? & mask' & what' & ? & ? & ? & ? & -> & ->).
+    destruct mask as [mask|], mask' as [mask'|], (Pos.eqb_spec s s') as [<-|]; try (now intros []);
+      [| reflexivity].
     destruct (collective_eq_dec what what') as [<-|]; [| now intros []].
     destruct (term_of _ mask) eqn:A, (term_of _ mask') eqn:B; try now intros []. cbn [andb if_known group_of].
-    rewrite equal_holds, (sighted_term _ _ _ _ _ _ _ _ _ _ First A), (sighted_term _ _ _ _ _ _ _ _ _ _ Second B). congruence.
+    rewrite equal_holds, (sighted_term _ _ _ _ _ _ _ _ _ _ First A),
+      (sighted_term _ _ _ _ _ _ _ _ _ _ Second B). congruence.
   Qed.
 
   Lemma next_tick_agrees t u past m past' m' :
-    partners t u -> begins t (past ++ [m]) -> begins u (past' ++ [m']) -> ticking V m = true -> ticking V m' = true ->
-    slots_agree X V t u past past' -> meeting_of m = meeting_of m' /\ slots_agree X V t u (past ++ [m]) (past' ++ [m']).
+    partners t u -> begins t (past ++ [m]) -> begins u (past' ++ [m']) -> ticking V m = true ->
+      ticking V m' = true ->
+    slots_agree X V t u past past' -> meeting_of m = meeting_of m' /\
+      slots_agree X V t u (past ++ [m]) (past' ++ [m']).
   Proof.
-    assert (Listed : forall t u past m a v past' m' b w, partners t u -> In (a, b) (pairs_of (tick_steps V ds)) ->
-      sighting k X V t past m a v -> sighting k X V u past' m' b w -> ticking V m = true -> ticking V m' = true ->
-      slots_agree X V t u past past' -> meeting_of m = meeting_of m' /\ slots_agree X V t u (past ++ [m]) (past' ++ [m'])).
+    assert (Listed : forall t u past m a v past' m' b w, partners t u ->
+      In (a, b) (pairs_of (tick_steps V ds)) ->
+      sighting k X V t past m a v -> sighting k X V u past' m' b w -> ticking V m = true ->
+        ticking V m' = true ->
+      slots_agree X V t u past past' -> meeting_of m = meeting_of m' /\
+        slots_agree X V t u (past ++ [m]) (past' ++ [m'])).
     { clear t u past m past' m'. intros t u past m a v past' m' b w Partners Pair First Second Tick Tick' Agree.
-      pose proof phase_goals_hold as Goal. apply Forall_app, proj2 in Goal. apply (Forall_each _ _ _ (a, b)) in Goal; [| assumption].
-      eapply (in_one_phase_sound k X executed V thread_goals_hold t u _ (placed _ _ Partners)) in Goal; try eassumption.
-      assert (Claims : ~ jointly L t u v w (not_all (same_meeting a b :: equal_slots V 0 (known (later a)) (known (later b))))) by auto.
-      apply not_all_sound, Forall_cons_iff in Claims as [Same Slots]. split; [eapply same_meeting_sound; eassumption|].
+      pose proof phase_goals_hold as Goal. apply Forall_app, proj2 in Goal.
+      apply (Forall_each _ _ _ (a, b)) in Goal; [| assumption].
+      eapply (in_one_phase_sound k X executed V thread_goals_hold t u _ (placed _ _ Partners)) in Goal;
+        try eassumption.
+      assert (Claims : ~ jointly L t u v w (not_all (same_meeting a b ::
+        equal_slots V 0 (known (later a)) (known (later b))))) by auto.
+      apply not_all_sound, Forall_cons_iff in Claims as [Same Slots].
+      split; [eapply same_meeting_sound; eassumption|].
       unfold equal_slots in Slots. rewrite Forall_map, Forall_forall in Slots. intros i Slot%Slots.
-      eapply equal_ghost_shown; [apply (later_right _ _ _ _ _ _ First) | apply (later_right _ _ _ _ _ _ Second) | exact Slot]. }
+      eapply equal_ghost_shown;
+        [apply (later_right _ _ _ _ _ _ First) | apply (later_right _ _ _ _ _ _ Second) | exact Slot]. }
     intros Partners Begins Begins' Tick Tick' Agree.
     destruct (last_sighted _ _ _ (first_launched _ _ Partners) Begins) as (a & v & First).
     destruct (last_sighted _ _ _ (second_launched _ _ Partners) Begins') as (b & w & Second).
     destruct (pairs_of_complete (tick_steps V ds) a b) as [Pair | Pair]; eauto using sighted_tick.
-    destruct (Listed _ _ _ _ _ _ _ _ _ _ (partners_sym _ _ Partners) Pair Second First Tick' Tick) as [Same Slots].
+    destruct (Listed _ _ _ _ _ _ _ _ _ _ (partners_sym _ _ Partners) Pair Second First Tick' Tick)
+      as [Same Slots].
     - intros i Slot. symmetry. now apply Agree.
     - split; [| intros i Slot]; symmetry; auto.
   Qed.
@@ -208,7 +236,8 @@ Section Agreement.
       change (m :: quiet) with ([m] ++ quiet). change (m' :: quiet') with ([m'] ++ quiet'). split.
       + rewrite !meetings_app, Meetings, (meetings_quiet V quiet), (meetings_quiet V quiet') by lia.
         unfold meetings. simpl. rewrite Tick, Tick'. simpl. now rewrite Same.
-      + intros i Slot. unfold ghosts_of. rewrite !app_assoc, (slots_stay V _ _ quiet), (slots_stay V _ _ quiet') by lia.
+      + intros i Slot. unfold ghosts_of.
+        rewrite !app_assoc, (slots_stay V _ _ quiet), (slots_stay V _ _ quiet') by lia.
         now apply Next.
   Qed.
 
@@ -230,7 +259,8 @@ Section Agreement.
   Qed.
 
   Theorem ticks_meet t u past m past' m' s g what offer lane :
-    partners t u -> begins t (past ++ [m]) -> begins u (past' ++ [m']) -> ticking V m = true -> ticking V m' = true ->
+    partners t u -> begins t (past ++ [m]) -> begins u (past' ++ [m']) -> ticking V m = true ->
+      ticking V m' = true ->
     count V past = count V past' -> deed m = Arrived s g what offer lane ->
     let e := Event t (length past) in let f := Event u (length past') in
     is_counted g /\ joins X g f e /\ joins X g e f.
@@ -240,7 +270,8 @@ Section Agreement.
     destruct Member as (Counted & Names & Names').
     destruct (agreement t u past past') as [_ Slots]; eauto using begins_app.
     destruct (next_tick_agrees t u past m past' m') as [Same _]; auto.
-    unfold meeting_of in Same. rewrite Deed in Same. destruct (deed m') eqn:Deed'; try discriminate. injection Same as <- <-.
+    unfold meeting_of in Same. rewrite Deed in Same. destruct (deed m') eqn:Deed'; try discriminate.
+    injection Same as <- <-.
     pose proof (last_arrival _ _ _ _ _ _ _ _ (first_launched _ _ Partners) Begins Deed) as First.
     pose proof (last_arrival _ _ _ _ _ _ _ _ (second_launched _ _ Partners) Begins' Deed') as Second.
     rewrite (arrivals_agree t u g past past') in First; eauto using begins_app.
@@ -248,10 +279,12 @@ Section Agreement.
   Qed.
 
   Lemma event_moment e a : action_at X e = Some a ->
-    exists past m rest, log_of k X (thread_of e) (past ++ m :: rest) /\ e = Event (thread_of e) (length past) /\ deed m = a.
+    exists past m rest, log_of k X (thread_of e) (past ++ m :: rest) /\ e = Event (thread_of e) (length past) /\
+      deed m = a.
   Proof.
     intros Action. destruct (has_log _ _ executed (thread_of e)) as [log Log].
-    destruct (action_moment _ _ executed _ thread_goals_hold _ _ _ Action Log) as (past & m & rest & -> & Index & Deed).
+    destruct (action_moment _ _ executed _ thread_goals_hold _ _ _ Action Log)
+      as (past & m & rest & -> & Index & Deed).
     exists past, m, rest. rewrite Index. now destruct e.
   Qed.
 End Agreement.

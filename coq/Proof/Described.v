@@ -106,11 +106,13 @@ Section Soundness.
     | Stops => True
     end.
 
-  Definition accounts (n : positive) (v : valuation) (r : result) (past log : list moment) (o : outcome) : Prop :=
+  Definition accounts (n : positive) (v : valuation) (r : result) (past log : list moment) (o : outcome) :
+    Prop :=
     described (steps r) past log /\ reaches n v r o (ghosts (past ++ log)).
 
   (** [run] accounts for all that [behaves] allows. *)
-  Definition simulates (run : knowledge -> result) (behaves : registers -> list moment -> outcome -> Prop) : Prop :=
+  Definition simulates (run : knowledge -> result) (behaves : registers -> list moment -> outcome -> Prop) :
+    Prop :=
     forall K regs log o past n v, behaves regs log o -> Forall refuted (goals (run K)) ->
       explains c n v K (store_of regs (ghosts past)) -> accounts n v (run K) past log o.
 
@@ -162,7 +164,8 @@ Section Soundness.
     - apply (accounts_within _ _ _ _ _ _ _ (Rest K Onward H)); simpl; auto using incl_appr, incl_refl.
   Qed.
 
-  Lemma catch_sound n v name r past log o : accounts n v r past log o -> accounts n v (catch name r) past log (caught name o).
+  Lemma catch_sound n v name r past log o :
+    accounts n v r past log o -> accounts n v (catch name r) past log (caught name o).
   Proof.
     intros [Steps Reaches]. split; [assumption|].
     assert (Merged : forall (l : list (positive * knowledge)) s,
@@ -249,11 +252,13 @@ Section Soundness.
     Proof.
       intros (Counts & Invariants & Rest). unfold any_trip. set (blank := revise _ _).
       assert (Blank : explains c (Pos.succ (unused entry)) (counted trips) blank s).
-      { apply (revise_sound c _ _ (learn (Some _) (reserve entry))). intros w [[Facts Terms] Trips]%counted_later. split.
+      { apply (revise_sound c _ _ (learn (Some _) (reserve entry))).
+        intros w [[Facts Terms] Trips]%counted_later. split.
         - constructor; [| assumption]. apply b2z_nonzero, Z.leb_le. simpl. lia.
         - intros k e Found. destruct (changes hint k) eqn:Changes; [exact I|]. erewrite Rest; eauto. }
       destruct Blank as (w & Le & Agree & Blank). exists w.
-      destruct (learn_all_sound blank (known entry) (Var (unused entry)) (invariants hint) w s s0 trips) as [-> H]; auto.
+      destruct (learn_all_sound blank (known entry) (Var (unused entry)) (invariants hint) w s s0 trips)
+        as [-> H]; auto.
       intros u Later. destruct (counted_later trips u) as [[_ Before] Trips]; eauto using agree_trans.
     Qed.
   End Trip.
@@ -265,14 +270,17 @@ Section Soundness.
     Local Notation circling := (circling hint entry s0).
 
     Lemma restate_sound K trips s :
-      circling trips s -> explains c (unused entry) v K s -> explains c (unused entry) v (restate hint entry K) s.
+      circling trips s -> explains c (unused entry) v K s ->
+        explains c (unused entry) v (restate hint entry K) s.
     Proof.
       intros (Counts & Invariants & _) (w & Le & Agree & H). unfold restate. set (renaming := LoopHint _ _ _ _).
       destruct (any_trip_sound renaming K w s H trips s) as (u & Le' & Agree' & Renamed).
       { repeat split; [assumption|]. apply Forall_map, Forall_forall. intros k _. now apply holds_eq. }
-      destruct (learn_all_sound _ (known entry) (Var (unused K)) (invariants hint) u s s0 trips Renamed) as [Unused Learnt];
+      destruct (learn_all_sound _ (known entry) (Var (unused K)) (invariants hint) u s s0 trips Renamed)
+        as [Unused Learnt];
         [| assumption |].
-      - intros x Later. assert (Counted : agree (Pos.succ (unused K)) (counted K w trips) x) by eauto using agree_trans.
+      - intros x Later. assert (Counted : agree (Pos.succ (unused K)) (counted K w trips) x)
+          by eauto using agree_trans.
         split; [| eapply counted_later; eassumption]. apply entered, (agree_trans _ _ _ _ _ Le Agree).
         eapply agree_trans; [| apply agree_extend, Pos.le_refl | exact Counted]. lia.
       - apply (explains_trans _ _ _ _ _ _ _ Le Agree), (uncounted _ _ trips). exists u. rewrite Unused. auto.
@@ -292,7 +300,8 @@ Section Soundness.
       Forall refuted (preserve hint entry back) -> 0 <= trips ->
       ends_in (Pos.succ (unused entry)) (counted entry v trips) back s -> circling (trips + 1) s.
     Proof.
-      intros Goals Counts (K & -> & w & _ & [Entry Trips]%(counted_later _ _ _ entered) & H). specialize (H w (agree_refl _ _)).
+      intros Goals Counts (K & -> & w & _ & [Entry Trips]%(counted_later _ _ _ entered) & H).
+      specialize (H w (agree_refl _ _)).
       simpl in Goals. destruct (leaves_the_rest hint entry K) eqn:Rest; [| now destruct (Forall_inv Goals w)].
       repeat split; [lia | rewrite <- Trips; exact (establish_sound _ _ _ _ Goals H Entry) |].
       intros k e Found Stays. unfold leaves_the_rest in Rest. rewrite forallb_forall in Rest.
@@ -305,18 +314,22 @@ Section Soundness.
       simulates trip (performs c inner) -> Forall refuted (goals (repeat_body hint trip entry)) ->
       forall regs log o, performs c (Loop inner) regs log o -> forall past trips,
       circling trips (store_of regs (ghosts past)) ->
-      explains c (unused entry) v (first_or_next entry (onward (trip (any_trip hint entry)))) (store_of regs (ghosts past)) ->
+      explains c (unused entry) v (first_or_next entry (onward (trip (any_trip hint entry))))
+        (store_of regs (ghosts past)) ->
       accounts (unused entry) v (repeat_body hint trip entry) past log o.
     Proof.
       intros Trip Goals. set (any := any_trip hint entry). set (linked := first_or_next _ _).
-      pose (top := if looks_back hint then restate hint entry linked else any). set (whole := repeat_body _ _ _) in *.
+      pose (top := if looks_back hint then restate hint entry linked else any).
+      set (whole := repeat_body _ _ _) in *.
       assert (Parts : steps whole = steps (trip top) /\ exits whole = exits (trip top) /\
         Forall refuted (goals (trip top)) /\ Forall refuted (goals (trip any)) /\
         Forall refuted (preserve hint entry (onward (trip any)))).
-      { subst whole top. unfold repeat_body in *. destruct (looks_back hint); simpl in *; rewrite !Forall_app in Goals; tauto. }
+      { subst whole top. unfold repeat_body in *.
+        destruct (looks_back hint); simpl in *; rewrite !Forall_app in Goals; tauto. }
       destruct Parts as (Steps & Exits & TopGoals & AnyGoals & Preserved).
       assert (Top : forall regs log o past trips, performs c inner regs log o ->
-        circling trips (store_of regs (ghosts past)) -> explains c (unused entry) v linked (store_of regs (ghosts past)) ->
+        circling trips (store_of regs (ghosts past)) ->
+          explains c (unused entry) v linked (store_of regs (ghosts past)) ->
         accounts (unused entry) v (trip top) past log o).
       { intros regs log o past trips Inner Circling Linked. apply (Trip _ _ _ _ _ _ _ Inner TopGoals).
         unfold top. destruct (looks_back hint); eauto using uncounted, any_trip_sound, restate_sound. }
@@ -324,7 +337,8 @@ Section Soundness.
       induction Runs as [| | | | | | | | | | | ? regs regs' l l' o Inner _ _ IH | ? regs l o Inner _ Off | | |];
         try discriminate; try (now subst); intros past trips Circling Linked.
       - split; [apply described_nil | exact I].
-      - injection E as ->. destruct (Trip _ _ _ _ _ _ _ Inner AnyGoals (any_trip_sound _ _ _ _ entered _ _ Circling)) as [_ Back].
+      - injection E as ->. destruct
+          (Trip _ _ _ _ _ _ _ Inner AnyGoals (any_trip_sound _ _ _ _ entered _ _ Circling)) as [_ Back].
         apply accounts_app; [rewrite Steps; eapply Top; eassumption|]. apply (IH eq_refl _ (trips + 1)).
         + apply (preserve_sound _ _ _ Preserved); [apply Circling | exact Back].
         + destruct Back as (K & Onward & H). subst linked. fold any. rewrite Onward.
@@ -348,7 +362,8 @@ Section Soundness.
     apply (accounts_earlier _ _ _ _ _ _ _ _ Le Agree), (trips_sound _ _ _ _ H _ _ Trip Goals _ _ _ Runs _ 0).
     - repeat split; [lia|]. pose proof (H w (agree_refl _ _)) as Entry.
       apply (establish_sound hint K _ K (Const 0) w); auto.
-      unfold repeat_body in Goals. destruct (looks_back hint); simpl in Goals; rewrite !Forall_app in Goals; tauto.
+      unfold repeat_body in Goals.
+      destruct (looks_back hint); simpl in Goals; rewrite !Forall_app in Goals; tauto.
     - destruct (onward _); [apply (merge_sound c true)|]; now apply explains_now.
   Qed.
 
@@ -356,7 +371,8 @@ Section Soundness.
 
   Lemma execute_sound s : forall hints, simulates (execute update s hints) (performs c s).
   Proof.
-    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | |]; intros hints;
+    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | |];
+      intros hints;
       try (apply repeat_body_sound, IH); intros K regs log ending past n v Runs Goals H;
       inversion Runs; subst; try discriminate; try (split; [apply described_nil | exact I]); cbn [execute] in *;
       try (apply (act_sound _ _ _ _ _ (Moment _ _ _ _) H); intros w; eapply register_effect_sound; eassumption).
@@ -383,14 +399,17 @@ Section Soundness.
         apply suppose_sound; [| assumption]. apply holds_negation. intros Holds%truth_spec. congruence.
     - eapply catch_sound, IH; eassumption.
     - split; [apply described_nil|]. rewrite app_nil_r. exists K. simpl. auto.
-    - split; [| exact I]. apply (act_sound _ _ K K _ (Moment Return Returned regs regs) H). intros w. apply explains_now.
+    - split; [| exact I]. apply (act_sound _ _ K K _ (Moment Return Returned regs regs) H). intros w.
+      apply explains_now.
   Qed.
 
   Lemma zeroes_sound followed v : denotes c v (zeroes followed) (store_of (PositiveMap.empty Z) (ghosts [])).
   Proof.
-    intros k e. replace (store_of _ _ k) with 0 by (destruct k; simpl; unfold get; now rewrite ?PositiveMap.gempty).
+    intros k e. replace (store_of _ _ k) with 0
+      by (destruct k; simpl; unfold get; now rewrite ?PositiveMap.gempty).
     induction followed as [| other l IH]; simpl; [now rewrite PositiveMap.gempty|].
-    destruct (Pos.eq_dec k other) as [->|]; [rewrite PositiveMap.gss; now intros [= <-] | now rewrite PositiveMap.gso].
+    destruct (Pos.eq_dec k other) as [->|];
+      [rewrite PositiveMap.gss; now intros [= <-] | now rewrite PositiveMap.gso].
   Qed.
 
   Lemma returning_stops program hints K : onward (execute update (Seq program Return) hints K) = None.

@@ -59,7 +59,8 @@ Definition catch (name : positive) (inner : result) : result :=
 Definition suppose (e : expr) (K : knowledge) : knowledge := learn (term_of (known K) e) K.
 
 Definition arbitrary (x : register) (bits : Z) (K : knowledge) : knowledge :=
-  suppose (Binary OBoth (Binary OLe (Const 0) (Var x)) (Binary OLt (Var x) (Const (2 ^ bits)))) (assign x None K).
+  suppose (Binary OBoth (Binary OLe (Const 0) (Var x)) (Binary OLt (Var x) (Const (2 ^ bits))))
+    (assign x None K).
 
 Definition register_effect (s : stmt) (K : knowledge) : knowledge :=
   match s with Load _ x a | Update _ x a _ _ => arbitrary x (8 * width a) K | _ => K end.
@@ -81,10 +82,12 @@ Definition any_trip (hint : loop_hint) (entry : knowledge) : knowledge :=
 (** [K] is the start of a trip too. Names its carried values, and adds the invariants. *)
 Definition restate (hint : loop_hint) (entry K : knowledge) : knowledge :=
   let unchanged := map (fun k => Binary OEq (Var (xO k)) (Var (xI k))) (carried hint) in
-  learn_all (invariants hint) (known entry) (Var (unused K)) (any_trip (LoopHint (carried hint) unchanged false []) K).
+  learn_all (invariants hint) (known entry) (Var (unused K))
+    (any_trip (LoopHint (carried hint) unchanged false []) K).
 
 Definition establish (hint : loop_hint) (entry K : knowledge) (trips : expr) : list goal :=
-  map (fun invariant => facts (learn (option_map negation (two_states (known K) (known entry) trips invariant)) K))
+  map (fun invariant => facts
+    (learn (option_map negation (two_states (known K) (known entry) trips invariant)) K))
     (invariants hint).
 
 Definition leaves_the_rest (hint : loop_hint) (entry K : knowledge) : bool :=
@@ -96,7 +99,8 @@ Definition preserve (hint : loop_hint) (entry : knowledge) (back : option knowle
   match back with
   | None => []
   | Some K =>
-      if leaves_the_rest hint entry K then establish hint entry K (Binary OAdd (Var (unused entry)) (Const 1)) else [[]]
+      if leaves_the_rest hint entry K then establish hint entry K (Binary OAdd (Var (unused entry)) (Const 1))
+        else [[]]
   end.
 
 Definition first_or_next (entry : knowledge) (back : option knowledge) : knowledge :=

@@ -37,7 +37,8 @@ Fixpoint substitute (look : positive -> option expr) (e : expr) : option expr :=
   end.
 
 (** The term for an expression of the program. *)
-Definition term_of (now : terms) : expr -> option expr := substitute (fun x => PositiveMap.find x~0%positive now).
+Definition term_of (now : terms) : expr -> option expr :=
+  substitute (fun x => PositiveMap.find x~0%positive now).
 
 Definition learn (fact : option expr) (K : knowledge) : knowledge :=
   match fact with Some f => Knowledge (unused K) (known K) (f :: facts K) | None => K end.
@@ -141,7 +142,8 @@ Section Meaning.
     forall e t, substitute look e = Some t -> eval c v t = eval c r e.
   Proof.
     intros Look. induction e; simpl; intros t E; auto;
-      repeat match type of E with context [substitute look ?a] => destruct (substitute look a); try discriminate end;
+      repeat match type of E with context [substitute look ?a] => destruct (substitute look a);
+        try discriminate end;
       injection E as <-; simpl;
       repeat match goal with IH : forall t, Some _ = Some t -> _ |- _ => rewrite (IH _ eq_refl); clear IH end;
       reflexivity.
@@ -177,7 +179,8 @@ Section Meaning.
   Proof. intros (w & Le & Agree & H) Next. eauto using explains_trans. Qed.
 
   Lemma learn_sound v K s fact :
-    matches v K s -> (forall f w, fact = Some f -> agree (unused K) v w -> holds c w f) -> matches v (learn fact K) s.
+    matches v K s -> (forall f w, fact = Some f -> agree (unused K) v w -> holds c w f) ->
+      matches v (learn fact K) s.
   Proof.
     destruct fact as [f|]; [| auto]. intros H Fact w Agree. destruct (H w Agree).
     split; [constructor|]; auto.
@@ -207,7 +210,8 @@ Section Meaning.
         destruct (Old _ _ Found) as [[E|]|]; auto. simpl in E. congruence. }
     pose (named := extend v (unused K) (s k)).
     assert (Extends : agree (unused K) v named) by apply agree_extend, Pos.le_refl.
-    assert (Named : forall w, agree (Pos.succ (unused K)) named w -> agree (unused K) v w /\ w (unused K) = s k).
+    assert (Named : forall w, agree (Pos.succ (unused K)) named w -> agree (unused K) v w /\
+      w (unused K) = s k).
     { intros w Agree. split; [eapply agree_trans; eauto; lia|].
       rewrite <- Agree by lia. unfold named, extend. now rewrite Pos.eqb_refl. }
     unfold bind. destruct value as [e|]; simpl; [destruct (is_small e)|].
@@ -216,7 +220,8 @@ Section Meaning.
     - exists named. repeat apply conj; simpl; [lia | assumption |]. intros w [Agree Value]%Named.
       destruct (Bound w (Var (unused K)) xH Agree Value) as (Facts & Rest). split; [constructor|]; auto.
       apply b2z_nonzero, Z.eqb_eq. simpl. rewrite Value. symmetry. apply (H w); simpl; auto.
-    - exists named. repeat apply conj; simpl; [lia | assumption |]. intros w [Agree Value]%Named. now apply Bound.
+    - exists named. repeat apply conj; simpl; [lia | assumption |]. intros w [Agree Value]%Named.
+      now apply Bound.
   Qed.
 
   Lemma binds_sound s changes : forall v K,
@@ -242,10 +247,12 @@ Section Meaning.
       intros k t Found. rewrite Others by congruence. auto.
   Qed.
 
-  Definition revised_rightly (how : key -> expr -> revision) (K : knowledge) (s : store) (v : valuation) : Prop :=
+  Definition revised_rightly (how : key -> expr -> revision) (K : knowledge) (s : store) (v : valuation) :
+    Prop :=
     Forall (holds c v) (facts K) /\
     forall k e, PositiveMap.find k (known K) = Some e ->
-      match how k e with Keep => eval c v e = s k | Become (Some t) => eval c v t = s k | Become None => True end.
+      match how k e with Keep => eval c v e = s k | Become (Some t) => eval c v t = s k | Become None =>
+        True end.
 
   Lemma revise_sound how v K s :
     settled (unused K) v (revised_rightly how K s) -> explains (unused K) v (revise how K) s.
@@ -254,7 +261,8 @@ Section Meaning.
     - intros k t ([k' e] & Found%PositiveMap.elements_complete & Change)%in_flat_map.
       specialize (Terms _ _ Found). destruct (how k' e); [contradiction|].
       destruct Change as [[= <- ->] | []]. assumption.
-    - intros k e Found. specialize (Terms _ _ Found). destruct (how k e) as [| value] eqn:How; [now right | left].
+    - intros k e Found. specialize (Terms _ _ Found).
+      destruct (how k e) as [| value] eqn:How; [now right | left].
       apply (in_map fst _ (k, value)), in_flat_map. exists (k, e). rewrite How.
       split; [now apply PositiveMap.elements_correct | now left].
   Qed.
@@ -292,7 +300,8 @@ Section Meaning.
     assert (Le : (unused (if first then A else B) <= name)%positive) by (destruct first; lia).
     pose proof (agree_extend _ _ v (Z.b2z first) Le) as Extends.
     eapply explains_trans; [| exact Extends | apply revise_sound]; rewrite unused_learn; simpl; [lia|].
-    intros w Agree. destruct (H w) as [Facts Terms]; [eapply agree_trans; [| exact Extends | exact Agree]; lia|].
+    intros w Agree. destruct (H w) as [Facts Terms];
+      [eapply agree_trans; [| exact Extends | exact Agree]; lia|].
     assert (Forked : Forall (holds c w) shared /\ Forall (holds c w) (if first then a else b)).
     { apply Forall_rev in Facts. rewrite rev_alt in Facts.
       destruct (fork_splits (holds c w) _ _ _ _ _ _ Fork); [constructor | destruct first; auto]. }
@@ -307,6 +316,7 @@ Section Meaning.
     split; [destruct a', b'; simpl learn; auto; constructor; assumption|].
     replace (known (learn _ _)) with (known A) by now destruct (either_path _ _ _).
     intros k e InA. unfold choose. destruct (PositiveMap.find k (known B)) as [e'|] eqn:InB; [| exact I].
-    destruct (expr_eqb e e') eqn:Same; [apply expr_eqb_eq in Same as <- | simpl; rewrite Test]; destruct first; auto.
+    destruct (expr_eqb e e') eqn:Same; [apply expr_eqb_eq in Same as <- | simpl; rewrite Test]; destruct first;
+      auto.
   Qed.
 End Meaning.

@@ -8,7 +8,8 @@ Local Open Scope Z_scope.
 Lemma not_impossible : ~ Forall contradictory impossible.
 Proof. intros H. now apply (Forall_inv H (Context (fun _ => 0) (fun _ _ => 0)) (fun _ => 0)). Qed.
 
-Lemma Forall_each {A B} (P : B -> Prop) (f : A -> list B) l a : Forall P (flat_map f l) -> In a l -> Forall P (f a).
+Lemma Forall_each {A B} (P : B -> Prop) (f : A -> list B) l a :
+  Forall P (flat_map f l) -> In a l -> Forall P (f a).
 Proof. rewrite Forall_flat_map, Forall_forall. auto. Qed.
 
 Lemma lookup_in {A} s (l : list (site * A)) a : lookup s l = Some a -> In (s, a) l.
@@ -41,7 +42,10 @@ Section Execution.
   Proof. destruct (threads_run _ _ executed t) as [now Runs]. eapply runs_logged, Runs. Qed.
 
   Lemma action_launched e a : action_at X e = Some a -> launched L (thread_of e).
-  Proof. intros Action. apply (only_launched _ _ executed). intros Empty. unfold action_at in Action. rewrite Empty in Action. now destruct (index_of e). Qed.
+  Proof.
+    intros Action. apply (only_launched _ _ executed). intros Empty. unfold action_at in Action.
+    rewrite Empty in Action. now destruct (index_of e).
+  Qed.
 
   Variable V : view.
   Hypothesis thread_goals_hold : Forall contradictory (thread_goals k V (description_of k V)).
@@ -53,7 +57,8 @@ Section Execution.
   Proof.
     intros Launched Log. apply (describe_sound _ _ _ _ _ _ _ Log).
     pose proof thread_goals_hold as Goals. unfold thread_goals in Goals. rewrite Forall_map in Goals.
-    apply Forall_app, proj1 in Goals. revert Goals. apply Forall_impl. intros g Goal v Holds. apply (Goal (context_of L t) v), Forall_app.
+    apply Forall_app, proj1 in Goals. revert Goals. apply Forall_impl. intros g Goal v Holds.
+    apply (Goal (context_of L t) v), Forall_app.
     split; [assumption | apply one_thread_holds; [apply executed | assumption]].
   Qed.
 

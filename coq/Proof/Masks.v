@@ -9,7 +9,8 @@ Definition among (lowest count : Z) (lane : expr) : expr :=
   Binary OBoth (Binary OLe (Const lowest) lane) (Binary OLt lane (Const (lowest + count))).
 
 Definition bit_is_set (mask lane : expr) : expr :=
-  Binary OBoth (Binary OLe (Const 0) lane) (Binary OEq (Binary OMod (Binary OShr mask lane) (Const 2)) (Const 1)).
+  Binary OBoth (Binary OLe (Const 0) lane)
+    (Binary OEq (Binary OMod (Binary OShr mask lane) (Const 2)) (Const 1)).
 
 Fixpoint has_lane (mask lane : expr) : expr :=
   match mask with
@@ -34,7 +35,8 @@ Qed.
 Lemma testbit_shiftl m distance lane :
   Z.testbit (Z.shiftl m distance) lane = true <-> 0 <= lane /\ Z.testbit m (lane - distance) = true.
 Proof.
-  destruct (Z.lt_ge_cases lane 0); [rewrite (Z.testbit_neg_r _ lane) by assumption; split; [discriminate | lia]|].
+  destruct (Z.lt_ge_cases lane 0);
+    [rewrite (Z.testbit_neg_r _ lane) by assumption; split; [discriminate | lia]|].
   rewrite Z.shiftl_spec by assumption. tauto.
 Qed.
 
@@ -54,10 +56,13 @@ Proof.
     destruct (Z.eqb_spec m (Z.shiftl (Z.ones count) lowest)) as [Run|]; [| apply bit_is_set_holds].
     unfold among. rewrite holds_both, holds_le, holds_lt. cbn [eval].
     rewrite Run, testbit_shiftl, Z.testbit_ones, andb_true_iff, Z.leb_le, Z.ltb_lt by assumption. lia.
-  - destruct op; try apply bit_is_set_holds. cbn [has_lane]. rewrite holds_both, holds_le, IH. symmetry. apply testbit_shiftl.
+  - destruct op; try apply bit_is_set_holds. cbn [has_lane]. rewrite holds_both, holds_le, IH. symmetry.
+    apply testbit_shiftl.
   - destruct bits as [| bits |]; try apply bit_is_set_holds.
-    do 6 (destruct bits as [bits | bits |]; try apply bit_is_set_holds). destruct signed; [apply bit_is_set_holds|].
+    do 6 (destruct bits as [bits | bits |]; try apply bit_is_set_holds).
+    destruct signed; [apply bit_is_set_holds|].
     cbn [has_lane]. rewrite holds_both, holds_lt, IH. cbn [eval].
     now rewrite wrap_unsigned_32, Z.testbit_mod_pow2, andb_true_iff, Z.ltb_lt.
-  - cbn [has_lane]. specialize (IHa lane). specialize (IHb lane). unfold holds in *. cbn [eval]. now destruct (truth _).
+  - cbn [has_lane]. specialize (IHa lane). specialize (IHb lane). unfold holds in *. cbn [eval].
+    now destruct (truth _).
 Qed.

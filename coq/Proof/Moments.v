@@ -160,7 +160,8 @@ Section Thread.
   Theorem runs_logged body actions now : runs c (start body) actions now -> exists log, is_log body actions log.
   Proof.
     intros Runs. destruct (runs_back _ _ _ Runs [] (resumes_never _ _)) as (whole & <- & H).
-    rewrite app_nil_r in H. apply (resumes_sequence (Seq body Return)) in H; try (intros; econstructor; eassumption).
+    rewrite app_nil_r in H. apply (resumes_sequence (Seq body Return)) in H;
+      try (intros; econstructor; eassumption).
     apply resumes_statement in H as (log & o & later & -> & Body & H).
     exists log, o, later. repeat split; [assumption|]. intros ->. eapply resumes_stopped, H.
   Qed.
@@ -199,7 +200,8 @@ Section Thread.
 
   Lemma get_set r x v y : get (set r x v) y = if Pos.eqb y x then v else get r y.
   Proof.
-    unfold get, set. destruct (Pos.eqb_spec y x) as [->|]; [rewrite PositiveMap.gss | rewrite PositiveMap.gso]; auto.
+    unfold get, set. destruct (Pos.eqb_spec y x) as [->|]; [rewrite PositiveMap.gss | rewrite PositiveMap.gso];
+      auto.
   Qed.
 
   Lemma performs_faithful s r l o : performs s r l o -> Forall faithful l.

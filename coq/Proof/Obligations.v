@@ -76,7 +76,8 @@ Definition stable_load (V : view) (at_site : site) (s : stmt) : option (register
   | Load site x a =>
       if Pos.eqb site at_site then
         match lookup at_site (stable V) with
-        | Some load => if buffer_beq (target a) (loads_from load) && (width a =? loads_bytes load) then Some (x, address a) else None
+        | Some load => if buffer_beq (target a) (loads_from load) && (width a =? loads_bytes load)
+          then Some (x, address a) else None
         | None => None
         end
       else None
@@ -91,13 +92,16 @@ Definition update_of (V : view) (s : stmt) (ghost : positive) : option expr :=
   | xO xH => if is_tick V s then Some (Const 0) else if is_exposed V s then None else Some (Const 1)
   | xI index => option_map (fun saved => nth (pred (Pos.to_nat index)) saved (Const 0)) (saved_at V s)
   | xO (xO site) =>
-      option_map (fun load => Binary OAdd (Binary OMul (Const 2) (beforehand (snd load))) (Const 1)) (stable_load V site s)
-  | xO (xI xH) => match s with Meet _ _ None _ _ _ => Some (Binary OAdd (Var block_arrivals~1~0) (Const 1)) | _ => None end
+      option_map (fun load => Binary OAdd (Binary OMul (Const 2) (beforehand (snd load))) (Const 1))
+        (stable_load V site s)
+  | xO (xI xH) => match s with Meet _ _ None _ _ _ =>
+    Some (Binary OAdd (Var block_arrivals~1~0) (Const 1)) | _ => None end
   | xO (xI (xI _)) => match written_by s with Some (Access (Shared _) _ _ _) => Some (Const 1) | _ => None end
   | xO (xI (xO site)) => option_map (fun load => Var (fst load)~0~0) (stable_load V site s)
   end.
 
-Definition description_of (k : kernel) (V : view) : result := describe (update_of V) (body k) (followed V) (hints V).
+Definition description_of (k : kernel) (V : view) : result :=
+  describe (update_of V) (body k) (followed V) (hints V).
 
 Definition ghost_term (g : positive) (now : terms) : option expr := PositiveMap.find g~1%positive now.
 
@@ -183,7 +187,8 @@ Section View.
 
   Definition agreement_goals : list goal :=
     flat_map (fun '(a, b) =>
-                in_one_phase [not_all (same_meeting a b :: equal_slots 0 (known (later a)) (known (later b)))] a b)
+                in_one_phase [not_all (same_meeting a b :: equal_slots 0 (known (later a)) (known (later b)))] a
+                  b)
       (pairs_of tick_steps).
 
   (** The ticks are the meetings of the block, and the warp operations of a [counted] kind that name the
@@ -212,7 +217,8 @@ Section View.
   Definition return_goals : list goal :=
     flat_map (fun a => match statement a with
                        | Return =>
-                           let unsettled := match ghost_term unsettled (earlier a) with Some e => of_first e | None => Const 1 end in
+                           let unsettled := match ghost_term unsettled (earlier a) with Some e =>
+                             of_first e | None => Const 1 end in
                            flat_map (in_one_phase [unsettled] a) tick_steps
                        | _ => []
                        end) ds.
@@ -223,7 +229,8 @@ Section View.
     Variable excused : site -> site -> bool.
 
     Definition share_memory (a b : buffer) : bool :=
-      match a, b with Global i, Global j => i =? j | Shared i, Shared j => one_block && (i =? j) | _, _ => false end.
+      match a, b with Global i, Global j => i =? j | Shared i, Shared j => one_block && (i =? j) | _, _ =>
+        false end.
 
     Definition reaches_other (a : access) : bool :=
       match qualifiers a with Weak => false | Strong _ Cta => one_block | Strong _ _ => true end.
@@ -232,7 +239,8 @@ Section View.
     Definition overlapping (a b : access) (x y : expr) : list expr :=
       let same_width := width a =? width b in
       let atomic := same_width && reaches_other a && reaches_other b in
-      if same_width && multiple_of (width a) x && multiple_of (width a) y then [if atomic then Const 0 else equal x y]
+      if same_width && multiple_of (width a) x && multiple_of (width a) y
+        then [if atomic then Const 0 else equal x y]
       else [Binary OLt (of_first x) (Binary OAdd (of_second y) (Const (width b)));
             Binary OLt (of_second y) (Binary OAdd (of_first x) (Const (width a)))] ++
            if atomic then [negation (equal x y)] else [].
@@ -250,9 +258,11 @@ Section View.
       | _, _ => [Const 0]
       end.
 
-    Definition accesses : list description := filter (fun d => if access_of (statement d) then true else false) ds.
+    Definition accesses : list description :=
+      filter (fun d => if access_of (statement d) then true else false) ds.
 
-    Definition apart_goals : list goal := flat_map (fun '(a, b) => pair_goal (clash a b) a b) (pairs_of accesses).
+    Definition apart_goals : list goal :=
+      flat_map (fun '(a, b) => pair_goal (clash a b) a b) (pairs_of accesses).
 
     Definition fewer_ticks (a b : description) : expr :=
       if_known 1 (fun x y => Binary OLt (of_first x) (of_second y))
@@ -270,7 +280,8 @@ End View.
 
 (** What must hold before [s] acts, for the load at [at_site] to be steady. *)
 Definition steadying (at_site : site) (load : steady_load) (s : stmt) : option expr :=
-  let write := match written_by s with Some a => if buffer_beq (target a) (loads_from load) then Some a else None | None => None end in
+  let write := match written_by s with Some a =>
+    if buffer_beq (target a) (loads_from load) then Some a else None | None => None end in
   match reason load, loads_from load with
   | NeverWritten, Global _ => option_map (fun _ => Const 0) write
   | Announced how, Shared _ =>
@@ -281,12 +292,15 @@ Definition steadying (at_site : site) (load : steady_load) (s : stmt) : option e
       | Some a, _ =>
           let first := beforehand (address a) in
           Some (Binary OEither announcing (Binary OEither (Binary OLe first (Const (cell how - width a)))
-                                                          (Binary OLe (Const (cell how + loads_bytes load)) first)))
+                                                          (Binary OLe (Const (cell how + loads_bytes load))
+                                                            first)))
       | None, Load site _ a =>
           if Pos.eqb site at_site
-          then Some (Binary OBoth (Binary OEq (beforehand (address a)) (Const (cell how))) (Binary OLt turn arrivals))
+          then Some (Binary OBoth (Binary OEq (beforehand (address a)) (Const (cell how)))
+            (Binary OLt turn arrivals))
           else None
-      | None, Meet site _ None _ _ _ => if Pos.eqb site (gate how) then None else Some (Binary ONe arrivals turn)
+      | None, Meet site _ None _ _ _ =>
+        if Pos.eqb site (gate how) then None else Some (Binary ONe arrivals turn)
       | None, Return => Some (negation (Binary OBoth (Var wrote_shared~1~1) announcing))
       | _, _ => None
       end
@@ -296,7 +310,8 @@ Definition steadying (at_site : site) (load : steady_load) (s : stmt) : option e
 Definition steadiness_goals (V : view) (ds : list description) : list goal :=
   flat_map (fun '(site, load) =>
     flat_map (fun d => match steadying site load (statement d) with
-                       | Some claim => [facts (learn (option_map negation (two_states (earlier d) (earlier d) (Const 0) claim)) (later d))]
+                       | Some claim => [facts (learn
+                         (option_map negation (two_states (earlier d) (earlier d) (Const 0) claim)) (later d))]
                        | None => []
                        end) ds) (stable V).
 
@@ -311,19 +326,23 @@ Fixpoint cases_of (p : plan) : list (list expr * view) :=
       ([negation same], apart) :: map (fun '(conditions, V) => (same :: conditions, V)) (cases_of together)
   end.
 
-Definition view_goals (k : kernel) (V : view) (placing : list expr) (more : list description -> list expr -> list goal) :=
+Definition view_goals (k : kernel) (V : view) (placing : list expr) (more :
+  list description -> list expr -> list goal) :=
   let r := description_of k V in thread_goals k V r ++ more (steps r) (placing ++ two_threads k).
 
-Definition plan_goals (k : kernel) (p : plan) (more : view -> list description -> list expr -> list goal) : list goal :=
+Definition plan_goals (k : kernel) (p : plan) (more : view -> list description -> list expr -> list goal) :
+  list goal :=
   flat_map (fun '(conditions, V) => view_goals k V (conditions ++ in_one_block) (more V)) (cases_of p).
 
 Definition is_sync (what : collective) : bool := match what with CSync => true | _ => false end.
 
 (** [excused] is told first whether the two threads are in one block. *)
 Definition race_goals (excused : bool -> site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
-  view_goals k (across_blocks C) in_two_blocks (fun ds setting => apart_goals (across_blocks C) ds setting false (excused false)) ++
+  view_goals k (across_blocks C) in_two_blocks (fun ds setting =>
+    apart_goals (across_blocks C) ds setting false (excused false)) ++
   plan_goals k (ordering C) (fun V ds setting =>
-    phase_goals V ds setting is_sync ++ return_goals V ds setting ++ access_goals V ds setting true (excused true)).
+    phase_goals V ds setting is_sync ++ return_goals V ds setting ++
+      access_goals V ds setting true (excused true)).
 
 Definition divergence_goals (k : kernel) (C : certificate) : list goal :=
   plan_goals k (converging C) (fun V ds setting => phase_goals V ds setting (fun _ => true)).

@@ -12,9 +12,12 @@ Lemma stays_unsettled V c past m quiet : is_exposed V (doing m) = false -> count
   ghosts c (update_of V) (past ++ m :: quiet) unsettled = 1.
 Proof.
   intros Relies. induction quiet as [| a quiet IH] using rev_ind.
-  - rewrite count_cons, ghosts_last. unfold advance, ticking. simpl. rewrite Relies. now destruct (is_tick V (doing m)).
-  - rewrite app_comm_cons, count_app, (count_cons V a), app_assoc, ghosts_last. unfold advance, ticking. cbn [update_of unsettled].
-    destruct (is_tick V (doing a)); [lia|]. intros Quiet. destruct (is_exposed V (doing a)); [apply IH; lia | reflexivity].
+  - rewrite count_cons, ghosts_last. unfold advance, ticking. simpl. rewrite Relies.
+    now destruct (is_tick V (doing m)).
+  - rewrite app_comm_cons, count_app, (count_cons V a), app_assoc, ghosts_last. unfold advance, ticking.
+    cbn [update_of unsettled].
+    destruct (is_tick V (doing a)); [lia|]. intros Quiet.
+    destruct (is_exposed V (doing a)); [apply IH; lia | reflexivity].
 Qed.
 
 Section Ordering.
@@ -36,7 +39,8 @@ Section Ordering.
   Proof.
     intros Launched Begins. unfold po, happens. cbn [label_of graph_of].
     rewrite (proj1 (action_of _ _ _ Launched Begins)). apply begins_app, begins_with in Begins.
-    rewrite (proj1 (action_of _ _ _ Launched Begins)). repeat split; try discriminate. simpl. rewrite app_length. simpl. lia.
+    rewrite (proj1 (action_of _ _ _ Launched Begins)). repeat split; try discriminate. simpl.
+    rewrite app_length. simpl. lia.
   Qed.
 
   Lemma followed_by t past m next : launched L t -> begins k X t (past ++ [m; next]) ->
@@ -44,7 +48,8 @@ Section Ordering.
   Proof.
     intros Launched [rest Log]. destruct (threads_run _ _ executed t) as [now Runs].
     apply (runs_adjacent _ _ _ _ Runs (map deed past) _ _ (map deed rest)).
-    rewrite <- (proj1 (log_described _ _ executed _ thread_goals_hold _ _ Launched Log)), <- app_assoc. apply map_app.
+    rewrite <- (proj1 (log_described _ _ executed _ thread_goals_hold _ _ Launched Log)), <- app_assoc.
+    apply map_app.
   Qed.
 
   (** If [u] gets past a tick that [t] never reaches, then [t] has returned. *)
@@ -53,17 +58,21 @@ Section Ordering.
     count V log = count V past -> In Returned (map deed log).
   Proof.
     intros Partners Log Begins Tick Count. pose proof Partners as [Launched Launched' _ _ _].
-    pose proof (begins_with _ _ _ _ _ _ Begins) as AtTick. destruct (sighting_of _ _ _ Launched AtTick) as (d & v & Seen).
-    destruct (tick_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Tick) as (s & _ & mask & what & _ & _ & offer & lane & _ & Deed).
+    pose proof (begins_with _ _ _ _ _ _ Begins) as AtTick.
+    destruct (sighting_of _ _ _ Launched AtTick) as (d & v & Seen).
+    destruct (tick_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Tick)
+      as (s & _ & mask & what & _ & _ & offer & lane & _ & Deed).
     set (g := group_of _ _ _ _) in Deed. pose proof (member _ _ _ _ _ _ _ _ _ Partners AtTick Deed) as Member.
     rewrite Tick in Member. destruct Member as (Counted & Names & Names').
     destruct (proj1 (followed_by _ _ _ _ Launched Begins)) as [received Leaves]; [now rewrite Deed|].
     destruct (action_of _ _ _ Launched AtTick) as [Action Earlier]. rewrite Deed in Action.
     change [m; next] with ([m] ++ [next]) in Begins. rewrite app_assoc in Begins.
     destruct (action_of _ _ _ Launched Begins) as [Next _]. rewrite Leaves, app_length, Nat.add_1_r in Next.
-    pose proof (proj1 (log_described _ _ executed _ thread_goals_hold _ _ Launched' Log)) as Trace. rewrite Trace.
+    pose proof (proj1 (log_described _ _ executed _ thread_goals_hold _ _ Launched' Log)) as Trace.
+    rewrite Trace.
     destruct (proj1 (meetings_completed _ _ executed _ _ _ _ _ _ _ Action Next) t Launched' Names)
-      as [(f & Thread & _ & s1 & s2 & n & [_ Own] & [(what' & offer' & lane' & Came) Other] & _) |]; [exfalso | assumption].
+      as [(f & Thread & _ & s1 & s2 & n & [_ Own] & [(what' & offer' & lane' & Came) Other] & _) |];
+        [exfalso | assumption].
     simpl in Own. rewrite Earlier in Own. unfold action_at in Came. rewrite Thread in *.
     apply nth_error_split in Came as (before & later & Split & Index).
     rewrite <- Index, Split, firstn_app, firstn_all, Nat.sub_diag, app_nil_r in Other.
@@ -81,18 +90,23 @@ Section Ordering.
     destruct (sighting_of _ _ _ (first_launched _ _ _ _ Partners) Begins) as (a & v & First).
     destruct (sighting_of _ _ _ (second_launched _ _ _ _ Partners) Begins') as (b & w & Second).
     pose proof (is_faithful _ _ _ _ _ _ _ _ First) as Doing. unfold faithful in Doing. rewrite Deed in Doing.
-    pose proof (Forall_each _ _ _ _ return_goals_hold (is_step _ _ _ _ _ _ _ _ First)) as Goal. cbv beta in Goal.
-    rewrite (same_statement _ _ _ _ _ _ First), Doing in Goal. apply (Forall_each _ _ _ b) in Goal; [| eauto using sighted_tick].
-    apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ Goal First Second).
+    pose proof (Forall_each _ _ _ _ return_goals_hold (is_step _ _ _ _ _ _ _ _ First)) as Goal.
+    cbv beta in Goal.
+    rewrite (same_statement _ _ _ _ _ _ First), Doing in Goal.
+    apply (Forall_each _ _ _ b) in Goal; [| eauto using sighted_tick].
+    apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _
+      Goal First Second).
     - eapply (agreement _ _ _ _ _ executed thread_goals_hold phase_goals_hold); eauto using begins_app.
     - repeat constructor. destruct (ghost_term unsettled _) eqn:Term; [| discriminate]. unfold jointly, holds.
-      rewrite of_first_eval, (earlier_right _ _ _ _ _ _ First _ _ Term). unfold ghosts_of in Unsettled. simpl. lia.
+      rewrite of_first_eval, (earlier_right _ _ _ _ _ _ First _ _ Term). unfold ghosts_of in Unsettled. simpl.
+      lia.
   Qed.
 
   (** A thread with an access that is not exposed goes on to the tick that its partner has passed. *)
   Lemma reaches_tick t u past m rest past' m' next :
     partners X setting t u -> log_of k X t (past ++ m :: rest) -> begins k X u (past' ++ [m'; next]) ->
-    is_exposed V (doing m) = false -> ticking V m = false -> ticking V m' = true -> count V past = count V past' ->
+    is_exposed V (doing m) = false -> ticking V m = false -> ticking V m' = true ->
+      count V past = count V past' ->
     (0 < count V rest)%nat.
   Proof.
     intros Partners Log Begins' Relies NoTick Tick Count. apply Nat.neq_0_lt_0. intros Quiet.
@@ -105,7 +119,8 @@ Section Ordering.
       apply (followed_by t before last after); auto. apply (begins_app _ _ _ _ more). now rewrite <- app_assoc.
     - destruct (sighting_of _ _ _ Launched (begins_with _ _ _ _ _ _ Begins)) as (d & v & [_ _ Doing _]).
       unfold faithful in Doing. rewrite Deed in Doing. now rewrite Doing in Relies.
-    - apply in_split in Late as (between & more & ->). rewrite count_app in Quiet. rewrite app_comm_cons, app_assoc in Begins.
+    - apply in_split in Late as (between & more & ->). rewrite count_app in Quiet.
+      rewrite app_comm_cons, app_assoc in Begins.
       assert (Still : count V (m :: between) = 0%nat) by (rewrite count_cons, NoTick; lia).
       apply (no_early_return t u (past ++ m :: between) last past' m'); eauto using begins_with.
       + rewrite count_app. lia.
@@ -122,17 +137,20 @@ Section Ordering.
     assert (NoTick : ticking V m = false).
     { apply access_not_tick. unfold is_exposed in Relies. now destruct (access_of (doing m)). }
     assert (Passed : exists next, begins k X u (before' ++ [tick'; next])).
-    { rewrite <- app_assoc in Begins'. simpl in Begins'. destruct (between' ++ [m']) as [| next more] eqn:Later; [now destruct between'|].
+    { rewrite <- app_assoc in Begins'. simpl in Begins'.
+      destruct (between' ++ [m']) as [| next more] eqn:Later; [now destruct between'|].
       exists next. apply (begins_app _ _ _ _ more). now rewrite <- app_assoc. }
     destruct Passed as [next Passed].
     destruct (nth_tick V rest 0) as (between & tick & more & -> & Tick & Quiet); [eapply reaches_tick; eauto|].
     apply begins_all in Log. rewrite app_comm_cons, app_assoc in Log. apply begins_with in Log.
     destruct (sighting_of _ _ _ Launched Log) as (d & v & Seen).
-    destruct (tick_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Tick) as (s & _ & mask & what & _ & _ & offer & lane & _ & Deed).
+    destruct (tick_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Tick)
+      as (s & _ & mask & what & _ & _ & offer & lane & _ & Deed).
     eapply (ticks_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold t u _ tick before' tick') in Deed
       as (Counted & Joined & Joins); eauto using begins_with; [| rewrite count_app, count_cons, NoTick; lia].
     eapply t_trans; [apply t_step; left; eapply in_program_order; eassumption|].
     eapply t_trans; [| apply t_step; left; eapply in_program_order; eassumption].
-    apply t_step. do 3 right. eexists. split; [| split; eassumption]. destruct mask; [now destruct what | exact I].
+    apply t_step. do 3 right. eexists. split; [| split; eassumption].
+    destruct mask; [now destruct what | exact I].
   Qed.
 End Ordering.

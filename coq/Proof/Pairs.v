@@ -19,7 +19,8 @@ Fixpoint rename (leaf : expr -> expr) (e : expr) : expr :=
   end.
 
 Definition axis_code (a : axis) : positive := match a with AxisX => 1 | AxisY => 2 | AxisZ => 3 end.
-Definition coded_axis (code : positive) : axis := match code with 1 => AxisX | 2 => AxisY | _ => AxisZ end%positive.
+Definition coded_axis (code : positive) : axis := match code with 1 => AxisX | 2 => AxisY | _ =>
+  AxisZ end%positive.
 
 (** The first thread keeps the indices; those of the second become variables. *)
 Definition of_first : expr -> expr := rename (fun e => match e with Var x => Var x~0 | _ => e end).
@@ -88,7 +89,9 @@ Definition lane_term : expr := Binary OMod rank_term (Const 32).
 Lemma rename_eval leaf c v c' v' :
   (forall e, is_unknown e = true -> eval c v (leaf e) = eval c' v' e) ->
   forall e, eval c v (rename leaf e) = eval c' v' e.
-Proof. intros Leaf. induction e; try (now apply Leaf); simpl; rewrite ?IHe, ?IHe1, ?IHe2, ?IHe3; reflexivity. Qed.
+Proof.
+  intros Leaf. induction e; try (now apply Leaf); simpl; rewrite ?IHe, ?IHe1, ?IHe2, ?IHe3; reflexivity.
+Qed.
 
 Lemma without_variables_eval c v e : eval c v (without_variables e) = eval c (fun _ => 0) e.
 Proof. apply rename_eval. now intros []. Qed.
@@ -105,7 +108,8 @@ Section Extent.
   Qed.
 
   Lemma coordinates_give linear :
-    coordinate d linear AxisX + along_x d * (coordinate d linear AxisY + along_y d * coordinate d linear AxisZ) = linear.
+    coordinate d linear AxisX + along_x d * (coordinate d linear AxisY + along_y d * coordinate d linear AxisZ)
+      = linear.
   Proof.
     pose proof (nonempty AxisX) as X. pose proof (nonempty AxisY) as Y. simpl in *. rewrite <- Z.div_div by lia.
     rewrite (Z.add_comm (_ mod along_y d)), <- Z.div_mod, Z.add_comm, <- Z.div_mod; lia.
@@ -114,7 +118,8 @@ Section Extent.
   Lemma along_within a : along d a <= volume d.
   Proof.
     pose proof (nonempty AxisX) as X. pose proof (nonempty AxisY) as Y. pose proof (nonempty AxisZ) as Z.
-    unfold volume. simpl in *. assert (along_x d <= along_x d * along_y d /\ along_y d <= along_x d * along_y d) by nia.
+    unfold volume. simpl in *.
+    assert (along_x d <= along_x d * along_y d /\ along_y d <= along_x d * along_y d) by nia.
     destruct a; simpl; nia.
   Qed.
 End Extent.
@@ -164,10 +169,12 @@ Section Launch.
   (** [l] is true of the two threads, whatever they have done. *)
   Definition situates (l : list expr) : Prop := forall v w, Forall (jointly v w) l.
 
-  Lemma of_first_eval v w e : eval (context_of L t) (joint (context_of L u) v w) (of_first e) = eval (context_of L t) v e.
+  Lemma of_first_eval v w e :
+    eval (context_of L t) (joint (context_of L u) v w) (of_first e) = eval (context_of L t) v e.
   Proof. apply rename_eval. now intros []. Qed.
 
-  Lemma of_second_eval v w e : eval (context_of L t) (joint (context_of L u) v w) (of_second e) = eval (context_of L u) w e.
+  Lemma of_second_eval v w e :
+    eval (context_of L t) (joint (context_of L u) v w) (of_second e) = eval (context_of L u) w e.
   Proof. apply rename_eval. now intros [| | | [] [] | | | | |]. Qed.
 
   Lemma alike_holds v w e : jointly v w (alike e) <-> eval (context_of L t) v e = eval (context_of L u) w e.
@@ -176,21 +183,25 @@ Section Launch.
   Lemma two_threads_hold : launched L t -> launched L u -> situates (two_threads k).
   Proof.
     intros First Second v w. apply Forall_app. split; [now apply one_thread_holds|]. rewrite Forall_map.
-    eapply Forall_impl; [| apply (index_facts_hold u w Second)]. intros e. unfold jointly, holds. now rewrite of_second_eval.
+    eapply Forall_impl; [| apply (index_facts_hold u w Second)]. intros e. unfold jointly, holds.
+    now rewrite of_second_eval.
   Qed.
 
   Lemma same_index_iff v w g d a b :
-    (forall x, 0 < along d x) -> special (context_of L t) g = coordinate d a -> special (context_of L u) g = coordinate d b ->
+    (forall x, 0 < along d x) -> special (context_of L t) g = coordinate d a ->
+      special (context_of L u) g = coordinate d b ->
     Forall (jointly v w) (same_index g) <-> a = b.
   Proof.
-    intros Positive First Second. unfold same_index, each_axis. rewrite !Forall_cons_iff, !alike_holds. cbn [eval].
+    intros Positive First Second. unfold same_index, each_axis. rewrite !Forall_cons_iff, !alike_holds.
+    cbn [eval].
     rewrite First, Second. split; [| intros ->; auto]. intros (X & Y & Z & _).
     now rewrite <- (coordinates_give d Positive a), X, Y, Z, coordinates_give.
   Qed.
 
   Lemma in_one_block_holds : block t = block u -> rank t <> rank u -> situates in_one_block.
   Proof.
-    intros Block Rank v w. constructor; [| now apply (same_index_iff v w BlockIdx _ (block t) (block u) grid_positive)].
+    intros Block Rank v w. constructor;
+      [| now apply (same_index_iff v w BlockIdx _ (block t) (block u) grid_positive)].
     apply holds_negation. rewrite holds_conjunction.
     now rewrite (same_index_iff v w ThreadIdx _ (rank t) (rank u) block_positive).
   Qed.

@@ -43,12 +43,14 @@ Section Races.
   Lemma overlapping_holds t u v w one_block p q x y :
     let first := eval (context_of L t) v x in let second := eval (context_of L u) w y in
     (exists byte, first <= byte < first + width p /\ second <= byte < second + width q) ->
-    (width p = width q -> reaches_other one_block p = true -> reaches_other one_block q = true -> first <> second) ->
+    (width p = width q -> reaches_other one_block p = true -> reaches_other one_block q = true ->
+      first <> second) ->
     Forall (jointly L t u v w) (overlapping one_block p q x y).
   Proof.
     intros first second (byte & First & Second) Weak. unfold overlapping.
     set (atomic := _ && reaches_other one_block q).
-    assert (Apart : atomic = true -> first <> second) by (subst atomic; rewrite !andb_true_iff, Z.eqb_eq; tauto).
+    assert (Apart : atomic = true -> first <> second)
+      by (subst atomic; rewrite !andb_true_iff, Z.eqb_eq; tauto).
     destruct (_ && multiple_of (width p) y) eqn:Aligned.
     - rewrite !andb_true_iff, Z.eqb_eq in Aligned. destruct Aligned as [[Width A] B].
       apply (multiple_of_sound (context_of L t) v) in A as [i A]; [| lia].
@@ -56,7 +58,8 @@ Section Races.
       fold first in A. fold second in B. assert (first = second) by (assert (i = j) by nia; congruence).
       repeat constructor. destruct atomic; [now destruct Apart | now apply equal_holds].
     - repeat apply Forall_cons.
-      1, 2: apply holds_lt; cbn [eval apply_binary]; rewrite of_first_eval, of_second_eval; fold first second; lia.
+      1, 2: apply holds_lt; cbn [eval apply_binary]; rewrite of_first_eval, of_second_eval; fold first second;
+        lia.
       destruct atomic; repeat constructor. apply holds_negation. intros Equal%equal_holds. now apply Apart.
   Qed.
 
@@ -70,14 +73,17 @@ Section Races.
   Qed.
 
   Lemma clash_holds V one_block t u past m a v past' m' b w e f :
-    open_race e f -> thread_of e = t -> thread_of f = u -> action_at X e = Some (deed m) -> action_at X f = Some (deed m') ->
+    open_race e f -> thread_of e = t -> thread_of f = u -> action_at X e = Some (deed m) ->
+      action_at X f = Some (deed m') ->
     sighting k X V t past m a v -> sighting k X V u past' m' b w -> one_block = (block t =? block u) ->
     In a (accesses (steps (description_of k V))) /\ Forall (jointly L t u v w) (clash one_block excused a b).
   Proof.
     intros [(Different & (place & byte & First & Second) & Writes & Weak & _) Open] Te Tf Ae Af Sa Sb OneBlock.
-    pose proof (action_launched _ _ executed _ _ Ae) as Le. pose proof (action_launched _ _ executed _ _ Af) as Lf.
+    pose proof (action_launched _ _ executed _ _ Ae) as Le.
+    pose proof (action_launched _ _ executed _ _ Af) as Lf.
     apply covering_action in First as (s & kind & q & buffer & x & n & read & written & Ae' & Place & Range).
-    apply covering_action in Second as (s' & kind' & q' & buffer' & y & n' & read' & written' & Af' & Place' & Range').
+    apply covering_action in Second
+      as (s' & kind' & q' & buffer' & y & n' & read' & written' & Af' & Place' & Range').
     pose proof (is_faithful _ _ _ _ _ _ _ _ Sa) as Fa. pose proof (is_faithful _ _ _ _ _ _ _ _ Sb) as Fb.
     unfold faithful in Fa, Fb. rewrite Ae' in Ae. rewrite Af' in Af. injection Ae as Ae. injection Af as Af.
     rewrite <- Ae in Fa. rewrite <- Af in Fb. clear Ae Af.
@@ -90,12 +96,16 @@ Section Races.
       destruct (target p), (target p'); try discriminate; injection Place'; intros; simpl;
         rewrite ?andb_true_iff, ?Z.eqb_eq; tauto. }
     assert (Conflicts : is_read kind && is_read kind' = false).
-    { unfold writes, kind_of in Writes. simpl in Writes. rewrite Ae', Af' in Writes. destruct kind, kind'; simpl in *; tauto. }
+    { unfold writes, kind_of in Writes. simpl in Writes. rewrite Ae', Af' in Writes.
+      destruct kind, kind'; simpl in *; tauto. }
     rewrite Shares, Conflicts. cbn [andb negb].
-    destruct (term_of _ (address p)) eqn:Tx; [| constructor]. destruct (term_of _ (address p')) eqn:Ty; [| constructor].
-    apply overlapping_holds; rewrite (sighted_term _ _ _ _ _ _ _ _ _ _ Sa Tx), (sighted_term _ _ _ _ _ _ _ _ _ _ Sb Ty), <- Ox, <- Oy;
+    destruct (term_of _ (address p)) eqn:Tx; [| constructor].
+    destruct (term_of _ (address p')) eqn:Ty; [| constructor].
+    apply overlapping_holds;
+      rewrite (sighted_term _ _ _ _ _ _ _ _ _ _ Sa Tx), (sighted_term _ _ _ _ _ _ _ _ _ _ Sb Ty), <- Ox, <- Oy;
       [eauto|].
-    intros Width Reaches Reaches' Offset. destruct Le as [Gpu _], Lf as [Gpu' _]. apply Weak. repeat split; [congruence | right |].
+    intros Width Reaches Reaches' Offset. destruct Le as [Gpu _], Lf as [Gpu' _]. apply Weak.
+    repeat split; [congruence | right |].
     - split; eapply reaching_sees; eauto; try congruence; subst; rewrite Z.eqb_eq; auto.
     - unfold footprint_of. simpl. rewrite Ae', Af'. simpl. congruence.
   Qed.
@@ -115,25 +125,31 @@ Section Races.
 
     Lemma racer_located e f : open_race e f -> exists past m d v, located e past m d v.
     Proof.
-      intros [(_ & (p & offset & Covers & _) & _) _]. apply covering_action in Covers as (? & ? & ? & ? & ? & ? & ? & ? & Action & _).
-      destruct (event_moment _ _ _ executed thread_goals_hold _ _ Action) as (past & m & rest & Log & Place & Deed).
-      destruct (sighted _ _ executed _ thread_goals_hold _ _ _ _ (action_launched _ _ executed _ _ Action) Log) as (d & v & Seen).
+      intros [(_ & (p & offset & Covers & _) & _) _].
+      apply covering_action in Covers as (? & ? & ? & ? & ? & ? & ? & ? & Action & _).
+      destruct (event_moment _ _ _ executed thread_goals_hold _ _ Action)
+        as (past & m & rest & Log & Place & Deed).
+      destruct (sighted _ _ executed _ thread_goals_hold _ _ _ _ (action_launched _ _ executed _ _ Action) Log)
+        as (d & v & Seen).
       exists past, m, d, v. split; eauto. now rewrite Deed.
     Qed.
 
     Lemma located_clash one_block e past m a v f past' m' b w :
-      open_race e f -> located e past m a v -> located f past' m' b w -> one_block = (block (thread_of e) =? block (thread_of f)) ->
+      open_race e f -> located e past m a v -> located f past' m' b w ->
+        one_block = (block (thread_of e) =? block (thread_of f)) ->
       In a (accesses ds) /\ Forall (jointly L (thread_of e) (thread_of f) v w) (clash one_block excused a b).
     Proof. intros Race [] []. eapply clash_holds; eauto. Qed.
 
     (** It is enough to refute a race whose descriptions come in the order of [pairs_of]. *)
     Lemma in_listed_order (P : event -> event -> Prop) e f :
       open_race e f -> P e f -> P f e ->
-      (forall e past m a v f past' m' b w, open_race e f -> P e f -> located e past m a v -> located f past' m' b w ->
+      (forall e past m a v f past' m' b w, open_race e f -> P e f -> located e past m a v ->
+        located f past' m' b w ->
          ~ In (a, b) (pairs_of (accesses ds))) -> False.
     Proof.
       intros Race Holds Holds' Refute. pose proof (open_race_sym _ _ Race) as Race'.
-      destruct (racer_located _ _ Race) as (past & m & a & v & First), (racer_located _ _ Race') as (past' & m' & b & w & Second).
+      destruct (racer_located _ _ Race) as (past & m & a & v & First), (racer_located _ _ Race')
+        as (past' & m' & b & w & Second).
       destruct (pairs_of_complete (accesses ds) a b) as [Pair | Pair].
       - eapply (located_clash _ e _ _ _ _ f); eauto.
       - eapply (located_clash _ f _ _ _ _ e); eauto.
@@ -142,13 +158,18 @@ Section Races.
     Qed.
 
     Lemma no_race_across e f :
-      Forall contradictory (apart_goals V ds setting false excused) -> block (thread_of e) <> block (thread_of f) ->
-      situates L (thread_of e) (thread_of f) setting -> situates L (thread_of f) (thread_of e) setting -> ~ open_race e f.
+      Forall contradictory (apart_goals V ds setting false excused) ->
+        block (thread_of e) <> block (thread_of f) ->
+      situates L (thread_of e) (thread_of f) setting -> situates L (thread_of f) (thread_of e) setting ->
+        ~ open_race e f.
     Proof.
       intros Goals Blocks Placed Placed' Race.
-      apply (in_listed_order (fun e f => block (thread_of e) <> block (thread_of f) /\ situates L (thread_of e) (thread_of f) setting) e f); auto.
-      clear e f Blocks Placed Placed' Race. intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
-      apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _ (Forall_each _ _ _ _ Goals Pair) First Second).
+      apply (in_listed_order (fun e f => block (thread_of e) <> block (thread_of f) /\
+        situates L (thread_of e) (thread_of f) setting) e f); auto.
+      clear e f Blocks Placed Placed' Race.
+      intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
+      apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _
+        (Forall_each _ _ _ _ Goals Pair) First Second).
       eapply located_clash; eauto. symmetry. now apply Z.eqb_neq.
     Qed.
 
@@ -160,18 +181,26 @@ Section Races.
     Proof. intros [[rest Log] _ _ _]. eapply begins_with, begins_all, Log. Qed.
 
     Lemma no_tick_between e past m a v f past' m' b w :
-      open_race e f -> partners X setting (thread_of e) (thread_of f) -> located e past m a v -> located f past' m' b w ->
+      open_race e f -> partners X setting (thread_of e) (thread_of f) -> located e past m a v ->
+        located f past' m' b w ->
       (count V past' <= count V past)%nat.
     Proof.
-      intros Race Partners First Second. apply Nat.nlt_ge. intros Fewer. pose proof (one_block _ _ _ _ Partners) as Block.
+      intros Race Partners First Second. apply Nat.nlt_ge. intros Fewer.
+      pose proof (one_block _ _ _ _ Partners) as Block.
       destruct (is_exposed V (doing m)) eqn:Exposed.
-      - destruct (located_clash true _ _ _ _ _ _ _ _ _ _ Race First Second) as [InA Clash]; [symmetry; now apply Z.eqb_eq|].
+      - destruct (located_clash true _ _ _ _ _ _ _ _ _ _ Race First Second) as [InA Clash];
+          [symmetry; now apply Z.eqb_eq|].
         destruct (located_clash _ _ _ _ _ _ _ _ _ _ _ (open_race_sym _ _ Race) Second First eq_refl) as [InB _].
-        pose proof access_goals_hold as Goal. apply Forall_app, proj2 in Goal. apply (Forall_each _ _ _ a) in Goal; [| assumption].
-        cbv beta in Goal. rewrite (same_statement _ _ _ _ _ _ First), Exposed in Goal. apply (Forall_each _ _ _ b) in Goal; [| assumption].
-        apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ Goal First Second). constructor; [| assumption].
-        unfold fewer_ticks. destruct (ghost_term _ (earlier a)) eqn:A, (ghost_term _ (earlier b)) eqn:B; try discriminate.
-        apply holds_lt. rewrite of_first_eval, of_second_eval, (earlier_right _ _ _ _ _ _ First _ _ A), (earlier_right _ _ _ _ _ _ Second _ _ B).
+        pose proof access_goals_hold as Goal. apply Forall_app, proj2 in Goal.
+        apply (Forall_each _ _ _ a) in Goal; [| assumption].
+        cbv beta in Goal. rewrite (same_statement _ _ _ _ _ _ First), Exposed in Goal.
+        apply (Forall_each _ _ _ b) in Goal; [| assumption].
+        apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _
+          _ Goal First Second). constructor; [| assumption].
+        unfold fewer_ticks. destruct (ghost_term _ (earlier a)) eqn:A, (ghost_term _ (earlier b)) eqn:B;
+          try discriminate.
+        apply holds_lt. rewrite of_first_eval, of_second_eval, (earlier_right _ _ _ _ _ _ First _ _ A),
+          (earlier_right _ _ _ _ _ _ Second _ _ B).
         cbn [store_of]. rewrite !ticks_counted. lia.
       - destruct Race as [(_ & _ & _ & _ & Unordered & _) _], (its_log _ _ _ _ _ First) as [rest Log].
         apply Unordered. left. rewrite (its_place _ _ _ _ _ First), (its_place _ _ _ _ _ Second).
@@ -181,20 +210,25 @@ Section Races.
     Lemma no_race_within e f : partners X setting (thread_of e) (thread_of f) -> ~ open_race e f.
     Proof.
       intros Partners Race.
-      apply (in_listed_order (fun e f => partners X setting (thread_of e) (thread_of f)) e f); auto using partners_sym.
+      apply (in_listed_order (fun e f => partners X setting (thread_of e) (thread_of f)) e f);
+        auto using partners_sym.
       clear e f Partners Race. intros e past m a v f past' m' b w Race Partners First Second Pair.
       pose proof (no_tick_between _ _ _ _ _ _ _ _ _ _ Race Partners First Second).
-      pose proof (no_tick_between _ _ _ _ _ _ _ _ _ _ (open_race_sym _ _ Race) (partners_sym _ _ _ _ Partners) Second First).
+      pose proof (no_tick_between _ _ _ _ _ _ _ _ _ _ (open_race_sym _ _ Race) (partners_sym _ _ _ _ Partners)
+        Second First).
       pose proof access_goals_hold as Goals. apply Forall_app, proj1 in Goals.
-      apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _ (Forall_each _ _ _ _ Goals Pair) First Second).
-      - eapply (agreement _ _ _ _ _ executed thread_goals_hold phase_goals_hold); eauto using begins_app, located_begins. lia.
+      apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _
+        _ (Forall_each _ _ _ _ Goals Pair) First Second).
+      - eapply (agreement _ _ _ _ _ executed thread_goals_hold phase_goals_hold);
+          eauto using begins_app, located_begins. lia.
       - eapply located_clash; eauto. symmetry. apply Z.eqb_eq, Partners.
     Qed.
   End View.
 
   Lemma racer_launched e f : race (graph_of X) e f -> launched L (thread_of e).
   Proof.
-    intros (_ & (p & offset & Covers & _) & _). apply covering_action in Covers as (? & ? & ? & ? & ? & ? & ? & ? & Action & _).
+    intros (_ & (p & offset & Covers & _) & _).
+    apply covering_action in Covers as (? & ? & ? & ? & ? & ? & ? & ? & Action & _).
     eapply action_launched; eassumption.
   Qed.
 End Races.
@@ -207,7 +241,8 @@ Theorem race_goals_sound k X excused C e f :
 Proof.
   intros Executes [Across Within]%Forall_app Race excuse.
   enough (Closed : ~ open_race X excuse e f).
-  { unfold open_race in Closed. destruct (access_site X e) as [s|], (access_site X f) as [s'|]; try (now destruct Closed).
+  { unfold open_race in Closed.
+    destruct (access_site X e) as [s|], (access_site X f) as [s'|]; try (now destruct Closed).
     destruct (excuse s s' || excuse s' s) eqn:Excused; [eauto|]. destruct Closed. split; congruence. }
   pose proof (launch_admitted _ _ Executes) as Admits.
   pose proof (racer_launched _ _ Executes _ _ Race) as First.

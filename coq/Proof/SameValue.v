@@ -17,12 +17,14 @@ Section Byte.
 
   Lemma reads_the_last r : sees_all r ->
     match source G r offset with
-    | Some v => writes_here v /\ byte_read G r offset = byte_written G v offset /\ forall w, writes_here w -> ~ cause G v w
+    | Some v => writes_here v /\ byte_read G r offset = byte_written G v offset /\ forall w, writes_here w ->
+      ~ cause G v w
     | None => byte_read G r offset = initial G p offset /\ forall w, ~ writes_here w
     end.
   Proof.
     intros (Kind & Covers & After). assert (Reads : reads G r) by (unfold reads; now rewrite Kind).
-    assert (Fresh : forall w, writes_here w -> ~ match source G r offset with Some v => co G v w | None => True end).
+    assert (Fresh : forall w, writes_here w -> ~ match source G r offset with Some v => co G v w | None =>
+      True end).
     { intros w Here Later. apply (proj2 (causality _ allowed r w)); [| auto]. destruct Here as [Writes Covers'].
       repeat split; eauto. intros <-. unfold writes in Writes. now rewrite Kind in Writes. }
     pose proof (reads_have_sources _ (consistent_well_formed _ allowed) r p offset Reads Covers) as Source.
@@ -33,9 +35,11 @@ Section Byte.
 
   Lemma same_byte r r' : sees_all r -> sees_all r' -> byte_read G r offset = byte_read G r' offset.
   Proof.
-    intros First%reads_the_last Second%reads_the_last. destruct (source G r offset) as [v|], (source G r' offset) as [w|].
+    intros First%reads_the_last Second%reads_the_last.
+    destruct (source G r offset) as [v|], (source G r' offset) as [w|].
     - destruct First as (V & -> & Last), Second as (W & -> & Last').
-      destruct (in_one_order v w V W) as [-> | [Cause | Cause]]; [reflexivity | now destruct (Last w) | now destruct (Last' v)].
+      destruct (in_one_order v w V W) as [-> | [Cause | Cause]];
+        [reflexivity | now destruct (Last w) | now destruct (Last' v)].
     - now destruct (proj2 Second v).
     - now destruct (proj2 First w).
     - now rewrite (proj1 First), (proj1 Second).
@@ -50,7 +54,8 @@ Proof.
   destruct (action_at X e) as [[]|]; try discriminate. injection Footprint as <-. eauto 12.
 Qed.
 
-Lemma low_bytes_equal a b n : 0 <= n -> (forall i, 0 <= i < n -> byte a i = byte b i) -> a mod 256 ^ n = b mod 256 ^ n.
+Lemma low_bytes_equal a b n :
+  0 <= n -> (forall i, 0 <= i < n -> byte a i = byte b i) -> a mod 256 ^ n = b mod 256 ^ n.
 Proof.
   intros Counts. pattern n. apply natlike_ind; [now rewrite !Z.mod_1_r | | assumption].
   intros m Le IH Bytes. assert (0 < 256 ^ m) by (apply Z.pow_pos_nonneg; lia).

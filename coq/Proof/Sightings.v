@@ -7,7 +7,8 @@ Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
 
-Lemma pairs_of_complete {A} (l : list A) a b : In a l -> In b l -> In (a, b) (pairs_of l) \/ In (b, a) (pairs_of l).
+Lemma pairs_of_complete {A} (l : list A) a b :
+  In a l -> In b l -> In (a, b) (pairs_of l) \/ In (b, a) (pairs_of l).
 Proof.
   induction l as [| x l IH]; [contradiction|]. cbn [pairs_of]. rewrite !in_app_iff. intros InA InB.
   destruct InA as [-> | InA]; [left; left; now apply in_map|].
@@ -24,7 +25,8 @@ Qed.
 
 Lemma not_all_sound c v claims : ~ holds c v (not_all claims) -> Forall (holds c v) claims.
 Proof.
-  unfold not_all. intros Fails. enough (Open : Forall (holds c v) (filter (fun claim => negb (is_constant 1 claim)) claims)).
+  unfold not_all. intros Fails.
+  enough (Open : Forall (holds c v) (filter (fun claim => negb (is_constant 1 claim)) claims)).
   - rewrite Forall_forall in *. intros claim Found. destruct (is_constant 1 claim) eqn:Trivial.
     + now rewrite (is_constant_eq _ _ Trivial).
     + apply Open, filter_In. now rewrite Trivial.
@@ -54,9 +56,11 @@ Section Execution.
     is_recalled : recalls X V t (ghosts_of t past)
   }.
 
-  Lemma sighted t past m rest : launched L t -> log_of t (past ++ m :: rest) -> exists d v, sighting t past m d v.
+  Lemma sighted t past m rest :
+    launched L t -> log_of t (past ++ m :: rest) -> exists d v, sighting t past m d v.
   Proof.
-    intros Launched Log. destruct (proj2 (log_described _ _ executed _ thread_goals_hold _ _ Launched Log) _ _ _ eq_refl) as (d & v & Step & Describes).
+    intros Launched Log. destruct (proj2 (log_described _ _ executed _ thread_goals_hold _ _ Launched Log) _ _ _
+      eq_refl) as (d & v & Step & Describes).
     exists d, v. split; eauto using log_recalls. eapply moment_action; eassumption.
   Qed.
 
@@ -68,15 +72,18 @@ Section Execution.
 
   Variables t u : thread.
 
-  Lemma equal_holds v w a b : jointly L t u v w (equal a b) <-> eval (context_of L t) v a = eval (context_of L u) w b.
+  Lemma equal_holds v w a b :
+    jointly L t u v w (equal a b) <-> eval (context_of L t) v a = eval (context_of L u) w b.
   Proof.
     assert (Plain : jointly L t u v w (Binary OEq (of_second b) (of_first a)) <->
                     eval (context_of L t) v a = eval (context_of L u) w b).
     { unfold jointly. rewrite holds_eq, of_first_eval, of_second_eval. now split. }
-    unfold equal. pose proof (constants_of_sound (context_of L t) v a) as A. pose proof (constants_of_sound (context_of L u) w b) as B.
+    unfold equal. pose proof (constants_of_sound (context_of L t) v a) as A.
+    pose proof (constants_of_sound (context_of L u) w b) as B.
     destruct (constants_of a) as [xs|]; [| exact Plain]. specialize (A _ eq_refl).
     destruct (constants_of b) as [ys|]; [specialize (B _ eq_refl) | now destruct xs as [| ? []]].
-    assert (Listed : jointly L t u v w (if existsb (fun x => existsb (Z.eqb x) ys) xs then Binary OEq (of_second b) (of_first a) else Const 0)
+    assert (Listed : jointly L t u v w (if existsb (fun x => existsb (Z.eqb x) ys) xs
+      then Binary OEq (of_second b) (of_first a) else Const 0)
                      <-> eval (context_of L t) v a = eval (context_of L u) w b).
     { destruct (existsb _ xs) eqn:Common; [exact Plain|]. split; [now intros [] | intros Equal].
       apply not_true_iff_false in Common. destruct Common. apply existsb_exists. eexists. split; [exact A|].
@@ -90,24 +97,30 @@ Section Execution.
     Hypothesis first_right : denotes (context_of L t) v a (store_of r ghost).
     Hypothesis second_right : denotes (context_of L u) w b (store_of r' ghost').
 
-    Lemma equal_ghost_supposed g : ghost g = ghost' g -> jointly L t u v w (if_known 1 equal (ghost_term g a) (ghost_term g b)).
+    Lemma equal_ghost_supposed g :
+      ghost g = ghost' g -> jointly L t u v w (if_known 1 equal (ghost_term g a) (ghost_term g b)).
     Proof.
       intros Equal. destruct (ghost_term g a) eqn:A, (ghost_term g b) eqn:B; try discriminate.
       apply equal_holds. now rewrite (first_right _ _ A), (second_right _ _ B).
     Qed.
 
-    Lemma equal_ghost_shown g : jointly L t u v w (if_known 0 equal (ghost_term g a) (ghost_term g b)) -> ghost g = ghost' g.
+    Lemma equal_ghost_shown g :
+      jointly L t u v w (if_known 0 equal (ghost_term g a) (ghost_term g b)) -> ghost g = ghost' g.
     Proof.
       destruct (ghost_term g a) eqn:A, (ghost_term g b) eqn:B; try now intros [].
       simpl. now rewrite equal_holds, (first_right _ _ A), (second_right _ _ B).
     Qed.
 
-    Lemma equal_loads_hold : recalls X V t ghost -> recalls X V u ghost' -> Forall (jointly L t u v w) (equal_loads V a b).
+    Lemma equal_loads_hold :
+      recalls X V t ghost -> recalls X V u ghost' -> Forall (jointly L t u v w) (equal_loads V a b).
     Proof.
-      intros First Second. unfold equal_loads. rewrite Forall_map, Forall_forall. intros [s entry] [load Stable]%in_lookup.
+      intros First Second. unfold equal_loads. rewrite Forall_map, Forall_forall.
+      intros [s entry] [load Stable]%in_lookup.
       rewrite Stable. set (agrees := Binary OEither (negation (if_known _ _ _ _)) _).
-      assert (Agrees : place_for t (loads_from load) = place_for u (loads_from load) \/ block t = block u -> jointly L t u v w agrees).
-      { intros Place. apply holds_either. destruct (Z.eq_dec (ghost (last_offset s)) (ghost' (last_offset s))) as [Same | Other].
+      assert (Agrees : place_for t (loads_from load) = place_for u (loads_from load) \/ block t = block u ->
+        jointly L t u v w agrees).
+      { intros Place. apply holds_either.
+        destruct (Z.eq_dec (ghost (last_offset s)) (ghost' (last_offset s))) as [Same | Other].
         - right. apply equal_ghost_supposed.
           destruct (First _ _ Stable) as [[] | (x & ? & A)], (Second _ _ Stable) as [[] | (y & ? & B)]; try lia.
           replace y with x in B by lia. eapply steady; eassumption.
@@ -121,18 +134,21 @@ Section Execution.
   Variable setting : list expr.
   Hypothesis situated : situates L t u setting.
 
-  Lemma first_facts past m a v w : sighting t past m a v -> Forall (jointly L t u v w) (map of_first (facts (later a))).
+  Lemma first_facts past m a v w :
+    sighting t past m a v -> Forall (jointly L t u v w) (map of_first (facts (later a))).
   Proof.
     intros [_ [_ Facts _ _] _ _]. rewrite Forall_map. revert Facts. apply Forall_impl.
     intros e. unfold jointly, holds. now rewrite of_first_eval.
   Qed.
 
   Theorem pair_goal_sound supposed past m a v past' m' b w :
-    Forall contradictory (pair_goal V setting supposed a b) -> sighting t past m a v -> sighting u past' m' b w ->
+    Forall contradictory (pair_goal V setting supposed a b) -> sighting t past m a v ->
+      sighting u past' m' b w ->
     ~ Forall (jointly L t u v w) supposed.
   Proof.
     unfold pair_goal. intros Goal First Second Supposed. destruct (existsb _ supposed) eqn:Trivial.
-    - apply existsb_exists in Trivial as (e & Found & ->%is_constant_eq). rewrite Forall_forall in Supposed. now apply (Supposed _ Found).
+    - apply existsb_exists in Trivial as (e & Found & ->%is_constant_eq). rewrite Forall_forall in Supposed.
+      now apply (Supposed _ Found).
     - apply (Forall_inv Goal (context_of L t) (joint (context_of L u) v w)). rewrite !Forall_app.
       repeat split; [assumption | | eapply first_facts, First | | apply situated].
       + eapply equal_loads_hold; [apply First | apply Second | apply First | apply Second].
@@ -144,10 +160,12 @@ Section Execution.
     forall i, In i (slots V) -> ghosts_of t past (slot i) = ghosts_of u past' (slot i).
 
   Corollary in_one_phase_sound supposed past m a v past' m' b w :
-    Forall contradictory (in_one_phase V setting supposed a b) -> sighting t past m a v -> sighting u past' m' b w ->
+    Forall contradictory (in_one_phase V setting supposed a b) -> sighting t past m a v ->
+      sighting u past' m' b w ->
     slots_agree past past' -> ~ Forall (jointly L t u v w) supposed.
   Proof.
-    intros Goal First Second Agree Supposed. apply (pair_goal_sound _ _ _ _ _ _ _ _ _ Goal First Second), Forall_app.
+    intros Goal First Second Agree Supposed.
+    apply (pair_goal_sound _ _ _ _ _ _ _ _ _ Goal First Second), Forall_app.
     split; [| assumption]. unfold equal_slots. rewrite Forall_map, Forall_forall. intros i Slot.
     eapply equal_ghost_supposed; [apply First | apply Second | now apply Agree].
   Qed.

@@ -4,7 +4,8 @@ From Coq Require Import ZArith Bool List.
 From Cuq Require Export Proof.Races.
 Import ListNotations.
 
-Definition certifies (excused : bool -> site -> site -> bool) (k : kernel) (C : certificate) (why : list refutation) : bool :=
+Definition certifies (excused : bool -> site -> site -> bool) (k : kernel) (C : certificate) (why :
+  list refutation) : bool :=
   all_refuted (race_goals excused k C ++ divergence_goals k C) why.
 
 (** For proofs that order the accesses at [excused] pairs of sites by other means. *)
@@ -18,7 +19,8 @@ Proof.
   intros X e f Executes. eapply race_goals_sound; eassumption.
 Qed.
 
-Theorem certified_safe k C why : certifies (fun _ _ _ => false) k C why = true -> race_free k /\ divergence_free k.
+Theorem certified_safe k C why :
+  certifies (fun _ _ _ => false) k C why = true -> race_free k /\ divergence_free k.
 Proof.
   intros [Converges Excused]%certified_but_excused. split; [| assumption].
   intros X Executes _ e f Race. now destruct (Excused X e f Executes Race) as (s & s' & _ & _ & Never).

@@ -1,12 +1,15 @@
 """Finds the values that one thread announces to its block through shared memory."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 
+from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.evaluate import evaluate
-from cuq_lsp.kernel.expr import Const, Geometry, Op
+from cuq_lsp.kernel.expr import Const, Geometry
+from cuq_lsp.kernel.program import MAX_BLOCK_THREADS
 from cuq_lsp.prove.generator import Description
-from cuq_lsp.prove.knowledge import ghost_key
+from cuq_lsp.prove.knowledge import ghost_key, term_of
 from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.steadiness import steadiness_goals
 from cuq_lsp.prove.views import BLOCK_ARRIVALS, Broadcast, SteadyLoad, View
@@ -24,26 +27,29 @@ def broadcasts(bench: Workbench, view_with: Callable[[SteadyLoad], View]) -> Ite
 
 
 def _guess(bench: Workbench, load: s.Load, steps: Sequence[Description]) -> Broadcast | None:
-    """The writer that a guard names, and the last barrier before the load with a known number."""
-    writer, guess, cell = None, None, load.access.offset
-    for step in steps:
+    """The last thread to write the cell, and the last barrier before the load with a known number."""
+    assert isinstance(load.access.offset, Const)
+    writer, guess, cell = None, None, load.access.offset.value
+    for step in takewhile(lambda step: step.statement is not load, steps):
         match step.statement:
-            case s.Store(access=access) if (access.buffer, access.offset) == (load.access.buffer, cell):
-                writer = _named_thread(bench, step)
-            case s.Meet(gate, None) if writer is not None and isinstance(cell, Const):
+            case s.Store(access=access) if access.buffer == load.access.buffer:
+                offset = term_of(step.earlier, bench.formulas.of(access.offset))
+                writer = (
+                    next(_threads(bench, [offset.eq(cell), *step.later.facts]), writer) if offset else writer
+                )
+            case s.Meet(gate, None) if writer is not None:
                 turn = step.earlier[ghost_key(BLOCK_ARRIVALS)]
                 if not bench.formulas.unknowns(turn):
-                    guess = Broadcast(
-                        cell.value, writer, gate, evaluate(bench.formulas.expression(turn), lambda _: 0)
-                    )
-            case s.Load(site) if site == load.site:
-                return guess
-    return None
+                    guess = Broadcast(cell, writer, gate, _in_thread(bench, turn, 0))
+    return guess
 
 
-def _named_thread(bench: Workbench, step: Description) -> int:
-    index = bench.pairs.axes(Geometry.THREAD_IDX)[0]
-    values = (
-        fact.operands[1].head for fact in step.later.facts if fact.head is Op.EQ and fact.operands[0] is index
-    )
-    return next((value for value in values if isinstance(value, int)), 0)
+def _threads(bench: Workbench, conditions: Sequence[Term]) -> Iterator[int]:
+    """The x indices that meet those conditions which depend on nothing else."""
+    index = bench.pairs.axes(Geometry.THREAD_IDX)[:1]
+    decided = [each for each in conditions if bench.formulas.unknowns(each).issubset(index)]
+    return (x for x in range(MAX_BLOCK_THREADS) if all(_in_thread(bench, each, x) for each in decided))
+
+
+def _in_thread(bench: Workbench, term: Term, x: int) -> int:
+    return evaluate(bench.formulas.expression(term), lambda _: x)

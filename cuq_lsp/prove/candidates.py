@@ -23,19 +23,21 @@ def candidates(
     head = Knowledge(
         generator.formulas, first_unused, {key: now(generator.formulas, key) for key in followed}
     )
-    back = generator.execute(loop.body, head).onward
-    if back is None:
+    result = generator.execute(loop.body, head)
+    if result.onward is None:
         return ()
-    trip = _Trip(head.known, back, first_unused)
+    trip = _Trip(head.known, result.onward, first_unused, only_computes=not result.steps)
     return tuple(dict.fromkeys(guess for key in sorted(carried) for guess in trip.guesses(key)))
 
 
 class _Trip:
     """The registers at the end of a trip, and the facts on the way, in terms of those at its start."""
 
-    def __init__(self, start: Mapping[Key, Term], back: Knowledge, first_unused: int) -> None:
+    def __init__(
+        self, start: Mapping[Key, Term], back: Knowledge, first_unused: int, only_computes: bool
+    ) -> None:
         self._formulas, self._start, self._end = back.formulas, start, back.known
-        self._first_unused = first_unused
+        self._first_unused, self._only_computes = first_unused, only_computes
         self._polynomial = Algebra().polynomial
         self._changing = {start[key] for key in start if back.known[key] is not start[key]}
         self._facts = [part for fact in back.facts for part in fact.conjuncts()]
@@ -51,10 +53,14 @@ class _Trip:
             yield from self._wrapping(value, first + self._trips * step)
         elif self._is_fixed(update):
             yield value.eq(self._formulas.select(self._trips.eq(0), first, update))
+        elif cycle := self._rotation(value):
+            yield value.eq(self._in_turn(cycle))
         elif update.head in _SHRINKING and update.operands[0] is value:
             yield from (self._formulas.false <= value, value <= first)
         elif update.head in _GROWING and value in update.operands:
             yield first <= value
+            if self._only_computes and update is value * 2:
+                yield from self._least_power(value, first)
         else:
             yield from self._irregular(value, first, update)
 
@@ -67,17 +73,38 @@ class _Trip:
         step = Renaming(lambda unknown: self._formulas.false if unknown is value else unknown)(update)
         return step if self._is_fixed(step) else None
 
+    def _rotation(self, value: Term) -> list[Term]:
+        """The registers whose first values this one takes in turn, as when buffers are swapped."""
+        successor = {start: self._end[key] for key, start in self._start.items()}
+        cycle = [value]
+        while (following := successor[cycle[-1]]) in successor and following not in cycle:
+            cycle.append(following)
+        return cycle if following is value else []
+
+    def _in_turn(self, cycle: list[Term]) -> Term:
+        chosen = self._at_entry(cycle[-1])
+        for turn, term in enumerate(cycle[:-1]):
+            chosen = self._formulas.select((self._trips % len(cycle)).eq(turn), self._at_entry(term), chosen)
+        return chosen
+
     def _wrapping(self, value: Term, exact: Term) -> Iterator[Term]:
         """Iterators let a counter wrap, but only on their way out."""
         yield value.eq(exact)
         if going_on := next(filter(self._is_about_start, self._facts), None):
             yield going_on.eq(0) | value.eq(exact)
 
+    def _least_power(self, value: Term, first: Term) -> Iterator[Term]:
+        """Pins down where a doubling stops, which shows that all threads get the same result."""
+        yield value.eq(first.apply(Op.SHL, self._trips))
+        halved = Renaming(lambda unknown: value // 2 if unknown is value else unknown)
+        if going_on := next(filter(self._is_about_start, self._facts), None):
+            yield self._trips.eq(0) | halved(going_on)
+
     def _irregular(self, value: Term, first: Term, update: Term) -> Iterator[Term]:
         zero = self._formulas.false
         yield from (first <= value, value <= first, zero <= value, zero < value)
         if self._is_about_start(update):
-            yield value.eq(self._formulas.select((self._trips % 2).eq(0), first, self._at_entry(update)))
+            yield value.eq(self._in_turn([value, update]))
         if update.head is SELECT:
             yield value <= first + self._trips
         yield from self._bounds(value, [*self._facts, update])

@@ -10,8 +10,10 @@ from cuq_lsp.arith.terms import SELECT, Term
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.terms import expression
 from cuq_lsp.kernel.expr import Op, Var
+from cuq_lsp.prove.digits import digits_of, regroupings
 from cuq_lsp.prove.formulas import negation
-from cuq_lsp.prove.obligations import Goal, Purpose
+from cuq_lsp.prove.knowledge import term_of
+from cuq_lsp.prove.obligations import Accessing, Goal, Purpose
 from cuq_lsp.prove.pairs import Pairs
 from cuq_lsp.prove.refutation import Narrowing, Refutation, Taking
 from cuq_lsp.prove.slicing import Slicer, origin_of
@@ -62,6 +64,8 @@ class Solver:
     def _attempts(self, goal: Goal) -> Iterator[Refutation | None]:
         if self.is_contradictory(goal.setting):
             yield self._lean(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
+        if goal.excuse:
+            yield self._digit_by_digit(goal)
         if goal.purpose is Purpose.APART_WITHIN and any(term.operands for term in goal.phase):
             yield self._forgetting_history(goal)
         yield self._lean(goal, goal.hypotheses)
@@ -81,6 +85,35 @@ class Solver:
             denied = Goal(goal.purpose, (negation(claim),), history, goal.setting, phase=goal.phase)
             why = rest and self._lean(denied, (negation(claim), *alike[at + 1 :], *goal.hypotheses))
             rest = rest and why and Refutation(f"Showing {self._text(claim)}", (why, rest))
+        return rest
+
+    def _digit_by_digit(self, goal: Goal) -> Refutation | None:
+        """For two accesses with one formula for their offsets, shows its digits equal one at a time."""
+        offsets = {
+            term_of(step.earlier, self._formulas.of(step.statement.access.offset))
+            for step in goal.steps
+            if isinstance(step.statement, Accessing)
+        }
+        offset = offsets.pop() if len(offsets) == 1 else None
+        claims = [self._pairs.alike(digit) for digit in digits_of(offset)] if offset else []
+        return self._showing(claims, (), goal) if claims else None
+
+    def _showing(self, claims: Sequence[Term], shown: _Terms, goal: Goal) -> Refutation | None:
+        if not claims:
+            return self._regrouping(shown, goal)
+        denial = (negation(claims[0]), *shown)
+        why = self._lean(replace(goal, phase=(), supposed=denial + goal.supposed), denial + goal.hypotheses)
+        rest = why and self._showing(claims[1:], (claims[0], *shown), goal)
+        return why and rest and Refutation(f"Showing {self._text(claims[0])}", (why, rest))
+
+    def _regrouping(self, alike: _Terms, goal: Goal) -> Refutation | None:
+        """Threads whose digits are all alike are one thread."""
+        steps = regroupings(alike)
+        known = (*(step.law for step in steps), *alike)
+        rest = self._lean(replace(goal, phase=(), supposed=known), known + goal.hypotheses)
+        for step in steps:
+            terms = " ".join(map(self._text, (step.number, step.product, step.first, step.second)))
+            rest = rest and Refutation(f"Regrouping {terms}", (rest,))
         return rest
 
     def _alike_values(self, goal: Goal, within: Sequence[Term]) -> list[Term]:
