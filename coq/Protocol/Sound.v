@@ -9,9 +9,7 @@ From Cuq Require Export Proof.Sound Protocol.Script.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Inductive placing := OneBlock | TwoBlocks | Anywhere.
-
-Record excuse := Excuse { first_site : site; second_site : site; placed : placing; argument : list command }.
+Record excuse := Excuse { first_site : site; second_site : site; within_block : bool; argument : list command }.
 
 Record protocol := Protocol {
   remembered : list key;            (* the registers and ghosts that descriptions follow *)
@@ -21,13 +19,12 @@ Record protocol := Protocol {
 }.
 
 Definition covers_pair (one_block : bool) (s s' : site) (x : excuse) : bool :=
-  Pos.eqb (first_site x) s && Pos.eqb (second_site x) s' &&
-  match placed x with OneBlock => one_block | TwoBlocks => negb one_block | Anywhere => true end.
+  Pos.eqb (first_site x) s && Pos.eqb (second_site x) s' && eqb (within_block x) one_block.
 
 Definition excused_by (P : protocol) (one_block : bool) (s s' : site) : bool := existsb (covers_pair one_block s s') (excuses P).
 
 Definition claim_of (x : excuse) : claim :=
-  let placement := match placed x with OneBlock => same BlockNumber 0 1 | TwoBlocks => Not (same BlockNumber 0 1) | Anywhere => Num 1 end in
+  let placement := if within_block x then same BlockNumber 0 1 else Not (same BlockNumber 0 1) in
   Claim (bears (operation_at (first_site x)) 0 :: bears (operation_at (second_site x)) 1 :: placement :: first_race 0 1)
     (Num 0) (argument x).
 
@@ -74,7 +71,7 @@ Proof.
   assert (real_ : real S (fun i => match i with O => e | _ => f end)) by now intros [].
   apply (proj1 (Forall_forall _ _) claimed x listed _ real_). cbn [claim_of impossible]. rewrite first, second.
   do 2 (constructor; [now apply says_bears|]). constructor; [| now apply (race_says given real_)].
-  destruct (Z.eqb_spec (block (thread_of e)) (block (thread_of f))), (placed x); easy.
+  destruct (Z.eqb_spec (block (thread_of e)) (block (thread_of f))), (within_block x); easy.
 Qed.
 
 Lemma race_sym G e f : race G e f -> race G f e.

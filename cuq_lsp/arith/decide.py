@@ -76,7 +76,7 @@ class Arithmetic:
     def core(self, goal: Sequence[Expr]) -> Core | None:
         """For searches, in which many goals fail and nobody asks why."""
         problem = self._problem(goal, wants_core=True)
-        if problem.search((), _QUICK_WIDENINGS) is not Answer.UNSAT:
+        if problem.search((), widenings=0) is not Answer.UNSAT:
             return None
         try:
             argument = problem.argument()

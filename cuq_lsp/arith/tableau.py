@@ -110,10 +110,10 @@ class _Tableau:
             raise TooHard
         clauses = [fact for fact in pending if fact.is_clause]
 
-        def open_cases(fact: Disj, helpers: list[Disj]) -> Iterator[Formula]:
+        def open_cases(fact: Disj, helpers: Sequence[Disj]) -> Iterator[Formula]:
             return (case for case in fact.alternatives if self._is_open(case, groups, helpers))
 
-        rounds = ((violated, [], 0), (violated, [], 1), (pending, [], 1), (pending, clauses, 1))
+        rounds = ((violated, (), 0), (violated, (), 1), (pending, (), 1), (pending, clauses, 1))
         for candidates, helpers, most in rounds:
             for candidate in candidates:
                 if next(islice(open_cases(candidate, helpers), most, None), None) is None:

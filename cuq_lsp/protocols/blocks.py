@@ -5,10 +5,11 @@ A tactic that "orders `w` before `i`" is given a branch that is contradictory on
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Geometry
+from cuq_lsp.kernel.expr import Const, Geometry
 from cuq_lsp.protocols import events
 from cuq_lsp.protocols.events import Found
 from cuq_lsp.protocols.history import RETURNING, mark_of
@@ -109,14 +110,21 @@ def agents(branch: Branch, w: Event, i: Event, statement: s.Stmt) -> Iterator[Fo
     itself = rank is None or leader_rank(branch.desk, branch.statement(i) or statement) is rank
     if itself and events.may_have_passed(branch, i, statement):
         yield branch, i
-    if rank is None:
-        return
-    for barrier in barriers:
+    ranks = [rank] if rank is not None else _watchers(branch, w, statement)
+    for barrier, chosen in product(barriers, ranks):
         try:
-            found = leader(branch, w, i, barrier, rank)
+            found = leader(branch, w, i, barrier, chosen)
         except Stuck:
             continue
         yield found
+
+
+def _watchers(branch: Branch, w: Event, statement: s.Stmt) -> list[Term]:
+    """Where each thread waits for a flag of its own, guesses at the one that waits for `w`."""
+    if not isinstance(statement, s.Load) or isinstance(statement.access.offset, Const):
+        return []
+    block = branch.desk.say.of(Q.BLOCK_NUMBER, w)
+    return [block, block - 1, branch.desk.say.of(Q.RANK, w)]
 
 
 def _broadcast(desk: Desk, store: s.Store, load: s.Load) -> Claim:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from cuq_lsp.coq.terms import listing, site
+from cuq_lsp.coq.terms import boolean, listing, site
 from cuq_lsp.protocols.proof import Citation, Claim, Desk, NoWrap
 from cuq_lsp.prove.certificate import Certificate, loop_hint
 from cuq_lsp.prove.obligations import Excuse
@@ -52,7 +52,7 @@ def write_certificate(
 
     claims = listing(map(lemma, lemmas))
     arguments = listing(
-        f"Excuse {site(first)} {site(second)} {'OneBlock' if one_block else 'TwoBlocks'} {script(claim)}"
+        f"Excuse {site(first)} {site(second)} {boolean(one_block)} {script(claim)}"
         for (first, second, one_block), claim in excuses.items()
     )
     hints = listing(loop_hint(bench, desk.history.hints[loop.site]) for loop in bench.relevance.loops)

@@ -106,7 +106,7 @@ class Counter(Succession):
         try:
             return branch.cite(self._never_falls(), x, y)
         except Stuck:
-            if self.cell.stores or not all(map(self.desk.survey.only_adds, self.taking)):
+            if self.cell.stores or not all(map(self.desk.survey.seldom_wraps, self.taking)):
                 raise
         for update in self.taking:
             branch = branch.assuming_no_wrap(update.site, self.desk.rules.no_wrap(x, mark_of(update)))

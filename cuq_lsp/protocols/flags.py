@@ -7,6 +7,7 @@ from functools import partial
 
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.walk import variables
 from cuq_lsp.protocols import blocks, chains, events
 from cuq_lsp.protocols.counters import Counter, Numbering, with_tickets
 from cuq_lsp.protocols.history import mark_of
@@ -71,8 +72,56 @@ class Pursuit:
         if branch.statement(self.w) not in cell.updates:
             branch, acquired = events.acquire_after(branch, read, agent)
         branch = branch.add(branch.desk.rules.onward(self.w, acquired or read, agent))
-        _Acquisition(self, read, acquired, cell).explain(branch)
+        ways = [partial(_Acquisition(self, read, acquired, cell).explain, branch)]
+        if acquired is not None and statement.site in branch.desk.history.sweeps:
+            ways += (
+                partial(_Sweep(self, cell, store).explain, branch, read, acquired) for store in cell.stores
+            )
+        first_that_works(ways)
         return never
+
+
+@dataclass(frozen=True)
+class _Sweep:
+    """A loop waits for one flag after another, so by now it has seen the one that `w`'s block stores."""
+
+    pursuit: Pursuit
+    cell: Cell
+    store: s.Store
+
+    def explain(self, branch: Branch, read: Event, end: Event) -> None:
+        say, w = branch.desk.say, self.pursuit.w
+        if variables(self.store.access.offset):
+            raise Stuck
+        beyond, there = branch.fork(branch.desk.rules.cases(self._is_beyond(say, w, read)))
+        acquired = end if isinstance(branch.statement(end), s.Fence) else read
+        there = there.add(branch.desk.rules.onward(w, acquired, end))
+        _Acquisition(self.pursuit, read, acquired, self.cell).explain(there)
+
+        statements = [branch.statement(event) for event in (w, read, end)]
+        impossible = (
+            *(say.bears(mark_of(statement), event) for event, statement in enumerate(statements)),
+            self._is_beyond(say, 0, 1),
+            say.not_after(1, 2),
+            say.early(1),
+            negation(say.has(P.PRECEDES, 0, 2)),
+        )
+        if branch.claim.impossible == impossible:
+            beyond.descend(w, read, end).close()
+        else:
+            claim = branch.desk.lemma(impossible, partial(self._prove, statements), say.of(Q.TIME, 1))
+            beyond.cite(claim, w, read, end).close()
+
+    def _is_beyond(self, say: Phrases, w: Event, read: Event) -> Term:
+        return say.within(w, say.formulas.of(self.store.access.offset)) < say.of(Q.OFFSET, read)
+
+    def _prove(self, statements: Sequence[s.Stmt | None], branch: Branch) -> None:
+        for event, statement in enumerate(statements):
+            branch = events.described_as(branch, event, statement)
+        assert statements[1] is not None
+        never, branch, previous = events.latest_if_any(branch, 1, statements[1])
+        never.close()
+        replace(self, pursuit=replace(self.pursuit, w=0)).explain(branch, previous, 2)
 
 
 @dataclass(frozen=True)

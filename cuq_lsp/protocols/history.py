@@ -97,6 +97,7 @@ class History:
     def __init__(self, bench: Workbench) -> None:
         self._formulas, body = bench.formulas, bench.kernel.body
         self.broadcasts = _broadcasts(bench)
+        self.sweeps = frozenset(load.site for loop in bench.relevance.loops for load in _swept_flags(loop))
         noticed = {statement.site for pair in self.broadcasts for statement in pair}
         noticed |= {store.site for store in _plain_stores_to_atomics(body)}
         # In the order of the text.
@@ -136,7 +137,8 @@ class History:
             known,
             changing=registers | self._ghosts_changed_by(loop.body),
             invariants=(*known.invariants, *self._guesses(loop)),
-            looks_back=_tests_before_reading(loop),
+            looks_back=_tests_before_reading(loop)
+            or any(site_of(each) in self.sweeps for each in statements(loop.body)),
         )
 
     def _guesses(self, loop: s.Loop) -> Iterator[Term]:
@@ -177,6 +179,18 @@ def _tests_before_reading(loop: s.Loop) -> bool:
     tested = [each.condition for each in loop.body[:1] if isinstance(each, s.If)]
     carried = {each.target for each in own if isinstance(each, s.Assign) and read & variables(each.value)}
     return any(variables(condition) & (read | carried) for condition in tested)
+
+
+def _swept_flags(loop: s.Loop) -> Iterator[s.Load]:
+    """The loads of a loop that does nothing but wait for one flag after another."""
+    accesses = [each for each in statements(loop.body) if isinstance(each, Accessing)]
+    for load in accesses if len(accesses) == 1 else ():
+        if (
+            isinstance(load, s.Load)
+            and load.access.strong
+            and variables(load.access.offset) & assigned(loop.body)
+        ):
+            yield load
 
 
 def _plain_stores_to_atomics(body: s.Body) -> list[s.Store]:

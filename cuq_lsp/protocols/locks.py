@@ -28,6 +28,8 @@ NOT_HELD = "the two threads were not shown to hold the same lock"
 # The events of a claim that a holder precedes later ones.
 _WATCHED, _OWN, _LATER, _ACQUIRED, _AGENT = range(5)
 
+_Holder = dict[Event, s.Stmt | None]  # the statements of the watched access and of its agent
+
 
 @dataclass(frozen=True)
 class _Entry:
@@ -50,6 +52,9 @@ class _Discipline:
 
     def in_order(self, first: Event, second: Event) -> list[Term]:
         """Two reads that let their threads in, the first before the second."""
+        raise NotImplementedError
+
+    def same_turn(self, first: Event, second: Event) -> Term:
         raise NotImplementedError
 
     def from_start(self, branch: Branch, source: Event) -> Branch:
@@ -83,9 +88,9 @@ class _Discipline:
 
     def most_recent(self, branch: Branch, event: Event, reads: Sequence[Read]) -> Iterator[Found]:
         """The last of several statements that the thread came to."""
-        *others, last = events.passed(branch, event, reads) or [None]
-        if last is None:
+        if not (possible := events.passed(branch, event, reads)):
             raise Stuck(NOT_HELD, branch.size)
+        *others, last = possible
         for read in others:
             recent, branch = branch.fork(self.desk.rules.cases(self.is_recent(read, event, reads)))
             yield events.latest(recent, event, read)
@@ -151,11 +156,9 @@ class _Discipline:
             negation(say.has(P.PRECEDES, _WATCHED, _ACQUIRED)),
         ]
 
-    def _prove_serialised(
-        self, holder: dict[Event, s.Stmt | None], own: s.Stmt | None, acquires: bool, root: Branch
-    ) -> None:
-        rules, agent = self.desk.rules, max(holder)
-        for branch in events.described(events.described_as(root, _OWN, own), _LATER, marks(self.entering())):
+    def _prove_serialised(self, holder: _Holder, own: s.Stmt | None, acquires: bool, root: Branch) -> None:
+        root = events.described_as(root, _OWN, own)
+        for branch in events.described(root, _LATER, marks(self.entering())):
             fresh, give, fed = chains.origins(branch, _LATER, self.cell)
             self.from_start(fresh, _LATER).close(reason="the lock's first value is not known")
             for each in fed:
@@ -165,19 +168,24 @@ class _Discipline:
                 for found, read in self.previous(each, give):
                     if not acquires:
                         raise Stuck("no acquire follows the taking of the lock", found.size)
-                    found, first = events.release_before(found, give)
-                    found, acquired = events.acquire_after(found, read, give)
-                    found = found.add(
-                        rules.hand_over(_WATCHED, first, give, _LATER, _ACQUIRED),
-                        rules.onward(_WATCHED, acquired, first),
-                    ).descend(_WATCHED, _OWN, read, acquired, agent)
-                    for event, statement in holder.items():
-                        found = events.described_as(found, event, statement)
-                    unordered = Stuck(
-                        "the access was not shown to precede the release of the lock", found.size
-                    )
-                    found = self.identify(found, agent, give)
-                    first_that_works([partial(blocks.order_in_block, found, _WATCHED, first)], unordered)
+                    self._handed_on(found, holder, read, give)
+
+    def _handed_on(self, branch: Branch, holder: _Holder, read: Event, give: Event) -> None:
+        """The thread that gave the lock back came in after the holder, or is the holder."""
+        rules, agent = self.desk.rules, max(holder)
+        branch, first = events.release_before(branch, give)
+        branch, acquired = events.acquire_after(branch, read, give)
+        branch = branch.add(rules.hand_over(_WATCHED, first, give, _LATER, _ACQUIRED))
+        itself, later = branch.fork(rules.cases(self.same_turn(_OWN, read)))
+        later = later.add(rules.onward(_WATCHED, acquired, first))
+        later.descend(_WATCHED, _OWN, read, acquired, agent).close(
+            reason="the lock was not shown to pass from holder to holder"
+        )
+        for event, statement in holder.items():
+            itself = events.described_as(itself, event, statement)
+        itself = self.identify(itself, agent, give)
+        unordered = Stuck("the access was not shown to precede the release of the lock", itself.size)
+        first_that_works([partial(blocks.order_in_block, itself, _WATCHED, first)], unordered)
 
 
 @dataclass(frozen=True, eq=False)
@@ -231,6 +239,9 @@ class Lock(Succession, _Discipline):
             say.no_later(first, second),
         ]
 
+    def same_turn(self, first: Event, second: Event) -> Term:
+        return self.desk.say.same_event(first, second)
+
     def from_start(self, branch: Branch, source: Event) -> Branch:
         return branch.cite(self.no_gap(), _OWN, _LATER, source, source)
 
@@ -251,12 +262,8 @@ class Lock(Succession, _Discipline):
         return self.desk.lemma([*self.in_order(0, 1), say.same_cell(0, 1), say.early(1)], prove)
 
     def _giving(self) -> list[s.Store | s.Update]:
-        tracked = self.desk.survey.atomics
-        return [
-            each
-            for each in (*self.cell.stores, *self.cell.updates)
-            if each in tracked and each not in self.taking
-        ]
+        stores = [each for each in self.cell.stores if each.access.strong]
+        return [*stores, *(each for each in self.cell.updates if each not in self.taking)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -280,6 +287,9 @@ class Turns(_Discipline):
             say.bears_one_of(marks(self.entering()), second),
             say.of(Q.VALUE, first) < say.of(Q.VALUE, second),
         ]
+
+    def same_turn(self, first: Event, second: Event) -> Term:
+        return self.desk.say.same(Q.VALUE, first, second)
 
     def identify(self, branch: Branch, first: Event, second: Event) -> Branch:
         return with_tickets(branch, first, second, but=self.cell)

@@ -21,7 +21,7 @@ from cuq_lsp.prove.generator import Description
 from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.workbench import Workbench
 
-_MOST_FAILURES = 400
+_MOST_FAILURES = 90  # for one pair of accesses
 
 _Result = TypeVar("_Result")
 
@@ -85,7 +85,11 @@ class Desk:
         self._arithmetic = Arithmetic(bench.budget)
         self._cores: list[tuple[frozenset[Term], tuple[Term, ...], str]] = []
         self._failed: set[tuple[Term, ...]] = set()
+        self._patience = _MOST_FAILURES
         self._lemmas: dict[Hashable, Claim | Stuck] = {}
+
+    def begin_pair(self) -> None:
+        self._patience = _MOST_FAILURES
 
     def open(self, claim: Claim) -> "Branch":
         size = 1 + max(
@@ -125,7 +129,8 @@ class Desk:
                 self._cores.append((frozenset(in_order), in_order, core.evidence))
                 return _keeping(_choose(in_order, hypotheses), core.evidence)
             self._failed.add(attempt)
-            if len(self._failed) > _MOST_FAILURES:
+            self._patience -= 1
+            if self._patience < 0:
                 raise Exhausted
         return None
 

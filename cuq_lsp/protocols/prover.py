@@ -67,6 +67,7 @@ class _Advocate:
     def _prove(self, excuse: Excuse) -> Claim:
         """The claim is `claim_of` in `coq/Protocol/Sound.v`."""
         say = self.desk.say
+        self.desk.begin_pair()
         first, second = (self._statements[site] for site in excuse[:2])
         together = say.same(Quantity.BLOCK_NUMBER, 0, 1)
         placing = together if excuse[2] else negation(together)

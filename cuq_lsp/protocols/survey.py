@@ -13,6 +13,8 @@ from cuq_lsp.protocols.history import History, Mark, mark_of, may_coincide
 from cuq_lsp.prove.generator import Description
 from cuq_lsp.prove.obligations import Accessing
 
+_FEWEST_STEPS_TO_WRAP = 1 << 22
+
 Read = s.Load | s.Update
 Located = TypeVar("Located", bound=s.Stmt)
 
@@ -95,11 +97,13 @@ class Survey:
             if isinstance(each, s.If)
         )
 
-    def only_adds(self, update: s.Update) -> bool:
-        """Then it can make its cell smaller only by wrapping."""
+    def seldom_wraps(self, update: s.Update) -> bool:
+        """It only adds, and has so much room that assuming no wrap leaves the ordinary launches in."""
         amount = _amount(update)
-        is_sum = isinstance(update.value, Binary) and update.value.op is Op.ADD
-        return is_sum and amount is not None and not (isinstance(amount, Const) and amount.value < 0)
+        if amount is None or not (isinstance(update.value, Binary) and update.value.op is Op.ADD):
+            return False
+        step = amount.value if isinstance(amount, Const) else 1
+        return 0 <= step * _FEWEST_STEPS_TO_WRAP <= 1 << 8 * update.access.width
 
     def may_keep_value(self, cell: Cell) -> bool:
         amounts = map(_amount, cell.updates)
@@ -120,9 +124,8 @@ class Survey:
         updates = tuple(each for each in near if isinstance(each, s.Update))
         stores = [each for each in near if isinstance(each, s.Store)]
         shared = self._kernel.buffers[access.buffer].space is Space.SHARED
-        opening = [
-            each for each in self.barriers if all(self.precedes(each, use) for use in (*loads, *updates))
-        ]
+        uses: list[Read] = [*loads, *updates]
+        opening = [each for each in self.barriers if all(self.precedes(each, use) for use in uses)]
         roots = tuple(each for each in stores if shared and opening and self.precedes(each, opening[-1]))
         start = next(self._starts(access, roots), None)
         return Cell(

@@ -172,10 +172,9 @@ def test_random_goals_agree_with_enumeration_and_with_coq(coq):
         conditions = box + [
             Binary(Op.EQ, random_expression(dice, 2), random_expression(dice, 2)) for _ in "abc"
         ]
-        outcome = arithmetic.decide(conditions)
-        if isinstance(outcome, Valid):
+        if core := arithmetic.core(conditions):
             valid += 1
             for point in itertools.product(range(-2, 4), repeat=3):
                 assert not all(evaluate(each, lambda x, at=point: at[x.index - 1]) for each in conditions)
-            assert coq_accepts(coq, conditions, outcome.evidence), conditions
+            assert coq_accepts(coq, [conditions[at] for at in core.positions], core.evidence), conditions
     assert valid >= 20

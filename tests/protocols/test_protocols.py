@@ -20,14 +20,14 @@ from cuq_lsp.prove.failure import NoProof
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Found
-from tests.support.checking import CORPUS, check_file, labelled
+from tests.support.checking import CORPUS, check_file, kernel_text, labelled
 from tests.support.lowering import compile_file
 
 STYLES = Path(__file__).parent / "kernels"
 ATOMICS = CORPUS / "atomics"
 
 # Correct, but the search finds no script for them.
-UNPROVED = {"two_grid_barriers", "wait_for_all_flags"}
+UNPROVED = {"two_grid_barriers"}
 # These reserve slots in a loop or by a computed amount, so nothing bounds the counter.
 MAY_WRAP = {"range_per_block"}
 
@@ -135,6 +135,14 @@ def test_the_reason_names_the_missing_link(name, missing):
 
 @each([STYLES / f"{name}.rs" for name in sorted(UNPROVED)])
 def test_a_protocol_out_of_reach_is_left_unproved(path):
+    assert isinstance(proof_of(path), NoProof)
+
+
+@pytest.mark.parametrize(("atomic", "step"), [("AtomicU16", "1"), ("AtomicU32", "1 << 20")])
+def test_a_counter_that_soon_wraps_is_not_assumed_not_to(tmp_path, atomic, step):
+    body = f"*out.add(cursor.fetch_add({step}, Ordering::Relaxed) as usize) = i as u32;"
+    path = tmp_path / "kernel.rs"
+    path.write_text(kernel_text(f"cursor: &core::sync::atomic::{atomic}, out: *mut u32", body))
     assert isinstance(proof_of(path), NoProof)
 
 
