@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from cuq_lsp.mir.body import Body
 
-MAX_CRATE_BYTES = 1 << 30
-
 _ITEM = re.compile(r"\n\n(?=// MIR FOR CTFE|fn |const |static |[^\s/][^\n]*::\{constant#\d+\}: )")
 _IMPL_AT = r"<impl at .*?:\d+:\d+: \d+:\d+>"
 # The second printing of a `const fn` starts with a comment, and is left out.

@@ -180,6 +180,15 @@ def test_branches_nested_past_the_limit_are_refused(tmp_path):
         lower_text(tmp_path, kernel_source("p: *mut u32", body))
 
 
+def test_calls_that_multiply_past_the_limit_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("cuq_lsp.lower.interpreter.walker.MAX_STEPS", 1000)
+    chain = "".join(
+        f"#[inline(never)] fn f{i}(p: &mut u32) {{ f{i + 1}(p); f{i + 1}(p) }}\n" for i in range(30)
+    )
+    with pytest.raises(CannotLower, match="more than 1,000 blocks"):
+        lower_text(tmp_path, kernel_source("p: &mut u32", "f0(p);", chain + "fn f30(p: &mut u32) { *p = 1 }"))
+
+
 def test_many_branches_in_a_row_do_not_count_as_nesting(tmp_path):
     body = "".join(
         f"if *p == {i} {{ *p = {i + 1}; }} if *p == 999 {{ *p = 0; return; }}\n" for i in range(200)

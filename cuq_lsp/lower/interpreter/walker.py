@@ -17,7 +17,7 @@ from cuq_lsp.mir.syntax import Place
 
 MAX_CALL_DEPTH = 40
 MAX_RECURSION = 8
-MAX_STEPS = 400_000  # blocks lowered for one kernel, counting each time that a loop is tried
+MAX_STEPS = 200_000  # blocks lowered for one kernel, counting each time that a loop is tried
 MAX_CONSTANT_STEPS = 50_000  # blocks run for all its constants
 _MOST_KEPT_APART = 6
 

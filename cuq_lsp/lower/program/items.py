@@ -49,21 +49,16 @@ class Items:
         return self._found[key]
 
     def closure(self, closure: ClosureType, within: str, signature: Sequence[Type] = ()) -> Instance | None:
-        """The type of a closure's first parameter is the closure, whose path has all generic arguments."""
+        """A dependency prints its own closures as the user's crate does, so both are looked in at once."""
+        fitting: list[tuple[tuple[bool, int], Instance]] = []
         for home, items in self._candidates(closure.path, within):
-            fitting = []
-            for item in items:
-                bindings: Bindings = {}
-                receiver = item.local_type(1) if item.kind == "fn" and item.parameter_count else UNKNOWN
-                own = receiver.target if isinstance(receiver, PointerType) else receiver
-                if isinstance(own, ClosureType) and self._unifier(home, bindings).unify(own, closure):
-                    self._match_signature(home, item, signature, bindings)
-                    fitting.append((_agreement(own.path, closure.path), Instance(item, bindings, home)))
-            if fitting:
-                most = max(agreement for agreement, _ in fitting)
-                best = [each for agreement, each in fitting if agreement == most]
-                return best[0] if len(best) == 1 else None
-        return None
+            found = (self._match_closure(home, item, closure, signature) for item in items)
+            fitting += filter(None, found)
+            if fitting and (home != within or home in ("", CORE)):
+                break
+        most = max((agreement for agreement, _ in fitting), default=None)
+        best = [instance for agreement, instance in fitting if agreement == most]
+        return best[0] if len(best) == 1 else None
 
     def has_local(self, name: str) -> bool:
         return bool(self._local.under(name))
@@ -134,25 +129,26 @@ class Items:
         return self._compiled.index.impl_at(span) if span else None
 
     def _candidates(self, path: Path, within: str) -> Iterator[tuple[str, list[Body]]]:
-        """By crate, the items that end as the path does. Printing a dependency is slow, so they come last."""
-        trait = None if path.trait and path.trait.name == "Drop" else path.trait  # never a blanket impl
-        owners = [each for each in (path, path.owner, trait) if isinstance(each, Path)]
-        roots = [each.segments[0].name for each in owners if len(each.segments) > 1]
-        exported = [each.segments[1].name for each in owners if len(each.segments) > 2 and not each.in_core]
+        """By crate, the items that end as the path does."""
         name = last_name(path.plain)
-        of_core = path.owner is None and path.in_core
-        for home in (
-            [CORE] if of_core else dict.fromkeys(["" if within == CORE else within, "", *roots, *exported])
-        ):
+        for home in _homes(path, within):
             if crate := self._libraries.crate(home, name) if home else self._local:
                 yield (
                     home,
-                    [
-                        item
-                        for item in crate.under(name)
-                        if item.name.endswith(f"::{path.name}") or item.name == path.name
-                    ],
+                    [item for item in crate.under(name) if f"::{item.name}".endswith(f"::{path.name}")],
                 )
+
+    def _match_closure(
+        self, home: str, item: Body, closure: ClosureType, signature: Sequence[Type]
+    ) -> tuple[tuple[bool, int], Instance] | None:
+        """The type of a closure's first parameter is the closure, whose path has all generic arguments."""
+        bindings: Bindings = {}
+        receiver = item.local_type(1) if item.parameter_count else UNKNOWN
+        own = receiver.target if isinstance(receiver, PointerType) else receiver
+        if not (isinstance(own, ClosureType) and self._unifier(home, bindings).unify(own, closure)):
+            return None
+        self._match_signature(home, item, signature, bindings)
+        return _agreement(own.path, closure.path), Instance(item, bindings, home)
 
     def _match_exactly(self, home: str, item: Body, path: Path) -> Bindings | None:
         same = path.owner is None and path.plain in (item.name, f"{home}::{item.name}")
@@ -222,6 +218,17 @@ class Items:
 
     def _unifier(self, home: str, bindings: Bindings, variables: Sequence[str] | None = None) -> Unifier:
         return (CoreUnifier if home == CORE else Unifier)(self._types, bindings, variables)
+
+
+def _homes(path: Path, within: str) -> list[str]:
+    """The names of the crates that may hold an item. Printing a dependency is slow, so they come last."""
+    if path.owner is None and path.in_core:
+        return [CORE]
+    trait = None if path.trait and path.trait.name == "Drop" else path.trait  # it has no blanket impl
+    owners = [each for each in (path, path.owner, trait) if isinstance(each, Path)]
+    roots = [each.segments[0].name for each in owners if len(each.segments) > 1]
+    exported = [each.segments[1].name for each in owners if len(each.segments) > 2 and not each.in_core]
+    return list(dict.fromkeys(["" if within == CORE else within, "", *roots, *exported]))
 
 
 def _implementor(path: Path, members: int) -> tuple[Type | None, Path | None]:
