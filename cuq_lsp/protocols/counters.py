@@ -133,29 +133,34 @@ class Counter(Succession):
         """The counter wraps or is reset only when every thread that counts has done so."""
         fall, later = range(2)
 
-        def everyone_came(branch: Branch, last: Event, numbering: Numbering) -> None:
+        def everyone_came(branch: Branch, last: Event) -> None:
+            numbering = next(self.numberings())
             member, branches = self.tally(branch, last, numbering.of, numbering.limit, numbering.of(later))
             for each in branches:
                 each = events.timed(each, member, later)
                 events.compared(each, member, later).close()
 
+        def after_own(branch: Branch, agent: Event, update: s.Update) -> None:
+            everyone_came(*events.latest(branch, agent, update))
+
+        def explain(branch: Branch) -> None:
+            """A reset follows from the value that the thread's own operation, or its leader's, read."""
+            if isinstance(branch.statement(fall), s.Update):
+                return everyone_came(branch, fall)
+            ways = (
+                (*found, update)
+                for update in self.taking
+                for found in blocks.agents(branch, fall, fall, update)
+            )
+            first_that_works(partial(after_own, *way) for way in ways)
+
         def prove(root: Branch) -> None:
             for first in events.described(root, later, marks(self.taking)):
                 for branch in events.described(first, fall, marks((*self.taking, *self.cell.stores))):
                     if not branch.closes():
-                        branch, last = self._own_operation(branch, fall)
-                        first_that_works([partial(everyone_came, branch, last, next(self.numberings()))])
+                        explain(branch)
 
         return self.desk.lemma(self._falls(), prove, self.desk.say.of(Q.TIME, fall))
-
-    def _own_operation(self, branch: Branch, write: Event) -> Found:
-        """The operation whose value made the thread, or its leader, reset the counter."""
-        if isinstance(branch.statement(write), s.Update):
-            return branch, write
-        for update in self.taking:
-            for found, agent in blocks.agents(branch, write, write, update):
-                return events.latest(found, agent, update)
-        raise Stuck
 
     def _in_order(self) -> Claim:
         say, rules = self.desk.say, self.desk.rules

@@ -17,6 +17,7 @@ from cuq_lsp.protocols.logic import Property as P
 from cuq_lsp.protocols.logic import Quantity as Q
 from cuq_lsp.protocols.phrases import Phrases
 from cuq_lsp.protocols.proof import Branch, Stuck, first_that_works
+from cuq_lsp.protocols.rounds import Round
 from cuq_lsp.protocols.survey import Cell, Read
 from cuq_lsp.prove.formulas import negation
 
@@ -77,6 +78,9 @@ class Pursuit:
             ways += (
                 partial(_Sweep(self, cell, store).explain, branch, read, acquired) for store in cell.stores
             )
+        if acquired is not None and isinstance(statement, s.Load) and cell.change and len(cell.updates) > 1:
+            in_rounds = Round(Counter.at(branch.desk, cell), statement)
+            ways.insert(0, partial(in_rounds.explain, branch, self.w, read, acquired))
         first_that_works(ways)
         return never
 

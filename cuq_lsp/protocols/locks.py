@@ -11,6 +11,7 @@ from functools import partial
 
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.expr import Binary, Op
 from cuq_lsp.protocols import blocks, chains, events
 from cuq_lsp.protocols.chains import Succession, marks
 from cuq_lsp.protocols.counters import with_tickets
@@ -248,6 +249,25 @@ class Lock(Succession, _Discipline):
     def previous(self, branch: Branch, give: Event) -> Iterator[Found]:
         for found, take in self.givers(branch, give, _LATER):
             yield found.cite(self.no_gap(), _OWN, _LATER, give, take), take
+
+    def most_recent(self, branch: Branch, event: Event, reads: Sequence[Read]) -> Iterator[Found]:
+        """A take that tests only the lowest bit still finds the lock free, if no other bit is ever set."""
+        by_bit = any(isinstance(each.value, Binary) and each.value.op is Op.OR for each in self.taking)
+        for found, read in super().most_recent(branch, event, reads):
+            yield found.cite(self._one_bit(), read) if by_bit else found, read
+
+    def _one_bit(self) -> Claim:
+        say, updates = self.desk.say, marks(self.cell.updates)
+
+        def prove(root: Branch) -> None:
+            for branch in events.described(root, 0, updates):
+                fresh, source, fed = chains.origins(branch, 0, self.cell)
+                fresh.close(reason=chains.NO_START)
+                for each in fed:
+                    each.descend(source).close()
+
+        impossible = [say.bears_one_of(updates, 0), say.early(0), say.number(1) < say.of(Q.VALUE, 0)]
+        return self.desk.lemma(impossible, prove, say.of(Q.TIME, 0))
 
     def taken_once(self) -> Claim:
         """An election: if nothing gives the lock back, there is only one take."""

@@ -27,7 +27,7 @@ STYLES = Path(__file__).parent / "kernels"
 ATOMICS = CORPUS / "atomics"
 
 # Correct, but the search finds no script for them.
-UNPROVED = {"two_grid_barriers"}
+UNPROVED = {"grid_barrier_in_loop"}
 # These reserve slots in a loop or by a computed amount, so nothing bounds the counter.
 MAY_WRAP = {"range_per_block"}
 
