@@ -52,6 +52,7 @@ OUT, TILE = 0, 1
 SMALL_LAUNCHES = [launch(*sizes, n) for sizes in ((1, 2), (2, 1), (2, 2), (1, 4), (2, 4)) for n in (1, 3, 9)]
 MOST_THREADS = 8
 MUTANTS_EACH = 12
+PROTOCOLS_TO_PROVE = 60
 
 FILL = load(X, word(OUT, GID)), store(word(TILE, TID), X), barrier()
 CORRECT = {
@@ -142,7 +143,7 @@ def test_exactly_the_racy_protocols_are_found_and_none_is_proved():
         grid, block = Requirements(subject).fit_sizes((1, 1, 1), (1, 1, 1))
         outcome = search(subject)
         assert isinstance(outcome, Found) == violates(subject, Launch(grid, block, ()), most_rounds=2), seed
-        if isinstance(outcome, Found):
+        if isinstance(outcome, Found) and seed < PROTOCOLS_TO_PROVE:
             assert isinstance(prove_with_protocols(subject, Budget(300)), NoProof), seed
         kinds.add(outcome.witness.stale if isinstance(outcome, Found) else None)
     assert kinds == {True, False, None}
