@@ -55,4 +55,6 @@ def test_it_proves_and_confirms_from_another_folder(installed, tmp_path):
 def test_it_has_the_pages_and_its_own_theory(installed, tmp_path):
     assert run(installed, "explain", "data-race", cwd=tmp_path).stdout.startswith("# data-race")
     where = "from cuq_lsp.coq.sources import theory_folder; print(theory_folder())"
-    assert run(installed.with_name("python"), "-c", where, cwd=tmp_path).stdout.startswith(str(installed.parents[1]))
+    assert run(installed.with_name("python"), "-c", where, cwd=tmp_path).stdout.startswith(
+        str(installed.parents[1])
+    )

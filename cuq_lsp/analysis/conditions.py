@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from cuq_lsp.analysis.decide import Question
 from cuq_lsp.analysis.hunt import Hunter, Sighting
+from cuq_lsp.assume.axes import axes_read
 from cuq_lsp.assume.facts import BLOCK, GRID, extent_text
 from cuq_lsp.assume.inference import UNREAD
 from cuq_lsp.assume.stated import condition_text
@@ -11,6 +12,8 @@ from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.kernel.expr import Special
 from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.kernel.stmt import Load, Loop, Meet, Store, Update
+from cuq_lsp.kernel.walk import statements
 from cuq_lsp.report.findings import Fix
 from cuq_lsp.search.outcome import Condition, Found, Hint, Need, Outcome
 
@@ -21,11 +24,28 @@ def condition_of(hunter: Hunter, sighting: Sighting) -> Condition | None:
     guessed = {
         axis: size.value for axis, size in subject.facts.sizes.items() if size.inferred and size.value > 1
     }
+    if not sighting.found.condition and _is_one_store_by_twins(subject, sighting):
+        return Condition(Need.SAME_VALUE)
     if sighting.found.condition or not guessed:
         return sighting.found.condition
     outcome = _glance_with(hunter, guessed, (sighting.hint,))
     condition = outcome.condition if isinstance(outcome, Found) else None
     return condition if condition and condition.need is Need.LAUNCH else None
+
+
+def _is_one_store_by_twins(subject: Subject, sighting: Sighting) -> bool:
+    """Threads that cannot tell themselves apart store one value, even where it is not modelled."""
+    body, witness = subject.lowered.kernel.body, sighting.found.witness
+    if (
+        axes_read(subject.general.kernel.body)
+        or len({witness.events[at].site for at in witness.culprits}) > 1
+    ):
+        return False
+    written = {stmt.access.buffer for stmt in statements(body) if isinstance(stmt, Store)}
+    return not any(
+        isinstance(stmt, Update | Meet | Loop) or (isinstance(stmt, Load) and stmt.access.buffer in written)
+        for stmt in statements(body)
+    )
 
 
 def in_words(condition: Condition, subject: Subject, sighting: Sighting) -> str:

@@ -73,7 +73,7 @@ class Facts:
         ]
         kernel = lowered.kernel
         requires = tuple(dict.fromkeys((*pinned, *kernel.requires, *self.requires, *self.limits)))
-        initially = tuple(dict.fromkeys((*kernel.initially, *self.initially)))
+        initially = tuple(dict.fromkeys(self.initially))
         return replace(lowered, kernel=replace(kernel, requires=requires, initially=initially))
 
     def assumptions(self) -> tuple[Assumption, ...]:

@@ -3,8 +3,8 @@
 from cuq_lsp.assume.bounds import block_bounds
 from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size
 from cuq_lsp.assume.flags import unstated_flags
+from cuq_lsp.assume.stated import starting_value
 from cuq_lsp.kernel.expr import Special
-from cuq_lsp.kernel.naming import cell_name
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.report.findings import Assumption
 
@@ -34,9 +34,5 @@ def pin_bounded_axes(facts: Facts, lowered: Lowered) -> None:
 
 def start_flags(facts: Facts, lowered: Lowered) -> None:
     for cell in unstated_flags(facts.imposed_on(lowered).kernel):
-        origin = lowered.buffer_origins[cell.buffer]
-        name = f"{origin.name}[..]"
-        if cell.offset is not None:
-            name = cell_name(origin, cell.offset, cell.width, alone=True)
         reason = "inferred: a lock, flag or counter with no stated value"
-        facts.require([cell], Assumption(f"{name} == {cell.value} at launch", reason))
+        facts.require([cell], Assumption(starting_value(lowered, cell), reason))

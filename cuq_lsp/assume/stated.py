@@ -1,4 +1,4 @@
-"""What the crate already says about a launch: contracts, bounds and constant launch sites."""
+"""What the crate already says about a launch: contracts, constant launch sites and statics."""
 
 import contextlib
 from functools import reduce
@@ -8,7 +8,10 @@ from cuq_lsp.assume.conditions import Vocabulary, parse_condition
 from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size, axis_name
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
+from cuq_lsp.kernel.naming import cell_name
+from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.pretty import pretty_expr
+from cuq_lsp.kernel.program import Initially
 from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import KernelSource, StatedLaunch
@@ -39,6 +42,25 @@ def adopt_launches(facts: Facts, launches: tuple[StatedLaunch, ...]) -> None:
     for axis, sizes in zip(BLOCK + GRID, zip(*sizes_by_site, strict=True), strict=True):
         if facts.is_open(axis) and all(sizes):
             _adopt_sizes(facts, axis, sorted(set(sizes)), launches[0].span)
+
+
+def adopt_statics(facts: Facts, lowered: Lowered) -> None:
+    """A comment may say otherwise, as an earlier launch could have changed them."""
+    declared = {cell.buffer for cell in facts.initially}
+    for cell in lowered.kernel.initially:
+        if cell.buffer not in declared:
+            span = lowered.buffer_origins[cell.buffer].span
+            facts.require([cell], Assumption(starting_value(lowered, cell), "its initial value", span))
+
+
+def starting_value(lowered: Lowered, cell: Initially) -> str:
+    origin = lowered.buffer_origins[cell.buffer]
+    name = (
+        f"{origin.name}[..]"
+        if cell.offset is None
+        else cell_name(origin, cell.offset, cell.width, alone=True)
+    )
+    return f"{name} == {cell.value} at launch"
 
 
 def _adopt_sizes(facts: Facts, axis: Special, sizes: list[int], span: Span) -> None:

@@ -9,7 +9,7 @@ from cuq_lsp.assume.declared import declare
 from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size
 from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, start_flags
 from cuq_lsp.assume.partner import ThroughFlag, partners
-from cuq_lsp.assume.stated import adopt_contracts, adopt_launches
+from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify import simplify
@@ -66,6 +66,7 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
     general = lowerer.lower(source, budget)
     facts, vocabulary = Facts(), Vocabulary(general, definition_of)
     declare(facts, source.comments, vocabulary)
+    adopt_statics(facts, general)
     is_one_thread = source.plain and not axes_read(general.kernel.body)
     if is_one_thread:
         facts.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))

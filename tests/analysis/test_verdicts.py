@@ -50,8 +50,9 @@ def test_a_race_that_needs_a_relation_is_a_warning_that_a_precondition_cures(tmp
     assert check_text(tmp_path, fixed(text, kernel, "Require")).verdict is Verdict.PROVED
 
 
-def test_writes_of_one_value_are_a_warning(tmp_path):
-    [race] = check_text(tmp_path, kernel_text(OUT, "if i > 0 { *out = 1; }")).diagnostics
+@pytest.mark.parametrize("body", ["if i > 0 { *out = 1; }", "*out = out as u32;"])
+def test_writes_of_one_value_are_a_warning(tmp_path, body):
+    [race] = check_text(tmp_path, kernel_text(OUT, body)).diagnostics
     assert race.severity is Severity.WARNING
     assert "same value" in race.message
 

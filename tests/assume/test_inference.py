@@ -85,3 +85,11 @@ def test_a_condition_on_a_size_keeps_it_from_being_inferred(tmp_path):
 def test_a_flag_gets_a_starting_value(tmp_path, body, comments, expected):
     shown = [assumption.text for assumption in subject(tmp_path, body, comments).assumptions]
     assert [text for text in shown if "flag" in text] == expected
+
+
+def test_the_initial_value_of_a_static_is_shown(tmp_path):
+    body = "static NEXT: AtomicU32 = AtomicU32::new(5);"
+    body += "*out.add(NEXT.fetch_add(1, Ordering::Relaxed) as usize) = 1;"
+    assert subject(tmp_path, body).assumptions[-1].text == "NEXT == 5 at launch"
+    overridden = subject(tmp_path, body, "// cuq: requires NEXT == 7")
+    assert [cell.value for cell in overridden.lowered.kernel.initially] == [7]
