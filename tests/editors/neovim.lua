@@ -39,6 +39,9 @@ vim.lsp.buf.code_action({
 })
 wait_for("the fix", function() return buffer_text():find("Ordering::Release", 1, true) end)
 
+-- Once it has asked for lenses after an edit, Neovim's own handler ignores the server's refreshes.
+wait_for("the edit to be noticed", function() return lens_starting("Edited") end)
+
 vim.cmd.write()
 wait_for("the proof", function() return lens_starting("Proved in Coq") end)
 assert(#vim.diagnostic.get(0) == 0, vim.inspect(vim.diagnostic.get(0)))

@@ -67,8 +67,7 @@ export class Workbench {
 
   async stop(): Promise<void> {
     await this.browser?.close();
-    if (this.server?.pid && this.server.exitCode === null) {
-      process.kill(-this.server.pid);
+    if (this.server && this.killServer()) {
       await once(this.server, "exit");
     }
     rmSync(this.home, { recursive: true, force: true, maxRetries: 5 });
@@ -96,6 +95,13 @@ export class Workbench {
     return this.page.frameLocator("iframe.webview").frameLocator("#active-frame");
   }
 
+  private killServer(): boolean {
+    const server = this.server;
+    return (
+      !!server?.pid && server.exitCode === null && server.signalCode === null && process.kill(-server.pid)
+    );
+  }
+
   private async serve(): Promise<string> {
     const program = join(CODE_SERVER, "code-server");
     // The launcher takes the first `node` on PATH, and needs its own.
@@ -119,6 +125,13 @@ export class Workbench {
       stdio: ["ignore", "pipe", "inherit"],
     });
     this.server = server;
+    // Its process group is its own, so it would outlive an interrupted test.
+    for (const signal of ["SIGINT", "SIGTERM"]) {
+      process.once(signal, () => {
+        this.killServer();
+        process.exit(1);
+      });
+    }
     for await (const line of createInterface(server.stdout)) {
       const address = line.match(/listening on http:\/\/([\d.:]+)/)?.[1];
       if (address) {
