@@ -17,8 +17,8 @@ def test_bugs_are_found_and_cured(tmp_path, sample):
     for name in (sample, "doubles"):
         shutil.copytree(SAMPLES / name, tmp_path / name, ignore=shutil.ignore_patterns("target"))
     source = tmp_path / sample / "src/lib.rs"
-    ordering_bug, ordered, scope_bug, widened = check_file(source).kernels
-    assert {ordered.verdict, widened.verdict} <= CLEAN
+    ordering_bug, ordered, scope_bug, widened, *locks = check_file(source).kernels
+    assert {each.verdict for each in (ordered, widened, *locks)} == {Verdict.PROVED}
     findings = alarms(ordering_bug) + alarms(scope_bug)
     assert [(each.code, each.fixes[0].title, each.confirmed) for each in findings] == [
         ("weak-ordering", "Strengthen to Release", True),

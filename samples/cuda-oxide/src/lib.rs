@@ -1,8 +1,8 @@
-//! cuda-oxide kernels: two bugs, each followed by its correction.
+//! cuda-oxide kernels: two bugs, each followed by its correction, and a lock.
 #![no_std]
 
 use cuda_device::atomic::{AtomicOrdering, BlockAtomicU32, DeviceAtomicU32};
-use cuda_device::{DisjointSlice, kernel, thread};
+use cuda_device::{DisjointSlice, kernel, thread, threadfence};
 
 /// Ordering bug: a relaxed store lets a reader see the flag before the value.
 #[kernel]
@@ -41,5 +41,16 @@ pub fn total_block_scoped(input: &[u32], sum: &BlockAtomicU32) {
 pub fn total(input: &[u32], sum: &DeviceAtomicU32) {
     if let Some(&item) = input.get(thread::index_1d().get()) {
         sum.fetch_add(item, AtomicOrdering::Relaxed);
+    }
+}
+
+/// A spin lock: the fence after the relaxed compare-exchange acquires, and the store releases.
+#[kernel]
+pub unsafe fn largest(input: &[u32], lock: &DeviceAtomicU32, best: *mut u32) {
+    if let Some(&item) = input.get(thread::index_1d().get()) {
+        while lock.compare_exchange(0, 1, AtomicOrdering::Relaxed, AtomicOrdering::Relaxed).is_err() {}
+        threadfence();
+        unsafe { *best = item.max(*best) };
+        lock.store(0, AtomicOrdering::Release);
     }
 }

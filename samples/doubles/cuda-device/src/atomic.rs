@@ -26,6 +26,15 @@ macro_rules! atomics {
                     &self, expected: $value, new: $value, success: AtomicOrdering, failure: AtomicOrdering
                 ) -> $value;
             }
+
+            pub fn compare_exchange(
+                &self, expected: $value, new: $value, success: AtomicOrdering, failure: AtomicOrdering
+            ) -> Result<$value, $value> {
+                match self.compare_exchange_raw(expected, new, success, failure) {
+                    found if found == expected => Ok(found),
+                    found => Err(found),
+                }
+            }
         }
     )*};
 }
