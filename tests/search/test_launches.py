@@ -4,7 +4,7 @@ import pytest
 
 from cuq_lsp.base.budget import Budget, Cancelled
 from cuq_lsp.kernel import stmt
-from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.expr import Const, Param, Select
 from cuq_lsp.kernel.program import Initially, Thread
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.search.example import example_launch
@@ -33,6 +33,8 @@ from tests.support.build import (
     mod,
     mul,
     store,
+    strong,
+    update,
     when,
     word,
 )
@@ -71,6 +73,13 @@ def test_the_solver_finds_contents_that_a_comparison_needs():
     assert not isinstance(search(MAGIC), Found)
     result = found(MAGIC, Effort.THOROUGH)
     assert ({cell.value for cell in result.witness.launch.memory}, result.condition) == ({25_926}, None)
+
+
+@pytest.mark.parametrize("bound", [0x7FFFFFFF, 5000])
+def test_three_threads_on_the_rare_side_of_a_comparison(bound):
+    draw = update(Y, word(2, 0, strong("relaxed")), Select(eq(Y, 0), Const(1), Y))
+    body = load(X, word(1, GID)), when(lt(bound, X), draw, put(Y))
+    assert found(kernel(*body, buffers=(GLOBAL,) * 3), Effort.THOROUGH).condition is None
 
 
 def test_a_hint_supplies_loaded_values():

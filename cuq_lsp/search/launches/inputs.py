@@ -20,10 +20,12 @@ _Size = Callable[[int], int]
 
 _MOST_THRESHOLDS = 4
 _ONES = Pattern((1,))
+_NEGATIVE = Pattern((-1, -3, -2))  # as unsigned, nearly every bit is set
 _JUMBLED = Pattern((3, 2, 0, 5, 1, 1, 4))
 _PATTERNS = (
     (ZEROES, 1),
     (_ONES, 1),
+    (_NEGATIVE, 1),
     (RISING, 2),
     (_JUMBLED, 2),
     (Pattern((1000,), -1), 2),
@@ -130,10 +132,11 @@ class Inputs:
         found = [(usual, 0), *((self.filled_with(pattern), rank) for pattern, rank in _PATTERNS if usual)]
         for buffer in usual:
             if len(usual) > 1:
-                found += [({**usual, buffer: pattern}, 2) for pattern in (ZEROES, _ONES)]
+                found += [({**usual, buffer: pattern}, 2) for pattern in (ZEROES, _ONES, _NEGATIVE)]
             for value in self._thresholds(Held(buffer)):
-                near = Pattern(tuple(value + step for step in (0, 0, 1, 1, -1, -1)))
-                found.append(({**usual, buffer: near}, 2))
+                # Every thread on one side of the comparison, and then some on each.
+                for steps, rank in (((0,), 2), ((1,), 2), ((-1,), 3), ((0, 0, 1, 1, -1, -1), 3)):
+                    found.append(({**usual, buffer: Pattern(tuple(value + step for step in steps))}, rank))
         return found
 
     def _is_synchronised_loop(self, stmt: Stmt) -> bool:
