@@ -6,7 +6,7 @@
     them are ordered, so only those made with equal slots must be apart. *)
 
 From Coq Require Import ZArith Bool List FMapPositive.
-From Cuq Require Export Proof.Generator Proof.Masks Proof.Refutation.
+From Cuq Require Export Proof.Masks Proof.Refutation Proof.Territories.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -35,7 +35,8 @@ Record view := View {
 (** Which view serves which two threads of a block: [apart] those that differ in [class]. *)
 Inductive plan := Always (V : view) | Split (class : expr) (apart : view) (together : plan).
 
-Record certificate := Certificate { across_blocks : view; ordering : plan; converging : plan }.
+Record certificate :=
+  Certificate { across_blocks : view; shared_out : territories; ordering : plan; converging : plan }.
 
 (** * Ghosts *)
 
@@ -261,8 +262,9 @@ Section View.
     Definition accesses : list description :=
       filter (fun d => if access_of (statement d) then true else false) ds.
 
-    Definition apart_goals : list goal :=
-      flat_map (fun '(a, b) => pair_goal (clash a b) a b) (pairs_of accesses).
+    Definition apart_goals (T : territories) : list goal :=
+      flat_map (fun '(a, b) => if confined T (statement a) then [] else pair_goal (clash a b) a b)
+        (pairs_of accesses).
 
     Definition fewer_ticks (a b : description) : expr :=
       if_known 1 (fun x y => Binary OLt (of_first x) (of_second y))
@@ -339,7 +341,8 @@ Definition is_sync (what : collective) : bool := match what with CSync => true |
 (** [excused] is told first whether the two threads are in one block. *)
 Definition race_goals (excused : bool -> site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
   view_goals k (across_blocks C) in_two_blocks (fun ds setting =>
-    apart_goals (across_blocks C) ds setting false (excused false)) ++
+    territory_goals k (shared_out C) ds ++
+    apart_goals (across_blocks C) ds setting false (excused false) (shared_out C)) ++
   plan_goals k (ordering C) (fun V ds setting =>
     phase_goals V ds setting is_sync ++ return_goals V ds setting ++
       access_goals V ds setting true (excused true)).

@@ -157,19 +157,48 @@ Section Races.
       - eapply (Refute f _ _ _ _ e); eassumption.
     Qed.
 
-    Lemma no_race_across e f :
-      Forall contradictory (apart_goals V ds setting false excused) ->
-        block (thread_of e) <> block (thread_of f) ->
-      situates L (thread_of e) (thread_of f) setting -> situates L (thread_of f) (thread_of e) setting ->
-        ~ open_race e f.
+    Lemma within_territory T e past m d v p byte :
+      Forall contradictory (territory_goals k T ds) -> located e past m d v -> covers (graph_of X) e p byte ->
+      match match p with InGlobal id => stretch_of T id | _ => None end with
+      | Some bytes => block (thread_of e) * bytes <= byte < (block (thread_of e) + 1) * bytes
+      | None => confined T (statement d) = None
+      end.
     Proof.
-      intros Goals Blocks Placed Placed' Race.
-      apply (in_listed_order (fun e f => block (thread_of e) <> block (thread_of f) /\
-        situates L (thread_of e) (thread_of f) setting) e f); auto.
-      clear e f Blocks Placed Placed' Race.
-      intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
-      apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _
-        (Forall_each _ _ _ _ Goals Pair) First Second).
+      intros Goals [_ _ Action Seen] (s & kind & q & b & first & n & ? & ? & Deed & -> & Range)%covering_action.
+      pose proof (is_faithful _ _ _ _ _ _ _ _ Seen) as Faithful. unfold faithful in Faithful.
+      rewrite Action in Deed. injection Deed as Deed.
+      rewrite Deed, <- (same_statement _ _ _ _ _ _ Seen) in Faithful.
+      destruct Faithful as (a & Access & _ & -> & -> & -> & _).
+      pose proof (Forall_each _ _ _ _ Goals (is_step _ _ _ _ _ _ _ _ Seen)) as Goal. cbv beta in Goal.
+      unfold confined in *. rewrite Access in *. destruct (target a) as [id | |]; try reflexivity.
+      cbn [place_for].
+      destruct (stretch_of T id) as [bytes|]; [cbn [option_map] in Goal | reflexivity].
+      pose proof (launch_admitted _ _ executed) as Admits.
+      pose proof (one_thread_holds _ _ Admits _ v (action_launched _ _ executed _ _ Action)) as Launch.
+      pose proof (facts_hold _ _ _ _ _ _ Seen) as Facts.
+      pose proof (Forall_inv Goal (context_of L (thread_of e)) v) as Stays. rewrite Forall_app in Stays.
+      destruct (term_of _ _) as [offset|] eqn:Term;
+        [cbn [option_map learn facts] in Stays | now destruct Stays].
+      assert (Inside : ~ holds (context_of L (thread_of e)) v (strays bytes a offset)) by auto.
+      unfold strays in Inside. rewrite holds_either, !holds_lt in Inside. cbn [eval apply_binary] in Inside.
+      rewrite (block_term_eval _ _ _ _ Admits), (sighted_term _ _ _ _ _ _ _ _ _ _ Seen Term) in Inside. lia.
+    Qed.
+
+    Definition far_apart (e f : event) : Prop :=
+      block (thread_of e) <> block (thread_of f) /\ situates L (thread_of e) (thread_of f) setting.
+
+    Lemma no_race_across T e f :
+      Forall contradictory (territory_goals k T ds ++ apart_goals V ds setting false excused T) ->
+      far_apart e f -> far_apart f e -> ~ open_race e f.
+    Proof.
+      intros [Confined Goals]%Forall_app Far Far' Race. apply (in_listed_order far_apart e f); auto.
+      clear e f Far Far' Race. intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
+      pose proof Race as [(_ & (p & byte & Own & Other) & _) _].
+      apply (within_territory _ _ _ _ _ _ _ _ Confined First) in Own.
+      apply (within_territory _ _ _ _ _ _ _ _ Confined Second) in Other.
+      destruct (match p with InGlobal id => stretch_of T id | _ => None end); [nia|].
+      pose proof (Forall_each _ _ _ _ Goals Pair) as Goal. cbv beta iota in Goal. rewrite Own in Goal.
+      apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _ Goal First Second).
       eapply located_clash; eauto. symmetry. now apply Z.eqb_neq.
     Qed.
 
@@ -252,6 +281,6 @@ Proof.
       as (V & setting & Partners & Thread & (Phase & (Returns & Accesses)%Forall_app)%Forall_app).
     exact (no_race_within _ _ _ Executes _ _ Thread Phase Returns Accesses _ _ Partners).
   - apply Forall_app in Across as [Thread Apart].
-    apply (no_race_across _ _ _ Executes _ _ Thread e f Apart); auto;
+    apply (no_race_across _ _ _ Executes _ _ Thread _ e f Apart); (split; [congruence|]);
       apply situates_app; eauto using in_two_blocks_holds, two_threads_hold.
 Qed.

@@ -10,7 +10,6 @@ from cuq_lsp.kernel.expr import Const, Geometry
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS
 from cuq_lsp.prove.generator import Description
 from cuq_lsp.prove.knowledge import ghost_key, term_of
-from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.steadiness import steadiness_goals
 from cuq_lsp.prove.views import BLOCK_ARRIVALS, Broadcast, SteadyLoad, View
 from cuq_lsp.prove.workbench import Workbench
@@ -22,7 +21,7 @@ def broadcasts(bench: Workbench, view_with: Callable[[SteadyLoad], View]) -> Ite
         if guess := _guess(bench, load, bench.describe(counting).steps):
             view = view_with(SteadyLoad(load, guess))
             goals = steadiness_goals(bench.pairs, view, bench.describe(view).steps)
-            if all(isinstance(bench.solver.refute(goal), Refutation) for goal in goals):
+            if all(map(bench.solver.is_refuted, goals)):
                 yield SteadyLoad(load, guess)
 
 

@@ -28,9 +28,10 @@ def write_certificate(bench: Workbench, outline: Outline, refutations: Sequence[
     every_view = dict.fromkeys((outline.across_blocks, *outline.ordering.views, *outline.converging.views))
     views = {view: f"view_{index}" for index, view in enumerate(every_view)}
     plans = " ".join(_plan(bench, plan, views) for plan in (outline.ordering, outline.converging))
+    territories = listing(f"({index}, {number(stretch)})" for index, stretch in outline.territories.items())
     lines = [
         *(f"Definition {name} := {_view(bench, view)}." for view, name in views.items()),
-        f"Definition the_certificate := Certificate {views[outline.across_blocks]} {plans}.",
+        f"Definition the_certificate := Certificate {views[outline.across_blocks]} {territories} {plans}.",
         define_refutations("the_refutations", refutations),
     ]
     return Certificate("\n".join(lines))

@@ -27,6 +27,7 @@ class Purpose(Enum):
     INVARIANT = "invariant"
     STEADY = "steady"
     MEMBERSHIP = "membership"
+    TERRITORY = "territory"
     AGREEMENT = "agreement"
     RETURN = "return"
     APART_WITHIN = "apart within a block"
@@ -116,9 +117,9 @@ class Obligations:
                 for b in self._ticks:
                     yield from self.in_one_phase(Purpose.RETURN, [unsettled], a, b)
 
-    def across_blocks(self, excused: Excused) -> Iterator[Goal]:
+    def across_blocks(self, excused: Excused, territories: Container[int]) -> Iterator[Goal]:
         for (a, first), (b, second) in combinations_with_replacement(self._accesses, 2):
-            if self._conflict(first, second, False, excused):
+            if first.access.buffer not in territories and self._conflict(first, second, False, excused):
                 yield from self._pair_goal(
                     Purpose.APART_ACROSS, self._overlap(a, first, b, second, False), a, b
                 )

@@ -14,6 +14,7 @@ from cuq_lsp.prove.levels import levels
 from cuq_lsp.prove.obligations import Accessing
 from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.snapshots import Snapshots, agreeing, guess_snapshots
+from cuq_lsp.prove.territories import find_territories
 from cuq_lsp.prove.views import (
     BLOCK_ARRIVALS,
     TICK_COUNT,
@@ -53,7 +54,14 @@ class _Planner:
             for level, view in enumerate(ordering.views)
         )
         converging = self._plan(meetings) if meetings else Plan((), (View(frozenset(), self._no_hints()),))
-        return Outline(self._plain, replace(ordering, views=tuple(settled)), converging)
+        bench, steps = self._bench, self._bench.describe(self._plain).steps
+        contested = [
+            step
+            for step in steps
+            if isinstance(step.statement, Accessing) and step.statement.site in self._relevance.contested
+        ]
+        territories = find_territories(bench.kernel, bench.pairs, contested, bench.solver.is_refuted)
+        return Outline(self._plain, territories, replace(ordering, views=tuple(settled)), converging)
 
     def _plan(self, meetings: Sequence[s.Meet]) -> Plan:
         found = levels(self._bench, self._plain, meetings)

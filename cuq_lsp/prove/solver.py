@@ -44,6 +44,10 @@ class Solver:
         )
         return self._settle(goal.hypotheses, goal.hypotheses) if isinstance(verdict, Model) else verdict
 
+    def is_refuted(self, goal: Goal) -> bool:
+        """For guesses, so it tries only the quick ways."""
+        return any(self._attempts(goal))
+
     def is_contradictory(self, hypotheses: _Terms) -> bool:
         """Gives up early, so a contradiction may be missed."""
         return self._is_contradictory(tuple(self._slicer.lean((), (), hypotheses)))

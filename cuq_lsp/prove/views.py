@@ -106,6 +106,7 @@ class Outline:
     """All of a certificate but the arithmetic."""
 
     across_blocks: View
+    territories: Mapping[int, int]  # for some global buffers, the bytes that each block has
     ordering: Plan
     converging: Plan
 

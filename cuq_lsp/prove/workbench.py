@@ -14,6 +14,7 @@ from cuq_lsp.prove.pairs import Pairs
 from cuq_lsp.prove.relevance import Relevance
 from cuq_lsp.prove.solver import Solver
 from cuq_lsp.prove.steadiness import steadiness_goals
+from cuq_lsp.prove.territories import territory_goals
 from cuq_lsp.prove.views import Outline, Plan, View
 
 
@@ -29,7 +30,11 @@ class Workbench:
     def goals(self, outline: Outline, excused: Excused) -> Iterator[Goal]:
         """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`."""
         yield from self._thread_goals(outline.across_blocks)
-        yield from self.obligations(outline.across_blocks, self.pairs.in_two_blocks).across_blocks(excused)
+        yield from territory_goals(
+            self.pairs, outline.territories, self.describe(outline.across_blocks).steps
+        )
+        across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks)
+        yield from across.across_blocks(excused, outline.territories)
         for view, obligations in self._cases(outline.ordering):
             yield from self._thread_goals(view)
             yield from obligations.membership(lambda collective: collective is Collective.SYNC)

@@ -57,6 +57,16 @@ def byte_of_own_word(broken):
     return kernel(store(word(0, GID), 0), store(Access(0, add(mul(GID, 4), 4 if broken else 3), 1), 0))
 
 
+def own_stretch(broken):
+    stores = (store(word(0, add(mul(BID, 512), mul(TID, 8), k)), 0) for k in range(9 if broken else 8))
+    return kernel(*stores, block=64)
+
+
+def stretch_of_the_next_block(broken):
+    stores = (store(word(0, add(mul(BID, 7 if broken else 8), k)), 0) for k in range(8))
+    return kernel(*stores, block=1)
+
+
 def halving(broken):
     level = when(lt(TID, I), load(X, word(0, add(TID, I))), store(word(0, TID), X))
     tree = loop_while(lt(0, I), level, *unless(broken, barrier()), assign(I, div(I, 2)))
@@ -189,6 +199,8 @@ TWINS = [
     own_element,
     grid_stride,
     byte_of_own_word,
+    own_stretch,
+    stretch_of_the_next_block,
     halving,
     interleaved,
     tiles,
