@@ -91,7 +91,8 @@ Module Steps.
     Lemma solve_sound hypotheses chosen : Forall (holds c r) hypotheses ->
       forall known, respected c r known -> respected c r (solve hypotheses chosen known).
     Proof.
-      intros all. assert (each : forall position, holds c r (entry (Const 1) hypotheses position)) by now intros; apply entry_sound.
+      intros all. assert (each : forall position, holds c r (entry (Const 1) hypotheses position)) by now intros;
+        apply entry_sound.
       induction chosen; simpl; auto using define_respected.
     Qed.
 

@@ -7,7 +7,8 @@ From Cuq Require Import Kernel.Expression.
 Inductive positions := Done | At (position : Z) (rest : positions).
 
 (** Hypotheses that are equations, each with the side that it is solved for. *)
-Inductive equations := Solved | ForLeft (position : Z) (rest : equations) | ForRight (position : Z) (rest : equations).
+Inductive equations := Solved | ForLeft (position : Z) (rest : equations) | ForRight (position : Z) (rest :
+  equations).
 
 (** An expression that may point at a subterm of the hypotheses in use. *)
 Inductive term :=

@@ -147,7 +147,8 @@ Section Valuation.
   Lemma binary_meaning op a b : proposition (meaning (Binary op a b)).
   Proof.
     destruct op; cbn [meaning]; try discriminate;
-      try (apply condition_meaning; cbn [eval apply_binary]; match goal with |- _ <= Z.b2z ?t <= _ => now destruct t end);
+      try (apply condition_meaning; cbn [eval apply_binary];
+        match goal with |- _ <= Z.b2z ?t <= _ => now destruct t end);
       arithmetic; generalize (eval c r a), (eval c r b); intros x y.
     1, 2: generalize (Z_div_mod_eq_full x y), (Z.mod_pos_bound x y), (Z.mod_neg_bound x y);
       assert (y = 0 -> x / y = 0) by (intros ->; apply Zdiv_0_r); lia.

@@ -15,7 +15,8 @@ Proof. apply flat_map_app. Qed.
 Lemma arrivals_stops actions : arrivals WholeBlock actions = length (stops actions).
 Proof. unfold arrivals. induction actions as [| [| | s [] | |] rest step]; simpl; auto. Qed.
 
-Lemma visits_stops s actions : history actions (visits (barrier_at s)) = Z.of_nat (count_occ Pos.eq_dec (stops actions) s).
+Lemma visits_stops s actions :
+  history actions (visits (barrier_at s)) = Z.of_nat (count_occ Pos.eq_dec (stops actions) s).
 Proof.
   rewrite history_visits. f_equal. induction actions as [| [| | other [] | |] rest step]; simpl; auto.
   unfold marked at 1. simpl. destruct (Pos.eqb_spec other s), (Pos.eq_dec other s); simpl; congruence.
@@ -29,7 +30,8 @@ Proof.
   assert (skip : forall rest, stops actions = rest ++ s :: later -> earlier = stop_of a ++ rest ->
     exists before what offer lane after,
       a :: actions = before ++ Arrived s WholeBlock what offer lane :: after /\ stops before = earlier).
-  { intros rest (before & what & offer & lane & after & -> & <-)%step ->. now exists (a :: before), what, offer, lane, after. }
+  { intros rest (before & what & offer & lane & after & -> & <-)%step ->.
+    now exists (a :: before), what, offer, lane, after. }
   destruct a as [| | here [] what offer lane | |]; try now apply (skip earlier).
   destruct earlier as [| first earlier]; injection split as -> split; [| now apply (skip earlier)].
   now exists [], what, offer, lane, actions.
@@ -91,23 +93,27 @@ Section Execution.
   Qed.
 
   Lemma arrival_misses e f s s' n :
-    arrival X e s WholeBlock n -> arrival X f s' WholeBlock n -> block (thread_of e) = block (thread_of f) -> s <> s' ->
+    arrival X e s WholeBlock n -> arrival X f s' WholeBlock n -> block (thread_of e) = block (thread_of f) ->
+      s <> s' ->
     misses X e (thread_of f).
   Proof.
     intros first second same different. exists s, WholeBlock, n. repeat apply conj; try apply first; auto.
-    1-5: destruct second as [(? & ? & ? & action) _]; apply (happens_launched _ _ executed f), happens_action; eauto.
+    1-5: destruct second as [(? & ? & ? & action) _]; apply (happens_launched _ _ executed f), happens_action;
+      eauto.
     intros g thread (_ & site & site' & m & mine & theirs%arrival_stop & equal).
     assert (m = n) as -> by (destruct mine, first; congruence).
     apply arrival_stop in first, second, mine. rewrite thread in theirs. specialize (equal eq_refl). congruence.
   Qed.
 
   Lemma stops_agree t u : block t = block u ->
-    forall front s s' rest rest', stops (trace X t) = front ++ s :: rest -> stops (trace X u) = front ++ s' :: rest' -> s = s'.
+    forall front s s' rest rest', stops (trace X t) = front ++ s :: rest ->
+      stops (trace X u) = front ++ s' :: rest' -> s = s'.
   Proof.
     intros same front s s' rest rest' (? & ? & ? & ? & ? & first%arrival_in & <-)%stop_in
       (? & ? & ? & ? & ? & second%arrival_in & equal)%stop_in.
     rewrite equal in second. destruct (Pos.eq_dec s s'); [assumption|].
-    edestruct (converges X executed). split; [eapply (arrival_misses _ _ _ _ _ first second) | eapply (arrival_misses _ _ _ _ _ second first)]; auto.
+    edestruct (converges X executed).
+    split; [eapply (arrival_misses _ _ _ _ _ first second) | eapply (arrival_misses _ _ _ _ _ second first)]; auto.
   Qed.
 
   (** What [u] did about the barrier at [s] that the thread of [e] passed last. *)
@@ -124,19 +130,25 @@ Section Execution.
     destruct (last_occurrence s (stops (past_of e))) as (front & later & split & ->); [lia|].
     apply stop_in in split as (before & what & offer & lane & after & split & <-).
     destruct (proj1 (happens_action _ _) real) as [now_ (rest & whole & index)%trace_around].
-    rewrite split in whole, index. rewrite app_length in index. rewrite <- app_assoc in whole. simpl in whole, index.
+    rewrite split in whole, index. rewrite app_length in index. rewrite <- app_assoc in whole.
+    simpl in whole, index.
     set (t := thread_of e) in *. pose (own := Event t (length before)).
     pose proof (arrival_in _ _ _ _ _ _ _ whole) as arrived. destruct (event_in _ _ _ _ whole) as [action _].
     assert (left_ : exists v, action_at X (Event t (S (length before))) = Some (Left v)).
     { destruct (threads_run _ _ executed t) as [state runs_].
       destruct (after ++ now_ :: rest) as [| next more] eqn:tail; [now destruct after|].
       destruct (proj1 (runs_adjacent _ _ _ _ runs_ _ _ _ _ whole) eq_refl) as [v ->]. exists v.
-      unfold action_at. cbn [thread_of index_of]. now rewrite whole, nth_error_app2, Nat.sub_succ_l, Nat.sub_diag by lia. }
+      unfold action_at. cbn [thread_of index_of].
+      now rewrite whole, nth_error_app2, Nat.sub_succ_l, Nat.sub_diag by lia. }
     destruct left_ as [v left_].
-    destruct (one_extends_other (stops before ++ [s]) (stops (trace X u))) as [[more theirs] | (x & more & theirs)].
-    - intros front a b rest1 rest2 mine theirs. apply (stops_agree t u same front a b (rest1 ++ stops (after ++ now_ :: rest)) rest2); [| assumption].
-      change (a :: rest1 ++ ?tail) with ((a :: rest1) ++ tail). now rewrite app_assoc, <- mine, <- app_assoc, whole, stops_app.
-    - rewrite <- app_assoc in theirs. apply stop_in in theirs as (before' & what' & offer' & lane' & after' & whole' & equal).
+    destruct (one_extends_other (stops before ++ [s]) (stops (trace X u))) as [[more theirs] |
+      (x & more & theirs)].
+    - intros front a b rest1 rest2 mine theirs.
+      apply (stops_agree t u same front a b (rest1 ++ stops (after ++ now_ :: rest)) rest2); [| assumption].
+      change (a :: rest1 ++ ?tail) with ((a :: rest1) ++ tail).
+      now rewrite app_assoc, <- mine, <- app_assoc, whole, stops_app.
+    - rewrite <- app_assoc in theirs.
+      apply stop_in in theirs as (before' & what' & offer' & lane' & after' & whole' & equal).
       pose proof (arrival_in _ _ _ _ _ _ _ whole') as arrived'. rewrite equal in arrived'.
       destruct (event_in _ _ _ _ whole') as [action' past']. eexists (Event u (length before')), _.
       split; [reflexivity|]. split; [eassumption|]. left. rewrite visits_stops, past', equal.
@@ -148,10 +160,12 @@ Section Execution.
           rewrite ?app_nil_r; rewrite ?app_comm_cons, ?app_assoc in theirs; now apply app_inj_tail in theirs. }
       destruct shorter as [extra shorter].
       destruct (meetings_completed _ _ executed own _ _ _ _ _ _ action left_) as [waited _].
-      destruct (waited u running (conj same I)) as [(f & <- & _ & site & site' & n & mine & came%arrival_stop & _) | gone].
+      destruct (waited u running (conj same I)) as [(f & <- & _ & site & site' & n & mine & came%arrival_stop & _)
+        | gone].
       + assert (n = length (stops before)) as -> by (destruct mine, arrived; subst own; congruence).
         rewrite (proj2 (nth_error_None _ _)) in came; [discriminate|]. rewrite shorter, app_length. lia.
-      + apply in_split in gone as (before' & after' & whole'). destruct (event_in _ _ _ _ whole') as [action' past'].
+      + apply in_split in gone as (before' & after' & whole').
+        destruct (event_in _ _ _ _ whole') as [action' past'].
         exists (Event u (length before')), Returned. repeat split; auto. right. split; [reflexivity|].
         rewrite visits_stops, past', shorter, whole', stops_app, !count_occ_app. unfold site. lia.
   Qed.

@@ -27,7 +27,8 @@ Proof.
         simpl in within; rewrite !map_length, seq_length in within; lia).
   induction distinct as [| a l new _ [[once within] | [(b & ? & ?) | (b & c & ? & ? & ?)]]].
   - left. split; [repeat constructor; easy | intros i [<- | []]; now apply in_up_to].
-  - assert (range : (number a <> m /\ 0 <= number a < n) \/ (number a = m \/ number a < 0 \/ n <= number a)) by lia.
+  - assert (range : (number a <> m /\ 0 <= number a < n) \/ (number a = m \/ number a < 0 \/ n <= number a))
+      by lia.
     destruct range as [[other range] | bad]; [| right; left; exists a; simpl; auto].
     destruct (in_dec Z.eq_dec (number a) (map number l)) as [(b & same & found)%in_map_iff | unseen].
     + right; right. exists a, b. simpl. repeat split; auto. congruence.
@@ -49,11 +50,14 @@ Section Execution.
   Proof. rewrite <- nth_error_Some. unfold happens. simpl. fold (action_at X e). now destruct (action_at X e). Qed.
 
   Lemma happens_launched e : happens (graph_of X) e -> launched (launch_of X) (thread_of e).
-  Proof. intros within%happens_index. apply (only_launched _ _ executed). intros empty. now rewrite empty in within. Qed.
+  Proof.
+    intros within%happens_index. apply (only_launched _ _ executed). intros empty. now rewrite empty in within.
+  Qed.
 
   Lemma finitely_many : exists all, forall e, happens (graph_of X) e -> In e all.
   Proof.
-    exists (flat_map (fun b => flat_map (fun r => map (Event (Thread 0 b r)) (seq 0 (length (trace X (Thread 0 b r)))))
+    exists (flat_map (fun b => flat_map (fun r =>
+      map (Event (Thread 0 b r)) (seq 0 (length (trace X (Thread 0 b r)))))
                                  (up_to (volume (block_dim (launch_of X)))))
               (up_to (volume (grid_dim (launch_of X))))).
     intros [[g b r] i] real. destruct (happens_launched _ real) as (one_gpu & blocks & ranks).
@@ -69,7 +73,8 @@ Section Execution.
     intros each none. destruct finitely_many as [all complete].
     enough (some : ~ ~ exists choice, forall e, In e all -> happens (graph_of X) e -> P e (choice e))
       by (apply some; intros [choice good]; eauto).
-    clear complete none. induction all as [| e rest step]; intros none; [apply none; now exists (fun _ => default)|].
+    clear complete none. induction all as [| e rest step]; intros none; [apply none;
+      now exists (fun _ => default)|].
     apply step. intros [choice good].
     destruct (label_of (graph_of X) e) eqn:label; [| apply none; exists choice; intros f [<- | ?]; [easy | auto]].
     apply (each e); [congruence|]. intros [b fits]. apply none.
@@ -84,6 +89,7 @@ Section Execution.
   Proof.
     apply (choose_for_each (fun _ => false) (fun e row => forall f, happens _ f -> row f = true <-> R e f)).
     intros e _. apply (choose_for_each false (fun f b => b = true <-> R e f)).
-    intros f _ none. apply none. exists false. split; [discriminate|]. intros related. destruct none. now exists true.
+    intros f _ none. apply none. exists false. split; [discriminate|]. intros related. destruct none.
+    now exists true.
   Qed.
 End Execution.

@@ -151,7 +151,8 @@ Section Thread.
   Lemma terms_of_moment m ghost ghost' :
     faithful c m ->
     let states := both_states (store_of (on_exit m) ghost') (store_of (on_entry m) ghost) 0 in
-    eval c states (offset_term (doing m)) = offset_in (deed m) /\ eval c states (value_term (doing m)) = value_in (deed m).
+    eval c states (offset_term (doing m)) = offset_in (deed m) /\
+      eval c states (value_term (doing m)) = value_in (deed m).
   Proof.
     intros true_to states.
     assert (entering : forall e, eval c states (on_entering e) = eval c (get (on_entry m)) e)
@@ -163,13 +164,16 @@ Section Thread.
     - now intros (x & ? & ? & ? & -> & _).
   Qed.
 
-  Theorem ghosts_remember log : Forall (faithful c) log -> forall g, ghosts c remember log g = history (map deed log) g.
+  Theorem ghosts_remember log : Forall (faithful c) log ->
+    forall g, ghosts c remember log g = history (map deed log) g.
   Proof.
     induction log as [| m log step] using rev_ind; [reflexivity|].
     intros [earlier true_to%Forall_inv]%Forall_app g. specialize (step earlier).
     rewrite ghosts_last, map_app. simpl map. rewrite history_last. unfold advance, remember, note, marked.
-    rewrite (sample_mark _ true_to). destruct (terms_of_moment m (ghosts c remember log) (ghosts c remember log) true_to).
-    destruct g as [[here|here|]|[here|here|]|]; try destruct (match mark_of (deed m) with Some _ => _ | None => _ end);
+    rewrite (sample_mark _ true_to).
+    destruct (terms_of_moment m (ghosts c remember log) (ghosts c remember log) true_to).
+    destruct g as [[here|here|]|[here|here|]|];
+      try destruct (match mark_of (deed m) with Some _ => _ | None => _ end);
       try assumption; simpl; now rewrite step.
   Qed.
 End Thread.

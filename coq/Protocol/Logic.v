@@ -170,8 +170,10 @@ Section Meaning.
 
   Lemma states_value W t : states W t <-> value W t <> 0.
   Proof.
-    induction t as [| | | | [] a left b right | a inner | a left b right]; try reflexivity; cbn [states value apply_binary];
-      rewrite b2z_nonzero, ?orb_true_iff, ?andb_true_iff, ?truth_spec, ?b2z_nonzero, ?Z.eqb_eq, ?Z.ltb_lt, ?Z.leb_le,
+    induction t as [| | | | [] a left b right | a inner | a left b right]; try reflexivity;
+      cbn [states value apply_binary];
+      rewrite b2z_nonzero, ?orb_true_iff, ?andb_true_iff, ?truth_spec, ?b2z_nonzero, ?Z.eqb_eq, ?Z.ltb_lt,
+        ?Z.leb_le,
         ?left, ?right, ?inner; (reflexivity || lia).
   Qed.
 
@@ -201,7 +203,8 @@ End Meaning.
 (** * As conditions over integers *)
 
 Definition named : list (quantity + property) :=
-  map inl [BlockNumber; Rank; Index; Time; Horizon; Mark; Space; BufferNumber; Offset; Width; Reach; Value; Written] ++
+  map inl [BlockNumber; Rank; Index; Time; Horizon; Mark; Space; BufferNumber; Offset; Width; Reach; Value;
+    Written] ++
   map inr [Reads; Writes; Reduces; Fences; Acquires; Releases; Serialises; Fresh; Feeds; Observes; Precedes].
 
 Definition code (name : quantity + property) : positive :=
@@ -233,7 +236,8 @@ Definition unknown (name : quantity + property) (i j : nat) : expr := Var (pack 
 
 (** The kernel requires the sizes along y and z to be 1. *)
 Definition is_flat (k : kernel) (g : geometry) : bool :=
-  let pinned a := existsb (expr_eqb (Binary OEq (Special g a) (Const 1))) (requires k) in pinned AxisY && pinned AxisZ.
+  let pinned a := existsb (expr_eqb (Binary OEq (Special g a) (Const 1))) (requires k) in pinned AxisY && pinned
+    AxisZ.
 
 Definition coordinate_term (flat : bool) (g : geometry) (linear : expr) (a : axis) : expr :=
   match a with
@@ -245,7 +249,8 @@ Definition coordinate_term (flat : bool) (g : geometry) (linear : expr) (a : axi
 Section Compile.
   Variables flat_block flat_grid : bool.
 
-  Definition quantity_term (q : quantity) (i : nat) : expr := unknown (inl q) (match q with Horizon => 0 | _ => i end) 0.
+  Definition quantity_term (q : quantity) (i : nat) : expr :=
+    unknown (inl q) (match q with Horizon => 0 | _ => i end) 0.
 
   (** A property is tested by an inequality, which needs no case split, and defined by an equation. *)
   Fixpoint compile (t : term) : expr :=
@@ -258,7 +263,8 @@ Section Compile.
         rename (fun leaf => match leaf with
                             | Var x => quantity_term (Symbol x) i
                             | Special ThreadIdx a => coordinate_term flat_block BlockDim (quantity_term Rank i) a
-                            | Special BlockIdx a => coordinate_term flat_grid GridDim (quantity_term BlockNumber i) a
+                            | Special BlockIdx a => coordinate_term flat_grid GridDim (quantity_term BlockNumber i)
+                              a
                             | _ => leaf
                             end) e
     | Op OEq a b => Binary OEq (operand a) (operand b)
@@ -281,20 +287,25 @@ Section Compiled.
   Local Notation meaning := (eval (context_of L (Thread 0 0 0)) valuation_of).
 
   Lemma unknown_value name i j :
-    meaning (unknown name i j) = match name with inl q => amount S q (W i) | inr p => Z.b2z (has S p (W i) (W j)) end.
+    meaning (unknown name i j) = match name with inl q => amount S q (W i) |
+      inr p => Z.b2z (has S p (W i) (W j)) end.
   Proof.
-    assert (packed : forall n rest, unpack (pack n rest) = (n, rest)) by (induction n as [| n step]; simpl; intros; now rewrite ?step).
+    assert (packed : forall n rest, unpack (pack n rest) = (n, rest)) by (induction n as [| n step]; simpl; intros;
+      now rewrite ?step).
     cbn [unknown eval]. unfold valuation_of. rewrite !packed. now destruct name as [[]|[]].
   Qed.
 
   Lemma quantity_value q i : meaning (quantity_term q i) = amount S q (W i).
   Proof. unfold quantity_term. rewrite unknown_value. now destruct q. Qed.
 
-  Lemma coordinate_value g d linear a : special (context_of L (Thread 0 0 0)) g = along d -> 0 <= meaning linear < volume d ->
+  Lemma coordinate_value g d linear a : special (context_of L (Thread 0 0 0)) g = along d ->
+    0 <= meaning linear < volume d ->
     meaning (coordinate_term (is_flat k g) g linear a) = coordinate d (meaning linear) a.
   Proof.
-    intros sizes range. destruct (is_flat k g) eqn:flat; [| destruct a; cbn [coordinate_term eval]; now rewrite sizes].
-    assert (pinned : forall b, existsb (expr_eqb (Binary OEq (Special g b) (Const 1))) (requires k) = true -> along d b = 1).
+    intros sizes range. destruct (is_flat k g) eqn:flat; [| destruct a; cbn [coordinate_term eval];
+      now rewrite sizes].
+    assert (pinned : forall b, existsb (expr_eqb (Binary OEq (Special g b) (Const 1))) (requires k) = true ->
+      along d b = 1).
     { intros b (e & found & <-%expr_eqb_eq)%existsb_exists. rewrite <- sizes.
       now apply (proj1 (Forall_forall _ _) (requirements_met _ _ admitted)), holds_eq in found. }
     apply andb_prop in flat as [y%pinned z%pinned]. simpl in y, z. unfold volume in range.
@@ -304,8 +315,10 @@ Section Compiled.
   Lemma compile_value t : meaning (compile (is_flat k BlockDim) (is_flat k GridDim) t) = value S W t.
   Proof.
     induction t as [| | p i j | i e | op a left b right | |]; cbn [compile value negation eval];
-      rewrite ?quantity_value, ?unknown_value; try (cbn [apply_binary]; congruence); [now destruct (has _ _ _ _) | |].
-    2: { destruct op; cbn [eval]; try congruence. f_equal; [destruct a | destruct b]; try assumption; apply unknown_value. }
+      rewrite ?quantity_value, ?unknown_value; try (cbn [apply_binary]; congruence);
+        [now destruct (has _ _ _ _) | |].
+    2: { destruct op; cbn [eval]; try congruence.
+    f_equal; [destruct a | destruct b]; try assumption; apply unknown_value. }
     apply rename_eval. intros [| x | | [] a | | | | |]; try easy; intros _; [apply quantity_value | |].
     - rewrite (coordinate_value _ (block_dim L)); rewrite ?quantity_value; [easy | easy | apply running].
     - rewrite (coordinate_value _ (grid_dim L)); rewrite ?quantity_value; [easy | easy | apply running].

@@ -68,7 +68,8 @@ Section Execution.
     offset_of (cell e) <= offset < offset_of (cell e) + width_of (cell e) -> covers G e (place_of (cell e)) offset.
   Proof. intros [access _]%access_cell range. now exists (cell e). Qed.
 
-  Lemma byte_read_value e offset : reads G e -> byte_read G e offset = byte (value_in (act e)) (offset - offset_of (cell e)).
+  Lemma byte_read_value e offset : reads G e ->
+    byte_read G e offset = byte (value_in (act e)) (offset - offset_of (cell e)).
   Proof. unfold byte_read. now by_action e. Qed.
 
   Lemma byte_written_value e offset :
@@ -121,8 +122,10 @@ Section Execution.
   Let consistent_ := ptx_allows _ _ executed.
   Let formed := consistent_well_formed _ consistent_.
 
-  Lemma source_writes r offset w : reads G r -> covers G r (place_of (cell r)) offset -> source G r offset = Some w ->
-    w <> r /\ writes G w /\ covers G w (place_of (cell r)) offset /\ rf G w r /\ byte_read G r offset = byte_written G w offset.
+  Lemma source_writes r offset w : reads G r -> covers G r (place_of (cell r)) offset ->
+    source G r offset = Some w ->
+    w <> r /\ writes G w /\ covers G w (place_of (cell r)) offset /\ rf G w r /\
+      byte_read G r offset = byte_written G w offset.
   Proof.
     intros reading covered from. generalize (reads_have_sources _ formed r _ _ reading covered). rewrite from.
     intros (? & ? & ? & ?). repeat split; auto. now exists (place_of (cell r)), offset.
@@ -207,7 +210,8 @@ Section Execution.
     intros early_v early_w other first second overlapping no no'. apply (not_racing v w); auto; intros edge.
     - destruct (co_total _ formed v w); auto.
     - apply no, (coherence _ consistent_); auto.
-    - apply no', (coherence _ consistent_); auto. destruct overlapping as (p & offset & ? & ?). now exists p, offset.
+    - apply no', (coherence _ consistent_); auto. destruct overlapping as (p & offset & ? & ?).
+      now exists p, offset.
   Qed.
 
   (** Two atomic operations never read from the same write. *)
@@ -222,7 +226,8 @@ Section Execution.
       { destruct origin as [v|]; [| tauto]. eapply (newest_source b v); eauto using first_byte. }
       apply older. intros order. apply fresh. repeat split; auto. exists (place_of (cell a)), (offset_of (cell a)).
       rewrite source_. eauto 8 using first_byte. }
-    intros early_a early_b first second same from from' tame_. destruct (event_eq_dec a b) as [| other]; [assumption | exfalso].
+    intros early_a early_b first second same from from' tame_.
+    destruct (event_eq_dec a b) as [| other]; [assumption | exfalso].
     apply (overwritten a b); auto; [apply tame_ | intros stale].
     apply (overwritten b a); auto; [apply tame_ | intros stale'].
     apply (not_racing a b); auto.
@@ -255,24 +260,29 @@ Section Execution.
       match source G r at_ with Some u => co G u v | None => True end -> fr G r v).
     { intros v at_ writing different equal inside older. repeat split; auto. exists (place_of (cell r)), at_.
       repeat split; auto. apply covers_cell in inside. rewrite <- equal in *. apply cell_covers; tauto. }
-    destruct (source_writes _ _ _ reading covered from) as (not_r & writing & covered_w & [same tame_w]%plain_tame & _);
+    destruct (source_writes _ _ _ reading covered from) as (not_r & writing & covered_w & [same tame_w]%plain_tame
+      & _);
       [| assumption].
     destruct (newest_source _ _ _ early_r reading covered from tame_w) as (early_w & newest & _).
     destruct (source G r other) as [v|] eqn:from'; [| destruct newest; apply (stale w other); now rewrite ?from'].
     destruct (event_eq_dec v w) as [-> | different]; [reflexivity | exfalso].
-    destruct (source_writes _ _ _ reading covered' from') as (not_r' & writing' & _ & [alike tame_v]%plain_tame & _);
+    destruct (source_writes _ _ _ reading covered' from') as (not_r' & writing' & _ & [alike tame_v]%plain_tame &
+      _);
       [| auto].
     destruct (newest_source _ _ _ early_r reading covered' from' tame_v) as (early_v & newest' & _).
     apply (writes_ordered v w); auto.
-    - exists (place_of (cell r)), offset. split; [| assumption]. apply covers_cell in covered. rewrite <- alike in *.
+    - exists (place_of (cell r)), offset. split; [| assumption]. apply covers_cell in covered.
+      rewrite <- alike in *.
       apply cell_covers; tauto.
     - intros order. apply newest, (stale w other); now rewrite ?from'.
     - intros order. apply newest', (stale v offset); now rewrite ?from.
   Qed.
 
-  Lemma some_byte (P : Z -> Prop) n : (forall i, {P i} + {~ P i}) -> (exists i, 0 <= i < n /\ P i) \/ forall i, 0 <= i < n -> ~ P i.
+  Lemma some_byte (P : Z -> Prop) n : (forall i, {P i} + {~ P i}) ->
+    (exists i, 0 <= i < n /\ P i) \/ forall i, 0 <= i < n -> ~ P i.
   Proof.
-    intros decide. destruct (Exists_dec P (up_to n) decide) as [(i & (j & <- & ?%in_seq)%in_map_iff & ?)%Exists_exists | none].
+    intros decide. destruct (Exists_dec P (up_to n) decide) as [(i & (j & <- & ?%in_seq)%in_map_iff &
+      ?)%Exists_exists | none].
     - left. exists (Z.of_nat j). split; [lia | assumption].
     - right. intros i range%in_up_to holds_. apply none, Exists_exists. eauto.
   Qed.
@@ -283,15 +293,19 @@ Section Execution.
     assert (covered : forall i, 0 <= i < width_of (cell r) -> covers G r (place_of (cell r)) (start + i))
       by (intros; apply cell_covers; [auto | lia]).
     assert (gives : forall i w, 0 <= i < width_of (cell r) -> source G r (start + i) = Some w ->
-      (plain w r = true -> reads_from (Some w) r /\ written_in (act w) = value_in (act r)) -> exists w, supplies w r).
-    { intros i w range%covered from whole. destruct (source_writes _ _ _ reading range from) as (_ & ? & ? & ? & _).
+      (plain w r = true -> reads_from (Some w) r /\ written_in (act w) = value_in (act r)) ->
+        exists w, supplies w r).
+    { intros i w range%covered from whole.
+      destruct (source_writes _ _ _ reading range from) as (_ & ? & ? & ? & _).
       exists w. split; [assumption|]. split; [now exists (place_of (cell r)), (start + i) | now split]. }
-    destruct (some_byte (fun i => match source G r (start + i) with Some w => plain w r <> true | None => False end) (width_of (cell r)))
+    destruct (some_byte (fun i => match source G r (start + i) with Some w => plain w r <> true |
+      None => False end) (width_of (cell r)))
       as [(i & range & odd) | alike].
     { intros i. destruct (source G r _) as [w|]; [destruct (plain w r)|]; auto. }
     { right. destruct (source G r _) as [w|] eqn:from; [| contradiction]. apply (gives i w); tauto. }
     assert (same : forall i w, 0 <= i < width_of (cell r) -> source G r (start + i) = Some w -> plain w r = true).
-    { intros i w range%alike from. rewrite from in range. now apply not_false_is_true; intros no; apply range; rewrite no. }
+    { intros i w range%alike from. rewrite from in range.
+      now apply not_false_is_true; intros no; apply range; rewrite no. }
     assert (one : forall i j w, 0 <= i < width_of (cell r) -> 0 <= j < width_of (cell r) ->
       source G r (start + i) = Some w -> source G r (start + j) = Some w)
       by (intros i j w range range' from; apply (same_source r w (start + i)); eauto).
@@ -305,21 +319,26 @@ Section Execution.
       change (width_in (act w)) with (width_of (cell w)) in wrapped. rewrite equal in wrapped.
       rewrite wrapped, <- wrap_unsigned, <- wrapped by lia. symmetry.
       apply same_bytes; [assumption | now apply act_sized, reads_iff |]. intros i range.
-      destruct (source_writes _ _ _ reading (covered i range) (one 0 i w zero range from)) as (_ & _ & _ & _ & bytes).
-      rewrite byte_read_value, byte_written_value, equal in bytes by assumption. now rewrite Z.add_simpl_l in bytes.
-    - split; [now repeat split|]. intros i range. generalize (reads_have_sources _ formed r _ _ reading (covered i range)).
+      destruct (source_writes _ _ _ reading (covered i range) (one 0 i w zero range from)) as (_ & _ & _ & _ &
+        bytes).
+      rewrite byte_read_value, byte_written_value, equal in bytes by assumption.
+      now rewrite Z.add_simpl_l in bytes.
+    - split; [now repeat split|]. intros i range.
+      generalize (reads_have_sources _ formed r _ _ reading (covered i range)).
       destruct (source G r (start + i)) as [w|] eqn:from'; [rewrite (one i 0 w) in from; easy|].
       now rewrite byte_read_value, Z.add_simpl_l.
   Qed.
 
   Lemma untouched_value r c : untouched r -> In c (starts_with k) ->
     place_of (cell r) = InGlobal (cell_buffer c) -> width_of (cell r) = cell_width c ->
-    match cell_offset c with Some offset => offset_of (cell r) = offset | None => offset_of (cell r) mod cell_width c = 0 end ->
+    match cell_offset c with Some offset => offset_of (cell r) = offset |
+      None => offset_of (cell r) mod cell_width c = 0 end ->
     value_in (act r) = cell_value c mod 2 ^ (8 * cell_width c).
   Proof.
     intros [(reading & wide & _) bytes] stated place width offset.
     pose proof (proj1 (Forall_forall _ _) (memory_as_stated _ _ (launch_admitted _ _ executed)) c stated) as start.
-    unfold starts in start. rewrite <- width in *. apply same_bytes; [assumption | now apply act_sized, reads_iff |].
+    unfold starts in start. rewrite <- width in *.
+    apply same_bytes; [assumption | now apply act_sized, reads_iff |].
     intros i range. rewrite (bytes i range), place. destruct (cell_offset c); [rewrite offset; now apply start|].
     now rewrite start, <- Zplus_mod_idemp_l, offset, Z.mod_small.
   Qed.
@@ -335,38 +354,51 @@ Section Execution.
   Section Chain.
     Variable linked : event -> event -> Prop.
     Hypothesis linked_dec : forall w r, supplies w r -> linked w r \/ ~ linked w r.
-    Hypothesis linked_strong : forall w r, supplies w r -> linked w r -> reads G w /\ plain w r = true /\ morally_strong G w r.
+    Hypothesis linked_strong : forall w r, supplies w r -> linked w r ->
+      reads G w /\ plain w r = true /\ morally_strong G w r.
     Variables direction stride : Z.
 
-    Definition begins_chain (first : event) : Prop := untouched first \/ exists w, supplies w first /\ ~ linked w first.
+    Definition begins_chain (first : event) : Prop :=
+      untouched first \/ exists w, supplies w first /\ ~ linked w first.
 
-    Definition oversteps (e : event) : Prop := direction * value_in (act e) + stride < direction * written_in (act e).
+    Definition oversteps (e : event) : Prop :=
+      direction * value_in (act e) + stride < direction * written_in (act e).
 
     Theorem chain_behind last : early last -> updates last -> 0 < width_of (cell last) ->
       (exists e, leads_to last e /\ (time e < time last)%nat /\ oversteps e) \/
-      exists first chain, NoDup chain /\ Forall (leads_to last) chain /\ leads_to last first /\ begins_chain first /\
-        direction * value_in (act last) <= direction * value_in (act first) + stride * (Z.of_nat (length chain) - 1).
+      exists first chain, NoDup chain /\ Forall (leads_to last) chain /\ leads_to last first /\
+        begins_chain first /\
+        direction * value_in (act last) <= direction * value_in (act first) + stride * (Z.of_nat (length chain) -
+          1).
     Proof.
-      induction last as [last step] using (well_founded_induction (Wf_nat.well_founded_ltof _ time)). unfold Wf_nat.ltof in step.
+      induction last as [last step] using (well_founded_induction (Wf_nat.well_founded_ltof _ time)).
+      unfold Wf_nat.ltof in step.
       intros early_ updating wide. assert (itself : leads_to last last) by (unfold leads_to; auto).
       assert (alone : begins_chain last -> exists first chain, NoDup chain /\ Forall (leads_to last) chain /\
         leads_to last first /\ begins_chain first /\
-        direction * value_in (act last) <= direction * value_in (act first) + stride * (Z.of_nat (length chain) - 1)).
+        direction * value_in (act last) <= direction * value_in (act first) + stride * (Z.of_nat (length chain) -
+          1)).
       { exists last, [last]. repeat (split; [solve [auto | repeat constructor; auto]|]). simpl. lia. }
-      destruct (has_origin last early_ (proj1 updating) wide) as [fresh | [w from]]; [right; apply alone; now left|].
+      destruct (has_origin last early_ (proj1 updating) wide) as [fresh | [w from]]; [right; apply alone;
+        now left|].
       destruct (linked_dec _ _ from) as [link | unlinked]; [clear alone | right; apply alone; right; eauto].
-      destruct (linked_strong _ _ from link) as (reading & plain_w & strong_). destruct from as (writing & _ & read & whole).
+      destruct (linked_strong _ _ from link) as (reading & plain_w & strong_).
+      destruct from as (writing & _ & read & whole).
       destruct (whole plain_w) as [_ value], (plain_tame _ _ read plain_w) as [same _].
       pose proof (forwards w last (or_intror read)) as sooner.
       assert (seen : observation G w last) by now apply t_step.
       assert (further : forall e, leads_to w e -> leads_to last e /\ (time e < time last)%nat).
-      { intros e (? & ? & [-> | [? ?]]); (split; [repeat (split; [congruence|]); right; split|]); try lia; [assumption|].
+      { intros e (? & ? & [-> | [? ?]]); (split; [repeat (split; [congruence|]); right; split|]); try lia;
+          [assumption|].
         eapply t_trans; eassumption. }
-      destruct (Z.lt_ge_cases (direction * value_in (act w) + stride) (direction * written_in (act w))) as [over | within].
+      destruct (Z.lt_ge_cases (direction * value_in (act w) + stride) (direction * written_in (act w))) as [over |
+        within].
       { left. exists w. destruct (further w); [unfold leads_to, updates|]; auto. }
-      destruct (step w) as [(e & leads%further & _ & over) | (first & chain & distinct & all & leads%further & begins & bound)];
+      destruct (step w) as [(e & leads%further & _ & over) |
+        (first & chain & distinct & all & leads%further & begins & bound)];
         try (now split); try lia; [now rewrite same | left; exists e; tauto | right].
-      exists first, (last :: chain). rewrite Forall_forall in all. split; [| split; [| split; [tauto | split; [assumption|]]]].
+      exists first, (last :: chain). rewrite Forall_forall in all.
+      split; [| split; [| split; [tauto | split; [assumption|]]]].
       - constructor; [| assumption]. intros found%all%further. lia.
       - constructor; [assumption|]. apply Forall_forall. now intros e found%all%further.
       - cbn [length]. rewrite <- value. lia.

@@ -16,7 +16,8 @@ Record set_up (k : kernel) (descriptions : list description) (counters : list si
   converges : divergence_free k;
   unwrapped : never_wrap counters (run S);
   forwards : forall e f, po (graph_of (run S)) e f \/ rf (graph_of (run S)) e f -> (time S e < time S f)%nat;
-  awaited : forall f e later, barrier (graph_of (run S)) f e -> po (graph_of (run S)) e later -> (time S f < time S later)%nat;
+  awaited : forall f e later, barrier (graph_of (run S)) f e -> po (graph_of (run S)) e later ->
+    (time S f < time S later)%nat;
   calm : forall e f, (time S e < horizon S)%nat -> (time S f < horizon S)%nat -> ~ race (graph_of (run S)) e f;
   observes_right : decides (run S) (observes S) (observation (graph_of (run S)));
   precedes_right : decides (run S) (precedes S) (aware (run S));
@@ -25,7 +26,8 @@ Record set_up (k : kernel) (descriptions : list description) (counters : list si
 
 Definition real (S : scene) (W : world) : Prop := forall i, happens (graph_of (run S)) (W i).
 
-Definition is_tidy (S : scene) (w r : event) : bool := truth (value S (fun i => match i with O => w | _ => r end) (tidy 0 1)).
+Definition is_tidy (S : scene) (w r : event) : bool :=
+  truth (value S (fun i => match i with O => w | _ => r end) (tidy 0 1)).
 
 Section Reading.
   Context {k descriptions counters S} (given : set_up k descriptions counters S).
@@ -78,7 +80,8 @@ Section Reading.
 
   Lemma has_source_iff origin r : has_source S origin r = true <-> reads_from X origin r.
   Proof.
-    unfold has_source, reads_from. rewrite !andb_true_iff, Z.ltb_lt, reads_iff. simpl. now destruct (origin_eq_dec _ _).
+    unfold has_source, reads_from. rewrite !andb_true_iff, Z.ltb_lt, reads_iff. simpl.
+    now destruct (origin_eq_dec _ _).
   Qed.
 
   Lemma says_fresh i : says (is Fresh i) <-> reads_from X None (W i).
@@ -113,7 +116,8 @@ Section Reading.
     unfold sees. rewrite strength_act. generalize (proj1 (is_launched i)), (proj1 (is_launched j)). simpl.
     destruct (strength_in _) as [| o among]; intros one_gpu one_gpu'.
     - split; [lia | now intros (? & ? & ? & _)].
-    - split; [exists o, among; split; [reflexivity|] | intros (? & ? & [= <- <-] & scoped)]; destruct among; simpl in *; lia.
+    - split; [exists o, among; split; [reflexivity|] | intros (? & ? & [= <- <-] & scoped)]; destruct among;
+        simpl in *; lia.
   Qed.
 
   Lemma mutual_strong i j : says (mutual i j) -> W i <> W j ->
@@ -129,11 +133,14 @@ Section Reading.
   Proof. unfold strong. rewrite strength_act. simpl. now destruct (strength_in _). Qed.
 
   Lemma says_fences i : says (is Fences i) -> is_fence G (W i) /\ kind_of G (W i) = None.
-  Proof. unfold is_fence, kind_of. simpl. rewrite action_of. destruct (act X (W i)); try discriminate. simpl. eauto. Qed.
+  Proof.
+    unfold is_fence, kind_of. simpl. rewrite action_of. destruct (act X (W i)); try discriminate. simpl. eauto.
+  Qed.
 
   Lemma says_serialises i : says (is Serialises i) -> is_sc_fence G (W i) /\ says (is Fences i).
   Proof.
-    unfold is_sc_fence. simpl. rewrite action_of. destruct (act X (W i)) as [| ? [] | | |]; try discriminate. simpl. eauto.
+    unfold is_sc_fence. simpl. rewrite action_of. destruct (act X (W i)) as [| ? [] | | |]; try discriminate.
+    simpl. eauto.
   Qed.
 
   Lemma says_release first write : says (release_by first write) -> release_pattern G (W first) (W write).
@@ -174,15 +181,20 @@ Section Reading.
   Lemma supplies_sooner w r : supplies X (is_tidy S) w r -> (time S w < time S r)%nat.
   Proof. intros (_ & _ & read & _). apply given. auto. Qed.
 
-  Lemma supplies_strong w r : supplies X (is_tidy S) (W w) (W r) -> cell X (W w) = cell X (W r) -> says (mutual w r) ->
+  Lemma supplies_strong w r : supplies X (is_tidy S) (W w) (W r) -> cell X (W w) = cell X (W r) ->
+    says (mutual w r) ->
     morally_strong G (W w) (W r).
-  Proof. intros sooner_%supplies_sooner same scoped. apply mutual_strong; auto. intros equal. rewrite equal in *. lia. Qed.
+  Proof.
+    intros sooner_%supplies_sooner same scoped. apply mutual_strong; auto. intros equal. rewrite equal in *. lia.
+  Qed.
 
   Lemma supplies_says w r : supplies X (is_tidy S) (W w) (W r) -> Forall says (supplied w r).
   Proof.
     intros from. pose proof from as (writing & overlapping & read & whole).
-    repeat apply Forall_cons; [now apply says_writes | now apply overlap_says | now apply says_sooner, supplies_sooner | | easy].
-    intros tidy_. destruct (whole (proj1 (says_tidy _ _) tidy_)). apply proj1, says_same_cell in tidy_. split; [now apply says_feeds|]. split; [assumption|].
+    repeat apply Forall_cons; [now apply says_writes | now apply overlap_says |
+      now apply says_sooner, supplies_sooner | | easy].
+    intros tidy_. destruct (whole (proj1 (says_tidy _ _) tidy_)). apply proj1, says_same_cell in tidy_.
+    split; [now apply says_feeds|]. split; [assumption|].
     intros scoped. apply says_observes, t_step. auto using supplies_strong.
   Qed.
 

@@ -70,7 +70,8 @@ Definition first_race i j : list term :=
    ~ Is Precedes i j; ~ Is Precedes j i; Of Time i <= Of Horizon i; Of Time j <= Of Horizon j].
 
 Definition in_buffer (b : buffer) i :=
-  let like q := Of q i = Num (of_action q (Accessed 1%positive Read Weak b 0 0 0 0)) in like Space /\ like BufferNumber.
+  let like q := Of q i = Num (of_action q (Accessed 1%positive Read Weak b 0 0 0 0)) in like Space /\
+    like BufferNumber.
 
 Definition starts_as i (c : initially) :=
   let offset := match cell_offset c with
@@ -133,7 +134,8 @@ Definition fits_description (d : description) i : list term :=
   map (fun p => is p i = Num (Z.b2z (true_of_action p a))) fixed_properties ++
   equals Offset i (in_step (offset_term (statement d))) ++
   equals Value i (in_step (value_term (statement d))) ++
-  equals Written i (written_term (statement d) (match statement d with Store _ _ _ => earlier d | _ => known (later d) end)) ++
+  equals Written i (written_term (statement d) (match statement d with Store _ _ _ => earlier d |
+    _ => known (later d) end)) ++
   flat_map (fun '(key, e) => match key with
                              | xI xH => equals Index i (Some e)
                              | xI g => equals (Ghost g) i (Some e)
@@ -157,7 +159,8 @@ Section Rules.
     let scaled q i := Num direction * Of q i in
     let short := scaled Value last <= scaled Value other + stride * (limit - Num 2) in
     let mine := applied new number in
-    [[~ (atomic last /\ early last /\ Num 0 < Of Width last /\ Num 0 <= stride /\ Num 0 <= wanted /\ wanted < limit)];
+    [[~ (atomic last /\ early last /\ Num 0 < Of Width last /\ Num 0 <= stride /\ Num 0 <= wanted /\
+      wanted < limit)];
      short :: in_chain other last ++ at_launch other;
      short :: (~ continues new other) :: in_chain other last ++ supplied new other;
      (mine = wanted \/ mine < Num 0 \/ limit <= mine \/
@@ -207,8 +210,10 @@ Section Rules.
           Num 0 <= Of Index i; Num 0 <= Of Time i]]
     | Describe i which =>
         [~ selected which (old i)] ::
-        map (fun d => fits_description d (old i)) (filter (fun d => selects which (sample (statement d))) descriptions)
-    | Alike i j about => [[same_event (old i) (old j) ==> all_of (map (fun t => applied (old i) t = applied (old j) t) about)]]
+        map (fun d => fits_description d (old i)) (filter (fun d =>
+          selects which (sample (statement d))) descriptions)
+    | Alike i j about => [[same_event (old i) (old j) ==> all_of (map (fun t =>
+      applied (old i) t = applied (old j) t) about)]]
     | Ordered i j marks => [ordered (old i) (old j) marks]
     | Latest i m => latest (old i) m
     | Source r => [[~ traceable (old r) \/ all_of (at_launch (old r))]; supplied new (old r)]
@@ -233,7 +238,8 @@ Section Rules.
         else [[]]
     | Onward w i j =>
         let '(w, i, j) := (old w, old i, old j) in
-        [[(same_event w i \/ Is Precedes w i) /\ not_after i j \/ Is Observes w i /\ before i j ==> Is Precedes w j]]
+        [[(same_event w i \/ Is Precedes w i) /\ not_after i j \/ Is Observes w i /\
+          before i j ==> Is Precedes w j]]
     | HandOver w first write read last =>
         let '(w, first, write, read, last) := (old w, old first, old write, old read, old last) in
         [[Is Precedes w first /\ release_by first write /\ Is Observes write read /\ acquire_by read last /\

@@ -21,7 +21,8 @@ Record branch := Branch { size : nat; supposed : list term }.
 
 Definition span_of (l : list term) : nat := list_max (map span l).
 
-Definition extend (b : branch) (more : list term) : branch := Branch (Nat.max (size b) (span_of more)) (more ++ supposed b).
+Definition extend (b : branch) (more : list term) : branch :=
+  Branch (Nat.max (size b) (span_of more)) (more ++ supposed b).
 
 Definition settle (n : nat) (i : nat) : nat := match i with O => n | S O => S n | S (S i) => i end.
 
@@ -43,7 +44,8 @@ Section Script.
     | Cite n events => [extend b [Not (at_events events (all_of (nth n earlier_claims [Num 0])))]]
     | Descend events =>
         let smaller := at_events events (measure current) in
-        [extend b [Not (Num 0 <= smaller /\ smaller < measure current /\ at_events events (all_of (impossible current)))]]
+        [extend b [Not (Num 0 <= smaller /\ smaller < measure current /\
+          at_events events (all_of (impossible current)))]]
     end.
 
   Fixpoint leaves (commands : list command) (open : list branch) : list branch :=
@@ -56,11 +58,13 @@ Section Script.
   Definition root : branch := Branch (span_of (measure current :: impossible current)) (impossible current).
 End Script.
 
-Fixpoint claims_leaves (alternatives : rule -> list (list term)) (earlier_claims : list (list term)) (claims : list claim) : list branch :=
+Fixpoint claims_leaves (alternatives : rule ->
+  list (list term)) (earlier_claims : list (list term)) (claims : list claim) : list branch :=
   match claims with
   | [] => []
   | c :: rest =>
-      leaves alternatives earlier_claims c (script c) [root c] ++ claims_leaves alternatives (earlier_claims ++ [impossible c]) rest
+      leaves alternatives earlier_claims c (script c) [root c] ++ claims_leaves alternatives (earlier_claims ++
+        [impossible c]) rest
   end.
 
 Lemma span_of_bound l n : (span_of l <= n)%nat <-> Forall (fun t => span t <= n)%nat l.
@@ -94,15 +98,18 @@ Section Soundness.
       assert (frame : forall t, (span t <= size b)%nat -> value S W' t = value S W t)
         by (intros t ?; apply value_frame; intros; apply agree_; lia).
       split; [assumption | | now rewrite frame |]; cbn [extend size supposed].
-      - apply span_of_bound. constructor; [lia|]. apply Forall_app. rewrite <- span_of_bound in smaller. split; apply span_of_bound; lia.
+      - apply span_of_bound. constructor; [lia|]. apply Forall_app. rewrite <- span_of_bound in smaller.
+        split; apply span_of_bound; lia.
       - apply Forall_app. split; [assumption|]. rewrite Forall_forall in *. intros t found.
         rewrite states_value, frame, <- states_value; auto.
     Qed.
 
-    Lemma cited W events l : states S W (at_events events (all_of l)) -> Forall (states S (fun i => W (nth i events O))) l.
+    Lemma cited W events l : states S W (at_events events (all_of l)) ->
+      Forall (states S (fun i => W (nth i events O))) l.
     Proof. intros holds_. apply states_all. revert holds_. now apply states_moved. Qed.
 
-    Lemma successors_sound c b : inhabited b -> Exists inhabited (successors alternatives earlier_claims current c b).
+    Lemma successors_sound c b : inhabited b ->
+      Exists inhabited (successors alternatives earlier_claims current c b).
     Proof.
       intros [W inside]. pose proof (is_real _ _ inside) as real_.
       assert (as_before : Exists inhabited [b]) by (left; now exists W).
@@ -111,10 +118,12 @@ Section Soundness.
         destruct (rules_valid W r real_) as (x & y & real_x & real_y & (option & found & true_)%Exists_exists).
         apply Exists_map, Exists_exists. exists option. split; [assumption|].
         apply (proj1 (forallb_forall _ _) small), Nat.leb_le, span_of_bound in found.
-        apply (extend_inhabited _ _ W (fun i => if (i <? size b)%nat then W i else if (i =? size b)%nat then x else y) inside).
+        apply (extend_inhabited _ _ W (fun i =>
+          if (i <? size b)%nat then W i else if (i =? size b)%nat then x else y) inside).
         + intros i. destruct (i <? size b)%nat, (i =? size b)%nat; auto.
         + now intros i ->%Nat.ltb_lt.
-        + rewrite Forall_map. rewrite Forall_forall in *. intros t listed. apply (states_moved _ (joined x y W)); [| auto].
+        + rewrite Forall_map. rewrite Forall_forall in *. intros t listed.
+          apply (states_moved _ (joined x y W)); [| auto].
           specialize (found t listed). intros [|[|i]] ?; cbn [settle joined].
           * now rewrite Nat.ltb_irrefl, Nat.eqb_refl.
           * now rewrite (proj2 (Nat.ltb_ge _ _)), (proj2 (Nat.eqb_neq _ _)) by lia.
@@ -123,7 +132,8 @@ Section Soundness.
         destruct (nth_in_or_default n earlier_claims [Num 0]) as [found | default];
           [| rewrite default in holds_; now apply Forall_inv in holds_].
         revert holds_. apply (proj1 (Forall_forall _ _) earlier_hold _ found). intros i. apply real_.
-      - left. apply (extend_inhabited _ _ W W inside); auto. constructor; [| easy]. intros (nonneg & smaller & holds_%cited).
+      - left. apply (extend_inhabited _ _ W W inside); auto. constructor; [| easy].
+        intros (nonneg & smaller & holds_%cited).
         cbn [states] in nonneg, smaller. unfold at_events in *. rewrite value_relocate, (at_bound _ _ inside) in *.
         revert holds_. apply smaller_hold; [intros i; apply real_ | now split].
     Qed.
@@ -139,16 +149,20 @@ Section Soundness.
   End Claim.
 
   Lemma claim_sound earlier_claims c : Forall never earlier_claims ->
-    Forall (fun b => never (supposed b)) (leaves alternatives earlier_claims c (script c) [root c]) -> never (impossible c).
+    Forall (fun b => never (supposed b)) (leaves alternatives earlier_claims c (script c) [root c]) ->
+      never (impossible c).
   Proof.
     intros earlier_hold closed.
     assert (step : forall W, (forall W', real S W' -> 0 <= value S W' (measure c) < value S W (measure c) ->
-                                ~ Forall (states S W') (impossible c)) -> real S W -> ~ Forall (states S W) (impossible c)).
+                                ~ Forall (states S W') (impossible c)) -> real S W ->
+                                  ~ Forall (states S W) (impossible c)).
     { intros W smaller real_ all.
-      destruct (proj1 (Exists_exists _ _) (leaves_sound _ c _ earlier_hold smaller (script c) [root c] ltac:(left; exists W; now split)))
+      destruct (proj1 (Exists_exists _ _) (leaves_sound _ c _ earlier_hold smaller (script c) [root c] ltac:(left;
+        exists W; now split)))
         as (b & found & W' & [real' _ _ true_]).
       exact (proj1 (Forall_forall _ _) closed b found W' real' true_). }
-    intros W. induction W as [W smaller] using (well_founded_induction (Wf_nat.well_founded_ltof _ (fun W => Z.to_nat (value S W (measure c))))).
+    intros W. induction W as [W smaller] using (well_founded_induction (Wf_nat.well_founded_ltof _ (fun W =>
+      Z.to_nat (value S W (measure c))))).
     apply step. intros W' real' range. apply smaller; [unfold Wf_nat.ltof; lia | assumption].
   Qed.
 
@@ -156,7 +170,9 @@ Section Soundness.
     Forall (fun b => never (supposed b)) (claims_leaves alternatives earlier_claims claims) ->
     Forall (fun c => never (impossible c)) claims.
   Proof.
-    induction claims as [| c rest step]; [constructor|]. intros earlier_claims earlier_hold [first others]%Forall_app.
-    apply claim_sound in first; [| assumption]. constructor; [assumption|]. revert others. apply step, Forall_app. auto.
+    induction claims as [| c rest step]; [constructor|].
+    intros earlier_claims earlier_hold [first others]%Forall_app.
+    apply claim_sound in first; [| assumption]. constructor; [assumption|]. revert others. apply step, Forall_app.
+    auto.
   Qed.
 End Soundness.

@@ -21,11 +21,13 @@ Record protocol := Protocol {
 Definition covers_pair (one_block : bool) (s s' : site) (x : excuse) : bool :=
   Pos.eqb (first_site x) s && Pos.eqb (second_site x) s' && eqb (within_block x) one_block.
 
-Definition excused_by (P : protocol) (one_block : bool) (s s' : site) : bool := existsb (covers_pair one_block s s') (excuses P).
+Definition excused_by (P : protocol) (one_block : bool) (s s' : site) : bool :=
+  existsb (covers_pair one_block s s') (excuses P).
 
 Definition claim_of (x : excuse) : claim :=
   let placement := if within_block x then same BlockNumber 0 1 else Not (same BlockNumber 0 1) in
-  Claim (bears (operation_at (first_site x)) 0 :: bears (operation_at (second_site x)) 1 :: placement :: first_race 0 1)
+  Claim (bears (operation_at (first_site x)) 0 :: bears (operation_at (second_site x)) 1 :: placement :: first_race
+    0 1)
     (Num 0) (argument x).
 
 Definition protocol_goals (counters : list site) (k : kernel) (P : protocol) : list goal :=
@@ -50,7 +52,8 @@ Proof.
     eapply absurd, Forall_app. split; [eassumption | apply one_thread_holds; [apply runs_ | assumption]]. }
   apply happens_index in real_. rewrite <- deeds, map_length in real_.
   destruct (nth_error log (index_of e)) as [m|] eqn:found; [| apply nth_error_None in found; lia].
-  apply nth_error_split in found as (past & rest & -> & index). destruct (fitting past m rest eq_refl) as (d & v & listed & fit).
+  apply nth_error_split in found as (past & rest & -> & index).
+  destruct (fitting past m rest eq_refl) as (d & v & listed & fit).
   apply log_faithful, Forall_app in logged as [earlier_ now_%Forall_inv].
   rewrite map_app in deeds. destruct (event_in X _ _ _ _ (eq_sym deeds)) as [action before_].
   rewrite map_length, index in *. exists v, d, past, m. destruct e. auto 6.
@@ -66,7 +69,8 @@ Proof.
   apply andb_prop in covered as [[first%Pos.eqb_eq second%Pos.eqb_eq]%andb_prop placement].
   assert (marked_ : forall g at_, access_site (run S) g = Some at_ ->
     happens (graph_of (run S)) g /\ mark_of (act (run S) g) = Some (operation_at at_)).
-  { intros g at_. rewrite happens_action. unfold access_site, act. destruct (action_at _ g) as [[]|]; intros [= <-]. eauto. }
+  { intros g at_. rewrite happens_action. unfold access_site, act.
+    destruct (action_at _ g) as [[]|]; intros [= <-]. eauto. }
   apply marked_ in site as [], site' as [].
   assert (real_ : real S (fun i => match i with O => e | _ => f end)) by now intros [].
   apply (proj1 (Forall_forall _ _) claimed x listed _ real_). cbn [claim_of impossible]. rewrite first, second.
@@ -80,13 +84,16 @@ Proof.
   intros (? & ? & same). apply weak. repeat split; [auto | intuition | intros; symmetry; auto].
 Qed.
 
-Theorem protocol_safe_if_unwrapped counters k C why P why_else : certifies_protocol counters k C why P why_else = true ->
+Theorem protocol_safe_if_unwrapped counters k C why P why_else :
+  certifies_protocol counters k C why P why_else = true ->
   race_free_among (fun X => no_load_buffering X /\ never_wrap counters X) k /\ divergence_free k.
 Proof.
-  intros [[converges_ only_excused]%certified_but_excused [described_ closed]%all_refuted_sound%Forall_app]%andb_prop.
+  intros [[converges_ only_excused]%certified_but_excused [described_
+    closed]%all_refuted_sound%Forall_app]%andb_prop.
   split; [| assumption]. intros X runs_ [(time_ & forwards_ & awaited_) unwrapped_].
   set (r := describe _ _ _ _) in *.
-  enough (calm_ : forall horizon_ e f, (time_ e < horizon_)%nat -> (time_ f < horizon_)%nat -> ~ race (graph_of X) e f)
+  enough (calm_ : forall horizon_ e f, (time_ e < horizon_)%nat -> (time_ f < horizon_)%nat ->
+    ~ race (graph_of X) e f)
     by (intros e f; apply (calm_ (S (time_ e + time_ f))); lia).
   induction horizon_ as [| horizon_ calm_]; [lia|]. intros e f soon soon' racing.
   apply (decide_relation k X runs_ (observation (graph_of X))). intros [observes_ ?].
@@ -102,7 +109,8 @@ Proof.
     revert true_. apply Forall_impl. intros t. unfold holds. rewrite states_value.
     rewrite (compile_value k scene_); [trivial | apply runs_ | apply (is_launched given real_)]. }
   apply Forall_app, proj2 in claimed. rewrite Forall_map in claimed.
-  destruct (only_excused X e f runs_ racing) as (s & s' & site & site' & [excused_ | excused_]%orb_prop); revert excused_;
+  destruct (only_excused X e f runs_ racing) as (s & s' & site & site' & [excused_ | excused_]%orb_prop);
+    revert excused_;
     [| rewrite Z.eqb_sym]; apply (excuse_applies _ _ _ _ _ _ _ _ _ given); simpl; auto using race_sym; lia.
 Qed.
 

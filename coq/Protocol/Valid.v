@@ -6,7 +6,8 @@ From Cuq Require Export Protocol.Reading.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Definition joined (x y : event) (W : world) : world := fun i => match i with O => x | S O => y | S (S i) => W i end.
+Definition joined (x y : event) (W : world) : world :=
+  fun i => match i with O => x | S O => y | S (S i) => W i end.
 
 Section Valid.
   Context {k descriptions counters S} (given : set_up k descriptions counters S).
@@ -21,9 +22,11 @@ Section Valid.
     Context {W : world} (all_real : real S W).
     Local Notation says := (states S W).
 
-    Lemma past_grows i j : po G (W i) (W j) -> exists more, past_of X (W j) = past_of X (W i) ++ act X (W i) :: more.
+    Lemma past_grows i j : po G (W i) (W j) ->
+      exists more, past_of X (W j) = past_of X (W i) ++ act X (W i) :: more.
     Proof.
-      intros (_ & _ & thread & sooner_). destruct (trace_around _ _ _ (action_of all_real i)) as (after & whole & length_).
+      intros (_ & _ & thread & sooner_).
+      destruct (trace_around _ _ _ (action_of all_real i)) as (after & whole & length_).
       unfold past_of at 1. rewrite <- thread, whole, firstn_app, firstn_all2 by lia.
       destruct (index_of (W j) - _)%nat eqn:gap; [lia | simpl; eauto].
     Qed.
@@ -50,7 +53,8 @@ Section Valid.
       - intros (x & [] & ? & ? & -> & -> & _); repeat constructor.
     Qed.
 
-    Lemma equals_valid q i e : (forall t, e = Some t -> amount S q (W i) = seen_by S (W i) t) -> Forall says (equals q i e).
+    Lemma equals_valid q i e : (forall t, e = Some t -> amount S q (W i) = seen_by S (W i) t) ->
+      Forall says (equals q i e).
     Proof. destruct e; repeat constructor. simpl. auto. Qed.
 
     Lemma description_valid i : exists d, In d descriptions /\ Forall says (fits_description d i).
@@ -62,17 +66,23 @@ Section Valid.
       destruct (fixed_by_statement _ _ true_to) as [quantities properties].
       pose proof (fun e t => two_states_eval _ _ _ _ (Const 0) _ _ e t later_ earlier_) as in_step.
       repeat (apply Forall_app; split); try apply equals_valid.
-      - rewrite Forall_map. rewrite <- action in quantities. revert quantities. unfold fixed_quantities. now rewrite !Forall_cons_iff, !Forall_nil_iff.
+      - rewrite Forall_map. rewrite <- action in quantities. revert quantities. unfold fixed_quantities.
+        now rewrite !Forall_cons_iff, !Forall_nil_iff.
       - rewrite Forall_map. rewrite <- action in properties. revert properties. unfold fixed_properties.
         rewrite !Forall_cons_iff, !Forall_nil_iff. cbn [states value is has]. intuition congruence.
-      - intros t term%in_step. unfold seen_by. rewrite term. cbn [amount of_action]. rewrite action. symmetry. now apply terms_of_moment.
-      - intros t term%in_step. unfold seen_by. rewrite term. cbn [amount of_action]. rewrite action. symmetry. now apply terms_of_moment.
+      - intros t term%in_step. unfold seen_by. rewrite term. cbn [amount of_action]. rewrite action. symmetry.
+        now apply terms_of_moment.
+      - intros t term%in_step. unfold seen_by. rewrite term. cbn [amount of_action]. rewrite action. symmetry.
+        now apply terms_of_moment.
       - intros t. cbn [amount of_action]. rewrite action. unfold faithful in true_to.
         destruct (doing m); try discriminate; intros term;
-          [apply (term_of_eval _ _ _ _ _ _ _ earlier_) in term | apply (term_of_eval _ _ _ _ _ _ _ later_) in term];
-          unfold seen_by; rewrite term; (destruct (deed m); try discriminate; [| now destruct true_to as (? & ? & ? & ? & ? & _)]);
+          [apply (term_of_eval _ _ _ _ _ _ _ earlier_) in term |
+            apply (term_of_eval _ _ _ _ _ _ _ later_) in term];
+          unfold seen_by; rewrite term; (destruct (deed m); try discriminate;
+            [| now destruct true_to as (? & ? & ? & ? & ? & _)]);
           destruct true_to as (? & [= <- _ <-] & _ & _ & _ & -> & values); apply values.
-      - apply Forall_flat_map, Forall_forall. intros [[g| |] e] term%PositiveMap.elements_complete%earlier_; try constructor.
+      - apply Forall_flat_map, Forall_forall.
+        intros [[g| |] e] term%PositiveMap.elements_complete%earlier_; try constructor.
         simpl in term. rewrite ghosts_remember, deeds in term by assumption.
         destruct g; apply equals_valid; intros t [= <-]; unfold seen_by; rewrite term; try reflexivity.
         rewrite history_clock. simpl. now rewrite past_length.
@@ -84,15 +94,18 @@ Section Valid.
         map (fun d => fits_description d i) (filter (fun d => selects which (sample (statement d))) descriptions)).
     Proof.
       destruct (states_or_not S W (selected which i)) as [chosen |]; [right | left; now repeat constructor].
-      destruct (description_valid i) as (d & found & fit). apply Exists_map, Exists_exists. exists d. split; [| assumption].
+      destruct (description_valid i) as (d & found & fit). apply Exists_map, Exists_exists. exists d.
+      split; [| assumption].
       apply filter_In. split; [assumption|]. unfold fits_description in fit.
       apply Forall_app in fit as [quantities [properties _]%Forall_app].
       rewrite Forall_map, Forall_forall in quantities, properties. cbn [states value] in quantities.
       destruct which as [marks | b]; cbn [selects selected] in *.
       - rewrite states_any, Exists_map, Exists_exists in chosen. destruct chosen as (m & listed & here).
         apply existsb_exists. exists m. rewrite Z.eqb_eq, <- quantities by (simpl; auto). auto.
-      - destruct chosen as (writing & space & id). rewrite !andb_true_iff, !Z.eqb_eq, <- !quantities by (simpl; auto).
-        repeat split; auto. lapply (properties Writes); [| simpl; auto]. cbn [states value is] in *. rewrite writing.
+      - destruct chosen as (writing & space & id).
+        rewrite !andb_true_iff, !Z.eqb_eq, <- !quantities by (simpl; auto).
+        repeat split; auto. lapply (properties Writes); [| simpl; auto]. cbn [states value is] in *.
+        rewrite writing.
         now destruct (true_of_action _ _).
     Qed.
 
@@ -121,7 +134,8 @@ Section Valid.
   Lemma valid_by x y n options : happens G x -> happens G y ->
     (real S (joined x y W) -> Forall (states S (joined x y W)) (nth n options [Num 0])) -> valid options.
   Proof.
-    intros first second holds_. exists x, y. repeat split; auto. specialize (holds_ (joined_real _ _ first second)).
+    intros first second holds_. exists x, y. repeat split; auto.
+    specialize (holds_ (joined_real _ _ first second)).
     destruct (nth_in_or_default n options [Num 0]) as [found | default]; [apply Exists_exists; eauto|].
     rewrite default in holds_. now apply Forall_inv in holds_.
   Qed.
@@ -131,9 +145,11 @@ Section Valid.
   Lemma valid_as_is options : (real S as_is -> Exists (Forall (states S as_is)) options) -> valid options.
   Proof. exists (W 0%nat), (W 0%nat). auto 6 using joined_real. Qed.
 
-  Lemma valid_unless premise options : (states S as_is premise -> valid options) -> valid ([Not premise] :: options).
+  Lemma valid_unless premise options : (states S as_is premise -> valid options) ->
+    valid ([Not premise] :: options).
   Proof.
-    intros if_so. destruct (states_or_not S as_is premise) as [(x & y & ? & ? & ?)%if_so | no]; [exists x, y; auto|].
+    intros if_so. destruct (states_or_not S as_is premise) as [(x & y & ? & ? & ?)%if_so | no]; [exists x, y;
+      auto|].
     apply valid_as_is. left. now repeat constructor.
   Qed.
 
@@ -141,7 +157,8 @@ Section Valid.
   Proof. now rewrite value_relocate. Qed.
 
   Lemma applied_value x y i t :
-    value S (joined x y W) (applied i t) = value S (fun j => match j with O => joined x y W i | Datatypes.S j => W j end) t.
+    value S (joined x y W) (applied i t) = value S (fun j => match j with O => joined x y W i |
+      Datatypes.S j => W j end) t.
   Proof. unfold applied. rewrite value_relocate. apply value_frame. now intros []. Qed.
 
   Lemma latest_valid i m : valid (latest (old i) m).
@@ -150,12 +167,14 @@ Section Valid.
       [apply valid_as_is; left; now repeat constructor|].
     apply last_visit in visited as (earlier_ & a & later_ & split & here & stamped & counted & offset & value_).
     destruct (trace_around _ _ _ (action_of all_real i)) as (after & whole & length_).
-    rewrite split, <- app_assoc in whole. rewrite split, app_length in length_. apply event_in in whole as [action past].
+    rewrite split, <- app_assoc in whole. rewrite split, app_length in length_.
+    apply event_in in whole as [action past].
     set (x := Event _ _) in *. assert (real_x : happens G x) by (apply happens_action; eauto).
     assert (order : po G x (W i)) by (repeat split; auto; simpl in *; lia).
     assert (acts : act X x = a) by (unfold act; now rewrite action).
     pose proof (forwards _ _ _ _ given _ _ (or_introl order)).
-    apply (valid_by x x 1); auto. intros _. repeat constructor; cbn [states value amount of_action apply_binary joined old new same bears sooner];
+    apply (valid_by x x 1); auto. intros _.
+    repeat constructor; cbn [states value amount of_action apply_binary joined old new same bears sooner];
       rewrite ?acts, ?past; auto; try (simpl in *; lia).
     unfold marked in here. destruct (mark_of a); [| discriminate]. now apply Pos.eqb_eq in here as ->.
   Qed.
@@ -186,11 +205,13 @@ Section Valid.
     - apply (valid_by w w 1); eauto using supplier_happens. intros all. now apply (supplies_says given all).
   Qed.
 
-  Lemma continued w r : supplies X (is_tidy S) w r -> happens G r -> states S (joined w r W) (continues new other) ->
+  Lemma continued w r : supplies X (is_tidy S) w r -> happens G r ->
+    states S (joined w r W) (continues new other) ->
     reads G w /\ is_tidy S w r = true /\ morally_strong G w r.
   Proof.
     intros from real_r (?%says_reads & same & scoped). split; [assumption|].
-    split; [apply (@says_tidy S (joined w r W) new other); split; [| left]; assumption|]. apply says_same_cell in same.
+    split; [apply (@says_tidy S (joined w r W) new other); split; [| left]; assumption|].
+    apply says_same_cell in same.
     now apply (supplies_strong given (joined_real w r (supplier_happens _ _ from) real_r) new other).
   Qed.
 
@@ -199,18 +220,23 @@ Section Valid.
     pose (meets e := states S (fun j => match j with O => e | Datatypes.S j => W j end) condition).
     assert (applied_meets : forall x y i, states S (joined x y W) (applied i condition) <-> meets (joined x y W i))
       by (intros; unfold meets; now rewrite !states_value, applied_value).
-    apply valid_unless. intros ((reading%says_reads & early_%says_early & wide) & writing%says_writes & met%applied_meets).
+    apply valid_unless. intros ((reading%says_reads & early_%says_early & wide) & writing%says_writes &
+      met%applied_meets).
     cbn [joined old] in *. assert (leads : leads_to X (time S) (W r) (W r)) by (unfold leads_to, updates; auto).
     clear reading writing. revert leads met. generalize (W r) at 2 3.
     intros e. induction e as [e step] using (well_founded_induction (Wf_nat.well_founded_ltof _ (time S))).
-    intros leads met. pose proof leads as ([reading _] & same & comes). destruct (access_cell X e) as [_ real_e]; [auto|].
+    intros leads met. pose proof leads as ([reading _] & same & comes).
+    destruct (access_cell X e) as [_ real_e]; [auto|].
     assert (found : forall x, real S (joined x e W) ->
       Forall (states S (joined x e W)) (applied other condition :: in_chain other (old r))).
     { intros x real_. constructor; [now apply applied_meets | now apply (leads_says given real_)]. }
-    destruct (origin_of e) as [fresh | [w from]]; [destruct comes as [-> | []]; lia | assumption | now rewrite same | |].
-    - apply (valid_by e e 0); auto. intros real_. apply Forall_app. split; [auto | now apply (untouched_says given)].
+    destruct (origin_of e) as [fresh | [w from]]; [destruct comes as [-> | []];
+      lia | assumption | now rewrite same | |].
+    - apply (valid_by e e 0); auto. intros real_. apply Forall_app.
+      split; [auto | now apply (untouched_says given)].
     - pose proof (supplies_sooner given _ _ from) as sooner_.
-      destruct (states_or_not S (joined w e W) (continues new other /\ applied new condition)) as [[link again%applied_meets] | stops_].
+      destruct (states_or_not S (joined w e W) (continues new other /\
+        applied new condition)) as [[link again%applied_meets] | stops_].
       + destruct (continued _ _ from real_e link) as (? & tidy_ & ?). destruct from as (? & _ & read & _).
         assert (observation G w e) by now apply t_step. destruct (tidy_is_tame _ _ read tidy_) as [? _].
         apply (step w); [assumption | | assumption]. split; [now split|]. split; [congruence | right].
@@ -224,7 +250,8 @@ Section Valid.
   Proof.
     apply valid_unless. intros ([reading%says_reads writing%says_writes] & early_%says_early & wide & bounds).
     cbn [states] in bounds. rewrite !lifted_value in bounds. cbn [value] in bounds.
-    assert (member : forall e, leads_to X (time S) (W last) e -> happens G e) by (intros e [[] _]; apply access_cell; auto).
+    assert (member : forall e, leads_to X (time S) (W last) e -> happens G e) by (intros e [[] _];
+      apply access_cell; auto).
     pose (linked w r := happens G r /\ states S (joined w r W) (continues new other)).
     destruct (chain_behind k X runs_ (time S) (horizon S) (forwards _ _ _ _ given) (calm _ _ _ _ given)
                 (is_tidy S) tidy_is_tame linked)
@@ -240,7 +267,8 @@ Section Valid.
       destruct (pigeonhole numbered (value S W limit) (value S W wanted) chain distinct (proj2 bounds))
         as [few | [(e & found%all & odd) | (e & f & found%all & found'%all & different & equal)]].
       + assert (short : forall x, states S (joined x first W)
-          (Num direction * Of Value (old last) <= Num direction * Of Value other + relocate old stride * (relocate old limit - Num 2))).
+          (Num direction * Of Value (old last) <= Num direction * Of Value other + relocate old stride * (relocate
+            old limit - Num 2))).
         { intros x. cbn [states value apply_binary]. rewrite !lifted_value. simpl amount. nia. }
         destruct begins as [fresh | (w & from & unlinked)].
         * apply (valid_by first first 0); auto. intros real_. constructor; [apply short|].
@@ -251,21 +279,25 @@ Section Valid.
       + apply (valid_by e e 2); auto. intros real_. constructor; [| now apply (leads_says given real_)].
         cbn [states]. rewrite !lifted_value, !applied_value. unfold numbered in odd. cbn [joined new value]. tauto.
       + apply (valid_by e f 3); auto. intros real_. constructor; [now intros same%(says_same_event given real_)|].
-        constructor; [cbn [states]; now rewrite !applied_value|]. apply Forall_app. split; now apply (leads_says given real_).
+        constructor; [cbn [states]; now rewrite !applied_value|]. apply Forall_app.
+        split; now apply (leads_says given real_).
   Qed.
 
   Lemma partner_valid w i s rank : valid (partner (old w) (old i) s (relocate old rank)).
   Proof.
     apply valid_unless. cbn [states]. rewrite !lifted_value. intros [passed ranked].
-    destruct (barrier_partner k X runs_ (converges _ _ _ _ given) (W i) s (Thread 0 (block (thread_of (W i))) (value S W rank)))
+    destruct (barrier_partner k X runs_ (converges _ _ _ _ given) (W i) s (Thread 0 (block (thread_of (W i)))
+      (value S W rank)))
       as (f & a & thread & action & outcome); auto.
     { destruct (is_launched given all_real i) as (_ & ? & _). now repeat split. }
     assert (real_f : happens G f) by (apply happens_action; eauto).
     assert (acts : act X f = a) by (unfold act; now rewrite action).
-    assert (placed : Forall (states S (joined f f W)) [same BlockNumber new (old i); (Of Rank new = relocate old rank)%term]).
+    assert (placed : Forall (states S (joined f f W)) [same BlockNumber new (old i);
+      (Of Rank new = relocate old rank)%term]).
     { repeat constructor; cbn [states same]; rewrite ?lifted_value; simpl; now rewrite thread. }
     destruct outcome as [(here & count & own & met & order) | [-> count]];
-      [apply (valid_by f f 0) | apply (valid_by f f 1)]; auto; intros real_; apply Forall_app; (split; [exact placed|]);
+      [apply (valid_by f f 0) | apply (valid_by f f 1)]; auto; intros real_; apply Forall_app; (split;
+        [exact placed|]);
       repeat apply Forall_cons; try easy; try (apply says_bears; simpl; now rewrite acts).
     - apply says_sooner. exact (awaited _ _ _ _ given _ _ _ met order).
     - intros known%(says_precedes given real_). apply (says_precedes given real_).
@@ -274,9 +306,11 @@ Section Valid.
 
   Theorem rule_valid r : valid (alternatives k descriptions counters r).
   Proof.
-    destruct r as [condition | i | i | i which | i j about | i j marks | i m | r | | i j l | a b from from' | w r from
+    destruct r as [condition | i | i | i which | i j about | i j marks | i m | r | | i j l | a b from from' |
+      w r from
                   | | i s | w i j | w first write read last | | v w f g];
-      auto using source_valid; cbn [alternatives]; auto using latest_valid, since_valid, tally_valid, partner_valid;
+      auto using source_valid; cbn [alternatives];
+        auto using latest_valid, since_valid, tally_valid, partner_valid;
       apply valid_as_is; intros real_; auto using describe_valid.
     { destruct (states_or_not S as_is (relocate old condition)); [left | right; left]; now repeat constructor. }
     all: try (destruct (existsb (Pos.eqb s) counters) eqn:listed; [| now left]); left; auto using ordered_valid.
@@ -290,26 +324,35 @@ Section Valid.
     - intros (?%says_writes & ?%says_writes & ?%says_same_cell & ?%says_early & ?%says_early & origins).
       apply (says_same_event given real_).
       destruct origins as [[first%says_fresh second%says_fresh] |
-                           (first%says_feeds & second%says_feeds & same%(says_same_event given real_) & tidy_%says_tidy & tidy'%says_tidy)];
+                           (first%says_feeds & second%says_feeds & same%(says_same_event given real_) &
+                             tidy_%says_tidy & tidy'%says_tidy)];
         [| rewrite <- same in second, tidy'];
-        eapply (one_successor k X runs_ (time S) (horizon S) (forwards _ _ _ _ given) (calm _ _ _ _ given)); try eassumption; [easy|].
+        eapply (one_successor k X runs_ (time S) (horizon S) (forwards _ _ _ _ given) (calm _ _ _ _ given));
+          try eassumption; [easy|].
       intros ? [= <-]. split; apply tidy_is_tame; auto using reads_from_rf.
     - intros (writing%says_writes & same%says_same_cell & known%(says_precedes given real_) & different).
-      rewrite (says_same_event given real_) in different || (cbn [states] in different; rewrite (says_same_event given real_) in different).
-      pose proof (fun origin from => not_stale k X runs_ origin _ _ from writing same different known) as newer. split.
+      rewrite (says_same_event given real_) in different || (cbn [states] in different;
+        rewrite (says_same_event given real_) in different).
+      pose proof (fun origin from => not_stale k X runs_ origin _ _ from writing same different known) as newer.
+      split.
       + now intros (? & ? & _)%says_fresh%newer.
-      + intros [(? & [= <-] & not_older)%says_feeds%newer [seen%(says_observes given real_) | [[|]%(says_precedes given real_) distinct]]];
+      + intros [(? & [= <-] & not_older)%says_feeds%newer [seen%(says_observes given real_) |
+          [[|]%(says_precedes given real_) distinct]]];
           auto. now apply distinct, (says_same_event given real_).
     - apply existsb_exists in listed as (? & listed & <-%Pos.eqb_eq). exact (no_wrap_valid real_ _ _ listed).
     - intros reason. apply (says_precedes given real_).
-      destruct reason as [[known order%(says_not_after given real_)] | [seen%(says_observes given real_) order%(says_before given real_)]].
+      destruct reason as [[known order%(says_not_after given real_)] |
+        [seen%(says_observes given real_) order%(says_before given real_)]].
       + assert (aware X (as_is (old w)) (as_is (old i)))
-          by (destruct known as [?%(says_same_event given real_) | ?%(says_precedes given real_)]; [now left | assumption]).
+          by (destruct known as [?%(says_same_event given real_) | ?%(says_precedes given real_)];
+            [now left | assumption]).
         destruct order as [<- | order]; eauto using aware_step.
       + right; right. eexists. split; [eassumption | apply t_step; auto].
-    - intros (known%(says_precedes given real_) & release%(says_release given real_) & seen%(says_observes given real_) &
+    - intros (known%(says_precedes given real_) & release%(says_release given real_) & seen%(says_observes given
+        real_) &
               acquire%(says_acquire given real_) & scoped & alike).
-      apply (says_precedes given real_). destruct (event_eq_dec (as_is (old first)) (as_is (old last))) as [<- | different]; [assumption|].
+      apply (says_precedes given real_).
+      destruct (event_eq_dec (as_is (old first)) (as_is (old last))) as [<- | different]; [assumption|].
       apply (aware_step _ _ _ _ known). right; left. split; [| eauto]. apply (mutual_strong given real_); auto.
       rewrite <- says_same_cell. cbn [states] in alike. tauto.
     - intros ([first fence]%(says_serialises real_) & [second _]%(says_serialises real_) & scoped &
@@ -317,7 +360,8 @@ Section Valid.
       assert (either : aware X (as_is (old v)) (as_is (old g)) \/ aware X (as_is (old w)) (as_is (old f))).
       { destruct (event_eq_dec (as_is (old f)) (as_is (old g))) as [<- | different]; [now left|].
         destruct (sc_total _ (consistent_well_formed _ (ptx_allows _ _ runs_)) _ _ first second);
-          [apply (mutual_strong given real_); auto | left | right]; eapply aware_step; unfold synchronises; eauto. }
+          [apply (mutual_strong given real_); auto | left | right]; eapply aware_step; unfold synchronises; eauto.
+          }
       destruct either; [left | right]; now apply (says_precedes given real_).
   Qed.
 End Valid.
