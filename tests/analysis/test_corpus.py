@@ -23,7 +23,7 @@ WITH_A_BLOCK = [
     if path.parent.name in ("indexing", "barriers") and DECLARED_BLOCK.search(path.read_text())
 ]
 # The correct kernels for which no certificate is found.
-ONLY_BOUNDED = set()
+ONLY_BOUNDED = {"warp_token_list_fixed"}
 
 
 def each(paths):

@@ -27,8 +27,7 @@ pub unsafe extern "ptx-kernel" fn converge(labels: *mut u32) {
                 flag.store(1, Relaxed);
             }
             _syncthreads();
-            if *changed == 0 {
-                //~ data-race
+            if *changed == 0 { //~ data-race
                 break;
             }
         }

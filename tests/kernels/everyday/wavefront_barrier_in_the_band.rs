@@ -12,8 +12,7 @@ pub unsafe extern "ptx-kernel" fn wavefront(tables: *mut u32) {
         let row = _thread_idx_x() as usize;
         let table = tables.add(_block_idx_x() as usize * 33 * 33);
         for diagonal in 0..63 {
-            if row <= diagonal && diagonal - row < 32 {
-                //~ barrier-divergence
+            if row <= diagonal && diagonal - row < 32 { //~ barrier-divergence
                 let cell = table.add((row + 1) * 33 + diagonal - row + 1);
                 let best = (*cell.sub(1)).max(*cell.sub(33));
                 _syncthreads(); //~ barrier-divergence

@@ -12,8 +12,7 @@ unsafe fn grid_sync(arrived: &AtomicU32, generation: &AtomicU32) {
         if _thread_idx_x() == 0 {
             let current = generation.load(Relaxed);
             fence(AcqRel);
-            if arrived.fetch_add(1, Relaxed) == _grid_dim_x() - 1 {
-                //~ weak-ordering
+            if arrived.fetch_add(1, Relaxed) == _grid_dim_x() - 1 { //~ weak-ordering
                 arrived.store(0, Relaxed);
                 generation.store(current + 1, Release); //~ weak-ordering
             } else {

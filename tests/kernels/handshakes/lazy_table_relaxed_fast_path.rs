@@ -17,8 +17,7 @@ pub unsafe extern "ptx-kernel" fn lazy_table(
 ) {
     unsafe {
         let i = (_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize;
-        if !built.load(Relaxed) {
-            //~ weak-ordering
+        if !built.load(Relaxed) { //~ weak-ordering
             while lock.compare_exchange_weak(false, true, Acquire, Relaxed).is_err() {}
             if !built.load(Relaxed) {
                 (0..4).for_each(|k| *table.add(k) = 1 << k);

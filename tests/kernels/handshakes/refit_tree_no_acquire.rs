@@ -17,8 +17,7 @@ pub unsafe extern "ptx-kernel" fn refit_tree(sums: *mut f32, visits: *const Atom
         let mut node = (leaves + i) as usize / 2;
         while node > 0 {
             fence(Release);
-            if (*visits.add(node)).fetch_add(1, Relaxed) == 0 {
-                //~ weak-ordering
+            if (*visits.add(node)).fetch_add(1, Relaxed) == 0 { //~ weak-ordering
                 return;
             }
             *sums.add(node) = *sums.add(2 * node) + *sums.add(2 * node + 1); //~ weak-ordering

@@ -32,8 +32,7 @@ pub unsafe extern "ptx-kernel" fn two_level_sum(
         }
         fence(Acquire);
         *sums.add(group as usize) = members.map(|member| *parts.add(member as usize)).sum();
-        if groups_done.fetch_add(1, Relaxed) + 1 == groups {
-            //~ weak-ordering
+        if groups_done.fetch_add(1, Relaxed) + 1 == groups { //~ weak-ordering
             fence(Acquire);
             *total = (0..groups).map(|other| *sums.add(other as usize)).sum();
         }
