@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from itertools import combinations_with_replacement, permutations
+from itertools import combinations_with_replacement
 
 from cuq_lsp.arith.terms import SELECT, Term
 from cuq_lsp.kernel import stmt as s
@@ -18,7 +18,6 @@ from cuq_lsp.prove.views import TICK_COUNT, UNSETTLED, View, last_offset, last_v
 
 # Two sites whose accesses some other argument orders, and whether that is within a block or across blocks.
 Excuse = tuple[int, int, bool]
-Excused = Container[Excuse]
 Accessing = s.Load | s.Store | s.Update
 _Terms = Mapping[Key, Term]
 
@@ -117,22 +116,22 @@ class Obligations:
                 for b in self._ticks:
                     yield from self.in_one_phase(Purpose.RETURN, [unsettled], a, b)
 
-    def across_blocks(self, excused: Excused, territories: Container[int]) -> Iterator[Goal]:
+    def across_blocks(self, territories: Container[int]) -> Iterator[Goal]:
         for (a, first), (b, second) in combinations_with_replacement(self._accesses, 2):
-            if first.access.buffer not in territories and self._conflict(first, second, False, excused):
+            if first.access.buffer not in territories and self._conflict(first, second, False):
                 yield from self._pair_goal(
                     Purpose.APART_ACROSS, self._overlap(a, first, b, second, False), a, b
                 )
 
-    def within_block(self, excused: Excused) -> Iterator[Goal]:
+    def within_block(self) -> Iterator[Goal]:
         for (a, first), (b, second) in combinations_with_replacement(self._accesses, 2):
-            if self._conflict(first, second, True, excused) and self.may_share_phase(a, b):
+            if self._conflict(first, second, True) and self.may_share_phase(a, b):
                 yield from self.in_one_phase(
                     Purpose.APART_WITHIN, self._overlap(a, first, b, second, True), a, b
                 )
         for a, first in self._accesses:
             for b, second in self._accesses if first.site in self._view.exposed else ():
-                if self._conflict(first, second, True, excused):
+                if self._conflict(first, second, True):
                     supposed = [self._fewer_ticks(a, b), *self._overlap(a, first, b, second, True)]
                     yield from self._pair_goal(Purpose.APART_WITHIN, supposed, a, b)
 
@@ -200,16 +199,13 @@ class Obligations:
             else self._false
         )
 
-    def _conflict(self, first: Accessing, second: Accessing, one_block: bool, excused: Excused) -> bool:
+    def _conflict(self, first: Accessing, second: Accessing, one_block: bool) -> bool:
         if first.access.buffer != second.access.buffer or (
             isinstance(first, s.Load) and isinstance(second, s.Load)
         ):
             return False
         space = self._kernel.buffers[first.access.buffer].space
-        shares = space is Space.GLOBAL or (space is Space.SHARED and one_block)
-        return shares and not any(
-            (a.site, b.site, one_block) in excused for a, b in permutations((first, second))
-        )
+        return space is Space.GLOBAL or (space is Space.SHARED and one_block)
 
     def _overlap(
         self, a: Description, first: Accessing, b: Description, second: Accessing, one_block: bool

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 from cuq_lsp.arith.decide import Undecided
 from cuq_lsp.base.budget import Budget
@@ -13,7 +14,10 @@ from cuq_lsp.prove.failure import NoProof, explain
 from cuq_lsp.prove.obligations import Excuse, Goal
 from cuq_lsp.prove.planning import infer_outline
 from cuq_lsp.prove.refutation import Refutation
+from cuq_lsp.prove.views import Outline
 from cuq_lsp.prove.workbench import Workbench
+
+_MOST_GOALS = 6000
 
 
 @dataclass(frozen=True)
@@ -34,13 +38,25 @@ def prove_except(
 
     If there are any, the certificate is one for `certified_but_excused`.
     """
-    excused: set[Excuse] = set()
     if gap := next((stmt for stmt in statements(bench.kernel.body) if isinstance(stmt, Unsupported)), None):
-        return NoProof("this construct is not modelled", gap.site), excused
-    outline = infer_outline(bench)
+        return NoProof("this construct is not modelled", gap.site), set()
+    try:
+        outline = infer_outline(bench)
+        goals = list(islice(bench.goals(outline), _MOST_GOALS + 1))
+        if len(goals) > _MOST_GOALS:
+            return NoProof("there are too many pairs of accesses to compare"), set()
+        return _refute_all(bench, outline, goals, may_excuse)
+    except RecursionError:
+        return NoProof("the kernel is nested too deeply"), set()
+
+
+def _refute_all(
+    bench: Workbench, outline: Outline, goals: list[Goal], may_excuse: Callable[[Excuse], bool]
+) -> tuple[Certificate | SolverOnly | NoProof, set[Excuse]]:
+    excused: set[Excuse] = set()
     refuted: list[tuple[Goal, Refutation]] = []
     unchecked = None
-    for goal in bench.goals(outline, excused):
+    for goal in (goal for goal in goals if goal.excuse not in excused):
         bench.budget.check()
         verdict = bench.solver.refute(goal)
         if isinstance(verdict, Refutation):
@@ -52,5 +68,6 @@ def prove_except(
             excused |= {goal.excuse, (second, first, one_block)}
         else:
             return explain(bench, goal, verdict), excused
+    # Coq makes no goal for an excused pair, not even one that could be refuted.
     needed = [refutation for goal, refutation in refuted if goal.excuse not in excused]
     return unchecked or write_certificate(bench, outline, needed), excused

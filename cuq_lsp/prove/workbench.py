@@ -1,7 +1,7 @@
 """What all the steps of one proof attempt share."""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.base.budget import Budget
@@ -9,7 +9,7 @@ from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Collective
 from cuq_lsp.prove.formulas import Formulas, negation
 from cuq_lsp.prove.generator import Generator, Result
-from cuq_lsp.prove.obligations import Excused, Goal, Obligations, claim_goal
+from cuq_lsp.prove.obligations import Goal, Obligations, claim_goal
 from cuq_lsp.prove.pairs import Pairs
 from cuq_lsp.prove.relevance import Relevance
 from cuq_lsp.prove.solver import Solver
@@ -23,24 +23,27 @@ class Workbench:
         self.kernel, self.budget = kernel, budget
         self.formulas = Formulas()
         self.pairs = Pairs(kernel, self.formulas)
-        self.relevance = Relevance(kernel)
         self.solver = Solver(self.pairs, budget)
         self._described: dict[View, Result] = {}
 
-    def goals(self, outline: Outline, excused: Excused) -> Iterator[Goal]:
-        """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`."""
+    @cached_property
+    def relevance(self) -> Relevance:
+        return Relevance(self.kernel)
+
+    def goals(self, outline: Outline) -> Iterator[Goal]:
+        """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`, with nothing excused."""
         yield from self._thread_goals(outline.across_blocks)
         yield from territory_goals(
             self.pairs, outline.territories, self.describe(outline.across_blocks).steps
         )
         across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks)
-        yield from across.across_blocks(excused, outline.territories)
+        yield from across.across_blocks(outline.territories)
         for view, obligations in self._cases(outline.ordering):
             yield from self._thread_goals(view)
             yield from obligations.membership(lambda collective: collective is Collective.SYNC)
             yield from obligations.agreement()
             yield from obligations.returns()
-            yield from obligations.within_block(excused)
+            yield from obligations.within_block()
         for view, obligations in self._cases(outline.converging):
             yield from self._thread_goals(view)
             yield from obligations.membership(lambda _: True)

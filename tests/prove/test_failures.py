@@ -4,14 +4,14 @@ from cuq_lsp.arith import tableau
 from cuq_lsp.arith.omega import TooHard
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Param
-from cuq_lsp.kernel.program import Thread
-from cuq_lsp.kernel.stmt import Meet, Store, Unsupported
+from cuq_lsp.kernel.program import Kernel, Thread
+from cuq_lsp.kernel.stmt import If, Meet, Store, Unsupported
 from cuq_lsp.kernel.walk import by_site
 from cuq_lsp.prove.failure import NoProof
 from cuq_lsp.prove.prover import SolverOnly, prove, prove_except
 from cuq_lsp.prove.workbench import Workbench
 from tests.support import twins
-from tests.support.build import GID, GLOBAL, U32, eq, kernel, load, store, when, word
+from tests.support.build import GID, GLOBAL, U32, add, eq, kernel, load, mul, store, when, word
 from tests.support.searching import X
 
 
@@ -59,3 +59,16 @@ def test_without_evidence_for_coq_the_solver_stands_alone(monkeypatch):
 def test_only_accesses_that_are_not_apart_are_left_to_another_argument():
     _, excused = prove_except(Workbench(twins.own_element(broken=True), Budget(300)), lambda _: True)
     assert excused == {(2, 2, False)}
+
+
+def test_a_kernel_too_large_to_prove_is_given_up_by_count():
+    stores = (store(word(0, add(mul(GID, 128), k)), 0) for k in range(128))
+    assert prove(kernel(*stores), Budget(300)) == NoProof("there are too many pairs of accesses to compare")
+
+
+def test_a_kernel_too_deep_to_prove_is_given_up():
+    body = store(word(0, GID), 0)
+    for site in range(1, 3000):
+        body = If(site, Param(0), (body,))
+    deep = Kernel((U32,), (GLOBAL,), (body,))
+    assert prove(deep, Budget(300)) == NoProof("the kernel is nested too deeply")
