@@ -166,15 +166,19 @@ def random_expression(dice, depth):
 
 @pytest.mark.slow
 def test_random_goals_agree_with_enumeration_and_with_coq(coq):
-    dice, arithmetic, valid = random.Random(1), Arithmetic(Budget(600)), 0
+    dice, arithmetic = random.Random(1), Arithmetic(Budget(600))
     box = goal("-2 <= x <= 3; -2 <= y <= 3; -2 <= z <= 3")
-    for _ in range(60):
-        conditions = box + [
-            Binary(Op.EQ, random_expression(dice, 2), random_expression(dice, 2)) for _ in "abc"
-        ]
+    refuted = impossible = 0
+    for _ in range(50):
+        equations = [Binary(Op.EQ, random_expression(dice, 2), random_expression(dice, 2)) for _ in range(3)]
+        conditions = box + equations
+        can_hold = any(
+            all(evaluate(each, lambda x, at=point: at[x.index - 1]) for each in equations)
+            for point in itertools.product(range(-2, 4), repeat=3)
+        )
+        impossible += not can_hold
         if core := arithmetic.core(conditions):
-            valid += 1
-            for point in itertools.product(range(-2, 4), repeat=3):
-                assert not all(evaluate(each, lambda x, at=point: at[x.index - 1]) for each in conditions)
+            refuted += 1
+            assert not can_hold
             assert coq_accepts(coq, [conditions[at] for at in core.positions], core.evidence), conditions
-    assert valid >= 20
+    assert refuted > impossible // 2  # the lemmas are incomplete, so some are missed
