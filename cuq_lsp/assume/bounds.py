@@ -11,7 +11,7 @@ from math import prod
 
 from cuq_lsp.assume.shapes import Reached, linear_terms, reached_statements
 from cuq_lsp.kernel.evaluate import evaluate
-from cuq_lsp.kernel.expr import Expr, Geometry, Param, Special, Var
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, WARP_SIZE
 from cuq_lsp.kernel.stmt import Assume, Because, Body, Load, Store
 from cuq_lsp.kernel.walk import subexpressions, variables
@@ -71,12 +71,16 @@ def _calls(place: Reached, axis: int, extents: Mapping[int, int], most: int) -> 
             if extent > 1 and reaches(extent):
                 yield Bound(extent, stmt.site, is_stride=False)
     elif isinstance(stmt, Load | Store):
-        for stride in _strides(stmt.access.offset, index, place):
+        # Under `if t < 128` the kernel has said how many threads of a block take part.
+        is_capped = any(
+            _is_upper_limit(guard, index) and not holds(guard, most - 1) for guard in place.guards
+        )
+        for stride in _strides(stmt.access.offset, index, place, not is_capped):
             if 1 < stride <= most and reaches(stride):
                 yield Bound(stride, stmt.site, is_stride=True)
 
 
-def _strides(offset: Expr, index: Special, place: Reached) -> Iterator[int]:
+def _strides(offset: Expr, index: Special, place: Reached, between_blocks: bool) -> Iterator[int]:
     for terms in linear_terms(offset):
         for atom in terms:
             counter = place.counters.get(atom)
@@ -84,11 +88,13 @@ def _strides(offset: Expr, index: Special, place: Reached) -> Iterator[int]:
                 start = next(linear_terms(counter.start))
                 if start.get(index) == 1 and _is_literal(start, index):
                     yield counter.step
-                yield from _strides(counter.start, index, place)
+                yield from _strides(counter.start, index, place, between_blocks)
         unit = terms.get(index, 0)
         if unit <= 0 or not _is_literal(terms, index):
             continue
         for atom, factor in terms.items():
+            if _is_about_grid(atom) and not between_blocks:
+                continue
             step = (
                 1 if isinstance(atom, Special) else place.counters[atom].step if atom in place.counters else 0
             )
@@ -96,6 +102,15 @@ def _strides(offset: Expr, index: Special, place: Reached) -> Iterator[int]:
                 isinstance(atom, Special) or factor * step >= unit * _SMALLEST_LOOP_STRIDE
             ):
                 yield factor * step // unit
+
+
+def _is_upper_limit(guard: Expr, index: Special) -> bool:
+    match guard:
+        case Binary(Op.LT | Op.LE, left, Const()) | Binary(
+            Op.EQ, Binary(Op.LT | Op.LE, Const(), left), Const(0)
+        ):
+            return left == index
+    return False
 
 
 def _is_literal(terms: Mapping[Expr, int], index: Special) -> bool:

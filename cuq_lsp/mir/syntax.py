@@ -250,6 +250,7 @@ class AssemblyOperand:
 class Assembly:
     template: str
     operands: tuple[AssemblyOperand, ...]
+    clobbers_memory: bool = True  # false under `options(nomem)` and `options(readonly)`
 
 
 Terminator = Jump | Switch | Assert | FunctionCall | Drop | Assembly

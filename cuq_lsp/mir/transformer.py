@@ -242,7 +242,9 @@ class ToSyntax(_Operands):
         return mir.FunctionCall(destination, callee, arguments)
 
     def assembly(self, template: Token, *rest: Any) -> mir.Terminator:
-        return mir.Assembly(template[1:-1], rest[:-1])
+        *operands, options = rest
+        clobbers_memory = "NOMEM" not in options and "READONLY" not in options
+        return mir.Assembly(template[1:-1], tuple(operands), clobbers_memory)
 
     def assembly_input(self, _register: Token, operand: Operand) -> mir.AssemblyOperand:
         return mir.AssemblyOperand(input=operand)

@@ -84,6 +84,18 @@ FOUND = {
     "certain_overflow": "if i < n { let x = i as u32 + 300; *o = x * x * x * x; }",
     "lowered_distance": """
         if AtomicU32::from_ptr(p.add(i)).fetch_min(1, Ordering::Relaxed) > 1 { *o += 1; }""",
+    "slot_claimed_then_filled": """
+        let slot = AtomicU32::from_ptr(p.add(i));
+        if slot.compare_exchange(u32::MAX, 1, Ordering::Relaxed, Ordering::Relaxed).is_ok() {
+            *o += 1;
+            slot.store(2, Ordering::Relaxed);
+        }""",
+    "stride_below_its_guard": "if t >= 1 && t <= 128 { *o.add(b * 126 + t) = t as u32; }",
+    "stride_below_an_early_return": "if t >= 32 { return; } *o.add(b * 8 + t) = t as u32;",
+    "label_that_hides_another": """
+        *p.add(i) = 1;
+        asm!("{{ .reg .pred q; setp.eq.u32 q, {1}, 99; @q bra L; {{ bra L; L: }} st.u32 [{0}], {1}; L: }}",
+             in(reg64) o, in(reg32) t as u32);""",
 }
 
 NEVER_CLEAN = {
@@ -98,6 +110,12 @@ NEVER_CLEAN = {
         let q = if n > 1 { o.cast_const() } else { x.as_ptr() };
         if core::slice::from_raw_parts(q, n) == &x[..] { *p.add(i) = 1; }
         *o.add(i) = 1;""",
+    **{
+        f"barrier_marked_{option}": f"""
+            if b > 0 {{ return; }}
+            *o.add(t) = 1; asm!("bar.sync 0;", options({option})); *p.add(t) = *o.add(t ^ 1);"""
+        for option in ("nomem", "readonly")
+    },
 }
 
 # These overflow on memory that holds zeroes, but not on every input.

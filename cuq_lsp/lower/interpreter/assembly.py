@@ -35,9 +35,12 @@ if TYPE_CHECKING:
     from cuq_lsp.lower.interpreter.expressions import Evaluator
 
 _SHARED = re.compile(r"(?:\.extern\s+)?\.shared\s[^;\"\[]*?([\w$]+)\s*(?:\[[^;\"]*)?;")
+_ORDERS_MEMORY = re.compile(r"(?<![\w$%])(bar|barrier|membar|fence)\.|\.(acquire|release|acq_rel)\b")
 
 
 def lower_assembly(evaluator: "Evaluator", assembly: Assembly) -> None:
+    if not assembly.clobbers_memory and _ORDERS_MEMORY.search(assembly.template):
+        raise Unmodelled("synchronisation marked `nomem` or `readonly`, which lets accesses move across it")
     operands = dict(enumerate(assembly.operands))
     constants = {i: evaluator.number(each.constant).known for i, each in operands.items() if each.constant}
     if None in constants.values():

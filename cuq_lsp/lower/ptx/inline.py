@@ -10,7 +10,7 @@ from cuq_lsp.kernel.stmt import Assume, Because, Return, Unsupported
 from cuq_lsp.lower.ptx import arithmetic, control, meetings, memory
 from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
-from cuq_lsp.lower.ptx.syntax import Braces, Declaration, Declared, Instruction, Item, Name, parse
+from cuq_lsp.lower.ptx.syntax import Braces, Declaration, Declared, Instruction, Item, Label, Name, parse
 from cuq_lsp.lower.ptx.types import types_among
 
 _MOST_COPIES = 4096
@@ -86,7 +86,8 @@ class InlinePtx:
             self._declare(frame, place, item)
         elif isinstance(item, Braces):
             frame.names = frame.names.new_child()
-            control.structure(frame, item.items, targets, partial(self._item, frame, (place, item)))
+            visible = {name: label for name, label in targets.items() if Label(name) not in item.items}
+            control.structure(frame, item.items, visible, partial(self._item, frame, (place, item)))
             frame.names = frame.names.parents
 
     def _declare(self, frame: Frame, place: Hashable, declaration: Declaration) -> None:
