@@ -1,6 +1,7 @@
 """The compiler flags that make MIR fit for analysis."""
 
 NVPTX = "nvptx64-nvidia-cuda"
+NO_LINTS = "--cap-lints=allow"  # or rustc would stop at an invalid ordering, which is ours to report
 
 # These passes delete a load whose value is unused, and such a load can still race.
 _DISABLED_PASSES = (
@@ -17,7 +18,7 @@ EVERY_CRATE = (
     "-Zcross-crate-inline-threshold=always",
     "-Zub-checks=no",
     "-Cdebug-assertions=off",
-    "--cap-lints=allow",
+    NO_LINTS,
     # rustc follows only a few calls down from the caller, so libraries must come already inlined.
     "-Zinline-mir=yes",
     "-Zinline-mir-threshold=1000",
@@ -32,7 +33,7 @@ ANALYSABLE = (
     "-Zmir-enable-passes=" + ",".join(f"-{name}" for name in _DISABLED_PASSES),
 )
 
-RELEASE = ("-Copt-level=3", "-Cdebug-assertions=off", "-Coverflow-checks=off", "--cap-lints=allow")
+RELEASE = ("-Copt-level=3", "-Cdebug-assertions=off", "-Coverflow-checks=off", NO_LINTS)
 
 # rustc's own inliner flattens iterators, closures and generics.
 _INLINE_ALL = (

@@ -84,6 +84,12 @@ def test_the_project_is_never_written_to(tmp_path, lock):
     assert snapshot(folder) == before
 
 
+def test_libm_builds_for_the_device_and_stays_a_call(tmp_path):
+    files = {name: text.replace("leaf", "libm") for name, text in WORKSPACE.items()}
+    folder = write_files(tmp_path, {name.replace("leaf", "libm"): text for name, text in files.items()})
+    assert "= libm::value()" in compile_only_unit(folder).mir
+
+
 def test_two_checkouts_are_not_mixed_up(tmp_path):
     other = {**WORKSPACE, "leaf/src/lib.rs": WORKSPACE["leaf/src/lib.rs"].replace("1111", "4444")}
     folders = [write_files(tmp_path / "one", WORKSPACE), write_files(tmp_path / "two", other)]

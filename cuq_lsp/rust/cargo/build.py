@@ -120,6 +120,8 @@ class Build:
         inherited = [name for name in env if not name.endswith("LIBRARY_PATH")]
         settings = {
             "flags": self.flags,
+            "opaque_flags": [*self.options.dialect_flags, flags.NO_LINTS],
+            "host_flags": [flags.NO_LINTS],
             "never_inlined": _NEVER_INLINED,
             "record": str(record),
             "inherited": inherited,

@@ -27,9 +27,14 @@ def main(rustc: str, arguments: list[str]) -> int:
         stem = os.path.join(options["--out-dir"], options["--crate-name"] + options["-Cextra-filename"])
         _record(stem + RECORD_SUFFIX, arguments, settings["inherited"])
     if "--print" not in options:
-        is_inlined = "--target" in options and options.get("--crate-name") not in settings["never_inlined"]
-        arguments += settings["flags"] if is_inlined else ["--cap-lints=allow"]
+        arguments += settings[_flags_key(options, settings["never_inlined"])]
     return subprocess.call([rustc, *arguments], close_fds=False)
+
+
+def _flags_key(options: dict[str, str], never_inlined: list[str]) -> str:
+    if "--target" not in options:
+        return "host_flags"
+    return "opaque_flags" if options.get("--crate-name") in never_inlined else "flags"
 
 
 def _joined(arguments: list[str]) -> list[str]:
