@@ -7,8 +7,7 @@ from cuq_lsp.assume.partner import ThroughFlag
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.kernel.program import Kernel, Launch
-from cuq_lsp.kernel.stmt import Unsupported
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.protocols.certificate import ProtocolCertificate
 from cuq_lsp.protocols.prover import prove_with_protocols
 from cuq_lsp.prove.failure import NoProof
@@ -77,9 +76,8 @@ class Decider:
 
 def _settle(question: Question, budget: Budget) -> Decision:
     kernel = question.kernel
-    gap = next((stmt for stmt in statements(kernel.body) if isinstance(stmt, Unsupported)), None)
-    if gap:
-        return Inconclusive("", gap.site)
+    if gaps := unsupported(kernel.body):
+        return Inconclusive("", gaps[0].site)
     attempt = _prove(kernel, budget) if question.is_whole else None
     if isinstance(attempt, Safe | Inconclusive):
         return attempt

@@ -7,8 +7,8 @@ from cuq_lsp.analysis.decide import Bounded, Decider, Decision, Question, Safe
 from cuq_lsp.assume.subject import Scenario, Subject
 from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.kernel.origin import PARTNER
-from cuq_lsp.kernel.stmt import Load, Unsupported, Update
-from cuq_lsp.kernel.walk import by_site
+from cuq_lsp.kernel.stmt import Load, Update
+from cuq_lsp.kernel.walk import by_site, unsupported
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
 
@@ -83,9 +83,8 @@ class Hunter:
 
     def _alone(self) -> Bounded | Inconclusive:
         kernel = self.subject.lowered.kernel
-        for site, stmt in by_site(kernel.body).items():
-            if isinstance(stmt, Unsupported):
-                return Inconclusive("", site)
+        if gaps := unsupported(kernel.body):
+            return Inconclusive("", gaps[0].site)
         if count := len(self.subject.scenarios):
             return Bounded(
                 f"no race with {count} made-up partner{'' if count == 1 else 's'}, assuming a correct partner"

@@ -10,8 +10,7 @@ from cuq_lsp.analysis.hunt import Hunter, Sighting, Skip
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.base.text import apply_edits, read_source
-from cuq_lsp.kernel.stmt import Unsupported
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.scene import Scene
@@ -96,7 +95,7 @@ def _mistakes(subject: Subject) -> int:
 
 
 def _gaps(hunter: Hunter) -> int:
-    return sum(isinstance(stmt, Unsupported) for stmt in statements(hunter.subject.lowered.kernel.body))
+    return len(unsupported(hunter.subject.lowered.kernel.body))
 
 
 def _line_before(edits: dict[str, list[Edit]]) -> Callable[[str, int], int]:

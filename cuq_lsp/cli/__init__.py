@@ -4,9 +4,10 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 
+from cuq_lsp.base.version import version
 from cuq_lsp.report.findings import Code, Verdict
 
 _INTERRUPTED = 130
@@ -32,13 +33,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 2
     return status
-
-
-def version() -> str:
-    try:
-        return metadata.version("cuq-lsp")
-    except metadata.PackageNotFoundError:
-        return "unknown"
 
 
 def _parser() -> argparse.ArgumentParser:

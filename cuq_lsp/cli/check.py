@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cuq_lsp.analysis.settings import Settings
-from cuq_lsp.cli import version
+from cuq_lsp.base.version import version
 from cuq_lsp.cli.fixing import apply_fixes
 from cuq_lsp.cli.runner import Runner
 from cuq_lsp.cli.targets import insisting_on_kernels, resolve

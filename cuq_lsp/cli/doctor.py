@@ -7,7 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from cuq_lsp.base.folders import cache_folder
-from cuq_lsp.cli import version
+from cuq_lsp.base.version import version
 from cuq_lsp.coq.program import CoqUnavailable, find_coq
 from cuq_lsp.rust.probe import Probe, probe_rust
 

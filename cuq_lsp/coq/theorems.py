@@ -8,8 +8,7 @@ from cuq_lsp.coq.certificate import Certificate, CountingCertificate
 from cuq_lsp.coq.schedule import schedule
 from cuq_lsp.coq.sources import ROOT
 from cuq_lsp.kernel.program import Kernel, Launch
-from cuq_lsp.kernel.stmt import Unsupported
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.search.witness import Violation, Witness
 
 WITNESS_MODULE = "Witness.Check"
@@ -89,7 +88,7 @@ def _race_freedom(certificate: Certificate) -> str:
 
 
 def _screen(kernel: Kernel, certificate: Certificate) -> None:
-    if any(isinstance(stmt, Unsupported) for stmt in statements(kernel.body)):
+    if unsupported(kernel.body):
         raise Inadmissible("the kernel has a construct that is not modelled")
     if word := _FORBIDDEN.search(f"{certificate.definitions} {certificate.proof}"):
         raise Inadmissible(f"a certificate may not contain `{word[0]}`")

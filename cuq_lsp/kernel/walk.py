@@ -19,6 +19,7 @@ from cuq_lsp.kernel.stmt import (
     Return,
     Stmt,
     Store,
+    Unsupported,
     Update,
 )
 
@@ -82,6 +83,11 @@ def statements(body: Body) -> Iterator[Stmt]:
         yield stmt
         for inner in bodies(stmt)[::-1]:
             pending += inner[::-1]
+
+
+def unsupported(body: Body) -> list[Unsupported]:
+    """Any one of them rules out a clean verdict."""
+    return [stmt for stmt in statements(body) if isinstance(stmt, Unsupported)]
 
 
 def expressions(stmt: Stmt) -> tuple[Expr, ...]:

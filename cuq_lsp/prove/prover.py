@@ -7,8 +7,7 @@ from itertools import islice
 from cuq_lsp.arith.decide import Undecided
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.kernel.stmt import Unsupported
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.prove.certificate import Certificate, write_certificate
 from cuq_lsp.prove.failure import NoProof, explain
 from cuq_lsp.prove.obligations import Excuse, Goal
@@ -38,8 +37,8 @@ def prove_except(
 
     If there are any, the certificate is one for `certified_but_excused`.
     """
-    if gap := next((stmt for stmt in statements(bench.kernel.body) if isinstance(stmt, Unsupported)), None):
-        return NoProof("this construct is not modelled", gap.site), set()
+    if gaps := unsupported(bench.kernel.body):
+        return NoProof("this construct is not modelled", gaps[0].site), set()
     try:
         outline = infer_outline(bench)
         goals = list(islice(bench.goals(outline), _MOST_GOALS + 1))

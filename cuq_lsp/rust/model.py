@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from cuq_lsp.rust.toolchain import Toolchain
 
 Progress = Callable[[str], None]
-Extents = tuple[int, int, int]
 
 
 class CompileError(Exception):

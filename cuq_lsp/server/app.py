@@ -3,12 +3,12 @@
 import logging
 import sys
 from collections.abc import Awaitable, Callable
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from cuq_lsp.base.version import version
 from cuq_lsp.report.findings import KernelReport
 from cuq_lsp.rust import Unit
 from cuq_lsp.server.client import Client
@@ -27,15 +27,8 @@ class Server(LanguageServer):
     session: Session  # from `initialize` on
 
 
-def _version() -> str:
-    try:
-        return version("cuq-lsp")
-    except PackageNotFoundError:
-        return "unknown"
-
-
 # Whole texts: pygls misplaces an incremental edit that follows a form feed or U+2028.
-server = Server("cuq-lsp", _version(), text_document_sync_kind=types.TextDocumentSyncKind.Full)
+server = Server("cuq-lsp", version(), text_document_sync_kind=types.TextDocumentSyncKind.Full)
 
 
 def serve() -> None:
