@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from tree_sitter import Node
 
+from cuq_lsp.rust.comments import directives
 from cuq_lsp.rust.declarations import (
     Attribute,
     Declaration,
@@ -20,7 +21,6 @@ from cuq_lsp.rust.model import Comment, Parameter
 from cuq_lsp.rust.recent import keep_recent
 from cuq_lsp.rust.syntax import COMMENTS, Syntax, operands, parse
 
-_DIRECTIVE = re.compile(r"//[/!]?\s*cuq\s*:(.*)", re.IGNORECASE)
 _ITEM_KEYWORD = re.compile(r"\b(fn|struct|enum|static|mod)\s")
 _ATTRIBUTE = re.compile(r"\s*(?:[\w:\s]*::\s*)?(\w+)\s*(?:=(.*)|[(\[{](.*)[)\]}])?\s*", re.DOTALL)
 _TYPE_KINDS = {"struct_item": "struct", "union_item": "union", "enum_item": "enum", "type_item": "alias"}
@@ -128,8 +128,8 @@ class _Reader:
             self.found.renames[self.syntax.field(node, "alias")] = self.syntax.field(node, "path")
         elif kind == "macro_invocation":
             self.found.macro_calls.append(self._macro_call(node))
-        elif kind == "line_comment" and (comment := self._comment(node)):
-            self.found.comments.append(comment)
+        elif kind in COMMENTS:
+            self.found.comments += directives(self.syntax, node)
         elif kind == "inner_attribute_item" and not context.scope:
             self.found.crate_attributes += self._attribute(node)
 
@@ -156,18 +156,9 @@ class _Reader:
                 attributes.append(Attribute(name, arguments, self.syntax.span(item)))
         return attributes
 
-    def _comment(self, node: Node) -> Comment | None:
-        text = self.syntax.text(node).rstrip()
-        directive = _DIRECTIVE.match(text)
-        if directive is None:
-            return None
-        span = self.syntax.span(node)
-        span = replace(span, end_line=span.line, end_column=span.column + len(text))
-        return Comment(text, span, directive[1].strip(), self.syntax.starts_line(node))
-
     def _comments_above(self, node: Node) -> tuple[Comment, ...]:
-        comments = (self._comment(mark) for mark in _preamble(node) if mark.type == "line_comment")
-        return tuple(comment for comment in comments if comment and comment.alone)
+        marks = (mark for mark in _preamble(node) if mark.type in COMMENTS)
+        return tuple(comment for mark in marks for comment in directives(self.syntax, mark) if comment.alone)
 
     def _function(self, node: Node, context: _Context) -> Function:
         head = {child.type: self.syntax.text(child) for child in node.named_children if child.type != "block"}
