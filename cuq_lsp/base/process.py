@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.clock import thread_clock
 
 _POLL_SECONDS = 0.02
 
@@ -82,7 +83,10 @@ def start(
     env: Mapping[str, str] | None = None,
     stderr: int = subprocess.PIPE,
 ) -> subprocess.Popen[bytes]:
-    """Starts a long-lived child with pipes, in a process group of its own. End it with `stop`."""
+    """Starts a long-lived child with pipes, in a process group of its own. End it with `stop`.
+
+    Its processor time counts as the calling thread's.
+    """
     try:
         child = subprocess.Popen(
             command,
@@ -96,6 +100,7 @@ def start(
     except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
         raise ToolMissing(f"cannot run {command[0]}: {error.strerror}") from error
     _reaper.tell(f"+{child.pid}")
+    thread_clock().follow(child.pid)
     return child
 
 

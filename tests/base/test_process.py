@@ -46,8 +46,8 @@ def test_a_missing_program_is_named(tmp_path):
 
 
 def test_a_hung_child_runs_out_of_time():
-    with pytest.raises(OutOfTime):
-        run([sys.executable, "-c", SLEEPER], Budget(0.05))
+    with pytest.raises(OutOfTime, match="still waiting"):
+        run(["sleep", "600"], Budget(0.05))
 
 
 def test_each_line_is_reported_once():

@@ -9,6 +9,7 @@ from cuq_lsp.kernel.origin import Lowered, Origin
 from cuq_lsp.kernel.pretty import pretty, pretty_expr
 from cuq_lsp.kernel.program import Buffer, Launch, Scalar, Space, Thread
 from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.kernel.simplify.liveness import Liveness
 from cuq_lsp.search.run import run
 from tests.support.build import (
     BDIM,
@@ -169,3 +170,13 @@ def test_every_thread_of_a_random_kernel_acts_as_before():
             )
             old, new = (Trace(each, launch, Thread(block, rank), attempt) for each in (before, after))
             assert old.is_kept_by(new), f"seed {seed}"
+
+
+def test_liveness_goes_through_forty_nested_loops():
+    innermost = loop_while(lt(A, N), store(word(0, B), 1), assign(A, add(A, 1)))
+    nest = innermost
+    for _ in range(39):
+        nest = loop_while(lt(C, N), assign(A, 0), nest)
+    liveness = Liveness((nest,))
+    assert liveness.at_merge(innermost.body[0]) == {A.index, B.index, C.index}
+    assert liveness.at_merge(innermost) == liveness.at_merge(nest.body[0]) == {B.index, C.index}

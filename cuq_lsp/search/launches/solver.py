@@ -121,11 +121,11 @@ class Solver:
     def _check(self, formulas: list[Any]) -> tuple[Any, Any]:
         self._budget.check()
         solver = z3.SimpleSolver(ctx=self._context)
-        solver.set(rlimit=_RLIMIT_PER_QUERY, timeout=max(1, int(1000 * self._budget.remaining())))
+        solver.set(rlimit=_RLIMIT_PER_QUERY, timeout=max(1, int(1000 * self._budget.left().wall)))
         solver.add(*formulas)
         before = _rlimit_count(solver)
         verdict = solver.check()
-        self._budget.check()
+        self._budget.check_time()
         self._spent += _RLIMIT_PER_START + _rlimit_count(solver) - before
         return verdict, solver.model() if verdict == z3.sat else None
 
