@@ -9,10 +9,9 @@ from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Progress, Uni
 from cuq_lsp.rust.modules import crate_sources, marks_kernel
 from cuq_lsp.rust.rustc import Printed, run_rustc
 from cuq_lsp.rust.shadow import shadow_tree
-from cuq_lsp.rust.sysroot import existing_sysroot, nvptx_sysroot
+from cuq_lsp.rust.sysroot import DEFAULT_SM, device_flags, existing_sysroot
 from cuq_lsp.rust.toolchain import Toolchain, find_toolchain
 
-_SM = 80
 _EDITIONS = ("2024", "2021")
 _NEEDS_DEVICE = re.compile(r"nvptx|\basm!")
 
@@ -36,7 +35,7 @@ def print_lone_file(
             command += [f"--edition={edition}", *target, *printing]
             try:
                 text = run_rustc(command, budget, unit.folder, toolchain.environment(), shadow)
-                return Printed(text, Backend(llvm=toolchain.llvm, sm=_SM), sources)
+                return Printed(text, Backend(llvm=toolchain.llvm, sm=DEFAULT_SM), sources)
             except CompileError as error:
                 errors.append(error)
     raise min(errors, key=lambda error: error.output.count("\nerror"))
@@ -46,10 +45,7 @@ def _target_flags(
     toolchain: Toolchain, sources: Mapping[str, str], budget: Budget, progress: Progress
 ) -> list[str]:
     """Plain functions that use nothing of the device need no set-up: the host target will do."""
-    if marks_kernel(sources) or any(_NEEDS_DEVICE.search(text) for text in sources.values()):
-        sysroot = nvptx_sysroot(toolchain, budget, progress)
-    elif ready := existing_sysroot(toolchain):
-        sysroot = ready
-    else:
-        return []
-    return [f"--target={flags.NVPTX}", f"-Ctarget-cpu=sm_{_SM}", f"--sysroot={sysroot}"]
+    needs_device = marks_kernel(sources) or any(_NEEDS_DEVICE.search(text) for text in sources.values())
+    if needs_device or existing_sysroot(toolchain):
+        return [f"--target={flags.NVPTX}", *device_flags(toolchain, budget, progress)]
+    return []

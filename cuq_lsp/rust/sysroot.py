@@ -1,4 +1,4 @@
-"""`core` and `alloc` for nvptx64: the toolchain's own, or metadata built once into the cache."""
+"""`core` and `alloc` for nvptx64: the toolchain's own, or metadata built into the cache once for each CPU."""
 
 import os
 from pathlib import Path
@@ -13,30 +13,39 @@ from cuq_lsp.rust.model import Progress
 from cuq_lsp.rust.toolchain import Toolchain
 
 INSTALL_SOURCE = "rustup component add rust-src"
+DEFAULT_SM = 80  # where no build of the user's names a CPU
+DEFAULT_CPU = f"sm_{DEFAULT_SM}"
 _BUILD_SECONDS = 900
 _LIBRARIES = ("core", "compiler_builtins", "alloc")
 _EMPTY_BUILTINS = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n"
 
 
-def nvptx_sysroot(toolchain: Toolchain, budget: Budget, progress: Progress) -> Path:
+def device_flags(
+    toolchain: Toolchain, budget: Budget, progress: Progress, cpu: str = DEFAULT_CPU
+) -> list[str]:
+    """They go together: recent compilers refuse a crate whose CPU is not that of `core`."""
+    return [f"-Ctarget-cpu={cpu}", f"--sysroot={nvptx_sysroot(toolchain, budget, progress, cpu)}"]
+
+
+def nvptx_sysroot(toolchain: Toolchain, budget: Budget, progress: Progress, cpu: str = DEFAULT_CPU) -> Path:
     """The folder to pass as `--sysroot`. The first call may take some seconds to build it."""
-    if ready := existing_sysroot(toolchain):
+    if ready := existing_sysroot(toolchain, cpu):
         return ready
     source = library_source(toolchain)
     if source is None:
         raise ToolMissing(f"Rust {toolchain.release} has no `core` for {flags.NVPTX}. Run `{INSTALL_SOURCE}`")
-    sysroot = _cached_sysroot(toolchain)
+    sysroot = _cached_sysroot(toolchain, cpu)
     patience = Budget(_BUILD_SECONDS, budget.cancelled)
-    progress(f"Building core for {flags.NVPTX} (once)")
+    progress(f"Building core for {flags.NVPTX}, {cpu} (once)")
     with locked(sysroot, patience):
-        if existing_sysroot(toolchain) is None:
-            _build(toolchain, source, sysroot, patience)
+        if existing_sysroot(toolchain, cpu) is None:
+            _build(toolchain, cpu, source, sysroot, patience)
     return sysroot
 
 
-def existing_sysroot(toolchain: Toolchain) -> Path | None:
+def existing_sysroot(toolchain: Toolchain, cpu: str = DEFAULT_CPU) -> Path | None:
     """Ours is preferred: its MIR is the same on every machine, and it is what the tests cover."""
-    sysroot = _cached_sysroot(toolchain)
+    sysroot = _cached_sysroot(toolchain, cpu)
     try:
         if (sysroot / "complete").read_text() == _inventory(sysroot):
             return sysroot
@@ -54,8 +63,8 @@ def library_source(toolchain: Toolchain) -> Path | None:
     return next((folder for folder in candidates if (folder / "core/src/lib.rs").is_file()), None)
 
 
-def _cached_sysroot(toolchain: Toolchain) -> Path:
-    return cache_folder("sysroot", f"{toolchain.identity}-{digest(repr(flags.EVERY_CRATE))[:8]}")
+def _cached_sysroot(toolchain: Toolchain, cpu: str) -> Path:
+    return cache_folder("sysroot", f"{toolchain.identity}-{digest(repr((cpu, flags.EVERY_CRATE)))[:8]}")
 
 
 def _library_folder(sysroot: Path) -> Path:
@@ -68,7 +77,7 @@ def _inventory(sysroot: Path) -> str:
     return " ".join(str((folder / f"lib{name}.rmeta").stat().st_size) for name in _LIBRARIES)
 
 
-def _build(toolchain: Toolchain, source: Path, sysroot: Path, budget: Budget) -> None:
+def _build(toolchain: Toolchain, cpu: str, source: Path, sysroot: Path, budget: Budget) -> None:
     (sysroot / "complete").unlink(missing_ok=True)
     folder = _library_folder(sysroot)
     folder.mkdir(parents=True, exist_ok=True)
@@ -79,6 +88,7 @@ def _build(toolchain: Toolchain, source: Path, sysroot: Path, budget: Budget) ->
         command: list[str | Path] = [toolchain.rustc, root, f"--crate-name={name}", "--crate-type=lib"]
         command += [f"--edition={edition_of(source)}", f"--target={flags.NVPTX}", "--sysroot", sysroot]
         command += [
+            f"-Ctarget-cpu={cpu}",
             "--emit=metadata",
             "--out-dir",
             folder,

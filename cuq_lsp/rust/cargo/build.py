@@ -9,22 +9,24 @@ import shlex
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
-from cuq_lsp.base.process import Finished, run_watching
+from cuq_lsp.base.process import Finished, run, run_watching
 from cuq_lsp.base.text import write_atomically
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo import wrapper
 from cuq_lsp.rust.cargo.inputs import make_plan
 from cuq_lsp.rust.cargo.manifest import packages_under
 from cuq_lsp.rust.cargo.options import BuildOptions
-from cuq_lsp.rust.cargo.plan import Plan, load_plan, read_call, save_plan
+from cuq_lsp.rust.cargo.plan import Call, Plan, load_plan, read_call, save_plan
 from cuq_lsp.rust.locks import locked
 from cuq_lsp.rust.model import BuildFailed, CargoTarget, CompileError, Progress
 from cuq_lsp.rust.rustc import first_error
+from cuq_lsp.rust.sysroot import device_flags
 from cuq_lsp.rust.toolchain import Toolchain
 
 _BUILD_SECONDS = 3600
@@ -52,7 +54,7 @@ class Build:
         """Runs cargo only if something other than the unit's own sources has changed."""
         saved = self._unit_folder() / "plan.json"
         plan = load_plan(saved)
-        if plan and plan.is_current():
+        if plan and plan.is_current() and self._has_core(plan.call, budget, progress):
             return plan
         patience = Budget(_BUILD_SECONDS, budget.cancelled)
         with locked(self._unit_folder(), patience):
@@ -70,9 +72,8 @@ class Build:
 
     def target_folder(self) -> Path:
         """Shared by all projects that are built alike, so a dependency is compiled once."""
-        return cache_folder(
-            "cargo", "targets", _key(self.toolchain.identity, self.flags, self.options.variables)
-        )
+        alike = (self.toolchain.identity, self.flags, self.options.cpu, self.options.variables)
+        return cache_folder("cargo", "targets", _key(*alike))
 
     def discard(self) -> None:
         shutil.rmtree(self.target_folder(), ignore_errors=True)
@@ -81,7 +82,34 @@ class Build:
         variables = sorted(item for item in os.environ.items() if _FLAG_VARIABLES.fullmatch(item[0]))
         return cache_folder("cargo", "units", _key(self.target_folder(), self.options.selection, variables))
 
+    def _has_core(self, call: Call, budget: Budget, progress: Progress) -> bool:
+        """Builds it again if it was deleted."""
+        return self.options.triple != flags.NVPTX or set(call.arguments).issuperset(
+            device_flags(self.toolchain, budget, progress, call.option("-Ctarget-cpu"))
+        )
+
+    def _device_flags(self, budget: Budget, progress: Progress) -> list[str]:
+        if self.options.triple != flags.NVPTX:
+            return []
+        return device_flags(
+            self.toolchain, budget, progress, self.options.cpu or self._configured_cpu(budget)
+        )
+
+    def _configured_cpu(self, budget: Budget) -> str:
+        """Only cargo knows which of its sources of flags applies, so it makes one call for us to read."""
+        record = self._unit_folder() / "flags.json"
+        record.unlink(missing_ok=True)
+        command: list[str | Path] = [self.toolchain.cargo, "rustc", "-Zunstable-options", "--print=cfg"]
+        command += [f"--target={self.options.triple}", f"--target-dir={self.target_folder()}"]
+        command += ["--color=never", "--", wrapper.STOP_FLAG]
+        finished = run(command, budget, cwd=self.target.manifest.parent, env=self._cargo_environment(record))
+        call = read_call(record)
+        if call is None:
+            raise _failure(finished, self.target.workspace)
+        return call.option("-Ctarget-cpu") or f"sm_{self.toolchain.default_sm()}"
+
     def _ask_cargo(self, budget: Budget, progress: Progress) -> Plan:
+        device = self._device_flags(budget, progress)
         record = self._unit_folder() / "call.json"
         record.unlink(missing_ok=True)
 
@@ -89,7 +117,7 @@ class Build:
             if status := _STATUS.match(line):
                 progress(status[1].strip())
 
-        folder, env = self.target.manifest.parent, self._cargo_environment(record)
+        folder, env = self.target.manifest.parent, self._cargo_environment(record, device)
         finished = run_watching(self._command(), budget, report, cwd=folder, env=env)
         call = read_call(record)
         if call is None:
@@ -114,12 +142,13 @@ class Build:
             *("--", wrapper.STOP_FLAG),
         ]
 
-    def _cargo_environment(self, record: Path) -> dict[str, str]:
+    def _cargo_environment(self, record: Path, device: Sequence[str] = ()) -> dict[str, str]:
         env = self.environment()
         # Cargo extends the library path, which procedural macros need.
         inherited = [name for name in env if not name.endswith("LIBRARY_PATH")]
         settings = {
             "flags": self.flags,
+            "device_flags": device,
             "opaque_flags": [*self.options.dialect_flags, flags.NO_LINTS],
             "host_flags": [flags.NO_LINTS],
             "never_inlined": _NEVER_INLINED,

@@ -4,12 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.text import read_source
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo.manifest import packages_under, read_manifest
-from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Progress, Unit
-from cuq_lsp.rust.sysroot import nvptx_sysroot
+from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
+from cuq_lsp.rust.sysroot import DEFAULT_CPU
 from cuq_lsp.rust.toolchain import Toolchain
 
 OXIDE_SM = 80
@@ -31,25 +30,22 @@ class BuildOptions:
     variables: Mapping[str, str]
     selection: tuple[str, ...]  # cargo's options for the package, the target and the features
     sm: int | None  # None where the project's own compiler flags decide
+    cpu: str | None = None  # what rustc is told, for nvptx64; None likewise
 
 
-def build_options(
-    unit: Unit, target: CargoTarget, toolchain: Toolchain, budget: Budget, progress: Progress
-) -> BuildOptions:
+def build_options(unit: Unit, target: CargoTarget, toolchain: Toolchain) -> BuildOptions:
     selection, sm = _selection(target, unit.settings), _stated_sm(unit.settings)
     if unit.dialect is Dialect.OXIDE:
         return BuildOptions(toolchain.host, (), {}, selection, sm or OXIDE_SM)
-    # On the host, cuda_std's functions are panics, and every kernel would look harmless.
-    sysroot = f"--sysroot={nvptx_sysroot(toolchain, budget, progress)}"
     if unit.dialect is Dialect.STOCK:
-        cpu = (f"-Ctarget-cpu=sm_{sm}",) if sm else ()
-        return BuildOptions(flags.NVPTX, (sysroot, *cpu), {}, selection, sm)
+        return BuildOptions(flags.NVPTX, (), {}, selection, sm, f"sm_{sm}" if sm else None)
     sm = sm or _builder_sm(target)
     by_variable, by_cfg = (sm, sm) if sm else _RUST_CUDA_DEFAULTS
     features = [f'--cfg=target_feature="compute_{n}"' for n in _COMPUTE_FEATURES if n <= by_cfg]
     variables = {"CUDA_ARCH": f"{min(by_variable, 80)}0"}
+    # On the host, cuda_std's functions are panics, and every kernel would look harmless.
     return BuildOptions(
-        flags.NVPTX, (sysroot, *_RUST_CUDA_FLAGS, *features), variables, selection, by_variable
+        flags.NVPTX, (*_RUST_CUDA_FLAGS, *features), variables, selection, by_variable, DEFAULT_CPU
     )
 
 

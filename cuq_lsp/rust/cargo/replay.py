@@ -29,7 +29,7 @@ _DAMAGED_LIBRARY = re.compile(
 def print_cargo_target(
     unit: Unit, printing: Sequence[str], budget: Budget, overlay: Mapping[str, str], progress: Progress
 ) -> Printed:
-    build = _build(unit, budget, progress)
+    build = _build(unit)
 
     def attempt() -> Printed:
         with _replaying(unit, build, budget, overlay, progress) as replay:
@@ -51,7 +51,7 @@ def print_dependency(
     unit: Unit, crate: str, budget: Budget, overlay: Mapping[str, str], expanded: bool = False
 ) -> str | None:
     """Its MIR, or its source with macros expanded. None unless exactly one dependency has that name."""
-    with _replaying(unit, _build(unit, budget, _ignore), budget, overlay, _ignore) as replay:
+    with _replaying(unit, _build(unit), budget, overlay, _ignore) as replay:
         named = [each for each in replay.plan.dependencies if each.call.option("--crate-name") == crate]
         return replay.print_dependency(named[0], expanded) if len(named) == 1 else None
 
@@ -147,10 +147,10 @@ def _printing(dependency: Dependency) -> Sequence[str]:
     )
 
 
-def _build(unit: Unit, budget: Budget, progress: Progress) -> Build:
+def _build(unit: Unit) -> Build:
     assert unit.cargo is not None
     toolchain = find_toolchain(unit.cargo.manifest.parent)
-    return Build(unit.cargo, toolchain, build_options(unit, unit.cargo, toolchain, budget, progress))
+    return Build(unit.cargo, toolchain, build_options(unit, unit.cargo, toolchain))
 
 
 def _backend(unit: Unit, build: Build, call: Call, overlay: Mapping[str, str]) -> Backend:

@@ -18,6 +18,9 @@ _DROPPED = ("--cap-lints", "--remap-path-prefix", "--sysroot", "-Zcodegen-backen
 def main(rustc: str, arguments: list[str]) -> int:
     settings = json.loads(os.environ[SETTINGS_VARIABLE])
     arguments = [_absolute(word) for word in _joined(arguments) if not word.startswith(_DROPPED)]
+    if settings["device_flags"] and any(word.startswith("--target=") for word in arguments):
+        arguments = [word for word in arguments if not word.startswith("-Ctarget-cpu=")]
+        arguments += settings["device_flags"]
     options = dict(word.partition("=")[::2] for word in arguments)
     if STOP_FLAG in options:
         arguments.remove(STOP_FLAG)
