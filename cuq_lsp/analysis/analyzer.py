@@ -1,4 +1,4 @@
-"""Checks whole units, keeping Coq warm and reusing what a save left unchanged."""
+"""Compiles and checks whole crates, with one Coq process and one result cache across saves."""
 
 import gc
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from pathlib import Path
 
 from cuq_lsp import lower
 from cuq_lsp.analysis.cache import ResultCache
+from cuq_lsp.analysis.coq_client import CoqClient
 from cuq_lsp.analysis.decide import Decider
-from cuq_lsp.analysis.referee import Referee
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_check import Listener, UnitCheck, digests
@@ -30,12 +30,12 @@ class Analyzer:
         self._listener = Listener()
         cache = ResultCache(settings.use_cache)
         self._decider = Decider(cache)
-        self._referee = Referee(settings.coq, cache, lambda doing: self._listener.progress(doing))
+        self._coq = CoqClient(settings.coq, cache, lambda doing: self._listener.progress(doing))
         self._history = History()
 
     def warm_up(self) -> None:
         """Does ahead of time what the first check would wait for. Coq starts in the background."""
-        self._referee.warm_up()
+        self._coq.warm_up()
         lower.warm_up()
         gc.freeze()
 
@@ -79,7 +79,7 @@ class Analyzer:
         return f"// There is no kernel named {name}.\n"
 
     def close(self) -> None:
-        self._referee.close()
+        self._coq.close()
 
     def _check(self, unit: Unit, listener: Listener) -> UnitReport:
         self._listener = listener
@@ -92,7 +92,7 @@ class Analyzer:
             failure = _failure(unit, error)
             files = [str(unit.root), failure.file, *self._history.files(unit)]
             return UnitReport(failures=(failure,), sources=digests(unit, {}, files))
-        return UnitCheck(compiled, settings, self._decider, self._referee, listener).run(self._history)
+        return UnitCheck(compiled, settings, self._decider, self._coq, listener).run(self._history)
 
 
 def _failure(unit: Unit, error: Exception) -> Failure:

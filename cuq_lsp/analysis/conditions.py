@@ -1,9 +1,9 @@
-"""When a violation is only a warning, what it needs, and the assumptions that would rule it out."""
+"""The launch or input that a conditional violation needs, and the assumptions that would rule it out."""
 
 from collections.abc import Iterator, Mapping
 
 from cuq_lsp.analysis.decide import Question
-from cuq_lsp.analysis.hunt import Hunter, Sighting
+from cuq_lsp.analysis.finder import Counterexample, ViolationFinder
 from cuq_lsp.assume.axes import axes_read
 from cuq_lsp.assume.facts import BLOCK, GRID, extent_text
 from cuq_lsp.assume.inference import UNREAD
@@ -18,24 +18,24 @@ from cuq_lsp.report.findings import Fix
 from cuq_lsp.search.outcome import Condition, Found, Hint, Need, Outcome
 
 
-def condition_of(hunter: Hunter, sighting: Sighting) -> Condition | None:
+def condition_of(finder: ViolationFinder, counterexample: Counterexample) -> Condition | None:
     """The search takes an inferred size for a declared one, so it is asked again about smaller blocks."""
-    subject = hunter.subject
+    subject = finder.subject
     guessed = {
         axis: size.value for axis, size in subject.facts.sizes.items() if size.inferred and size.value > 1
     }
-    if not sighting.found.condition and _is_one_store_by_twins(subject, sighting):
+    if not counterexample.found.condition and _is_one_store_by_identical_threads(subject, counterexample):
         return Condition(Need.SAME_VALUE)
-    if sighting.found.condition or not guessed:
-        return sighting.found.condition
-    outcome = _glance_with(hunter, guessed, (sighting.hint,))
+    if counterexample.found.condition or not guessed:
+        return counterexample.found.condition
+    outcome = _quick_search_with(finder, guessed, (counterexample.hint,))
     condition = outcome.condition if isinstance(outcome, Found) else None
     return condition if condition and condition.need is Need.LAUNCH else None
 
 
-def _is_one_store_by_twins(subject: Subject, sighting: Sighting) -> bool:
+def _is_one_store_by_identical_threads(subject: Subject, counterexample: Counterexample) -> bool:
     """Threads that cannot tell themselves apart store one value, even where it is not modelled."""
-    body, witness = subject.lowered.kernel.body, sighting.found.witness
+    body, witness = subject.lowered.kernel.body, counterexample.found.witness
     if (
         axes_read(subject.general.kernel.body)
         or len({witness.events[at].site for at in witness.culprits}) > 1
@@ -48,8 +48,8 @@ def _is_one_store_by_twins(subject: Subject, sighting: Sighting) -> bool:
     )
 
 
-def in_words(condition: Condition, subject: Subject, sighting: Sighting) -> str:
-    lowered, launch = subject.lowered, sighting.found.witness.launch
+def in_words(condition: Condition, subject: Subject, counterexample: Counterexample) -> str:
+    lowered, launch = subject.lowered, counterexample.found.witness.launch
     if condition.need is Need.SAME_VALUE:
         return "Both write the same value."
     if condition.need is Need.CONTENTS:
@@ -79,19 +79,21 @@ def declare_launch(subject: Subject, launch: str) -> Fix:
     return Fix(f"Declare launch {launch}", (_comment_above(subject, launch),))
 
 
-def lucky_inferences(hunter: Hunter) -> Iterator[str]:
+def decisive_inferences(finder: ViolationFinder) -> Iterator[str]:
     """ "grid" if the kernel is safe only as the one block that was inferred; "block" likewise."""
-    sizes = hunter.subject.facts.sizes
+    sizes = finder.subject.facts.sizes
     for name, axes in (("grid", GRID), ("block", BLOCK)):
         is_inferred = all(axis in sizes and sizes[axis].reason == UNREAD for axis in axes)
-        if is_inferred and isinstance(_glance_with(hunter, {axes[0]: 2}), Found):
+        if is_inferred and isinstance(_quick_search_with(finder, {axes[0]: 2}), Found):
             yield name
 
 
-def _glance_with(hunter: Hunter, at_most: Mapping[Special, int], hints: tuple[Hint, ...] = ()) -> Outcome:
-    subject = hunter.subject
-    kernel = simplify(subject.facts.loosened(at_most).imposed_on(subject.general), hunter.budget).kernel
-    return hunter.decider.glance(Question(kernel), hunter.budget, hints)
+def _quick_search_with(
+    finder: ViolationFinder, at_most: Mapping[Special, int], hints: tuple[Hint, ...] = ()
+) -> Outcome:
+    subject = finder.subject
+    kernel = simplify(subject.facts.loosened(at_most).imposed_on(subject.general), finder.budget).kernel
+    return finder.decider.quick_search(Question(kernel), finder.budget, hints)
 
 
 def _comment_above(subject: Subject, text: str) -> Edit:

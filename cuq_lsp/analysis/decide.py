@@ -1,4 +1,4 @@
-"""Decides one kernel, knowing nothing of its source. Every answer is cached by the kernel's meaning."""
+"""Runs the search and the provers on one lowered kernel. Every answer is cached by that kernel."""
 
 from dataclasses import dataclass, field
 
@@ -57,9 +57,9 @@ class Decider:
 
     def decide(self, question: Question, budget: Budget) -> Decision:
         """Most bugs fall to a quick search and most correct kernels to the prover, so those go first."""
-        glanced = self.glance(question, budget)
-        if isinstance(glanced, Found):
-            return glanced
+        quick = self.quick_search(question, budget)
+        if isinstance(quick, Found):
+            return quick
         return self._cache.remember(("decide", question.key), lambda: _settle(question, budget))
 
     def proves(self, kernel: Kernel, budget: Budget) -> bool:
@@ -68,9 +68,9 @@ class Decider:
             ("proves", kernel), lambda: not isinstance(prove_with_protocols(kernel, budget), NoProof)
         )
 
-    def glance(self, question: Question, budget: Budget, hints: tuple[Hint, ...] = ()) -> Outcome:
+    def quick_search(self, question: Question, budget: Budget, hints: tuple[Hint, ...] = ()) -> Outcome:
         return self._cache.remember(
-            ("glance", question.key, hints), lambda: _search(question, budget, Effort.QUICK, hints)
+            ("quick_search", question.key, hints), lambda: _search(question, budget, Effort.QUICK, hints)
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from cuq_lsp.analysis.messages import sentence
-from cuq_lsp.analysis.narration import user_span
+from cuq_lsp.analysis.witness_text import user_span
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.program import Space

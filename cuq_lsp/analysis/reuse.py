@@ -4,8 +4,8 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from cuq_lsp.analysis.ledger import Examined
-from cuq_lsp.analysis.moved import Movement
+from cuq_lsp.analysis.relocation import Relocation
+from cuq_lsp.analysis.report_builder import KernelResult
 from cuq_lsp.assume.allow import Allow
 from cuq_lsp.base.spans import Span
 from cuq_lsp.lower import Lowerer
@@ -41,22 +41,22 @@ class Reports:
         kept = self._kept.get(self._kernels[position][1])
         return kept.report if kept else None
 
-    def keep(self, position: int, examined: Examined) -> None:
+    def keep(self, position: int, result: KernelResult) -> None:
         source, key = self._kernels[position]
-        if examined.is_repeatable:
-            self._kept[key] = _Kept(source.item_span, examined.report, examined.is_self_contained)
+        if result.is_repeatable:
+            self._kept[key] = _Kept(source.item_span, result.report, result.is_self_contained)
 
     def _inherit(self, before: "Reports") -> None:
-        movement = Movement(before.sources, self.sources)
+        relocation = Relocation(before.sources, self.sources)
         items = {source.name: source.item_span for source, _ in before._kernels}
-        is_local = movement.is_confined_to(
+        is_local = relocation.is_confined_to(
             (items[source.name], source.item_span) for source, _ in self._kernels if source.name in items
         )
         for source, key in self._kernels:
             kept = before._kept.get(key)
             if kept is None or not (kept.is_self_contained or is_local):
                 continue
-            if movement.keeps(kept.item, source.item_span) and (report := movement.carry(kept.report)):
+            if relocation.keeps(kept.item, source.item_span) and (report := relocation.carry(kept.report)):
                 self._kept[key] = replace(kept, item=source.item_span, report=report)
 
 

@@ -6,38 +6,38 @@ from cuq_lsp.kernel.naming import cell_shape
 from cuq_lsp.kernel.origin import Shape
 from cuq_lsp.kernel.stmt import Store
 from cuq_lsp.kernel.walk import access_of
-from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.patch import Patch
-from cuq_lsp.repair.source.phrases import ATOMIC, Writer
-from cuq_lsp.repair.source.piece import Piece
+from cuq_lsp.repair.source.snippets import ATOMIC, SnippetWriter
 from cuq_lsp.rust.model import Dialect
 from cuq_lsp.search.witness import Witness
 
 _OXIDE_ATOMIC = ("cuda_device", "atomic")
 
 
-def atomic_adds(scene: Scene, witness: Witness) -> Iterator[tuple[str, Patch]]:
+def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[tuple[str, Patch]]:
     events = [witness.events[position] for position in witness.culprits]
-    stmts = [scene.statements[event.site] for event in events]
+    stmts = [context.statements[event.site] for event in events]
     store = next((stmt for stmt in stmts if isinstance(stmt, Store)), None)
     if store is None or any(access_of(stmt) != store.access for stmt in stmts) or store.access.strong:
         return
-    statement = next(iter(scene.piece(scene.span(store.site)).statements()), None)
-    if statement is None or not all(statement.span.contains(scene.span(event.site)) for event in events):
+    statement = next(iter(context.node(context.span(store.site)).statements()), None)
+    if statement is None or not all(statement.span.contains(context.span(event.site)) for event in events):
         return
     shape = cell_shape(
-        scene.lowered.buffer_origins[store.access.buffer], events[0].offset, store.access.width
+        context.lowered.buffer_origins[store.access.buffer], events[0].offset, store.access.width
     )
     for update in statement.within("compound_assignment_expr", "assignment_expression"):
         if addition := _addition(update):
             for name in _type_names(shape, store.access.width):
-                writer = scene.writer(update)
+                writer = context.writer(update)
                 call = _call(writer, name, _pointer(addition[0]), addition[1].text)
                 ending = "" if update.parent and update.parent.kind == "expression_statement" else ";"
                 yield "Use atomic add", writer.patch(update.replaced(call + ending))
 
 
-def _addition(update: Piece) -> tuple[Piece, Piece] | None:
+def _addition(update: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode] | None:
     """The place, and the amount added to it."""
     place, value, operator = (update.field(name) for name in ("left", "right", "operator"))
     if place is None or value is None or (operator and operator.text != "+="):
@@ -55,12 +55,12 @@ def _type_names(shape: Shape, width: int) -> list[str]:
     return [f"{letter}{8 * width}", *([f"{letter}size"] if width == 8 and not shape.is_float else [])]
 
 
-def _pointer(place: Piece) -> str:
+def _pointer(place: SyntaxNode) -> str:
     is_dereference = place.kind == "unary_expression" and place.text.startswith("*")
     return place.children[0].text if is_dereference else f"&raw mut {place.text}"
 
 
-def _call(writer: Writer, kind: str, pointer: str, amount: str) -> str:
+def _call(writer: SnippetWriter, kind: str, pointer: str, amount: str) -> str:
     dialect = writer.compiled.backend.dialect
     if dialect is Dialect.RUST_CUDA:
         function = writer.name(("cuda_std", "atomic", "mid", f"atomic_fetch_add_{kind}_device"))

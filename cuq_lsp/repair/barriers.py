@@ -1,4 +1,4 @@
-"""Where a barrier might separate two racing accesses of one block."""
+"""Candidate barrier insertions that separate two racing accesses of one block."""
 
 from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
@@ -9,142 +9,151 @@ from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Collective, If, Load, Loop, Meet
 from cuq_lsp.kernel.walk import access_of, enclosing
-from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.source.node import BRANCHES, LOOPS, SyntaxNode
 from cuq_lsp.repair.source.patch import Patch
-from cuq_lsp.repair.source.phrases import Writer
-from cuq_lsp.repair.source.piece import BRANCHES, LOOPS, Piece
+from cuq_lsp.repair.source.snippets import SnippetWriter
 from cuq_lsp.repair.source.splitting import ASSIGNMENTS, Line, arms_of, split
 from cuq_lsp.repair.uniformity import keeps_warps_whole
 from cuq_lsp.search.witness import Witness
 
-_Gap = tuple[Piece, bool]  # a statement, and whether the barrier comes before it
+_Gap = tuple[SyntaxNode, bool]  # a statement, and whether the barrier comes before it
 _MOST_WARP_BARRIERS = 2
 _MOST_BLOCK_BARRIERS = 3
 
 
-def barrier_insertions(scene: Scene, witness: Witness) -> Iterator[tuple[str, Patch]]:
+def barrier_insertions(context: KernelContext, witness: Witness) -> Iterator[tuple[str, Patch]]:
     first, second = (witness.events[position] for position in witness.culprits)
     if (
         first.thread.block != second.thread.block
-        or scene.is_made_up(first.site)
-        or scene.is_made_up(second.site)
+        or context.is_synthetic(first.site)
+        or context.is_synthetic(second.site)
     ):
         return
-    dividers = [branch for event in (first, second) for branch in scene.uniformity.dividers(event.site)]
-    if is_within_warp(scene, witness):
-        splitting = _splitting_warps(scene, dividers, witness)
-        for patch in islice(_patches(scene, witness, splitting, Writer.warp_barrier), _MOST_WARP_BARRIERS):
+    dividers = [branch for event in (first, second) for branch in context.uniformity.dividers(event.site)]
+    if is_within_warp(context, witness):
+        splitting = _splitting_warps(context, dividers, witness)
+        for patch in islice(
+            _patches(context, witness, splitting, SnippetWriter.warp_barrier), _MOST_WARP_BARRIERS
+        ):
             yield "Insert warp barrier", patch
-    for patch in islice(_patches(scene, witness, dividers, Writer.block_barrier), _MOST_BLOCK_BARRIERS):
+    for patch in islice(
+        _patches(context, witness, dividers, SnippetWriter.block_barrier), _MOST_BLOCK_BARRIERS
+    ):
         yield "Insert block barrier", patch
 
 
-def is_within_warp(scene: Scene, witness: Witness) -> bool:
+def is_within_warp(context: KernelContext, witness: Witness) -> bool:
     """Whether the two threads share a warp, in code that seems to be written for warps."""
     first, second = (witness.events[position] for position in witness.culprits)
     if first.thread.rank // WARP_SIZE != second.thread.rank // WARP_SIZE:
         return False
-    dividers = [scene.uniformity.dividers(event.site) for event in (first, second)]
-    return _works_by_warps(scene) or all(_splitting_warps(scene, each, witness) != each for each in dividers)
+    dividers = [context.uniformity.dividers(event.site) for event in (first, second)]
+    return _works_by_warps(context) or all(
+        _splitting_warps(context, each, witness) != each for each in dividers
+    )
 
 
-def _splitting_warps(scene: Scene, dividers: list[If], witness: Witness) -> list[If]:
+def _splitting_warps(context: KernelContext, dividers: list[If], witness: Witness) -> list[If]:
     """A branch of the source splits a warp if any of its unrolled copies does."""
-    branches = [stmt for stmt in scene.statements.values() if isinstance(stmt, If)]
+    branches = [stmt for stmt in context.statements.values() if isinstance(stmt, If)]
     return [
         divider
         for divider in dividers
         if any(
             not keeps_warps_whole(copy.condition, witness.launch)
             for copy in branches
-            if scene.frames(copy.site) == scene.frames(divider.site)
+            if context.frames(copy.site) == context.frames(divider.site)
         )
     ]
 
 
-def constructs(scene: Scene, branch: If) -> list[Piece]:
+def constructs(context: KernelContext, branch: If) -> list[SyntaxNode]:
     """The `if`, `match` or loop whose head makes this choice, in each function that leads to it."""
     found = []
-    for frame in scene.frames(branch.site):
-        piece = scene.piece(frame)
-        construct = piece.around(*BRANCHES, *LOOPS)
-        statement = next(iter(piece.statements()), None)
+    for frame in context.frames(branch.site):
+        node = context.node(frame)
+        construct = node.around(*BRANCHES, *LOOPS)
+        statement = next(iter(node.statements()), None)
         if construct and statement and statement.span.contains(construct.span):
             found.append(construct)
     return found
 
 
-def _works_by_warps(scene: Scene) -> bool:
+def _works_by_warps(context: KernelContext) -> bool:
     sizes = {}
-    for condition in scene.lowered.kernel.requires:
+    for condition in context.lowered.kernel.requires:
         match condition:
             case Binary(Op.EQ, Special(Geometry.BLOCK_DIM, axis), Const(size)):
                 sizes[axis] = size
-    meets = [stmt for stmt in scene.statements.values() if isinstance(stmt, Meet)]
+    meets = [stmt for stmt in context.statements.values() if isinstance(stmt, Meet)]
     syncs_lanes = any(meet.mask is not None and meet.collective is Collective.SYNC for meet in meets)
     only_warps = bool(meets) and all(meet.mask is not None for meet in meets)
     return syncs_lanes or only_warps or (len(sizes) == 3 and prod(sizes.values()) <= WARP_SIZE)
 
 
-def _in_program_order(scene: Scene, one: int, other: int) -> tuple[int, int]:
+def _in_program_order(context: KernelContext, one: int, other: int) -> tuple[int, int]:
     """With a barrier between them in a loop, the later one in the text belongs to the earlier trip."""
     low, high = sorted((one, other))
-    between = (scene.statements.get(site) for site in range(low, high))
+    between = (context.statements.get(site) for site in range(low, high))
     is_parted = any(isinstance(stmt, Meet) and stmt.collective is Collective.SYNC for stmt in between)
-    return (high, low) if _loops(scene, low) & _loops(scene, high) and is_parted else (low, high)
+    return (high, low) if _loops(context, low) & _loops(context, high) and is_parted else (low, high)
 
 
 def _patches(
-    scene: Scene, witness: Witness, dividers: list[If], barrier: Callable[[Writer], str]
+    context: KernelContext, witness: Witness, dividers: list[If], barrier: Callable[[SnippetWriter], str]
 ) -> Iterator[Patch]:
-    sites = _in_program_order(scene, *(witness.events[position].site for position in witness.culprits))
-    divided = [construct.span for branch in dividers for construct in constructs(scene, branch)]
-    chains = [_chain(scene, site) for site in sites]
+    sites = _in_program_order(context, *(witness.events[position].site for position in witness.culprits))
+    divided = [construct.span for branch in dividers for construct in constructs(context, branch)]
+    chains = [_chain(context, site) for site in sites]
     earlier, later = (_uniform_part(chain, divided) for chain in chains)
     if not earlier or not later:
         return
-    spans_trips = _spans_trips(scene, witness, sites)
+    spans_trips = _spans_trips(context, witness, sites)
     if earlier == later:
-        if not spans_trips and sites[0] != sites[1] and isinstance(scene.statements[sites[0]], Load):
-            yield from _cuts(scene, len(earlier), chains, barrier)
+        if not spans_trips and sites[0] != sites[1] and isinstance(context.statements[sites[0]], Load):
+            yield from _cuts(context, len(earlier), chains, barrier)
         if not any(statement.around(*LOOPS) for statement in earlier):
             return
     for statement, before in _gaps(earlier, later, spans_trips):
-        writer = scene.writer(statement)
+        writer = context.writer(statement)
         place = statement.preceded_by if before else statement.followed_by
         yield writer.patch(*place(barrier(writer)))
 
 
-def _spans_trips(scene: Scene, witness: Witness, sites: tuple[int, int]) -> bool:
+def _spans_trips(context: KernelContext, witness: Witness, sites: tuple[int, int]) -> bool:
     """Whether the accesses seem to belong to different trips of a loop, unrolled or not."""
     between = [
         site
         for site in range(sites[0], sites[1] + 1)
-        if site in scene.statements and access_of(scene.statements[site])
+        if site in context.statements and access_of(context.statements[site])
     ]
-    places = [(scene.frames(site), type(scene.statements[site])) for site in between]
+    places = [(context.frames(site), type(context.statements[site])) for site in between]
     culprits = [(position, witness.events[position]) for position in witness.culprits]
     repeats = [
         sum((event.thread, event.site) == (own.thread, own.site) for event in witness.events[:position])
         for position, own in culprits
     ]
-    is_staggered = len(set(repeats)) > 1 and _loops(scene, sites[0]) == _loops(scene, sites[1])
+    is_staggered = len(set(repeats)) > 1 and _loops(context, sites[0]) == _loops(context, sites[1])
     return sites[0] > sites[1] or len(set(places)) < len(places) or is_staggered
 
 
-def _loops(scene: Scene, site: int) -> set[int]:
-    return {stmt.site for stmt in enclosing(scene.lowered.kernel.body, site) if isinstance(stmt, Loop)}
+def _loops(context: KernelContext, site: int) -> set[int]:
+    return {stmt.site for stmt in enclosing(context.lowered.kernel.body, site) if isinstance(stmt, Loop)}
 
 
 def _cuts(
-    scene: Scene, depth: int, chains: list[list[Piece]], barrier: Callable[[Writer], str]
+    context: KernelContext,
+    depth: int,
+    chains: list[list[SyntaxNode]],
+    barrier: Callable[[SnippetWriter], str],
 ) -> Iterator[Patch]:
     """Separates a read from a later write within one statement, or within one arm of a branch."""
     statement = chains[0][depth - 1]
     reading, writing = (chain[min(depth, len(chain) - 1)] for chain in chains)
-    writer = scene.writer(statement)
+    writer = context.writer(statement)
 
-    def cutter(each: Piece) -> list[Line | None]:
+    def cutter(each: SyntaxNode) -> list[Line | None]:
         if each != writing:
             return [Line.of(each)]
         return _read_then_write(each) if each == reading else [None, Line.of(each)]
@@ -160,7 +169,7 @@ def _cuts(
         yield writer.patch(statement.replaced(statement.gap.join(lines)))
 
 
-def _read_then_write(statement: Piece) -> list[Line | None]:
+def _read_then_write(statement: SyntaxNode) -> list[Line | None]:
     assignment = statement.children[0] if statement.kind == "expression_statement" else statement
     value = assignment.field("right")
     if assignment.kind not in ASSIGNMENTS or value is None:
@@ -169,8 +178,8 @@ def _read_then_write(statement: Piece) -> list[Line | None]:
     return [Line(value.text, name), None, Line(f"{assignment.text.removesuffix(value.text)}{name};")]
 
 
-def _gaps(earlier: list[Piece], later: list[Piece], spans_trips: bool) -> list[_Gap]:
-    """Best first: where the ways to the two accesses part, or between trips, then nearer to either."""
+def _gaps(earlier: list[SyntaxNode], later: list[SyntaxNode], spans_trips: bool) -> list[_Gap]:
+    """Best first: where the paths to the two accesses part, or between trips, then nearer to either."""
     shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(earlier, later, strict=False))))
     level = min(shared, len(earlier) - 1, len(later) - 1)
     start, end = earlier[level], later[level]
@@ -186,12 +195,12 @@ def _gaps(earlier: list[Piece], later: list[Piece], spans_trips: bool) -> list[_
     ]
 
 
-def _chain(scene: Scene, site: int) -> list[Piece]:
+def _chain(context: KernelContext, site: int) -> list[SyntaxNode]:
     """The statements that lead from the kernel's body to a site."""
-    return [each for frame in scene.frames(site) for each in scene.piece(frame).statements()][::-1]
+    return [each for frame in context.frames(site) for each in context.node(frame).statements()][::-1]
 
 
-def _uniform_part(chain: list[Piece], divided: list[Span]) -> list[Piece]:
+def _uniform_part(chain: list[SyntaxNode], divided: list[Span]) -> list[SyntaxNode]:
     """As far as all threads come along."""
     for depth, statement in enumerate(chain):
         inner = statement.children[0] if statement.kind == "expression_statement" else statement

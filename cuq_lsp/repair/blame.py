@@ -1,4 +1,4 @@
-"""The causes of a witnessed violation."""
+"""Attributes a witnessed violation to the source locations that must change."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,9 @@ from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.repair.atomic_add import atomic_adds
 from cuq_lsp.repair.barriers import barrier_insertions, is_within_warp
 from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.divergence import divergence_cause
 from cuq_lsp.repair.ordering.causes import ordering_causes
-from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.patch import fixes
 from cuq_lsp.report.findings import Code, Fix
 from cuq_lsp.rust.model import Compiled, KernelSource
@@ -21,25 +21,25 @@ def causes(
     compiled: Compiled, source: KernelSource, lowered: Lowered, witness: Witness, budget: Budget
 ) -> list[Cause]:
     """One for each place that has to change, and never none."""
-    scene = Scene(compiled, source, lowered)
+    context = KernelContext(compiled, source, lowered)
     if witness.violation is Violation.DIVERGENCE:
-        return [divergence_cause(scene, witness)]
-    return ordering_causes(scene, witness, budget) or [_data_race(scene, witness)]
+        return [divergence_cause(context, witness)]
+    return ordering_causes(context, witness, budget) or [_data_race(context, witness)]
 
 
-def _data_race(scene: Scene, witness: Witness) -> Cause:
+def _data_race(context: KernelContext, witness: Witness) -> Cause:
     def candidates() -> Iterator[Fix]:
-        yield from fixes(atomic_adds(scene, witness))
-        yield from fixes(barrier_insertions(scene, witness))
+        yield from fixes(atomic_adds(context, witness))
+        yield from fixes(barrier_insertions(context, witness))
 
     events = [witness.events[position] for position in sorted(witness.culprits, reverse=True)]
-    blamed = min(events, key=lambda event: (scene.is_made_up(event.site), event.act is Act.LOAD))
-    return Cause(Code.DATA_RACE, scene.span(blamed.site), _missing_link(scene, witness), None, candidates)
+    blamed = min(events, key=lambda event: (context.is_synthetic(event.site), event.act is Act.LOAD))
+    return Cause(Code.DATA_RACE, context.span(blamed.site), _missing_link(context, witness), None, candidates)
 
 
-def _missing_link(scene: Scene, witness: Witness) -> str:
+def _missing_link(context: KernelContext, witness: Witness) -> str:
     first, second = (witness.events[position] for position in witness.culprits)
-    accesses = [access_of(scene.statements[event.site]) for event in (first, second)]
+    accesses = [access_of(context.statements[event.site]) for event in (first, second)]
     atomics = sum(access is not None and access.strong is not None for access in accesses)
     if atomics == 2:
         return "atomics of different sizes do not protect each other"
@@ -48,6 +48,6 @@ def _missing_link(scene: Scene, witness: Witness) -> str:
     if first.thread.block != second.thread.block:
         meets = any(event.act is Act.ARRIVE for event in witness.events)
         return "a barrier orders only the threads of one block" if meets else "nothing orders the two"
-    if is_within_warp(scene, witness):
+    if is_within_warp(context, witness):
         return "no barrier lies between the two, and the lanes of a warp do not run in lock-step"
     return "no barrier lies between the two"

@@ -1,4 +1,4 @@
-"""Where to report a fault, and what to try."""
+"""The source location that a fault is attributed to, with candidate fixes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

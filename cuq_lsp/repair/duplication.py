@@ -18,7 +18,7 @@ from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.mir.crate import Crate
 from cuq_lsp.repair.barriers import constructs
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix, Related
 from cuq_lsp.rust import Compiled, CompileError, Unit, compile_optimised
@@ -36,33 +36,37 @@ _CALL = re.compile(r"-> \[return: .*; +// scope (\d+) at (.*)")
 _latest: dict[tuple[Unit, str], str] = {}  # the kernels of one crate are checked in a row
 
 
-def duplicated_barriers(scene: Scene, budget: Budget) -> Iterator[Cause]:
+def duplicated_barriers(context: KernelContext, budget: Budget) -> Iterator[Cause]:
     """Asks rustc for the optimised code, and searches that for threads at two copies of one barrier."""
-    stmts = scene.statements.values()
+    stmts = context.statements.values()
     barriers = [stmt.site for stmt in stmts if isinstance(stmt, Meet) and stmt.mask is None]
-    if not scene.compiled.backend.jump_threading or not barriers:
+    if not context.compiled.backend.jump_threading or not barriers:
         return
     try:
-        mir = _optimised_mir(scene.compiled, budget)
+        mir = _optimised_mir(context.compiled, budget)
     except CompileError:
         return
     repeated = _repeated_calls(mir)
-    copied = [site for site in barriers if repeated & {*map(_location, scene.lowered.origins[site].frames)}]
-    for span, branches in _harmful(scene, mir, copied, budget) if copied else ():
+    copied = [site for site in barriers if repeated & {*map(_location, context.lowered.origins[site].frames)}]
+    for span, branches in _harmful(context, mir, copied, budget) if copied else ():
         related = tuple(Related(branch, "the threads part here") for branch in branches)
-        cause = Cause(Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, scene, span), related)
+        cause = Cause(
+            Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, context, span), related
+        )
         # A file outside any package has no settings that say how it is built.
         yield (
             cause
-            if scene.compiled.unit.cargo
+            if context.compiled.unit.cargo
             else replace(cause, candidates=lambda: iter(()), is_advice=True)
         )
 
 
-def _harmful(scene: Scene, mir: str, copied: list[int], budget: Budget) -> Iterator[tuple[Span, list[Span]]]:
+def _harmful(
+    context: KernelContext, mir: str, copied: list[int], budget: Budget
+) -> Iterator[tuple[Span, list[Span]]]:
     """Barriers, with the branch at fault. If the optimised code cannot be followed, the next test decides."""
     with suppress(CannotLower):
-        optimised = _optimised_scene(scene, mir, budget)
+        optimised = _optimised_context(context, mir, budget)
         outcome = _search_copies(optimised, budget)
         if isinstance(outcome, Found) and outcome.witness.violation is Violation.DIVERGENCE:
             site = outcome.witness.events[outcome.witness.culprits[0]].site
@@ -71,9 +75,9 @@ def _harmful(scene: Scene, mir: str, copied: list[int], budget: Budget) -> Itera
         if not isinstance(outcome, Inconclusive):
             return
     for site in copied:
-        later = (stmt for at, stmt in scene.statements.items() if at > site and isinstance(stmt, If))
-        if (test := next(later, None)) and scene.uniformity.varies(test.condition):
-            yield scene.span(site), [scene.span(test.site)]
+        later = (stmt for at, stmt in context.statements.items() if at > site and isinstance(stmt, If))
+        if (test := next(later, None)) and context.uniformity.varies(test.condition):
+            yield context.span(site), [context.span(test.site)]
 
 
 def _optimised_mir(compiled: Compiled, budget: Budget) -> str:
@@ -93,9 +97,9 @@ def _repeated_calls(mir: str) -> set[str]:
     return {location for each in counts for (_, location), copies in each.items() if copies > 1}
 
 
-def _optimised_scene(scene: Scene, mir: str, budget: Budget) -> Scene:
-    compiled, checked = replace(scene.compiled, mir=mir), scene.lowered
-    lowered = Lowerer(compiled).lower(scene.source, budget)
+def _optimised_context(context: KernelContext, mir: str, budget: Budget) -> KernelContext:
+    compiled, checked = replace(context.compiled, mir=mir), context.lowered
+    lowered = Lowerer(compiled).lower(context.source, budget)
     same_arguments = checked.param_names[: len(lowered.param_names)] == lowered.param_names
     requires = tuple(
         condition
@@ -107,18 +111,18 @@ def _optimised_scene(scene: Scene, mir: str, budget: Budget) -> Scene:
         )
     )
     launched = replace(lowered, kernel=replace(lowered.kernel, requires=requires))
-    return Scene(compiled, scene.source, simplify(launched, budget))
+    return KernelContext(compiled, context.source, simplify(launched, budget))
 
 
-def _search_copies(optimised: Scene, budget: Budget) -> Outcome:
+def _search_copies(optimised: KernelContext, budget: Budget) -> Outcome:
     meets = [site for site, stmt in optimised.statements.items() if isinstance(stmt, Meet)]
     distinct = frozenset((a, b) for a in meets for b in meets if optimised.frames(a) != optimised.frames(b))
     ignore = Ignore(frozenset(optimised.statements.keys() - {*meets}), distinct)
     return find_violation(optimised.lowered.kernel, budget, ignore=ignore)
 
 
-def _candidates(scene: Scene, barrier: Span) -> Iterator[Fix]:
-    return fixes((*_with_flag(scene.compiled.unit), *_hidden_conditions(scene, barrier)))
+def _candidates(context: KernelContext, barrier: Span) -> Iterator[Fix]:
+    return fixes((*_with_flag(context.compiled.unit), *_hidden_conditions(context, barrier)))
 
 
 def _with_flag(unit: Unit) -> Iterator[tuple[str, Patch]]:
@@ -137,12 +141,12 @@ def _with_flag(unit: Unit) -> Iterator[tuple[str, Patch]]:
     yield "Turn off jump threading", Patch((Edit(Span(str(path), line, column, line, column), addition),))
 
 
-def _hidden_conditions(scene: Scene, barrier: Span) -> Iterator[tuple[str, Patch]]:
+def _hidden_conditions(context: KernelContext, barrier: Span) -> Iterator[tuple[str, Patch]]:
     """The optimiser copies the barrier because it foresees a test that follows it."""
-    first = min((site for site in scene.statements if scene.span(site) == barrier), default=0)
-    for site, stmt in scene.statements.items():
-        if site > first and isinstance(stmt, If) and scene.uniformity.varies(stmt.condition):
-            for construct in constructs(scene, stmt)[:1]:
+    first = min((site for site in context.statements if context.span(site) == barrier), default=0)
+    for site, stmt in context.statements.items():
+        if site > first and isinstance(stmt, If) and context.uniformity.varies(stmt.condition):
+            for construct in constructs(context, stmt)[:1]:
                 if construct.kind == "if_expression" and (test := construct.field("condition")):
                     parts = [part for part in (test.field("left"), test.field("right")) if part]
                     is_chain = (operator := test.field("operator")) and operator.text in ("&&", "||")

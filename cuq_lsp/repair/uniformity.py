@@ -1,4 +1,4 @@
-"""Which branches may send the threads of one block different ways. It only guides guesses."""
+"""Divergence analysis: which values and branches differ between the threads of a block. No proof uses it."""
 
 from collections.abc import Iterator
 from math import prod

@@ -5,37 +5,37 @@ from collections.abc import Iterator
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.lower.backend import ORDERINGS
-from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.imports import import_of, visible_imports
+from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.patch import Patch, renamed
-from cuq_lsp.repair.source.phrases import ATOMIC
-from cuq_lsp.repair.source.piece import Piece
+from cuq_lsp.repair.source.snippets import ATOMIC
 
 _PATHS = ("identifier", "scoped_identifier")
 _LONGEST_CHAIN = 8  # of constants defined by other constants
 
 
-def ordering_source(scene: Scene, use: OrderingUse) -> Span | None:
+def ordering_source(context: KernelContext, use: OrderingUse) -> Span | None:
     """A constant is blamed unless operations that need different orderings share it."""
     if use.span is None:
         return None
-    literal = _literal(scene, scene.piece(use.span))
-    return literal.span if literal and not _is_shared(scene, literal) else use.span
+    literal = _literal(context, context.node(use.span))
+    return literal.span if literal and not _is_shared(context, literal) else use.span
 
 
 def ordering_edits(
-    scene: Scene, site: int, use: OrderingUse, name: str, on_failure: bool = False
+    context: KernelContext, site: int, use: OrderingUse, name: str, on_failure: bool = False
 ) -> Iterator[Patch]:
     """At the literal, and failing that at the operation's own argument."""
     if use.span is None:
         return
-    written = scene.piece(use.span)
-    literal = _literal(scene, written)
-    if literal and not _is_shared(scene, literal):
+    written = context.node(use.span)
+    literal = _literal(context, written)
+    if literal and not _is_shared(context, literal):
         yield renamed(literal, name)
-    argument = _argument(scene, site, on_failure)
+    argument = _argument(context, site, on_failure)
     if argument and argument != literal:
-        writer = scene.writer(argument)
+        writer = context.writer(argument)
         types = [each.path for each in visible_imports(argument) if each.path[-1].endswith("Ordering")]
         yield writer.patch(
             argument.replaced(writer.ordering(name, types[0] if types else (*ATOMIC, "Ordering")))
@@ -43,29 +43,31 @@ def ordering_edits(
 
 
 def ordering_argument(
-    scene: Scene, site: int, known: OrderingUse | None, on_failure: bool
+    context: KernelContext, site: int, known: OrderingUse | None, on_failure: bool
 ) -> OrderingUse | None:
     """Finds the ordering in the user's call, where lowering could not say which expression it is."""
-    for frame in scene.frames(site):
-        call = scene.piece(frame).around("call_expression")
+    for frame in context.frames(site):
+        call = context.node(frame).around("call_expression")
         listed = call and call.field("arguments")
         literals = [
-            (each, found) for each in (listed.children if listed else ()) if (found := _literal(scene, each))
+            (each, found)
+            for each in (listed.children if listed else ())
+            if (found := _literal(context, each))
         ]
         if literals:
             argument, literal = literals[-1 if on_failure else 0]
             return OrderingUse(_variant(literal), argument.span)
         if known is None:
             break
-    passed = _argument(scene, site, on_failure)
+    passed = _argument(context, site, on_failure)
     return OrderingUse(known.name, passed.span) if known and passed else None
 
 
-def _argument(scene: Scene, site: int, on_failure: bool) -> Piece | None:
+def _argument(context: KernelContext, site: int, on_failure: bool) -> SyntaxNode | None:
     """Orderings come last in the atomic methods of `core` and cuda-oxide."""
-    origin = scene.lowered.origins[site]
+    origin = context.lowered.origins[site]
     count = len(origin.orderings)
-    call = scene.piece(scene.span(site)).around("call_expression")
+    call = context.node(context.span(site)).around("call_expression")
     listed = call and call.field("arguments")
     callee = call and call.field("function")
     is_own_call = callee is not None and origin.operation in callee.text.rpartition(".")[2]
@@ -74,35 +76,35 @@ def _argument(scene: Scene, site: int, on_failure: bool) -> Piece | None:
     return listed.children[on_failure - count]
 
 
-def _variant(path: Piece) -> str:
+def _variant(path: SyntaxNode) -> str:
     imported = import_of(path) if path.kind == "identifier" else None
     return imported.path[-1] if imported else path.text.rpartition("::")[2].strip()
 
 
-def _literal(scene: Scene, expression: Piece) -> Piece | None:
+def _literal(context: KernelContext, expression: SyntaxNode) -> SyntaxNode | None:
     """The path that names a variant, following constants."""
-    path: Piece | None = expression
+    path: SyntaxNode | None = expression
     for _ in range(_LONGEST_CHAIN):
         if path is None or path.kind not in _PATHS:
             break
         if _variant(path) in ORDERINGS:
             return path
-        declared = scene.compiled.index.value(path.text.removeprefix("Self::"))
-        if declared is None or not scene.is_editable(declared.span):
+        declared = context.compiled.index.value(path.text.removeprefix("Self::"))
+        if declared is None or not context.is_editable(declared.span):
             break
         span = declared.span
         end = Span(span.file, span.end_line, span.end_column - 1, span.end_line, span.end_column)
-        item = scene.piece(end).around("const_item")
+        item = context.node(end).around("const_item")
         path = item and item.field("value")
     return None
 
 
-def _is_shared(scene: Scene, literal: Piece) -> bool:
+def _is_shared(context: KernelContext, literal: SyntaxNode) -> bool:
     """Whether it serves operations that accept different orderings."""
     roles = set()
-    for origin in set(scene.lowered.origins.values()):
+    for origin in set(context.lowered.origins.values()):
         for use, position in {use: position for position, use in enumerate(origin.orderings)}.items():
-            found = use.span and scene.is_editable(use.span) and _literal(scene, scene.piece(use.span))
+            found = use.span and context.is_editable(use.span) and _literal(context, context.node(use.span))
             if found and found.span == literal.span:
                 roles.add("load" if position else origin.operation)
     return len(roles) > 1

@@ -1,4 +1,4 @@
-"""One cause for each place whose ordering or scope has to change."""
+"""Turns the minimal strengthening of a racy kernel into one cause for each source location."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,71 +6,75 @@ from functools import partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.ordering.cure import Curer
-from cuq_lsp.repair.ordering.needs import Lack, Need, Operation
-from cuq_lsp.repair.ordering.remedy import Remedy, Way
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.ordering.minimise import Minimiser
+from cuq_lsp.repair.ordering.needs import Guarantee, Need, Operation
+from cuq_lsp.repair.ordering.remedy import Remedy, TitledPatch
 from cuq_lsp.repair.ordering.strengthen import strengthen
 from cuq_lsp.repair.ordering.widen import widen
-from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix, Related
 from cuq_lsp.search.witness import Witness
 
-_Change = tuple[Code, Operation, frozenset[Lack]]
+_Change = tuple[Code, Operation, frozenset[Guarantee]]
 
 
-def ordering_causes(scene: Scene, witness: Witness, budget: Budget) -> list[Cause]:
+def ordering_causes(context: KernelContext, witness: Witness, budget: Budget) -> list[Cause]:
     """Empty if no ordering, scope or fence removes the race. Every fix changes all the places."""
-    curer = Curer(scene, witness, budget)
-    needs = curer.cure()
+    minimiser = Minimiser(context, witness, budget)
+    needs = minimiser.minimal_needs()
     if needs is None:
         return []
-    remedies = _remedies(scene, witness, needs)
+    remedies = _remedies(context, witness, needs)
     found: dict[object, Cause] = {}
     for change, remedy in remedies.items():
         code, operation, lacks = change
-        place = scene.span(operation.site)
+        place = context.span(operation.site)
         related = () if place.contains(remedy.span) else (Related(place, "it takes effect here"),)
-        candidates = partial(_candidates, curer, needs, remedies, change)
+        candidates = partial(_candidates, minimiser, needs, remedies, change)
         events = _hand_off(witness, operation, lacks)
         cause = Cause(code, remedy.span, remedy.link, events, candidates, related)
         found.setdefault((code, remedy.span), cause)
     return sorted(found.values(), key=lambda cause: cause.span)
 
 
-def _remedies(scene: Scene, witness: Witness, needs: list[Need]) -> dict[_Change, Remedy]:
-    lacking: dict[Operation, set[Lack]] = defaultdict(set)
+def _remedies(context: KernelContext, witness: Witness, needs: list[Need]) -> dict[_Change, Remedy]:
+    lacking: dict[Operation, set[Guarantee]] = defaultdict(set)
     for need in sorted(needs):
         lacking[need.operation].add(need.lack)
     remedies = {}
     for operation, lacks in lacking.items():
-        if Lack.SCOPE in lacks:
-            remedies[Code.NARROW_SCOPE, operation, frozenset([Lack.SCOPE])] = widen(scene, operation)
-        if rest := frozenset(lacks - {Lack.SCOPE}):
-            remedies[Code.WEAK_ORDERING, operation, rest] = strengthen(scene, witness, operation, rest)
+        if Guarantee.SCOPE in lacks:
+            remedies[Code.NARROW_SCOPE, operation, frozenset([Guarantee.SCOPE])] = widen(context, operation)
+        if rest := frozenset(lacks - {Guarantee.SCOPE}):
+            remedies[Code.WEAK_ORDERING, operation, rest] = strengthen(context, witness, operation, rest)
     return remedies
 
 
 def _candidates(
-    curer: Curer, needs: list[Need], remedies: dict[_Change, Remedy], own: _Change
+    minimiser: Minimiser, needs: list[Need], remedies: dict[_Change, Remedy], own: _Change
 ) -> Iterator[Fix]:
     yield from fixes(_combinations(remedies, own))
     _, operation, lacks = own
-    other = curer.cure(banned={need for need in needs if need.operation == operation and need.lack in lacks})
+    other = minimiser.minimal_needs(
+        banned={need for need in needs if need.operation == operation and need.lack in lacks}
+    )
     if other:
-        remedies = _remedies(curer.scene, curer.witness, other)
+        remedies = _remedies(minimiser.context, minimiser.witness, other)
         yield from fixes(_combinations(remedies, next(iter(remedies))))
 
 
-def _combinations(remedies: dict[_Change, Remedy], own: _Change) -> Iterator[Way]:
+def _combinations(remedies: dict[_Change, Remedy], own: _Change) -> Iterator[TitledPatch]:
     """Every place's cheapest way, then every place's next one, and so on."""
-    if all(remedy.ways for remedy in remedies.values()):
-        for rank in range(max(len(remedy.ways) for remedy in remedies.values())):
-            chosen = {change: each.ways[min(rank, len(each.ways) - 1)] for change, each in remedies.items()}
+    if all(remedy.patches for remedy in remedies.values()):
+        for rank in range(max(len(remedy.patches) for remedy in remedies.values())):
+            chosen = {
+                change: each.patches[min(rank, len(each.patches) - 1)] for change, each in remedies.items()
+            }
             yield chosen[own][0], sum((patch for _, patch in chosen.values()), Patch())
 
 
-def _hand_off(witness: Witness, operation: Operation, lacks: frozenset[Lack]) -> tuple[int, int] | None:
+def _hand_off(witness: Witness, operation: Operation, lacks: frozenset[Guarantee]) -> tuple[int, int] | None:
     """The write and the read through which order should have passed."""
     events = witness.events
     first, last = sorted(witness.culprits)
@@ -79,6 +83,6 @@ def _hand_off(witness: Witness, operation: Operation, lacks: frozenset[Lack]) ->
         for position, event in enumerate(events[: last + 1])
         if event.source is not None and event.source > first and events[event.source].thread != event.thread
     ]
-    side = 0 if Lack.RELEASE in lacks else 1
+    side = 0 if Guarantee.RELEASE in lacks else 1
     own = [link for link in links if events[link[side]].site in operation.sites]
-    return None if Lack.TOTAL_ORDER in lacks else next(reversed(own or links), None)
+    return None if Guarantee.TOTAL_ORDER in lacks else next(reversed(own or links), None)

@@ -5,46 +5,50 @@ from itertools import product
 
 from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.kernel.stmt import Fence
-from cuq_lsp.repair.ordering.needs import Lack, Operation
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.ordering.needs import Guarantee, Operation
 from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx
-from cuq_lsp.repair.ordering.remedy import Way
-from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.ordering.remedy import TitledPatch
+from cuq_lsp.repair.source.node import JUMPS, LOOPS, SyntaxNode
 from cuq_lsp.repair.source.patch import Patch
-from cuq_lsp.repair.source.piece import JUMPS, LOOPS, Piece
 from cuq_lsp.search.witness import Witness
 
 _INLINE = ("match_arm", "closure_expression")  # these hold an expression, and have no room for a statement
 
 
-def fence_insertions(scene: Scene, witness: Witness, operation: Operation, lacks: Set[Lack]) -> Iterator[Way]:
+def fence_insertions(
+    context: KernelContext, witness: Witness, operation: Operation, lacks: Set[Guarantee]
+) -> Iterator[TitledPatch]:
     site = operation.site
-    if isinstance(scene.statements[site], Fence):
+    if isinstance(context.statements[site], Fence):
         return
-    piece = scene.piece(scene.span(site))
-    call = piece.around("call_expression", "macro_invocation") or piece
-    fencer = _Fencer(scene, call, is_inline_ptx(scene, site))
-    leading = "SeqCst" if Lack.TOTAL_ORDER in lacks else "Release" if Lack.RELEASE in lacks else ""
-    befores = list(fencer.before(leading)) if leading else [Patch()]
+    node = context.node(context.span(site))
+    call = node.around("call_expression", "macro_invocation") or node
+    inserter = _FenceInserter(context, call, is_inline_ptx(context, site))
+    leading = "SeqCst" if Guarantee.TOTAL_ORDER in lacks else "Release" if Guarantee.RELEASE in lacks else ""
+    befores = list(inserter.before(leading)) if leading else [Patch()]
     afters = (
-        list(fencer.after(_next_frames(scene, witness, operation))) if Lack.ACQUIRE in lacks else [Patch()]
+        list(inserter.after(_next_frames(context, witness, operation)))
+        if Guarantee.ACQUIRE in lacks
+        else [Patch()]
     )
-    kinds = [leading.replace("Release", "release"), "acquire" if Lack.ACQUIRE in lacks else ""]
+    kinds = [leading.replace("Release", "release"), "acquire" if Guarantee.ACQUIRE in lacks else ""]
     title = f"Insert {' and '.join(filter(None, kinds))} fence{'s' if all(kinds) else ''}"
     for before, after in product(befores, afters):
         yield title, before + after
 
 
-def _next_frames(scene: Scene, witness: Witness, operation: Operation) -> tuple[Span, ...]:
+def _next_frames(context: KernelContext, witness: Witness, operation: Operation) -> tuple[Span, ...]:
     """Where the thread that last ran the operation went next."""
     events = witness.events[: max(witness.culprits) + 1]
     last = max((at for at, event in enumerate(events) if event.site in operation.sites), default=0)
     later = (event for event in events[last + 1 :] if event.thread == events[last].thread)
-    return next((scene.frames(event.site) for event in later), ())
+    return next((context.frames(event.site) for event in later), ())
 
 
-class _Fencer:
-    def __init__(self, scene: Scene, call: Piece, in_ptx: bool) -> None:
-        self._scene, self._call, self._in_ptx = scene, call, in_ptx
+class _FenceInserter:
+    def __init__(self, context: KernelContext, call: SyntaxNode, in_ptx: bool) -> None:
+        self._context, self._call, self._in_ptx = context, call, in_ptx
         self._seen = call.unused_name("seen")
         self._statement = next(iter(call.statements()), None)
         inline = call.around(*_INLINE)
@@ -52,7 +56,7 @@ class _Fencer:
             self._statement = None
 
     def before(self, ordering: str) -> Iterator[Patch]:
-        writer = self._scene.writer(self._statement or self._call)
+        writer = self._context.writer(self._statement or self._call)
         fence = writer.fence(ordering, self._in_ptx)
         if self._statement:
             yield writer.patch(*self._statement.preceded_by(fence))
@@ -78,7 +82,7 @@ class _Fencer:
             call, lambda fence: (call.replaced(f"({{ let {seen} = {call.text}; {fence} {seen} }})"),)
         )
 
-    def _behind(self, statement: Piece) -> Iterator[Patch]:
+    def _behind(self, statement: SyntaxNode) -> Iterator[Patch]:
         if not statement.is_value:
             yield self._acquire(statement, statement.followed_by)
         elif not statement.within(*JUMPS):
@@ -87,16 +91,16 @@ class _Fencer:
                 statement, lambda fence: (naming, statement.suffixed(f";{gap}{fence}{gap}{self._seen}"))
             )
 
-    def _acquire(self, place: Piece, edits: Callable[[str], tuple[Edit, ...]]) -> Patch:
-        writer = self._scene.writer(place)
+    def _acquire(self, place: SyntaxNode, edits: Callable[[str], tuple[Edit, ...]]) -> Patch:
+        writer = self._context.writer(place)
         return writer.patch(*edits(writer.fence("Acquire", self._in_ptx)))
 
-    def _runs_first(self, statement: Piece) -> bool:
+    def _runs_first(self, statement: SyntaxNode) -> bool:
         """Whether the call opens the head of an `if` or `match`, and so can move ahead of it."""
         before = statement.text[: statement.text.find(self._call.text)]
         return before.strip() in ("if", "if !", "match")
 
-    def _entries(self, statement: Piece, guarded: tuple[Span, ...]) -> Iterator[Piece]:
+    def _entries(self, statement: SyntaxNode, guarded: tuple[Span, ...]) -> Iterator[SyntaxNode]:
         """The first statement of a block that the result leads into, if the way lies through it."""
         for block in statement.within("block"):
             is_later = block.span > self._call.span and not block.span.contains(self._call.span)
@@ -106,7 +110,7 @@ class _Fencer:
                 return
 
 
-def _holder(value: Piece) -> Piece | None:
+def _holder(value: SyntaxNode) -> SyntaxNode | None:
     """The statement that an `unsafe` block belongs to, given the block's value."""
     block = value.parent and value.parent.parent
     return next(iter(block.statements()), None) if block and block.kind == "unsafe_block" else None

@@ -1,4 +1,4 @@
-"""What an atomic operation or fence may be asked to do better, and the kernel in which it does."""
+"""The guarantees that an atomic or fence may lack, and the kernel rewritten to have them."""
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator
@@ -9,10 +9,10 @@ from itertools import count
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Fence, Load, Order, Scope, Stmt, Store, Strong, Update
 from cuq_lsp.kernel.walk import access_of, rewrite, site_of
-from cuq_lsp.repair.scene import Scene
+from cuq_lsp.repair.context import KernelContext
 
 
-class Lack(IntEnum):
+class Guarantee(IntEnum):
     """From the smallest change to the largest."""
 
     SCOPE = 0
@@ -31,7 +31,7 @@ class Operation:
 
 @dataclass(frozen=True, order=True)
 class Need:
-    lack: Lack
+    lack: Guarantee
     operation: Operation
 
 
@@ -40,22 +40,22 @@ def strength(stmt: Stmt) -> Strong | None:
     return stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
 
 
-def operations(scene: Scene) -> dict[int, Operation]:
+def operations(context: KernelContext) -> dict[int, Operation]:
     """By site, for the atomics and fences that the user's own code asks for."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
-    for site, stmt in scene.statements.items():
-        if strength(stmt) and not scene.is_made_up(site) and (frames := scene.frames(site)):
-            origin = scene.lowered.origins[site]
+    for site, stmt in context.statements.items():
+        if strength(stmt) and not context.is_synthetic(site) and (frames := context.frames(site)):
+            origin = context.lowered.origins[site]
             groups[frames, origin.orderings, origin.ptx if origin.frames[0] == frames[0] else ""].append(site)
     found = {}
     for sites in groups.values():
-        main = min(sites, key=lambda site: (isinstance(scene.statements[site], Fence), site))
+        main = min(sites, key=lambda site: (isinstance(context.statements[site], Fence), site))
         found.update(dict.fromkeys(sites, Operation(main, frozenset(sites))))
     return found
 
 
 def strengthened(kernel: Kernel, needs: Collection[Need], first_free_site: int) -> Kernel:
-    lacks: dict[int | None, set[Lack]] = defaultdict(set)
+    lacks: dict[int | None, set[Guarantee]] = defaultdict(set)
     for need in needs:
         for site in need.operation.sites:
             lacks[site].add(need.lack)
@@ -67,9 +67,11 @@ def strengthened(kernel: Kernel, needs: Collection[Need], first_free_site: int) 
             yield stmt
         elif isinstance(stmt, Fence):
             strong = _stronger(old, wanted)
-            yield Fence(stmt.site, replace(strong, order=Order.SC) if Lack.TOTAL_ORDER in wanted else strong)
+            yield Fence(
+                stmt.site, replace(strong, order=Order.SC) if Guarantee.TOTAL_ORDER in wanted else strong
+            )
         elif isinstance(stmt, Load | Store | Update):
-            if Lack.TOTAL_ORDER in wanted:
+            if Guarantee.TOTAL_ORDER in wanted:
                 yield Fence(next(sites), Strong(Order.SC, Scope.GPU))
             yield replace(
                 stmt, access=replace(stmt.access, strong=_stronger(old, wanted - _impossible(stmt)))
@@ -78,17 +80,17 @@ def strengthened(kernel: Kernel, needs: Collection[Need], first_free_site: int) 
     return replace(kernel, body=rewrite(kernel.body, change))
 
 
-def _impossible(stmt: Load | Store | Update) -> set[Lack]:
+def _impossible(stmt: Load | Store | Update) -> set[Guarantee]:
     if isinstance(stmt, Load):
-        return {Lack.RELEASE}
-    return {Lack.ACQUIRE} if isinstance(stmt, Store) or stmt.reduction else set()
+        return {Guarantee.RELEASE}
+    return {Guarantee.ACQUIRE} if isinstance(stmt, Store) or stmt.reduction else set()
 
 
-def _stronger(old: Strong, wanted: set[Lack]) -> Strong:
-    scope = max(old.scope, Scope.GPU) if Lack.SCOPE in wanted else old.scope
+def _stronger(old: Strong, wanted: set[Guarantee]) -> Strong:
+    scope = max(old.scope, Scope.GPU) if Guarantee.SCOPE in wanted else old.scope
     acquires, releases = (
-        old.order.acquires or Lack.ACQUIRE in wanted,
-        old.order.releases or Lack.RELEASE in wanted,
+        old.order.acquires or Guarantee.ACQUIRE in wanted,
+        old.order.releases or Guarantee.RELEASE in wanted,
     )
     if old.order is Order.SC or not (acquires or releases):
         return Strong(old.order, scope)

@@ -1,15 +1,15 @@
-"""The ways to make one operation do what it lacks."""
+"""The alternative source patches that give one atomic or fence a guarantee that it lacks."""
 
 from dataclasses import dataclass
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.repair.source.patch import Patch
 
-Way = tuple[str, Patch]  # with its title
+TitledPatch = tuple[str, Patch]  # with its title
 
 
 @dataclass(frozen=True)
 class Remedy:
     span: Span  # to blame
     link: str
-    ways: list[Way]  # cheapest first
+    patches: list[TitledPatch]  # cheapest first

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.kernel.stmt import Fence
+from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.ordering.needs import Operation
 from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx, qualifier_span, qualifier_spans
 from cuq_lsp.repair.ordering.remedy import Remedy
-from cuq_lsp.repair.scene import Scene
 from cuq_lsp.repair.source.imports import import_of
+from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.patch import Patch, renamed
-from cuq_lsp.repair.source.piece import Piece
 from cuq_lsp.rust.model import Dialect
 
 _TITLE = "Widen to device scope"
@@ -29,46 +29,50 @@ _WIDER = {
 }
 
 
-def widen(scene: Scene, operation: Operation) -> Remedy:
+def widen(context: KernelContext, operation: Operation) -> Remedy:
     site = operation.site
-    what = "fence" if isinstance(scene.statements[site], Fence) else "atomic"
+    what = "fence" if isinstance(context.statements[site], Fence) else "atomic"
     link = f"the {what} has block scope, and does not reach threads of other blocks"
-    if is_inline_ptx(scene, site):
-        wider = "gl" if scene.lowered.origins[site].ptx.startswith("membar") else "gpu"
-        edits = tuple(Edit(span, wider) for span in qualifier_spans(scene, site, _PTX_SCOPE))
+    if is_inline_ptx(context, site):
+        wider = "gl" if context.lowered.origins[site].ptx.startswith("membar") else "gpu"
+        edits = tuple(Edit(span, wider) for span in qualifier_spans(context, site, _PTX_SCOPE))
         return Remedy(
-            qualifier_span(scene, site, _PTX_SCOPE), link, [(_TITLE, Patch(edits))] if edits else []
+            qualifier_span(context, site, _PTX_SCOPE), link, [(_TITLE, Patch(edits))] if edits else []
         )
-    groups = [names for names in _scoped_names(scene, site) if names]
+    groups = [names for names in _scoped_names(context, site) if names]
     patches = [
-        sum((renamed(name, _wider(scene, name) or name.text) for name in names), Patch()) for names in groups
+        sum((renamed(name, _wider(context, name) or name.text) for name in names), Patch())
+        for names in groups
     ]
     return Remedy(
-        groups[0][0].span if groups else scene.span(site), link, [(_TITLE, each) for each in patches]
+        groups[0][0].span if groups else context.span(site), link, [(_TITLE, each) for each in patches]
     )
 
 
-def _scoped_names(scene: Scene, site: int) -> Iterator[list[Piece]]:
+def _scoped_names(context: KernelContext, site: int) -> Iterator[list[SyntaxNode]]:
     """Ever larger sets of names to change together, since types must agree along a chain of calls."""
 
-    def narrow(scopes: list[Piece]) -> list[Piece]:
+    def narrow(scopes: list[SyntaxNode]) -> list[SyntaxNode]:
         names = (name for scope in scopes for name in scope.within("identifier", "type_identifier"))
-        return [name for name in names if _wider(scene, name) and not name.around("use_declaration")]
+        return [name for name in names if _wider(context, name) and not name.around("use_declaration")]
 
-    calls = [(piece := scene.piece(frame)).around("call_expression") or piece for frame in scene.frames(site)]
+    calls = [
+        (node := context.node(frame)).around("call_expression") or node for frame in context.frames(site)
+    ]
     own = narrow([calls[0].field("function") or calls[0]])
     if own and "Atomic" not in own[0].text:
         yield own
         return
     functions = [function for call in calls if (function := call.around("function_item"))]
     files = [
-        Piece(syntax := scene.compiled.index.syntax(path), syntax.root) for path in scene.compiled.sources
+        SyntaxNode(syntax := context.compiled.index.syntax(path), syntax.root)
+        for path in context.compiled.sources
     ]
     for scopes in ([*calls, *_declarations(calls, files)], functions, files):
         yield list(dict.fromkeys(name for name in narrow(scopes) if "Atomic" in name.text))
 
 
-def _declarations(calls: list[Piece], files: list[Piece]) -> Iterator[Piece]:
+def _declarations(calls: list[SyntaxNode], files: list[SyntaxNode]) -> Iterator[SyntaxNode]:
     """Of the variables, fields and statics that the receiver and the calls leading to it mention."""
     items = [item for file in files for item in file.within("field_declaration", "static_item", "type_item")]
     for depth, call in enumerate(calls):
@@ -84,8 +88,8 @@ def _declarations(calls: list[Piece], files: list[Piece]) -> Iterator[Piece]:
         yield from pending[1:]
 
 
-def _wider(scene: Scene, name: Piece) -> str | None:
-    patterns = _WIDER[scene.compiled.backend.dialect]
+def _wider(context: KernelContext, name: SyntaxNode) -> str | None:
+    patterns = _WIDER[context.compiled.backend.dialect]
     is_aliased = f" as {name.text}".encode() in name.syntax.source
     imported = import_of(name) if is_aliased else None
     text = imported.path[-1] if imported else name.text

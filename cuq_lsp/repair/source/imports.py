@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cuq_lsp.repair.source.piece import Piece
+from cuq_lsp.repair.source.node import SyntaxNode
 
 Path = tuple[str, ...]
 
@@ -12,13 +12,13 @@ Path = tuple[str, ...]
 class Import:
     path: Path  # ends in "*" for a glob
     name: str  # what the code calls it
-    piece: Piece  # its own part of the declaration
+    node: SyntaxNode  # its own part of the declaration
 
 
-def visible_imports(place: Piece) -> list[Import]:
+def visible_imports(place: SyntaxNode) -> list[Import]:
     """Innermost first. A module sees those of its parent only through `use super::*`."""
     found: list[Import] = []
-    outside_macro = Piece(place.syntax, place.syntax.root).covering(place.span)
+    outside_macro = SyntaxNode(place.syntax, place.syntax.root).covering(place.span)
     for scope in outside_macro.outwards():
         if scope.kind in ("block", "declaration_list", "source_file"):
             own = [
@@ -34,12 +34,12 @@ def visible_imports(place: Piece) -> list[Import]:
     return found
 
 
-def import_of(name: Piece) -> Import | None:
+def import_of(name: SyntaxNode) -> Import | None:
     """The declaration that names this identifier, unless it comes from a glob."""
     return next((each for each in visible_imports(name) if each.name == name.text), None)
 
 
-def _flattened(tree: Piece, prefix: Path) -> Iterator[Import]:
+def _flattened(tree: SyntaxNode, prefix: Path) -> Iterator[Import]:
     if tree.kind == "use_list":
         for child in tree.children:
             yield from _flattened(child, prefix)
@@ -54,6 +54,6 @@ def _flattened(tree: Piece, prefix: Path) -> Iterator[Import]:
             yield Import(path, alias.text if alias else path[-1], tree)
 
 
-def _segments(path: Piece | None) -> Path:
+def _segments(path: SyntaxNode | None) -> Path:
     segments = tuple(filter(None, "".join(path.text.split()).split("::"))) if path else ()
     return ("core", *segments[1:]) if segments[:1] == ("std",) else segments

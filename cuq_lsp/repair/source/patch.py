@@ -8,14 +8,14 @@ from itertools import pairwise
 
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.repair.source.imports import Import, import_of, visible_imports
-from cuq_lsp.repair.source.piece import Piece
+from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.report.findings import Fix
 
 _NAMES = ("identifier", "type_identifier")
 
 
 @dataclass(frozen=True)
-class Wish:
+class ImportRequest:
     """A name to import from the same place as another, or None if the other may just have lost a use."""
 
     beside: Import
@@ -27,15 +27,15 @@ class Patch:
     """Imports are settled last, so that two changes can share a declaration."""
 
     edits: tuple[Edit, ...] = ()
-    wishes: tuple[Wish, ...] = ()
+    imports: tuple[ImportRequest, ...] = ()
 
     def __add__(self, other: "Patch") -> "Patch":
-        return Patch(self.edits + other.edits, self.wishes + other.wishes)
+        return Patch(self.edits + other.edits, self.imports + other.imports)
 
     def as_fix(self, title: str) -> Fix | None:
         """None if two edits disagree."""
         own = list(dict.fromkeys(self.edits))
-        edits = _joined([*own, *_import_edits(self.wishes, own)])
+        edits = _joined([*own, *_import_edits(self.imports, own)])
         return None if any(_overlap(a, b) for a, b in pairwise(edits)) else Fix(title, tuple(edits))
 
 
@@ -49,34 +49,34 @@ def fixes(titled: Iterable[tuple[str, Patch]]) -> Iterator[Fix]:
             yield fix
 
 
-def renamed(name: Piece, sibling: str) -> Patch:
+def renamed(name: SyntaxNode, sibling: str) -> Patch:
     """Turns a path, or one identifier of it, into another item of the same module."""
     name = name.field("name") or name
-    is_qualified = name.node.prev_sibling is not None and name.node.prev_sibling.type == "::"
+    is_qualified = name.raw.prev_sibling is not None and name.raw.prev_sibling.type == "::"
     imported = None if is_qualified else import_of(name)
     if imported is None:
         return Patch((name.replaced(sibling),))
     wanted = (*imported.path[:-1], sibling)
     known = next((each.name for each in visible_imports(name) if each.path == wanted), None)
-    return Patch((name.replaced(known or sibling),), (Wish(imported, None if known else sibling),))
+    return Patch((name.replaced(known or sibling),), (ImportRequest(imported, None if known else sibling),))
 
 
-def _import_edits(wishes: Iterable[Wish], edits: list[Edit]) -> Iterator[Edit]:
+def _import_edits(imports: Iterable[ImportRequest], edits: list[Edit]) -> Iterator[Edit]:
     additions: dict[Import, set[str]] = defaultdict(set)
-    for wish in wishes:
-        is_new = wish.name and not any(
-            wish.name in names and other.piece.syntax is wish.beside.piece.syntax
+    for request in imports:
+        is_new = request.name and not any(
+            request.name in names and other.node.syntax is request.beside.node.syntax
             for other, names in additions.items()
         )
-        additions[wish.beside].update([wish.name] if wish.name and is_new else [])
+        additions[request.beside].update([request.name] if request.name and is_new else [])
     for beside, names in additions.items():
         is_kept = _is_still_used(beside, edits)
         if names or not is_kept:
-            yield from _rewritten(beside.piece, sorted(names), is_kept)
+            yield from _rewritten(beside.node, sorted(names), is_kept)
 
 
 def _is_still_used(imported: Import, edits: list[Edit]) -> bool:
-    declaration = imported.piece.around("use_declaration")
+    declaration = imported.node.around("use_declaration")
     if declaration is None or declaration.parent is None or not declaration.text.startswith("use"):
         return True
     return any(re.search(rf"(?<![:\w]){imported.name}\b", edit.text) for edit in edits) or any(
@@ -87,7 +87,7 @@ def _is_still_used(imported: Import, edits: list[Edit]) -> bool:
     )
 
 
-def _rewritten(member: Piece, names: list[str], is_kept: bool) -> Iterator[Edit]:
+def _rewritten(member: SyntaxNode, names: list[str], is_kept: bool) -> Iterator[Edit]:
     path, separator, own = member.text.rpartition("::")
     members = sorted([*names, *([own] if is_kept else [])])
     in_list = member.parent is not None and member.parent.kind == "use_list"
@@ -99,13 +99,13 @@ def _rewritten(member: Piece, names: list[str], is_kept: bool) -> Iterator[Edit]
         yield _without(member, siblings)
     elif not in_list and (declaration := member.parent) and declaration.gap != " ":
         span = declaration.span
-        ends_line = declaration.syntax.source[declaration.node.end_byte :].startswith(b"\n")
+        ends_line = declaration.syntax.source[declaration.raw.end_byte :].startswith(b"\n")
         yield Edit(
             replace(span, column=1, end_line=span.end_line + 1, end_column=1) if ends_line else span, ""
         )
 
 
-def _without(member: Piece, siblings: list[Piece]) -> Edit:
+def _without(member: SyntaxNode, siblings: list[SyntaxNode]) -> Edit:
     position, span = siblings.index(member), member.span
     if position + 1 < len(siblings):
         following = siblings[position + 1].span

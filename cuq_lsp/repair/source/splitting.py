@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from cuq_lsp.base.spans import Edit
-from cuq_lsp.repair.source.piece import JUMPS, Piece
+from cuq_lsp.repair.source.node import JUMPS, SyntaxNode
 
 ASSIGNMENTS = ("assignment_expression", "compound_assignment_expr")
 _EFFECTS = ("call_expression", "macro_invocation", "index_expression", "unary_expression", "unsafe_block")
@@ -21,7 +21,7 @@ class Line:
     kind: str = ""
 
     @staticmethod
-    def of(statement: Piece) -> "Line":
+    def of(statement: SyntaxNode) -> "Line":
         pattern, value, kind = (statement.field(name) for name in ("pattern", "value", "type"))
         if pattern and value and pattern.kind == "identifier":
             name = f"mut {pattern.text}" if statement.text.startswith("let mut ") else pattern.text
@@ -37,10 +37,10 @@ class Line:
 
 
 # What a statement of an arm turns into. None marks a cut.
-Cutter = Callable[[Piece], Iterable[Line | None]]
+Cutter = Callable[[SyntaxNode], Iterable[Line | None]]
 
 
-def arms_of(branch: Piece) -> list[Piece]:
+def arms_of(branch: SyntaxNode) -> list[SyntaxNode]:
     """Empty unless it is an `if` or `if`-`else` that stands as a statement and can be cut."""
     statement, condition = next(iter(branch.statements()), None), branch.field("condition")
     if branch.kind != "if_expression" or not statement or not condition or statement.is_value:
@@ -56,7 +56,7 @@ def arms_of(branch: Piece) -> list[Piece]:
     return arms if all(arm.kind == "block" for arm in arms) else []
 
 
-def split(branch: Piece, cutter: Cutter, barrier: str) -> Edit | None:
+def split(branch: SyntaxNode, cutter: Cutter, barrier: str) -> Edit | None:
     """For a branch that has `arms_of`. None if a variable that must outlive its arm would hide another."""
     statement, condition, arms = branch.statements()[0], branch.field("condition"), arms_of(branch)
     assert condition is not None
@@ -77,7 +77,7 @@ def split(branch: Piece, cutter: Cutter, barrier: str) -> Edit | None:
     return statement.replaced(statement.gap.join(lines))
 
 
-def _would_hide(name: str, arms: list[Piece]) -> bool:
+def _would_hide(name: str, arms: list[SyntaxNode]) -> bool:
     """Unless every mention follows one `let` in one arm, the name also means something else."""
     mentions = arms[0].mentions(name)
     bindings = [each for each in mentions if each.parent and each.parent.field("pattern") == each]
@@ -91,24 +91,24 @@ def _would_hide(name: str, arms: list[Piece]) -> bool:
     )
 
 
-def _is_stable(condition: Piece, arms: list[Piece]) -> bool:
+def _is_stable(condition: SyntaxNode, arms: list[SyntaxNode]) -> bool:
     targets = (each.field("left") for arm in arms for each in arm.within(*ASSIGNMENTS))
     changed = {target.text for target in targets if target}
     names = {name.text for name in condition.within("identifier")}
     return not condition.within(*_EFFECTS) and not names & changed
 
 
-def _pieces(arm: Piece, cutter: Cutter) -> Iterator[Line | str | None]:
+def _pieces(arm: SyntaxNode, cutter: Cutter) -> Iterator[Line | str | None]:
     """The statements, with the spaces and comments between them."""
-    source, start = arm.syntax.source, arm.node.start_byte + 1
+    source, start = arm.syntax.source, arm.raw.start_byte + 1
     for statement in arm.children:
-        yield source[start : statement.node.start_byte].decode()
+        yield source[start : statement.raw.start_byte].decode()
         parts = list(cutter(statement))
         for position, part in enumerate(parts, 1):
             yield part
             yield statement.gap if position < len(parts) else ""
-        start = statement.node.end_byte
-    yield source[start : arm.node.end_byte - 1].decode()
+        start = statement.raw.end_byte
+    yield source[start : arm.raw.end_byte - 1].decode()
 
 
 def _stages(pieces: list[Line | str | None], hoisted: list[Line]) -> list[str]:

@@ -1,12 +1,12 @@
-"""How each dialect writes a fence, a barrier or an ordering at a given place."""
+"""Rust source text for a fence, a barrier or an ordering in each dialect, with the imports it needs."""
 
 from dataclasses import dataclass, field
 
 from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.lower.backend import SCOPED_MODEL_SM
 from cuq_lsp.repair.source.imports import Import, Path, visible_imports
-from cuq_lsp.repair.source.patch import Patch, Wish
-from cuq_lsp.repair.source.piece import Piece
+from cuq_lsp.repair.source.node import SyntaxNode
+from cuq_lsp.repair.source.patch import ImportRequest, Patch
 from cuq_lsp.rust.model import Compiled, Dialect
 
 ATOMIC = ("core", "sync", "atomic")
@@ -29,11 +29,11 @@ _WARP_BARRIERS = {
 
 
 @dataclass
-class Writer:
+class SnippetWriter:
     """Writes code for one place, and collects in `needs` the imports and features that it relies on."""
 
     compiled: Compiled
-    place: Piece
+    place: SyntaxNode
     needs: Patch = field(default_factory=Patch)
 
     def patch(self, *edits: Edit) -> Patch:
@@ -78,21 +78,21 @@ class Writer:
         for length in range(len(path), 1, -1):
             if found := _spelling(path[:length], imports):
                 return "::".join((found, *path[length:]))
-        file = Piece(self.place.syntax, self.place.syntax.root)
+        file = SyntaxNode(self.place.syntax, self.place.syntax.root)
         is_taken = any(each.text == path[-1] for each in file.within("identifier", "type_identifier"))
-        siblings = [each for each in imports if each.path[:-1] == path[:-1] and each.piece.text != "self"]
+        siblings = [each for each in imports if each.path[:-1] == path[:-1] and each.node.text != "self"]
         if is_taken or not imports:
             return "::".join(path)
         earlier = [each for each in siblings if each.name < path[-1]]
         beside = next(iter(earlier[-1:] or siblings), None)
-        self.needs += Patch((), (Wish(beside, path[-1]),)) if beside else _declared(path, imports)
+        self.needs += Patch((), (ImportRequest(beside, path[-1]),)) if beside else _declared(path, imports)
         return path[-1]
 
     def _enable(self, feature: str) -> None:
         root = str(self.compiled.unit.root)
         if feature not in self.compiled.sources.get(root, feature):
             syntax = self.compiled.index.syntax(root)
-            attributes = Piece(syntax, syntax.root).within("inner_attribute_item")
+            attributes = SyntaxNode(syntax, syntax.root).within("inner_attribute_item")
             line = f"#![feature({feature})]\n"
             edit = attributes[0].prefixed(line) if attributes else Edit(Span(root, 1, 1, 1, 1), line)
             self.needs += Patch((edit,))
@@ -110,6 +110,6 @@ def _spelling(path: Path, imports: list[Import]) -> str | None:
 
 def _declared(path: Path, imports: list[Import]) -> Patch:
     """A new declaration, below the last one that is in scope."""
-    last = max((each.piece for each in imports), key=lambda piece: piece.span)
+    last = max((each.node for each in imports), key=lambda node: node.span)
     declaration = last.around("use_declaration") or last
     return Patch(declaration.followed_by(f"use {'::'.join(path)};"))

@@ -1,4 +1,4 @@
-"""Carries a kernel's report over an edit that did not touch the kernel."""
+"""Moves the spans of a kernel's report across an edit that did not touch the kernel."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -22,7 +22,7 @@ class _FileChange:
     stretches: tuple[tuple[int, int], tuple[int, int]]
 
 
-class Movement:
+class Relocation:
     """Where the lines of one version of a unit's files are in the next."""
 
     def __init__(self, old: Mapping[str, str], new: Mapping[str, str]) -> None:

@@ -1,0 +1,144 @@
+"""Checks one lowered kernel: its violations, its compiler hazards, then its verdict."""
+
+from dataclasses import replace
+from functools import partial
+
+from cuq_lsp.analysis import conditions
+from cuq_lsp.analysis.coq_client import CoqClient
+from cuq_lsp.analysis.decide import Bounded, Safe
+from cuq_lsp.analysis.finder import ViolationFinder
+from cuq_lsp.analysis.fix_validation import FixValidator
+from cuq_lsp.analysis.messages import not_checked, sentence
+from cuq_lsp.analysis.report_builder import KernelResult, ReportBuilder
+from cuq_lsp.analysis.violations import Violations
+from cuq_lsp.analysis.witness_text import user_span
+from cuq_lsp.base.budget import OutOfMemory, OutOfTime
+from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import safety
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.references import sharing_only, suspect_references
+from cuq_lsp.repair.static import static_causes
+from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verdict
+from cuq_lsp.search.outcome import Inconclusive
+
+_DECISIVE = {
+    "grid": "Race-free only as one block: the kernel never reads a block index.",
+    "block": "Race-free only with one thread in each block: the kernel never reads a thread index.",
+}
+
+
+class KernelCheck:
+    def __init__(self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder) -> None:
+        self._finder = finder
+        self._subject = finder.subject
+        self._coq = coq
+        self._builder = builder
+        self._violations = Violations(finder, coq, builder)
+
+    def preview(self) -> None:
+        """Publishes what a quick search finds, so that no kernel waits for the fixes of another."""
+        self._violations.preview()
+
+    def run(self) -> KernelResult:
+        for complaint in self._subject.facts.complaints:
+            message = sentence(complaint.message)
+            self._builder.add(Diagnostic(Code.INVALID_COMMENT, Severity.WARNING, message, complaint.span))
+        try:
+            return self._builder.close(*self._verdict())
+        except (OutOfTime, OutOfMemory) as error:
+            self._builder.is_repeatable = False
+            return self._builder.close(
+                *(self._builder.violation() or self._unknown(Inconclusive(str(error))))
+            )
+
+    def _verdict(self) -> tuple[Verdict, str]:
+        subject = self._subject
+        decision = self._violations.report()
+        static = static_causes(subject.compiled, subject.source, subject.lowered, self._finder.budget)
+        for cause in static:
+            self._add_static(cause)
+        if violation := self._builder.violation():
+            return violation
+        assert decision is not None
+        if isinstance(decision, Inconclusive):
+            return self._unknown(decision)
+        if not subject.is_one_thread:
+            self._add_decisive_inferences()
+        if isinstance(decision, Bounded):
+            return self._bounded(decision)
+        if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):
+            return Verdict.BOUNDED, "no violation as written, but the compiled kernel may behave otherwise"
+        if name := self._doubtful_reference():
+            return (
+                Verdict.BOUNDED,
+                f"no violation as written, but threads may share data through the reference `{name}`",
+            )
+        return self._safe(decision)
+
+    def _doubtful_reference(self) -> str | None:
+        """That the search saw no hand-over through it is not enough for a proof."""
+        subject = self._subject
+        for buffer, unordered in suspect_references(
+            KernelContext(subject.compiled, subject.source, subject.lowered)
+        ):
+            if not self._finder.decider.proves(sharing_only(unordered, buffer), self._finder.budget):
+                return subject.lowered.buffer_origins[buffer].name
+        return None
+
+    def _add_static(self, cause: Cause) -> None:
+        severity = Severity.WARNING if cause.code is Code.COMPILER_HAZARD else Severity.ERROR
+        severity = Severity.INFORMATION if cause.is_advice else severity
+        diagnostic = Diagnostic(cause.code, severity, sentence(cause.link), cause.span, related=cause.related)
+        if self._builder.allows(diagnostic):
+            return
+        self._builder.diagnostics.append(diagnostic)
+        self._builder.publish()
+        if valid := FixValidator(self._finder, self._violations.allowed).first_valid(
+            cause.candidates(), cause
+        ):
+            self._builder.diagnostics[-1] = replace(diagnostic, fixes=(replace(valid.fix, preferred=True),))
+
+    def _add_decisive_inferences(self) -> None:
+        span = self._subject.source.name_span
+        for name in conditions.decisive_inferences(self._finder):
+            # It declares what was just assumed, so the kernel that it gives is the one that was checked.
+            fixes = (conditions.declare_launch(self._subject, f"{name} = 1"),)
+            self._builder.add(
+                Diagnostic(Code.ASSUMED_LAUNCH, Severity.INFORMATION, _DECISIVE[name], span, fixes=fixes)
+            )
+
+    def _bounded(self, decision: Bounded) -> tuple[Verdict, str]:
+        allowed = "apart from what is allowed, " if self._violations.allowed.pairs else ""
+        missing = f"; no proof: {decision.unproved.reason}" if decision.unproved else ""
+        return Verdict.BOUNDED, f"{allowed}{decision.bound}{missing}"
+
+    def _safe(self, decision: Safe) -> tuple[Verdict, str]:
+        claim = f"no race and no barrier divergence for {self._subject.launch}"
+        self._builder.assumptions += [
+            Assumption(text, "a hypothesis of the theorem") for text in decision.hypotheses
+        ]
+        if decision.certificate is None:
+            return Verdict.PASSED, f"the solver shows {claim}; it found no proof for Coq"
+        budget = self._finder.budget
+        evidence = self._subject.lowered.kernel, decision.certificate, decision.example
+        outcome = budget.wait_for(self._coq.check(*evidence, budget))
+        self._builder.record_coq_outcome(outcome, partial(safety, *evidence))
+        if isinstance(outcome, Accepted):
+            return Verdict.PROVED, f"Coq proved {claim}"
+        if isinstance(outcome, Refused):
+            # The prover and Coq disagree, so only what the search saw is claimed.
+            return (
+                Verdict.BOUNDED,
+                "no violation in a few small launches; Coq refused a proof, a fault in Cuq",
+            )
+        return Verdict.PASSED, f"the solver shows {claim}; {outcome.reason}"
+
+    def _unknown(self, doubt: Inconclusive) -> tuple[Verdict, str]:
+        """An unsupported construct has its reason in the side table."""
+        subject = self._subject
+        origin = subject.lowered.origins.get(doubt.site) if doubt.site is not None else None
+        reason = doubt.reason or (origin.operation if origin else "")
+        span = user_span(subject.compiled, origin.frames) if origin else None
+        self._builder.add(not_checked(reason, span or subject.source.name_span))
+        return Verdict.UNKNOWN, reason
