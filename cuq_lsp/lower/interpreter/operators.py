@@ -1,6 +1,8 @@
 """Rust's operators and casts on integers, booleans and floats."""
 
-from cuq_lsp.kernel.expr import Const, Float, FloatOp, Op, Param, Special
+from dataclasses import replace
+
+from cuq_lsp.kernel.expr import Binary, Const, Float, FloatOp, Op, Param, Special
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Because
@@ -64,6 +66,13 @@ def operate(out: Emitter, name: str, left: Int, right: Int) -> Value:
 
 
 def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
+    result = _checked(out, op, left, right)
+    return (
+        replace(result, sides=(left, right)) if op is Op.ADD and isinstance(result.expr, Binary) else result
+    )
+
+
+def _checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     """`+`, `-` or `*` as the user wrote it: assumed not to overflow, unless a small launch would."""
     left, right, kind = out.point.facts.narrow(left), out.point.facts.narrow(right), left.kind
     result = exact(out, op, left, right)

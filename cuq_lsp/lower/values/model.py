@@ -32,7 +32,7 @@ class Int:
     marks: int = 0
     size: int = 1  # nodes in `expr`
     unwrapped: "Int | None" = None  # equal to it modulo 2**bits, and negative where it has wrapped
-    sides: "tuple[Int, Int] | None" = None  # of a comparison or connective
+    sides: "tuple[Int, Int] | None" = None  # of a comparison, a connective or a sum
 
     @property
     def known(self) -> int | None:
