@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test quick lint bench vsix setup clean
+.PHONY: demo test quick lint validate bench vsix setup clean
 
 # Status 1 means that bugs were found, and some of the samples have them.
 demo: setup
@@ -18,6 +18,9 @@ lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+validate: setup
+	$(BIN)/python -m tests.validation $(OPTIONS)
 
 bench: setup
 	$(BIN)/python -m benchmarks $(PARTS)
