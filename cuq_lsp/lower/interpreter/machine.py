@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
-from cuq_lsp.kernel.stmt import Unsupported
+from cuq_lsp.kernel.stmt import Body, Unsupported
 from cuq_lsp.lower.errors import Spill, Stopped, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.output.graph import Point
@@ -132,6 +132,10 @@ class Machine:
         pointer = self.storage.local(slot, subject, lambda: "a temporary")
         self.storage.write(pointer, subject, value)
         return pointer
+
+    def must_start_again(self, body: Body) -> bool:
+        """Whether the finished kernel refutes something that this attempt supposed."""
+        return self.lessons.pointers.distrust_overwritten(body, self.out.buffer_origins)
 
     def attempt(self, point: Point, action: Callable[[], list[_T]]) -> list[_T]:
         """Goes on from a point. Gives nothing if the path ends there, as in a panic or `Unsupported`."""
