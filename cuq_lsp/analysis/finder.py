@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from cuq_lsp.analysis.decide import Bounded, Decider, Decision, Question, Safe
 from cuq_lsp.assume.subject import Scenario, Subject
 from cuq_lsp.base.budget import KernelBudget
+from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.origin import PARTNER
 from cuq_lsp.kernel.stmt import Load, Update
 from cuq_lsp.kernel.walk import by_site, unsupported
@@ -49,8 +50,8 @@ class ViolationFinder:
     subject: Subject
     decider: Decider
     budget: KernelBudget
-    # Maps a line of this subject's text to the text that places refer to.
-    line_before: Callable[[str, int], int] = lambda file, line: line
+    # For a span of this subject's text, its line in the text that places refer to.
+    line_before: Callable[[Span], int] = lambda span: span.line
 
     def next(self, skip: Exclusions) -> Counterexample | Safe | Bounded | Inconclusive:
         decision: Decision | None = None
@@ -122,9 +123,7 @@ class ViolationFinder:
         for site, stmt in by_site(scenario.lowered.kernel.body).items():
             if origin := scenario.lowered.origins.get(site):
                 lines = (
-                    (span.file, self.line_before(span.file, span.line))
-                    for span in origin.frames
-                    if is_editable(span.file)
+                    (span.file, self.line_before(span)) for span in origin.frames if is_editable(span.file)
                 )
                 places[site] = PARTNER if origin.operation == PARTNER else type(stmt).__name__, tuple(lines)
         return places

@@ -1,15 +1,16 @@
 """Tries a fix before it is offered: the fixed code must compile, lose the fault and gain none."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 
 from cuq_lsp.analysis.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.assume.subject import Subject, prepare
-from cuq_lsp.base.spans import Edit
-from cuq_lsp.base.text import apply_edits, read_source
+from cuq_lsp.base.alignment import Alignment
+from cuq_lsp.base.spans import Span, by_file
+from cuq_lsp.base.text import apply_edits, offsets, read_source
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.repair.cause import Cause
@@ -35,6 +36,8 @@ class FixValidator:
     allowed: Exclusions
 
     def first_valid(self, fixes: Iterable[Fix], fault: Counterexample | Cause) -> ValidFix | None:
+        if isinstance(fault, Cause) and fault.is_advice:
+            return None
         for fix in islice(fixes, _MOST_TRIES):
             if (fixed := self._applied(fix)) and (valid := self._judge(fix, fixed, fault)):
                 return valid
@@ -42,19 +45,17 @@ class FixValidator:
 
     def _applied(self, fix: Fix) -> ViolationFinder | None:
         subject, budget = self.original.subject, self.original.budget
-        by_file: dict[str, list[Edit]] = defaultdict(list)
-        for edit in fix.edits:
-            by_file[edit.span.file].append(edit)
         with suppress(CompileError, CannotLower, OSError):
-            overlay = {
-                file: apply_edits(subject.compiled.sources.get(file) or read_source(file), edits)
-                for file, edits in by_file.items()
-            }
+            edits = by_file(fix.edits)
+            old = {file: subject.compiled.sources.get(file) or read_source(file) for file in edits}
+            overlay = {file: apply_edits(text, edits[file]) for file, text in old.items()}
             compiled = compile_unit(subject.compiled.unit, budget, overlay)
             for source in compiled.kernels:
                 if (source.name, source.mir_path) == (subject.source.name, subject.source.mir_path):
                     fixed = prepare(compiled, source, Lowerer(compiled), budget)
-                    return ViolationFinder(fixed, self.original.decider, budget, _line_before(by_file))
+                    return ViolationFinder(
+                        fixed, self.original.decider, budget, _line_before(old, overlay, fix)
+                    )
         return None
 
     def _judge(self, fix: Fix, fixed: ViolationFinder, fault: Counterexample | Cause) -> ValidFix | None:
@@ -100,18 +101,14 @@ def _gaps(finder: ViolationFinder) -> int:
     return len(unsupported(finder.subject.lowered.kernel.body))
 
 
-def _line_before(edits: dict[str, list[Edit]]) -> Callable[[str, int], int]:
-    """Lines that an edit wrote count as the line where it starts."""
+def _line_before(old: Mapping[str, str], new: Mapping[str, str], fix: Fix) -> Callable[[Span], int]:
+    alignments = {file: Alignment(old[file], new[file], edits) for file, edits in by_file(fix.edits).items()}
 
-    def before(file: str, line: int) -> int:
-        shift = 0
-        for edit in sorted(edits.get(file, ())):
-            start, added = edit.span.line + shift, edit.text.count("\n")
-            if line < start:
-                break
-            if line < start + added:
-                return edit.span.line
-            shift += added - (edit.span.end_line - edit.span.line)
-        return line - shift
+    @cache
+    def before(span: Span) -> int:
+        if span.file not in alignments:
+            return span.line
+        start, _ = offsets(new[span.file], span)
+        return old[span.file].count("\n", 0, alignments[span.file].origin(start)) + 1
 
     return before

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, cast
 
+from cuq_lsp.base.alignment import common_ends
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import KernelReport, Step
 
@@ -18,8 +19,6 @@ class _FileChange:
     new: list[str]
     lines: Mapping[int, int]  # old number to new, for lines whose code is the same
     comments_only: bool
-    # The first and last line of the changed stretch, in the old text and in the new.
-    stretches: tuple[tuple[int, int], tuple[int, int]]
 
 
 class Relocation:
@@ -35,13 +34,14 @@ class Relocation:
     def is_confined_to(self, items: Iterable[tuple[Span, Span]]) -> bool:
         """Whether, comments apart, only the inside of these items changed. Each has its old and new span."""
         touched = {file for file, change in self._changes.items() if not change.comments_only}
-        for spans in items:
-            change = self._changes.get(spans[0].file)
-            if change and all(
-                span.line < first and last < span.end_line
-                for span, (first, last) in zip(spans, change.stretches, strict=True)
+        for was, now in items:
+            change = self._changes.get(was.file)
+            if (
+                change
+                and change.old[: was.line] == change.new[: now.line]
+                and change.old[was.end_line - 1 :] == change.new[now.end_line - 1 :]
             ):
-                touched.discard(spans[0].file)
+                touched.discard(was.file)
         return not touched
 
     def keeps(self, span: Span, now: Span) -> bool:
@@ -89,21 +89,14 @@ class Relocation:
 
 
 def _compare(old_text: str, new_text: str) -> _FileChange:
+    """Only the two ends are matched: between them, a diff could take one repeated line for another."""
     old, new = old_text.split("\n"), new_text.split("\n")
-    shorter = min(len(old), len(new))
-    head = next((n for n in range(shorter) if old[n] != new[n]), shorter)
-    tail = next((n for n in range(shorter - head) if old[-1 - n] != new[-1 - n]), shorter - head)
-    lines = {n + 1: n + 1 for n in range(head)} | {len(old) - n: len(new) - n for n in range(tail)}
     before, after = (
-        [(n + 1, code) for n in range(head, len(text) - tail) if (code := _code(text[n]))]
-        for text in (old, new)
+        {n: code for n, line in enumerate(text, 1) if (code := _code(line))} for text in (old, new)
     )
-    comments_only = [code for _, code in before] == [code for _, code in after]
-    if comments_only:
-        lines |= {was: now for (was, _), (now, _) in zip(before, after, strict=True)}
-    return _FileChange(
-        old, new, lines, comments_only, ((head + 1, len(old) - tail), (head + 1, len(new) - tail))
-    )
+    head, tail = common_ends(list(before.values()), list(after.values()))
+    was, now = ([*numbers[:head], *numbers[len(numbers) - tail :]] for numbers in (list(before), list(after)))
+    return _FileChange(old, new, dict(zip(was, now, strict=True)), head == len(before) == len(after))
 
 
 def _code(line: str) -> str:

@@ -28,8 +28,19 @@ def digest(text: str) -> str:
 
 
 def excerpt(text: str, span: Span) -> str:
-    start, end = _offsets(_line_starts(text), span)
+    start, end = offsets(text, span)
     return text[start:end]
+
+
+def offsets(text: str, span: Span) -> tuple[int, int]:
+    return _offsets(_line_starts(text), span)
+
+
+def span_between(file: str, text: str, start: int, end: int) -> Span:
+    def position(offset: int) -> tuple[int, int]:
+        return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
+
+    return Span(file, *position(start), *position(end))
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from cuq_lsp.base.spans import Edit
+from cuq_lsp.base.spans import Edit, are_disjoint
 from cuq_lsp.base.text import apply_edits, digest, write_atomically
 from cuq_lsp.report.findings import Fix, UnitReport
 
@@ -38,6 +38,6 @@ def _compatible(fixes: Iterable[Fix]) -> Iterator[Fix]:
     taken: set[Edit] = set()
     for fix in fixes:
         fresh = set(fix.edits) - taken
-        if fresh and not any(new.span.touches(old.span) for new in fresh for old in taken):
+        if fresh and are_disjoint(fresh | taken):
             taken |= fresh
             yield fix

@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.base.spans import Edit, Span
-from cuq_lsp.base.text import read_source
+from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.stmt import If, Meet
@@ -17,12 +16,12 @@ from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.mir.crate import Crate
 from cuq_lsp.repair.barriers import constructs
+from cuq_lsp.repair.cargo_config import rustflag_patch
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix, Related
-from cuq_lsp.rust import Compiled, CompileError, Unit, compile_optimised
-from cuq_lsp.rust.flags import NVPTX
+from cuq_lsp.rust import Compiled, CompileError, Dialect, Unit, compile_optimised
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Found, Ignore, Inconclusive, Outcome
 from cuq_lsp.search.witness import Violation
@@ -30,7 +29,11 @@ from cuq_lsp.search.witness import Violation
 _FLAG = "-Zmir-enable-passes=-JumpThreading"
 _MESSAGE = (
     "an optimised build copies this barrier into both arms of a branch, where threads then wait for each "
-    f"other for ever; build with `{_FLAG}`"
+    "other for ever"
+)
+_ADVICE = f"build with `{_FLAG}`"
+_RUST_CUDA_ADVICE = (
+    "`CudaBuilder` overrides rustflags, so hide the next condition with `core::hint::black_box`"
 )
 _CALL = re.compile(r"-> \[return: .*; +// scope (\d+) at (.*)")
 _latest: dict[tuple[Unit, str], str] = {}  # the kernels of one crate are checked in a row
@@ -46,19 +49,15 @@ def duplicated_barriers(context: KernelContext, budget: Budget) -> Iterator[Caus
         mir = _optimised_mir(context.compiled, budget)
     except CompileError:
         return
+    unit = context.compiled.unit
+    message = f"{_MESSAGE}; {_RUST_CUDA_ADVICE if unit.dialect is Dialect.RUST_CUDA else _ADVICE}"
     repeated = _repeated_calls(mir)
     copied = [site for site in barriers if repeated & {*map(_location, context.lowered.origins[site].frames)}]
     for span, branches in _harmful(context, mir, copied, budget) if copied else ():
         related = tuple(Related(branch, "the threads part here") for branch in branches)
-        cause = Cause(
-            Code.COMPILER_HAZARD, span, _MESSAGE, None, partial(_candidates, context, span), related
-        )
+        candidates = partial(_candidates, context, span)
         # A file outside any package has no settings that say how it is built.
-        yield (
-            cause
-            if context.compiled.unit.cargo
-            else replace(cause, candidates=lambda: iter(()), is_advice=True)
-        )
+        yield Cause(Code.COMPILER_HAZARD, span, message, None, candidates, related, is_advice=not unit.cargo)
 
 
 def _harmful(
@@ -122,23 +121,8 @@ def _search_copies(optimised: KernelContext, budget: Budget) -> Outcome:
 
 
 def _candidates(context: KernelContext, barrier: Span) -> Iterator[Fix]:
-    return fixes((*_with_flag(context.compiled.unit), *_hidden_conditions(context, barrier)))
-
-
-def _with_flag(unit: Unit) -> Iterator[tuple[str, Patch]]:
-    folders = [unit.cargo.manifest.parent, unit.cargo.workspace] if unit.cargo else []
-    path = next((file for folder in folders if (file := folder / ".cargo/config.toml").is_file()), None)
-    if path is None:
-        return
-    text = read_source(path)
-    if listed := re.search(r"^\s*rustflags\s*=\s*\[", text, re.MULTILINE):
-        offset, addition = listed.end(), f'"{_FLAG}", '
-    elif table := re.search(rf"^\[target\.{NVPTX}\].*", text, re.MULTILINE):
-        offset, addition = table.end(), f'\nrustflags = ["{_FLAG}"]'
-    else:
-        offset, addition = len(text), f'\n[target.{NVPTX}]\nrustflags = ["{_FLAG}"]\n'
-    line, column = text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-    yield "Turn off jump threading", Patch((Edit(Span(str(path), line, column, line, column), addition),))
+    yield from fixes([("Turn off jump threading", rustflag_patch(context.compiled.unit, _FLAG))])
+    yield from fixes(_hidden_conditions(context, barrier))
 
 
 def _hidden_conditions(context: KernelContext, barrier: Span) -> Iterator[tuple[str, Patch]]:

@@ -1,8 +1,12 @@
 """Fixes that depend on the dialect, the target CPU or the crate's settings."""
 
+from dataclasses import replace
+
 import pytest
 
 from cuq_lsp.base.text import apply_edits, excerpt
+from cuq_lsp.repair.cargo_config import rustflag_patch
+from cuq_lsp.rust.model import CargoTarget, Dialect, Unit
 from tests.support.checking import alarms, check_file, kernel_text
 from tests.support.projects import dialect_package, manifest, write_files
 
@@ -106,3 +110,31 @@ def test_without_cargo_settings_a_copied_barrier_is_cured_in_the_source(tmp_path
     source = copied_barrier()
     root = write_files(tmp_path, {"Cargo.toml": manifest("kernels", "[workspace]"), "src/lib.rs": source})
     assert repaired(root)[2] == source.replace("if inside", "if core::hint::black_box(inside)")
+
+
+FLAG = "-Zmir-enable-passes=-JumpThreading"
+TARGET = "[target.nvptx64-nvidia-cuda]\n"
+HOST = '[target.x86_64-unknown-linux-gnu]\nrustflags = ["-Cdebuginfo=0"]\n'
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("[build] # ours\nrustflags = ['-a']\n", f"[build] # ours\nrustflags = ['-a', \"{FLAG}\"]\n"),
+        ('build.rustflags = "-a"\n', f'build.rustflags = "-a {FLAG}"\n'),
+        (HOST, f'{HOST}\n{TARGET}rustflags = ["{FLAG}"]\n'),
+        (
+            f'[build]\nrustflags = ["-a"]\n{TARGET}rustflags = []\n',
+            f'[build]\nrustflags = ["-a"]\n{TARGET}rustflags = ["{FLAG}"]\n',
+        ),
+        ('[build]\nrustflags = ["-a"]\n[target."cfg(unix)"]\nrustflags = ["-b"]\n', None),
+    ],
+)
+def test_a_flag_goes_where_cargo_reads_it(tmp_path, monkeypatch, before, after):
+    monkeypatch.setenv("CARGO_HOME", str(tmp_path / "home"))
+    root = write_files(tmp_path, {".cargo/config.toml": before})
+    unit = Unit(root / "lib.rs", cargo=CargoTarget(root / "Cargo.toml", root, "kernels", "lib", "kernels"))
+    assert apply_edits(before, rustflag_patch(unit, FLAG).edits) == (after or before)
+    assert not rustflag_patch(replace(unit, dialect=Dialect.RUST_CUDA), FLAG).edits
+    monkeypatch.setenv("RUSTFLAGS", "-c")
+    assert not rustflag_patch(unit, FLAG).edits

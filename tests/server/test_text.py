@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cuq_lsp.base.alignment import Alignment
+from cuq_lsp.base.spans import are_disjoint
+from cuq_lsp.base.text import apply_edits
 from cuq_lsp.server.config import Config
-from cuq_lsp.server.features.alignment import Alignment
 from cuq_lsp.server.features.markdown import code_block, prose
 
 TEXTS = st.text("ab \n\f🦀", max_size=40)
@@ -19,6 +21,18 @@ def test_a_stretch_that_is_followed_has_the_same_text(old, new):
         for end in range(start, min(start + 4, len(old)) + 1):
             if moved := alignment.follow(start, end):
                 assert new[moved[0] : moved[1]] == old[start:end]
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(TEXTS, TEXTS)
+def test_the_edits_of_an_alignment_make_the_new_text(old, new):
+    edits = list(Alignment(old, new).edits("k.rs"))
+    assert are_disjoint(edits)
+    assert apply_edits(old, edits) == new
+    known = Alignment(old, new, edits)
+    for start in range(len(old)):
+        if moved := known.follow(start, start + 1):
+            assert (new[moved[0]], known.origin(moved[0])) == (old[start], start)
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
-from cuq_lsp.base.spans import Edit
+from cuq_lsp.base.spans import Edit, are_disjoint
 from cuq_lsp.repair.source.imports import Import, import_of, visible_imports
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.report.findings import Fix
@@ -36,7 +35,7 @@ class Patch:
         """None if two edits disagree."""
         own = list(dict.fromkeys(self.edits))
         edits = _joined([*own, *_import_edits(self.imports, own)])
-        return None if any(_overlap(a, b) for a, b in pairwise(edits)) else Fix(title, tuple(edits))
+        return Fix(title, tuple(edits)) if are_disjoint(edits) else None
 
 
 def fixes(titled: Iterable[tuple[str, Patch]]) -> Iterator[Fix]:
@@ -127,8 +126,3 @@ def _joined(edits: list[Edit]) -> list[Edit]:
             edit = Edit(edit.span, result.pop().text + edit.text)
         result.append(edit)
     return result
-
-
-def _overlap(first: Edit, second: Edit) -> bool:
-    a, b = first.span, second.span
-    return a.file == b.file and (b.line, b.column) < (a.end_line, a.end_column)

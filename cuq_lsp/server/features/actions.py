@@ -5,11 +5,10 @@ check have made of it, so that several can be applied before the next save.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
 
 from lsprotocol import types
 
-from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.base.spans import Edit, are_disjoint, by_file
 from cuq_lsp.base.text import apply_edits, digest
 from cuq_lsp.report.findings import Diagnostic, KernelReport
 from cuq_lsp.server.features.diagnostics import convert
@@ -96,7 +95,7 @@ class _Builder:
         for fix in (fix for each in findings if each.span.file == path for fix in each.fixes):
             new = set(fix.edits) - chosen - (self._applied(path) or set())
             placeable = all(self._view.offsets(edit.span) for edit in new)
-            if fix.preferred and new and placeable and not _any_clash(new, chosen):
+            if fix.preferred and new and placeable and are_disjoint(new | chosen):
                 chosen |= new
                 count += 1
         if count >= at_least and (edit := self._workspace_edit(sorted(chosen), path)):
@@ -106,8 +105,8 @@ class _Builder:
         if self._applied(origin) is None:
             return None
         changes = {}
-        for path, group in groupby(sorted(edits, key=lambda edit: edit.span), lambda edit: edit.span.file):
-            text_edits = self._text_edits(path, list(group))
+        for path, own in by_file(edits).items():
+            text_edits = self._text_edits(path, own)
             if text_edits is None:
                 return None
             changes[path] = text_edits
@@ -119,7 +118,7 @@ class _Builder:
             return None
         edits = [edit for edit in edits if edit not in applied]
         ranges = [found for edit in edits if (found := self._view.range(edit.span))]
-        if len(ranges) < len(edits) or _any_clash(edits, applied):
+        if len(ranges) < len(edits) or not are_disjoint([*edits, *applied]):
             return None
         snapshot, together = self._view.snapshot, applied.union(edits)
         intended = apply_edits(snapshot.texts[path], together)
@@ -157,16 +156,3 @@ class _Builder:
             )
             edits.append(types.TextDocumentEdit(text_document=name, edits=each))
         return types.WorkspaceEdit(document_changes=edits)
-
-
-def _any_clash(some: Iterable[Edit], others: Iterable[Edit]) -> bool:
-    return any(_overlap(one.span, other.span) for one in some for other in others)
-
-
-def _overlap(a: Span, b: Span) -> bool:
-    """Two insertions at one place count: their order would be arbitrary."""
-    first, second = sorted((a, b))
-    same_start = (first.line, first.column) == (second.line, second.column)
-    return a.file == b.file and (
-        same_start or (second.line, second.column) < (first.end_line, first.end_column)
-    )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
+from cuq_lsp.base.alignment import Alignment
 from cuq_lsp.base.spans import Span
-from cuq_lsp.server.features.alignment import Alignment
 from cuq_lsp.server.state.checks import UnitState
 from cuq_lsp.server.state.documents import Documents
 
