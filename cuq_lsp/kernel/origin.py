@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Flag, auto
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
@@ -19,6 +20,19 @@ class OrderingUse:
     span: Span | None  # the expression that made the value: a literal, or a use of a constant
 
 
+class Attribute(Flag):
+    """What an instruction, or the inline assembly around it, says beyond the kernel language."""
+
+    NONE = 0
+    NON_COHERENT = auto()  # a load through a cache that writes do not update
+    UNALIGNED = auto()  # a block barrier that threads may reach through different instructions
+    NOMEM = auto()  # the compiler is told that it touches no memory
+    READONLY = auto()  # the compiler is told that it writes no memory
+    NO_CLOBBER = auto()  # the compiler is not told that it clobbers memory
+    PURE = auto()  # the compiler may move, merge or drop it
+    CONVERGENT = auto()  # the compiler keeps it out of further branches
+
+
 @dataclass(frozen=True, slots=True)
 class Origin:
     # The operation, then each call that leads to it, ending in the kernel's own body.
@@ -31,6 +45,7 @@ class Origin:
     orderings: tuple[OrderingUse, ...] = ()
     # Why the emitted code is weaker than the source reads, if it is.
     caveat: str = ""
+    attributes: Attribute = Attribute.NONE
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ ORDERINGS = ("Relaxed", "Acquire", "Release", "AcqRel", "SeqCst")
 SCOPED_MODEL_SM = 70  # the first target with `.acquire`, `.release` and `fence`
 _SCOPED_ATOM_SM = 60
 _WIDE_ATOM_SM = 32
+_ONE_SIDED_FENCE_SM = 100
 _LLVM_ORDERS_EXCHANGE = 21
 _LLVM_ORDERS_UPDATES = 23
 
@@ -111,9 +112,9 @@ def _oxide(backend: Backend, request: Request) -> Emitted:
     # The operation itself is relaxed, and cuda-oxide adds the fences.
     scope = request.scope if backend.llvm >= _LLVM_ORDERS_UPDATES else min(request.scope, Scope.GPU)
     atom = Emitted(Strong(Order.RELAXED, scope), f"atom.{_ATOM_OPERATIONS[request.operation]}")
-    order = Order.SC if request.sequential else Order.ACQ_REL
-    fence = Strong(order, request.scope)
-    return _between(backend, fence if request.releases else None, atom, fence if request.acquires else None)
+    before = Strong(Order.SC if request.sequential else Order.RELEASE, request.scope)
+    after = Strong(Order.SC if request.sequential else Order.ACQUIRE, request.scope)
+    return _between(backend, before if request.releases else None, atom, after if request.acquires else None)
 
 
 def _rust_cuda(backend: Backend, request: Request) -> Emitted:
@@ -134,8 +135,8 @@ _DIALECTS: dict[Dialect, Callable[[Backend, Request], Emitted]] = {
 
 
 def _fence(backend: Backend, request: Request) -> Emitted:
-    """Both halves are always emitted, unless the PTX version is raised to 8.6 or above."""
-    strong = _available(backend, Strong(Order.SC if request.sequential else Order.ACQ_REL, request.scope))
+    order = Order.SC if request.sequential else _order(request.acquires, request.releases)
+    strong = _available(backend, Strong(order, request.scope))
     return Emitted(strong, _fence_text(backend, strong))
 
 
@@ -192,8 +193,8 @@ def _narrow_exchange(backend: Backend, request: Request) -> Emitted:
     if backend.llvm < _LLVM_ORDERS_EXCHANGE:
         return _ordered_atom(backend, request)
     atom = _ordered_atom(backend, replace(request, orderings=("Relaxed", "Relaxed")))
-    before = Strong(Order.SC if request.sequential else Order.ACQ_REL, request.scope)
-    after = Strong(Order.ACQ_REL, request.scope)
+    before = Strong(Order.SC if request.sequential else Order.RELEASE, request.scope)
+    after = Strong(Order.ACQUIRE, request.scope)
     return _between(backend, before if request.releases else None, atom, after if request.acquires else None)
 
 
@@ -204,8 +205,10 @@ def _between(backend: Backend, before: Strong | None, access: Emitted, after: St
 
 
 def _available(backend: Backend, fence: Strong) -> Strong:
-    """Older targets have only `membar`, which is `fence.sc`."""
-    return fence if backend.sm >= SCOPED_MODEL_SM else Strong(Order.SC, fence.scope)
+    """Older targets have no one-sided fence, and the oldest only `membar`, which is `fence.sc`."""
+    if backend.sm < SCOPED_MODEL_SM or fence.order is Order.SC:
+        return Strong(Order.SC, fence.scope)
+    return fence if backend.sm >= _ONE_SIDED_FENCE_SM else Strong(Order.ACQ_REL, fence.scope)
 
 
 def _fence_text(backend: Backend, fence: Strong) -> str:

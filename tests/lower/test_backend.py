@@ -63,7 +63,7 @@ def stock(sm):
     return Backend(llvm=toolchain.llvm, sm=sm)
 
 
-@pytest.mark.parametrize("sm", [30, 60, 70, 90])
+@pytest.mark.parametrize("sm", [30, 60, 70, 90, 100, 120])
 def test_the_table_is_what_rustc_emits(tmp_path, sm):
     backend = stock(sm)
     expected = {

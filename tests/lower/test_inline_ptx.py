@@ -23,7 +23,7 @@ class Recorder:
         self.emit, self.buffer = self.body.append, self.buffers.__getitem__
         self.ptx = InlinePtx(self)
 
-    def site(self, operation, ptx=""):
+    def site(self, operation, ptx="", attributes=None):
         self.operations.append(operation)
         return len(self.operations) - 1
 

@@ -1,13 +1,13 @@
 """Handlers that the tables of cuda-oxide and Rust-CUDA share."""
 
-from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Op
+from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Collective, Order, Scope, Strong
 from cuq_lsp.lower.interpreter.assembly import inline_ptx
 from cuq_lsp.lower.interpreter.primitive import Call, Handler
-from cuq_lsp.lower.ptx.lanes import LANE, shuffle_source
-from cuq_lsp.lower.values.arithmetic import compare
-from cuq_lsp.lower.values.model import INDEXED, U32, Value, record
+from cuq_lsp.lower.ptx.lanes import shuffle_source
+from cuq_lsp.lower.values.model import Value, record
+from cuq_lsp.mir.types import named
 
 SHUFFLES = ("idx", "up", "down", "bfly")  # in the order in which NVVM numbers them
 
@@ -40,8 +40,6 @@ def shuffle(mode: str) -> Handler:
 
 
 def elect(call: Call) -> Value:
-    """Gives the leader's lane and whether that is this one. The lowest lane present is chosen."""
-    present = call.meet("election", "elect.sync", call.bits(0), Collective.BALLOT, Const(1))
-    up_to_lowest = Binary(Op.XOR, present, Binary(Op.SUB, present, Const(1)))
-    leader = call.out.computed(Binary(Op.SUB, Count(BitCount.LENGTH, up_to_lowest), Const(1)), U32, INDEXED)
-    return record(leader, compare(Op.EQ, leader, call.out.computed(LANE, U32, INDEXED)))
+    """Gives the leader's lane and whether that is this one."""
+    results = {0: named("u32"), 1: named("bool")}
+    return record(*inline_ptx(call.machine, "elect.sync $0|$1, $2;", {2: call.args[0]}, results).values())

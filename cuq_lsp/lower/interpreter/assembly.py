@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cuq_lsp.kernel.expr import Const, Expr
-from cuq_lsp.kernel.origin import BufferOrigin, OrderingUse, Shape
+from cuq_lsp.kernel.origin import Attribute, BufferOrigin, OrderingUse, Shape
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
+from cuq_lsp.lower.backend import SCOPED_MODEL_SM
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.primitive import dynamic_shared
@@ -94,7 +95,7 @@ def _declare_globals(machine: Machine, inline: InlinePtx, template: str) -> None
 def _for_each_buffer(
     machine: Machine, template: str, inputs: Mapping[int, Value], outputs: Mapping[int, Type], index: int
 ) -> dict[int, Value]:
-    if re.search(r"\b(bar|barrier|shfl|vote|match|redux)\b", template):
+    if re.search(r"\b(bar|barrier|shfl|vote|match|redux|elect)\b", template):
         raise Unmodelled("inline PTX that synchronises and takes a pointer to one of several buffers")
     pointer = inputs[index]
     assert isinstance(pointer, Pointer)
@@ -147,8 +148,10 @@ class _Host:
         self.register = machine.out.register
         self.emit = machine.out.emit
 
-    def site(self, operation: str, ptx: str = "") -> int:
-        return self._machine.out.site(operation, ptx, self._ordering_given())
+    def site(self, operation: str, ptx: str = "", attributes: Attribute = Attribute.NONE) -> int:
+        if self._machine.program.compiled.backend.sm < SCOPED_MODEL_SM:
+            attributes &= ~Attribute.UNALIGNED  # older targets treat every barrier as aligned
+        return self._machine.out.site(operation, ptx, self._ordering_given(), attributes=attributes)
 
     def _ordering_given(self) -> list[OrderingUse]:
         """A library that wraps an atomic instruction first looks at the `Ordering` written in its call."""
@@ -163,6 +166,10 @@ class _Host:
             return dynamic_shared(self._machine, name, named("u8"))
         origin = BufferOrigin(name, Shape(1), indexed=True, span=self._machine.position.spans()[0])
         return out.buffer(("ptx", len(out.buffers)), Buffer(Space.SHARED, size), origin)
+
+    def unspecified(self, name: str, size: int) -> int:
+        origin = BufferOrigin(name, Shape(1), indexed=True)
+        return self._machine.out.buffer(("unspecified", name), Buffer(Space.GLOBAL, size), origin)
 
     def buffer(self, index: int) -> Buffer:
         return self._machine.out.buffers[index]

@@ -8,7 +8,7 @@ from typing import NoReturn, Protocol
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel import expr as kernel
 from cuq_lsp.kernel.expr import Expr, Op, Param, Var
-from cuq_lsp.kernel.origin import BufferOrigin, OrderingUse, Origin
+from cuq_lsp.kernel.origin import Attribute, BufferOrigin, OrderingUse, Origin
 from cuq_lsp.kernel.program import Buffer, Initially, Scalar
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt, Unsupported
 from cuq_lsp.lower.errors import Stopped, Unmodelled
@@ -36,6 +36,7 @@ class _Site:
     ptx: str
     orderings: tuple[OrderingUse, ...]
     caveat: str
+    attributes: Attribute
 
 
 class Emitter:
@@ -60,14 +61,26 @@ class Emitter:
         return self._registers
 
     def site(
-        self, operation: str = "", ptx: str = "", orderings: Sequence[OrderingUse] = (), caveat: str = ""
+        self,
+        operation: str = "",
+        ptx: str = "",
+        orderings: Sequence[OrderingUse] = (),
+        caveat: str = "",
+        attributes: Attribute = Attribute.NONE,
     ) -> int:
-        self._sites.append(_Site(self.position, operation, ptx, tuple(orderings), caveat))
+        self._sites.append(_Site(self.position, operation, ptx, tuple(orderings), caveat, attributes))
         return len(self._sites)
 
     def origin(self, site: int) -> Origin:
         found = self._sites[site - 1]
-        return Origin(found.position.spans(), found.operation, found.ptx, found.orderings, found.caveat)
+        return Origin(
+            found.position.spans(),
+            found.operation,
+            found.ptx,
+            found.orderings,
+            found.caveat,
+            found.attributes,
+        )
 
     def mark(self) -> tuple[int, int]:
         return self._registers, len(self._sites)

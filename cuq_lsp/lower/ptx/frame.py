@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.floats import to_bits
+from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Assign, Body, Havoc, Stmt
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
@@ -45,6 +46,7 @@ class Register:
     index: int
     buffer: int | None = None
     written: bool = False
+    constant: int | None = None  # what an input operand holds, until it is overwritten
 
     @property
     def value(self) -> Value:
@@ -56,6 +58,7 @@ class Frame:
     host: Host
     names: ChainMap[str, Register | Address]
     statements: list[Stmt] = field(default_factory=list)
+    prologue: list[Stmt] = field(default_factory=list)  # gives registers their unknown first values
     conditional: bool = False  # whether the current instruction may be skipped or repeated
 
     def value(self, operand: Operand, type_: Type) -> Value:
@@ -80,13 +83,22 @@ class Frame:
         if operand == Name("_"):
             return
         register = self.names.get(operand.text) if isinstance(operand, Name) else None
-        if not isinstance(register, Register):
+        if not isinstance(operand, Name) or not isinstance(register, Register):
             raise NotModelled("inline PTX that writes to a register that it does not declare")
         buffer = value.buffer if isinstance(value, Address) else None
         if self.conditional and register.written and register.buffer != buffer:
             raise NotModelled("inline PTX that chooses between addresses")
-        register.buffer, register.written = buffer, True
+        if self.conditional and not register.written:
+            self._leave_unset(operand.text, register)
+        register.buffer, register.written, register.constant = buffer, True, None
         self.statements.append(Assign(register.index, value.offset if isinstance(value, Address) else value))
+
+    def constant(self, operand: Operand) -> int | None:
+        """Only outside branches and loops, where no later write can come first."""
+        register = self.names.get(operand.text) if isinstance(operand, Name) else None
+        if isinstance(register, Register) and not self.conditional:
+            return register.constant
+        return operand if isinstance(operand, int) else None
 
     def hold(self, value: Expr) -> Var:
         """Keeps a value from later writes to the registers that it reads."""
@@ -100,8 +112,8 @@ class Frame:
     def arbitrary(self, what: str, bits: int = _WIDEST) -> Var:
         return self.result(lambda target: Havoc(self.host.site(what), target, bits))
 
-    def site(self, instruction: Instruction, operation: str) -> int:
-        return self.host.site(operation, instruction.mnemonic)
+    def site(self, instruction: Instruction, operation: str, attributes: Attribute = Attribute.NONE) -> int:
+        return self.host.site(operation, instruction.mnemonic, attributes)
 
     @contextmanager
     def nested(self, wrap: Callable[[Body], Stmt]) -> Iterator[None]:
@@ -117,7 +129,7 @@ class Frame:
         known = self.names.get(name)
         if isinstance(known, Register):
             if not known.written:
-                self.write(Name(name), self.arbitrary(f"`{name}`, which is not initialised"))
+                self._leave_unset(name, known)
             return known.value
         if known is not None:
             return known
@@ -126,6 +138,11 @@ class Frame:
         if _UNPREDICTABLE.fullmatch(name):
             return self.arbitrary(f"`{name}`")
         raise NotModelled(f"`{name}`, which this inline PTX does not declare")
+
+    def _leave_unset(self, name: str, register: Register) -> None:
+        site = self.host.site(f"`{name}`, which inline PTX may leave unset")
+        self.prologue.append(Havoc(site, register.index, _WIDEST))
+        register.written = True
 
 
 def operands_of(instruction: Instruction, count: int) -> tuple[Operand, ...]:

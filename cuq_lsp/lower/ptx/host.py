@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import Buffer
 from cuq_lsp.kernel.stmt import Stmt
 
@@ -23,11 +24,14 @@ class Host(Protocol):
 
     def emit(self, stmt: Stmt) -> None: ...
 
-    def site(self, operation: str, ptx: str = "") -> int:
+    def site(self, operation: str, ptx: str = "", attributes: Attribute = Attribute.NONE) -> int:
         """A new site, whose origin is the inline PTX being lowered."""
 
     def shared(self, name: str, size: int | None) -> int:
         """A new shared buffer or, given no size, the one that holds all dynamic shared memory."""
+
+    def unspecified(self, name: str, size: int) -> int:
+        """A global buffer of bytes that the hardware chooses and nothing writes."""
 
     def buffer(self, index: int) -> Buffer: ...
 

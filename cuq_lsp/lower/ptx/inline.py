@@ -32,6 +32,7 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     "vote": meetings.vote,
     "match": meetings.match,
     "redux": meetings.reduce,
+    "elect": meetings.elect,
     "trap": _trap,
     "exit": lambda frame, _: frame.statements.append(Return()),
     **dict.fromkeys(("nanosleep", "prefetch", "prefetchu", "pmevent"), lambda _frame, _instruction: None),
@@ -66,16 +67,17 @@ class InlinePtx:
             frame = self._frame({}, outputs)
             frame.statements.append(Unsupported(self._host.site(reason)))
         results = {index: frame.named(f"${index}") for index in sorted(outputs)}
-        for stmt in frame.statements:
+        for stmt in (*frame.prologue, *frame.statements):
             self._host.emit(stmt)
         return results
 
     def _frame(self, inputs: Mapping[int, Value | None], outputs: Collection[int]) -> Frame:
         frame = Frame(self._host, ChainMap({}, self._variables))
         for index in sorted({*inputs, *outputs}):
-            frame.names[f"${index}"] = Register(self._host.register())
+            register = frame.names[f"${index}"] = Register(self._host.register())
             if (value := inputs.get(index)) is not None:
                 frame.write(Name(f"${index}"), value)
+                register.constant = value.value if isinstance(value, Const) else None
         return frame
 
     def _item(self, frame: Frame, place: Hashable, item: Item, targets: control.Targets) -> None:

@@ -1,9 +1,11 @@
 """Block barriers and warp operations."""
 
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Select, Var
-from cuq_lsp.kernel.stmt import Collective, Meet
+from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Op, Select, Var
+from cuq_lsp.kernel.origin import Attribute
+from cuq_lsp.kernel.program import WARP_SIZE
+from cuq_lsp.kernel.stmt import Access, Collective, Load, Meet
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
-from cuq_lsp.lower.ptx.lanes import SHUFFLE_MODES, shuffle_source
+from cuq_lsp.lower.ptx.lanes import LANE, SHUFFLE_MODES, shuffle_source
 from cuq_lsp.lower.ptx.syntax import Instruction, Operand, Pair
 from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type, types_among
 
@@ -26,12 +28,11 @@ def barrier(frame: Frame, instruction: Instruction) -> None:
             mask = frame.number(operands_of(instruction, 1)[0], U32)
             frame.statements.append(Meet(frame.site(instruction, "warp barrier"), mask))
         case ["sync"]:
-            _require_whole_block(instruction, instruction.operands)
-            frame.statements.append(Meet(frame.site(instruction, "block barrier")))
+            frame.statements.append(Meet(_block_barrier_site(frame, instruction, instruction.operands)))
         case ["red", operation, _] if operation in _BLOCK_REDUCTIONS:
-            _require_whole_block(instruction, instruction.operands[1:-1])
+            site = _block_barrier_site(frame, instruction, instruction.operands[1:-1])
             offer = frame.number(instruction.operands[-1], PREDICATE)
-            site, collective = frame.site(instruction, "block barrier"), _BLOCK_REDUCTIONS[operation]
+            collective = _BLOCK_REDUCTIONS[operation]
             result = frame.result(lambda target: Meet(site, None, collective, target, offer))
             frame.write(instruction.operands[0], result)
         case _:
@@ -79,9 +80,28 @@ def reduce(frame: Frame, instruction: Instruction) -> None:
     frame.write(target, result if type_.is_integer else frame.arbitrary("a warp reduction of floats"))
 
 
-def _require_whole_block(instruction: Instruction, operands: tuple[Operand, ...]) -> None:
-    if operands != (0,):
+def elect(frame: Frame, instruction: Instruction) -> None:
+    """PTX promises only that one mask always elects the same lane, so a table of unknown bytes chooses."""
+    target, members = operands_of(instruction, 2)
+    if instruction.qualifiers != ["sync"] or not isinstance(target, Pair):
+        raise not_modelled(instruction)
+    mask = frame.hold(frame.number(members, U32))
+    present = _warp(frame, instruction, "election", Collective.BALLOT, mask, Const(1))
+    entry = Access(frame.host.unspecified("lane elected for a mask", 1 << WARP_SIZE), mask, 1)
+    byte = frame.result(lambda register: Load(frame.host.site("election"), register, entry))
+    chosen = Binary(Op.MOD, byte, Const(WARP_SIZE))
+    up_to_lowest = Binary(Op.XOR, present, Binary(Op.SUB, present, Const(1)))
+    lowest = Binary(Op.SUB, Count(BitCount.LENGTH, up_to_lowest), Const(1))
+    leader = frame.hold(Select(Binary(Op.AND, Binary(Op.SHR, present, chosen), Const(1)), chosen, lowest))
+    _write_pair(frame, target, leader, Binary(Op.EQ, leader, LANE))
+
+
+def _block_barrier_site(frame: Frame, instruction: Instruction, naming: tuple[Operand, ...]) -> int:
+    """`bar` is short for `barrier.aligned`."""
+    if [frame.constant(operand) for operand in naming] != [0]:
         raise not_modelled(instruction, " on a named or counted barrier")
+    aligned = instruction.opcode == "bar" or "aligned" in instruction.qualifiers
+    return frame.site(instruction, "block barrier", Attribute.NONE if aligned else Attribute.UNALIGNED)
 
 
 def _mode_and_type(instruction: Instruction, modes: tuple[str, ...]) -> tuple[str, Type]:

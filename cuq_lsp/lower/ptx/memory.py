@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Select, Var, Wrap
+from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import Access, Assume, Because, Fence, Load, Order, Scope, Store, Strong, Update
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
@@ -40,7 +41,9 @@ def load(frame: Frame, instruction: Instruction) -> None:
     form = _form(instruction, ("volatile", "relaxed", "acquire"))
     target, memory = _without_cache_policy(instruction, 2)
     accesses = _accesses(frame, instruction, form, memory)
-    values = [frame.result(partial(Load, frame.site(instruction, "load"), access=each)) for each in accesses]
+    is_cached = instruction.opcode == "ldu" or "nc" in instruction.qualifiers
+    site = partial(frame.site, instruction, "load", Attribute.NON_COHERENT if is_cached else Attribute.NONE)
+    values = [frame.result(partial(Load, site(), access=each)) for each in accesses]
     for element, value in zip(_elements(instruction, target, form), values, strict=True):
         frame.write(element, form.type.view(value))
 
@@ -62,16 +65,29 @@ def update(frame: Frame, instruction: Instruction) -> None:
     operands = _without_cache_policy(instruction, (2 if reduction else 3) + (form.update == "cas"))
     memory, *sources = operands if reduction else operands[1:]
     columns = [_elements(instruction, source, form) for source in sources]
-    results = []
-    for access, *inputs in zip(_accesses(frame, instruction, form, memory), *columns, strict=True):
-        old = Var(frame.host.register())
-        new = _updated(frame, form, form.type.view(old), [frame.number(each, form.type) for each in inputs])
-        site = frame.site(instruction, f"atomic {form.update}")
-        frame.statements.append(Update(site, old.index, access, Wrap(form.type.bits, False, new), reduction))
-        results.append(form.type.view(old))
+    results = [
+        _update_element(frame, instruction, form, access, [frame.number(each, form.type) for each in inputs])
+        for access, *inputs in zip(_accesses(frame, instruction, form, memory), *columns, strict=True)
+    ]
     if not reduction:
         for target, result in zip(_elements(instruction, operands[0], form), results, strict=True):
             frame.write(target, result)
+
+
+def _update_element(
+    frame: Frame, instruction: Instruction, form: _Form, access: Access, inputs: list[Expr]
+) -> Expr:
+    """Gives the old value. The halves of a packed type are atomic each by itself."""
+    width = access.width // 2 if form.type.is_packed else access.width
+    whole: Expr = Const(0)
+    for start in range(0, access.width, width):
+        old = Var(frame.host.register())
+        new = Wrap(8 * width, False, _updated(frame, form, form.type.view(old), inputs))
+        part = replace(access, offset=Binary(Op.ADD, access.offset, Const(start)), width=width)
+        site = frame.site(instruction, f"atomic {form.update}")
+        frame.statements.append(Update(site, old.index, part, new, instruction.opcode == "red"))
+        whole = Binary(Op.ADD, whole, Binary(Op.MUL, old, Const(1 << 8 * start))) if start else old
+    return form.type.view(whole)
 
 
 def fence(frame: Frame, instruction: Instruction) -> None:

@@ -13,6 +13,7 @@ _TYPE = re.compile(r"(b|u|s|f|bf|tf)(8|16|32|64|128)(x2)?")
 class Type:
     kind: str  # "b", "u", "s", "f", "pred", or "other" for half precision and packed types
     bits: int
+    is_packed: bool = False  # two numbers of half the width
 
     @property
     def is_integer(self) -> bool:
@@ -35,7 +36,7 @@ def type_named(qualifier: str) -> Type | None:
         return None
     kind, bits, packed = match[1], int(match[2]), match[3]
     if packed or kind in ("bf", "tf") or (kind == "f" and bits not in (32, 64)):
-        return Type("other", 2 * bits if packed else bits)
+        return Type("other", 2 * bits if packed else bits, bool(packed))
     return Type(kind, bits)
 
 
