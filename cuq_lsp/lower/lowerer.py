@@ -68,7 +68,7 @@ class Lowerer:
                 lessons.pointers.followed.clear()
                 continue
             body = structure(machine.out.entry)
-            if not lessons.pointers.distrust_overwritten(body, machine.out.buffer_origins):
+            if not machine.must_start_again(body):
                 return _finished(machine, body)
 
     def _instance(self, source: KernelSource) -> Instance:

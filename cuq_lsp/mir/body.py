@@ -11,7 +11,7 @@ from cuq_lsp.mir.syntax import MirError, Operand, Statement, Terminator
 from cuq_lsp.mir.types import Type
 
 _BLOCK = re.compile(r"\n    bb(\d+)( \(cleanup\))?: \{\n")
-_LINE_END = re.compile(r"; +// (?:in )?scope (\d+) at (.*)((?:\n +//.*)*)\n")
+_LINE_END = re.compile(r"; +// (?:in )?scope (\d+) at (no-location|.*:\d+:\d+: \d+:\d+.*)((?:\n +//.*)*)\n")
 _LOCAL = re.compile(r"\n +let (?:mut )?_(\d+): (.*?); +// (?:in|return place)")
 _PARAMETER = re.compile(r"(?:^|, )_\d+: ")
 _NAME = re.compile(r"\n    debug (\w+) => _(\d+); +// in scope 0 at (.*)")

@@ -251,6 +251,7 @@ class Assembly:
     template: str
     operands: tuple[AssemblyOperand, ...]
     clobbers_memory: bool = True  # false under `options(nomem)` and `options(readonly)`
+    options: frozenset[str] = frozenset()  # as printed: "PURE", "NOMEM", "READONLY"
 
 
 Terminator = Jump | Switch | Assert | FunctionCall | Drop | Assembly

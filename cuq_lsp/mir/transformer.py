@@ -244,7 +244,9 @@ class ToSyntax(_Operands):
     def assembly(self, template: Token, *rest: Any) -> mir.Terminator:
         *operands, options = rest
         clobbers_memory = "NOMEM" not in options and "READONLY" not in options
-        return mir.Assembly(template[1:-1], tuple(operands), clobbers_memory)
+        return mir.Assembly(
+            template[1:-1], tuple(operands), clobbers_memory, frozenset(re.findall("[A-Z_]+", options))
+        )
 
     def assembly_input(self, _register: Token, operand: Operand) -> mir.AssemblyOperand:
         return mir.AssemblyOperand(input=operand)

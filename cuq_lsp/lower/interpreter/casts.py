@@ -3,10 +3,9 @@
 from collections.abc import Hashable
 
 from cuq_lsp.kernel.expr import ZERO as NOTHING
-from cuq_lsp.kernel.expr import Binary, Expr, Op, Param
+from cuq_lsp.kernel.expr import Expr, Op, Param
 from cuq_lsp.kernel.origin import BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
-from cuq_lsp.kernel.walk import subexpressions, variables
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import operators
 from cuq_lsp.lower.interpreter.machine import Machine
@@ -144,14 +143,9 @@ def _argument_as_address(machine: Machine, address: Int, item: Type) -> Pointer 
     """A 64-bit argument that is cast to a pointer, perhaps after an addition, is a pointer argument."""
     out, start = machine.out, address.expr
     rest: Expr = NOTHING
-    if isinstance(start, Binary) and start.op is Op.ADD:
-        rest, start = start.right, start.left
-    wide = [
-        each
-        for each in subexpressions(address.expr)
-        if isinstance(each, Param) and out.params[each.index] == USIZE
-    ]
-    if not isinstance(start, Param) or wide != [start] or variables(rest):
+    if address.sides and address.sides[1].high < 1 << 47:  # a sum; this much cannot be a second address
+        start, rest = (side.expr for side in address.sides)
+    if not isinstance(start, Param) or out.params[start.index] != USIZE:
         return None
     name = out.param_names[start.index]
     origin = BufferOrigin(name, machine.layouts.shape(item), indexed=True)

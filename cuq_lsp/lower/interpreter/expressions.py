@@ -15,7 +15,6 @@ from cuq_lsp.lower.values.merging import as_pointer
 from cuq_lsp.lower.values.model import (
     FALSE,
     TAG,
-    TRUE,
     UNDEFINED,
     USIZE,
     WIDE,
@@ -42,7 +41,7 @@ from cuq_lsp.mir.types import (
     substitute_path,
 )
 
-_RUNTIME_CHECKS = {"UbChecks": FALSE, "ContractChecks": FALSE, "OverflowChecks": TRUE}
+_RUNTIME_CHECKS = {"UbChecks": FALSE, "ContractChecks": FALSE, "OverflowChecks": FALSE}
 
 
 class Evaluator:
