@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cuq_lsp.analysis.decide import Bounded, Decider, Decision, Question, Safe
 from cuq_lsp.assume.subject import Scenario, Subject
@@ -9,13 +10,17 @@ from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.origin import PARTNER
 from cuq_lsp.kernel.stmt import Load, Update
-from cuq_lsp.kernel.walk import by_site, unsupported
+from cuq_lsp.kernel.walk import access_of, by_site, unsupported
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.references import sharing_only, suspect_references
+from cuq_lsp.repair.static import static_causes
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
 
-# What a statement does, and the user's lines that lead to it. Unlike a site, this is the same for
-# the copies of an unrolled loop and can be followed through an edit.
-Place = tuple[str, tuple[tuple[str, int], ...]]
+# What a statement does, to which buffer, and the user's lines that lead to it. Unlike a site, this is
+# the same for the copies of an unrolled loop and can be followed through an edit.
+Place = tuple[str, str, tuple[tuple[str, int], ...]]
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,11 @@ class Counterexample:
     found: Found
     places: frozenset[Place]  # of its two events
     anchors: frozenset[Place]  # other violations that involve one of these share its cause
+
+    @property
+    def buffer(self) -> str | None:
+        """The name of the one that is raced on."""
+        return next(iter(self.places))[1] or None
 
     @property
     def hint(self) -> Hint:
@@ -84,6 +94,20 @@ class ViolationFinder:
             return False
         return self.quick_search(Exclusions(others, selves), counterexample) is not None
 
+    @cached_property
+    def static_causes(self) -> list[Cause]:
+        subject = self.subject
+        return static_causes(subject.compiled, subject.source, subject.lowered, self.budget)
+
+    def doubtful_reference(self) -> str | None:
+        """That the search saw no hand-over through it is not enough for a proof."""
+        subject = self.subject
+        context = KernelContext(subject.compiled, subject.source, subject.lowered)
+        for buffer, unordered in suspect_references(context):
+            if not self.decider.proves(sharing_only(unordered, buffer), self.budget):
+                return subject.lowered.buffer_origins[buffer].name
+        return None
+
     def _alone(self) -> Bounded | Inconclusive:
         kernel = self.subject.lowered.kernel
         if gaps := unsupported(kernel.body):
@@ -125,7 +149,12 @@ class ViolationFinder:
                 lines = (
                     (span.file, self.line_before(span)) for span in origin.frames if is_editable(span.file)
                 )
-                places[site] = PARTNER if origin.operation == PARTNER else type(stmt).__name__, tuple(lines)
+                kind, access = (
+                    PARTNER if origin.operation == PARTNER else type(stmt).__name__,
+                    access_of(stmt),
+                )
+                buffer = scenario.lowered.buffer_origins[access.buffer].name if access else ""
+                places[site] = kind, buffer, tuple(lines)
         return places
 
 

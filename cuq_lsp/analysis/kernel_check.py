@@ -16,9 +16,6 @@ from cuq_lsp.base.budget import OutOfMemory, OutOfTime
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import safety
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.references import sharing_only, suspect_references
-from cuq_lsp.repair.static import static_causes
 from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
 
@@ -34,7 +31,8 @@ class KernelCheck:
         self._subject = finder.subject
         self._coq = coq
         self._builder = builder
-        self._violations = Violations(finder, coq, builder)
+        self._validator = FixValidator(finder)
+        self._violations = Violations(finder, coq, builder, self._validator)
 
     def preview(self) -> None:
         """Publishes what a quick search finds, so that no kernel waits for the fixes of another."""
@@ -45,7 +43,9 @@ class KernelCheck:
             message = sentence(complaint.message)
             self._builder.add(Diagnostic(Code.INVALID_COMMENT, Severity.WARNING, message, complaint.span))
         try:
-            return self._builder.close(*self._verdict())
+            verdict = self._verdict()
+            self._builder.is_repeatable &= not self._validator.depends_on_other_kernels
+            return self._builder.close(*verdict)
         except (OutOfTime, OutOfMemory) as error:
             self._builder.is_repeatable = False
             return self._builder.close(
@@ -55,7 +55,7 @@ class KernelCheck:
     def _verdict(self) -> tuple[Verdict, str]:
         subject = self._subject
         decision = self._violations.report()
-        static = static_causes(subject.compiled, subject.source, subject.lowered, self._finder.budget)
+        static = self._finder.static_causes
         for cause in static:
             self._add_static(cause)
         if violation := self._builder.violation():
@@ -69,22 +69,12 @@ class KernelCheck:
             return self._bounded(decision)
         if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):
             return Verdict.BOUNDED, "no violation as written, but the compiled kernel may behave otherwise"
-        if name := self._doubtful_reference():
+        if name := self._finder.doubtful_reference():
             return (
                 Verdict.BOUNDED,
                 f"no violation as written, but threads may share data through the reference `{name}`",
             )
         return self._safe(decision)
-
-    def _doubtful_reference(self) -> str | None:
-        """That the search saw no hand-over through it is not enough for a proof."""
-        subject = self._subject
-        for buffer, unordered in suspect_references(
-            KernelContext(subject.compiled, subject.source, subject.lowered)
-        ):
-            if not self._finder.decider.proves(sharing_only(unordered, buffer), self._finder.budget):
-                return subject.lowered.buffer_origins[buffer].name
-        return None
 
     def _add_static(self, cause: Cause) -> None:
         severity = Severity.WARNING if cause.code is Code.COMPILER_HAZARD else Severity.ERROR
@@ -94,10 +84,9 @@ class KernelCheck:
             return
         self._builder.diagnostics.append(diagnostic)
         self._builder.publish()
-        if valid := FixValidator(self._finder, self._violations.allowed).first_valid(
-            cause.candidates(), cause
-        ):
-            self._builder.diagnostics[-1] = replace(diagnostic, fixes=(replace(valid.fix, preferred=True),))
+        candidates = () if cause.is_advice else cause.candidates()
+        if valid := self._validator.first_valid(candidates, cause, self._violations.allowed):
+            self._builder.diagnostics[-1] = replace(diagnostic, fixes=(valid.fix,))
 
     def _add_decisive_inferences(self) -> None:
         span = self._subject.source.name_span

@@ -1,14 +1,14 @@
 """Accumulates one kernel's diagnostics and assumptions into its report."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuq_lsp.analysis.operations import operations
-from cuq_lsp.assume.allow import Allow
+from cuq_lsp.assume.allow import Allow, Allowances
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.coq.outcome import Outcome, Refused, Unavailable
 from cuq_lsp.coq.theorems import Script
-from cuq_lsp.report.findings import Assumption, Code, Diagnostic, KernelReport, Verdict
+from cuq_lsp.report.findings import Assumption, Code, Diagnostic, KernelReport, Related, Verdict
 
 PENDING = Verdict.UNKNOWN, "being checked"
 
@@ -17,7 +17,7 @@ PENDING = Verdict.UNKNOWN, "being checked"
 class KernelResult:
     report: KernelReport
     notices: tuple[str, ...] = ()
-    # False if the clock or a missing program had a say, so that another try may do better.
+    # False if the clock, a missing program or another kernel had a say, so that another try may differ.
     is_repeatable: bool = True
     # False if the report depends on text that neither the kernel nor its MIR shows, such as an import.
     is_self_contained: bool = False
@@ -30,7 +30,7 @@ class ReportBuilder:
         self, subject: Subject, allows: list[Allow], on_report: Callable[[KernelReport], None]
     ) -> None:
         self._subject = subject
-        self._allows = allows
+        self._allowances = Allowances(allows, subject.lowered)
         self._on_report = on_report
         self._operations = operations(subject)
         self._notices: list[str] = []
@@ -43,14 +43,19 @@ class ReportBuilder:
         if not self.allows(diagnostic):
             self.diagnostics.append(diagnostic)
 
-    def allows(self, diagnostic: Diagnostic) -> bool:
+    def allows(self, diagnostic: Diagnostic, buffer: str | None = None) -> bool:
         """Whether a comment silences it. That comment then becomes one of the assumptions."""
-        spans = [diagnostic.span, *(related.span for related in diagnostic.related)]
-        allow = next((allow for allow in self._allows if allow.covers(diagnostic.code, spans)), None)
+        allow = self._allowances.covering(diagnostic, buffer)
         if allow:
             reason = allow.reason or "no reason given"
-            self.assumptions.append(Assumption(f"allow({diagnostic.code})", reason, allow.span))
+            self.assumptions.append(Assumption(allow.text_for(diagnostic.code), reason, allow.span))
         return allow is not None
+
+    def with_allow_hints(self, diagnostic: Diagnostic, buffer: str | None) -> Diagnostic:
+        """For one that is not silenced, though a comment on its line allows its code."""
+        message = f"this is about another buffer; `allow({diagnostic.code}: {buffer})` would cover it"
+        hints = [Related(allow.span, message) for allow in self._allowances.at(diagnostic) if buffer]
+        return replace(diagnostic, related=(*diagnostic.related, *hints))
 
     def record_coq_outcome(self, outcome: Outcome, theorem: Callable[[], Script]) -> None:
         if not isinstance(outcome, Refused):

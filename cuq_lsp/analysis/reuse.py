@@ -29,7 +29,7 @@ class Reports:
         self, compiled: Compiled, lowerer: Lowerer, allows: list[Allow], before: "Reports | None"
     ) -> None:
         self.sources: Mapping[str, str] = compiled.sources
-        allowed = tuple((allow.codes, allow.reason, allow.subject) for allow in allows)
+        allowed = tuple((allow.targets, allow.reason, allow.subject) for allow in allows)
         self._kernels = [
             (source, (_inputs(source), lowerer.fingerprint(source), allowed)) for source in compiled.kernels
         ]

@@ -34,10 +34,13 @@ class _Finding:
 
 
 class Violations:
-    def __init__(self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder) -> None:
+    def __init__(
+        self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder, validator: FixValidator
+    ) -> None:
         self._finder = finder
         self._coq = coq
         self._builder = builder
+        self._validator = validator
         self.allowed = Exclusions()
 
     def preview(self) -> None:
@@ -79,11 +82,8 @@ class Violations:
         return None
 
     def _unless_allowed(self, counterexample: Counterexample) -> _Finding | None:
-        subject, lowered, witness = (
-            self._finder.subject,
-            counterexample.scenario.lowered,
-            counterexample.found.witness,
-        )
+        subject, lowered = self._finder.subject, counterexample.scenario.lowered
+        witness = counterexample.found.witness
         text = WitnessText(subject.compiled, lowered, witness)
         condition = None if subject.is_one_thread else conditions.condition_of(self._finder, counterexample)
         caveat = conditions.in_words(condition, subject, counterexample) if condition else ""
@@ -92,11 +92,15 @@ class Violations:
             (cause, diagnose(text, cause, caveat, is_warning=is_warning))
             for cause in causes(subject.compiled, subject.source, lowered, witness, self._finder.budget)
         ]
-        if any(self._builder.allows(diagnostic) for _, diagnostic in blamed):
+        if any(self._builder.allows(diagnostic, counterexample.buffer) for _, diagnostic in blamed):
             self.allowed = self.allowed.with_pair(counterexample)
             return None
         said = {(one.code, one.span) for one in self._builder.diagnostics if one.story}
-        new = [(cause, diagnostic) for cause, diagnostic in blamed if (cause.code, cause.span) not in said]
+        new = [
+            (cause, self._builder.with_allow_hints(diagnostic, counterexample.buffer))
+            for cause, diagnostic in blamed
+            if (cause.code, cause.span) not in said
+        ]
         return _Finding(counterexample, condition, new[: _MOST_REPORTED - len(said)])
 
     def _add(self, finding: _Finding) -> bool:
@@ -123,13 +127,12 @@ class Violations:
         return any(valid)
 
     def _add_fixes(self, finding: _Finding, cause: Cause, position: int) -> bool:
-        validator, subject = FixValidator(self._finder, self.allowed), self._finder.subject
+        subject = self._finder.subject
         assumptions = conditions.assumption_fixes(finding.condition, subject) if finding.condition else ()
-        repairs = (replace(fix, preferred=True) for fix in cause.candidates())
         valid = [
             each
-            for fixes in (repairs, assumptions)
-            if (each := validator.first_valid(fixes, finding.counterexample))
+            for fixes in (cause.candidates(), assumptions)
+            if (each := self._validator.first_valid(fixes, finding.counterexample, self.allowed))
         ]
         diagnostics = self._builder.diagnostics
         diagnostics[position] = replace(diagnostics[position], fixes=tuple(each.fix for each in valid))

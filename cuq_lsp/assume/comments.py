@@ -17,7 +17,7 @@ _EXAMPLES = {
     "block": "block = 256` or `block = (16, 16), grid = 1",
     "grid": "grid = 1` or `block = (16, 16), grid = (4, 4)",
     "requires": "requires stride >= n && *lock == 0",
-    "allow": "allow(data-race) the reason",
+    "allow": "allow(data-race) the reason` or `allow(data-race: tile) the reason",
 }
 
 

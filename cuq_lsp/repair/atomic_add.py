@@ -1,22 +1,26 @@
 """Replaces `place += amount`, which threads run on the same cell, by an atomic addition."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.kernel.naming import cell_shape
 from cuq_lsp.kernel.origin import Shape
 from cuq_lsp.kernel.stmt import Store
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.node import SyntaxNode
-from cuq_lsp.repair.source.patch import Patch
 from cuq_lsp.repair.source.snippets import ATOMIC, SnippetWriter
+from cuq_lsp.repair.uniformity import IndexDependence
+from cuq_lsp.report.findings import Fix
 from cuq_lsp.rust.model import Dialect
 from cuq_lsp.search.witness import Witness
 
 _OXIDE_ATOMIC = ("cuda_device", "atomic")
 
 
-def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[tuple[str, Patch]]:
+def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[Fix]:
+    """Not preferred where the address is computed from an index, as that computation may be the bug."""
     events = [witness.events[position] for position in witness.culprits]
     stmts = [context.statements[event.site] for event in events]
     store = next((stmt for stmt in stmts if isinstance(stmt, Store)), None)
@@ -28,13 +32,18 @@ def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[tuple[str,
     shape = cell_shape(
         context.lowered.buffer_origins[store.access.buffer], events[0].offset, store.access.width
     )
+    indices = {Geometry.THREAD_IDX}
+    if events[0].thread.block != events[1].thread.block:
+        indices.add(Geometry.BLOCK_IDX)
+    is_computed = IndexDependence(context.lowered.kernel, indices, store.site).varies(store.access.offset)
     for update in statement.within("compound_assignment_expr", "assignment_expression"):
         if addition := _addition(update):
             for name in _type_names(shape, store.access.width):
                 writer = context.writer(update)
                 call = _call(writer, name, _pointer(addition[0]), addition[1].text)
                 ending = "" if update.parent and update.parent.kind == "expression_statement" else ";"
-                yield "Use atomic add", writer.patch(update.replaced(call + ending))
+                if fix := writer.patch(update.replaced(call + ending)).as_fix("Use atomic add"):
+                    yield replace(fix, preferred=not is_computed)
 
 
 def _addition(update: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode] | None:

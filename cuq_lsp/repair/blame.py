@@ -29,7 +29,7 @@ def causes(
 
 def _data_race(context: KernelContext, witness: Witness) -> Cause:
     def candidates() -> Iterator[Fix]:
-        yield from fixes(atomic_adds(context, witness))
+        yield from atomic_adds(context, witness)
         yield from fixes(barrier_insertions(context, witness))
 
     events = [witness.events[position] for position in sorted(witness.culprits, reverse=True)]

@@ -36,11 +36,13 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True)
 class Fix:
-    """Offered only after the kernel was checked with it applied."""
+    """Offered only after every kernel that it reaches was checked with it applied."""
 
     title: str
     edits: tuple[Edit, ...]
-    preferred: bool = False  # at most one for each diagnostic, and never one that adds an assumption
+    # It keeps what the author meant and adds no assumption. At most one for each diagnostic.
+    preferred: bool = False
+    shared: tuple[Edit, ...] = ()  # those of its edits that other kernels may see
 
 
 @dataclass(frozen=True)

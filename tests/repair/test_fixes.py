@@ -216,12 +216,12 @@ def test_an_ordering_that_helps_only_by_luck_is_not_blamed(tmp_path):
         (
             "if t < 9 {\n*s.add(t) = 1;\n_syncthreads();\n} else {\n_syncthreads();\n*out.add(t) = *s;\n}",
             "Move barrier out of the branch",
-            ["if !(t < 9) {"],
+            ["if core::hint::black_box(!(t < 9)) {"],
         ),
         (
-            "*out.add(t % 2) += 3;",
+            "*out.add(*sum.cast::<usize>() % 2) += 3;",
             "Use atomic add",
-            ["AtomicU32::from_ptr(out.add(t % 2)).fetch_add(3, Ordering::Relaxed);"],
+            ["AtomicU32::from_ptr(out.add(*sum.cast::<usize>() % 2)).fetch_add(3, Ordering::Relaxed);"],
         ),
         (
             "*sum = *sum + t as f32;",

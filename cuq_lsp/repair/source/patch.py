@@ -35,7 +35,7 @@ class Patch:
         """None if two edits disagree."""
         own = list(dict.fromkeys(self.edits))
         edits = _joined([*own, *_import_edits(self.imports, own)])
-        return Fix(title, tuple(edits)) if are_disjoint(edits) else None
+        return Fix(title, tuple(edits), preferred=True) if are_disjoint(edits) else None
 
 
 def fixes(titled: Iterable[tuple[str, Patch]]) -> Iterator[Fix]:

@@ -92,10 +92,14 @@ def _would_hide(name: str, arms: list[SyntaxNode]) -> bool:
 
 
 def _is_stable(condition: SyntaxNode, arms: list[SyntaxNode]) -> bool:
+    """Whether testing it again gives the same answer: it reads no memory, and no variable that may change."""
+    used = {name.text for arm in arms for name in arm.within("identifier")}
+    names = used & {name.text for name in condition.within("identifier")}
+    before = (each.raw.prev_sibling for name in names for each in condition.mentions(name))
+    is_mutable = any(word is not None and word.type == "mutable_specifier" for word in before)
     targets = (each.field("left") for arm in arms for each in arm.within(*ASSIGNMENTS))
-    changed = {target.text for target in targets if target}
-    names = {name.text for name in condition.within("identifier")}
-    return not condition.within(*_EFFECTS) and not names & changed
+    is_assigned = any(target and target.text in names for target in targets)
+    return not (condition.within(*_EFFECTS, "field_expression") or is_mutable or is_assigned)
 
 
 def _pieces(arm: SyntaxNode, cutter: Cutter) -> Iterator[Line | str | None]:
