@@ -3,18 +3,17 @@
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.version import version
-from cuq_lsp.cli.fixing import apply_fixes
+from cuq_lsp.cli.fixing import Fixer
 from cuq_lsp.cli.runner import Runner
 from cuq_lsp.cli.targets import insisting_on_kernels, resolve
 from cuq_lsp.report import html
-from cuq_lsp.report.findings import Failure, Severity, UnitReport, Verdict
+from cuq_lsp.report.findings import Fix, Severity, UnitReport, Verdict
 from cuq_lsp.report.json_format import render_json
 from cuq_lsp.report.paths import shown
 from cuq_lsp.report.sarif import render_sarif
@@ -22,7 +21,6 @@ from cuq_lsp.report.text import render_summary, render_text
 from cuq_lsp.rust import Unit
 
 _BEST_FIRST = [Verdict.PROVED, Verdict.PASSED, Verdict.BOUNDED]
-_MOST_ROUNDS_OF_FIXES = 12
 
 
 def main(options: Namespace) -> int:
@@ -64,26 +62,23 @@ class _Check:
 
     def _reports(self, units: list[Unit], bar: Progress) -> Iterator[UnitReport]:
         task = bar.add_task("", total=len(units))
-        checked = self._runner.check(units, lambda doing: bar.update(task, description=doing))
-        for unit, report in zip(units, checked, strict=True):
-            final = self._fixed(unit, report) if self._options.fix else report
-            yield insisting_on_kernels(final, unit, self._options.paths)
-            bar.advance(task)
 
-    def _fixed(self, unit: Unit, report: UnitReport) -> UnitReport:
-        for _ in range(_MOST_ROUNDS_OF_FIXES):
-            try:
-                fixes = apply_fixes(report)
-            except (OSError, UnicodeError) as error:
-                failure = Failure(str(unit.root), f"a fix could not be written: {error}")
-                return replace(report, failures=(*report.failures, failure))
-            if not fixes:
-                break
-            for fix in fixes:
-                span = fix.edits[-1].span
-                self._err.print(f"fixed {shown(span.file)}:{span.line}: {fix.title}")
-            [report] = self._runner.check([unit], lambda _: None)
-        return report
+        def progress(doing: str) -> None:
+            bar.update(task, description=doing)
+
+        def check_again(unit: Unit) -> UnitReport:
+            [report] = self._runner.check([unit], progress)
+            return report
+
+        reports = list(bar.track(self._runner.check(units, progress), len(units), task_id=task))
+        if self._options.fix:
+            reports = Fixer(check_again, self._announce).fix(units, reports)
+        for unit, report in zip(units, reports, strict=True):
+            yield insisting_on_kernels(report, unit, self._options.paths)
+
+    def _announce(self, fix: Fix) -> None:
+        span = fix.edits[-1].span
+        self._err.print(f"fixed {shown(span.file)}:{span.line}: {fix.title}")
 
     def _print(self, reports: Sequence[UnitReport]) -> None:
         match self._options.format:
