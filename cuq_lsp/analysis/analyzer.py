@@ -2,21 +2,24 @@
 
 import gc
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cuq_lsp import lower
 from cuq_lsp.analysis.cache import ResultCache
+from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.coq_client import CoqClient
 from cuq_lsp.analysis.decide import Decider
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_check import Listener, UnitCheck, digests
 from cuq_lsp.assume.subject import prepare
-from cuq_lsp.base.budget import Budget, OutOfTime
+from cuq_lsp.base.budget import SET_UP_MEGABYTES, KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.coq.export import export
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.pretty import pretty
-from cuq_lsp.report.findings import Failure, UnitReport
+from cuq_lsp.report.findings import Failure, UnitReport, Verdict
 from cuq_lsp.rust import CompileError, ToolMissing, Unit, compile_unit
 
 # A search makes millions of short-lived objects; at Python's default a quarter of it is collection.
@@ -37,7 +40,6 @@ class Analyzer:
         """Does ahead of time what the first check would wait for. Coq starts in the background."""
         self._coq.warm_up()
         lower.warm_up()
-        gc.freeze()
 
     def check(
         self,
@@ -47,52 +49,69 @@ class Analyzer:
         progress: Callable[[str], None] = Listener.progress,
     ) -> UnitReport:
         """`on_report` gets the states before the last, which is returned. Raises only `Cancelled`."""
-        return self._check(unit, Listener(on_report, cancelled, progress))
+        return self.run(unit, Listener(on_report, cancelled, progress))
+
+    def run(self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None) -> UnitReport:
+        """Like `check`, and can carry on from where another process was killed."""
+        self._listener = listener
+        try:
+            compiled = compile_unit(unit, self._unit_budget(unit, listener), progress=listener.progress)
+        except (CompileError, ToolMissing, OutOfTime, OutOfMemory, OSError) as error:
+            failure = _failure(unit, error)
+            files = [str(unit.root), failure.file, *self._history.files(unit)]
+            return UnitReport(failures=(failure,), sources=digests(unit, {}, files))
+        settings = self._settings.for_project(unit.settings)
+        return UnitCheck(compiled, settings, self._decider, self._coq, listener).run(
+            self._history, checkpoint
+        )
 
     def theorems(
-        self, unit: Unit, cancelled: Callable[[], bool] = Listener.cancelled
+        self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None
     ) -> tuple[UnitReport, list[tuple[str, Script]]]:
         """Also gives each kernel's proof or refutations, under its name."""
         self._history.forget(unit)
+        if checkpoint:  # theorems were lost with the process, so only what had none stays settled
+            kernels = tuple(
+                replace(kernel, final=kernel.final and kernel.verdict is Verdict.UNKNOWN)
+                for kernel in checkpoint.report.kernels
+            )
+            checkpoint = replace(checkpoint, report=replace(checkpoint.report, kernels=kernels))
         found: list[tuple[str, Script]] = []
-        listener = Listener(cancelled=cancelled, on_theorem=lambda name, make: found.append((name, make())))
-        return self._check(unit, listener), found
+        collecting = replace(listener, on_theorem=lambda name, make: found.append((name, make())))
+        return self.run(unit, collecting, checkpoint), found
 
     def export(
-        self, unit: Unit, folder: Path, cancelled: Callable[[], bool] = Listener.cancelled
+        self, unit: Unit, folder: Path, listener: Listener, checkpoint: Checkpoint | None = None
     ) -> dict[str, Path]:
         """The first file of each kernel that has a theorem."""
-        _, theorems = self.theorems(unit, cancelled)
+        _, theorems = self.theorems(unit, listener, checkpoint)
         files = zip((name for name, _ in theorems), export(folder, theorems), strict=True)
         return dict(reversed(list(files)))
 
-    def show_kernel(self, unit: Unit, name: str, cancelled: Callable[[], bool] = Listener.cancelled) -> str:
+    def show_kernel(self, unit: Unit, name: str, listener: Listener) -> str:
         """The kernel as it is checked."""
-        budget = Budget(cancelled=cancelled)
+        budget = self._unit_budget(unit, listener)
         try:
             compiled = compile_unit(unit, budget)
             for source in compiled.kernels:
                 if source.name == name:
                     return pretty(prepare(compiled, source, lower.Lowerer(compiled), budget).lowered)
-        except (CompileError, ToolMissing, OutOfTime, lower.CannotLower) as error:
+        except (CompileError, ToolMissing, OutOfTime, OutOfMemory, lower.CannotLower) as error:
             return f"// {error}\n"
         return f"// There is no kernel named {name}.\n"
 
     def close(self) -> None:
         self._coq.close()
 
-    def _check(self, unit: Unit, listener: Listener) -> UnitReport:
-        self._listener = listener
+    def _unit_budget(self, unit: Unit, listener: Listener) -> KernelBudget:
+        """rustc works on the whole crate, so a tight limit for each kernel does not bind it."""
         settings = self._settings.for_project(unit.settings)
-        # rustc works on the whole crate, so a tight limit for each kernel does not bind it.
-        budget = Budget(max(settings.time_limit, Settings.time_limit), listener.cancelled)
-        try:
-            compiled = compile_unit(unit, budget, progress=listener.progress)
-        except (CompileError, ToolMissing, OutOfTime, OSError) as error:
-            failure = _failure(unit, error)
-            files = [str(unit.root), failure.file, *self._history.files(unit)]
-            return UnitReport(failures=(failure,), sources=digests(unit, {}, files))
-        return UnitCheck(compiled, settings, self._decider, self._coq, listener).run(self._history)
+        return KernelBudget(
+            max(settings.time_limit, Settings.time_limit),
+            listener.cancelled,
+            megabytes=max(settings.memory_limit, SET_UP_MEGABYTES),
+            announce=partial(listener.on_limits, None),
+        )
 
 
 def _failure(unit: Unit, error: Exception) -> Failure:

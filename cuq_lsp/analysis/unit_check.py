@@ -4,22 +4,23 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
+from cuq_lsp.analysis.checkpoint import Checkpoint
+from cuq_lsp.analysis.coq_client import CoqClient
 from cuq_lsp.analysis.decide import Decider
-from cuq_lsp.analysis.examine import Examination
-from cuq_lsp.analysis.hunt import Hunter
-from cuq_lsp.analysis.ledger import PENDING, Examined, Ledger
-from cuq_lsp.analysis.loose_comments import LooseComments
+from cuq_lsp.analysis.finder import ViolationFinder
+from cuq_lsp.analysis.kernel_check import KernelCheck
 from cuq_lsp.analysis.messages import not_checked
-from cuq_lsp.analysis.narration import user_span
-from cuq_lsp.analysis.referee import Referee
+from cuq_lsp.analysis.report_builder import PENDING, KernelResult, ReportBuilder
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.analysis.unit_comments import UnitComments
+from cuq_lsp.analysis.witness_text import user_span
 from cuq_lsp.assume.subject import Subject, prepare
-from cuq_lsp.base.budget import KernelBudget, OutOfMemory, OutOfTime
+from cuq_lsp.base.budget import KernelBudget, Limits, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import digest, read_source
 from cuq_lsp.coq.theorems import Script
@@ -40,46 +41,64 @@ class Listener:
     cancelled: Callable[[], bool] = lambda: False
     progress: Callable[[str], None] = lambda doing: None
     on_theorem: Callable[[str, Callable[[], Script]], None] = lambda kernel, make: None
+    # Those that apply from now on, to the kernel at this position or else to the whole unit.
+    on_limits: Callable[[int | None, Limits], None] = lambda kernel, limits: None
 
 
 class UnitCheck:
     def __init__(
-        self, compiled: Compiled, settings: Settings, decider: Decider, referee: Referee, listener: Listener
+        self, compiled: Compiled, settings: Settings, decider: Decider, coq: CoqClient, listener: Listener
     ) -> None:
         self._compiled = compiled
         self._settings = settings
         self._decider = decider
-        self._referee = referee
+        self._coq = coq
         self._listener = listener
         self._lowerer = Lowerer(compiled)
-        self._comments = LooseComments(compiled)
+        self._comments = UnitComments(compiled)
         self._sources = digests(compiled.unit, compiled.sources)
         self._reports: list[KernelReport] = []
         self._subjects: dict[int, Subject] = {}
-        self._given_up: dict[int, Examined] = {}
+        self._given_up: dict[int, KernelResult] = {}
         self._notices: dict[str, None] = {}
         self._posted = float("-inf")
 
-    def run(self, history: History) -> UnitReport:
+    def run(self, history: History, checkpoint: Checkpoint | None = None) -> UnitReport:
         known = history.advance(self._compiled, self._lowerer, self._comments.allows)
         self._reports = [
             known.get(position) or KernelReport(source.name, source.name_span, *PENDING, final=False)
             for position, source in enumerate(self._compiled.kernels)
         ]
+        if checkpoint:
+            self._resume(checkpoint)
         pending = [position for position, report in enumerate(self._reports) if not report.final]
         if len(pending) > 1:
             for position in pending:
-                self._attempt(position, Examination.preview)
+                self._attempt(position, KernelCheck.preview)
         for position in pending:
-            examined = self._attempt(position, Examination.run)
-            known.keep(position, examined)
-            self._reports[position] = examined.report
-            self._notices |= dict.fromkeys(examined.notices)
-            for theorem in examined.theorems:
-                self._listener.on_theorem(examined.report.name, theorem)
+            result = self._attempt(position, KernelCheck.run)
+            known.keep(position, result)
+            self._reports[position] = result.report
+            self._notices |= dict.fromkeys(result.notices)
+            for theorem in result.theorems:
+                self._listener.on_theorem(result.report.name, theorem)
         return self._state()
 
-    def _attempt(self, position: int, work: Callable[[Examination], _T]) -> _T | Examined:
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        """Takes over the finished reports if they are of the same text, and closes the one that was open."""
+        earlier = checkpoint.report
+        if (earlier.sources, len(earlier.kernels)) != (self._sources, len(self._reports)):
+            return
+        self._notices |= dict.fromkeys(earlier.notices)
+        bare = self._comments.added_to([replace(report, diagnostics=()) for report in earlier.kernels])
+        for position, report in enumerate(earlier.kernels):
+            own = tuple(each for each in report.diagnostics if each not in bare[position].diagnostics)
+            if report.final:
+                self._reports[position] = replace(report, diagnostics=own)
+            elif position == checkpoint.kernel:
+                self._reports[position] = _cut_short(replace(report, diagnostics=own), checkpoint.reason)
+
+    def _attempt(self, position: int, work: Callable[[KernelCheck], _T]) -> _T | KernelResult:
         """Whatever goes wrong costs this kernel alone, and only once."""
         source, settings = self._compiled.kernels[position], self._settings
         if position in self._given_up:
@@ -87,27 +106,32 @@ class UnitCheck:
         self._listener.progress(f"Checking {source.name}")
         if time.monotonic() - self._posted > _SECONDS_BETWEEN_QUIET_REPORTS:
             self._post(position, self._reports[position])
-        budget = KernelBudget(settings.time_limit, self._listener.cancelled, megabytes=settings.memory_limit)
+        budget = KernelBudget(
+            settings.time_limit,
+            self._listener.cancelled,
+            megabytes=settings.memory_limit,
+            announce=partial(self._listener.on_limits, position),
+        )
         try:
-            return work(self._examination(position, budget))
+            return work(self._kernel_check(position, budget))
         except CannotLower as error:
             span = user_span(self._compiled, filter(None, [error.span]))
-            failed = Examined(_unknown(source, error.reason, span))
+            failed = KernelResult(_unknown(source, error.reason, span))
         except (OutOfTime, OutOfMemory, ToolMissing, OSError) as error:
-            failed = Examined(_unknown(source, str(error)), is_repeatable=False)
+            failed = KernelResult(_unknown(source, str(error)), is_repeatable=False)
         except Exception as error:
             _log.exception("checking %s failed", source.name)
             reason = f"a fault in Cuq stopped the check ({error!r})"
-            failed = Examined(_unknown(source, reason), is_repeatable=False)
+            failed = KernelResult(_unknown(source, reason), is_repeatable=False)
         return self._given_up.setdefault(position, failed)
 
-    def _examination(self, position: int, budget: KernelBudget) -> Examination:
+    def _kernel_check(self, position: int, budget: KernelBudget) -> KernelCheck:
         if position not in self._subjects:
             source = self._compiled.kernels[position]
             self._subjects[position] = prepare(self._compiled, source, self._lowerer, budget)
         subject = self._subjects[position]
-        ledger = Ledger(subject, self._comments.allows, partial(self._post, position))
-        return Examination(Hunter(subject, self._decider, budget), self._referee, ledger)
+        builder = ReportBuilder(subject, self._comments.allows, partial(self._post, position))
+        return KernelCheck(ViolationFinder(subject, self._decider, budget), self._coq, builder)
 
     def _post(self, position: int, report: KernelReport) -> None:
         self._reports[position] = report
@@ -132,3 +156,11 @@ def digests(unit: Unit, texts: Mapping[str, str], on_disk: Iterable[str] = ()) -
 def _unknown(source: KernelSource, reason: str, span: Span | None = None) -> KernelReport:
     diagnostic = not_checked(reason, span or source.name_span)
     return KernelReport(source.name, source.name_span, Verdict.UNKNOWN, reason, diagnostics=(diagnostic,))
+
+
+def _cut_short(report: KernelReport, reason: str) -> KernelReport:
+    """A violation that was already found stands."""
+    if report.verdict is Verdict.VIOLATION:
+        return replace(report, final=True)
+    diagnostics = (*report.diagnostics, not_checked(reason, report.span))
+    return replace(report, detail=reason, diagnostics=diagnostics, final=True)

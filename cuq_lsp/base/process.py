@@ -81,7 +81,7 @@ def start(
     *,
     cwd: str | Path | None = None,
     env: Mapping[str, str] | None = None,
-    stderr: int = subprocess.PIPE,
+    stderr: int | None = subprocess.PIPE,
 ) -> subprocess.Popen[bytes]:
     """Starts a long-lived child with pipes, in a process group of its own. End it with `stop`.
 

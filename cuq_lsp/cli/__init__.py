@@ -17,9 +17,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
     if options.stdio:
-        from cuq_lsp import server
+        from cuq_lsp.server.app import serve
 
-        server.main()
+        serve()
         return 0
     if options.command is None:
         parser.print_help(sys.stderr)

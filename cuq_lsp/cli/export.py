@@ -4,19 +4,26 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
-from cuq_lsp.analysis.analyzer import Analyzer
 from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.cli.runner import Runner
 from cuq_lsp.cli.targets import resolve
 from cuq_lsp.coq.export import export
+from cuq_lsp.report.findings import Failure
 from cuq_lsp.report.paths import shown
+from cuq_lsp.workers import messages
+from cuq_lsp.workers.pool import WorkerFault
 
 
 def main(options: Namespace) -> int:
     units, failures = resolve([options.path])
     scripts = []
-    with closing(Analyzer(Settings())) as analyzer:
+    with closing(Runner(Settings(), jobs=1)) as runner:
         for unit in units:
-            report, theorems = analyzer.theorems(unit)
+            try:
+                report, theorems = runner.run(messages.Theorems(unit))
+            except WorkerFault as fault:
+                failures.append(Failure(str(unit.root), str(fault)))
+                continue
             failures += report.failures
             scripts += theorems
             for kernel in report.kernels:

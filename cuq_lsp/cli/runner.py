@@ -1,80 +1,77 @@
-"""Checks many units, in this process or in several."""
+"""A blocking front for the pool of worker processes, which runs on a thread of its own."""
 
-import multiprocessing
+import asyncio
 import os
-import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any, TypeVar
 
-from cuq_lsp.analysis.analyzer import Analyzer
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.report.findings import Failure, UnitReport
 from cuq_lsp.rust import Unit
+from cuq_lsp.workers import messages
+from cuq_lsp.workers.pool import Pool, WorkerFault
+
+_T = TypeVar("_T")
 
 # Each job has a Coq process of its own, of some 400 MB.
 _MOST_DEFAULT_JOBS = 4
 _UNITS_WORTH_A_JOB = 3
 
-_worker_analyzer: Analyzer
-
 
 class Runner:
     def __init__(self, settings: Settings, jobs: int | None) -> None:
-        self._settings = settings
         self._jobs = jobs
-        self._analyzer = Analyzer(settings)
+        self._loop = asyncio.new_event_loop()
+        self._pool = Pool(settings, jobs or _MOST_DEFAULT_JOBS, warm_up=False)
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
 
     def check(self, units: Sequence[Unit], progress: Callable[[str], None]) -> Iterator[UnitReport]:
-        """One report for each unit, in their order."""
-        default = min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, len(units) // _UNITS_WORTH_A_JOB)
-        jobs = min(self._jobs or default, len(units))
-        if jobs > 1:
-            yield from self._in_parallel(units, jobs)
-        else:
-            yield from (self._analyzer.check(unit, progress=progress) for unit in units)
+        """One report for each unit, in their order. With one job, each starts when it is asked for."""
+        jobs = self._jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, len(units) // _UNITS_WORTH_A_JOB)
+        slots = asyncio.Semaphore(max(jobs, 1))
+        checks: Iterable[Future[UnitReport]] = (
+            self._submit(self._check(unit, progress, slots)) for unit in units
+        )
+        return (check.result() for check in (list(checks) if jobs > 1 else checks))
+
+    def run(self, request: messages.Request) -> Any:
+        """Raises `WorkerFault`."""
+        return self._submit(self._pool.run(request, urgent=False)).result()
 
     def close(self) -> None:
-        self._analyzer.close()
+        self._submit(self._close()).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
 
-    def _in_parallel(self, units: Sequence[Unit], jobs: int) -> Iterator[UnitReport]:
-        done = 0
-        while done < len(units):
-            try:
-                for report in self._pooled(units[done:], jobs):
-                    done += 1
-                    yield report
-            except BrokenProcessPool:
-                # Any of the running units may have been the cause, so the first gets a try alone.
-                try:
-                    yield from self._pooled(units[done : done + 1], 1)
-                except BrokenProcessPool:
-                    yield UnitReport(failures=(Failure(str(units[done].root), "the checking process died"),))
-                done += 1
+    def _submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
-    def _pooled(self, units: Sequence[Unit], jobs: int) -> Iterator[UnitReport]:
-        pool = ProcessPoolExecutor(
-            jobs, multiprocessing.get_context("spawn"), _start_worker, (self._settings,)
-        )
+    async def _check(
+        self, unit: Unit, progress: Callable[[str], None], slots: asyncio.Semaphore
+    ) -> UnitReport:
+        latest = UnitReport()
+
+        def hear(news: UnitReport | messages.Activity) -> None:
+            nonlocal latest
+            if isinstance(news, UnitReport):
+                latest = news
+            else:
+                progress(news.text)
+
         try:
-            yield from pool.map(_check_in_worker, units)
-        finally:
-            pool.shutdown(cancel_futures=True)
+            async with slots:
+                await self._pool.run(messages.Check(unit), hear, urgent=False)
+        except WorkerFault as fault:
+            return UnitReport(failures=(Failure(str(unit.root), str(fault)),), sources=latest.sources)
+        return latest
 
-
-def _start_worker(settings: Settings) -> None:
-    global _worker_analyzer
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    threading.Thread(target=_follow_parent, daemon=True).start()
-    _worker_analyzer = Analyzer(settings)
-
-
-def _follow_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _check_in_worker(unit: Unit) -> UnitReport:
-    return _worker_analyzer.check(unit)
+    async def _close(self) -> None:
+        self._pool.close()
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in others:
+            task.cancel()
+        await asyncio.gather(*others, return_exceptions=True)

@@ -20,7 +20,7 @@ from cuq_lsp.server.features.lenses import lenses
 from cuq_lsp.server.features.view import View
 from cuq_lsp.server.session import Session
 from cuq_lsp.server.state.documents import real_path
-from cuq_lsp.server.workers.pool import WorkerFault
+from cuq_lsp.workers.pool import WorkerFault
 
 
 class Server(LanguageServer):

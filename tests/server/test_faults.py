@@ -9,7 +9,8 @@ import pytest
 import pytest_asyncio
 
 from tests.support.editor import PATIENCE, start_editor
-from tests.support.programs import FIXED, RACY, RACY_FILL, SAFE_FILL
+from tests.support.faults import faulty_workers
+from tests.support.programs import FIXED, HEADER, RACY, RACY_FILL, SAFE_FILL, fill
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
@@ -61,7 +62,7 @@ def has_ended(process):
 
 
 def workers(editor):
-    return [each for each in editor.processes()[0].children() if "cuq_lsp.server.workers" in command(each)]
+    return [each for each in editor.processes()[0].children() if "cuq_lsp.workers" in command(each)]
 
 
 def provers(editor):
@@ -216,27 +217,38 @@ async def test_a_stuck_worker_is_replaced_on_the_next_save(editor, path, gate):
     assert has_ended(worker)
 
 
-async def test_a_stuck_worker_is_stopped_after_the_time_limit(editor, path, gate):
+async def test_a_worker_that_hangs_after_a_violation_is_stopped_and_the_violation_stands(editor, path, gate):
+    editor.configure(timeLimit=1, cache=False)
     await editor.check(path, SAFE_FILL)
-    gate.close()
-    editor.configure(timeLimit=1)
+    gate.close(after_one_more=True)
+    editor.save(path, RACY)
     worker = await gate.holds_worker()
     worker.suspend()
     gate.open()
-    await assert_unknown(editor, path, "did not answer within the time limit of 1 s")
+    await editor.settle()
     assert has_ended(worker)
+    assert [each.code for each in editor.diagnostics(path)] == ["weak-ordering"]
     editor.configure()
     await assert_next_save_works(editor, path)
 
 
-async def test_a_worker_over_the_memory_limit(editor, path, gate):
-    await editor.check(path, SAFE_FILL)
-    gate.close()
-    editor.configure(memoryLimit=5)
-    await assert_unknown(editor, path, "memory limit of 5 MB")
-    gate.open()
-    editor.configure()
-    await assert_next_save_works(editor, path)
+async def test_a_kernel_that_ignores_the_time_limit_costs_only_itself(tmp_path):
+    path, environment = tmp_path / "kernel.rs", faulty_workers(tmp_path)
+    async with start_editor([tmp_path], settings={"timeLimit": 2}, environment=environment) as editor:
+        stuck, race = await editor.check(path, HEADER + fill(name="spins") + fill("i / 2"))
+        assert (stuck.code, race.code) == ("not-checked", "data-race")
+        assert "the time limit of 2 s" in stuck.message
+
+
+async def test_a_worker_does_not_grow_with_each_save(editor, path):
+    chain = "x.iter().zip(x).map(|(a, b)| a * b).filter(|v| v % 3 == 0).enumerate().map(|(_, v)| v).sum()"
+    helpers = "".join(f"pub fn helper{n}(x: &[u32]) -> u32 {{ {chain} }}\n" for n in range(150))
+    editor.configure(workers=1)
+    sizes = []
+    for save in range(7):
+        await editor.check(path, HEADER + fill(f"i + {save}") + helpers)
+        sizes.append(workers(editor)[0].memory_info().rss >> 20)
+    assert sizes[-1] - sizes[2] < 60, sizes
 
 
 async def test_without_coq_nothing_is_confirmed_or_proved(tmp_path):

@@ -112,7 +112,7 @@ async def test_another_kind_of_project_is_left_alone(tmp_path):
         await editor.check(tmp_path / "src/main.rs", "fn main() { undefined() }\n")
         await editor.check(tmp_path / "src/main.rs")
         assert (editor.publications, editor.messages(), editor.client.progress_reports) == ([], [], {})
-        assert not any("cuq_lsp.server.workers" in each.cmdline() for each in editor.processes())
+        assert not any("cuq_lsp.workers" in each.cmdline() for each in editor.processes())
     assert sorted(path.name for path in tmp_path.iterdir()) == ["Cargo.toml", "src"]
 
 

@@ -13,8 +13,8 @@ from cuq_lsp.report.findings import KernelReport
 from cuq_lsp.report.headlines import headline, remedy
 from cuq_lsp.rust import Unit
 from cuq_lsp.server.features.view import View
-from cuq_lsp.server.workers import wire
-from cuq_lsp.server.workers.pool import Pool
+from cuq_lsp.workers import messages
+from cuq_lsp.workers.pool import Pool
 
 RECHECK = "cuq.recheck"
 SHOW_WITNESS = "cuq.showWitness"
@@ -95,14 +95,14 @@ def _witness_paragraphs(kernel: KernelReport) -> Iterator[str]:
 
 
 async def proof_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:
-    files: dict[str, Path] = await pool.run(wire.Export(unit, _folder(unit, "coq")), urgent=True)
+    files: dict[str, Path] = await pool.run(messages.Export(unit, _folder(unit, "coq")), urgent=True)
     if kernel.name not in files:
         raise NothingToShow(f"Coq has no theorem about {kernel.name}: {kernel.detail}")
     return files[kernel.name]
 
 
 async def lowered_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:
-    text: str = await pool.run(wire.ShowKernel(unit, kernel.name), urgent=True)
+    text: str = await pool.run(messages.ShowKernel(unit, kernel.name), urgent=True)
     return _write(unit, kernel, "kernel.txt", f"// {kernel.name}, as Cuq checks it\n{text}")
 
 

@@ -13,8 +13,8 @@ from cuq_lsp.rust import Unit, find_units
 from cuq_lsp.server.config import Config
 from cuq_lsp.server.state.documents import read_if_present
 from cuq_lsp.server.state.snapshot import Snapshot
-from cuq_lsp.server.workers import wire
-from cuq_lsp.server.workers.pool import Pool, WorkerFault
+from cuq_lsp.workers import messages
+from cuq_lsp.workers.pool import Pool, WorkerFault
 
 _log = logging.getLogger(__name__)
 
@@ -117,8 +117,8 @@ class Checks:
         """Shows each report as it comes. A failure leaves the kernels of the last good one in place."""
         failures: list[Failure] = []
 
-        def hear(news: UnitReport | wire.Activity) -> None:
-            if isinstance(news, wire.Activity):
+        def hear(news: UnitReport | messages.Activity) -> None:
+            if isinstance(news, messages.Activity):
                 state.activity = news.text
                 self._observer.activity_changed()
             elif news.failures and not news.kernels:
@@ -128,7 +128,7 @@ class Checks:
                 self._adopt(state, news)
 
         try:
-            await self.pool.run(wire.Check(state.unit), hear, urgent=urgent)
+            await self.pool.run(messages.Check(state.unit), hear, urgent=urgent)
         except WorkerFault as fault:
             return Failure(str(state.unit.root), str(fault))
         return failures[0] if failures else None

@@ -1,4 +1,4 @@
-"""What the server and a worker say to each other. A worker handles one request at a time."""
+"""The messages between a supervisor and its worker. A worker handles one request at a time."""
 
 import pickle
 from collections.abc import Iterator
@@ -6,10 +6,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from cuq_lsp.analysis.checkpoint import Checkpoint
+from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.base.budget import Limits
 from cuq_lsp.report.findings import KernelReport, UnitReport
 
 if TYPE_CHECKING:
     from cuq_lsp.rust import Unit
+
+
+@dataclass(frozen=True)
+class Options:
+    """The first message to a worker."""
+
+    settings: Settings
+    warm_up: bool  # start Coq and load the parser before any request needs them
 
 
 @dataclass(frozen=True)
@@ -29,7 +40,18 @@ class Export:
     folder: Path
 
 
-Request = Check | ShowKernel | Export
+@dataclass(frozen=True)
+class Theorems:
+    unit: "Unit"
+
+
+Request = Check | ShowKernel | Export | Theorems
+
+
+@dataclass(frozen=True)
+class Start:
+    request: Request
+    checkpoint: Checkpoint | None = None
 
 
 @dataclass(frozen=True)
@@ -38,8 +60,11 @@ class Interrupt:
 
 
 @dataclass(frozen=True)
-class Heartbeat:
-    """The analysis is still looking at its budget, so it is not stuck."""
+class Enforce:
+    """Asks the supervisor to hold the worker to these limits from now on."""
+
+    kernel: int | None  # its position in the report, or None for work on the whole unit
+    limits: Limits
 
 
 @dataclass(frozen=True)

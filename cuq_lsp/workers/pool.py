@@ -1,16 +1,17 @@
-"""Which worker serves which unit, and in what order."""
+"""Schedules requests on worker processes, and resumes a check whose worker died."""
 
 import asyncio
 from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.rust import Unit
-from cuq_lsp.server.workers import wire
-from cuq_lsp.server.workers.worker import Listener, Worker
+from cuq_lsp.workers import messages
+from cuq_lsp.workers.worker import Listener, Worker
 
 
 class WorkerFault(Exception):
@@ -20,38 +21,40 @@ class WorkerFault(Exception):
 class Pool:
     """A unit keeps to one worker, whose caches know it. A worker starts only when the others are busy."""
 
-    def __init__(self, settings: Settings, size: int) -> None:
-        self._stations = [_Station(settings) for _ in range(size)]
-        self._homes: dict[Unit, _Station] = {}
+    def __init__(self, settings: Settings, size: int, *, warm_up: bool = True) -> None:
+        self._queues = [_WorkerQueue(messages.Options(settings, warm_up)) for _ in range(size)]
+        self._affinity: dict[Unit, _WorkerQueue] = {}
 
-    async def run(self, request: wire.Request, listener: Listener = lambda _: None, *, urgent: bool) -> Any:
+    async def run(
+        self, request: messages.Request, listener: Listener = lambda _: None, *, urgent: bool
+    ) -> Any:
         """Cancelling the caller interrupts the worker. An urgent request goes before all others."""
-        if request.unit not in self._homes:
-            self._homes[request.unit] = min(self._stations, key=_Station.load)
+        if request.unit not in self._affinity:
+            self._affinity[request.unit] = min(self._queues, key=_WorkerQueue.load)
         job = _Job(request, listener, asyncio.get_running_loop().create_future())
-        self._homes[request.unit].add(job, urgent)
+        self._affinity[request.unit].add(job, urgent)
         return await job.result
 
     def forget(self, unit: Unit) -> None:
-        self._homes.pop(unit, None)
+        self._affinity.pop(unit, None)
 
     def close(self) -> None:
-        for station in self._stations:
-            station.close()
+        for queue in self._queues:
+            queue.close()
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    request: wire.Request
+    request: messages.Request
     listener: Listener
     result: "asyncio.Future[Any]"
 
 
-class _Station:
+class _WorkerQueue:
     """A queue of jobs, and a worker that is replaced when it dies."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, options: messages.Options) -> None:
+        self._options = options
         self._waiting: deque[_Job] = deque()
         self._current: _Job | None = None
         self._worker: Worker | None = None
@@ -92,31 +95,41 @@ class _Station:
                 self._current = None
                 self._settle(job, outcome)
 
-    async def _perform(self, job: _Job) -> wire.Outcome:
-        def pass_on(news: UnitReport | wire.Activity) -> None:
+    async def _perform(self, job: _Job) -> messages.Outcome:
+        def pass_on(news: UnitReport | messages.Activity) -> None:
             if not job.result.done():
                 job.listener(news)
 
+        given_up: set[int] = set()
+        outcome = await self._start(messages.Start(job.request), pass_on)
+        while isinstance(outcome, Checkpoint):
+            if outcome.kernel in given_up:  # the files changed, so the checkpoint did not apply
+                return messages.Failed(outcome.reason)
+            given_up.add(outcome.kernel)
+            outcome = await self._start(messages.Start(job.request, outcome), pass_on)
+        return outcome
+
+    async def _start(self, start: messages.Start, listener: Listener) -> messages.Outcome | Checkpoint:
         if self._worker and self._worker.alive:
-            outcome = await self._worker.perform(job.request, pass_on)
-            if self._worker.has_begun or not isinstance(outcome, wire.Failed):
+            outcome = await self._worker.perform(start, listener)
+            if self._worker.has_begun or not isinstance(outcome, messages.Failed):
                 return outcome
         # What became of a worker while it was idle is no fault of this job.
         if self._worker:
             self._worker.stop()
         try:
-            self._worker = Worker(self._settings)
+            self._worker = Worker(self._options)
         except (OSError, ToolMissing) as error:
-            return wire.Failed(f"the analysis process could not start: {error}")
-        return await self._worker.perform(job.request, pass_on)
+            return messages.Failed(f"the analysis process could not start: {error}")
+        return await self._worker.perform(start, listener)
 
-    def _settle(self, job: _Job, outcome: wire.Outcome) -> None:
+    def _settle(self, job: _Job, outcome: messages.Outcome) -> None:
         if job.result.done():
             return
         match outcome:
-            case wire.Done(result):
+            case messages.Done(result):
                 job.result.set_result(result)
-            case wire.Failed(reason):
+            case messages.Failed(reason):
                 job.result.set_exception(WorkerFault(reason))
-            case wire.Interrupted():  # to make way for an urgent job
+            case messages.Interrupted():  # to make way for an urgent job
                 self._waiting.append(job)

@@ -1,1 +1,0 @@
-"""Analysis in warm child processes, so that the server always answers and survives any fault."""

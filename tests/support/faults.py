@@ -1,0 +1,33 @@
+"""Makes a worker misbehave on kernels of certain names, as a pass that never checks its budget would."""
+
+import os
+
+_SITECUSTOMIZE = """
+import os, sys, time
+
+def hoard():
+    kept = [b"x" * (20 << 20) for _ in range(12)]
+    time.sleep(600)
+
+FAULTS = {
+    "spins": lambda: sum(range(10**15)),  # one call, in which no other thread and no signal handler runs
+    "sleeps": lambda: time.sleep(600),
+    "hoards": hoard,
+    "crashes": lambda: os.kill(os.getpid(), 9),
+}
+
+if "cuq_lsp.workers" in sys.orig_argv:
+    from cuq_lsp.analysis import unit_check
+
+    def prepare(compiled, source, *rest, real=unit_check.prepare):
+        FAULTS.get(source.name, int)()
+        return real(compiled, source, *rest)
+
+    unit_check.prepare = prepare
+"""
+
+
+def faulty_workers(folder):
+    """The environment variables that bring this about."""
+    (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+    return {"PYTHONPATH": os.pathsep.join([str(folder), *filter(None, [os.environ.get("PYTHONPATH")])])}
