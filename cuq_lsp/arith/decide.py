@@ -17,6 +17,7 @@ from cuq_lsp.arith.omega import TooHard
 from cuq_lsp.arith.products import Products
 from cuq_lsp.arith.smt import Answer, Session
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
 from cuq_lsp.kernel.expr import Expr, Param, Special, Var
 from cuq_lsp.kernel.walk import subexpressions
@@ -33,7 +34,7 @@ _SMALL_VALUES = (4, 64, 4096)
 
 @dataclass(frozen=True)
 class Valid:
-    evidence: str  # a Coq term of type `Arith.Check.evidence`, to be read in `Z_scope`
+    evidence: Node  # of `coq/Arith/Evidence.v`
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Core:
     """Evidence for the goal that has only the conditions at these positions."""
 
     positions: tuple[int, ...]
-    evidence: str
+    evidence: Node
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Arithmetic:
             owners[position] for position in (*(each.position for each in argument.solved), *argument.used)
         }
         remaining = [position for position, owner in enumerate(owners) if owner in kept]
-        return Core(tuple(sorted(kept)), argument.text(remaining.index))
+        return Core(tuple(sorted(kept)), argument.data(remaining.index))
 
     def is_contradictory(self, goal: Sequence[Expr]) -> bool:
         """Quicker than `decide`, and gives up sooner."""
@@ -146,7 +147,7 @@ class _Problem:
         if self.search((), _WIDENINGS) is not Answer.UNSAT:
             return None
         try:
-            return Valid(self.argument().text(lambda position: position))
+            return Valid(self.argument().data(lambda position: position))
         except TooHard:
             return Undecided("the proof has too many cases", solver_refutes=True)
 

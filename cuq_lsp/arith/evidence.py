@@ -8,6 +8,8 @@ from cuq_lsp.arith.formula import Algebra, Disj, Fact, Formula
 from cuq_lsp.arith.lemmas import Lemma
 from cuq_lsp.arith.tableau import Absurd, Derive, Refutation, Sum
 from cuq_lsp.arith.terms import Term
+from cuq_lsp.coq.data import Data, Node, camel_case, chain, node
+from cuq_lsp.coq.terms import operator
 from cuq_lsp.kernel.expr import BitCount, Op
 
 
@@ -17,12 +19,12 @@ class Argument:
 
     solved: list[Equation]
     used: list[int]
-    instances: str
-    steps: str
+    instances: Node
+    steps: Node
 
-    def text(self, renumber: Callable[[int], int]) -> str:
-        solved = [f"{'ForRight' if flipped else 'ForLeft'} {renumber(at)}" for at, flipped in self.solved]
-        used = [f"At {renumber(at)}" for at in self.used]
+    def data(self, renumber: Callable[[int], int]) -> Node:
+        solved = [_node("ForRight" if flipped else "ForLeft", renumber(at)) for at, flipped in self.solved]
+        used = [_node("At", renumber(at)) for at in self.used]
         return _node("Make", _chain(solved, "Solved"), _chain(used, "Done"), self.instances, self.steps)
 
 
@@ -61,17 +63,17 @@ class _Subterms:
         for at in used:
             self._use(at)
 
-    def text(self, term: Term) -> str:
+    def data(self, term: Term) -> Node:
         if isinstance(term.head, int):
-            return _node("Number", _number(term.head))
+            return _node("Number", term.head)
         if term not in self._positions:
             if isinstance(term.head, Op):
-                return _node("Apply", "Expression.O" + term.head.name.title(), *map(self.text, term.operands))
+                return _node("Apply", operator(term.head), *map(self.data, term.operands))
             if term.head is BitCount.LENGTH:
-                return _node("BitLength", self.text(term.operands[0]))
+                return _node("BitLength", self.data(term.operands[0]))
             holders = (at for at, hypothesis in self._hypotheses.items() if term in hypothesis.subterms())
             self._use(min(holders, key=lambda at: self._hypotheses[at].size))
-        return _node("Subterm", str(self._positions[term]))
+        return _node("Subterm", self._positions[term])
 
     def _use(self, at: int) -> None:
         self.used.append(at)
@@ -80,33 +82,27 @@ class _Subterms:
             self._length += 1
 
 
-def _lemma(lemma: Lemma, table: _Subterms) -> str:
-    operands = _chain([f"With {table.text(operand)}" for operand in lemma.operands], "End")
-    return f"Use Evidence.{lemma.rule.__name__.title().replace('_', '')} {operands}"
+def _lemma(lemma: Lemma, table: _Subterms) -> Node:
+    operands = _chain([_node("With", table.data(operand)) for operand in lemma.operands], "End")
+    return _node("Use", _node(camel_case(lemma.rule.__name__)), operands)
 
 
-def _steps(proof: Refutation, facts: list[Fact]) -> str:
+def _steps(proof: Refutation, facts: list[Fact]) -> Node:
     if isinstance(proof, Absurd):
         return _node("Absurd", _sum(proof.negative, facts))
     if isinstance(proof, Derive):
         return _node("Derive", _sum(proof.rounded, facts), _steps(proof.then, [proof.result, *facts]))
     branches = (_steps(then, [*case.facts, *facts]) for case, then in proof.branches)
-    return _node(
-        "Cases" if isinstance(proof.fact, Disj) else "Splinter", str(facts.index(proof.fact)), *branches
-    )
+    return _node("Cases" if isinstance(proof.fact, Disj) else "Splinter", facts.index(proof.fact), *branches)
 
 
-def _sum(parts: Sum, facts: list[Fact]) -> str:
-    return _chain([f"Plus {weight} {facts.index(fact)}" for fact, weight in parts.items()], "Zero")
+def _sum(parts: Sum, facts: list[Fact]) -> Node:
+    return _chain([_node("Plus", weight, facts.index(fact)) for fact, weight in parts.items()], "Zero")
 
 
-def _chain(links: list[str], end: str) -> str:
-    return "".join(f"(Evidence.{link} " for link in links) + f"Evidence.{end}" + ")" * len(links)
+def _chain(links: list[Node], end: str) -> Node:
+    return chain(links, _node(end))
 
 
-def _node(constructor: str, *operands: str) -> str:
-    return f"(Evidence.{constructor} {' '.join(operands)})"
-
-
-def _number(value: int) -> str:
-    return str(value) if value >= 0 else f"({value})"
+def _node(constructor: str, *operands: Data) -> Node:
+    return node(f"Evidence.{constructor}", *operands)

@@ -1,28 +1,46 @@
-"""What a prover hands to Coq. The statement to prove is not part of it."""
+"""What a prover hands to Coq: data alone. `theorems` puts it into one of three fixed statements."""
 
-from typing import Protocol, runtime_checkable
+from dataclasses import dataclass
+
+from cuq_lsp.coq.data import Data, definition
+
+NO_LOAD_BUFFERING = "no load buffering: no read takes its value from a write that comes after it"
+NO_WRAP = "the counters that hand out slots or tickets do not wrap around"
 
 
-class Certificate(Protocol):
+@dataclass(frozen=True)
+class ProtocolProof:
+    """For the pairs of accesses that only atomics order. See `coq/Protocol/Sound.v`."""
+
+    scripts: Data
+    refutations: Data
+    counters: tuple[int, ...]  # the sites of the updates that are assumed not to wrap
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate:
+    """See `coq/Proof/Sound.v`."""
+
+    outline: Data
+    refutations: Data
+    protocol: ProtocolProof | None = None
+
     @property
-    def modules(self) -> tuple[str, ...]:
-        """The modules of the theory to import, as in "Proof.Sound"."""
+    def hypotheses(self) -> tuple[str, ...]:
+        """What its theorem assumes of executions, in words."""
+        if self.protocol is None:
+            return ()
+        return (NO_LOAD_BUFFERING, NO_WRAP) if self.protocol.counters else (NO_LOAD_BUFFERING,)
 
-    @property
     def definitions(self) -> str:
-        """Definitions and lemmas, which may mention `the_kernel`."""
+        refutations = "list Refutation.refutation"
+        text = definition("the_certificate", "Obligations.certificate", self.outline)
+        text += definition("the_refutations", refutations, self.refutations)
+        if self.protocol is not None:
+            text += definition("the_protocol", "Sound.protocol", self.protocol.scripts)
+            text += definition("the_protocol_refutations", refutations, self.protocol.refutations)
+        return text
 
-    @property
-    def proof(self) -> str:
-        """The tactics that prove `race_free the_kernel /\\ divergence_free the_kernel`."""
-
-    @property
-    def assumes_no_load_buffering(self) -> bool:
-        """If so, the first half of that goal is `race_free_among no_load_buffering the_kernel`."""
-
-
-@runtime_checkable
-class CountingCertificate(Certificate, Protocol):
-    @property
-    def counters(self) -> tuple[int, ...]:
-        """If there are any, it is `race_free_among (orderly counters)`: updates at these sites never wrap."""
+    def __repr__(self) -> str:
+        """Caches key on this, and the default would write out each use of a shared part."""
+        return f"Certificate({self.definitions()!r}, {self.protocol and self.protocol.counters})"

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq import theorems
 from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.coq.data import Inadmissible
 from cuq_lsp.coq.outcome import Accepted, Outcome, Refused, Unavailable
 from cuq_lsp.coq.program import CoqUnavailable
 from cuq_lsp.coq.runner import Runner
@@ -13,7 +14,7 @@ from cuq_lsp.coq.workspace import Progress
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.search.witness import Witness
 
-_USUAL_MODULES = (theorems.WITNESS_MODULE, "Proof.Sound", "Protocol.Sound")
+_USUAL_MODULES = (theorems.WITNESS_MODULE, theorems.PHASES_MODULE, theorems.PROTOCOL_MODULE)
 _LONGEST_REASON = 2000
 
 _FAULTS = {
@@ -36,7 +37,10 @@ class CoqChecker:
 
     def confirm(self, kernel: Kernel, witness: Witness, budget: Budget) -> Outcome:
         """Accepted means `~ race_free` or `~ divergence_free` of this kernel."""
-        outcome = self.load(theorems.refutation(kernel, witness), budget)
+        try:
+            outcome = self.load(theorems.refutation(kernel, witness), budget)
+        except Inadmissible as error:
+            return Refused(str(error))
         if isinstance(outcome, Refused):
             return self._diagnose(kernel, witness, budget) or outcome
         return outcome
@@ -45,7 +49,7 @@ class CoqChecker:
         """Accepted means that the kernel is safe and that `launch` meets its assumptions."""
         try:
             return self.load(theorems.safety(kernel, certificate, launch), budget)
-        except theorems.Inadmissible as error:
+        except Inadmissible as error:
             return Refused(str(error))
 
     def warm_up(self, budget: Budget, modules: Iterable[str] = _USUAL_MODULES) -> Outcome:
@@ -64,7 +68,11 @@ class CoqChecker:
 
     def _diagnose(self, kernel: Kernel, witness: Witness, budget: Budget) -> Refused | None:
         outcome = self.load(theorems.diagnosis(kernel, witness), budget)
-        fault = re.search(r"= (\w+)(?: (\d+))?", outcome.printed) if isinstance(outcome, Accepted) else None
+        fault = (
+            re.search(r"= Check\.(\w+)(?: (\d+))?", outcome.printed)
+            if isinstance(outcome, Accepted)
+            else None
+        )
         if fault is None or fault[1] not in _FAULTS:
             return None
         return Refused(_FAULTS[fault[1]].format(int(fault[2] or 1) - 1))

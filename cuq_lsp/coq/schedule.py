@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.coq import terms
+from cuq_lsp.coq.data import Node, node, pair
 from cuq_lsp.kernel.program import Kernel, Thread
 from cuq_lsp.kernel.stmt import Stmt
 from cuq_lsp.kernel.walk import access_of, by_site
@@ -32,21 +33,21 @@ class _Turns:
         return True
 
 
-def schedule(kernel: Kernel, witness: Witness) -> str:
+def schedule(kernel: Kernel, witness: Witness) -> Node:
     events = witness.events
     turns = (
-        f"Turns {terms.number(each.first.block)} {terms.number(each.first.rank)} {each.count} {each.limit}"
+        node("Replay.Turns", each.first.block, each.first.rank, each.count, each.limit)
         for each in _turns(events)
     )
     horizons = _stale_reads(events, by_site(kernel.body)) if witness.stale else ()
-    parts = [
+    return node(
+        "Check.Witness",
         terms.example(witness.launch),
-        terms.listing(turns),
-        terms.listing(f"({position + 1}, {terms.number(seen)})" for position, seen in horizons),
-        terms.number(_checksum(events)),
-        *(terms.number(position + 1) for position in witness.culprits),
-    ]
-    return "(Witness\n  " + "\n  ".join(parts) + ")"
+        tuple(turns),
+        tuple(pair(position + 1, seen) for position, seen in horizons),
+        _checksum(events),
+        *(position + 1 for position in witness.culprits),
+    )
 
 
 def _turns(events: Sequence[Event]) -> list[_Turns]:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.base.text import normalise
-from cuq_lsp.coq import terms
+from cuq_lsp.coq import data, terms
 from cuq_lsp.coq.checker import CoqChecker
+from cuq_lsp.coq.data import Data, Node, nat, node, option, pair
 from cuq_lsp.coq.outcome import Accepted
 from cuq_lsp.coq.program import CoqUnavailable
 from cuq_lsp.coq.theorems import Script
@@ -55,7 +56,7 @@ def decide(text: str, checker: CoqChecker, budget: Budget) -> Answer:
 def _some_execution(test: Litmus, wanted: bool, checker: CoqChecker, budget: Budget) -> bool:
     remaining = candidates(test, wanted, budget)
     while batch := list(islice(remaining, _BATCH)):
-        all_candidates = terms.listing(_candidates(test, each) for each in batch)
+        all_candidates = data.text(tuple(_candidates(test, each) for each in batch))
         text = f"From Cuq Require Import {MODULE}.\nEval vm_compute in some_allowed {all_candidates}."
         outcome = checker.load(Script((MODULE,), text), budget)
         if not isinstance(outcome, Accepted):
@@ -68,39 +69,38 @@ def _some_execution(test: Litmus, wanted: bool, checker: CoqChecker, budget: Bud
     return False
 
 
-def _candidates(test: Litmus, each: Candidates) -> str:
+def _candidates(test: Litmus, each: Candidates) -> Node:
     accesses = (event.operation for event in each.events if isinstance(event.operation, Access))
     locations = sorted({access.location for access in accesses})
-    fields = (
-        terms.listing(f"({_thread(test, event)}, {_label(event, locations)})" for event in each.events),
-        terms.listing(terms.number(test.initial.get(location, 0)) for location in locations),
-        terms.listing(
-            terms.option(None if event.source is None else f"{event.source}%nat") for event in each.events
-        ),
+    return node(
+        "Finite.Candidates",
+        tuple(pair(_thread(test, event), _label(event, locations)) for event in each.events),
+        tuple(test.initial.get(location, 0) for location in locations),
+        tuple(option(None if event.source is None else nat(event.source)) for event in each.events),
         _edges(each.barriers),
         _edges(each.dependencies),
-        terms.listing(map(_edges, each.write_orders)),
-        terms.listing(map(_edges, each.fence_orders)),
+        tuple(map(_edges, each.write_orders)),
+        tuple(map(_edges, each.fence_orders)),
     )
-    return f"Candidates {' '.join(fields)}"
 
 
-def _thread(test: Litmus, event: Event) -> str:
+def _thread(test: Litmus, event: Event) -> Node:
     column = test.columns[event.thread]
-    return f"Thread {terms.number(column.gpu)} {terms.number(column.cta)} {event.thread}"
+    return node("Thread", column.gpu, column.cta, event.thread)
 
 
-def _label(event: Event, locations: list[str]) -> str:
+def _label(event: Event, locations: list[str]) -> Node:
     match event.operation:
         case Access(kind, strong, location):
-            footprint = f"(Footprint (InGlobal {locations.index(location)}) 0 4)"
-            values = f"{terms.number(event.read)} {terms.number(event.written)}"
-            return f"Memory {kind.value} {terms.strength(strong)} {footprint} {values}"
+            footprint = node("Footprint", node("InGlobal", locations.index(location)), 0, 4)
+            return node(
+                "Memory", node(kind.value), terms.strength(strong), footprint, event.read, event.written
+            )
         case Fence(strong):
-            return f"Fencing {terms.qualifiers(strong)}"
+            return node("Fencing", *terms.qualifiers(strong))
         case Barrier():
-            return "Other"
+            return node("Other")
 
 
-def _edges(edges: Edges) -> str:
-    return terms.listing(f"({first}, {second})" for first, second in edges) + "%nat"
+def _edges(edges: Edges) -> Data:
+    return tuple(pair(nat(first), nat(second)) for first, second in edges)

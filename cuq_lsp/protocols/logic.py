@@ -1,12 +1,13 @@
 """Statements about events, held as the conditions that `compile` of `coq/Protocol/Logic.v` makes of them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
 
 from cuq_lsp.arith.terms import Term
-from cuq_lsp.coq.terms import expression, number
+from cuq_lsp.coq.data import Node, camel_case, node
+from cuq_lsp.coq.terms import expression, operator
 from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special, Var
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.prove.formulas import Formulas, Renaming
@@ -94,19 +95,19 @@ class Logic:
 
         return Renaming(moved)(statement)
 
-    def text(self, statement: Term) -> str:
+    def data(self, statement: Term) -> Node:
         """As a `term` in Coq. Only sums, products, comparisons and the like can mention events."""
         if isinstance(statement.head, int):
-            return f"(Num {number(statement.head)})"
+            return node("Logic.Num", statement.head)
         if statement in self._meanings:
-            return _unknown_text(self._meanings[statement])
+            return _unknown_data(self._meanings[statement])
         if statement.head is Op.EQ and statement.operands[1].head == 0 and statement.operands[0].operands:
-            return f"(Not {self.text(statement.operands[0])})"
+            return node("Logic.Not", self.data(statement.operands[0]))
         if statement.head is Op.LT and len(self._meanings.get(statement.operands[1], _NO_EVENTS).events) == 2:
-            return self.text(statement.operands[1])
+            return self.data(statement.operands[1])
         if isinstance(statement.head, Op):
-            return f"(Op O{statement.head.name.title()} {' '.join(map(self.text, statement.operands))})"
-        return f"(Within 0 {expression(self.formulas.expression(statement))})"
+            return node("Logic.Op", operator(statement.head), *map(self.data, statement.operands))
+        return node("Logic.Within", 0, expression(self.formulas.expression(statement)))
 
     def _make_unknown(self, code: int, events: tuple[Event, ...]) -> Term:
         index = code
@@ -152,13 +153,12 @@ def implies(premise: Term, conclusion: Term) -> Term:
     return premise.eq(0) | conclusion
 
 
-def _unknown_text(unknown: _Unknown) -> str:
-    events: Sequence[Event] = unknown.events or (0,)
-    positions, name = " ".join(map(str, events)), unknown.code >> 2
+def _unknown_data(unknown: _Unknown) -> Node:
+    events, name = unknown.events or (0,), unknown.code >> 2
     if unknown.code % 2 == 0:
-        return f"(Of (Symbol {unknown.code >> 1}) {positions})"
+        return node("Logic.Of", node("Logic.Symbol", unknown.code >> 1), *events)
     if unknown.code % 4 == 1:
-        return f"(Of (Ghost {name}) {positions})"
+        return node("Logic.Of", node("Logic.Ghost", name), *events)
     if len(events) == 2:
-        return f"(Is Logic.{Property(name).name.title()} {positions})"
-    return f"(Of Logic.{Quantity(name).name.title().replace('_', '')} {positions})"
+        return node("Logic.Is", node(f"Logic.{camel_case(Property(name).name)}"), *events)
+    return node("Logic.Of", node(f"Logic.{camel_case(Quantity(name).name)}"), *events)

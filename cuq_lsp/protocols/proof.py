@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from cuq_lsp.arith.decide import Arithmetic
 from cuq_lsp.arith.terms import Term
+from cuq_lsp.coq.data import Node, nat, node
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.protocols.history import History
 from cuq_lsp.protocols.logic import Event, both
@@ -18,7 +19,7 @@ from cuq_lsp.protocols.rules import Rules, Step
 from cuq_lsp.protocols.survey import Survey
 from cuq_lsp.prove.formulas import negation
 from cuq_lsp.prove.generator import Description
-from cuq_lsp.prove.refutation import Refutation
+from cuq_lsp.prove.refutation import by_arithmetic, keeping
 from cuq_lsp.prove.workbench import Workbench
 
 _MOST_FAILURES = 90  # for one pair of accesses
@@ -38,17 +39,17 @@ class Exhausted(Exception):
 
 
 @dataclass(eq=False)
-class Node:
-    move: "str | Citation | NoWrap | Refutation | None" = None
-    children: "Sequence[Node]" = ()
+class ProofTree:
+    move: "Move | None" = None
+    children: "Sequence[ProofTree]" = ()
 
-    def moves(self) -> "Iterator[str | Citation | NoWrap | Refutation]":
+    def moves(self) -> "Iterator[Move]":
         pending = [self]
         while pending:
-            node = pending.pop()
-            assert node.move is not None, "a branch was left open"
-            yield node.move
-            pending += reversed(node.children)
+            tree = pending.pop()
+            assert tree.move is not None, "a branch was left open"
+            yield tree.move
+            pending += reversed(tree.children)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Claim:
 
     impossible: tuple[Term, ...]
     measure: Term
-    proof: Node = field(default_factory=Node)
+    proof: ProofTree = field(default_factory=ProofTree)
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,15 @@ class NoWrap:
     """A use of the hypothesis that the counter at this site does not wrap."""
 
     site: int
-    command: str
+    command: Node
+
+
+@dataclass(frozen=True)
+class Close:
+    refutation: Node
+
+
+Move = Node | Citation | NoWrap | Close
 
 
 class Desk:
@@ -83,7 +92,7 @@ class Desk:
         self.say = Phrases(bench.kernel, bench.formulas)
         self.rules = Rules(self.say, bench.pairs.one_thread)
         self._arithmetic = Arithmetic(bench.budget)
-        self._cores: list[tuple[frozenset[Term], tuple[Term, ...], str]] = []
+        self._cores: list[tuple[frozenset[Term], tuple[Term, ...], Node]] = []
         self._failed: set[tuple[Term, ...]] = set()
         self._patience = _MOST_FAILURES
         self._lemmas: dict[Hashable, Claim | Stuck] = {}
@@ -115,19 +124,19 @@ class Desk:
             raise outcome
         return outcome
 
-    def refute(self, hypotheses: Sequence[Term], *attempts: Sequence[Term]) -> Refutation | None:
+    def refute(self, hypotheses: Sequence[Term], *attempts: Sequence[Term]) -> Close | None:
         """Tries each of these selections of the hypotheses, unless a refutation found before will do."""
         present = frozenset(hypotheses)
         for needed, in_order, evidence in self._cores:
             if needed <= present and (chosen := _choose(in_order, hypotheses)):
-                return _keeping(chosen, evidence)
+                return Close(keeping(chosen, by_arithmetic(evidence)))
         for attempt in map(tuple, attempts):
             if attempt in self._failed:
                 continue
             if core := self._arithmetic.core(self.say.formulas.expressions(attempt)):
                 in_order = tuple(attempt[at] for at in core.positions)
                 self._cores.append((frozenset(in_order), in_order, core.evidence))
-                return _keeping(_choose(in_order, hypotheses), core.evidence)
+                return Close(keeping(_choose(in_order, hypotheses), by_arithmetic(core.evidence)))
             self._failed.add(attempt)
             self._patience -= 1
             if self._patience < 0:
@@ -139,7 +148,7 @@ class Desk:
 class Branch:
     desk: Desk
     claim: Claim
-    node: Node
+    tree: ProofTree
     size: int  # positions from here on are free
     supposed: tuple[Term, ...]  # the newest first
     steps: Mapping[Event, Description]
@@ -170,7 +179,7 @@ class Branch:
         hypothesis = negation(
             both(say.number(0) <= smaller, smaller < measure, self._instance(self.claim, events))
         )
-        [branch] = self._move(f"Descend [{'; '.join(map(str, events))}]%nat", [[hypothesis]])
+        [branch] = self._move(node("Script.Descend", tuple(map(nat, events))), [[hypothesis]])
         return branch
 
     def assuming_no_wrap(self, site: int, step: Step) -> "Branch":
@@ -181,9 +190,9 @@ class Branch:
         """Looks first, or only, at what is known of the events `among`."""
         events_in, wanted = self.desk.say.events_in, frozenset(among)
         attempts = [[each for each in self.supposed if events_in(each) <= wanted]] if among else []
-        self.node.move = self.desk.refute(self.supposed, *attempts, *([] if only else [self.supposed]))
-        self.node.children = ()
-        return self.node.move is not None
+        self.tree.move = self.desk.refute(self.supposed, *attempts, *([] if only else [self.supposed]))
+        self.tree.children = ()
+        return self.tree.move is not None
 
     def close(self, *among: Event, reason: str = "") -> None:
         if not self.closes(*among):
@@ -192,12 +201,12 @@ class Branch:
     def _instance(self, claim: Claim, events: Sequence[Event]) -> Term:
         return self.desk.say.relocate(self.desk.say.all_of(claim.impossible), events.__getitem__)
 
-    def _move(self, move: str | Citation | NoWrap, alternatives: Sequence[Sequence[Term]]) -> "list[Branch]":
+    def _move(self, move: Move, alternatives: Sequence[Sequence[Term]]) -> "list[Branch]":
         events_in, branches = self.desk.say.events_in, []
         for more in alternatives:
             size = max([self.size, *(event + 1 for each in more for event in events_in(each))])
-            branches.append(replace(self, node=Node(), size=size, supposed=(*more, *self.supposed)))
-        self.node.move, self.node.children = move, [branch.node for branch in branches]
+            branches.append(replace(self, tree=ProofTree(), size=size, supposed=(*more, *self.supposed)))
+        self.tree.move, self.tree.children = move, [branch.tree for branch in branches]
         return branches
 
 
@@ -209,10 +218,6 @@ def first_that_works(tactics: Iterable[Callable[[], _Result]], otherwise: Stuck 
         except Stuck as stuck:
             furthest = max(furthest, stuck, key=lambda each: each.depth)
     raise furthest
-
-
-def _keeping(chosen: int, evidence: str) -> Refutation:
-    return Refutation(f"Keeping {chosen:#x}", (Refutation(f"Arithmetic {evidence}"),))
 
 
 def _choose(wanted: Sequence[Term], hypotheses: Sequence[Term]) -> int:

@@ -4,26 +4,24 @@ from dataclasses import replace
 from functools import cached_property
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.walk import by_site, statements
 from cuq_lsp.protocols import events
-from cuq_lsp.protocols.certificate import ProtocolCertificate, write_certificate
+from cuq_lsp.protocols.certificate import protocol_proof
 from cuq_lsp.protocols.history import mark_of, strength_of
 from cuq_lsp.protocols.logic import Quantity
 from cuq_lsp.protocols.proof import Claim, Desk, Exhausted, Stuck
 from cuq_lsp.protocols.strategies import refute_race
-from cuq_lsp.prove.certificate import Certificate
 from cuq_lsp.prove.failure import NoProof
 from cuq_lsp.prove.formulas import negation
 from cuq_lsp.prove.obligations import Excuse, claim_goal
 from cuq_lsp.prove.prover import SolverOnly, prove_except
-from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.workbench import Workbench
 
 
-def prove_with_protocols(
-    kernel: Kernel, budget: Budget
-) -> Certificate | ProtocolCertificate | SolverOnly | NoProof:
+def prove_with_protocols(kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
     """A kernel that needs no protocol gets the certificate that assumes nothing about executions."""
     bench = Workbench(kernel, budget)
     advocate = _Advocate(bench)
@@ -34,10 +32,10 @@ def prove_with_protocols(
         return proof
     desk = advocate.desk
     invariants = [bench.solver.refute(claim_goal(claim, bench.pairs)) for claim in desk.history.result.claims]
-    refutations = [each for each in invariants if isinstance(each, Refutation)]
+    refutations = [each for each in invariants if isinstance(each, Node)]
     if isinstance(proof, SolverOnly) or len(refutations) < len(invariants):
         return NoProof("the arithmetic is too hard for Coq to follow")
-    return write_certificate(bench, desk, proof, advocate.claims, refutations)
+    return replace(proof, protocol=protocol_proof(bench, desk, advocate.claims, refutations))
 
 
 class _Advocate:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cuq_lsp.arith.terms import Term
 from cuq_lsp.coq import terms as coq
+from cuq_lsp.coq.data import Data, Node, node, positive
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.protocols.history import RETURNING, Mark, last_offset, last_value, mark_of, stamp, visits
@@ -22,7 +23,7 @@ About = Callable[[Event], Term]
 
 
 class Step(NamedTuple):
-    command: str
+    command: Node
     alternatives: Sequence[Sequence[Term]]
 
 
@@ -32,7 +33,7 @@ class Rules:
         self._one_thread = one_thread
 
     def cases(self, condition: Term) -> Step:
-        return _step("Cases", [self._say.text(condition)], [condition], [negation(condition)])
+        return _step("Cases", [self._say.data(condition)], [condition], [negation(condition)])
 
     def launching(self, i: Event) -> Step:
         return _step("Launching", [i], [self._say.within(i, fact) for fact in self._one_thread])
@@ -49,15 +50,15 @@ class Rules:
         return _step("Running", [i], [*placed, zero <= say.of(Q.INDEX, i), zero <= say.of(Q.TIME, i)])
 
     def describe_marked(self, i: Event, marks: Sequence[Mark], steps: Iterable[Description]) -> Step:
-        return self._describe(i, f"(Marked {_marks(marks)})", self._say.bears_one_of(marks, i), steps)
+        return self._describe(i, node("Rules.Marked", _marks(marks)), self._say.bears_one_of(marks, i), steps)
 
     def describe_writer(self, i: Event, buffer: int, steps: Iterable[Description]) -> Step:
         selected = self._say.has(P.WRITES, i) & self._say.in_buffer(buffer, i)
-        return self._describe(i, f"(Writing {coq.buffer(buffer, self._say.kernel)})", selected, steps)
+        return self._describe(i, node("Rules.Writing", coq.buffer(buffer, self._say.kernel)), selected, steps)
 
     def alike(self, i: Event, j: Event, *about: About) -> Step:
         equal = self._say.all_of(each(i).eq(each(j)) for each in about)
-        operands = coq.listing(map(self._about, about))
+        operands = tuple(map(self._about, about))
         return _step("Alike", [i, j, operands], [implies(self._say.same_event(i, j), equal)])
 
     def ordered(self, i: Event, j: Event, *marks: Mark) -> Step:
@@ -89,7 +90,7 @@ class Rules:
             say.of(Q.OFFSET, new).eq(say.ghost(last_offset(mark), i)),
             say.of(Q.VALUE, new).eq(say.ghost(last_value(mark), i)),
         ]
-        return _step("Latest", [i, f"{mark}%positive"], [say.ghost(stamp(mark), i) <= 0], found)
+        return _step("Latest", [i, positive(mark)], [say.ghost(stamp(mark), i) <= 0], found)
 
     def source(self, r: Event, new: Event) -> Step:
         say = self._say
@@ -161,11 +162,11 @@ class Rules:
             "Tally",
             [
                 last,
-                coq.number(direction),
-                say.text(stride),
+                direction,
+                say.data(stride),
                 self._about(number),
-                say.text(limit),
-                say.text(wanted),
+                say.data(limit),
+                say.data(wanted),
             ],
             [
                 negation(
@@ -197,7 +198,7 @@ class Rules:
 
     def no_wrap(self, i: Event, mark: Mark) -> Step:
         grows = self._say.of(Q.VALUE, i) <= self._say.of(Q.WRITTEN, i)
-        return _step("NoWrap", [i, f"{mark // 2}%positive"], [implies(self._say.bears(mark, i), grows)])
+        return _step("NoWrap", [i, positive(mark // 2)], [implies(self._say.bears(mark, i), grows)])
 
     def onward(self, w: Event, i: Event, j: Event) -> Step:
         say = self._say
@@ -226,7 +227,7 @@ class Rules:
         tells = implies(say.has(P.PRECEDES, w, new), say.has(P.PRECEDES, w, i))
         return _step(
             "Partner",
-            [w, i, coq.site(barrier.site), say.text(rank)],
+            [w, i, coq.site(barrier.site), say.data(rank)],
             [
                 negation(
                     both(say.positive(mine), say.number(0) <= rank, rank < say.volume(Geometry.BLOCK_DIM))
@@ -249,19 +250,19 @@ class Rules:
             self._say.has(P.READS, r), self._say.early(r), self._say.positive(self._say.of(Q.WIDTH, r))
         )
 
-    def _describe(self, i: Event, selector: str, selected: Term, steps: Iterable[Description]) -> Step:
+    def _describe(self, i: Event, selector: Node, selected: Term, steps: Iterable[Description]) -> Step:
         fitting = (self._say.fits_description(step, i) for step in steps)
         return _step("Describe", [i, selector], [negation(selected)], *fitting)
 
-    def _about(self, about: About) -> str:
-        return self._say.text(
+    def _about(self, about: About) -> Node:
+        return self._say.data(
             self._say.relocate(about(SUBJECT), lambda event: 0 if event == SUBJECT else event + 1)
         )
 
 
-def _step(rule: str, operands: Iterable[int | str], *alternatives: Sequence[Term]) -> Step:
-    return Step(f"Apply (Rules.{rule} {' '.join(map(str, operands))})", alternatives)
+def _step(rule: str, operands: Iterable[Data], *alternatives: Sequence[Term]) -> Step:
+    return Step(node("Script.Apply", node(f"Rules.{rule}", *operands)), alternatives)
 
 
-def _marks(marks: Iterable[Mark]) -> str:
-    return f"{coq.listing(map(str, marks))}%positive"
+def _marks(marks: Iterable[Mark]) -> Data:
+    return tuple(map(positive, marks))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cuq_lsp.arith.terms import Term
+from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.prove.broadcasts import broadcasts
@@ -12,7 +13,6 @@ from cuq_lsp.prove.invariants import infer_invariants
 from cuq_lsp.prove.knowledge import ghost_key, register_key
 from cuq_lsp.prove.levels import levels
 from cuq_lsp.prove.obligations import Accessing
-from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.snapshots import Snapshots, agreeing, guess_snapshots
 from cuq_lsp.prove.territories import find_territories
 from cuq_lsp.prove.views import (
@@ -82,9 +82,7 @@ class _Planner:
     def _with_early_returns(self, view: View, placing: tuple[Term, ...]) -> View:
         """Exposes the accesses before each return that may leave the other thread to go on alone."""
         goals = self._bench.obligations(view, placing).returns()
-        early = [
-            goal.steps[0] for goal in goals if not isinstance(self._bench.solver.refute(goal), Refutation)
-        ]
+        early = [goal.steps[0] for goal in goals if not isinstance(self._bench.solver.refute(goal), Node)]
         exposed = {site for step in early for site in self._accesses_before(step, view)}
         return self._view(view.ticks, view.exposed | exposed, self._stable) if exposed else view
 

@@ -6,13 +6,14 @@ from itertools import islice
 
 from cuq_lsp.arith.decide import Undecided
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.walk import unsupported
-from cuq_lsp.prove.certificate import Certificate, write_certificate
+from cuq_lsp.prove.certificate import outline_data
 from cuq_lsp.prove.failure import NoProof, explain
 from cuq_lsp.prove.obligations import Excuse, Goal
 from cuq_lsp.prove.planning import infer_outline
-from cuq_lsp.prove.refutation import Refutation
 from cuq_lsp.prove.views import Outline
 from cuq_lsp.prove.workbench import Workbench
 
@@ -53,12 +54,12 @@ def _refute_all(
     bench: Workbench, outline: Outline, goals: list[Goal], may_excuse: Callable[[Excuse], bool]
 ) -> tuple[Certificate | SolverOnly | NoProof, set[Excuse]]:
     excused: set[Excuse] = set()
-    refuted: list[tuple[Goal, Refutation]] = []
+    refuted: list[tuple[Goal, Node]] = []
     unchecked = None
     for goal in (goal for goal in goals if goal.excuse not in excused):
         bench.budget.check()
         verdict = bench.solver.refute(goal)
-        if isinstance(verdict, Refutation):
+        if isinstance(verdict, Node):
             refuted.append((goal, verdict))
         elif isinstance(verdict, Undecided) and verdict.solver_refutes:
             unchecked = SolverOnly(verdict.reason)
@@ -69,4 +70,4 @@ def _refute_all(
             return explain(bench, goal, verdict), excused
     # Coq makes no goal for an excused pair, not even one that could be refuted.
     needed = [refutation for goal, refutation in refuted if goal.excuse not in excused]
-    return unchecked or write_certificate(bench, outline, needed), excused
+    return unchecked or Certificate(outline_data(bench, outline), tuple(needed)), excused

@@ -1,21 +1,20 @@
-"""The steps that refute a goal, and their Coq text. Mirrors `coq/Proof/Refutation.v`."""
+"""The steps that refute a goal. Mirrors `coq/Proof/Refutation.v`."""
 
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.arith.terms import SELECT, FloatHead, Term
-from cuq_lsp.coq.terms import listing
+from cuq_lsp.coq.data import Node, node
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.prove.formulas import Formulas
 
 
-@dataclass(frozen=True)
-class Refutation:
-    """A constructor with its first arguments, in Coq's syntax, and the refutations that complete it."""
+def by_arithmetic(evidence: Node) -> Node:
+    return node("Refutation.Arithmetic", evidence)
 
-    step: str
-    parts: "tuple[Refutation, ...]" = ()
+
+def keeping(bits: int, rest: Node) -> Node:
+    return node("Refutation.Keeping", bits, rest)
 
 
 @dataclass(frozen=True)
@@ -39,9 +38,9 @@ class Narrowing:
                 bits |= 1 << position
         return Narrowing(tuple(kept), bits, unmerged)
 
-    def then(self, rest: Refutation) -> Refutation:
-        keeping = Refutation(f"Keeping {self._bits:#x}", (rest,))
-        return Refutation("Unmerged", (keeping,)) if self._unmerged else keeping
+    def then(self, rest: Node) -> Node:
+        kept = keeping(self._bits, rest)
+        return node("Refutation.Unmerged", kept) if self._unmerged else kept
 
 
 class Taking:
@@ -68,28 +67,3 @@ class Taking:
         if all(isinstance(operand.head, int) for operand in reduced.operands):
             return self._formulas.make(evaluate(self._formulas.expression(reduced), lambda _: 0))
         return reduced
-
-
-def define_refutations(name: str, refutations: Sequence[Refutation]) -> str:
-    """Defines `name : list refutation`. What is used more than once is written once."""
-    uses: Counter[Refutation] = Counter()
-    pending = list(refutations)
-    while pending:
-        refutation = pending.pop()
-        uses[refutation] += 1
-        pending += refutation.parts if uses[refutation] == 1 else ()
-
-    names: dict[Refutation, str] = {}
-    lines = []
-
-    def text(refutation: Refutation) -> str:
-        if refutation not in names:
-            whole = " ".join((refutation.step, *map(text, refutation.parts)))
-            if uses[refutation] == 1 or " " not in whole:
-                return f"({whole})"
-            names[refutation] = f"{name}_{len(names)}"
-            lines.append(f"Definition {names[refutation]} := {whole}.")
-        return names[refutation]
-
-    whole_list = listing(map(text, refutations))
-    return "\n".join([*lines, f"Definition {name} : list refutation := {whole_list}."])

@@ -8,6 +8,7 @@ from itertools import compress
 from cuq_lsp.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.arith.terms import SELECT, Term
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.data import Node, node
 from cuq_lsp.coq.terms import expression
 from cuq_lsp.kernel.expr import Op, Var
 from cuq_lsp.prove.digits import digits_of, regroupings
@@ -15,7 +16,7 @@ from cuq_lsp.prove.formulas import negation
 from cuq_lsp.prove.knowledge import term_of
 from cuq_lsp.prove.obligations import Accessing, Goal, Purpose
 from cuq_lsp.prove.pairs import Pairs
-from cuq_lsp.prove.refutation import Narrowing, Refutation, Taking
+from cuq_lsp.prove.refutation import Narrowing, Taking, by_arithmetic
 from cuq_lsp.prove.slicing import Slicer, origin_of
 
 _MOST_SPLITS = 10
@@ -34,7 +35,7 @@ class Solver:
         self._by_last_tick = cache(self._split_on_last_tick)
         self._implied: dict[tuple[_Terms, Term], bool] = {}
 
-    def refute(self, goal: Goal) -> Refutation | Model | Undecided:
+    def refute(self, goal: Goal) -> Node | Model | Undecided:
         """A model satisfies all of the goal."""
         if quick := next(filter(None, self._attempts(goal)), None):
             return quick
@@ -65,7 +66,7 @@ class Solver:
             self._implied |= {(given, claim): verdict for claim, verdict in zip(fresh, verdicts, strict=True)}
         return [self._implied[given, claim] for claim in claims]
 
-    def _attempts(self, goal: Goal) -> Iterator[Refutation | None]:
+    def _attempts(self, goal: Goal) -> Iterator[Node | None]:
         if self.is_contradictory(goal.setting):
             yield self._lean(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
         if goal.excuse:
@@ -74,7 +75,7 @@ class Solver:
             yield self._forgetting_history(goal)
         yield self._lean(goal, goal.hypotheses)
 
-    def _forgetting_history(self, goal: Goal) -> Refutation | None:
+    def _forgetting_history(self, goal: Goal) -> Node | None:
         """Shows which carried values are equal in the two threads, then drops how the threads got there."""
         present = [fact for fact in goal.facts if not origin_of(fact)]
         history = tuple(filter(_is_history, goal.facts))
@@ -88,10 +89,10 @@ class Solver:
         for at, claim in enumerate(alike):
             denied = Goal(goal.purpose, (negation(claim),), history, goal.setting, phase=goal.phase)
             why = rest and self._lean(denied, (negation(claim), *alike[at + 1 :], *goal.hypotheses))
-            rest = rest and why and Refutation(f"Showing {self._text(claim)}", (why, rest))
+            rest = rest and why and node("Refutation.Showing", self._data(claim), why, rest)
         return rest
 
-    def _digit_by_digit(self, goal: Goal) -> Refutation | None:
+    def _digit_by_digit(self, goal: Goal) -> Node | None:
         """For two accesses with one formula for their offsets, shows its digits equal one at a time."""
         offsets = {
             term_of(step.earlier, self._formulas.of(step.statement.access.offset))
@@ -102,22 +103,22 @@ class Solver:
         claims = [self._pairs.alike(digit) for digit in digits_of(offset)] if offset else []
         return self._showing(claims, (), goal) if claims else None
 
-    def _showing(self, claims: Sequence[Term], shown: _Terms, goal: Goal) -> Refutation | None:
+    def _showing(self, claims: Sequence[Term], shown: _Terms, goal: Goal) -> Node | None:
         if not claims:
             return self._regrouping(shown, goal)
         denial = (negation(claims[0]), *shown)
         why = self._lean(replace(goal, phase=(), supposed=denial + goal.supposed), denial + goal.hypotheses)
         rest = why and self._showing(claims[1:], (claims[0], *shown), goal)
-        return why and rest and Refutation(f"Showing {self._text(claims[0])}", (why, rest))
+        return why and rest and node("Refutation.Showing", self._data(claims[0]), why, rest)
 
-    def _regrouping(self, alike: _Terms, goal: Goal) -> Refutation | None:
+    def _regrouping(self, alike: _Terms, goal: Goal) -> Node | None:
         """Threads whose digits are all alike are one thread."""
         steps = regroupings(alike)
         known = (*(step.law for step in steps), *alike)
         rest = self._lean(replace(goal, phase=(), supposed=known), known + goal.hypotheses)
         for step in steps:
-            terms = " ".join(map(self._text, (step.number, step.product, step.first, step.second)))
-            rest = rest and Refutation(f"Regrouping {terms}", (rest,))
+            terms = map(self._data, (step.number, step.product, step.first, step.second))
+            rest = rest and node("Refutation.Regrouping", *terms, rest)
         return rest
 
     def _alike_values(self, goal: Goal, within: Sequence[Term]) -> list[Term]:
@@ -127,7 +128,7 @@ class Solver:
         guesses = (self._pairs.alike(name) for name in first if name and name in second)
         return [guess for guess in guesses if not used.isdisjoint(guess.operands)]
 
-    def _lean(self, part: Goal, hypotheses: _Terms) -> Refutation | None:
+    def _lean(self, part: Goal, hypotheses: _Terms) -> Node | None:
         """Refutes the hypotheses by a lean slice of some of them."""
         focus = (*part.phase, *part.supposed)
         narrowing = Narrowing.of(hypotheses, [*focus, *self._slicer.lean(focus, part.facts, part.setting)])
@@ -136,14 +137,14 @@ class Solver:
         )
         return rest and narrowing.then(rest)
 
-    def _split_on_last_tick(self, hypotheses: _Terms, same_tick: Term, splits: int) -> Refutation | None:
+    def _split_on_last_tick(self, hypotheses: _Terms, same_tick: Term, splits: int) -> Node | None:
         """Goes through the ticks that the threads may have come from. Most pairs plainly differ."""
         if self._formulas.false in hypotheses:
-            return Refutation("Evident")
+            return node("Refutation.Evident")
         choice = next((side for side in same_tick.operands if side.head is SELECT), None)
         if choice is None or splits == 0:
             verdict = self._try(hypotheses)
-            return _by(verdict) if isinstance(verdict, Valid) else None
+            return by_arithmetic(verdict.evidence) if isinstance(verdict, Valid) else None
         test, cases = choice.operands[0], []
         for taken, way in ((test, True), (negation(test), False)):
             taking = Taking(self._formulas, test, way)
@@ -151,24 +152,20 @@ class Solver:
             if case is None:
                 return None
             cases.append(case)
-        return Refutation(f"Splitting {self._text(test)}", tuple(cases))
+        return node("Refutation.Splitting", self._data(test), *cases)
 
-    def _text(self, term: Term) -> str:
+    def _data(self, term: Term) -> Node:
         return expression(self._formulas.expression(term))
 
-    def _attempt(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Refutation | None:
+    def _attempt(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | None:
         narrowing = Narrowing.of(hypotheses, wanted)
         verdict = self._try(narrowing.kept)
-        return narrowing.then(_by(verdict)) if isinstance(verdict, Valid) else None
+        return narrowing.then(by_arithmetic(verdict.evidence)) if isinstance(verdict, Valid) else None
 
-    def _settle(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Refutation | Model | Undecided:
+    def _settle(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | Model | Undecided:
         narrowing = Narrowing.of(hypotheses, wanted)
         verdict = self._decide(narrowing.kept)
-        return narrowing.then(_by(verdict)) if isinstance(verdict, Valid) else verdict
-
-
-def _by(valid: Valid) -> Refutation:
-    return Refutation(f"Arithmetic {valid.evidence}")
+        return narrowing.then(by_arithmetic(verdict.evidence)) if isinstance(verdict, Valid) else verdict
 
 
 def _is_history(fact: Term) -> bool:

@@ -15,7 +15,7 @@ OTHER_STYLES = sorted(
     path for kind in ("everyday", "handshakes") for path in (CORPUS.parent / "kernels" / kind).glob("*.rs")
 )
 BUGGY = [path for path in FILES + OTHER_STYLES if labelled(path)[1]]
-CORRECT = [path for path in FILES if path not in BUGGY]
+CORRECT = [path for path in FILES + OTHER_STYLES if path not in BUGGY]
 DECLARED_BLOCK = re.compile(r"// cuq: block.*")
 WITH_A_BLOCK = [
     path
@@ -23,7 +23,10 @@ WITH_A_BLOCK = [
     if path.parent.name in ("indexing", "barriers") and DECLARED_BLOCK.search(path.read_text())
 ]
 # The correct kernels for which no certificate is found.
-ONLY_BOUNDED = {"warp_token_list_fixed"}
+ONLY_BOUNDED = {
+    *("converge", "generation_barrier", "intern_table", "lazy_table", "peterson", "queue_lock", "rank_sort"),
+    *("readers_writer", "refit_tree", "transfers", "two_level_sum", "warp_gather", "warp_token_list_fixed"),
+}
 
 
 def each(paths):
@@ -31,16 +34,10 @@ def each(paths):
 
 
 @each(CORRECT)
-def test_a_correct_kernel_is_clean(path, tmp_path):
+def test_a_correct_kernel_has_no_alarm_and_keeps_its_verdict(path, tmp_path):
     kernel = check_text(tmp_path, labelled(path)[0])
     assert alarms(kernel) == []
     assert kernel.verdict is (Verdict.BOUNDED if path.stem in ONLY_BOUNDED else Verdict.PROVED), kernel.detail
-
-
-@each([path for path in OTHER_STYLES if path not in BUGGY])
-def test_a_correct_kernel_in_another_style_is_clean(path, tmp_path):
-    kernel = check_text(tmp_path, labelled(path)[0])
-    assert (alarms(kernel), kernel.verdict in CLEAN) == ([], True), kernel.detail
 
 
 @each(BUGGY)

@@ -7,7 +7,7 @@ import pytest
 
 from cuq_lsp.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.coq import terms
+from cuq_lsp.coq import data, terms
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted
 from cuq_lsp.coq.theorems import Script
@@ -101,7 +101,7 @@ def coq():
 
 
 def coq_accepts(coq, conditions, evidence):
-    claim = f"refutes {terms.listing(map(terms.expression, conditions))} {evidence}"
+    claim = f"refutes {data.text(tuple(map(terms.expression, conditions)))} {data.text(evidence)}"
     text = f"From Cuq Require Import Arith.Check.\nEval vm_compute in {claim}.\n"
     outcome = coq.load(Script(("Arith.Check",), text), Budget())
     assert isinstance(outcome, Accepted), outcome

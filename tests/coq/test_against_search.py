@@ -7,7 +7,7 @@ from itertools import combinations
 import pytest
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.coq import terms
+from cuq_lsp.coq import data, terms
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.schedule import schedule
 from cuq_lsp.coq.theorems import WITNESS_MODULE, Script
@@ -61,11 +61,11 @@ def relay(chance):
 def no_pair_races(checker, kernel, launch, events):
     """Coq replays these events, and finds that no two of the accesses race."""
     accesses = [at for at, event in enumerate(events, 1) if event.act in ACCESSES]
-    pairs = terms.listing(f"({first}, {second})" for first, second in combinations(accesses, 2))
+    pairs = data.text(tuple(data.pair(*each) for each in combinations(accesses, 2)))
     text = f"""
-Definition k := {terms.kernel(kernel)}.
+Definition k := {data.text(terms.kernel(kernel))}.
 From Cuq Require Import {WITNESS_MODULE}.
-Definition w := {schedule(kernel, Witness(Violation.RACE, launch, events, (0, 0)))}.
+Definition w := {data.text(schedule(kernel, Witness(Violation.RACE, launch, events, (0, 0))))}.
 Definition judge p := check_race k (Witness (launched_as w) (schedule w) [] (expected_sum w) (fst p) (snd p)).
 Eval vm_compute in forallb (fun p => match judge p with NoViolation => true | _ => false end) {pairs}.
 """
@@ -109,5 +109,5 @@ def test_a_full_block(checker):
     )
     witness = run(kernel, Launch((1, 1, 1), (1024, 1, 1), ())).witness
     assert len(witness.events) > 2048
-    assert schedule(kernel, witness).count("Turns") < 10
+    assert data.text(schedule(kernel, witness)).count("Turns") < 10
     assert checker.confirm(kernel, witness, Budget()) == Accepted()

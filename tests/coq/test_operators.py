@@ -8,7 +8,7 @@ from itertools import product
 import pytest
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.coq import terms
+from cuq_lsp.coq import data, terms
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.evaluate import evaluate, launch_value
 from cuq_lsp.kernel.expr import (
@@ -54,10 +54,10 @@ def patterns(bits):
 
 
 def assert_agreement(checker, expr, lefts, rights=(0,)):
-    pairs = f"list_prod {terms.listing(map(terms.number, lefts))} {terms.listing(map(terms.number, rights))}"
+    pairs = f"list_prod {data.text(tuple(lefts))} {data.text(tuple(rights))}"
     context = "Context (fun i => match i with O => fst p | _ => snd p end) (fun _ _ => 0)"
     in_coq = values(
-        checker, f"map (fun p => eval ({context}) (fun _ => 0) {terms.expression(expr)}) ({pairs})"
+        checker, f"map (fun p => eval ({context}) (fun _ => 0) {data.text(terms.expression(expr))}) ({pairs})"
     )
     operands = list(product(lefts, rights))
     in_python = [evaluate(expr, lambda leaf, pair=pair: pair[leaf.index]) for pair in operands]
@@ -108,6 +108,6 @@ def test_indices(checker):
     leaves = [Special(geometry, axis) for geometry in Geometry for axis in range(3)]
     context = "context_of (Launch (Extent 3 5 7) (Extent 4 6 8) [] (fun _ _ => 0)) (Thread 0 59 131)"
     in_coq = values(
-        checker, f"map (eval ({context}) (fun _ => 0)) {terms.listing(map(terms.expression, leaves))}"
+        checker, f"map (eval ({context}) (fun _ => 0)) {data.text(tuple(map(terms.expression, leaves)))}"
     )
     assert in_coq == [launch_value(leaf, launch, thread) for leaf in leaves]

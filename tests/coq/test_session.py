@@ -1,28 +1,20 @@
 """Whatever happens to Coq, the answer is never a wrong one and the next job works."""
 
-import re
 import shutil
 import threading
 from contextlib import closing
-from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from cuq_lsp.base.budget import Budget, Cancelled
-from cuq_lsp.coq import theorems
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted, Refused, Unavailable
 from cuq_lsp.coq.theorems import Script
-from cuq_lsp.kernel import stmt
-from cuq_lsp.kernel.expr import Const
-from cuq_lsp.kernel.program import Launch
-from tests.support.build import kernel, store, word
 
 TRUE = Script((), "Theorem twice : 1 + 1 = 2. Proof. reflexivity. Qed.")
 FALSE = Script((), "Theorem twice : 1 + 1 = 3. Proof. reflexivity. Qed.")
 ENDLESS = Script((), "Eval vm_compute in Pos.iter negb true (2 ^ 60).")
-ONE_THREAD = Launch((1, 1, 1), (1, 1, 1), ())
 
 
 @pytest.fixture(scope="module")
@@ -124,60 +116,3 @@ def test_an_old_coq(tmp_path):
         (tmp_path / name).write_text("#!/bin/sh\necho The Coq Proof Assistant, version 8.11.0\n")
         (tmp_path / name).chmod(0o755)
     assert "8.11.0 is older than 8.16" in CoqChecker(str(tmp_path / "coqtop")).load(TRUE, Budget()).reason
-
-
-def certificate(definitions="", proof=""):
-    return SimpleNamespace(modules=(), definitions=definitions, proof=proof, assumes_no_load_buffering=False)
-
-
-@pytest.mark.parametrize(
-    "cheat",
-    [
-        certificate(proof="split; admit. Admitted. Goal True. exact I."),
-        certificate(proof="split; admit."),
-        certificate("Axiom anything : False.", "destruct anything."),
-        certificate(
-            "Definition race_free (k : kernel) := True. Definition divergence_free := race_free.", "easy."
-        ),
-        certificate("Definition the_kernel := Kernel Skip [] []."),
-        certificate("Section Open. Context (anything : False).", "destruct anything."),
-    ],
-)
-def test_a_certificate_cannot_choose_its_statement(own, cheat):
-    assert isinstance(own[0].check(kernel(store(word(0, 0), 1)), cheat, ONE_THREAD, Budget()), Refused)
-
-
-def test_nothing_is_proved_from_impossible_assumptions(own):
-    impossible = kernel(store(word(0, 0), 1), requires=[Const(0)])
-    vacuous = certificate(
-        proof="split; intros X [[_ _ _ met _] _ _ _ _]; rewrite Forall_forall in met;"
-        " now destruct (met (Const 0)); cbn; auto 9."
-    )
-    script = theorems.safety(impossible, vacuous, ONE_THREAD)
-    unguarded = re.sub(r"Theorem assumptions_can_be_met.*?Qed\.", "", script.text, count=1, flags=re.DOTALL)
-    assert own[0].load(Script(script.modules, unguarded), Budget()) == Accepted()
-    assert isinstance(own[0].check(impossible, vacuous, ONE_THREAD, Budget()), Refused)
-
-
-def test_nothing_is_proved_of_an_unsupported_construct(own):
-    outcome = own[0].check(kernel(stmt.Unsupported(0)), certificate(), ONE_THREAD, Budget())
-    assert outcome == Refused("the kernel has a construct that is not modelled")
-
-
-@pytest.mark.parametrize(
-    ("claims", "statement"),
-    [
-        ({}, "race_free"),
-        ({"assumes_no_load_buffering": True, "counters": ()}, "race_free_among no_load_buffering"),
-        (
-            {"assumes_no_load_buffering": True, "counters": (4,)},
-            "race_free_among (Counters.orderly [5%positive])",
-        ),
-    ],
-)
-def test_hypotheses_appear_in_the_statement(own, claims, statement):
-    described = SimpleNamespace(**{**vars(certificate()), **claims})
-    script = theorems.safety(kernel(), described, ONE_THREAD)
-    goal = script.text[: script.text.rindex("Proof.")]
-    same = f"change ({statement} the_kernel /\\ divergence_free the_kernel). Abort."
-    assert own[0].load(Script(script.modules, goal + same), Budget()) == Accepted()

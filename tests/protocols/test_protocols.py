@@ -8,12 +8,12 @@ import pytest
 
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.certificate import NO_LOAD_BUFFERING, NO_WRAP, Certificate
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.kernel.stmt import Fence, Order, Scope
 from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.lower import Lowerer
-from cuq_lsp.protocols.certificate import NO_LOAD_BUFFERING, NO_WRAP, ProtocolCertificate
 from cuq_lsp.protocols.history import strength_of
 from cuq_lsp.protocols.prover import prove_with_protocols
 from cuq_lsp.prove.failure import NoProof
@@ -99,8 +99,8 @@ def with_qualifiers(kernel, target, strong):
 @each([path for path in sorted(STYLES.glob("*.rs")) if path.stem not in UNPROVED])
 def test_coq_accepts_the_proof_of_a_protocol(coq, path):
     proof = proof_of(path)
-    assert isinstance(proof, ProtocolCertificate), proof
-    assert bool(proof.counters) == (path.stem in MAY_WRAP)
+    assert isinstance(proof, Certificate), proof
+    assert bool(proof.protocol.counters) == (path.stem in MAY_WRAP)
     assert isinstance(verdict(coq, kernel_in(path), proof), Accepted)
 
 
@@ -147,15 +147,14 @@ def test_a_counter_that_soon_wraps_is_not_assumed_not_to(tmp_path, atomic, step)
 
 
 def test_a_kernel_that_needs_no_protocol_assumes_nothing_of_executions():
-    assert not proof_of(ATOMICS / "relaxed_stats.rs").assumes_no_load_buffering
+    assert proof_of(ATOMICS / "relaxed_stats.rs").hypotheses == ()
 
 
 @pytest.mark.slow
 def test_coq_needs_the_hypothesis_that_a_counter_does_not_wrap(coq):
     path = STYLES / "range_per_block.rs"
     proof = proof_of(path)
-    operands = proof.proof[proof.proof.index("the_kernel") :]
-    without = replace(proof, counters=(), proof=f"apply (protocol_safe {operands}")
+    without = replace(proof, protocol=replace(proof.protocol, counters=()))
     assert isinstance(verdict(coq, kernel_in(path), without), Refused)
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.kernel.program import Launch
-from cuq_lsp.prove.certificate import Certificate
 from cuq_lsp.prove.failure import NoProof
 from cuq_lsp.prove.prover import prove
 from cuq_lsp.search.launches.requirements import Requirements

@@ -1,0 +1,168 @@
+"""Plain data for Coq, and the one printer that turns it into text.
+
+Kernels, certificates, witnesses and launches all reach Coq as `Data`: numbers, lists and the constructors
+listed here. The printer copies no string from its input, so data can only ever be a closed term.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, cast
+
+
+class Node(NamedTuple):
+    constructor: str
+    operands: tuple["Data", ...]
+
+
+_List = tuple["Data", ...]
+Data = int | Node | _List
+
+
+class Inadmissible(Exception):
+    """Evidence that is refused without asking Coq."""
+
+
+# By the prefix that they are printed with. Those of `coq/Kernel` and `coq/Ptx` have none.
+_CONSTRUCTORS = {
+    "": """Kernel Initially Extent Skip Seq Assign Havoc Assume Load Store Update Fence Meet If Loop Block
+        Exit Return Access Global Shared Local Weak Strong Relaxed Acquire Release AcqRel Sc Cta Gpu Sys
+        CSync CShuffle CBallot CMatch CSum CMin CMax CAnd COr CXor
+        Const Var Param Special Binary Count Wrap Select Float Ones Length
+        ThreadIdx BlockIdx BlockDim GridDim AxisX AxisY AxisZ
+        OAdd OSub OMul ODiv OMod OQuot ORem OMin OMax OAnd OOr OXor OShl OShr OEq ONe OLt OLe OBoth OEither
+        FAdd FSub FMul FDiv FMin FMax FEq FLt FLe FSqrt FFromInt FToInt FResize
+        Thread Memory Fencing Other Read Write Atom Red Footprint InGlobal true false""",
+    "Finite.": "Candidates",
+    "Example.": "Example",
+    "Check.": "Witness",
+    "Replay.": "Turns",
+    "Evidence.": """Make Done At Solved ForLeft ForRight Subterm Number Apply BitLength End With NoMore Use
+        Meaning Wrapping Congruent Scale Vanish PowerOrder Commute MaskStep LowMask OneBit BitRange
+        XorCancel XorMask CountBound Zero Plus Absurd Derive Cases Splinter""",
+    "Refutation.": "Arithmetic Keeping Unmerged Showing Splitting Regrouping Evident",
+    "Generator.": "LoopHint",
+    "Obligations.": "Certificate Always Split View SteadyLoad NeverWritten Announced Broadcast",
+    "Sound.": "Protocol Excuse",
+    "Script.": "Claim Close Apply Cite Descend",
+    "Rules.": """Marked Writing Cases Launching Running Describe Alike Ordered Latest Source Since Relay
+        Successor NotStale Tally NoWrap Onward HandOver Partner Serial""",
+    "Logic.": """Num Of Is Within Op Not BlockNumber Rank Index Time Horizon Mark Space BufferNumber Offset
+        Width Reach Value Written Ghost Symbol Reads Writes Reduces Fences Acquires Releases Serialises
+        Fresh Feeds Observes Precedes""",
+}
+# Coq can tell the type of these by themselves, so a term that starts with one can be given a name.
+CONSTRUCTORS = frozenset(prefix + name for prefix, names in _CONSTRUCTORS.items() for name in names.split())
+_SPELLINGS = {name: name for name in (*CONSTRUCTORS, "Some", "None", "pair", "List.fold_right")}
+
+# Coq recurses once for each element of a literal list, so a longer one is written in pieces.
+LONGEST_LITERAL = 1000
+# A definition takes Coq about as long to read as this many characters of a term.
+_WORTH_A_NAME = 200
+
+
+def node(constructor: str, *operands: Data) -> Node:
+    return Node(constructor, operands)
+
+
+def chain(links: Iterable[Node], end: Node) -> Node:
+    """Each link takes the next as its last operand. Kept flat, so that a long one needs no recursion."""
+    return node("chain", *links, end)
+
+
+def positive(value: int) -> Node:
+    return node("positive", value)
+
+
+def nat(value: int) -> Node:
+    return node("nat", value)
+
+
+def boolean(value: bool) -> Node:
+    return node("true" if value else "false")
+
+
+def option(value: Data | None) -> Node:
+    return node("None") if value is None else node("Some", value)
+
+
+def pair(first: Data, second: Data) -> Node:
+    return node("pair", first, second)
+
+
+def camel_case(name: str) -> str:
+    return name.title().replace("_", "")
+
+
+def text(data: Data) -> str:
+    """To be read in `Z_scope`, with list notations."""
+    return _text(data, text)
+
+
+def definition(name: str, type_name: str, data: Data) -> str:
+    """Defines `name`, after a definition for each part that is repeated enough to be worth one."""
+    uses = _uses(data)
+    repeated: dict[Data, str] = {}
+    lines: list[str] = []
+
+    def shared(part: Data) -> str:
+        if not isinstance(part, Node) or part.constructor not in CONSTRUCTORS or uses[part] < 2:
+            return _text(part, shared)
+        if part not in repeated:
+            repeated[part] = whole = _text(part, shared)
+            if part.operands and (uses[part] - 1) * len(whole) > _WORTH_A_NAME:
+                repeated[part] = f"{name}_{len(lines)}"
+                lines.append(f"Definition {repeated[part]} := {whole}.\n")
+        return repeated[part]
+
+    last = f"Definition {name} : {type_name} := {shared(data)}.\n"
+    return "".join((*lines, last))
+
+
+def _uses(data: Data) -> Counter[Data]:
+    """The parts of a repeated node count once."""
+    uses: Counter[Data] = Counter()
+    pending = [data]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Node):
+            uses[part] = count = uses[part] + 1
+            pending += part.operands if count == 1 else ()
+        elif isinstance(part, tuple):
+            pending += cast(_List, part)
+    return uses
+
+
+def _text(data: Data, inner: Callable[[Data], str]) -> str:
+    match data:
+        case int():
+            return _number(data)
+        case Node("positive", (int(value),)):
+            return f"{_number(value)}%positive"
+        case Node("nat", (int(value),)):
+            return f"{_number(value)}%nat"
+        case Node("chain", (*links, end)):
+            return "".join(f"({_applied(link, inner)}\n" for link in links) + inner(end) + ")" * len(links)
+        case Node():
+            return f"({_applied(data, inner)})" if data.operands else _applied(data, inner)
+        case tuple():
+            return _listing([inner(each) for each in cast(_List, data)])
+    raise Inadmissible(f"{data!r} is not a number, a list or a constructor")
+
+
+def _listing(items: list[str]) -> str:
+    if len(items) <= LONGEST_LITERAL:
+        return f"[{'; '.join(items)}]"
+    pieces = [_listing(items[at : at + LONGEST_LITERAL]) for at in range(0, len(items), LONGEST_LITERAL)]
+    return f"(List.concat {_listing(pieces)})"
+
+
+def _applied(data: Data, inner: Callable[[Data], str]) -> str:
+    if not isinstance(data, Node) or data.constructor not in _SPELLINGS:
+        raise Inadmissible(f"{data!r} does not start with a constructor")
+    return " ".join((_SPELLINGS[data.constructor], *map(inner, data.operands)))
+
+
+def _number(value: int) -> str:
+    """Coq reads a long number faster in hexadecimal."""
+    digits = int.__format__(value, "d" if value.bit_length() <= 64 else "#x")
+    return digits if value >= 0 else f"({digits})"
