@@ -8,7 +8,6 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.walk import unsupported
-from cuq_lsp.protocols.certificate import ProtocolCertificate
 from cuq_lsp.protocols.prover import prove_with_protocols
 from cuq_lsp.prove.failure import NoProof
 from cuq_lsp.prove.prover import SolverOnly
@@ -96,5 +95,5 @@ def _prove(kernel: Kernel, budget: Budget) -> Safe | NoProof | Inconclusive:
     example = example_launch(kernel, budget)
     if isinstance(example, Inconclusive):
         return example
-    hypotheses = proof.hypotheses if isinstance(proof, ProtocolCertificate) else ()
+    hypotheses = proof.hypotheses if isinstance(proof, Certificate) else ()
     return Safe(None if isinstance(proof, SolverOnly) else proof, example.launch, hypotheses)

@@ -110,7 +110,9 @@ class Arithmetic:
     def _problem(self, goal: Sequence[Expr], wants_core: bool) -> "_Problem":
         conditions = [part for expr in goal for part in self._algebra.terms.of(expr).conjuncts()]
         return _Problem(
-            Definitions(conditions), Abstraction(self._algebra, self._session, wants_core), self._budget
+            Definitions(conditions, self._budget),
+            Abstraction(self._algebra, self._session, wants_core),
+            self._budget,
         )
 
 
@@ -120,6 +122,7 @@ class _Problem:
         self._algebra, self._session = abstraction.algebra, abstraction.session
         self._products = Products(abstraction)
         for position, condition in definitions.remaining().items():
+            budget.check()
             abstraction.assume(condition, position)
 
     def denial(self, claim: Expr) -> Formula:

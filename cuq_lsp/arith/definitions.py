@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cuq_lsp.arith.terms import Term
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Op
 
 LARGEST_DEFINITION = 120  # nodes; Coq walks an expansion as a tree
@@ -15,7 +16,7 @@ class Equation(NamedTuple):
 
 
 class Definitions:
-    def __init__(self, hypotheses: Sequence[Term]) -> None:
+    def __init__(self, hypotheses: Sequence[Term], budget: Budget) -> None:
         self._hypotheses = hypotheses
         self._values: dict[Term, Term] = {}
         self._equations: dict[Term, Equation] = {}  # in the order of solving
@@ -23,6 +24,7 @@ class Definitions:
         self._inside: set[Term] = set()  # the unknowns that occur within a larger value
         equations = [at for at, hypothesis in enumerate(hypotheses) if hypothesis.head is Op.EQ]
         for position in sorted(equations, key=lambda at: hypotheses[at].size):
+            budget.check()
             self._solve(position)
 
     def remaining(self) -> dict[int, Term]:

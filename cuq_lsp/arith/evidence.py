@@ -88,12 +88,15 @@ def _lemma(lemma: Lemma, table: _Subterms) -> Node:
 
 
 def _steps(proof: Refutation, facts: list[Fact]) -> Node:
+    derived = []
+    while isinstance(proof, Derive):
+        derived.append(_node("Derive", _sum(proof.rounded, facts)))
+        facts, proof = [proof.result, *facts], proof.then
     if isinstance(proof, Absurd):
-        return _node("Absurd", _sum(proof.negative, facts))
-    if isinstance(proof, Derive):
-        return _node("Derive", _sum(proof.rounded, facts), _steps(proof.then, [proof.result, *facts]))
+        return chain(derived, _node("Absurd", _sum(proof.negative, facts)))
     branches = (_steps(then, [*case.facts, *facts]) for case, then in proof.branches)
-    return _node("Cases" if isinstance(proof.fact, Disj) else "Splinter", facts.index(proof.fact), *branches)
+    split = "Cases" if isinstance(proof.fact, Disj) else "Splinter"
+    return chain(derived, _node(split, facts.index(proof.fact), *branches))
 
 
 def _sum(parts: Sum, facts: list[Fact]) -> Node:

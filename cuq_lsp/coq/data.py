@@ -5,7 +5,7 @@ listed here. The printer copies no string from its input, so data can only ever 
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, cast
 
 
@@ -16,6 +16,12 @@ class Node(NamedTuple):
 
 _List = tuple["Data", ...]
 Data = int | Node | _List
+
+
+class _Part(NamedTuple):
+    """Not printed yet. Wrapped, so that a string within data is never taken for the printer's own."""
+
+    data: Data
 
 
 class Inadmissible(Exception):
@@ -66,7 +72,8 @@ def node(constructor: str, *operands: Data) -> Node:
 
 def chain(links: Iterable[Node], end: Node) -> Node:
     """Each link takes the next as its last operand. Kept flat, so that a long one needs no recursion."""
-    return node("chain", *links, end)
+    parts = (*links, end)
+    return node("chain", *parts) if len(parts) > 1 else end
 
 
 def positive(value: int) -> Node:
@@ -95,7 +102,7 @@ def camel_case(name: str) -> str:
 
 def text(data: Data) -> str:
     """To be read in `Z_scope`, with list notations."""
-    return _text(data, text)
+    return _text(data, lambda _: None)
 
 
 def definition(name: str, type_name: str, data: Data) -> str:
@@ -104,9 +111,9 @@ def definition(name: str, type_name: str, data: Data) -> str:
     repeated: dict[Data, str] = {}
     lines: list[str] = []
 
-    def shared(part: Data) -> str:
+    def shared(part: Data) -> str | None:
         if not isinstance(part, Node) or part.constructor not in CONSTRUCTORS or uses[part] < 2:
-            return _text(part, shared)
+            return None
         if part not in repeated:
             repeated[part] = whole = _text(part, shared)
             if part.operands and (uses[part] - 1) * len(whole) > _WORTH_A_NAME:
@@ -114,7 +121,7 @@ def definition(name: str, type_name: str, data: Data) -> str:
                 lines.append(f"Definition {repeated[part]} := {whole}.\n")
         return repeated[part]
 
-    last = f"Definition {name} : {type_name} := {shared(data)}.\n"
+    last = f"Definition {name} : {type_name} := {_text(data, shared)}.\n"
     return "".join((*lines, last))
 
 
@@ -132,34 +139,58 @@ def _uses(data: Data) -> Counter[Data]:
     return uses
 
 
-def _text(data: Data, inner: Callable[[Data], str]) -> str:
+def _text(data: Data, known: Callable[[Data], str | None]) -> str:
+    """Needs no recursion, as kernels may be nested deeply. `known` may have the text of a part."""
+    pieces = []
+    unfinished = [_layout(data)]
+    while unfinished:
+        piece = next(unfinished[-1], None)
+        if piece is None:
+            unfinished.pop()
+        elif isinstance(piece, str):
+            pieces.append(piece)
+        elif written := known(piece.data):
+            pieces.append(written)
+        else:
+            unfinished.append(_layout(piece.data))
+    return "".join(pieces)
+
+
+def _layout(data: Data) -> Iterator[str | _Part]:
     match data:
         case int():
-            return _number(data)
+            yield _number(data)
         case Node("positive", (int(value),)):
-            return f"{_number(value)}%positive"
+            yield f"{_number(value)}%positive"
         case Node("nat", (int(value),)):
-            return f"{_number(value)}%nat"
+            yield f"{_number(value)}%nat"
         case Node("chain", (*links, end)):
-            return "".join(f"({_applied(link, inner)}\n" for link in links) + inner(end) + ")" * len(links)
+            for link in links:
+                yield from ("(", *_application(link), "\n")
+            yield from (_Part(end), ")" * len(links))
+        case Node(_, ()):
+            yield from _application(data)
         case Node():
-            return f"({_applied(data, inner)})" if data.operands else _applied(data, inner)
+            yield from ("(", *_application(data), ")")
+        case tuple() if len(data) > LONGEST_LITERAL:
+            starts = range(0, len(data), LONGEST_LITERAL)
+            pieces = tuple(cast(_List, data)[at : at + LONGEST_LITERAL] for at in starts)
+            yield from ("(List.concat ", _Part(pieces), ")")
         case tuple():
-            return _listing([inner(each) for each in cast(_List, data)])
-    raise Inadmissible(f"{data!r} is not a number, a list or a constructor")
+            yield "["
+            for at, element in enumerate(cast(_List, data)):
+                yield from ("; " if at else "", _Part(element))
+            yield "]"
+        case _:
+            raise Inadmissible(f"{data!r} is not a number, a list or a constructor")
 
 
-def _listing(items: list[str]) -> str:
-    if len(items) <= LONGEST_LITERAL:
-        return f"[{'; '.join(items)}]"
-    pieces = [_listing(items[at : at + LONGEST_LITERAL]) for at in range(0, len(items), LONGEST_LITERAL)]
-    return f"(List.concat {_listing(pieces)})"
-
-
-def _applied(data: Data, inner: Callable[[Data], str]) -> str:
+def _application(data: Data) -> Iterator[str | _Part]:
     if not isinstance(data, Node) or data.constructor not in _SPELLINGS:
         raise Inadmissible(f"{data!r} does not start with a constructor")
-    return " ".join((_SPELLINGS[data.constructor], *map(inner, data.operands)))
+    yield _SPELLINGS[data.constructor]
+    for operand in data.operands:
+        yield from (" ", _Part(operand))
 
 
 def _number(value: int) -> str:

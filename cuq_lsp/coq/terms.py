@@ -32,7 +32,7 @@ def expression(expr: e.Expr) -> Node:
         case e.Const(value):
             return node("Const", value)
         case e.Var(index):
-            return node("Var", index)
+            return node("Var", positive(index))
         case e.Param(index):
             return node("Param", index)
         case e.Special(geometry, axis):

@@ -54,6 +54,10 @@ class Initially:
     width: int
     value: int
 
+    def byte_at(self, offset: int) -> int:
+        """Of the buffer, at an offset that this covers."""
+        return self.value >> 8 * ((offset - (self.offset or 0)) % self.width) & 255
+
 
 @dataclass(frozen=True, slots=True)
 class Kernel:

@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import assert_never
 
-from cuq_lsp.coq.certificate import Certificate, ProtocolProof
+from cuq_lsp.coq.certificate import ProtocolProof
 from cuq_lsp.coq.data import Data, Node, boolean, nat, node
 from cuq_lsp.coq.terms import site
 from cuq_lsp.protocols.proof import Citation, Claim, Close, Desk, Move, NoWrap
 from cuq_lsp.prove.certificate import loop_hints, positives
 from cuq_lsp.prove.obligations import Excuse
 from cuq_lsp.prove.workbench import Workbench
-
-ProtocolCertificate = Certificate
 
 
 def protocol_proof(

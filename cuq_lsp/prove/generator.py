@@ -82,9 +82,9 @@ class Generator:
         return result
 
     def _sequence(self, body: s.Body, start: Knowledge, into: Result) -> Knowledge | None:
-        self.budget.check()
         knowledge: Knowledge | None = start
         for statement in body:
+            self.budget.check()
             knowledge = knowledge and self._statement(statement, knowledge, into)
         return knowledge
 

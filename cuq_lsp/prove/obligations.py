@@ -1,11 +1,13 @@
 """The goals that make a certificate a proof. Mirrors `coq/Proof/Obligations.v` exactly, in order too."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import combinations_with_replacement
+from typing import TypeVar
 
 from cuq_lsp.arith.terms import SELECT, Term
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.program import Kernel, Space
@@ -20,6 +22,7 @@ from cuq_lsp.prove.views import TICK_COUNT, UNSETTLED, View, last_offset, last_v
 Excuse = tuple[int, int, bool]
 Accessing = s.Load | s.Store | s.Update
 _Terms = Mapping[Key, Term]
+_Item = TypeVar("_Item")
 
 
 class Purpose(Enum):
@@ -73,14 +76,10 @@ class Obligations:
         view: View,
         steps: Sequence[Description],
         setting: tuple[Term, ...],
+        budget: Budget,
     ) -> None:
-        self._kernel, self._pairs, self._view, self._steps, self._setting = (
-            kernel,
-            pairs,
-            view,
-            steps,
-            setting,
-        )
+        self._kernel, self._pairs, self._view = kernel, pairs, view
+        self._steps, self._setting, self._budget = steps, setting, budget
         self._formulas = pairs.formulas
         self._true, self._false = pairs.formulas.true, pairs.formulas.false
         self._ticks = [step for step in steps if view.is_tick(step.statement)]
@@ -88,7 +87,7 @@ class Obligations:
 
     def membership(self, counted: Callable[[s.Collective], bool]) -> Iterator[Goal]:
         """The ticks are the block's meetings, and the counted warp operations that name the other thread."""
-        for step in self._steps:
+        for step in self._within_budget(self._steps):
             meeting = step.statement
             if not isinstance(meeting, s.Meet):
                 continue
@@ -100,7 +99,7 @@ class Obligations:
 
     def agreement(self) -> Iterator[Goal]:
         """Threads with equal slots go to the same tick, and have equal slots again."""
-        for a, b in combinations_with_replacement(self._ticks, 2):
+        for a, b in self._within_budget(combinations_with_replacement(self._ticks, 2)):
             if self.may_share_phase(a, b):
                 claims = [
                     self._same_meeting(a, b),
@@ -113,24 +112,24 @@ class Obligations:
         for a in self._steps:
             if isinstance(a.statement, s.Return):
                 unsettled = self._pairs.first(a.earlier.get(ghost_key(UNSETTLED), self._true))
-                for b in self._ticks:
+                for b in self._within_budget(self._ticks):
                     yield from self.in_one_phase(Purpose.RETURN, [unsettled], a, b)
 
     def across_blocks(self, territories: Container[int]) -> Iterator[Goal]:
-        for (a, first), (b, second) in combinations_with_replacement(self._accesses, 2):
+        for (a, first), (b, second) in self._within_budget(combinations_with_replacement(self._accesses, 2)):
             if first.access.buffer not in territories and self._conflict(first, second, False):
                 yield from self._pair_goal(
                     Purpose.APART_ACROSS, self._overlap(a, first, b, second, False), a, b
                 )
 
     def within_block(self) -> Iterator[Goal]:
-        for (a, first), (b, second) in combinations_with_replacement(self._accesses, 2):
+        for (a, first), (b, second) in self._within_budget(combinations_with_replacement(self._accesses, 2)):
             if self._conflict(first, second, True) and self.may_share_phase(a, b):
                 yield from self.in_one_phase(
                     Purpose.APART_WITHIN, self._overlap(a, first, b, second, True), a, b
                 )
         for a, first in self._accesses:
-            for b, second in self._accesses if first.site in self._view.exposed else ():
+            for b, second in self._within_budget(self._accesses) if first.site in self._view.exposed else ():
                 if self._conflict(first, second, True):
                     supposed = [self._fewer_ticks(a, b), *self._overlap(a, first, b, second, True)]
                     yield from self._pair_goal(Purpose.APART_WITHIN, supposed, a, b)
@@ -144,6 +143,12 @@ class Obligations:
 
     def equal_slots(self, unknown: Term, a: _Terms, b: _Terms) -> list[Term]:
         return [self._equal_ghost(unknown, slot(index), a, b) for index in self._view.slots]
+
+    def _within_budget(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """Most pairs give no goal, so a caller's check between goals would come too seldom."""
+        for item in items:
+            self._budget.check()
+            yield item
 
     def _pair_goal(
         self,

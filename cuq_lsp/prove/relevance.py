@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Const, Expr, Float
 from cuq_lsp.kernel.program import Kernel, Space
@@ -11,8 +12,8 @@ from cuq_lsp.prove.obligations import Accessing
 
 
 class Relevance:
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Kernel, budget: Budget) -> None:
+        self._kernel, self._budget = kernel, budget
         everything = list(statements(kernel.body))
         accesses = [stmt for stmt in everything if isinstance(stmt, Accessing)]
         self._writers: dict[int | None, list[s.Stmt]] = defaultdict(list)
@@ -23,8 +24,9 @@ class Relevance:
 
         self.meetings = [stmt for stmt in everything if isinstance(stmt, s.Meet)]
         self.loops = [stmt for stmt in everything if isinstance(stmt, s.Loop)]
+        shared = {each for each in self._written if kernel.buffers[each].space is not Space.LOCAL}
         # The sites of the accesses that could take part in a race, and of the others.
-        self.contested = frozenset(a.site for a in accesses if any(self._clash(a, b) for b in accesses))
+        self.contested = frozenset(stmt.site for stmt in accesses if stmt.access.buffer in shared)
         self.harmless = frozenset(stmt.site for stmt in accesses) - self.contested
 
         masks = [meeting.mask for meeting in self.meetings if meeting.mask is not None]
@@ -60,13 +62,6 @@ class Relevance:
         writers = (stmt for register in sorted(self.essential) for stmt in self._writers[register])
         return list({stmt.site: stmt for stmt in writers if isinstance(stmt, s.Load)}.values())
 
-    def _clash(self, a: Accessing, b: Accessing) -> bool:
-        return (
-            a.access.buffer == b.access.buffer
-            and not (isinstance(a, s.Load) and isinstance(b, s.Load))
-            and self._kernel.buffers[a.access.buffer].space is not Space.LOCAL
-        )
-
     def _is_contested(self, stmt: s.Stmt) -> bool:
         return isinstance(stmt, Accessing) and stmt.site in self.contested
 
@@ -84,6 +79,7 @@ class Relevance:
         found: set[int] = set()
         pending = list(seeds)
         while True:
+            self._budget.check()
             pending += _deciding(self._kernel.body, lambda stmt: matters(stmt) or target_of(stmt) in found)
             before = len(found)
             while pending:
@@ -112,6 +108,7 @@ class Relevance:
             register: set().union(*map(variables, values)) - given for register, values in computed.items()
         }
         while tainted := [register for register, sources in needs.items() if not sources <= needs.keys()]:
+            self._budget.check()
             for register in tainted:
                 del needs[register]
         return frozenset(needs)

@@ -28,7 +28,7 @@ class Workbench:
 
     @cached_property
     def relevance(self) -> Relevance:
-        return Relevance(self.kernel)
+        return Relevance(self.kernel, self.budget)
 
     def goals(self, outline: Outline) -> Iterator[Goal]:
         """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`, with nothing excused."""
@@ -59,7 +59,7 @@ class Workbench:
 
     def obligations(self, view: View, placing: tuple[Term, ...]) -> Obligations:
         setting = (*placing, *self.pairs.two_threads)
-        return Obligations(self.kernel, self.pairs, view, self.describe(view).steps, setting)
+        return Obligations(self.kernel, self.pairs, view, self.describe(view).steps, setting, self.budget)
 
     def placing(self, classes: tuple[Term, ...], level: int) -> tuple[Term, ...]:
         """Two threads of a block that are alike in the first `level` classes, and not in the next."""

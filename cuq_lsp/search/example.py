@@ -10,6 +10,7 @@ from cuq_lsp.kernel.program import Kernel, Launch, Space
 from cuq_lsp.kernel.stmt import Assume, Because, Load
 from cuq_lsp.kernel.walk import rewrite, subexpressions
 from cuq_lsp.search.hints import hinted
+from cuq_lsp.search.launches.requirements import can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.contents import Pattern
 from cuq_lsp.search.machine.program import Program, Trial, prepared
@@ -19,7 +20,7 @@ from cuq_lsp.search.outcome import Inconclusive
 from cuq_lsp.search.quarry import Quarry
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute
-from cuq_lsp.search.verdict import why_nothing_finished
+from cuq_lsp.search.verdict import NO_MEMORY, why_nothing_finished
 
 _MOST_TRIALS = 60
 _STEPS = 1_500_000
@@ -36,6 +37,8 @@ class Example:
 
 
 def example_launch(kernel: Kernel, budget: Budget) -> Example | Inconclusive:
+    if not can_all_hold(kernel.initially):
+        return Inconclusive(NO_MEMORY)
     try:
         return _example(_without_idle_loads(prepared(kernel)), budget)
     except TooDeep:

@@ -7,6 +7,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.search.classify import classify
 from cuq_lsp.search.hints import hinted
+from cuq_lsp.search.launches.requirements import can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.program import Trial, prepared
 from cuq_lsp.search.machine.threads import Rules
@@ -15,7 +16,7 @@ from cuq_lsp.search.quarry import Quarry
 from cuq_lsp.search.schedules.explorer import Hit
 from cuq_lsp.search.schedules.hunt import Allowance, Hunt
 from cuq_lsp.search.schedules.sketch import sketch
-from cuq_lsp.search.verdict import conclude
+from cuq_lsp.search.verdict import NO_MEMORY, conclude
 
 _NOTHING = Ignore()
 _NATURAL = {
@@ -42,6 +43,8 @@ def find_violation(
     counts: Filter | None = None,
 ) -> Outcome:
     """Looks for an execution that races or diverges. Only those races that `counts` accepts count."""
+    if not can_all_hold(kernel.initially):
+        return Inconclusive(NO_MEMORY)
     rules = Rules(
         Detail.SKELETON if counts is None else Detail.EXACT,
         counts=lambda first, second: not ignore.covers(first, second),

@@ -13,6 +13,7 @@ from cuq_lsp.search.schedules.explorer import MOST_STALE_READS, Explorer
 from cuq_lsp.search.schedules.hunt import Hunt
 
 NO_LAUNCH = "no launch was found that satisfies the assumptions"
+NO_MEMORY = "the assumptions contradict each other: they give one place in memory two values"
 _DOUBTS = (Stop.POISON, Stop.FOREIGN_MASK)
 
 

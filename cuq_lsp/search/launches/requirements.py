@@ -1,13 +1,21 @@
 """Moves a launch until it meets a kernel's assumptions, without a solver."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from math import prod
+from math import lcm, prod
 
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
-from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Extent, Kernel, Launch
+from cuq_lsp.kernel.program import (
+    MAX_BLOCK,
+    MAX_BLOCK_THREADS,
+    MAX_THREADS,
+    Extent,
+    Initially,
+    Kernel,
+    Launch,
+)
 from cuq_lsp.kernel.walk import subexpressions
 
 BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
@@ -94,6 +102,22 @@ class Requirements:
         block, grid = prod(_extent(values, BLOCK)), prod(_extent(values, GRID))
         in_range = all(self._in_range(leaf, value) for leaf, value in values.items())
         return in_range and block <= MAX_BLOCK_THREADS and block * grid <= MAX_THREADS
+
+
+def can_all_hold(cells: Sequence[Initially]) -> bool:
+    """Whether some memory starts with all of these values."""
+    fills = [cell for cell in cells if cell.offset is None]
+    period = lcm(*(fill.width for fill in fills))
+    stated: dict[tuple[int, int], int] = {}
+    for cell in cells:
+        others = [fill for fill in fills if fill.buffer == cell.buffer]
+        for offset in range(period) if cell.offset is None else range(cell.offset, cell.offset + cell.width):
+            byte = cell.byte_at(offset)
+            if stated.setdefault((cell.buffer, offset), byte) != byte:
+                return False
+            if any(fill.byte_at(offset) != byte for fill in others):
+                return False
+    return True
 
 
 def values_of(launch: Launch) -> Values:

@@ -46,13 +46,13 @@ class Contents:
         if cell.offset is None:
             self._fill, self._bytes = cell, {}
         else:
-            self._bytes |= {cell.offset + i: cell.value >> 8 * i & 255 for i in range(cell.width)}
+            self._bytes |= {at: cell.byte_at(at) for at in range(cell.offset, cell.offset + cell.width)}
 
     def _byte(self, offset: int) -> int:
         if offset in self._bytes:
             return self._bytes[offset]
         if self._fill is not None:
-            return self._fill.value >> 8 * (offset % self._fill.width) & 255
+            return self._fill.byte_at(offset)
         index, position = divmod(offset, self._element)
         return self._element_at(index) >> 8 * position & 255
 
