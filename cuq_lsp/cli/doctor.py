@@ -6,10 +6,9 @@ from argparse import Namespace
 from importlib import metadata
 from pathlib import Path
 
-from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.base.version import version
 from cuq_lsp.coq.program import CoqUnavailable, find_coq
-from cuq_lsp.rust.probe import Probe, probe_rust
+from cuq_lsp.rust.probe import Probe, probe_cache, probe_rust
 
 
 def main(options: Namespace) -> int:
@@ -18,13 +17,15 @@ def main(options: Namespace) -> int:
         Probe("z3", metadata.version("z3-solver")),
         *probe_rust(Path.cwd()),
         _coq(),
-        Probe("cache", f"{cache_folder()} (safe to delete)"),
+        probe_cache(Path.cwd()),
     ]
     width = max(len(probe.tool) for probe in probes)
     for probe in probes:
         print(
             f"{'found  ' if probe.found else 'MISSING'}  {probe.tool:{width}}  {probe.found or probe.install}"
         )
+        if probe.problem:
+            print(f"WARNING  {probe.tool:{width}}  {probe.problem}")
     return 0 if all(probe.found for probe in probes) else 2
 
 

@@ -1,6 +1,7 @@
 """From a unit to its MIR and kernels."""
 
 import os
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from cuq_lsp.rust.kernels import add_expanded_kernels, find_kernels
 from cuq_lsp.rust.lone import print_lone_file
 from cuq_lsp.rust.model import BuildFailed, Compiled, CompileError, Dialect, Progress, Unit
 from cuq_lsp.rust.modules import marks_kernel
+from cuq_lsp.rust.recovery import recovering
 from cuq_lsp.rust.rustc import Printed, resolve_files
 
 Overlay = Mapping[str, str] | Mapping[Path, str] | None
@@ -34,13 +36,31 @@ def compile_unit(
     kernels = find_kernels(mir, index, unit.dialect, plain=unit.cargo is None and not marks_kernel(sources))
     if has_host_code:
         kernels = oxide.as_launched(kernels, printed.text, index)
-    compiled = Compiled(unit, mir, printed.backend, kernels, sources, foreign, printed.dependencies_digest)
+    inputs = {file: digest for file, digest in printed.inputs.items() if file not in sources}
+    compiled = Compiled(
+        unit,
+        mir,
+        printed.backend,
+        kernels,
+        sources,
+        printed.toolchain,
+        foreign,
+        printed.dependencies_digest,
+        inputs,
+    )
     return compiled if has_host_code else add_expanded_kernels(compiled)
 
 
 def compile_optimised(unit: Unit, budget: Budget, overlay: Overlay = None) -> str:
     """The MIR that a release build hands to the backend, with spans."""
     return resolve_files(_print(unit, (*flags.RELEASE, *flags.PRINT_MIR), budget, overlay, None).text)[0]
+
+
+def emit_ptx(unit: Unit, budget: Budget, overlay: Overlay = None) -> str:
+    """The PTX of a release build."""
+    with tempfile.TemporaryDirectory(prefix="cuq-") as folder:
+        emitting = ("-Cpanic=abort", "-Ccodegen-units=1", "--emit=asm=-", f"--out-dir={folder}")
+        return _print(unit, (*flags.RELEASE, *emitting), budget, overlay, None).text
 
 
 def expand_macros(compiled: Compiled) -> str:
@@ -60,9 +80,8 @@ def compile_dependency(compiled: Compiled, crate: str, budget: Budget, expanded:
     from cuq_lsp.rust.cargo.replay import print_dependency
 
     try:
-        text = print_dependency(
-            compiled.unit, crate, Budget(_DEPENDENCY_SECONDS, budget.cancelled), compiled.sources, expanded
-        )
+        with budget.off_the_clock(_DEPENDENCY_SECONDS) as set_up:
+            text = print_dependency(compiled.unit, crate, set_up, compiled.sources, expanded)
     except (CompileError, BuildFailed, OSError):
         return None
     return text if expanded else text and resolve_files(text)[0]
@@ -75,10 +94,10 @@ def _print(
     report = progress or (lambda _: None)
     try:
         if unit.cargo is None:
-            return print_lone_file(unit, printing, budget, changed, report)
+            return recovering(unit, lambda: print_lone_file(unit, printing, budget, changed, report))
         from cuq_lsp.rust.cargo.replay import print_cargo_target  # a lone file is quicker without
 
-        return print_cargo_target(unit, printing, budget, changed, report)
+        return recovering(unit, lambda: print_cargo_target(unit, printing, budget, changed, report))
     except OSError as error:
         raise BuildFailed(f"cannot compile {unit.name}: {error}") from error
 

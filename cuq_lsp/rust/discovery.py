@@ -28,6 +28,14 @@ def find_units(path: str | Path) -> list[Unit]:
     return _in_folder(path) if path.is_dir() else _around_file(path)
 
 
+def may_read(unit: Unit, file: str) -> bool:
+    """Whether the file is one of the unit's own, or lies in a package that it depends on by path."""
+    if file in _sources(unit.root):
+        return True
+    package = package_around(Path(file).parent)
+    return bool(unit.cargo and package and package.folder in _closure(read_manifest(unit.package_folder)))
+
+
 def _in_folder(folder: Path) -> list[Unit]:
     units = [unit for package in packages_under(folder) for unit in _package_units(package)]
     if around := package_around(folder):

@@ -19,14 +19,14 @@ _NEEDS_DEVICE = re.compile(r"nvptx|\basm!")
 def print_lone_file(
     unit: Unit, printing: Sequence[str], budget: Budget, overlay: Mapping[str, str], progress: Progress
 ) -> Printed:
-    toolchain = find_toolchain(unit.folder)
+    toolchain = find_toolchain(unit.package_folder)
     sources = crate_sources(unit.root, overlay)
     if not sources:
         raise BuildFailed(f"cannot read {unit.root}: no such file")
     target = _target_flags(toolchain, sources, budget, progress)
-    budget = Budget(budget.seconds, budget.cancelled)
     # A file's name need not be a valid crate name.
     naming = [] if any("#![crate_name" in text for text in sources.values()) else ["--crate-name=kernels"]
+    backend = Backend(llvm=toolchain.llvm, sm=DEFAULT_SM)
     errors: list[CompileError] = []
     with shadow_tree(sources, unit.folder) as shadow:
         root = str(shadow.path(next(iter(sources))))
@@ -34,8 +34,10 @@ def print_lone_file(
             command = [str(toolchain.rustc), root, *naming, "--crate-type=lib"]
             command += [f"--edition={edition}", *target, *printing]
             try:
-                text = run_rustc(command, budget, unit.folder, toolchain.environment(), shadow)
-                return Printed(text, Backend(llvm=toolchain.llvm, sm=DEFAULT_SM), sources)
+                run = run_rustc(command, budget, unit.folder, toolchain.environment(), shadow)
+                return Printed(
+                    run.text, backend, sources, toolchain, run.inputs, toolchain.identity + run.digest
+                )
             except CompileError as error:
                 errors.append(error)
     raise min(errors, key=lambda error: error.output.count("\nerror"))

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.base.spans import Span
+from cuq_lsp.rust.toolchain import Toolchain
 
 if TYPE_CHECKING:
     from cuq_lsp.rust.index import SourceIndex
-    from cuq_lsp.rust.toolchain import Toolchain
 
 Progress = Callable[[str], None]
 
@@ -48,6 +48,7 @@ class CargoTarget:
     package: str
     kind: str  # "lib", "bin", "example", "test" or "bench"
     name: str
+    required_features: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Unit:
     cargo: CargoTarget | None = None
     # `[workspace.metadata.cuq]`, overridden key by key by `[package.metadata.cuq]`.
     settings: Mapping[str, object] = field(default_factory=dict, compare=False)
+    # The others on the same command line, which a fix must not harm.
+    neighbours: tuple["Unit", ...] = field(default=(), compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -69,6 +72,11 @@ class Unit:
         """Of the workspace, or of the lone file."""
         return self.cargo.workspace if self.cargo else self.root.parent
 
+    @property
+    def package_folder(self) -> Path:
+        """Where a user would start the build, which decides the toolchain."""
+        return self.cargo.manifest.parent if self.cargo else self.root.parent
+
 
 @dataclass(frozen=True)
 class Backend:
@@ -78,6 +86,7 @@ class Backend:
     llvm: int = 22  # major version
     sm: int = 80
     jump_threading: bool = True  # real builds run the MIR pass that can duplicate a barrier
+    ptx: int = 0  # the version that `-Ctarget-feature=+ptxNN` asks for, if any
 
 
 @dataclass(frozen=True)
@@ -128,30 +137,28 @@ class Compiled:
     backend: Backend
     kernels: list[KernelSource]
     sources: Mapping[str, str]  # the user's files as they were checked: no BOM, line feeds
+    toolchain: Toolchain
     foreign_files: tuple[str, ...] = ()  # sources of third-party crates that the MIR mentions
-    dependencies_digest: str = ""  # changes whenever the MIR of a dependency may
+    # Covers all that the compiler read but the text of the unit's own sources: toolchain, flags, features,
+    # variables, included files and dependencies.
+    dependencies_digest: str = ""
+    inputs: Mapping[str, str] = field(default_factory=dict)  # `file_digest`s of the build's other files
 
     def core_mir(self, name: str, budget: Budget) -> str:
         """The items of `core` that are called so. Raises OSError if they cannot be printed or read."""
         from cuq_lsp.rust.core_mir import core_items
 
-        return core_items(self._toolchain, name, budget)
+        return core_items(self.toolchain, name, budget)
 
     def core_files(self, path: str) -> list[str]:
         """The source files that may declare a free function of `core`, innermost module first."""
         from cuq_lsp.rust.sysroot import library_source
 
-        source, modules = library_source(self._toolchain), path.split("::")[1:-1]
+        source, modules = library_source(self.toolchain), path.split("::")[1:-1]
         stems = ["/".join(modules[:length]) for length in range(len(modules), 0, -1)]
         return [
             f"{source}/core/src/{stem}{ending}" for stem in stems if source for ending in (".rs", "/mod.rs")
         ]
-
-    @cached_property
-    def _toolchain(self) -> "Toolchain":
-        from cuq_lsp.rust.toolchain import find_toolchain
-
-        return find_toolchain(self.unit.folder)
 
     def dependency_mir(self, crate: str, budget: Budget) -> str | None:
         """Printed on demand. None for `core`, and for a name that is not one dependency's."""

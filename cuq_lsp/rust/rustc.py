@@ -3,19 +3,24 @@
 import json
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.contents import file_digests
 from cuq_lsp.base.process import run
 from cuq_lsp.base.spans import Span
+from cuq_lsp.base.text import digest, read_source
+from cuq_lsp.rust.depinfo import both_names, parse_dep_info
 from cuq_lsp.rust.model import Backend, BuildFailed, CompileError
 from cuq_lsp.rust.shadow import Shadow
+from cuq_lsp.rust.toolchain import Toolchain
 
 MAX_MIR_CHARACTERS = 512 << 20
-_FILE_IN_SPAN = re.compile(r" at ((?:/|[A-Z]:\\)[^\n:]*):\d")
+_FILE_IN_SPAN = re.compile(r" at ((?:/|[A-Za-z]:[\\/]|\\\\)[^\n:]*):\d")
 
 
 @dataclass(frozen=True)
@@ -23,21 +28,36 @@ class Printed:
     text: str
     backend: Backend
     sources: dict[str, str]
-    dependencies_digest: str = ""
+    toolchain: Toolchain
+    inputs: dict[str, str]
+    dependencies_digest: str
+
+
+@dataclass(frozen=True)
+class Run:
+    text: str  # what the compiler printed, naming the user's real files
+    inputs: dict[str, str]  # the `file_digest` of each file that it read from outside the shadow tree
+    digest: str  # of the command, those files, and the variables that it read
 
 
 def run_rustc(
     command: Sequence[str | Path], budget: Budget, cwd: Path, env: Mapping[str, str], shadow: Shadow
-) -> str:
-    """What the compiler printed, naming the user's real files."""
-    finished = run([*command, "--error-format=json"], budget, cwd=cwd, env=env)
+) -> Run:
+    listing, started = Path(shadow.prefix, "cuq-inputs.d"), time.time_ns()
+    finished = run([*command, "--error-format=json", f"--emit=dep-info={listing}"], budget, cwd=cwd, env=env)
     if finished.status < 0:
         raise BuildFailed(f"rustc was killed by signal {-finished.status}")
     if finished.status != 0:
         raise first_error(shadow.restore_paths(finished.stderr), cwd)
     if len(finished.stdout) > MAX_MIR_CHARACTERS:
         raise BuildFailed(f"the crate's MIR is larger than the limit of {MAX_MIR_CHARACTERS >> 20} MB")
-    return shadow.restore_paths(finished.stdout)
+    read = parse_dep_info(read_source(listing))
+    files = (cwd / file for file in read.files if not (cwd / file).resolve().is_relative_to(shadow.prefix))
+    names = {name for file in files for name in both_names(shadow.restore_paths(str(file)))}
+    inputs = file_digests(sorted(names), started)
+    words = [shadow.restore_paths(str(word)) for word in command]
+    variables = [(name, env.get(name)) for name in read.variables]
+    return Run(shadow.restore_paths(finished.stdout), inputs, digest(repr((words, inputs, variables))))
 
 
 def resolve_files(mir: str) -> tuple[str, list[str]]:

@@ -1,9 +1,11 @@
 """`core` and `alloc` for nvptx64: the toolchain's own, or metadata built into the cache once for each CPU."""
 
+import contextlib
 import os
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.contents import file_digest
 from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.base.process import ToolMissing, run
 from cuq_lsp.base.text import digest
@@ -15,7 +17,7 @@ from cuq_lsp.rust.toolchain import Toolchain
 INSTALL_SOURCE = "rustup component add rust-src"
 DEFAULT_SM = 80  # where no build of the user's names a CPU
 DEFAULT_CPU = f"sm_{DEFAULT_SM}"
-_BUILD_SECONDS = 900
+_INVENTORY = "inventory"  # written last, so that an interrupted build is noticed
 _LIBRARIES = ("core", "compiler_builtins", "alloc")
 _EMPTY_BUILTINS = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n"
 
@@ -35,25 +37,32 @@ def nvptx_sysroot(toolchain: Toolchain, budget: Budget, progress: Progress, cpu:
     if source is None:
         raise ToolMissing(f"Rust {toolchain.release} has no `core` for {flags.NVPTX}. Run `{INSTALL_SOURCE}`")
     sysroot = _cached_sysroot(toolchain, cpu)
-    patience = Budget(_BUILD_SECONDS, budget.cancelled)
     progress(f"Building core for {flags.NVPTX}, {cpu} (once)")
-    with locked(sysroot, patience):
+    with budget.off_the_clock() as set_up, locked(sysroot, set_up):
         if existing_sysroot(toolchain, cpu) is None:
-            _build(toolchain, cpu, source, sysroot, patience)
+            _build(toolchain, cpu, source, sysroot, set_up)
     return sysroot
 
 
 def existing_sysroot(toolchain: Toolchain, cpu: str = DEFAULT_CPU) -> Path | None:
     """Ours is preferred: its MIR is the same on every machine, and it is what the tests cover."""
     sysroot = _cached_sysroot(toolchain, cpu)
-    try:
-        if (sysroot / "complete").read_text() == _inventory(sysroot):
+    with contextlib.suppress(OSError):
+        if (sysroot / _INVENTORY).read_bytes().startswith(_sizes(sysroot)):
             return sysroot
-    except (OSError, ValueError):
-        pass
     if library_source(toolchain) is None and any(_library_folder(toolchain.sysroot).glob("libcore-*")):
         return toolchain.sysroot
     return None
+
+
+def damaged_sysroots(toolchain: Toolchain) -> list[Path]:
+    """Those that no longer hold what was built. It reads them in full."""
+    inventories = cache_folder("sysroot").glob(f"{toolchain.identity}-*/{_INVENTORY}")
+    return [each.parent for each in inventories if not _is_intact(each.parent)]
+
+
+def discard_sysroot(sysroot: Path) -> None:
+    (sysroot / _INVENTORY).unlink(missing_ok=True)
 
 
 def library_source(toolchain: Toolchain) -> Path | None:
@@ -64,21 +73,35 @@ def library_source(toolchain: Toolchain) -> Path | None:
 
 
 def _cached_sysroot(toolchain: Toolchain, cpu: str) -> Path:
-    return cache_folder("sysroot", f"{toolchain.identity}-{digest(repr((cpu, flags.EVERY_CRATE)))[:8]}")
+    return cache_folder("sysroot", f"{toolchain.identity}-{digest(repr((flags.EVERY_CRATE, cpu)))[:8]}")
 
 
 def _library_folder(sysroot: Path) -> Path:
     return sysroot / "lib/rustlib" / flags.NVPTX / "lib"
 
 
-def _inventory(sysroot: Path) -> str:
-    """Written last, so that an interrupted build or a truncated file is noticed."""
-    folder = _library_folder(sysroot)
-    return " ".join(str((folder / f"lib{name}.rmeta").stat().st_size) for name in _LIBRARIES)
+def _libraries(sysroot: Path) -> list[Path]:
+    return [_library_folder(sysroot) / f"lib{name}.rmeta" for name in _LIBRARIES]
+
+
+def _sizes(sysroot: Path) -> bytes:
+    return f"{[file.stat().st_size for file in _libraries(sysroot)]}\n".encode()
+
+
+def _inventory(sysroot: Path) -> bytes:
+    """The sizes are compared on each use, and the digests once the compiler has failed."""
+    return _sizes(sysroot) + " ".join(map(file_digest, _libraries(sysroot))).encode()
+
+
+def _is_intact(sysroot: Path) -> bool:
+    try:
+        return (sysroot / _INVENTORY).read_bytes() == _inventory(sysroot)
+    except OSError:
+        return False
 
 
 def _build(toolchain: Toolchain, cpu: str, source: Path, sysroot: Path, budget: Budget) -> None:
-    (sysroot / "complete").unlink(missing_ok=True)
+    discard_sysroot(sysroot)
     folder = _library_folder(sysroot)
     folder.mkdir(parents=True, exist_ok=True)
     builtins = sysroot / "compiler_builtins.rs"
@@ -98,7 +121,7 @@ def _build(toolchain: Toolchain, cpu: str, source: Path, sysroot: Path, budget: 
         built = run(command, budget, env=toolchain.environment())
         if built.status != 0:
             raise ToolMissing(f"cannot build `{name}` from {source}: {built.stderr.strip()[:300]}")
-    (sysroot / "complete").write_text(_inventory(sysroot))
+    (sysroot / _INVENTORY).write_bytes(_inventory(sysroot))
 
 
 def edition_of(source: Path) -> str:

@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.contents import file_digest
 from cuq_lsp.base.process import ToolMissing, run
 
 INSTALL_RUST = "curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh"
+SUPPORTED_MINORS = range(89, 97 + 1)
+SUPPORTED = f"1.{SUPPORTED_MINORS[0]} to 1.{SUPPORTED_MINORS[-1]}"
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 _QUERY_SECONDS = 30
 
@@ -31,6 +34,16 @@ class Toolchain:
     def minor(self) -> int:
         return int(self.release.split(".")[1])
 
+    @property
+    def caveat(self) -> str | None:
+        """A later compiler is tried all the same: refusing it would break Cuq every six weeks."""
+        if self.minor in SUPPORTED_MINORS:
+            return None
+        return (
+            f"Cuq supports Rust {SUPPORTED}, and this is {self.release}. If kernels are not checked, "
+            "update Cuq or set CUQ_RUSTC to a supported compiler"
+        )
+
     def default_sm(self) -> int:
         """The target CPU of nvptx64 builds that name none."""
         return 70 if self.minor >= 97 else 30
@@ -48,16 +61,30 @@ class Toolchain:
 
 
 def find_toolchain(folder: Path) -> Toolchain:
-    """The toolchain that the folder pins if that is installed, else the default one."""
+    """The one that rustup chooses in the folder if that is installed, else the default one."""
     rustc = os.environ.get("CUQ_RUSTC") or os.environ.get("RUSTC") or _find_program("rustc")
     if rustc is None:
         raise ToolMissing(f"rustc was not found. Install Rust with `{INSTALL_RUST}`")
-    pin = _pin_file(folder)
-    toolchain = _ask(rustc, pin, pin.stat().st_mtime_ns if pin else 0)
-    if not toolchain.rustc.exists():
-        _ask.cache_clear()
-        toolchain = _ask(rustc, pin, 0)
+    choice = (os.environ.get("RUSTUP_TOOLCHAIN"), *map(file_digest, selecting_files(folder)))
+    real, sysroot = _locate(rustc, folder, choice)
+    if not real.exists():
+        _locate.cache_clear()
+        real, sysroot = _locate(rustc, folder, choice)
+    status = real.stat()  # `rustup update` replaces the compiler in place
+    toolchain = _describe(real, sysroot, (status.st_mtime_ns, status.st_ctime_ns))
+    if toolchain.minor < SUPPORTED_MINORS[0]:
+        raise ToolMissing(
+            f"{real} is Rust {toolchain.release}, and Cuq supports {SUPPORTED}. "
+            "Run `rustup update`, or set CUQ_RUSTC to a later compiler"
+        )
     return toolchain
+
+
+def selecting_files(folder: Path) -> list[Path]:
+    """Those that exist and tell rustup which toolchain to use: pins, overrides and the default."""
+    settings = Path(os.environ.get("RUSTUP_HOME") or Path.home() / ".rustup", "settings.toml")
+    pins = (parent / name for parent in (folder, *folder.parents) for name in _PIN_FILES)
+    return [path for path in (settings, *pins) if os.path.isfile(path)]
 
 
 def _find_program(name: str) -> str | None:
@@ -66,28 +93,28 @@ def _find_program(name: str) -> str | None:
     return shutil.which(name) or shutil.which(name, path=cargo_home / "bin")
 
 
-def _pin_file(folder: Path) -> Path | None:
-    candidates = (parent / name for parent in (folder, *folder.parents) for name in _PIN_FILES)
-    return next((path for path in candidates if path.is_file()), None)
-
-
-@functools.lru_cache(maxsize=32)
-def _ask(rustc: str, pin: Path | None, _pin_version: int) -> Toolchain:
-    budget = Budget(_QUERY_SECONDS)
+@functools.lru_cache(maxsize=256)
+def _locate(rustc: str, folder: Path, _choice: object) -> tuple[Path, Path]:
+    """The compiler behind rustup's proxy, and its sysroot."""
     env = {**os.environ, "RUSTUP_AUTO_INSTALL": "0"}
-    folder = pin.parent if pin else Path(Path.home().anchor)
-    answer = run([rustc, "--print", "sysroot"], budget, cwd=folder, env=env)
-    if answer.status != 0 and pin:
-        return _ask(rustc, None, 0)
-    if answer.status != 0:
+    for place in filter(os.path.isdir, (folder, Path(Path.home().anchor))):
+        answer = run([rustc, "--print", "sysroot"], Budget(_QUERY_SECONDS), cwd=place, env=env)
+        if answer.status == 0:
+            break
+    else:
         raise ToolMissing(f"{rustc} does not work: {answer.stderr.strip()[-300:]}")
     sysroot = Path(answer.stdout.strip())
     real = Path(shutil.which(rustc) or rustc)
     if shutil.which("rustup", path=real.parent):
         real = Path(shutil.which("rustc", path=sysroot / "bin") or real)
-    version = run([real, "-vV"], budget, cwd=folder, env=env).stdout
+    return real, sysroot
+
+
+@functools.lru_cache(maxsize=32)
+def _describe(rustc: Path, sysroot: Path, _version: object) -> Toolchain:
+    version = run([rustc, "-vV"], Budget(_QUERY_SECONDS)).stdout
     facts = dict(line.split(": ", 1) for line in version.splitlines() if ": " in line)
     if not {"release", "host"} <= facts.keys():
         raise ToolMissing(f"{rustc} does not answer like a Rust compiler")
     llvm = int(facts.get("LLVM version", "0").split(".")[0])
-    return Toolchain(real, sysroot, facts["release"], facts.get("commit-hash", ""), facts["host"], llvm)
+    return Toolchain(rustc, sysroot, facts["release"], facts.get("commit-hash", ""), facts["host"], llvm)

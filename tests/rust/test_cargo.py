@@ -5,6 +5,8 @@ import pytest
 
 from cuq_lsp.base.budget import Budget, Cancelled
 from cuq_lsp.rust import Backend, BuildFailed, CompileError, Dialect, compile_unit, find_units
+from cuq_lsp.rust.cargo import storage
+from cuq_lsp.rust.probe import probe_cache
 from tests.support.projects import (
     DEVICE_CRATE,
     compile_only_unit,
@@ -12,6 +14,7 @@ from tests.support.projects import (
     kernel,
     manifest,
     write_files,
+    zero,
 )
 
 pytestmark = pytest.mark.usefixtures("private_cache")
@@ -59,6 +62,64 @@ def test_a_change_runs_only_what_it_needs(tmp_path):
     assert third.dependencies_digest != first.dependencies_digest
 
 
+def replace_by_older(path, old, new):
+    """As `mv` from a backup does. Even the size and the time stay the same."""
+    before = path.stat()
+    edit(path, old, new)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_dependencies_count_by_content_and_not_by_time(tmp_path):
+    folder = write_files(tmp_path, WORKSPACE)
+    first = compile_only_unit(folder)
+    (folder / "leaf/src/lib.rs").touch()
+    second, built = built_by_cargo(folder)
+    assert (second.dependencies_digest, built) == (first.dependencies_digest, [])
+    assert "1111_u32" in built_by_cargo(folder)[0].mir
+    replace_by_older(folder / "leaf/src/lib.rs", "1111", "2222")
+    assert "2222_u32" in compile_only_unit(folder).mir
+
+
+def test_an_older_dependency_is_noticed_by_a_unit_that_was_never_checked(tmp_path):
+    files = {**WORKSPACE, "device/src/bin/other.rs": "#![no_main]\n" + WORKSPACE["device/src/lib.rs"]}
+    files["device/src/bin/other.rs"] += (
+        "#[panic_handler] fn stop(_: &core::panic::PanicInfo) -> ! { loop {} }"
+    )
+    folder = write_files(tmp_path, files)
+    library, other = find_units(folder)
+    assert "1111_u32" in compile_unit(library, Budget()).mir
+    replace_by_older(folder / "leaf/src/lib.rs", "1111", "2222")
+    assert "2222_u32" in compile_unit(other, Budget()).mir
+
+
+def test_the_digest_covers_features_variables_and_included_files(tmp_path, monkeypatch):
+    reads = 'pub const A: &[u8] = include_bytes!("{0}.bin"); pub const B: Option<&str> = option_env!("{0}");'
+    files = {
+        "Cargo.toml": manifest("k", '[dependencies]\nhelper.path = "helper"\n[features]\nwide = []'),
+        "src/lib.rs": DEVICE_CRATE + reads.format("OWN") + kernel("k"),
+        "src/OWN.bin": "1",
+        "helper/Cargo.toml": manifest("helper"),
+        "helper/src/lib.rs": "#![no_std]\n" + reads.format("HELPER"),
+        "helper/src/HELPER.bin": "1",
+    }
+    folder = write_files(tmp_path, files)
+    changes = [
+        lambda: None,
+        lambda: replace_by_older(folder / "src/OWN.bin", "1", "2"),
+        lambda: replace_by_older(folder / "helper/src/HELPER.bin", "1", "2"),
+        lambda: monkeypatch.setenv("OWN", "1"),
+        lambda: monkeypatch.setenv("HELPER", "1"),
+        lambda: edit(folder / "Cargo.toml", "wide = []", 'wide = []\ndefault = ["wide"]'),
+    ]
+    digests = set()
+    for change in changes:
+        change()
+        compiled = compile_only_unit(folder)
+        digests.add(compiled.dependencies_digest)
+    assert len(digests) == len(changes)
+    assert {str(folder / "src/OWN.bin"), str(folder / "helper/src/HELPER.bin")} <= compiled.inputs.keys()
+
+
 def test_an_overlay_reaches_through_dependencies(tmp_path):
     folder = write_files(tmp_path, WORKSPACE)
     leaf = folder / "leaf/src/lib.rs"
@@ -97,7 +158,7 @@ def test_two_checkouts_are_not_mixed_up(tmp_path):
 
 
 def test_cargo_configuration_and_settings_apply(tmp_path):
-    rustflags = '["-C", "target-cpu=sm_75", "-Zmir-enable-passes=-JumpThreading"]'
+    rustflags = '["-C", "target-cpu=sm_75", "-Ctarget-feature=+ptx78", "-Zmir-enable-passes=-JumpThreading"]'
     gated = [f'#[cfg(feature = "{name}")]{kernel(name)}' for name in ("old", "new")]
     files = {
         "Cargo.toml": manifest("k", '[features]\ndefault = ["old"]\nold = []\nnew = []\n'),
@@ -107,7 +168,9 @@ def test_cargo_configuration_and_settings_apply(tmp_path):
     folder = write_files(tmp_path, files)
     compiled = compile_only_unit(folder)
     assert [each.name for each in compiled.kernels] == ["old"]
-    assert compiled.backend == Backend(Dialect.STOCK, compiled.backend.llvm, sm=75, jump_threading=False)
+    assert compiled.backend == Backend(
+        Dialect.STOCK, compiled.backend.llvm, sm=75, jump_threading=False, ptx=78
+    )
 
     settings = '[package.metadata.cuq]\nfeatures = ["new"]\nno-default-features = true\ntarget-cpu = "sm_90"'
     write_files(folder, {"Cargo.toml": files["Cargo.toml"] + settings})
@@ -128,6 +191,14 @@ def test_jump_threading_follows_the_release_build(tmp_path):
     assert not compile_only_unit(folder).backend.jump_threading
 
 
+def test_rust_cuda_s_builder_overrides_the_flag_against_jump_threading(tmp_path):
+    write_files(
+        tmp_path, {".cargo/config.toml": '[build]\nrustflags = ["-Zmir-enable-passes=-JumpThreading"]'}
+    )
+    folder = dialect_package(tmp_path, "cuda_std", "#[cuda_std::kernel]\npub unsafe fn k() {}")
+    assert compile_only_unit(folder).backend.jump_threading
+
+
 @pytest.mark.slow
 def test_a_build_script_runs_again_when_its_input_changes(tmp_path):
     files = {
@@ -145,6 +216,8 @@ def test_a_build_script_runs_again_when_its_input_changes(tmp_path):
     assert "5555_u32" in compile_only_unit(folder).mir
     edit(folder / "value.txt", "5555", "6666")
     assert "6666_u32" in compile_only_unit(folder).mir
+    replace_by_older(folder / "value.txt", "6666", "7777")
+    assert "7777_u32" in compile_only_unit(folder).mir
     (folder / "value.txt").unlink()
     with pytest.raises(BuildFailed, match="custom build command"):
         compile_only_unit(folder)
@@ -178,6 +251,41 @@ def test_an_interrupted_build_and_a_damaged_cache_need_no_clean_up(tmp_path, pri
         for path in damaged:
             os.truncate(path, 10)
         assert "1111_u32" in compile_unit(unit, Budget()).mir
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", ["Cargo.lock", "libleaf*.rmeta", "libmiddle*.rmeta"])
+def test_zeroed_files_in_the_cache_are_rebuilt(tmp_path, private_cache, pattern):
+    """A crash can leave zeros under the old size and time."""
+    folder = write_files(tmp_path, WORKSPACE)
+    compile_only_unit(folder)
+    (path,) = (private_cache / "cuq/v1/cargo").rglob(pattern)
+    zero(path)
+    if pattern == "Cargo.lock":
+        assert str(path) in probe_cache(folder).problem
+        edit(folder / "Cargo.toml", "resolver", "resolver ")
+    assert "1111_u32" in compile_only_unit(folder).mir
+    assert probe_cache(folder).problem == ""
+
+
+def test_builds_past_the_size_limit_go_oldest_first(tmp_path, private_cache, monkeypatch):
+    def libraries():
+        return set((private_cache / "cuq/v1/cargo").rglob("*.rmeta"))
+
+    old = write_files(tmp_path / "old", WORKSPACE)
+    compile_only_unit(old)
+    first = libraries()
+    for path in (private_cache / "cuq/v1/cargo").rglob("*"):
+        os.utime(path, (1, 1))
+    monkeypatch.setattr(storage, "MAX_BUILD_BYTES", 1)
+    compile_only_unit(write_files(tmp_path / "new", WORKSPACE))
+    assert (len(first), len(libraries()), first & libraries()) == (2, 2, set())
+    assert "1111_u32" in compile_only_unit(old).mir
+
+
+def test_the_project_s_own_compiler_wrapper_is_left_out(tmp_path):
+    files = {**WORKSPACE, ".cargo/config.toml": '[build]\nrustc-workspace-wrapper = "env"'}
+    assert "1111_u32" in compile_only_unit(write_files(tmp_path, files)).mir
 
 
 def test_two_checks_of_one_project_take_turns(tmp_path):

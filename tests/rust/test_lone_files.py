@@ -119,6 +119,18 @@ def test_an_overlay_changes_a_module_and_leaves_the_files_alone(tmp_path):
     assert (folder / "leaf.rs").read_text() == files["leaf.rs"]
 
 
+def test_an_included_file_counts_by_its_bytes(tmp_path):
+    source = DEVICE_CRATE + kernel("k", '*out = include_bytes!("a b.bin")[0].into()')
+    versions = []
+    for content, text in ((b"\xfe", source), (b"\xfe", source + "// moved"), (b"\xff", source)):
+        (tmp_path / "a b.bin").write_bytes(content)
+        versions.append(compile_text(tmp_path, text))
+    assert list(versions[0].inputs) == [str(tmp_path.resolve() / "a b.bin")]
+    assert (
+        versions[0].dependencies_digest == versions[1].dependencies_digest != versions[2].dependencies_digest
+    )
+
+
 def test_a_symbolic_link_stands_for_its_target(tmp_path):
     folder = write_files(tmp_path, {"real/k.rs": DEVICE_CRATE + kernel("k")})
     (folder / "link.rs").symlink_to(folder / "real/k.rs")

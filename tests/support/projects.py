@@ -1,6 +1,7 @@
 """Small Rust projects written into a temporary folder."""
 
 import json
+import os
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,6 +18,13 @@ def write_files(folder: Path, files: Mapping[str, str]) -> Path:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(textwrap.dedent(text), "utf-8")
     return folder.resolve()
+
+
+def zero(path: Path) -> None:
+    """Keeps the size and the modification time."""
+    before = path.stat()
+    path.write_bytes(bytes(before.st_size))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def manifest(name: str, rest: str = "") -> str:

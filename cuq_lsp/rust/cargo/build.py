@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
@@ -19,25 +20,26 @@ from cuq_lsp.base.process import Finished, run, run_watching
 from cuq_lsp.base.text import write_atomically
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo import wrapper
+from cuq_lsp.rust.cargo.artifacts import read_artifacts
 from cuq_lsp.rust.cargo.inputs import make_plan
-from cuq_lsp.rust.cargo.manifest import packages_under
-from cuq_lsp.rust.cargo.options import BuildOptions
+from cuq_lsp.rust.cargo.options import BuildOptions, build_options
 from cuq_lsp.rust.cargo.plan import Call, Plan, load_plan, read_call, save_plan
+from cuq_lsp.rust.cargo.storage import LOCK_FILE, is_damaged_lock_file, trim_builds
+from cuq_lsp.rust.depinfo import both_names
 from cuq_lsp.rust.locks import locked
-from cuq_lsp.rust.model import BuildFailed, CargoTarget, CompileError, Progress
+from cuq_lsp.rust.model import BuildFailed, CargoTarget, CompileError, Progress, Unit
 from cuq_lsp.rust.rustc import first_error
 from cuq_lsp.rust.sysroot import device_flags
-from cuq_lsp.rust.toolchain import Toolchain
+from cuq_lsp.rust.toolchain import Toolchain, find_toolchain
 
 _BUILD_SECONDS = 3600
+_SHARED_CODEGEN_UNITS = 16  # for packages from outside the workspace
 # Built without MIR. Inlining host code into launchers, or mathematics into kernels, only takes time.
 _NEVER_INLINED = ("cuda_core", "cuda_host", "cuda_async", "cuda_bindings", "anyhow", "libm")
 _STATUS = re.compile(r"\s*((?:Compiling|Checking|Downloading|Downloaded|Updating|Blocking) [^(]*)")
-_FLAG_VARIABLES = re.compile(r"RUSTFLAGS|CARGO_(ENCODED_RUSTFLAGS|BUILD_RUSTFLAGS|TARGET_.*_RUSTFLAGS|HOME)")
+_FLAG_VARIABLES = re.compile(r"RUSTFLAGS|CARGO_(HOME|(ENCODED|BUILD|TARGET|PROFILE|UNSTABLE)_.*)")
 # Set when Cuq itself runs under cargo. The wrapper must see cargo's own values as new.
-_CARGO_VARIABLES = re.compile(
-    r"CARGO|OUT_DIR|CARGO_(PKG|MANIFEST|CRATE|BIN|PRIMARY)_.*|RUSTC_WORKSPACE_WRAPPER"
-)
+_CARGO_VARIABLES = re.compile(r"CARGO|OUT_DIR|CARGO_(PKG|MANIFEST|CRATE|BIN|PRIMARY)_.*")
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,19 @@ class Build:
         plan = load_plan(saved)
         if plan and plan.is_current() and self._has_core(plan.call, budget, progress):
             return plan
-        patience = Budget(_BUILD_SECONDS, budget.cancelled)
-        with locked(self._unit_folder(), patience):
-            started = time.time_ns()
-            plan = self._ask_cargo(patience, progress)
-            if not self._edited_since(plan, started):
-                with contextlib.suppress(OSError):
-                    save_plan(saved, plan)
+        with budget.off_the_clock(_BUILD_SECONDS) as set_up, locked(self.target_folder(), set_up):
+            plan = self._ask_cargo(set_up, progress)
+            with contextlib.suppress(OSError):
+                save_plan(saved, plan)
             return plan
+
+    def forget_plan(self) -> None:
+        """The next one checks the content of all that was built."""
+        (self._unit_folder() / "plan.json").unlink(missing_ok=True)
+
+    def owns(self, file: str) -> bool:
+        """Whether the build itself wrote the file."""
+        return file.startswith(self._own_prefixes)
 
     def environment(self) -> dict[str, str]:
         inherited = self.toolchain.environment().items()
@@ -72,11 +79,18 @@ class Build:
 
     def target_folder(self) -> Path:
         """Shared by all projects that are built alike, so a dependency is compiled once."""
-        alike = (self.toolchain.identity, self.flags, self.options.cpu, self.options.variables)
+        alike = (
+            self.toolchain.identity,
+            self.options.triple,
+            self.options.cpu,
+            self.flags,
+            self.options.variables,
+        )
         return cache_folder("cargo", "targets", _key(*alike))
 
-    def discard(self) -> None:
-        shutil.rmtree(self.target_folder(), ignore_errors=True)
+    @cached_property
+    def _own_prefixes(self) -> tuple[str, ...]:
+        return tuple(folder + os.sep for folder in both_names(self.target_folder()))
 
     def _unit_folder(self) -> Path:
         variables = sorted(item for item in os.environ.items() if _FLAG_VARIABLES.fullmatch(item[0]))
@@ -109,20 +123,30 @@ class Build:
         return call.option("-Ctarget-cpu") or f"sm_{self.toolchain.default_sm()}"
 
     def _ask_cargo(self, budget: Budget, progress: Progress) -> Plan:
-        device = self._device_flags(budget, progress)
-        record = self._unit_folder() / "call.json"
-        record.unlink(missing_ok=True)
+        started, record = time.time_ns(), self._unit_folder() / "call.json"
+        env = self._cargo_environment(record, self._device_flags(budget, progress))
 
         def report(line: str) -> None:
             if status := _STATUS.match(line):
                 progress(status[1].strip())
 
-        folder, env = self.target.manifest.parent, self._cargo_environment(record, device)
-        finished = run_watching(self._command(), budget, report, cwd=folder, env=env)
+        deleted: set[Path] = set()
+        while True:
+            record.unlink(missing_ok=True)
+            finished = run_watching(self._command(), budget, report, cwd=self.target.manifest.parent, env=env)
+            artifacts = read_artifacts(finished.stdout, self.target.workspace, self.owns)
+            outdated = [each for each in artifacts if not each.verify(started) and each.record not in deleted]
+            if not outdated:
+                break
+            for artifact in outdated:
+                artifact.delete()
+                deleted.add(artifact.record)
+        if '"fresh":false' in finished.stdout:
+            trim_builds()
         call = read_call(record)
         if call is None:
             raise _failure(finished, self.target.workspace)
-        return make_plan(call, finished.stdout, self.target)
+        return make_plan(call, artifacts, self.target, started)
 
     def _command(self) -> list[str]:
         return [
@@ -144,8 +168,6 @@ class Build:
 
     def _cargo_environment(self, record: Path, device: Sequence[str] = ()) -> dict[str, str]:
         env = self.environment()
-        # Cargo extends the library path, which procedural macros need.
-        inherited = [name for name in env if not name.endswith("LIBRARY_PATH")]
         settings = {
             "flags": self.flags,
             "device_flags": device,
@@ -153,29 +175,30 @@ class Build:
             "host_flags": [flags.NO_LINTS],
             "never_inlined": _NEVER_INLINED,
             "record": str(record),
-            "inherited": inherited,
+            "inherited": {name: wrapper.checksum(value) for name, value in env.items()},
         }
         return env | {
             wrapper.SETTINGS_VARIABLE: json.dumps(settings),
             "RUSTC": str(self.toolchain.rustc),
             "RUSTC_WRAPPER": str(_install_wrapper()),
+            "RUSTC_WORKSPACE_WRAPPER": "",  # overrides the project's, such as clippy
             "CARGO_BUILD_BUILD_DIR": str(self.target_folder()),
             "CARGO_TERM_PROGRESS_WHEN": "never",
         }
 
     def _private_lock_file(self) -> list[str]:
         """Cargo may create or update its lock file, so it gets a copy."""
-        original, copy = self.target.workspace / "Cargo.lock", self._unit_folder() / "Cargo.lock"
+        original, copy = self.target.workspace / LOCK_FILE, self._unit_folder() / LOCK_FILE
         if original.is_file():
             shutil.copyfile(original, copy)
+        elif is_damaged_lock_file(copy):
+            copy.unlink()
         if self.toolchain.minor >= 94:
             return [
                 "-Zlockfile-path",
                 f"--config=resolver.lockfile-path={json.dumps(str(copy), ensure_ascii=False)}",
             ]
-        return (
-            ["-Zunstable-options", f"--lockfile-path={copy}"] if self.toolchain.minor >= 82 else ["--locked"]
-        )
+        return ["-Zunstable-options", f"--lockfile-path={copy}"]
 
     def _keep_workspaces_apart(self) -> list[str]:
         """Cargo names a package by its path within the workspace, and would mix up two checkouts.
@@ -183,14 +206,14 @@ class Build:
         It also hashes the profile, so each workspace gets its own value of a setting that is harmless.
         """
         mark = int(_key(self.target.workspace), 16) % (2**31 - 1) + 1
-        names = sorted({manifest.package for manifest in packages_under(self.target.workspace)})
-        return [f"--config=profile.dev.package.{json.dumps(name)}.codegen-units={mark}" for name in names]
+        units = {"dev": mark, "dev.build-override": mark, 'dev.package."*"': _SHARED_CODEGEN_UNITS}
+        return [f"--config=profile.{profile}.codegen-units={count}" for profile, count in units.items()]
 
-    def _edited_since(self, plan: Plan, started: int) -> bool:
-        """Cargo may have read a file before an edit that the plan's stamps already show."""
-        ours = str(self.target_folder())
-        times = (stamp for path, stamp in plan.stamps.items() if stamp and not path.startswith(ours))
-        return any(int(stamp.partition(":")[0]) >= started for stamp in times)
+
+def build_for(unit: Unit) -> Build:
+    assert unit.cargo is not None
+    toolchain = find_toolchain(unit.package_folder)
+    return Build(unit.cargo, toolchain, build_options(unit, unit.cargo, toolchain))
 
 
 def _install_wrapper() -> Path:

@@ -144,3 +144,7 @@ def _parse(content: bytes) -> Mapping[str, Any]:
 
 def _list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
+
+
+def optimises_release(workspace: Path) -> bool:
+    return read_manifest(workspace).section("profile", "release").get("opt-level") != 0

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from cuq_lsp.base.contents import are_current
 from cuq_lsp.base.text import write_atomically
 
 
@@ -45,12 +46,16 @@ class Dependency:
 class Plan:
     call: Call
     dependencies: list[Dependency]  # each after those that it uses
-    stamps: dict[str, str]  # of every file but the unit's own sources that can change the calls' results
+    inputs: dict[str, str]  # the `file_digest` of each file that cargo, a build script or a dependency read
+    outputs: dict[str, str]  # the `stamp` of each file that they wrote
+    libraries_digest: str  # of the content of the built dependencies and macros
     variables: dict[str, str | None]  # those that build scripts and dependencies read
 
     def is_current(self) -> bool:
-        return all(os.environ.get(name) == value for name, value in self.variables.items()) and all(
-            stamp(path) == recorded for path, recorded in self.stamps.items()
+        return (
+            all(os.environ.get(name) == value for name, value in self.variables.items())
+            and stamps(self.outputs) == self.outputs
+            and are_current(self.inputs)
         )
 
 
@@ -79,7 +84,7 @@ def load_plan(path: Path) -> Plan | None:
         dependencies = [
             Dependency(**{**each, "call": Call(**each["call"])}) for each in saved["dependencies"]
         ]
-        return Plan(Call(**saved["call"]), dependencies, saved["stamps"], saved["variables"])
+        return Plan(**{**saved, "call": Call(**saved["call"]), "dependencies": dependencies})
     except (OSError, ValueError, TypeError, KeyError):
         return None
 

@@ -10,48 +10,34 @@ from pathlib import Path
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.text import digest, normalise, write_atomically
 from cuq_lsp.rust import flags
-from cuq_lsp.rust.cargo.build import Build
-from cuq_lsp.rust.cargo.manifest import read_manifest
-from cuq_lsp.rust.cargo.options import build_options
+from cuq_lsp.rust.cargo.build import Build, build_for
+from cuq_lsp.rust.cargo.manifest import optimises_release
 from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, stamp
-from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Dialect, Progress, Unit
+from cuq_lsp.rust.model import Backend, Dialect, Progress, Unit
 from cuq_lsp.rust.modules import crate_sources, source_text
-from cuq_lsp.rust.rustc import Printed, run_rustc
+from cuq_lsp.rust.rustc import Printed, Run, run_rustc
 from cuq_lsp.rust.shadow import Shadow, shadow_tree
-from cuq_lsp.rust.toolchain import find_toolchain
 
 _OUTPUT_OPTIONS = ("--error-format", "--json", "--emit", "--out-dir", "--diagnostic-width")
-_DAMAGED_LIBRARY = re.compile(
-    r"found invalid metadata files|found possibly newer version of crate|can.t find crate.*depends on"
-)
 
 
 def print_cargo_target(
     unit: Unit, printing: Sequence[str], budget: Budget, overlay: Mapping[str, str], progress: Progress
 ) -> Printed:
-    build = _build(unit)
-
-    def attempt() -> Printed:
-        with _replaying(unit, build, budget, overlay, progress) as replay:
-            text = replay.compile(replay.plan.call, printing)
-            return Printed(
-                text, _backend(unit, build, replay.plan.call, overlay), replay.sources, replay.digest()
-            )
-
-    try:
-        return attempt()
-    except (CompileError, BuildFailed) as error:
-        if not _DAMAGED_LIBRARY.search(str(error)):
-            raise
-    build.discard()
-    return attempt()
+    build = build_for(unit)
+    with _replaying(unit, build, budget, overlay, progress) as replay:
+        plan = replay.plan
+        run = replay.compile(plan.call, printing)
+        backend = _backend(unit, build, plan.call, overlay)
+        inputs = {file: seen for file, seen in (plan.inputs | run.inputs).items() if not build.owns(file)}
+        return Printed(run.text, backend, replay.sources, build.toolchain, inputs, replay.digest(run))
 
 
 def print_dependency(
     unit: Unit, crate: str, budget: Budget, overlay: Mapping[str, str], expanded: bool = False
 ) -> str | None:
     """Its MIR, or its source with macros expanded. None unless exactly one dependency has that name."""
-    with _replaying(unit, _build(unit), budget, overlay, _ignore) as replay:
+    with _replaying(unit, build_for(unit), budget, overlay, _ignore) as replay:
         named = [each for each in replay.plan.dependencies if each.call.option("--crate-name") == crate]
         return replay.print_dependency(named[0], expanded) if len(named) == 1 else None
 
@@ -65,7 +51,7 @@ class _Replay:
     sources: dict[str, str]
     rebuilt: dict[str, str] = field(default_factory=dict)  # cargo's metadata files, and ours in their place
 
-    def compile(self, call: Call, extra: Sequence[str]) -> str:
+    def compile(self, call: Call, extra: Sequence[str]) -> Run:
         command = [
             str(self.build.toolchain.rustc),
             *self._arguments(call),
@@ -88,23 +74,22 @@ class _Replay:
     def print_dependency(self, dependency: Dependency, expanded: bool) -> str:
         printing = flags.EXPAND_MACROS if expanded else _printing(dependency)
         if dependency.metadata in self.rebuilt:
-            return self.compile(dependency.call, printing)
+            return self.compile(dependency.call, printing).text
         saved = Path(dependency.metadata).with_suffix(".expanded" if expanded else ".mir")
         heading = f"// {digest(repr((stamp(dependency.metadata), printing)))}\n"
         with contextlib.suppress(OSError, ValueError):
             if (text := saved.read_text("utf-8")).startswith(heading):
                 return text
-        text = heading + self.compile(dependency.call, printing)
+        text = heading + self.compile(dependency.call, printing).text
         with contextlib.suppress(OSError):
             write_atomically(saved, text.encode())
         return text
 
-    def digest(self) -> str:
-        built = [(each.metadata, self.plan.stamps.get(each.metadata)) for each in self.plan.dependencies]
+    def digest(self, run: Run) -> str:
         helpers = [
             self.sources.get(file) for each in self.plan.dependencies if each.editable for file in each.files
         ]
-        return digest(repr((built, helpers)))
+        return digest(repr((self.build.toolchain.identity, run.digest, self.plan.libraries_digest, helpers)))
 
     def _arguments(self, call: Call) -> Iterator[str]:
         root = str(call.root)
@@ -126,14 +111,12 @@ def _replaying(
     plan = build.plan(budget, progress)
     own = crate_sources(plan.call.root, overlay)
     files = (file for each in plan.dependencies if each.editable for file in each.files)
-    helpers = {
-        file: source_text(file, {}) for file in files if not file.startswith(str(build.target_folder()))
-    }
+    helpers = {file: source_text(file, {}) for file in files if not build.owns(file)}
     changed = {file: normalise(overlay[file]) for file in helpers.keys() & overlay.keys()}
     changed = {file: text for file, text in changed.items() if text != helpers[file]}
     sources = own | helpers | changed
     with shadow_tree({**overlay, **(sources if changed else own)}, unit.folder) as shadow:
-        replay = _Replay(build, plan, Budget(budget.seconds, budget.cancelled), shadow, sources)
+        replay = _Replay(build, plan, budget, shadow, sources)
         replay.rebuild_users_of(set(changed))
         yield replay
 
@@ -147,24 +130,21 @@ def _printing(dependency: Dependency) -> Sequence[str]:
     )
 
 
-def _build(unit: Unit) -> Build:
-    assert unit.cargo is not None
-    toolchain = find_toolchain(unit.cargo.manifest.parent)
-    return Build(unit.cargo, toolchain, build_options(unit, unit.cargo, toolchain))
-
-
 def _backend(unit: Unit, build: Build, call: Call, overlay: Mapping[str, str]) -> Backend:
     stated = re.search(r"\d+", call.option("-Ctarget-cpu"))
     sm = build.options.sm or (int(stated[0]) if stated else build.toolchain.default_sm())
-    return Backend(unit.dialect, build.toolchain.llvm, sm, _threads_jumps(unit, call, overlay))
+    versions = re.findall(r"\+ptx(\d+)", ",".join(call.options("-Ctarget-feature")))
+    ptx = max(map(int, versions), default=0)
+    return Backend(unit.dialect, build.toolchain.llvm, sm, _threads_jumps(unit, call, overlay), ptx)
 
 
 def _threads_jumps(unit: Unit, call: Call, overlay: Mapping[str, str]) -> bool:
     """Cargo never sees an overlay, so a proposed change to its configuration is read here."""
     proposed = [text for path, text in overlay.items() if Path(path).parent.name == ".cargo"]
     disabled = any("-JumpThreading" in text for text in (*call.options("-Zmir-enable-passes"), *proposed))
-    optimised = read_manifest(unit.folder).section("profile", "release").get("opt-level") != 0
-    return optimised and not disabled and unit.dialect is not Dialect.OXIDE
+    if unit.dialect is Dialect.OXIDE or (unit.dialect is Dialect.STOCK and disabled):
+        return False  # Rust-CUDA's builder replaces the user's flags with its own
+    return optimises_release(unit.folder)
 
 
 def _ignore(_message: str) -> None:

@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 
 SETTINGS_VARIABLE = "CUQ_WRAPPER"
 STOP_FLAG = "--cuq-record-only"
@@ -34,6 +35,10 @@ def main(rustc: str, arguments: list[str]) -> int:
     return subprocess.call([rustc, *arguments], close_fds=False)
 
 
+def checksum(value: str) -> int:
+    return zlib.crc32(os.fsencode(value))
+
+
 def _flags_key(options: dict[str, str], never_inlined: list[str]) -> str:
     if "--target" not in options:
         return "host_flags"
@@ -53,10 +58,14 @@ def _absolute(argument: str) -> str:
     return os.path.abspath(argument) if argument.endswith(".rs") and os.path.isfile(argument) else argument
 
 
-def _record(path: str, arguments: list[str], inherited: list[str]) -> None:
+def _record(path: str, arguments: list[str], inherited: dict[str, int]) -> None:
     """Keeps only the variables that cargo set: the user's own may hold secrets."""
-    left_out = {*inherited, SETTINGS_VARIABLE, "CARGO_MAKEFLAGS", "MAKEFLAGS"}
-    variables = {name: value for name, value in os.environ.items() if name not in left_out}
+    left_out = {SETTINGS_VARIABLE, "CARGO_MAKEFLAGS", "MAKEFLAGS"}
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in left_out and inherited.get(name) != checksum(value)
+    }
     with open(path, "w", encoding="utf-8") as stream:
         json.dump({"arguments": arguments, "variables": variables, "folder": os.getcwd()}, stream)
 
