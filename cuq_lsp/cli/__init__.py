@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +15,9 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if sys.stderr is None:  # else the next file to be opened would get the log of every child process
+        sys.stderr = open(os.devnull, "w")  # noqa: SIM115
+        os.set_inheritable(sys.stderr.fileno(), True)
     parser = _parser()
     options = parser.parse_args(arguments)
     if options.stdio:
@@ -24,15 +28,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help(sys.stderr)
         return 2
+    from cuq_lsp.cli.terminal import CannotWrite, note
+
     try:
         status: int = import_module(f"cuq_lsp.cli.{options.command}").main(options)
-        sys.stdout.flush()
+        return status
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 2
-    return status
+    except CannotWrite as error:
+        note(f"error: cannot write the output: {error}")
+    except OSError as error:
+        note(f"error: {error}")
+    except Exception:  # Python would exit with 1, which here means a finding
+        note(f"{traceback.format_exc()}error: a fault in Cuq stopped the command")
+    return 2
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,5 +1,6 @@
 """`cuq-lsp check`."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -12,10 +13,12 @@ from cuq_lsp.base.version import version
 from cuq_lsp.cli.fixing import Fixer
 from cuq_lsp.cli.runner import Runner
 from cuq_lsp.cli.targets import insisting_on_kernels, resolve
+from cuq_lsp.cli.terminal import Terminal, note
 from cuq_lsp.report import html
 from cuq_lsp.report.findings import Fix, Severity, UnitReport, Verdict
 from cuq_lsp.report.json_format import render_json
 from cuq_lsp.report.paths import shown
+from cuq_lsp.report.printable import printable
 from cuq_lsp.report.sarif import render_sarif
 from cuq_lsp.report.text import render_summary, render_text
 from cuq_lsp.rust import Unit
@@ -43,8 +46,7 @@ class _Check:
     def __init__(self, options: Namespace, runner: Runner) -> None:
         self._options = options
         self._runner = runner
-        self._out = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
-        self._err = Console(soft_wrap=True, highlight=False, markup=False, emoji=False, stderr=True)
+        self._terminal = Terminal("utf-8" if options.format == "html" else None)
 
     def run(self) -> list[UnitReport]:
         units, failures = resolve(self._options.paths)
@@ -55,16 +57,19 @@ class _Check:
             TimeElapsedColumn(),
             TextColumn("{task.description}", markup=False),
         )
-        with Progress(*columns, console=self._err, transient=True, disable=not self._err.is_terminal) as bar:
+        console = Console(stderr=True)
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
             reports += self._reports(units, bar)
         self._print(reports)
+        if self._options.watch and not self._terminal.has_reader:
+            sys.exit(self.status(reports))
         return reports
 
     def _reports(self, units: list[Unit], bar: Progress) -> Iterator[UnitReport]:
         task = bar.add_task("", total=len(units))
 
         def progress(doing: str) -> None:
-            bar.update(task, description=doing)
+            bar.update(task, description=printable(doing))
 
         def check_again(unit: Unit) -> UnitReport:
             [report] = self._runner.check([unit], progress)
@@ -78,23 +83,21 @@ class _Check:
 
     def _announce(self, fix: Fix) -> None:
         span = fix.edits[-1].span
-        self._err.print(f"fixed {shown(span.file)}:{span.line}: {fix.title}")
+        note(f"fixed {shown(span.file)}:{span.line}: {fix.title}")
 
     def _print(self, reports: Sequence[UnitReport]) -> None:
         match self._options.format:
             case "json":
-                print(render_json(reports), flush=True)
+                self._terminal.print(render_json(reports))
             case "sarif":
-                print(render_sarif(reports, version()), flush=True)
+                self._terminal.print(render_sarif(reports, version()))
             case "html":
-                print(html.render(reports), flush=True)
+                self._terminal.print(html.render(reports))
             case _:
-                for report in reports:
-                    for line in render_text(report):
-                        self._out.print(line)
-                self._out.print(render_summary(reports))
+                lines = (line for report in reports for line in render_text(report))
+                self._terminal.print(*lines, render_summary(reports))
         for notice in dict.fromkeys(notice for report in reports for notice in report.notices):
-            self._err.print(f"note: {notice}")
+            note(f"note: {notice}")
 
     def status(self, reports: Sequence[UnitReport]) -> int:
         if any(report.failures for report in reports):
@@ -103,7 +106,7 @@ class _Check:
         if required := self._options.require:
             enough = _BEST_FIRST[: _BEST_FIRST.index(Verdict(required)) + 1]
             if short := [kernel.name for kernel in kernels if kernel.verdict not in enough]:
-                self._err.print(f"not {required}: {', '.join(short)}")
+                note(f"not {required}: {', '.join(short)}")
                 return 1
         severities = {diagnostic.severity for kernel in kernels for diagnostic in kernel.diagnostics}
         return int(bool(severities - {Severity.INFORMATION}))

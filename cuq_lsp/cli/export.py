@@ -1,12 +1,12 @@
 """`cuq-lsp export`."""
 
-import sys
 from argparse import Namespace
 from contextlib import closing
 
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.cli.runner import Runner
 from cuq_lsp.cli.targets import resolve
+from cuq_lsp.cli.terminal import Terminal, note
 from cuq_lsp.coq.export import export
 from cuq_lsp.report.findings import Failure
 from cuq_lsp.report.paths import shown
@@ -15,6 +15,7 @@ from cuq_lsp.workers.pool import WorkerFault
 
 
 def main(options: Namespace) -> int:
+    terminal = Terminal()
     units, failures = resolve([options.path])
     scripts = []
     with closing(Runner(Settings(), jobs=1)) as runner:
@@ -28,14 +29,14 @@ def main(options: Namespace) -> int:
             scripts += theorems
             for kernel in report.kernels:
                 if all(name != kernel.name for name, _ in theorems):
-                    print(f"{kernel.name}: no theorem, as the verdict is {kernel.verdict}", file=sys.stderr)
+                    note(f"{kernel.name}: no theorem, as the verdict is {kernel.verdict}")
     for failure in failures:
-        print(f"error: {shown(failure.file)}: {failure.message}", file=sys.stderr)
+        note(f"error: {shown(failure.file)}: {failure.message}")
     try:
         files = export(options.out, scripts)
     except OSError as error:
-        print(f"error: cannot write to {options.out}: {error.strerror}", file=sys.stderr)
+        note(f"error: cannot write to {options.out}: {error.strerror}")
         return 2
     for (name, _), file in zip(scripts, files, strict=True):
-        print(f"{name}: {file}")
+        terminal.print(f"{name}: {file}")
     return 2 if failures else 0

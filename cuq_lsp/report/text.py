@@ -12,6 +12,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import read_source
 from cuq_lsp.report.findings import Diagnostic, KernelReport, Related, Severity, UnitReport, Verdict
 from cuq_lsp.report.paths import shown
+from cuq_lsp.report.printable import printable
 
 _GUTTER = "bold blue"
 _SEVERITY_STYLES = {
@@ -106,8 +107,7 @@ def _notes(diagnostic: Diagnostic) -> Iterator[tuple[str, str]]:
 
 def _source_line(file: str, number: int) -> str:
     with contextlib.suppress(OSError, IndexError):
-        line = read_source(file).split("\n")[number - 1]
-        return "".join(letter if letter.isprintable() or letter == "\t" else " " for letter in line)
+        return printable(read_source(file).split("\n")[number - 1])
     return ""
 
 

@@ -12,23 +12,31 @@ from cuq_lsp.base.version import version
 from cuq_lsp.report.findings import KernelReport
 from cuq_lsp.rust import Unit
 from cuq_lsp.server.client import Client
-from cuq_lsp.server.config import Config
+from cuq_lsp.server.config import Config, section_of
 from cuq_lsp.server.features import actions, commands
 from cuq_lsp.server.features.hints import hints
 from cuq_lsp.server.features.hover import hover
 from cuq_lsp.server.features.lenses import lenses
 from cuq_lsp.server.features.view import View
+from cuq_lsp.server.protocol import AnsweringProtocol
 from cuq_lsp.server.session import Session
 from cuq_lsp.server.state.documents import real_path
 from cuq_lsp.workers.pool import WorkerFault
 
 
 class Server(LanguageServer):
-    session: Session  # from `initialize` on
+    # Both from `initialize` on.
+    session: Session
+    initialization_options: object
 
 
 # Whole texts: pygls misplaces an incremental edit that follows a form feed or U+2028.
-server = Server("cuq-lsp", version(), text_document_sync_kind=types.TextDocumentSyncKind.Full)
+server = Server(
+    "cuq-lsp",
+    version(),
+    protocol_cls=AnsweringProtocol,
+    text_document_sync_kind=types.TextDocumentSyncKind.Full,
+)
 
 
 def serve() -> None:
@@ -39,6 +47,7 @@ def serve() -> None:
 
 @server.feature(types.INITIALIZE)
 def initialize(ls: Server, params: types.InitializeParams) -> None:
+    ls.initialization_options = params.initialization_options
     ls.session = Session(Client(ls), Config.read(params.initialization_options), ls.workspace.position_codec)
     folders = [folder.uri for folder in params.workspace_folders or ()]
     ls.session.documents.set_folders(folders or ([params.root_uri] if params.root_uri else []))
@@ -51,12 +60,13 @@ def shutdown(ls: Server, _: None) -> None:
 
 @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
 async def change_configuration(ls: Server, params: types.DidChangeConfigurationParams) -> None:
-    section = params.settings
-    if not section and ls.session.client.can("workspace.configuration"):
+    section = section_of(params.settings)
+    if section is None and ls.session.client.can("workspace.configuration"):
         question = types.ConfigurationParams([types.ConfigurationItem(section="cuq")])
-        [section] = await ls.workspace_configuration_async(question)
+        [answer] = await ls.workspace_configuration_async(question)
+        section = section_of({"cuq": answer})
     if section is not None:
-        ls.session.configure(Config.read(section))
+        ls.session.configure(Config.read(ls.initialization_options, section))
 
 
 @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from cuq_lsp.analysis.settings import Settings
 
 _MOST_WORKERS = 16
+_KEYS = frozenset(["timeLimit", "memoryLimit", "coqPath", "workers", "cache", "codeLens", "inlayHints"])
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,9 @@ class Config:
     inlay_hints: bool = False
 
     @staticmethod
-    def read(section: object) -> "Config":
-        """Takes the section with or without its name. A missing or unusable value gets its default."""
-        if isinstance(section, Mapping) and "cuq" in section:
-            section = section["cuq"]
-        if not isinstance(section, Mapping):
-            return Config()
+    def read(*layers: object) -> "Config":
+        """Later layers override earlier ones. A missing or unusable value gets its default."""
+        section = {key: value for layer in layers for key, value in (section_of(layer) or {}).items()}
         limits = {"time-limit": section.get("timeLimit"), "memory-limit": section.get("memoryLimit")}
         coq, workers = section.get("coqPath"), section.get("workers")
         return Config(
@@ -35,3 +33,12 @@ class Config:
             code_lens=section.get("codeLens") is not False,
             inlay_hints=section.get("inlayHints") is True,
         )
+
+
+def section_of(settings: object) -> Mapping[str, object] | None:
+    """Editors send it with or without its name. None if the settings are all those of other tools."""
+    if not isinstance(settings, Mapping):
+        return None
+    if "cuq" in settings:
+        return settings["cuq"] if isinstance(settings["cuq"], Mapping) else None
+    return settings if _KEYS & settings.keys() else None

@@ -1,11 +1,11 @@
 """The main loop of a worker process: one `Analyzer`, serving requests from standard input."""
 
 import gc
+import logging
 import os
 import queue
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -15,6 +15,7 @@ from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_check import Listener
 from cuq_lsp.base.budget import MEGABYTE, Cancelled, resident_bytes
 from cuq_lsp.report.findings import UnitReport
+from cuq_lsp.report.printable import printable
 from cuq_lsp.workers import messages
 
 _GROWTH_WORTH_A_COLLECTION = 32 * MEGABYTE
@@ -44,7 +45,15 @@ def _claim_standard_streams() -> tuple[IO[bytes], IO[bytes]]:
     """Whatever a library prints goes to the log, and cannot damage a message."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    log = logging.StreamHandler()
+    log.setFormatter(_PrintableFormatter())
+    logging.basicConfig(handlers=[log])
     return sys.stdin.buffer, replies
+
+
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def _listen(incoming: Iterator[Any], inbox: _Inbox) -> None:
@@ -104,7 +113,7 @@ class _Job:
         except Cancelled:
             return messages.Interrupted()
         except Exception as error:
-            traceback.print_exc()
+            logging.exception("a request failed")
             return messages.Failed(f"{type(error).__name__}: {error}")
 
     def _perform(self, request: messages.Request, checkpoint: Checkpoint | None) -> object:
