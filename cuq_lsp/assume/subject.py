@@ -1,6 +1,6 @@
 """A kernel made ready to check: its assumptions settled and imposed, and its body simplified."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cuq_lsp.assume.axes import axes_read
@@ -8,6 +8,7 @@ from cuq_lsp.assume.conditions import Vocabulary
 from cuq_lsp.assume.declared import declare
 from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size
 from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, start_flags
+from cuq_lsp.assume.overflow import select_overflow_assumptions
 from cuq_lsp.assume.partner import ThroughFlag, partners
 from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
 from cuq_lsp.base.budget import Budget
@@ -70,18 +71,20 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
     is_one_thread = source.plain and not axes_read(general.kernel.body)
     if is_one_thread:
         facts.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))
-        return Subject(
-            compiled, source, facts, general, simplify(facts.imposed_on(general), budget), is_one_thread
-        )
-    adopt_contracts(facts, source, vocabulary)
-    adopt_launches(facts, source.launches)
-    return Subject(compiled, source, facts, general, _infer(facts, general, budget), is_one_thread)
-
-
-def _infer(facts: Facts, general: Lowered, budget: Budget) -> Lowered:
-    read = axes_read(general.kernel.body)
-    pin_unread_axes(facts, read, any_index=bool(read))
+    else:
+        adopt_contracts(facts, source, vocabulary)
+        adopt_launches(facts, source.launches)
+        read = axes_read(general.kernel.body)
+        pin_unread_axes(facts, read, any_index=bool(read))
+    body = select_overflow_assumptions(facts.imposed_on(general).kernel, budget)
+    general = replace(general, kernel=replace(general.kernel, body=body))
     lowered = simplify(facts.imposed_on(general), budget)
+    if not is_one_thread:
+        lowered = _infer(facts, lowered, budget)
+    return Subject(compiled, source, facts, general, lowered, is_one_thread)
+
+
+def _infer(facts: Facts, lowered: Lowered, budget: Budget) -> Lowered:
     settled = len(facts.sizes)
     # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
     pin_unread_axes(facts, axes_read(lowered.kernel.body), any_index=False)

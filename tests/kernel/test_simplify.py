@@ -108,10 +108,14 @@ def test_guards_decide_later_checks():
     )
 
 
-def test_an_unused_sum_goes_with_its_overflow_check_but_its_load_stays():
-    reading = load(A, word(0, TID)), overflow(le(add(A, N), MAX)), assign(B, add(A, N))
-    assert text(*reading) == "r1 = load.b32 b0[t * 4]"
-    assert "assume.overflow" in text(*reading, store(word(0, TID), B))
+def test_an_unused_sum_goes_but_its_load_stays():
+    assert text(load(A, word(0, TID)), assign(B, add(A, N))) == "r1 = load.b32 b0[t * 4]"
+
+
+def test_an_assumption_that_decided_a_branch_stays():
+    decided = when(le(MAX, A), store(word(0, 0), 0))
+    simplified = text(load(A, word(0, TID)), overflow(le(add(A, 1), MAX)), decided)
+    assert ("assume.overflow" in simplified, "store" in simplified) == (True, False)
 
 
 def test_a_long_row_of_early_returns_does_not_nest():

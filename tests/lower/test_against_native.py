@@ -6,7 +6,15 @@ from pathlib import Path
 import pytest
 
 from cuq_lsp.lower import Lowerer
-from tests.support.lowering import INPUTS, cases_in, compile_file, native_results, outcome_of, refusals
+from tests.support.lowering import (
+    INPUTS,
+    cases_in,
+    compile_file,
+    native_results,
+    outcome_of,
+    refusals,
+    wrapping,
+)
 
 FOLDER = Path(__file__).parent / "cases"
 FILES = sorted(FOLDER.glob("*.rs"))
@@ -26,7 +34,7 @@ def lowerer_for(module):
 @pytest.mark.parametrize(("module", "name"), cases_in(FILES))
 def test_lowered_function_does_what_native_code_does(module, name):
     lowerer, sources = lowerer_for(module)
-    lowered = lowerer.lower(sources[name])
+    lowered = wrapping(lowerer.lower(sources[name]))
     assert refusals(lowered) == []
     for inputs in INPUTS:
         assert outcome_of(lowered, *inputs) == expected()[module, name, inputs], inputs

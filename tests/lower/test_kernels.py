@@ -1,4 +1,4 @@
-"""What several threads do: overflow, barriers, pointers from arguments, and what is refused."""
+"""What several threads do: barriers, pointers from arguments, and what is refused."""
 
 import pytest
 
@@ -13,34 +13,6 @@ THREAD = "let t = _thread_idx_x() as u32;"
 
 def words(result, count, buffer=0):
     return [result.read(buffer, 4 * index) for index in range(count)]
-
-
-@pytest.mark.parametrize(
-    ("value", "expected"),
-    [
-        ("t - 1", [2**32 - 1, 0, 1]),
-        ("t - 2 + 1", [2**32 - 1, 0, 1]),
-        ("(t - 1) * 3 + 5", [2, 5, 8]),
-        ("(if n == 0 { t - 1 } else { 7 }) + 2", [1, 2, 3]),
-        ("(t + 1) * 0x9e37_79b9 + 0x7000_0000", [(t * 0x9E3779B9 + 0x70000000) % 2**32 for t in (1, 2, 3)]),
-        ("(t as u8 * 200) as u32", [0, 200, 144]),
-    ],
-)
-def test_arithmetic_wraps_where_a_small_launch_would_overflow(tmp_path, value, expected):
-    lowered = lower_text(
-        tmp_path, kernel_source("out: *mut u32, n: u32", f"{THREAD} *out.add(t as usize) = {value};")
-    )
-    result = launch(lowered, threads=3)
-    assert (result.stopped, words(result, 3)) == ({}, expected)
-
-
-@pytest.mark.parametrize(
-    ("value", "n"), [("n - 1", 0), ("t + n + 1", 2**32 - 1), ("(t - 1 + n) * 2", 2**31 + 1)]
-)
-def test_other_overflow_is_assumed_away(tmp_path, value, n):
-    lowered = lower_text(tmp_path, kernel_source("out: *mut u32, n: u32", f"{THREAD} *out = {value};"))
-    assert launch(lowered, n=n).stopped
-    assert not launch(lowered, n=5).stopped
 
 
 def test_an_index_below_zero_reaches_the_element_before(tmp_path):

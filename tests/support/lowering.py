@@ -3,12 +3,13 @@
 import re
 import subprocess
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Initially, Launch
-from cuq_lsp.kernel.stmt import Unsupported
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.stmt import Assume, Because, Unsupported
+from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.rust import Unit, compile_unit
 from cuq_lsp.rust.toolchain import find_toolchain
@@ -32,7 +33,14 @@ def compile_text(folder, text):
 def lower_text(folder, text):
     compiled = compile_text(folder, text)
     [source] = compiled.kernels
-    return Lowerer(compiled).lower(source)
+    return wrapping(Lowerer(compiled).lower(source))
+
+
+def wrapping(lowered):
+    """With nothing assumed about overflow, so exactly as a release build runs."""
+    offers = [each for each in of_kind(lowered, Assume) if each.because is Because.OVERFLOW]
+    body = rewrite(lowered.kernel.body, lambda each: () if each in offers else (each,))
+    return replace(lowered, kernel=replace(lowered.kernel, body=body))
 
 
 def of_kind(lowered, kind):
@@ -75,14 +83,14 @@ def outcome_of(lowered, a, b):
     return bool(result.stopped), [result.read(0, 4 * index) for index in range(len(WORDS))]
 
 
-def native_results(files):
+def native_results(files, inputs=INPUTS, overflow_checks=False):
     """The same for each case compiled for this machine, by file, function and inputs."""
     cases = cases_in(files)
     modules = "".join(f'#[path = r"{path}"] mod {path.stem};\n' for path in files)
     main = f"""{modules}
     fn main() {{
         let cases: [fn(&mut [u32], u32, u32); {len(cases)}] = [{", ".join(map("::".join, cases))}];
-        for case in cases {{ for (a, b) in {INPUTS} {{
+        for case in cases {{ for (a, b) in {inputs} {{
             let mut words: [u32; 16] = {WORDS};
             let failed = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| case(&mut words, a, b)));
             println!("{{}} {{:?}}", failed.is_err() as u8, words);
@@ -91,9 +99,10 @@ def native_results(files):
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder, "main.rs"), Path(folder, "main")
         source.write_text(main, encoding="utf-8")
-        flags = ["--edition=2024", "--cap-lints=allow", "-Coverflow-checks=off", "-o", program]
+        flags = ["--edition=2024", "--cap-lints=allow", "-o", program]
+        flags.append(f"-Coverflow-checks={'on' if overflow_checks else 'off'}")
         subprocess.run([find_toolchain(files[0].parent).rustc, source, *flags], check=True)
         lines = subprocess.run([program], capture_output=True, text=True, check=True).stdout.splitlines()
-    keys = [(*case, inputs) for case in cases for inputs in INPUTS]
+    keys = [(*case, pair) for case in cases for pair in inputs]
     numbers = ([*map(int, re.findall(r"\d+", line))] for line in lines)
     return {key: (bool(failed), words) for key, (failed, *words) in zip(keys, numbers, strict=True)}

@@ -1,8 +1,8 @@
 """Rewrites a freshly lowered kernel into the small, regular form that searches and proofs work on.
 
 Trusted: on every launch that `Kernel.requires` allows, each thread keeps its shared and global
-accesses, fences and meetings, with the same values. The one liberty taken is that a thread no longer
-stops at the overflow of a value that nothing uses.
+accesses, fences and meetings, with the same values. It stops where it did, so an `Assume` goes only
+if it cannot fail or another includes it.
 """
 
 from dataclasses import replace

@@ -4,11 +4,11 @@ The order of statements is ignored, which loses little once each value has its o
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cuq_lsp.kernel.program import Buffer, Space
-from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, Havoc, Load, Meet, Stmt, Store
+from cuq_lsp.kernel.stmt import Assign, Body, Havoc, Load, Meet, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, expressions, rewrite, statements, target_of, variables
 
 
@@ -20,7 +20,6 @@ class _Private:
 
 
 _Holder = int | _Private
-_Writers = Mapping[_Holder, list[Stmt]]
 
 
 def prune(body: Body, buffers: Sequence[Buffer]) -> Body:
@@ -42,37 +41,20 @@ def prune(body: Body, buffers: Sequence[Buffer]) -> Body:
 
     writers: dict[_Holder, list[Stmt]] = defaultdict(list)
     needed: set[_Holder] = set()
-    actions, checks = list[Stmt](), list[Stmt]()
+    actions = list[Stmt]()
     for stmt in statements(body):
-        if isinstance(stmt, Assume) and stmt.because is Because.OVERFLOW:
-            checks.append(stmt)
-        else:
-            holder = only_effect(stmt)
-            (actions if holder is None else writers[holder]).append(stmt)
+        holder = only_effect(stmt)
+        (actions if holder is None else writers[holder]).append(stmt)
     need(actions)
-    idle = {id(check) for check in checks if not _is_about(check, needed, writers)}
-    need([check for check in checks if id(check) not in idle])
 
     def survivors(stmt: Stmt) -> tuple[Stmt, ...]:
         if isinstance(stmt, Meet) and stmt.target not in needed:
             return (replace(stmt, target=None),)
         holder = only_effect(stmt)
-        return () if id(stmt) in idle or (holder is not None and holder not in needed) else (stmt,)
+        return () if holder is not None and holder not in needed else (stmt,)
 
     return rewrite(body, survivors)
 
 
 def _reads(stmt: Stmt) -> set[int]:
     return set().union(*map(variables, expressions(stmt)))
-
-
-def _is_about(check: Stmt, needed: set[_Holder], writers: _Writers) -> bool:
-    """Whether all that an overflow check reads is needed anyway, or computed from what is."""
-    pending, seen = [check], set[int]()
-    for stmt in pending:
-        for register in _reads(stmt) - needed - seen:
-            seen.add(register)
-            if len(writers[register]) != 1 or not isinstance(writers[register][0], Assign):
-                return False
-            pending += writers[register]
-    return True

@@ -1,5 +1,6 @@
 """Lowers one basic block: its statements, then its terminator."""
 
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -18,6 +19,9 @@ from cuq_lsp.lower.values.arithmetic import compare, negate, wrap
 from cuq_lsp.lower.values.model import Value, constant
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.body import BasicBlock
+
+# A release build has none of these. It does check a division, even for overflow.
+_OVERFLOW_CHECK = re.compile(r"attempt to (negate|shift|compute `\{\} [-+*] )")
 
 RETURN = -1
 Edge = tuple[int, Point]  # the block that a path goes on to, or RETURN
@@ -101,8 +105,8 @@ def _lower_statements(evaluator: Evaluator, number: int) -> BasicBlock:
 
 
 def _assert(evaluator: Evaluator, assertion: mir.Assert) -> None:
-    if assertion.message.startswith("attempt to negate"):
-        return  # the negation that follows assumes the same
+    if _OVERFLOW_CHECK.match(assertion.message):
+        return
     holds = evaluator.number(assertion.condition)
     what = assertion.message.partition(":")[0].replace(" `{}`", "").replace(" by, which", ", which")
     evaluator.out.assume(holds if assertion.expected else negate(holds), Because.PANIC, what)

@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from cuq_lsp.kernel.expr import Binary, Const, Float, FloatOp, Op, Param, Special
+from cuq_lsp.kernel.expr import Const, Float, FloatOp, Op
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.program import Scalar
-from cuq_lsp.kernel.stmt import Because
-from cuq_lsp.kernel.walk import subexpressions
+from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.values.arithmetic import (
@@ -15,7 +14,6 @@ from cuq_lsp.lower.values.arithmetic import (
     clip,
     compare,
     either,
-    marked,
     negate,
     retype,
     select,
@@ -24,10 +22,7 @@ from cuq_lsp.lower.values.arithmetic import (
 )
 from cuq_lsp.lower.values.model import (
     BOOL,
-    INDEXED,
-    SCRAMBLED,
     TAG,
-    UNDERFLOWED,
     WIDE,
     ZERO,
     Int,
@@ -42,8 +37,6 @@ COMPARISONS = {"Eq": Op.EQ, "Ne": Op.NE, "Lt": Op.LT, "Le": Op.LE, "Gt": Op.LT, 
 _BITWISE = {"BitAnd": Op.AND, "BitOr": Op.OR, "BitXor": Op.XOR}
 _FLOAT_ARITHMETIC = {"Add": FloatOp.ADD, "Sub": FloatOp.SUB, "Mul": FloatOp.MUL, "Div": FloatOp.DIV}
 _FLOAT_COMPARISONS = {Op.EQ: FloatOp.EQ, Op.NE: FloatOp.EQ, Op.LT: FloatOp.LT, Op.LE: FloatOp.LE}
-_SMALL_LAUNCH = 1024  # a product that overflows with a factor this small is meant to
-_FEW_VALUES = 64
 
 
 def operate(out: Emitter, name: str, left: Int, right: Int) -> Value:
@@ -66,43 +59,41 @@ def operate(out: Emitter, name: str, left: Int, right: Int) -> Value:
 
 
 def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
-    result = _checked(out, op, left, right)
-    return (
-        replace(result, sides=(left, right)) if op is Op.ADD and isinstance(result.expr, Binary) else result
-    )
+    """`+`, `-` or `*` as the user wrote it, which wraps.
 
-
-def _checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
-    """`+`, `-` or `*` as the user wrote it: assumed not to overflow, unless a small launch would."""
+    An `Assume` about the register with the mathematical result offers that it does not. Nothing is
+    learnt from the offer here, so `assume/overflow.py` is free to delete it.
+    """
     left, right, kind = out.point.facts.narrow(left), out.point.facts.narrow(right), left.kind
-    result = exact(out, op, left, right)
-    if kind.lowest <= result.low and result.high <= kind.highest:
-        return out.small(result)
-    always_overflows = result.low > kind.highest or (kind.signed and result.high < kind.lowest)
-    if (always_overflows and not result.marks & UNDERFLOWED) or _is_meant_to_wrap(op, left, right):
-        return out.small(marked(wrap(kind, result), result.marks | SCRAMBLED))
-    lowest = kind.lowest
-    if not kind.signed and (result.marks & UNDERFLOWED or (op is Op.SUB and _may_dip(result))):
-        # Going below 0 wraps, and so does coming back. Growing past the top is still an overflow.
-        result, lowest = exact(out, op, signed_reading(left), signed_reading(right)), -kind.highest - 1
-    result = out.small(result)
-    out.assume(within(result, lowest, kind.highest), Because.OVERFLOW, f"`{op.value}`")
-    result = clip(result, lowest, kind.highest)
-    underflows = UNDERFLOWED if result.low < kind.lowest else 0
-    return marked(wrap(kind, result), result.marks & ~UNDERFLOWED | underflows)
+    result, differences = exact(out, op, left, right), (_difference(left), _difference(right))
+    if within(result, kind.lowest, kind.highest).known is None:
+        result = _in_register(out, result)
+        fits = within(result, kind.lowest, kind.highest)
+        for difference in filter(None, differences):
+            fits = either(compare(Op.LT, difference, 0), fits)
+        out.emit(Assume(out.site(f"`{op.value}`"), fits.expr, Because.OVERFLOW))
+        value = _in_register(out, wrap(kind, result))
+    else:
+        value = out.small(wrap(kind, result))
+    if any(differences) and not kind.signed:
+        congruent = out.small(binary(op, differences[0] or left, differences[1] or right))
+        value = replace(value, unwrapped=wrap(kind, congruent).unwrapped or value.unwrapped)
+    return replace(value, sides=(left, right)) if op is Op.ADD else value
+
+
+def _difference(value: Int) -> Int | None:
+    """What an unsigned subtraction gave before it wrapped, such as -1 for `t - 1` in thread 0."""
+    return value.unwrapped if value.unwrapped and not value.unwrapped.kind.signed else None
+
+
+def _in_register(out: Emitter, value: Int) -> Int:
+    return replace(value, expr=out.computed(value.expr, value.kind).expr, size=1, sides=None)
 
 
 def exact(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     result = binary(op, left, right)
     least = out.point.facts.least_difference(left, right) if op is Op.SUB else None
     return result if least is None else clip(result, least, result.high)
-
-
-def signed_reading(value: Int) -> Int:
-    """An unsigned value that may have gone below 0, as the negative number that it then stands for."""
-    if not value.marks & UNDERFLOWED or value.kind.signed:
-        return value
-    return retype(value.unwrapped or wrap(Scalar(value.kind.bits, signed=True), value), value.kind)
 
 
 def complement(value: Int) -> Int:
@@ -127,11 +118,7 @@ def convert(out: Emitter, value: Int, kind: Scalar) -> Int:
     if value.kind.is_float:
         whole = floating(out, FloatOp.TO_INT, value.kind, value)
         return retype(binary(Op.MIN, binary(Op.MAX, whole, kind.lowest), kind.highest), kind)
-    converted = out.small(wrap(kind, value))
-    if _is_just_below_zero(value, kind):
-        return marked(converted, value.marks | UNDERFLOWED)
-    # A wider type holds the wrapped value with room to spare.
-    return marked(converted, value.marks & ~UNDERFLOWED) if kind.bits != value.kind.bits else converted
+    return out.small(wrap(kind, value))
 
 
 def floating(out: Emitter, op: FloatOp, kind: Scalar, left: Int, right: Int = ZERO) -> Int:
@@ -143,9 +130,7 @@ def floating(out: Emitter, op: FloatOp, kind: Scalar, left: Int, right: Int = ZE
             return out.havoc(result, f"arithmetic on `f{each.bits}`")
     if isinstance(left.expr, Const) and isinstance(right.expr, Const):
         return constant(apply_float(op, kind.bits, left.low, right.low), result)
-    return out.computed(
-        Float(op, kind.bits, left.expr, right.expr), result, (left.marks | right.marks) & INDEXED
-    )
+    return out.computed(Float(op, kind.bits, left.expr, right.expr), result)
 
 
 def _float_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:
@@ -167,8 +152,7 @@ def _integer_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:
         result = exact(out, EXACT[name[:3]], left, right)
         if name.endswith("Unchecked"):  # overflow would be undefined behaviour
             return clip(result, kind.lowest, kind.highest)
-        result = wrap(kind, marked(result, result.marks | UNDERFLOWED * _is_just_below_zero(result, kind)))
-        return marked(result, result.marks | SCRAMBLED) if _is_huge(EXACT[name], left, right) else result
+        return wrap(kind, result)
     if name in ("Div", "Rem"):
         return clip(binary(Op.QUOT if name == "Div" else Op.REM, left, right), kind.lowest, kind.highest)
     if name[:3] in ("Shl", "Shr"):
@@ -179,33 +163,3 @@ def _integer_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:
 
 def _differ(left: Int, right: Int) -> Int:
     return compare(Op.NE, left, right)
-
-
-def _may_dip(difference: Int) -> bool:
-    """Whether it goes below 0 in a natural launch: by the thread, or by a choice among a few constants."""
-    is_stated = any(isinstance(part, Param | Special) for part in subexpressions(difference.expr))
-    is_small = difference.high - difference.low < _FEW_VALUES
-    return bool(difference.marks & INDEXED) or difference.high < 0 or (is_small and not is_stated)
-
-
-def _is_just_below_zero(value: Int, kind: Scalar) -> bool:
-    """Whether wrapping to this type disguises a small negative number."""
-    return not kind.signed and kind.bits >= 32 and -_SMALL_LAUNCH <= value.low < 0
-
-
-def _is_meant_to_wrap(op: Op, left: Int, right: Int) -> bool:
-    kind = left.kind
-    scrambled = any(side.marks & SCRAMBLED and side.high > kind.highest >> 2 for side in (left, right))
-    narrow = kind.bits < 32 and bool((left.marks | right.marks) & INDEXED)
-    return scrambled or narrow or _is_huge(op, left, right)
-
-
-def _is_huge(op: Op, left: Int, right: Int) -> bool:
-    """Whether one operand is a constant such as hashes use."""
-    known = next((abs(side.known) for side in (right, left) if side.known is not None), 0)
-    highest = left.kind.highest
-    if left.kind.bits < 32:
-        return False
-    if op is Op.MUL:
-        return known * _SMALL_LAUNCH > highest and known.bit_count() > 1
-    return op is Op.ADD and known > highest >> 2

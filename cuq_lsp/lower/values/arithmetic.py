@@ -116,10 +116,6 @@ def clip(value: Int, low: int, high: int) -> Int:
     return Int(value.expr, value.kind, low, high, value.marks, value.size, value.unwrapped, value.sides)
 
 
-def marked(value: Int, marks: int) -> Int:
-    return Int(value.expr, value.kind, value.low, value.high, marks, value.size, value.unwrapped, value.sides)
-
-
 def _made(expr: Expr, kind: Scalar, low: int, high: int, marks: int, size: int) -> Int:
     return Int(Const(low), kind, low, high) if low == high else Int(expr, kind, low, high, marks, size)
 

@@ -15,10 +15,7 @@ USIZE = Scalar(64)
 ISIZE = Scalar(64, signed=True)
 WIDE = Scalar(130, signed=True)  # holds a value of any integer type; offsets and tags have it
 
-# Marks, which decide whether checked arithmetic on a number is taken to wrap.
 INDEXED = 1  # depends on which thread computes it
-UNDERFLOWED = 2  # may be a small negative number in disguise
-SCRAMBLED = 4  # came from arithmetic with a huge constant
 
 
 @dataclass(slots=True, eq=False)

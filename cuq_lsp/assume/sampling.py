@@ -1,0 +1,212 @@
+"""Runs a few threads of small launches, each alone, to see which assumptions such launches meet.
+
+The runs are rough: nobody waits, and loops are cut short. They only choose between listing an
+assumption and doing without it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import prod
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.evaluate import Leaf, evaluate, launch_value
+from cuq_lsp.kernel.expr import Expr, Param, Var
+from cuq_lsp.kernel.floats import to_bits
+from cuq_lsp.kernel.program import Kernel, Launch, Space, Thread
+from cuq_lsp.kernel.stmt import (
+    Assign,
+    Assume,
+    Because,
+    Block,
+    Body,
+    Exit,
+    Havoc,
+    If,
+    Load,
+    Loop,
+    Meet,
+    Return,
+    Stmt,
+    Store,
+    Update,
+)
+from cuq_lsp.kernel.walk import loop_exits, statements
+from cuq_lsp.search.launches.requirements import BLOCK, Requirements
+from cuq_lsp.search.machine.flow import Flow
+
+# Of arguments and elements. An index multiplies several sizes, so only one at a time is middling.
+_TINY, _SMALL, _MIDDLING, _LARGE = 3, 12, 300, 1 << 17
+_MOST_MIDDLING = 8
+_BLOCKS = 4
+_RANKS = (0, 1, 33, 290)  # sampled in the first block, and the first and last thread of the last
+_MOST_LAPS = 12
+_MOST_LAPS_OF_A_THREAD = 40  # after which each loop gets one
+_MOST_PASSES = 4
+
+_Jump = Exit | Return | None
+_Outcomes = defaultdict[int, set[bool]]  # by `id`, the values that a statement's condition took
+
+
+def met_by_small_launches(kernel: Kernel, assumptions: list[Assume], budget: Budget) -> list[Assume]:
+    """Those that hold throughout some launch, and that no small launch meets only in part.
+
+    One that all threads fail alike, as `n - 5` does for a tiny `n`, is about the input and not the launch.
+    """
+    sampler = _Sampler(kernel, assumptions, budget)
+    unreached, refuted = set(map(id, assumptions)), set[int]()
+    for _ in range(_MOST_PASSES if assumptions else 0):
+        runs = list(sampler.small_launches())
+        reached = {each for each in unreached if any(run[each] for run in runs)}
+        held = _with_outcomes({True}, reached, runs)
+        if reached - held - _with_outcomes({True, False}, reached, runs):
+            held |= _with_outcomes({True}, reached, list(sampler.large_launch()))
+        about_inputs = held - _with_outcomes({True, False}, reached, runs)
+        sensible = [run for run in runs if not _with_outcomes({False}, about_inputs, [run])]
+        refuted |= (reached - held) | _with_outcomes({True, False}, reached, sensible)
+        unreached -= reached
+        if not unreached or not sampler.force_branches_towards(unreached, runs):
+            break
+    return [assumption for assumption in assumptions if id(assumption) not in refuted]
+
+
+def _with_outcomes(outcomes: set[bool], among: set[int], runs: list[_Outcomes]) -> set[int]:
+    return {each for each in among if any(run[each] == outcomes for run in runs)}
+
+
+class _Sampler:
+    def __init__(self, kernel: Kernel, assumptions: list[Assume], budget: Budget) -> None:
+        control = (
+            each for each in statements(kernel.body) if isinstance(each, Exit | Return) or _stops(each)
+        )
+        self.needed = Flow(kernel.body).slice([*assumptions, *control])
+        self.kernel = kernel
+        self.budget = budget
+        self.forced: dict[int, bool] = {}
+        self._requirements = Requirements(kernel)
+
+    def small_launches(self) -> Iterator[_Outcomes]:
+        yield from self._run(_TINY)
+        yield from self._run(_SMALL)
+        sizes = [index for index in range(len(self.kernel.params)) if Param(index) in self.needed.values]
+        for index in sizes[:_MOST_MIDDLING]:
+            yield from self._run(_TINY, middling=index)
+
+    def large_launch(self) -> Iterator[_Outcomes]:
+        return self._run(_LARGE)
+
+    def force_branches_towards(self, unreached: set[int], runs: list[_Outcomes]) -> bool:
+        """Turns those that always went one way, as `if mode == 7` does. False if there is none."""
+
+        def leads_there(arm: Body) -> bool:
+            return not unreached.isdisjoint(map(id, statements(arm)))
+
+        before = len(self.forced)
+        for stmt in statements(self.kernel.body):
+            went = set[bool]().union(*(run.get(id(stmt), ()) for run in runs))
+            if len(went) == 1 and isinstance(stmt, If):
+                taken, other = (stmt.then, stmt.otherwise)[:: 1 if True in went else -1]
+                skips = bool(taken) and isinstance(taken[-1], Exit | Return)
+                if not leads_there(taken) and (skips or leads_there(other)):
+                    self.forced.setdefault(id(stmt), False in went)
+            elif went == {False} and _stops(stmt):
+                self.forced[id(stmt)] = True
+        return len(self.forced) > before
+
+    def _run(self, size: int, middling: int | None = None) -> Iterator[_Outcomes]:
+        """One launch, or none if the kernel's requirements allow none like it."""
+        arguments = tuple(
+            to_bits(1, param.bits) if param.is_float else _MIDDLING if index == middling else size
+            for index, param in enumerate(self.kernel.params)
+        )
+        open_axes = sum(axis not in self._requirements.pinned for axis in BLOCK)
+        blocks = ((1024, 1, 1) if open_axes < 2 else (32, 32, 1), (32, 2, 2), (1, 1, 1))
+        fitted = (self._requirements.fit(Launch((_BLOCKS, 2, 2), block, arguments)) for block in blocks)
+        if launch := next(filter(None, fitted), None):
+            run = _Run(self, launch, size)
+            last = Thread(min(prod(launch.grid), _BLOCKS**2) - 1, prod(launch.block) - 1)
+            firsts = (Thread(0, min(rank, last.rank)) for rank in _RANKS)
+            for thread in sorted({*firsts, Thread(last.block, 0), last}):
+                run.thread(thread)
+            yield run.outcomes
+
+
+class _Run:
+    """Memory lasts from one thread to the next, so tickets count up."""
+
+    def __init__(self, sampler: _Sampler, launch: Launch, size: int) -> None:
+        self.outcomes: _Outcomes = defaultdict(set)
+        self._sampler, self._launch, self._size = sampler, launch, size
+        self._memory: dict[object, int] = {}
+
+    def thread(self, thread: Thread) -> None:
+        self._sampler.budget.check()
+        self._thread, self._laps = thread, 0
+        self._registers: dict[int, int] = {}
+        self._body(self._sampler.kernel.body)
+
+    def _body(self, body: Body) -> _Jump:
+        needed = self._sampler.needed
+        for stmt in body:
+            if (isinstance(stmt, Block | Loop) or needed.has(stmt)) and (jump := self._statement(stmt)):
+                return jump
+        return None
+
+    def _statement(self, stmt: Stmt) -> _Jump:
+        match stmt:
+            case Assign(target, value):
+                self._registers[target] = self._value(value)
+            case Assume():
+                return Return() if not self._holds(stmt) and _stops(stmt) else None
+            case If(_, _, then, otherwise):
+                return self._body(then if self._holds(stmt) else otherwise)
+            case Loop():
+                return self._loop(stmt)
+            case Block(label, body):
+                return None if (jump := self._body(body)) == Exit(label) else jump
+            case Exit() | Return():
+                return stmt
+            case Load() | Store() | Update():
+                self._access(stmt)
+            case Havoc(_, target):
+                self._registers[target] = 1
+            case Meet(target=int(target), offer=offer):
+                self._registers[target] = self._value(offer)
+        return None
+
+    def _loop(self, loop: Loop) -> _Jump:
+        for _ in range(_MOST_LAPS):
+            if jump := self._body(loop.body):
+                return jump
+            self._laps += 1
+            if self._laps > _MOST_LAPS_OF_A_THREAD:
+                break
+        return next((self._body(arm) for _, arm in loop_exits(loop)), Return())
+
+    def _access(self, stmt: Load | Store | Update) -> None:
+        """Flags and counters start at 0, and other elements rise from the launch's size."""
+        access, offset = stmt.access, self._value(stmt.access.offset)
+        owners = {Space.GLOBAL: None, Space.SHARED: self._thread.block, Space.LOCAL: self._thread}
+        cell = access.buffer, owners[self._sampler.kernel.buffers[access.buffer].space], offset
+        if not isinstance(stmt, Store):
+            initial = 0 if access.strong else self._size + offset // access.width % _MIDDLING
+            self._registers[stmt.target] = self._memory.get(cell, initial) % (1 << 8 * access.width)
+        if not isinstance(stmt, Load):
+            self._memory[cell] = self._value(stmt.value)
+
+    def _holds(self, stmt: If | Assume) -> bool:
+        holds = self._sampler.forced.get(id(stmt), self._value(stmt.condition) != 0)
+        self.outcomes[id(stmt)].add(holds)
+        return holds
+
+    def _value(self, expr: Expr) -> int:
+        return evaluate(expr, self._leaf)
+
+    def _leaf(self, leaf: Leaf) -> int:
+        if isinstance(leaf, Var):
+            return self._registers.get(leaf.index, 0)
+        return launch_value(leaf, self._launch, self._thread)
+
+
+def _stops(stmt: Stmt) -> bool:
+    """A real thread goes on past an overflow or a stray index."""
+    return isinstance(stmt, Assume) and stmt.because is Because.PANIC
