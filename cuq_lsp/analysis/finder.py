@@ -13,8 +13,7 @@ from cuq_lsp.kernel.stmt import Load, Update
 from cuq_lsp.kernel.walk import access_of, by_site, unsupported
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.references import sharing_only, suspect_references
-from cuq_lsp.repair.static import static_causes
+from cuq_lsp.repair.hazards.detect import remaining_doubt, static_causes
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
 
@@ -100,13 +99,10 @@ class ViolationFinder:
         return static_causes(subject.compiled, subject.source, subject.lowered, self.budget)
 
     def doubtful_reference(self) -> str | None:
-        """That the search saw no hand-over through it is not enough for a proof."""
+        """Why a proof of the kernel may not hold of its compiled code."""
         subject = self.subject
         context = KernelContext(subject.compiled, subject.source, subject.lowered)
-        for buffer, unordered in suspect_references(context):
-            if not self.decider.proves(sharing_only(unordered, buffer), self.budget):
-                return subject.lowered.buffer_origins[buffer].name
-        return None
+        return remaining_doubt(context, lambda kernel: self.decider.proves(kernel, self.budget))
 
     def _alone(self) -> Bounded | Inconclusive:
         kernel = self.subject.lowered.kernel

@@ -8,17 +8,20 @@ from cuq_lsp.analysis.coq_client import CoqClient
 from cuq_lsp.analysis.decide import Bounded, Safe
 from cuq_lsp.analysis.finder import ViolationFinder
 from cuq_lsp.analysis.fix_validation import FixValidator
-from cuq_lsp.analysis.messages import not_checked, sentence
+from cuq_lsp.analysis.messages import diagnose, not_checked, sentence
 from cuq_lsp.analysis.report_builder import KernelResult, ReportBuilder
 from cuq_lsp.analysis.violations import Violations
-from cuq_lsp.analysis.witness_text import user_span
+from cuq_lsp.analysis.witness_text import WitnessText, user_span
 from cuq_lsp.base.budget import OutOfMemory, OutOfTime
 from cuq_lsp.coq.outcome import Accepted, Refused
-from cuq_lsp.coq.theorems import safety
+from cuq_lsp.coq.theorems import refutation, safety
 from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.hazards.non_coherent import WitnessedCause
 from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
 
+_OPTIMISED = Assumption("opt-level = 3", "it decides which `.shared` declarations are one array")
+_CONDITIONAL = "The search found it only with particular arguments or contents."
 _DECISIVE = {
     "grid": "Race-free only as one block: the kernel never reads a block index.",
     "block": "Race-free only with one thread in each block: the kernel never reads a thread index.",
@@ -58,6 +61,9 @@ class KernelCheck:
         static = self._finder.static_causes
         for cause in static:
             self._add_static(cause)
+        if any(origin.depends_on_optimiser for origin in subject.lowered.buffer_origins):
+            self._builder.assumptions.append(_OPTIMISED)
+            self._builder.is_repeatable = False  # an edit to any other kernel may change what is inlined
         if violation := self._builder.violation():
             return violation
         assert decision is not None
@@ -69,17 +75,16 @@ class KernelCheck:
             return self._bounded(decision)
         if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):
             return Verdict.BOUNDED, "no violation as written, but the compiled kernel may behave otherwise"
-        if name := self._finder.doubtful_reference():
-            return (
-                Verdict.BOUNDED,
-                f"no violation as written, but threads may share data through the reference `{name}`",
-            )
+        if doubt := self._finder.doubtful_reference():
+            return Verdict.BOUNDED, f"no violation as written, but {doubt}"
         return self._safe(decision)
 
     def _add_static(self, cause: Cause) -> None:
         severity = Severity.WARNING if cause.code is Code.COMPILER_HAZARD else Severity.ERROR
         severity = Severity.INFORMATION if cause.is_advice else severity
         diagnostic = Diagnostic(cause.code, severity, sentence(cause.link), cause.span, related=cause.related)
+        if isinstance(cause, WitnessedCause):
+            diagnostic = self._with_execution(cause)
         if self._builder.allows(diagnostic):
             return
         self._builder.diagnostics.append(diagnostic)
@@ -87,6 +92,17 @@ class KernelCheck:
         candidates = () if cause.is_advice else cause.candidates()
         if valid := self._validator.first_valid(candidates, cause, self._violations.allowed):
             self._builder.diagnostics[-1] = replace(diagnostic, fixes=(valid.fix,))
+
+    def _with_execution(self, cause: WitnessedCause) -> Diagnostic:
+        """The story is that of the real kernel. Coq replays the race in the one without ordering."""
+        conflict, budget = cause.conflict, self._finder.budget
+        claim = conflict.weakened, conflict.race.witness
+        outcome = budget.wait_for(self._coq.confirm(*claim, budget))
+        self._builder.record_coq_outcome(outcome, partial(refutation, *claim))
+        text = WitnessText(self._subject.compiled, self._subject.lowered, conflict.execution)
+        caveat = _CONDITIONAL if conflict.race.condition else ""
+        diagnostic = diagnose(text, cause, caveat, is_warning=bool(caveat))
+        return replace(diagnostic, confirmed=isinstance(outcome, Accepted))
 
     def _add_decisive_inferences(self) -> None:
         span = self._subject.source.name_span

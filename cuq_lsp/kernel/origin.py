@@ -34,6 +34,15 @@ class Attribute(Flag):
 
 
 @dataclass(frozen=True, slots=True)
+class Borrow:
+    """A `&` or `&mut` argument of one call, which the backend may assume nobody else changes meanwhile."""
+
+    function: str
+    calls: tuple[Span, ...]  # that call, then each that leads to it
+    buffer: int
+
+
+@dataclass(frozen=True, slots=True)
 class Origin:
     # The operation, then each call that leads to it, ending in the kernel's own body.
     frames: tuple[Span, ...]
@@ -46,6 +55,9 @@ class Origin:
     # Why the emitted code is weaker than the source reads, if it is.
     caveat: str = ""
     attributes: Attribute = Attribute.NONE
+    # Those of the calls in progress, and those among them that the operation may go through.
+    borrows: tuple[Borrow, ...] = ()
+    through: tuple[Borrow, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +79,8 @@ class BufferOrigin:
     span: Span | None = None
     # A `&` or `&mut` parameter to plain data, which the backend may assume nobody else changes.
     assumed_exclusive: bool = False
+    # Which declarations share this array was read from the PTX of a release build of the whole crate.
+    depends_on_optimiser: bool = False
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,9 @@ ORDERINGS = ("Relaxed", "Acquire", "Release", "AcqRel", "SeqCst")
 SCOPED_MODEL_SM = 70  # the first target with `.acquire`, `.release` and `fence`
 _SCOPED_ATOM_SM = 60
 _WIDE_ATOM_SM = 32
-_ONE_SIDED_FENCE_SM = 100
+_ONE_SIDED_FENCE_SM = 90
+_ONE_SIDED_FENCE_PTX = 86
+_FIRST_SM_WITH_THAT_PTX = 100
 _LLVM_ORDERS_EXCHANGE = 21
 _LLVM_ORDERS_UPDATES = 23
 
@@ -208,7 +210,8 @@ def _available(backend: Backend, fence: Strong) -> Strong:
     """Older targets have no one-sided fence, and the oldest only `membar`, which is `fence.sc`."""
     if backend.sm < SCOPED_MODEL_SM or fence.order is Order.SC:
         return Strong(Order.SC, fence.scope)
-    return fence if backend.sm >= _ONE_SIDED_FENCE_SM else Strong(Order.ACQ_REL, fence.scope)
+    is_recent = backend.ptx >= _ONE_SIDED_FENCE_PTX or backend.sm >= _FIRST_SM_WITH_THAT_PTX
+    return fence if is_recent and backend.sm >= _ONE_SIDED_FENCE_SM else Strong(Order.ACQ_REL, fence.scope)
 
 
 def _fence_text(backend: Backend, fence: Strong) -> str:

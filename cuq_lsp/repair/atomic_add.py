@@ -7,11 +7,11 @@ from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.kernel.naming import cell_shape
 from cuq_lsp.kernel.origin import Shape
 from cuq_lsp.kernel.stmt import Store
+from cuq_lsp.kernel.uniformity import IndexDependence
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.snippets import ATOMIC, SnippetWriter
-from cuq_lsp.repair.uniformity import IndexDependence
 from cuq_lsp.report.findings import Fix
 from cuq_lsp.rust.model import Dialect
 from cuq_lsp.search.witness import Witness

@@ -8,13 +8,13 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Collective, If, Load, Loop, Meet
+from cuq_lsp.kernel.uniformity import keeps_warps_whole
 from cuq_lsp.kernel.walk import access_of, enclosing
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.node import BRANCHES, LOOPS, SyntaxNode
 from cuq_lsp.repair.source.patch import Patch
 from cuq_lsp.repair.source.snippets import SnippetWriter
 from cuq_lsp.repair.source.splitting import ASSIGNMENTS, Line, arms_of, split
-from cuq_lsp.repair.uniformity import keeps_warps_whole
 from cuq_lsp.search.witness import Witness
 
 _Gap = tuple[SyntaxNode, bool]  # a statement, and whether the barrier comes before it

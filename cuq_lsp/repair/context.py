@@ -7,10 +7,10 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import excerpt
 from cuq_lsp.kernel.origin import PARTNER, Lowered
 from cuq_lsp.kernel.stmt import Stmt
+from cuq_lsp.kernel.uniformity import Uniformity
 from cuq_lsp.kernel.walk import by_site
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.snippets import SnippetWriter
-from cuq_lsp.repair.uniformity import Uniformity
 from cuq_lsp.rust.model import Compiled, KernelSource
 
 

@@ -1,7 +1,7 @@
 """From files on disk to MIR text, and to what only the source says about its kernels."""
 
 from cuq_lsp.base.process import ToolMissing
-from cuq_lsp.rust.compiler import compile_optimised, compile_unit
+from cuq_lsp.rust.compiler import compile_optimised, compile_unit, emit_ptx
 from cuq_lsp.rust.discovery import find_units
 from cuq_lsp.rust.model import (
     Backend,
@@ -30,5 +30,6 @@ __all__ = [
     "Unit",
     "compile_optimised",
     "compile_unit",
+    "emit_ptx",
     "find_units",
 ]

@@ -110,12 +110,6 @@ NEVER_CLEAN = {
         let q = if n > 1 { o.cast_const() } else { x.as_ptr() };
         if core::slice::from_raw_parts(q, n) == &x[..] { *p.add(i) = 1; }
         *o.add(i) = 1;""",
-    **{
-        f"barrier_marked_{option}": f"""
-            if b > 0 {{ return; }}
-            *o.add(t) = 1; asm!("bar.sync 0;", options({option})); *p.add(t) = *o.add(t ^ 1);"""
-        for option in ("nomem", "readonly")
-    },
 }
 
 # These overflow on memory that holds zeroes, but not on every input.

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def function(number, request):
     return f"#[unsafe(no_mangle)] pub fn {signature} {{ a.{request.operation}({values}{orderings}) }}"
 
 
-def compile_to_ptx(folder, sm, chosen):
+def compile_to_ptx(folder, sm, chosen, ptx=0):
     """The atomic instructions of each request without their types, or None if rustc fails."""
     toolchain = find_toolchain(Path.cwd())
     sysroot = nvptx_sysroot(toolchain, Budget(), lambda _: None)
@@ -47,6 +48,7 @@ def compile_to_ptx(folder, sm, chosen):
     command = [toolchain.rustc, "a.rs", "--crate-type=lib", "--edition=2021", "--emit=asm", "-Copt-level=1"]
     command += [f"--target={NVPTX}", f"--sysroot={sysroot}", f"-Ctarget-cpu=sm_{sm}", "--cap-lints=allow"]
     command += ["-Zmerge-functions=disabled", "-Ccodegen-units=1"]
+    command += [f"-Ctarget-feature=+ptx{ptx}"] if ptx else []
     if subprocess.run(command, cwd=folder, env=toolchain.environment(), capture_output=True).returncode:
         return None
     bodies = re.findall(r"^\.visible \.func[^\n]* f(\d+)\((.*?)^}", (folder / "a.s").read_text(), re.M | re.S)
@@ -63,15 +65,17 @@ def stock(sm):
     return Backend(llvm=toolchain.llvm, sm=sm)
 
 
-@pytest.mark.parametrize("sm", [30, 60, 70, 90, 100, 120])
-def test_the_table_is_what_rustc_emits(tmp_path, sm):
-    backend = stock(sm)
+@pytest.mark.parametrize(
+    ("sm", "ptx"), [(30, 0), (60, 0), (70, 0), (80, 87), (90, 0), (90, 85), (90, 86), (100, 0), (120, 0)]
+)
+def test_the_table_is_what_rustc_emits(tmp_path, sm, ptx):
+    backend = replace(stock(sm), ptx=ptx)
     expected = {
         request: entry.ptx.removesuffix(" in a loop").split("; ")
         for request in requests()
         if not (entry := emitted(backend, request)).error
     }
-    assert compile_to_ptx(tmp_path, sm, list(expected)) == expected
+    assert compile_to_ptx(tmp_path, sm, list(expected), ptx) == expected
 
 
 @pytest.mark.parametrize("asked", [Request("load", 4, ("Acquire",)), Request("store", 4, ("SeqCst",))])
@@ -81,7 +85,7 @@ def test_what_the_table_refuses_does_not_compile(tmp_path, asked):
 
 
 @pytest.mark.parametrize("dialect", Dialect)
-@pytest.mark.parametrize(("llvm", "sm"), [(20, 80), (22, 60), (22, 80), (23, 80)])
+@pytest.mark.parametrize(("llvm", "sm"), [(20, 80), (22, 60), (22, 80), (22, 100), (23, 80)])
 def test_qualifiers_agree_with_the_text_and_every_loss_is_explained(dialect, llvm, sm):
     for request in requests():
         entry = emitted(Backend(dialect, llvm, sm), request)

@@ -8,7 +8,7 @@ from cuq_lsp.kernel.evaluate import evaluate, launch_value, wrap
 from cuq_lsp.kernel.expr import Const, Var
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Buffer, Launch, Space, Thread
-from cuq_lsp.lower.ptx import Address, InlinePtx, from_llvm_template, from_rust_template
+from cuq_lsp.lower.ptx import Address, from_llvm_template, from_rust_template, lower_ptx
 from tests.support.build import strong
 
 POINTER = Address(0, Const(8))
@@ -21,16 +21,14 @@ class Recorder:
         self.register = count(1).__next__
         self.body, self.operations, self.buffers = [], [], [Buffer(Space.GLOBAL)]
         self.emit, self.buffer = self.body.append, self.buffers.__getitem__
-        self.ptx = InlinePtx(self)
+        self.lookup = {}.get
 
     def site(self, operation, ptx="", attributes=None):
         self.operations.append(operation)
         return len(self.operations) - 1
 
-    def shared(self, name, size):
-        if size is None and Buffer(Space.SHARED) in self.buffers:
-            return self.buffers.index(Buffer(Space.SHARED))
-        self.buffers.append(Buffer(Space.SHARED, size))
+    def declare(self, variable, in_braces):
+        self.buffers.append(Buffer(Space.SHARED, variable.size))
         return len(self.buffers) - 1
 
 
@@ -40,7 +38,7 @@ class Run(Recorder):
     def __init__(self, template, *inputs, rank=0, reads=()):
         super().__init__()
         values = {n: Const(x) if isinstance(x, int) else x for n, x in enumerate(inputs, 1)}
-        self.output = self.ptx.lower(template, values, {0})[0]
+        self.output = lower_ptx(self, template, values, {0})[0]
         self.rank, self.reads, self.registers, self.events = rank, iter(reads), {}, []
         self.execute(self.body)
 
@@ -190,20 +188,6 @@ def test_addresses_survive_arithmetic_and_accesses_to_shared_arrays_are_bounded(
         assert (bounds.condition, load.access) == (Const(inside), stmt.Access(1, Const(4 * index + 4), 4))
 
 
-def test_which_shared_variables_are_the_same():
-    host = Recorder()
-
-    def buffer(template, place=None):
-        return host.ptx.lower(template, {}, {0}, place)[0].buffer
-
-    named = buffer(".shared .b8 a[8]; cvta.shared.u64 $0, a;")
-    assert buffer("cvta.shared.u64 $0, a;") == named
-    private = "{ .shared .b8 a[8]; cvta.shared.u64 $0, a; }"
-    assert named != buffer(private, "here") == buffer(private, "here") != buffer(private, "there")
-    dynamic = ".extern .shared .b8 NAME[]; mov.u64 $0, NAME;"
-    assert buffer(dynamic.replace("NAME", "x")) == buffer(dynamic.replace("NAME", "y"))
-
-
 @pytest.mark.parametrize(
     ("mode", "operand", "control", "lane", "source"),
     [
@@ -290,6 +274,6 @@ def test_damaged_text_never_crashes():
             position = chance.randrange(len(damaged))
             damaged[position : position + chance.randrange(3)] = chance.sample(pieces, chance.randrange(2))
         host = Recorder()
-        assert host.ptx.lower(" ".join(damaged), {1: POINTER, 2: None}, {0}).keys() == {0}
+        assert lower_ptx(host, " ".join(damaged), {1: POINTER, 2: None}, {0}).keys() == {0}
         supported += not any(isinstance(each, stmt.Unsupported) for each in host.body)
     assert 0 < supported < 1500

@@ -9,10 +9,11 @@ from dataclasses import replace
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.simplify.barriers import join_unaligned_barriers
 from cuq_lsp.kernel.simplify.control import tidy
 from cuq_lsp.kernel.simplify.dead import prune
 from cuq_lsp.kernel.simplify.launch import launch_facts
-from cuq_lsp.kernel.simplify.numbering import renumber
+from cuq_lsp.kernel.simplify.numbering import renumbered
 from cuq_lsp.kernel.simplify.private import promote
 from cuq_lsp.kernel.simplify.propagate import Propagation
 from cuq_lsp.kernel.simplify.ranges import Range
@@ -36,6 +37,4 @@ def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
         ranges = {key: found for key, found in propagation.loop_ranges.items() if key in surviving}
         if (body, ranges) == before:
             break
-    body, old_sites = renumber(body)
-    origins = {new: lowered.origins[old] for new, old in old_sites.items() if old in lowered.origins}
-    return replace(lowered, kernel=replace(kernel, body=body), origins=origins)
+    return join_unaligned_barriers(renumbered(replace(lowered, kernel=replace(kernel, body=body))))

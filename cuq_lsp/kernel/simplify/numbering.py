@@ -6,12 +6,13 @@ from itertools import count
 from typing import Any
 
 from cuq_lsp.kernel.expr import Expr, Var
+from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.stmt import Block, Body, Exit, Stmt
 from cuq_lsp.kernel.walk import map_bodies, map_expressions, map_operands, site_of, target_of
 
 
-def renumber(body: Body) -> tuple[Body, dict[int, int]]:
-    """Also gives the old site of each new one. No two blocks may share a label."""
+def renumbered(lowered: Lowered) -> Lowered:
+    """No two blocks may share a label."""
     registers: dict[int, int] = defaultdict(count(1).__next__)
     labels: dict[int, int] = defaultdict(count(1).__next__)
     old_sites: dict[int, int] = {}
@@ -33,4 +34,6 @@ def renumber(body: Body) -> tuple[Body, dict[int, int]]:
     def sequence(stmts: Body) -> Body:
         return tuple(map(statement, stmts))
 
-    return sequence(body), old_sites
+    kernel = replace(lowered.kernel, body=sequence(lowered.kernel.body))
+    origins = {new: lowered.origins[old] for new, old in old_sites.items() if old in lowered.origins}
+    return replace(lowered, kernel=kernel, origins=origins)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import count, pairwise
 
 from cuq_lsp.kernel.expr import Const, Var, Wrap
@@ -13,6 +14,7 @@ from cuq_lsp.kernel.walk import access_of, assigned, expressions, rewrite, state
 def promote(body: Body, buffers: Sequence[Buffer]) -> Body:
     if all(buffer.space is not Space.LOCAL for buffer in buffers):
         return body
+    body = rewrite(body, lambda stmt: _as_plain(stmt, buffers))
     users: dict[int, list[Stmt]] = defaultdict(list)
     for stmt in statements(body):
         if (access := access_of(stmt)) and buffers[access.buffer].space is Space.LOCAL:
@@ -34,11 +36,19 @@ def promote(body: Body, buffers: Sequence[Buffer]) -> Body:
     return rewrite(body, in_registers)
 
 
+def _as_plain(stmt: Stmt, buffers: Sequence[Buffer]) -> Body:
+    """No other thread can come between the halves of an atomic update of a thread's own memory."""
+    if not isinstance(stmt, Update) or buffers[stmt.access.buffer].space is not Space.LOCAL:
+        return (stmt,)
+    access = replace(stmt.access, strong=None)
+    return Load(stmt.site, stmt.target, access), Store(stmt.site, access, stmt.value)
+
+
 def _has_separate_cells(users: list[Stmt]) -> bool:
     extents = set()
     for stmt in users:
         match access_of(stmt):
-            case Access(_, Const(offset), width) if not isinstance(stmt, Update):
+            case Access(_, Const(offset), width):
                 extents.add((offset, offset + width))
             case _:
                 return False

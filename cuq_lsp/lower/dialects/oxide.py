@@ -3,7 +3,7 @@
 import re
 
 from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
-from cuq_lsp.kernel.origin import OrderingUse
+from cuq_lsp.kernel.origin import Attribute, OrderingUse
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Scope
 from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx, elect, fence, shuffle
@@ -114,8 +114,17 @@ def _ptx_asm(call: Call) -> Value:
             template = re.sub(rf"\${operand}(?!\d)", piece, template)
         else:  # a number ties the input to that output
             inputs[int(constraint) if constraint.isdigit() else operand] = call.args[argument]
-    results = list(inline_ptx(call.machine, template, inputs, dict(enumerate(types[:count]))).values())
+    outputs = dict(enumerate(types[:count]))
+    results = list(inline_ptx(call.machine, template, inputs, outputs, _asm_options(call)).values())
     return record(*results) if count > 1 else results[0] if results else UNDEFINED
+
+
+def _asm_options(call: Call) -> Attribute:
+    options = call.text(2)
+    convergence = Attribute.NONE if "may_diverge" in options else Attribute.CONVERGENT
+    if "register_only" in options:
+        return Attribute.PURE | Attribute.NOMEM | convergence
+    return convergence if "~{memory}" in call.text(1) else Attribute.NO_CLOBBER | convergence
 
 
 def _at_most_threads(call: Call) -> None:

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import TYPE_CHECKING
 
 from cuq_lsp.kernel.expr import Const, Expr
-from cuq_lsp.kernel.origin import Attribute, BufferOrigin, OrderingUse, Shape
-from cuq_lsp.kernel.program import Buffer, Scalar, Space
-from cuq_lsp.lower.backend import SCOPED_MODEL_SM
+from cuq_lsp.kernel.origin import Attribute, Shape
+from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.interpreter.primitive import dynamic_shared
-from cuq_lsp.lower.ptx import Address, InlinePtx, from_rust_template
+from cuq_lsp.lower.interpreter.ptx_host import PtxHost
+from cuq_lsp.lower.ptx import Address, from_rust_template, lower_ptx
 from cuq_lsp.lower.ptx import Value as PtxValue
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import wrap
@@ -35,13 +36,10 @@ from cuq_lsp.mir.types import PointerType, Type, named
 if TYPE_CHECKING:
     from cuq_lsp.lower.interpreter.expressions import Evaluator
 
-_SHARED = re.compile(r"(?:\.extern\s+)?\.shared\s[^;\"\[]*?([\w$]+)\s*(?:\[[^;\"]*)?;")
-_ORDERS_MEMORY = re.compile(r"(?<![\w$%])(bar|barrier|membar|fence)\.|\.(acquire|release|acq_rel)\b")
+_OPTIONS = {"PURE": Attribute.PURE, "NOMEM": Attribute.NOMEM, "READONLY": Attribute.READONLY}
 
 
 def lower_assembly(evaluator: "Evaluator", assembly: Assembly) -> None:
-    if not assembly.clobbers_memory and _ORDERS_MEMORY.search(assembly.template):
-        raise Unmodelled("synchronisation marked `nomem` or `readonly`, which lets accesses move across it")
     operands = dict(enumerate(assembly.operands))
     constants = {i: evaluator.number(each.constant).known for i, each in operands.items() if each.constant}
     if None in constants.values():
@@ -50,50 +48,36 @@ def lower_assembly(evaluator: "Evaluator", assembly: Assembly) -> None:
     inputs = {i: evaluator.operand(each.input) for i, each in operands.items() if each.input}
     written = {i: each.output for i, each in operands.items() if each.writes}
     types = {i: evaluator.type_of(place) if place else named("u64") for i, place in written.items()}
-    results = inline_ptx(evaluator.machine, template, inputs, types)
+    options = reduce(or_, (_OPTIONS.get(name, Attribute.NONE) for name in assembly.options), Attribute.NONE)
+    results = inline_ptx(evaluator.machine, template, inputs, types, options)
     for index, place in written.items():
         if place:
             evaluator.places.write(place, results[index])
 
 
 def inline_ptx(
-    machine: Machine, template: str, inputs: Mapping[int, Value], outputs: Mapping[int, Type]
+    machine: Machine,
+    template: str,
+    inputs: Mapping[int, Value],
+    outputs: Mapping[int, Type],
+    options: Attribute = Attribute.NONE,
 ) -> dict[int, Value]:
     """The template's operands are `$0`, `$1` and so on. Gives the value of each output."""
     for index, value in inputs.items():
         if isinstance(value, Pointer) and len(machine.storage.cases(value)) > 1:
-            return _for_each_buffer(machine, template, inputs, outputs, index)
-    if machine.inline_ptx is None:
-        machine.inline_ptx = InlinePtx(_Host(machine))
-    _declare_globals(machine, machine.inline_ptx, template)
+            return _for_each_buffer(machine, template, inputs, outputs, options, index)
     given = {index: _to_ptx(machine, value) for index, value in inputs.items()}
-    # All calls of a function that is not inlined share its one copy of the text.
-    place = (
-        machine.frame.instance.body,
-        tuple(machine.frame.instance.generics.items()),
-        machine.position.block,
-    )
-    results = machine.inline_ptx.lower(template, given, outputs, place)
+    results = lower_ptx(PtxHost(machine, options), template, given, outputs)
     return {index: _from_ptx(machine, results[index], subject) for index, subject in outputs.items()}
 
 
-def _declare_globals(machine: Machine, inline: InlinePtx, template: str) -> None:
-    """MIR leaves out `global_asm!`, which may declare shared memory that this template names."""
-    compiled = machine.program.compiled
-    if not any("global_asm" in text for text in compiled.sources.values()):
-        return
-    for call in compiled.expanded.macro_calls(["global_asm"]):
-        values = [
-            machine.types.source.number(text.strip()) for text in re.findall(r"\bconst\s([^,)]+)", call)
-        ]
-        for declaration in _SHARED.finditer(call.replace("\\n", " ").replace("\\t", " ")):
-            if re.search(rf"(?<![\w$]){re.escape(declaration[1])}(?![\w$])", template):
-                known = {index: value for index, value in enumerate(values) if value is not None}
-                inline.lower(from_rust_template(declaration[0], known), {}, ())
-
-
 def _for_each_buffer(
-    machine: Machine, template: str, inputs: Mapping[int, Value], outputs: Mapping[int, Type], index: int
+    machine: Machine,
+    template: str,
+    inputs: Mapping[int, Value],
+    outputs: Mapping[int, Type],
+    options: Attribute,
+    index: int,
 ) -> dict[int, Value]:
     if re.search(r"\b(bar|barrier|shfl|vote|match|redux|elect)\b", template):
         raise Unmodelled("inline PTX that synchronises and takes a pointer to one of several buffers")
@@ -102,7 +86,9 @@ def _for_each_buffer(
 
     def one_case(target: Target) -> Value:
         single = Pointer.to(target.base, *target.indices)
-        return Record(dict([*inline_ptx(machine, template, {**inputs, index: single}, outputs).items()]))
+        return Record(
+            dict([*inline_ptx(machine, template, {**inputs, index: single}, outputs, options).items()])
+        )
 
     results = machine.storage.through(pointer, one_case)
     return {output: part(results, output) for output in outputs}
@@ -140,36 +126,3 @@ def _learn_shape(machine: Machine, buffer: int, item: Type) -> None:
         shape = machine.layouts.shape(item)
         whole = shape.size == machine.out.buffers[buffer].size and bool(shape.element or shape.fields)
         machine.out.buffer_origins[buffer] = replace(origin, shape=shape, indexed=not whole)
-
-
-class _Host:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self.register = machine.out.register
-        self.emit = machine.out.emit
-
-    def site(self, operation: str, ptx: str = "", attributes: Attribute = Attribute.NONE) -> int:
-        if self._machine.program.compiled.backend.sm < SCOPED_MODEL_SM:
-            attributes &= ~Attribute.UNALIGNED  # older targets treat every barrier as aligned
-        return self._machine.out.site(operation, ptx, self._ordering_given(), attributes=attributes)
-
-    def _ordering_given(self) -> list[OrderingUse]:
-        """A library that wraps an atomic instruction first looks at the `Ordering` written in its call."""
-        machine = self._machine
-        calls = [span for span in machine.position.spans() if machine.program.compiled.is_editable(span.file)]
-        uses = (use for use in machine.out.point.orderings if use.name)
-        return [use for use in uses if use.span and any(call.contains(use.span) for call in calls)][-1:]
-
-    def shared(self, name: str, size: int | None) -> int:
-        out = self._machine.out
-        if size is None:
-            return dynamic_shared(self._machine, name, named("u8"))
-        origin = BufferOrigin(name, Shape(1), indexed=True, span=self._machine.position.spans()[0])
-        return out.buffer(("ptx", len(out.buffers)), Buffer(Space.SHARED, size), origin)
-
-    def unspecified(self, name: str, size: int) -> int:
-        origin = BufferOrigin(name, Shape(1), indexed=True)
-        return self._machine.out.buffer(("unspecified", name), Buffer(Space.GLOBAL, size), origin)
-
-    def buffer(self, index: int) -> Buffer:
-        return self._machine.out.buffers[index]

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.origin import Borrow
 from cuq_lsp.kernel.stmt import Body, Unsupported
 from cuq_lsp.lower.errors import Spill, Stopped, Unmodelled
+from cuq_lsp.lower.interpreter.borrows import Borrows
+from cuq_lsp.lower.interpreter.shared_arrays import SharedArrays
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.output.graph import Point
 from cuq_lsp.lower.program.items import Instance, Items
 from cuq_lsp.lower.program.layout import Layouts
 from cuq_lsp.lower.program.types import Types
-from cuq_lsp.lower.ptx import InlinePtx
+from cuq_lsp.lower.ptx import Copy, NotModelled, copies_reached
 from cuq_lsp.lower.storage.access import Storage
 from cuq_lsp.lower.storage.memory import Memory, StoredPointers
 from cuq_lsp.lower.values.merging import Route
@@ -21,7 +26,7 @@ from cuq_lsp.lower.values.model import Int, Pointer, Slot, Value
 from cuq_lsp.mir.body import InlinedCall, Line
 from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import Type, substitute
-from cuq_lsp.rust import Compiled
+from cuq_lsp.rust import BuildFailed, Compiled, CompileError, Dialect, emit_ptx
 
 _T = TypeVar("_T")
 Outcome = tuple[Point, Value]  # one way for a call to return
@@ -35,6 +40,7 @@ class Frame:
     instance: Instance
     caller: "Position | None"
     live: int = -1  # a bit set of the locals that may still be read
+    borrows: Borrows | None = None  # None where the backend makes no use of them
     _types: dict[int, Type] = field(default_factory=dict)
 
     def type_of(self, local: int) -> Type:
@@ -66,6 +72,11 @@ class Position:
             return calls
         return [*calls, InlinedCall(body.name, caller.line.span if caller.line else None), *caller.calls()]
 
+    def borrows(self) -> dict[Borrow, bool]:
+        caller, own = self.frame.caller, self.frame.borrows
+        outer = caller.borrows() if caller else {}
+        return outer | own.at(self.line, caller.spans() if caller else ()) if own and self.line else outer
+
 
 @dataclass(frozen=True)
 class Program:
@@ -75,7 +86,22 @@ class Program:
     types: Types
     layouts: Layouts
     items: Items
-    check_budget: Callable[[], None]
+    check_budget: Callable[[], object]
+
+    def shared_copies(self, kernel: str) -> list[Copy]:
+        if self.compiled.backend.dialect is not Dialect.STOCK:
+            raise NotModelled("only the backend knows how often it copies the declaration")
+        if self._ptx is None:
+            raise NotModelled("rustc emits no PTX for this crate")
+        return copies_reached(self._ptx, kernel.rpartition("::")[2])
+
+    @cached_property
+    def _ptx(self) -> str | None:
+        budget = Budget(cancelled=lambda: bool(self.check_budget()))  # which raises when the kernel's ends
+        try:
+            return emit_ptx(self.compiled.unit, budget, self.compiled.sources)
+        except (CompileError, BuildFailed):
+            return None
 
 
 @dataclass
@@ -85,6 +111,7 @@ class Lessons:
     frames: dict[Hashable, int] = field(default_factory=dict)
     spilled: set[Slot] = field(default_factory=set)
     pointers: StoredPointers = field(default_factory=StoredPointers)
+    shared: SharedArrays = field(default_factory=SharedArrays)
     steps: int = 0
 
 
@@ -111,7 +138,9 @@ class Machine:
         self.statics: dict[tuple[str, str], list[str]] = {}  # allocations, by crate and name
         self.evaluating_constant = False
         self.constant_steps = 0
-        self.inline_ptx: InlinePtx | None = None
+        # The buffers that inline PTX declared outside braces, by name, each with the calls that led there.
+        self.ptx_variables: dict[str, dict[tuple[InlinedCall, ...], int]] = {}
+        self._kernel = root.body.name
 
     @property
     def frame(self) -> Frame:
@@ -135,7 +164,8 @@ class Machine:
 
     def must_start_again(self, body: Body) -> bool:
         """Whether the finished kernel refutes something that this attempt supposed."""
-        return self.lessons.pointers.distrust_overwritten(body, self.out.buffer_origins)
+        overwritten = self.lessons.pointers.distrust_overwritten(body, self.out.buffer_origins)
+        return self.lessons.shared.learn(lambda: self.program.shared_copies(self._kernel)) or overwritten
 
     def attempt(self, point: Point, action: Callable[[], list[_T]]) -> list[_T]:
         """Goes on from a point. Gives nothing if the path ends there, as in a panic or `Unsupported`."""

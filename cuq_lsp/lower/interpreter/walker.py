@@ -6,6 +6,7 @@ from functools import partial
 
 from cuq_lsp.lower.errors import CannotLower, Unmodelled
 from cuq_lsp.lower.interpreter.blocks import RETURN, Edge, lower_block, resolves_quietly
+from cuq_lsp.lower.interpreter.borrows import Borrows
 from cuq_lsp.lower.interpreter.joins import LoopHead, join, needed_slots
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, Position
 from cuq_lsp.lower.interpreter.places import Places
@@ -14,6 +15,7 @@ from cuq_lsp.lower.program.items import Instance
 from cuq_lsp.lower.values.model import BOOL, TAG, Int, Pointer, Record, Value
 from cuq_lsp.mir.flow import Region, flow_of
 from cuq_lsp.mir.syntax import Place
+from cuq_lsp.rust import Dialect
 
 MAX_CALL_DEPTH = 40
 MAX_RECURSION = 8
@@ -33,6 +35,8 @@ def enter(machine: Machine, instance: Instance, arguments: Sequence[Value]) -> l
         raise Unmodelled(f"calls nested more than {MAX_CALL_DEPTH} deep")
     number = machine.number((caller.frame.number, caller.block, body, *instance.generics.items()))
     machine.frames.append(Frame(number, instance, caller if machine.frames else None))
+    if machine.program.compiled.backend.dialect is Dialect.STOCK and not machine.evaluating_constant:
+        machine.frame.borrows = Borrows(body, machine.frame.type_of, machine.types, machine.layouts)
     try:
         places = Places(machine)
         for local, argument in enumerate(arguments, 1):
@@ -93,7 +97,10 @@ class _Walker:
             if lessons.steps > MAX_STEPS:
                 raise CannotLower(f"it has more than {MAX_STEPS:,} blocks of MIR once its calls are inlined")
         self._frame.live = self._flow.live[number] | self._frame.instance.body.block(number).usage[1]
-        return self._machine.attempt(point, partial(lower_block, self._machine, number))
+        edges = self._machine.attempt(point, partial(lower_block, self._machine, number))
+        if self._frame.borrows:
+            self._frame.borrows.note(number, lambda local: point.slots.get((self._frame.number, local)))
+        return edges
 
     def _join(self, number: int, points: list[Point]) -> Point:
         self._frame.live = self._flow.live[number]

@@ -8,7 +8,7 @@ from typing import NoReturn, Protocol
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel import expr as kernel
 from cuq_lsp.kernel.expr import Expr, Op, Param, Var
-from cuq_lsp.kernel.origin import Attribute, BufferOrigin, OrderingUse, Origin
+from cuq_lsp.kernel.origin import Attribute, Borrow, BufferOrigin, OrderingUse, Origin
 from cuq_lsp.kernel.program import Buffer, Initially, Scalar
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt, Unsupported
 from cuq_lsp.lower.errors import Stopped, Unmodelled
@@ -25,6 +25,9 @@ _FILL_LABEL = 1 << 20  # apart from the labels that `structure` gives out
 class Position(Protocol):
     def spans(self) -> tuple[Span, ...]:
         """The operation, then each call that leads to it."""
+
+    def borrows(self) -> dict[Borrow, bool]:
+        """Those of the calls in progress, and whether the operation may go through each."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,14 +76,10 @@ class Emitter:
 
     def origin(self, site: int) -> Origin:
         found = self._sites[site - 1]
-        return Origin(
-            found.position.spans(),
-            found.operation,
-            found.ptx,
-            found.orderings,
-            found.caveat,
-            found.attributes,
-        )
+        borrows = found.position.borrows()
+        through = tuple(filter(borrows.get, borrows))
+        described = found.operation, found.ptx, found.orderings, found.caveat, found.attributes
+        return Origin(found.position.spans(), *described, tuple(borrows), through)
 
     def mark(self) -> tuple[int, int]:
         return self._registers, len(self._sites)

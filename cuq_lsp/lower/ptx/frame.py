@@ -137,6 +137,8 @@ class Frame:
             return _SPECIAL[name]
         if _UNPREDICTABLE.fullmatch(name):
             return self.arbitrary(f"`{name}`")
+        if (buffer := self.host.lookup(name)) is not None:
+            return Address(buffer, Const(0))
         raise NotModelled(f"`{name}`, which this inline PTX does not declare")
 
     def _leave_unset(self, name: str, register: Register) -> None:

@@ -18,6 +18,14 @@ class Address:
 Value = Expr | Address
 
 
+@dataclass(frozen=True, slots=True)
+class Variable:
+    """A shared array. All those without a size are the dynamic shared memory."""
+
+    name: str
+    size: int | None
+
+
 class Host(Protocol):
     def register(self) -> int:
         """A register that nothing else uses."""
@@ -27,8 +35,11 @@ class Host(Protocol):
     def site(self, operation: str, ptx: str = "", attributes: Attribute = Attribute.NONE) -> int:
         """A new site, whose origin is the inline PTX being lowered."""
 
-    def shared(self, name: str, size: int | None) -> int:
-        """A new shared buffer or, given no size, the one that holds all dynamic shared memory."""
+    def declare(self, variable: Variable, in_braces: bool) -> int:
+        """The buffer of a declaration. Later pieces of PTX may name one that is not in braces."""
+
+    def lookup(self, name: str) -> int | None:
+        """The buffer of a shared variable that is declared elsewhere."""
 
     def unspecified(self, name: str, size: int) -> int:
         """A global buffer of bytes that the hardware chooses and nothing writes."""

@@ -10,6 +10,7 @@ from functools import partial
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.stmt import If, Meet
 from cuq_lsp.kernel.walk import subexpressions
@@ -42,7 +43,8 @@ _latest: dict[tuple[Unit, str], str] = {}  # the kernels of one crate are checke
 def duplicated_barriers(context: KernelContext, budget: Budget) -> Iterator[Cause]:
     """Asks rustc for the optimised code, and searches that for threads at two copies of one barrier."""
     stmts = context.statements.values()
-    barriers = [stmt.site for stmt in stmts if isinstance(stmt, Meet) and stmt.mask is None]
+    meets = (stmt.site for stmt in stmts if isinstance(stmt, Meet) and stmt.mask is None)
+    barriers = [site for site in meets if Attribute.UNALIGNED not in context.lowered.origins[site].attributes]
     if not context.compiled.backend.jump_threading or not barriers:
         return
     try:
@@ -57,7 +59,8 @@ def duplicated_barriers(context: KernelContext, budget: Budget) -> Iterator[Caus
         related = tuple(Related(branch, "the threads part here") for branch in branches)
         candidates = partial(_candidates, context, span)
         # A file outside any package has no settings that say how it is built.
-        yield Cause(Code.COMPILER_HAZARD, span, message, None, candidates, related, is_advice=not unit.cargo)
+        cause = Cause(Code.COMPILER_HAZARD, span, message, None, candidates, related)
+        yield replace(cause, spoils_proof=bool(unit.cargo), is_advice=not unit.cargo)
 
 
 def _harmful(

@@ -1,0 +1,139 @@
+"""Gives one piece of inline PTX its registers, sites and shared arrays."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from cuq_lsp.kernel.expr import Const, Var
+from cuq_lsp.kernel.origin import Attribute, BufferOrigin, OrderingUse, Shape
+from cuq_lsp.kernel.program import Buffer, Space
+from cuq_lsp.kernel.stmt import Assign, If, Load, Stmt, Unsupported
+from cuq_lsp.kernel.walk import access_of, statements
+from cuq_lsp.lower.backend import SCOPED_MODEL_SM
+from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.interpreter.machine import Machine, Position
+from cuq_lsp.lower.interpreter.primitive import dynamic_shared
+from cuq_lsp.lower.interpreter.shared_arrays import Use
+from cuq_lsp.lower.ptx import NotModelled, Variable, declared_in, from_rust_template
+from cuq_lsp.mir.flow import flow_of
+from cuq_lsp.mir.types import named
+
+_SHARED = re.compile(r"(?:\.extern\s+)?\.shared\s[^;\"]*;")
+_FIRST_FLAG = 1 << 22  # a register for each buffer, above those that are given out and taken back
+
+
+class PtxHost:
+    def __init__(self, machine: Machine, options: Attribute) -> None:
+        self._machine = machine
+        self._out = machine.out
+        self._options = options
+        self._declarations = itertools.count()
+        self.register = machine.out.register
+
+    def emit(self, stmt: Stmt) -> None:
+        """A thread's own variables become registers, which would hide these accesses from later checks."""
+        for each in statements((stmt,)):
+            hiding = Attribute.NOMEM if isinstance(each, Load) else Attribute.NOMEM | Attribute.READONLY
+            access = access_of(each)
+            if self._options & hiding and access and self.buffer(access.buffer).space is Space.LOCAL:
+                raise Unmodelled("inline PTX that accesses a local variable, and whose options deny it")
+        self._out.emit(stmt)
+
+    def site(self, operation: str, ptx: str = "", attributes: Attribute = Attribute.NONE) -> int:
+        if self._machine.program.compiled.backend.sm < SCOPED_MODEL_SM:
+            attributes &= ~Attribute.UNALIGNED  # older targets treat every barrier as aligned
+        attributes |= self._options if ptx else Attribute.NONE
+        return self._out.site(operation, ptx, self._ordering_given(), attributes=attributes)
+
+    def buffer(self, index: int) -> Buffer:
+        return self._out.buffers[index]
+
+    def unspecified(self, name: str, size: int) -> int:
+        origin = BufferOrigin(name, Shape(1), indexed=True)
+        return self._out.buffer(("unspecified", name), Buffer(Space.GLOBAL, size), origin)
+
+    def declare(self, variable: Variable, in_braces: bool) -> int:
+        machine, arrays = self._machine, self._machine.lessons.shared
+        if variable.size is None:
+            buffer = self._array(variable, None)
+        else:
+            use = self._use(variable, in_braces)
+            buffer = self._array(variable, arrays.array_of(use))
+            if reason := arrays.unsettled.get(variable):
+                self._refuse_repeats(use, buffer, reason)
+        if not in_braces:
+            machine.ptx_variables.setdefault(variable.name, {})[tuple(machine.position.calls())] = buffer
+        return buffer
+
+    def lookup(self, name: str) -> int | None:
+        """Another function's declaration is in scope, and hides the module's, only if LLVM inlines."""
+        declared = self._machine.ptx_variables.get(name, {})
+        if (own := declared.get(tuple(self._machine.position.calls()))) is not None:
+            return own
+        in_module = (
+            self._array(each, each) for each in _module_variables(self._machine) if each.name == name
+        )
+        candidates = {*declared.values(), *in_module}
+        if len(candidates) > 1:
+            raise NotModelled(f"`{name}` in inline PTX, which could be any of several shared arrays")
+        return next(iter(candidates), None)
+
+    def _array(self, variable: Variable, identity: object) -> int:
+        if variable.size is None:
+            return dynamic_shared(self._machine, variable.name, named("u8"))
+        arrays, span = self._machine.lessons.shared, self._machine.position.spans()[0]
+        was_asked = variable in arrays.settled or variable in arrays.unsettled
+        origin = BufferOrigin(
+            variable.name, Shape(1), indexed=True, span=span, depends_on_optimiser=was_asked
+        )
+        return self._out.buffer(("ptx", identity), Buffer(Space.SHARED, variable.size), origin)
+
+    def _use(self, variable: Variable, in_braces: bool) -> Use:
+        position, ordinal = self._machine.position, next(self._declarations)
+        instance, span = position.frame.instance, position.spans()[0]
+        generics = tuple(instance.generics.items())
+        identities = (
+            (position.frame.number, position.block, ordinal),  # every call is inlined
+            (instance.body, generics, position.block, ordinal),  # only the calls that this MIR has remain
+            (span, generics, *(call.callee for call in position.calls()[:1]), ordinal),  # none is inlined
+            (span, ordinal),  # and the instances of a generic function are merged
+            (),
+        )
+        return Use(variable, in_braces, _is_in_loop(position), identities)
+
+    def _refuse_repeats(self, use: Use, buffer: int, reason: str) -> None:
+        """What a thread does until it declares the variable again is still searched."""
+        refusal = Unsupported(self._out.site(f"which shared array `{use.variable.name}` is here: {reason}"))
+        if self._machine.lessons.shared.is_first(use):
+            self._out.emit(If(self._out.site("branch"), Var(_FIRST_FLAG + buffer), (refusal,)))
+            self._out.emit(Assign(_FIRST_FLAG + buffer, Const(1)))
+        else:
+            self._out.emit(refusal)
+
+    def _ordering_given(self) -> list[OrderingUse]:
+        """A library that wraps an atomic instruction first looks at the `Ordering` written in its call."""
+        machine = self._machine
+        calls = [span for span in machine.position.spans() if machine.program.compiled.is_editable(span.file)]
+        uses = (use for use in machine.out.point.orderings if use.name)
+        return [use for use in uses if use.span and any(call.contains(use.span) for call in calls)][-1:]
+
+
+def _is_in_loop(position: Position | None) -> bool:
+    if position is None:
+        return False
+    outside_loops = flow_of(position.frame.instance.body).region.steps
+    return position.block not in outside_loops or _is_in_loop(position.frame.caller)
+
+
+def _module_variables(machine: Machine) -> Iterator[Variable]:
+    """Those of `global_asm!`, which MIR leaves out."""
+    compiled = machine.program.compiled
+    if not any("global_asm" in text for text in compiled.sources.values()):
+        return
+    for call in compiled.expanded.macro_calls(["global_asm"]):
+        values = [
+            machine.types.source.number(text.strip()) for text in re.findall(r"\bconst\s([^,)]+)", call)
+        ]
+        known = {index: value for index, value in enumerate(values) if value is not None}
+        for declaration in _SHARED.findall(call.replace("\\n", " ").replace("\\t", " ")):
+            yield from declared_in(from_rust_template(declaration, known))

@@ -1,0 +1,39 @@
+"""Runs every detector of this package."""
+
+from collections.abc import Callable, Iterator
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.hazards.assembly import assembly_suspects
+from cuq_lsp.repair.hazards.duplication import duplicated_barriers
+from cuq_lsp.repair.hazards.non_coherent import non_coherent_suspects
+from cuq_lsp.repair.hazards.orderings import invalid_orderings
+from cuq_lsp.repair.hazards.references import reference_suspects
+from cuq_lsp.repair.hazards.reordering import Suspect
+from cuq_lsp.rust.model import Compiled, KernelSource
+
+
+def static_causes(compiled: Compiled, source: KernelSource, lowered: Lowered, budget: Budget) -> list[Cause]:
+    """Invalid orderings and the hazards that can be shown, each place once."""
+    context = KernelContext(compiled, source, lowered)
+    found = [
+        *invalid_orderings(context),
+        *duplicated_barriers(context, budget),
+        *filter(None, (suspect.demonstrate(budget) for suspect in _suspects(context))),
+    ]
+    return list({(cause.code, cause.span): cause for cause in found}.values())
+
+
+def remaining_doubt(context: KernelContext, proves: Callable[[Kernel], bool]) -> str | None:
+    """Why a proof of the kernel may not hold of its compiled code. That no harm was found is not enough."""
+    doubtful = (each for each in _suspects(context) if not (each.worst_case and proves(each.worst_case())))
+    return next((each.doubt for each in doubtful), None)
+
+
+def _suspects(context: KernelContext) -> Iterator[Suspect]:
+    yield from reference_suspects(context)
+    yield from assembly_suspects(context)
+    yield from non_coherent_suspects(context)
