@@ -1,4 +1,4 @@
-(** No barrier divergence: of two threads that wait for each other, the one with fewer ticks behind it
+(** No barrier divergence: of two threads that wait for each other, the one with fewer boundaries behind it
     is at a meeting that the other has reached too. *)
 
 From Coq Require Import ZArith Bool List Lia.
@@ -47,23 +47,23 @@ Section Waiting.
   Hypothesis phase_goals_hold :
     Forall contradictory (phase_goals V (steps (description_of k V)) setting (fun _ => true)).
 
-  (** [t] has [n] ticks behind it and is at one more, which [u] has not reached. *)
+  (** [t] has [n] boundaries behind it and is at one more, which [u] has not reached. *)
   Lemma missing_is_behind e u : partners X setting (thread_of e) u -> misses X e u ->
     exists n, (exists past, begins k X (thread_of e) past /\ count V past = S n) /\
               (forall past, begins k X u past -> (count V past <= n)%nat).
   Proof.
     intros Partners (s & g & n & ((what & offer & lane & Action) & _) & _ & Names & Absent).
-    destruct (event_moment _ _ _ executed thread_goals_hold _ _ Action)
-      as (past & m & rest & Log & Place & Deed).
+    destruct (event_transition _ _ _ executed thread_goals_hold _ _ Action)
+      as (past & m & rest & Log & Place & Performed).
     apply begins_all, begins_with in Log.
     pose proof (membership _ _ _ _ _ executed thread_goals_hold phase_goals_hold _ _ _ _ _ _ _ _ _ Partners Log
-      Deed) as Member.
-    destruct (ticking V m) eqn:Tick; [| destruct Member; now destruct g].
+      Performed) as Member.
+    destruct (at_boundary V m) eqn:Boundary; [| destruct Member; now destruct g].
     exists (count V past). split.
-    - eexists. split; [exact Log|]. rewrite count_app, count_cons, Tick. apply Nat.add_1_r.
-    - intros others Begins. apply Nat.nlt_ge. intros (past' & m' & rest' & -> & Tick' & Count)%nth_tick.
+    - eexists. split; [exact Log|]. rewrite count_app, count_cons, Boundary. apply Nat.add_1_r.
+    - intros others Begins. apply Nat.nlt_ge. intros (past' & m' & rest' & -> & Boundary' & Count)%nth_boundary.
       apply (Absent (Event u (length past')) eq_refl). rewrite Place.
-      eapply (ticks_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold _ _ past m past' m');
+      eapply (boundaries_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold _ _ past m past' m');
         eauto using begins_with.
   Qed.
 End Waiting.

@@ -1,12 +1,12 @@
 (** Symbolic execution of one thread. It yields a description of everything that the thread can do,
-    valid if the goals that come with it are contradictory. Mirrored by [cuq_lsp/prove/generator.py].
+    valid if the goals that come with it are contradictory. Mirrored by [cuq_lsp/prove/phases/generator.py].
 
     Ghosts are extra registers that start at 0 and change only when the thread acts. Their updates and
     loop invariants speak of two states: [Var k~0] is key [k] now, [Var k~1] is key [k] before the
     action or the loop, and [Var 1] counts the loop's trips. *)
 
 From Coq Require Import ZArith Bool List FMapPositive.
-From Cuq Require Export Proof.Knowledge Proof.Moments.
+From Cuq Require Export Proof.SymbolicState Proof.Transitions.
 Import ListNotations.
 Local Open Scope Z_scope.
 
@@ -24,11 +24,11 @@ Record loop_hint := LoopHint {
 }.
 
 (** The terms on entry to the statement, and all that is known after it. *)
-Record description := Description { statement : stmt; earlier : terms; later : knowledge }.
+Record description := Description { statement : stmt; earlier : terms; later : symbolic_state }.
 
 Record result := Result {
-  onward : option knowledge;
-  exits : list (positive * knowledge);
+  onward : option symbolic_state;
+  exits : list (positive * symbolic_state);
   steps : list description;
   goals : list goal
 }.
@@ -40,62 +40,62 @@ Definition two_states (now before : terms) (trips : expr) : expr -> option expr 
                        | xH => Some trips
                        end).
 
-Definition merge_any (A B : option knowledge) : option knowledge :=
+Definition merge_any (A B : option symbolic_state) : option symbolic_state :=
   match A, B with Some A, Some B => Some (merge A B) | None, K | K, None => K end.
 
-Definition go_on (K : knowledge) : result := Result (Some K) [] [] [].
+Definition go_on (K : symbolic_state) : result := Result (Some K) [] [] [].
 
-Definition combine (ending : option knowledge) (a b : result) : result :=
+Definition combine (ending : option symbolic_state) (a b : result) : result :=
   Result ending (exits a ++ exits b) (steps a ++ steps b) (goals a ++ goals b).
 
-Definition and_then (a : result) (rest : knowledge -> result) : result :=
+Definition and_then (a : result) (rest : symbolic_state -> result) : result :=
   match onward a with Some K => let b := rest K in combine (onward b) a b | None => a end.
 
 Definition catch (name : positive) (inner : result) : result :=
-  let here (exit : positive * knowledge) := Pos.eqb (fst exit) name in
+  let here (exit : positive * symbolic_state) := Pos.eqb (fst exit) name in
   Result (fold_right (fun exit => merge_any (Some (snd exit))) (onward inner) (filter here (exits inner)))
     (filter (fun exit => negb (here exit)) (exits inner)) (steps inner) (goals inner).
 
-Definition suppose (e : expr) (K : knowledge) : knowledge := learn (term_of (known K) e) K.
+Definition suppose (e : expr) (K : symbolic_state) : symbolic_state := learn (term_of (known K) e) K.
 
-Definition arbitrary (x : register) (bits : Z) (K : knowledge) : knowledge :=
+Definition arbitrary (x : register) (bits : Z) (K : symbolic_state) : symbolic_state :=
   suppose (Binary OBoth (Binary OLe (Const 0) (Var x)) (Binary OLt (Var x) (Const (2 ^ bits))))
     (assign x None K).
 
-Definition register_effect (s : stmt) (K : knowledge) : knowledge :=
+Definition register_effect (s : stmt) (K : symbolic_state) : symbolic_state :=
   match s with Load _ x a | Update _ x a _ _ => arbitrary x (8 * width a) K | _ => K end.
 
 (** * Loops *)
 
 Definition changes (hint : loop_hint) (k : key) : bool := existsb (Pos.eqb k) (changing hint).
 
-Definition learn_all (l : list expr) (before : terms) (trips : expr) (K : knowledge) : knowledge :=
+Definition learn_all (l : list expr) (before : terms) (trips : expr) (K : symbolic_state) : symbolic_state :=
   fold_right (fun e => learn (two_states (known K) before trips e)) K l.
 
 (** The start of any trip. The variable [unused entry] is the number of trips so far. *)
-Definition any_trip (hint : loop_hint) (entry : knowledge) : knowledge :=
+Definition any_trip (hint : loop_hint) (entry : symbolic_state) : symbolic_state :=
   let trips := Var (unused entry) in
   let counted := learn (Some (Binary OLe (Const 0) trips)) (reserve entry) in
   let blank := revise (fun k _ => if changes hint k then Become None else Keep) counted in
   learn_all (invariants hint) (known entry) trips blank.
 
 (** [K] is the start of a trip too. Names its carried values, and adds the invariants. *)
-Definition restate (hint : loop_hint) (entry K : knowledge) : knowledge :=
+Definition restate (hint : loop_hint) (entry K : symbolic_state) : symbolic_state :=
   let unchanged := map (fun k => Binary OEq (Var (xO k)) (Var (xI k))) (carried hint) in
   learn_all (invariants hint) (known entry) (Var (unused K))
     (any_trip (LoopHint (carried hint) unchanged false []) K).
 
-Definition establish (hint : loop_hint) (entry K : knowledge) (trips : expr) : list goal :=
+Definition establish (hint : loop_hint) (entry K : symbolic_state) (trips : expr) : list goal :=
   map (fun invariant => facts
     (learn (option_map negation (two_states (known K) (known entry) trips invariant)) K))
     (invariants hint).
 
-Definition leaves_the_rest (hint : loop_hint) (entry K : knowledge) : bool :=
+Definition leaves_the_rest (hint : loop_hint) (entry K : symbolic_state) : bool :=
   forallb (fun '(k, e) => if changes hint k then true else
                           match PositiveMap.find k (known K) with Some e' => expr_eqb e e' | None => false end)
     (PositiveMap.elements (known entry)).
 
-Definition preserve (hint : loop_hint) (entry : knowledge) (back : option knowledge) : list goal :=
+Definition preserve (hint : loop_hint) (entry : symbolic_state) (back : option symbolic_state) : list goal :=
   match back with
   | None => []
   | Some K =>
@@ -103,10 +103,10 @@ Definition preserve (hint : loop_hint) (entry : knowledge) (back : option knowle
         else [[]]
   end.
 
-Definition first_or_next (entry : knowledge) (back : option knowledge) : knowledge :=
+Definition first_or_next (entry : symbolic_state) (back : option symbolic_state) : symbolic_state :=
   match back with Some K => merge entry K | None => entry end.
 
-Definition repeat_body (hint : loop_hint) (trip : knowledge -> result) (entry : knowledge) : result :=
+Definition repeat_body (hint : loop_hint) (trip : symbolic_state -> result) (entry : symbolic_state) : result :=
   let any := trip (any_trip hint entry) in
   let inductive := establish hint entry entry (Const 0) ++ preserve hint entry (onward any) ++ goals any in
   if looks_back hint then
@@ -129,17 +129,17 @@ Section Generator.
   (** The new value of a ghost when a statement acts; [None] leaves it alone. *)
   Variable update : stmt -> positive -> option expr.
 
-  Definition haunt (s : stmt) (before : terms) (K : knowledge) : knowledge :=
+  Definition update_ghosts (s : stmt) (before : terms) (K : symbolic_state) : symbolic_state :=
     revise (fun k _ => match match k with xI g => update s g | _ => None end with
                        | Some e => Become (two_states (known K) before (Const 0) e)
                        | None => Keep
                        end) K.
 
-  Definition act (s : stmt) (before after : knowledge) : result :=
-    let K := haunt s (known before) after in Result (Some K) [] [Description s (known before) K] [].
+  Definition act (s : stmt) (before after : symbolic_state) : result :=
+    let K := update_ghosts s (known before) after in Result (Some K) [] [Description s (known before) K] [].
 
   (** [hints] has one entry for each loop, in the order of the text. *)
-  Fixpoint execute (s : stmt) (hints : list loop_hint) (K : knowledge) : result :=
+  Fixpoint execute (s : stmt) (hints : list loop_hint) (K : symbolic_state) : result :=
     match s with
     | Skip => go_on K
     | Seq a b => and_then (execute a hints K) (execute b (skipn (loops_in a) hints))
@@ -161,6 +161,6 @@ Section Generator.
 
   (** Only the [followed] keys get terms; whatever depends on another one is unknown. *)
   Definition describe (program : stmt) (followed : list key) (hints : list loop_hint) : result :=
-    let r := execute (Seq program Return) hints (Knowledge 1 (zeroes followed) []) in
+    let r := execute (Seq program Return) hints (SymbolicState 1 (zeroes followed) []) in
     Result None [] (steps r) (match exits r with [] => goals r | _ => [[]] end).
 End Generator.

@@ -1,7 +1,7 @@
-(** The events of an execution as moments of their threads' logs, all of which a view describes. *)
+(** The events of an execution as transitions of their threads' logs, all of which a view describes. *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Export Proof.Described Proof.Obligations.
+From Cuq Require Export Proof.GeneratorSound Proof.Obligations.
 Import ListNotations.
 Local Open Scope Z_scope.
 
@@ -36,7 +36,7 @@ Section Execution.
 
   Local Notation L := (launch_of X).
 
-  Definition log_of (t : thread) (log : list moment) : Prop := is_log (context_of L t) (body k) (trace X t) log.
+  Definition log_of (t : thread) (log : list transition) : Prop := is_log (context_of L t) (body k) (trace X t) log.
 
   Lemma has_log t : exists log, log_of t log.
   Proof. destruct (threads_run _ _ executed t) as [now Runs]. eapply runs_logged, Runs. Qed.
@@ -50,10 +50,10 @@ Section Execution.
   Variable V : view.
   Hypothesis thread_goals_hold : Forall contradictory (thread_goals k V (description_of k V)).
 
-  Definition ghosts_of (t : thread) : list moment -> positive -> Z := ghosts (context_of L t) (update_of V).
+  Definition ghosts_of (t : thread) : list transition -> positive -> Z := ghosts (context_of L t) (update_of V).
 
   Lemma log_described t log : launched L t -> log_of t log ->
-    map deed log = trace X t /\ described (context_of L t) (update_of V) (steps (description_of k V)) [] log.
+    map performed log = trace X t /\ described (context_of L t) (update_of V) (steps (description_of k V)) [] log.
   Proof.
     intros Launched Log. apply (describe_sound _ _ _ _ _ _ _ Log).
     pose proof thread_goals_hold as Goals. unfold thread_goals in Goals. rewrite Forall_map in Goals.
@@ -62,16 +62,16 @@ Section Execution.
     split; [assumption | apply one_thread_holds; [apply executed | assumption]].
   Qed.
 
-  Lemma moment_action t past m rest : launched L t -> log_of t (past ++ m :: rest) ->
-    action_at X (Event t (length past)) = Some (deed m) /\ faithful (context_of L t) m.
+  Lemma transition_action t past m rest : launched L t -> log_of t (past ++ m :: rest) ->
+    action_at X (Event t (length past)) = Some (performed m) /\ faithful (context_of L t) m.
   Proof.
     intros Launched Log. split; [| now apply log_faithful, Forall_elt in Log].
     unfold action_at. simpl. rewrite <- (proj1 (log_described _ _ Launched Log)). apply map_nth_error.
     now rewrite nth_error_app2, Nat.sub_diag.
   Qed.
 
-  Lemma action_moment e a log : action_at X e = Some a -> log_of (thread_of e) log ->
-    exists past m rest, log = past ++ m :: rest /\ length past = index_of e /\ deed m = a.
+  Lemma action_transition e a log : action_at X e = Some a -> log_of (thread_of e) log ->
+    exists past m rest, log = past ++ m :: rest /\ length past = index_of e /\ performed m = a.
   Proof.
     intros Action Log. pose proof (action_launched _ _ Action) as Launched. unfold action_at in Action.
     rewrite <- (proj1 (log_described _ _ Launched Log)), nth_error_map in Action.

@@ -1,5 +1,5 @@
 (** Whether a mask names a lane, in linear arithmetic for the usual ways to write a mask.
-    Mirrored by [cuq_lsp/prove/masks.py]. *)
+    Mirrored by [cuq_lsp/prove/phases/masks.py]. *)
 
 From Coq Require Import ZArith Bool Lia.
 From Cuq Require Export Arith.Terms.

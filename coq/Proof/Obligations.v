@@ -1,12 +1,12 @@
-(** A certificate, and the goals that make it a proof. Mirrored by [cuq_lsp/prove/obligations.py].
+(** A certificate, and the goals that make it a proof. Mirrored by [cuq_lsp/prove/phases/obligations.py].
 
-    For two threads of a block, the meetings that involve both are their ticks. At each tick a thread
+    For two threads of a block, the meetings that involve both are their phase boundaries. At each boundary a thread
     saves the site and some values in ghosts, its slots. By induction, two threads that have passed
-    equally many ticks have equal slots and go to the same tick next. Accesses with a tick between
+    equally many boundaries have equal slots and go to the same boundary next. Accesses with a boundary between
     them are ordered, so only those made with equal slots must be apart. *)
 
 From Coq Require Import ZArith Bool List FMapPositive.
-From Cuq Require Export Proof.Masks Proof.Refutation Proof.Territories.
+From Cuq Require Export Common.Scope Proof.Masks Proof.Refutation Proof.BlockRegions.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -16,18 +16,18 @@ Local Open Scope Z_scope.
 Record broadcast := Broadcast { cell : Z; writer : Z; gate : site; turn : nat }.
 
 (** Why two loads of one address give one value. *)
-Inductive steadiness := NeverWritten | Announced (how : broadcast).
+Inductive uniformity := NeverWritten | Announced (how : broadcast).
 
-Record steady_load := SteadyLoad { loads_from : buffer; loads_bytes : Z; reason : steadiness }.
+Record uniform_load := UniformLoad { loads_from : buffer; loads_bytes : Z; reason : uniformity }.
 
 (** One way to describe the threads. *)
 Record view := View {
   (** With each, what goes into slots 2, 3 and so on. Slot 1 gets the site. *)
-  ticks : list (site * list expr);
+  boundaries : list (site * list expr);
   slots : list positive;
-  (** Accesses after which a thread may return while others go on to a tick. *)
+  (** Accesses after which a thread may return while others go on to a boundary. *)
   exposed : list site;
-  stable : list (site * steady_load);
+  uniform_loads : list (site * uniform_load);
   followed : list key;
   hints : list loop_hint
 }.
@@ -36,15 +36,15 @@ Record view := View {
 Inductive plan := Always (V : view) | Split (class : expr) (apart : view) (together : plan).
 
 Record certificate :=
-  Certificate { across_blocks : view; shared_out : territories; ordering : plan; converging : plan }.
+  Certificate { across_blocks : view; regions : block_regions; ordering : plan; converging : plan }.
 
 (** * Ghosts *)
 
-Definition tick_count : positive := 1.
-(** Not 0 if the thread has made an access since its last tick that is not [exposed]. *)
+Definition phase_number : positive := 1.
+(** Not 0 if the thread has made an access since its last boundary that is not [exposed]. *)
 Definition unsettled : positive := 2.
 Definition slot (index : positive) : positive := index~1.
-(** Twice the offset, plus 1, and the value of the last load at a [stable] site. *)
+(** Twice the offset, plus 1, and the value of the last load at a [uniform_loads] site. *)
 Definition last_offset (s : site) : positive := s~0~0.
 Definition last_value (s : site) : positive := s~0~1~0.
 Definition block_arrivals : positive := 6.
@@ -55,11 +55,11 @@ Definition lookup {A} (s : site) (l : list (site * A)) : option A :=
 
 Definition saved_at (V : view) (s : stmt) : option (list expr) :=
   match s with
-  | Meet site _ _ _ _ _ => option_map (cons (Const (Zpos site))) (lookup site (ticks V))
+  | Meet site _ _ _ _ _ => option_map (cons (Const (Zpos site))) (lookup site (boundaries V))
   | _ => None
   end.
 
-Definition is_tick (V : view) (s : stmt) : bool := if saved_at V s then true else false.
+Definition is_boundary (V : view) (s : stmt) : bool := if saved_at V s then true else false.
 
 Definition is_exposed (V : view) (s : stmt) : bool :=
   match access_of s with Some (site, _, _) => existsb (Pos.eqb site) (exposed V) | None => true end.
@@ -72,11 +72,11 @@ Definition is_read (k : kind) : bool := match k with Read => true | _ => false e
 Definition written_by (s : stmt) : option access :=
   match access_of s with Some (_, k, a) => if is_read k then None else Some a | None => None end.
 
-Definition stable_load (V : view) (at_site : site) (s : stmt) : option (register * expr) :=
+Definition uniform_load_at (V : view) (at_site : site) (s : stmt) : option (register * expr) :=
   match s with
   | Load site x a =>
       if Pos.eqb site at_site then
-        match lookup at_site (stable V) with
+        match lookup at_site (uniform_loads V) with
         | Some load => if buffer_beq (target a) (loads_from load) && (width a =? loads_bytes load)
           then Some (x, address a) else None
         | None => None
@@ -89,16 +89,16 @@ Definition beforehand : expr -> expr := rename (fun e => match e with Var x => V
 
 Definition update_of (V : view) (s : stmt) (ghost : positive) : option expr :=
   match ghost with
-  | xH => if is_tick V s then Some (Binary OAdd (Var tick_count~1~0) (Const 1)) else None
-  | xO xH => if is_tick V s then Some (Const 0) else if is_exposed V s then None else Some (Const 1)
+  | xH => if is_boundary V s then Some (Binary OAdd (Var phase_number~1~0) (Const 1)) else None
+  | xO xH => if is_boundary V s then Some (Const 0) else if is_exposed V s then None else Some (Const 1)
   | xI index => option_map (fun saved => nth (pred (Pos.to_nat index)) saved (Const 0)) (saved_at V s)
   | xO (xO site) =>
       option_map (fun load => Binary OAdd (Binary OMul (Const 2) (beforehand (snd load))) (Const 1))
-        (stable_load V site s)
+        (uniform_load_at V site s)
   | xO (xI xH) => match s with Meet _ _ None _ _ _ =>
     Some (Binary OAdd (Var block_arrivals~1~0) (Const 1)) | _ => None end
   | xO (xI (xI _)) => match written_by s with Some (Access (Shared _) _ _ _) => Some (Const 1) | _ => None end
-  | xO (xI (xO site)) => option_map (fun load => Var (fst load)~0~0) (stable_load V site s)
+  | xO (xI (xO site)) => option_map (fun load => Var (fst load)~0~0) (uniform_load_at V site s)
   end.
 
 Definition description_of (k : kernel) (V : view) : result :=
@@ -161,11 +161,11 @@ Section View.
     map (fun '(site, _) =>
            let same unknown g := if_known unknown equal (ghost_term g a) (ghost_term g b) in
            let agrees := Binary OEither (negation (same 0 (last_offset site))) (same 1 (last_value site)) in
-           match lookup site (stable V) with
-           | Some (SteadyLoad (Global _) _ _) => agrees
+           match lookup site (uniform_loads V) with
+           | Some (UniformLoad (Global _) _ _) => agrees
            | _ => Binary OEither (negation (conjunction (same_index BlockIdx))) agrees
            end)
-      (stable V).
+      (uniform_loads V).
 
   Definition pair_goal (supposed : list expr) (a b : description) : list goal :=
     if existsb (is_constant 0) supposed then []
@@ -175,7 +175,7 @@ Section View.
   Definition in_one_phase (supposed : list expr) (a b : description) : list goal :=
     pair_goal (equal_slots 1 (earlier a) (earlier b) ++ supposed) a b.
 
-  Definition tick_steps : list description := filter (fun d => is_tick V (statement d)) ds.
+  Definition boundary_steps : list description := filter (fun d => is_boundary V (statement d)) ds.
 
   Definition same_meeting (a b : description) : expr :=
     match statement a, statement b with
@@ -190,51 +190,51 @@ Section View.
     flat_map (fun '(a, b) =>
                 in_one_phase [not_all (same_meeting a b :: equal_slots 0 (known (later a)) (known (later b)))] a
                   b)
-      (pairs_of tick_steps).
+      (pairs_of boundary_steps).
 
-  (** The ticks are the meetings of the block, and the warp operations of a [counted] kind that name the
+  (** The boundaries are the meetings of the block, and the warp operations of a [counted] kind that name the
       other thread. These must name the thread itself too. *)
   Definition membership_goal (counted : collective -> bool) (d : description) : list goal :=
-    let tick := is_tick V (statement d) in
+    let boundary := is_boundary V (statement d) in
     match statement d with
-    | Meet _ _ None _ _ _ => if tick then [] else impossible
+    | Meet _ _ None _ _ _ => if boundary then [] else impossible
     | Meet _ _ (Some mask) what _ _ =>
         if counted what then
           match term_of (earlier d) mask with
           | Some m =>
               let other := Binary OBoth (alike warp_term) (has_lane (of_first m) (of_second lane_term)) in
               let both := Binary OBoth other (has_lane (of_first m) (of_first lane_term)) in
-              [(if tick then negation both else other) :: map of_first (facts (later d)) ++ setting]
+              [(if boundary then negation both else other) :: map of_first (facts (later d)) ++ setting]
           | None => impossible
           end
-        else if tick then impossible else []
+        else if boundary then impossible else []
     | _ => []
     end.
 
   Definition phase_goals (counted : collective -> bool) : list goal :=
     flat_map (membership_goal counted) ds ++ agreement_goals.
 
-  (** A thread that returns with [unsettled] accesses leaves nobody to go on to a tick. *)
+  (** A thread that returns with [unsettled] accesses leaves nobody to go on to a boundary. *)
   Definition return_goals : list goal :=
     flat_map (fun a => match statement a with
                        | Return =>
                            let unsettled := match ghost_term unsettled (earlier a) with Some e =>
                              of_first e | None => Const 1 end in
-                           flat_map (in_one_phase [unsettled] a) tick_steps
+                           flat_map (in_one_phase [unsettled] a) boundary_steps
                        | _ => []
                        end) ds.
 
   Section Accesses.
     Variable one_block : bool.
     (** Pairs of sites whose order some other argument shows. *)
-    Variable excused : site -> site -> bool.
+    Variable deferred : site -> site -> bool.
 
     Definition share_memory (a b : buffer) : bool :=
       match a, b with Global i, Global j => i =? j | Shared i, Shared j => one_block && (i =? j) | _, _ =>
         false end.
 
     Definition reaches_other (a : access) : bool :=
-      match qualifiers a with Weak => false | Strong _ Cta => one_block | Strong _ _ => true end.
+      match qualifiers a with Weak => false | Strong _ s => scope_covers s (if one_block then Cta else Gpu) end.
 
     (** The two accesses overlap and are not morally strong. *)
     Definition overlapping (a b : access) (x y : expr) : list expr :=
@@ -250,7 +250,7 @@ Section View.
       match access_of (statement a), access_of (statement b) with
       | Some (s, k, p), Some (s', k', q) =>
           if share_memory (target p) (target q) && negb (is_read k && is_read k') then
-            if excused s s' || excused s' s then [Const 0] else
+            if deferred s s' || deferred s' s then [Const 0] else
             match term_of (earlier a) (address p), term_of (earlier b) (address q) with
             | Some x, Some y => overlapping p q x y
             | _, _ => []
@@ -262,26 +262,26 @@ Section View.
     Definition accesses : list description :=
       filter (fun d => if access_of (statement d) then true else false) ds.
 
-    Definition apart_goals (T : territories) : list goal :=
+    Definition apart_goals (T : block_regions) : list goal :=
       flat_map (fun '(a, b) => if confined T (statement a) then [] else pair_goal (clash a b) a b)
         (pairs_of accesses).
 
-    Definition fewer_ticks (a b : description) : expr :=
+    Definition fewer_boundaries (a b : description) : expr :=
       if_known 1 (fun x y => Binary OLt (of_first x) (of_second y))
-        (ghost_term tick_count (earlier a)) (ghost_term tick_count (earlier b)).
+        (ghost_term phase_number (earlier a)) (ghost_term phase_number (earlier b)).
 
     Definition access_goals : list goal :=
       flat_map (fun '(a, b) => in_one_phase (clash a b) a b) (pairs_of accesses) ++
       flat_map (fun a => if is_exposed V (statement a)
-                         then flat_map (fun b => pair_goal (fewer_ticks a b :: clash a b) a b) accesses else [])
+                         then flat_map (fun b => pair_goal (fewer_boundaries a b :: clash a b) a b) accesses else [])
         accesses.
   End Accesses.
 End View.
 
 (** * All goals *)
 
-(** What must hold before [s] acts, for the load at [at_site] to be steady. *)
-Definition steadying (at_site : site) (load : steady_load) (s : stmt) : option expr :=
+(** What must hold before [s] acts, for the load at [at_site] to be uniform. *)
+Definition uniformity_demand (at_site : site) (load : uniform_load) (s : stmt) : option expr :=
   let write := match written_by s with Some a =>
     if buffer_beq (target a) (loads_from load) then Some a else None | None => None end in
   match reason load, loads_from load with
@@ -309,16 +309,16 @@ Definition steadying (at_site : site) (load : steady_load) (s : stmt) : option e
   | _, _ => Some (Const 0)
   end.
 
-Definition steadiness_goals (V : view) (ds : list description) : list goal :=
+Definition uniformity_goals (V : view) (ds : list description) : list goal :=
   flat_map (fun '(site, load) =>
-    flat_map (fun d => match steadying site load (statement d) with
+    flat_map (fun d => match uniformity_demand site load (statement d) with
                        | Some claim => [facts (learn
                          (option_map negation (two_states (earlier d) (earlier d) (Const 0) claim)) (later d))]
                        | None => []
-                       end) ds) (stable V).
+                       end) ds) (uniform_loads V).
 
 Definition thread_goals (k : kernel) (V : view) (r : result) : list goal :=
-  map (fun g => g ++ one_thread k) (goals r ++ steadiness_goals V (steps r)).
+  map (fun g => g ++ one_thread k) (goals r ++ uniformity_goals V (steps r)).
 
 Fixpoint cases_of (p : plan) : list (list expr * view) :=
   match p with
@@ -338,14 +338,14 @@ Definition plan_goals (k : kernel) (p : plan) (more : view -> list description -
 
 Definition is_sync (what : collective) : bool := match what with CSync => true | _ => false end.
 
-(** [excused] is told first whether the two threads are in one block. *)
-Definition race_goals (excused : bool -> site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
+(** [deferred] is told first whether the two threads are in one block. *)
+Definition race_goals (deferred : bool -> site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
   view_goals k (across_blocks C) in_two_blocks (fun ds setting =>
-    territory_goals k (shared_out C) ds ++
-    apart_goals (across_blocks C) ds setting false (excused false) (shared_out C)) ++
+    region_goals k (regions C) ds ++
+    apart_goals (across_blocks C) ds setting false (deferred false) (regions C)) ++
   plan_goals k (ordering C) (fun V ds setting =>
     phase_goals V ds setting is_sync ++ return_goals V ds setting ++
-      access_goals V ds setting true (excused true)).
+      access_goals V ds setting true (deferred true)).
 
 Definition divergence_goals (k : kernel) (C : certificate) : list goal :=
   plan_goals k (converging C) (fun V ds setting => phase_goals V ds setting (fun _ => true)).

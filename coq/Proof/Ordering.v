@@ -1,22 +1,22 @@
-(** An access comes before those that a partner makes after more ticks ([ticks_order]). *)
+(** An access comes before those that a partner makes after more boundaries ([boundaries_order]). *)
 
 From Coq Require Import ZArith Bool List Relations Lia.
 From Cuq Require Export Proof.Agreement.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Lemma access_not_tick V s : access_of s <> None -> is_tick V s = false.
+Lemma access_not_boundary V s : access_of s <> None -> is_boundary V s = false.
 Proof. now destruct s. Qed.
 
 Lemma stays_unsettled V c past m quiet : is_exposed V (doing m) = false -> count V (m :: quiet) = 0%nat ->
   ghosts c (update_of V) (past ++ m :: quiet) unsettled = 1.
 Proof.
   intros Relies. induction quiet as [| a quiet IH] using rev_ind.
-  - rewrite count_cons, ghosts_last. unfold advance, ticking. simpl. rewrite Relies.
-    now destruct (is_tick V (doing m)).
-  - rewrite app_comm_cons, count_app, (count_cons V a), app_assoc, ghosts_last. unfold advance, ticking.
+  - rewrite count_cons, ghosts_last. unfold advance, at_boundary. simpl. rewrite Relies.
+    now destruct (is_boundary V (doing m)).
+  - rewrite app_comm_cons, count_app, (count_cons V a), app_assoc, ghosts_last. unfold advance, at_boundary.
     cbn [update_of unsettled].
-    destruct (is_tick V (doing a)); [lia|]. intros Quiet.
+    destruct (is_boundary V (doing a)); [lia|]. intros Quiet.
     destruct (is_exposed V (doing a)); [apply IH; lia | reflexivity].
 Qed.
 
@@ -31,7 +31,7 @@ Section Ordering.
   Hypothesis return_goals_hold : Forall contradictory (return_goals V ds setting).
 
   Let action_of := last_action k X V executed thread_goals_hold.
-  Let sighting_of := last_sighted k X V executed thread_goals_hold.
+  Let described_at_of := last_described k X V executed thread_goals_hold.
   Let member := membership k X V setting is_sync executed thread_goals_hold phase_goals_hold.
 
   Lemma in_program_order t past m between m' : launched L t -> begins k X t ((past ++ m :: between) ++ [m']) ->
@@ -44,28 +44,28 @@ Section Ordering.
   Qed.
 
   Lemma followed_by t past m next : launched L t -> begins k X t (past ++ [m; next]) ->
-    (is_arrival (deed m) = true -> exists v, deed next = Left v) /\ deed m <> Returned.
+    (is_arrival (performed m) = true -> exists v, performed next = Left v) /\ performed m <> Returned.
   Proof.
     intros Launched [rest Log]. destruct (threads_run _ _ executed t) as [now Runs].
-    apply (runs_adjacent _ _ _ _ Runs (map deed past) _ _ (map deed rest)).
+    apply (runs_adjacent _ _ _ _ Runs (map performed past) _ _ (map performed rest)).
     rewrite <- (proj1 (log_described _ _ executed _ thread_goals_hold _ _ Launched Log)), <- app_assoc.
     apply map_app.
   Qed.
 
-  (** If [u] gets past a tick that [t] never reaches, then [t] has returned. *)
+  (** If [u] gets past a boundary that [t] never reaches, then [t] has returned. *)
   Lemma passed_alone t u log past m next :
-    partners X setting u t -> log_of k X t log -> begins k X u (past ++ [m; next]) -> ticking V m = true ->
-    count V log = count V past -> In Returned (map deed log).
+    partners X setting u t -> log_of k X t log -> begins k X u (past ++ [m; next]) -> at_boundary V m = true ->
+    count V log = count V past -> In Returned (map performed log).
   Proof.
-    intros Partners Log Begins Tick Count. pose proof Partners as [Launched Launched' _ _ _].
+    intros Partners Log Begins Boundary Count. pose proof Partners as [Launched Launched' _ _ _].
     pose proof (begins_with _ _ _ _ _ _ Begins) as AtTick.
-    destruct (sighting_of _ _ _ Launched AtTick) as (d & v & Seen).
-    destruct (tick_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Tick)
-      as (s & _ & mask & what & _ & _ & offer & lane & _ & Deed).
-    set (g := group_of _ _ _ _) in Deed. pose proof (member _ _ _ _ _ _ _ _ _ Partners AtTick Deed) as Member.
-    rewrite Tick in Member. destruct Member as (Counted & Names & Names').
-    destruct (proj1 (followed_by _ _ _ _ Launched Begins)) as [received Leaves]; [now rewrite Deed|].
-    destruct (action_of _ _ _ Launched AtTick) as [Action Earlier]. rewrite Deed in Action.
+    destruct (described_at_of _ _ _ Launched AtTick) as (d & v & Seen).
+    destruct (boundary_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Boundary)
+      as (s & _ & mask & what & _ & _ & offer & lane & _ & Performed).
+    set (g := group_of _ _ _ _) in Performed. pose proof (member _ _ _ _ _ _ _ _ _ Partners AtTick Performed) as Member.
+    rewrite Boundary in Member. destruct Member as (Counted & Names & Names').
+    destruct (proj1 (followed_by _ _ _ _ Launched Begins)) as [received Leaves]; [now rewrite Performed|].
+    destruct (action_of _ _ _ Launched AtTick) as [Action Earlier]. rewrite Performed in Action.
     change [m; next] with ([m] ++ [next]) in Begins. rewrite app_assoc in Begins.
     destruct (action_of _ _ _ Launched Begins) as [Next _]. rewrite Leaves, app_length, Nat.add_1_r in Next.
     pose proof (proj1 (log_described _ _ executed _ thread_goals_hold _ _ Launched' Log)) as Trace.
@@ -83,17 +83,17 @@ Section Ordering.
   Qed.
 
   Lemma no_early_return t u past m past' m' :
-    partners X setting t u -> begins k X t (past ++ [m]) -> begins k X u (past' ++ [m']) -> deed m = Returned ->
-    ticking V m' = true -> count V past = count V past' -> ghosts_of X V t past unsettled <> 1.
+    partners X setting t u -> begins k X t (past ++ [m]) -> begins k X u (past' ++ [m']) -> performed m = Returned ->
+    at_boundary V m' = true -> count V past = count V past' -> ghosts_of X V t past unsettled <> 1.
   Proof.
-    intros Partners Begins Begins' Deed Tick Count Unsettled.
-    destruct (sighting_of _ _ _ (first_launched _ _ _ _ Partners) Begins) as (a & v & First).
-    destruct (sighting_of _ _ _ (second_launched _ _ _ _ Partners) Begins') as (b & w & Second).
-    pose proof (is_faithful _ _ _ _ _ _ _ _ First) as Doing. unfold faithful in Doing. rewrite Deed in Doing.
+    intros Partners Begins Begins' Performed Boundary Count Unsettled.
+    destruct (described_at_of _ _ _ (first_launched _ _ _ _ Partners) Begins) as (a & v & First).
+    destruct (described_at_of _ _ _ (second_launched _ _ _ _ Partners) Begins') as (b & w & Second).
+    pose proof (is_faithful _ _ _ _ _ _ _ _ First) as Doing. unfold faithful in Doing. rewrite Performed in Doing.
     pose proof (Forall_each _ _ _ _ return_goals_hold (is_step _ _ _ _ _ _ _ _ First)) as Goal.
     cbv beta in Goal.
     rewrite (same_statement _ _ _ _ _ _ First), Doing in Goal.
-    apply (Forall_each _ _ _ b) in Goal; [| eauto using sighted_tick].
+    apply (Forall_each _ _ _ b) in Goal; [| eauto using described_boundary].
     apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _ _
       Goal First Second).
     - eapply (agreement _ _ _ _ _ executed thread_goals_hold phase_goals_hold); eauto using begins_app.
@@ -102,23 +102,23 @@ Section Ordering.
       lia.
   Qed.
 
-  (** A thread with an access that is not exposed goes on to the tick that its partner has passed. *)
-  Lemma reaches_tick t u past m rest past' m' next :
+  (** A thread with an access that is not exposed goes on to the boundary that its partner has passed. *)
+  Lemma reaches_boundary t u past m rest past' m' next :
     partners X setting t u -> log_of k X t (past ++ m :: rest) -> begins k X u (past' ++ [m'; next]) ->
-    is_exposed V (doing m) = false -> ticking V m = false -> ticking V m' = true ->
+    is_exposed V (doing m) = false -> at_boundary V m = false -> at_boundary V m' = true ->
       count V past = count V past' ->
     (0 < count V rest)%nat.
   Proof.
-    intros Partners Log Begins' Relies NoTick Tick Count. apply Nat.neq_0_lt_0. intros Quiet.
+    intros Partners Log Begins' Relies NoTick Boundary Count. apply Nat.neq_0_lt_0. intros Quiet.
     pose proof (first_launched _ _ _ _ Partners) as Launched. pose proof (begins_all _ _ _ _ Log) as Begins.
     apply (passed_alone _ _ _ _ _ _ (partners_sym _ _ _ _ Partners)) with (2 := Begins') in Log;
       [| assumption | rewrite count_app, count_cons, NoTick; lia].
-    apply in_map_iff in Log as (last & Deed & [Early | [<- | Late]]%in_app_iff).
+    apply in_map_iff in Log as (last & Performed & [Early | [<- | Late]]%in_app_iff).
     - apply in_split in Early as (before & between & ->). rewrite <- app_assoc in Begins. simpl in Begins.
       destruct (between ++ m :: rest) as [| after more] eqn:Later; [now destruct between|].
       apply (followed_by t before last after); auto. apply (begins_app _ _ _ _ more). now rewrite <- app_assoc.
-    - destruct (sighting_of _ _ _ Launched (begins_with _ _ _ _ _ _ Begins)) as (d & v & [_ _ Doing _]).
-      unfold faithful in Doing. rewrite Deed in Doing. now rewrite Doing in Relies.
+    - destruct (described_at_of _ _ _ Launched (begins_with _ _ _ _ _ _ Begins)) as (d & v & [_ _ Doing _]).
+      unfold faithful in Doing. rewrite Performed in Doing. now rewrite Doing in Relies.
     - apply in_split in Late as (between & more & ->). rewrite count_app in Quiet.
       rewrite app_comm_cons, app_assoc in Begins.
       assert (Still : count V (m :: between) = 0%nat) by (rewrite count_cons, NoTick; lia).
@@ -127,26 +127,28 @@ Section Ordering.
       + now apply stays_unsettled.
   Qed.
 
-  Theorem ticks_order t u past m rest past' m' :
+  Theorem boundaries_order t u past m rest past' m' :
     partners X setting t u -> log_of k X t (past ++ m :: rest) -> begins k X u (past' ++ [m']) ->
     is_exposed V (doing m) = false -> (count V past < count V past')%nat ->
     base_cause (graph_of X) (Event t (length past)) (Event u (length past')).
   Proof.
-    intros Partners Log Begins' Relies (before' & tick' & between' & -> & Tick' & Count')%nth_tick.
+    intros Partners Log Begins' Relies (before' & boundary' & between' & -> & Boundary' & Count')%nth_boundary.
     pose proof Partners as [Launched Launched' _ _ _].
-    assert (NoTick : ticking V m = false).
-    { apply access_not_tick. unfold is_exposed in Relies. now destruct (access_of (doing m)). }
-    assert (Passed : exists next, begins k X u (before' ++ [tick'; next])).
+    assert (NoTick : at_boundary V m = false).
+    { apply access_not_boundary. unfold is_exposed in Relies. now destruct (access_of (doing m)). }
+    assert (Passed : exists next, begins k X u (before' ++ [boundary'; next])).
     { rewrite <- app_assoc in Begins'. simpl in Begins'.
       destruct (between' ++ [m']) as [| next more] eqn:Later; [now destruct between'|].
       exists next. apply (begins_app _ _ _ _ more). now rewrite <- app_assoc. }
     destruct Passed as [next Passed].
-    destruct (nth_tick V rest 0) as (between & tick & more & -> & Tick & Quiet); [eapply reaches_tick; eauto|].
+    destruct (nth_boundary V rest 0) as (between & boundary & more & -> & Boundary & Quiet);
+      [eapply reaches_boundary; eauto|].
     apply begins_all in Log. rewrite app_comm_cons, app_assoc in Log. apply begins_with in Log.
-    destruct (sighting_of _ _ _ Launched Log) as (d & v & Seen).
-    destruct (tick_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Tick)
-      as (s & _ & mask & what & _ & _ & offer & lane & _ & Deed).
-    eapply (ticks_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold t u _ tick before' tick') in Deed
+    destruct (described_at_of _ _ _ Launched Log) as (d & v & Seen).
+    destruct (boundary_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Boundary)
+      as (s & _ & mask & what & _ & _ & offer & lane & _ & Performed).
+    eapply (boundaries_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold t u _
+      boundary before' boundary') in Performed
       as (Counted & Joined & Joins); eauto using begins_with; [| rewrite count_app, count_cons, NoTick; lia].
     eapply t_trans; [apply t_step; left; eapply in_program_order; eassumption|].
     eapply t_trans; [| apply t_step; left; eapply in_program_order; eassumption].

@@ -1,8 +1,8 @@
 (** Two threads of one launch in one formula, and what every launch satisfies.
-    Mirrored by [cuq_lsp/prove/pairs.py]. *)
+    Mirrored by [cuq_lsp/prove/phases/pairs.py]. *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Export Kernel.Execution Proof.Knowledge.
+From Cuq Require Export Kernel.Execution Proof.SymbolicState.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.

@@ -1,4 +1,4 @@
-(** No data race: two accesses that might race are apart, or have a tick between them. *)
+(** No data race: two accesses that might race are apart, or have a boundary between them. *)
 
 From Coq Require Import ZArith Bool List Relations Lia.
 From Cuq Require Export Proof.Convergence Proof.Ordering.
@@ -28,14 +28,14 @@ Definition access_site (X : execution) (e : event) : option site :=
   match action_at X e with Some (Accessed s _ _ _ _ _ _ _) => Some s | _ => None end.
 
 Section Races.
-  Variables (k : kernel) (X : execution) (excused : site -> site -> bool).
+  Variables (k : kernel) (X : execution) (deferred : site -> site -> bool).
   Local Notation L := (launch_of X).
   Hypothesis executed : executes X k.
 
   (** A race that nothing else accounts for. *)
   Definition open_race (e f : event) : Prop :=
     race (graph_of X) e f /\
-    forall s s', access_site X e = Some s -> access_site X f = Some s' -> excused s s' || excused s' s = false.
+    forall s s', access_site X e = Some s -> access_site X f = Some s' -> deferred s s' || deferred s' s = false.
 
   Lemma open_race_sym e f : open_race e f -> open_race f e.
   Proof. intros [Race Open]. split; [now apply race_sym | intros s s' F E; rewrite orb_comm; auto]. Qed.
@@ -69,14 +69,15 @@ Section Races.
     reaches_other one_block p = true -> sees (graph_of X) e f.
   Proof.
     unfold sees, strength_of, reaches_other. simpl. intros -> Gpu Block. simpl.
-    destruct (qualifiers p) as [| o among]; [discriminate|]. exists o, among. destruct among; simpl; auto.
+    destruct (qualifiers p) as [| o among]; [discriminate|]. exists o, among.
+    destruct among, one_block; simpl; easy || auto.
   Qed.
 
   Lemma clash_holds V one_block t u past m a v past' m' b w e f :
-    open_race e f -> thread_of e = t -> thread_of f = u -> action_at X e = Some (deed m) ->
-      action_at X f = Some (deed m') ->
-    sighting k X V t past m a v -> sighting k X V u past' m' b w -> one_block = (block t =? block u) ->
-    In a (accesses (steps (description_of k V))) /\ Forall (jointly L t u v w) (clash one_block excused a b).
+    open_race e f -> thread_of e = t -> thread_of f = u -> action_at X e = Some (performed m) ->
+      action_at X f = Some (performed m') ->
+    described_at k X V t past m a v -> described_at k X V u past' m' b w -> one_block = (block t =? block u) ->
+    In a (accesses (steps (description_of k V))) /\ Forall (jointly L t u v w) (clash one_block deferred a b).
   Proof.
     intros [(Different & (place & byte & First & Second) & Writes & Weak & _) Open] Te Tf Ae Af Sa Sb OneBlock.
     pose proof (action_launched _ _ executed _ _ Ae) as Le.
@@ -102,7 +103,7 @@ Section Races.
     destruct (term_of _ (address p)) eqn:Tx; [| constructor].
     destruct (term_of _ (address p')) eqn:Ty; [| constructor].
     apply overlapping_holds;
-      rewrite (sighted_term _ _ _ _ _ _ _ _ _ _ Sa Tx), (sighted_term _ _ _ _ _ _ _ _ _ _ Sb Ty), <- Ox, <- Oy;
+      rewrite (described_term _ _ _ _ _ _ _ _ _ _ Sa Tx), (described_term _ _ _ _ _ _ _ _ _ _ Sb Ty), <- Ox, <- Oy;
       [eauto|].
     intros Width Reaches Reaches' Offset. destruct Le as [Gpu _], Lf as [Gpu' _]. apply Weak.
     repeat split; [congruence | right |].
@@ -115,29 +116,30 @@ Section Races.
     Local Notation ds := (steps (description_of k V)).
     Hypothesis thread_goals_hold : Forall contradictory (thread_goals k V (description_of k V)).
 
-    (** The event [e] as a moment of its thread's log, with a description. *)
-    Record located (e : event) (past : list moment) (m : moment) (d : description) (v : valuation) : Prop := {
+    (** The event [e] as a transition of its thread's log, with a description. *)
+    Record located (e : event) (past : list transition) (m : transition) (d : description) (v : valuation) : Prop := {
       its_log : exists rest, log_of k X (thread_of e) (past ++ m :: rest);
       its_place : e = Event (thread_of e) (length past);
-      its_action : action_at X e = Some (deed m);
-      its_sighting :> sighting k X V (thread_of e) past m d v
+      its_action : action_at X e = Some (performed m);
+      its_description :> described_at k X V (thread_of e) past m d v
     }.
 
     Lemma racer_located e f : open_race e f -> exists past m d v, located e past m d v.
     Proof.
       intros [(_ & (p & offset & Covers & _) & _) _].
       apply covering_action in Covers as (? & ? & ? & ? & ? & ? & ? & ? & Action & _).
-      destruct (event_moment _ _ _ executed thread_goals_hold _ _ Action)
-        as (past & m & rest & Log & Place & Deed).
-      destruct (sighted _ _ executed _ thread_goals_hold _ _ _ _ (action_launched _ _ executed _ _ Action) Log)
+      destruct (event_transition _ _ _ executed thread_goals_hold _ _ Action)
+        as (past & m & rest & Log & Place & Performed).
+      destruct (is_described_at _ _ executed _ thread_goals_hold _ _ _ _
+        (action_launched _ _ executed _ _ Action) Log)
         as (d & v & Seen).
-      exists past, m, d, v. split; eauto. now rewrite Deed.
+      exists past, m, d, v. split; eauto. now rewrite Performed.
     Qed.
 
     Lemma located_clash one_block e past m a v f past' m' b w :
       open_race e f -> located e past m a v -> located f past' m' b w ->
         one_block = (block (thread_of e) =? block (thread_of f)) ->
-      In a (accesses ds) /\ Forall (jointly L (thread_of e) (thread_of f) v w) (clash one_block excused a b).
+      In a (accesses ds) /\ Forall (jointly L (thread_of e) (thread_of f) v w) (clash one_block deferred a b).
     Proof. intros Race [] []. eapply clash_holds; eauto. Qed.
 
     (** It is enough to refute a race whose descriptions come in the order of [pairs_of]. *)
@@ -157,22 +159,22 @@ Section Races.
       - eapply (Refute f _ _ _ _ e); eassumption.
     Qed.
 
-    Lemma within_territory T e past m d v p byte :
-      Forall contradictory (territory_goals k T ds) -> located e past m d v -> covers (graph_of X) e p byte ->
-      match match p with InGlobal id => stretch_of T id | _ => None end with
+    Lemma within_region T e past m d v p byte :
+      Forall contradictory (region_goals k T ds) -> located e past m d v -> covers (graph_of X) e p byte ->
+      match match p with InGlobal id => region_size T id | _ => None end with
       | Some bytes => block (thread_of e) * bytes <= byte < (block (thread_of e) + 1) * bytes
       | None => confined T (statement d) = None
       end.
     Proof.
-      intros Goals [_ _ Action Seen] (s & kind & q & b & first & n & ? & ? & Deed & -> & Range)%covering_action.
+      intros Goals [_ _ Action Seen] (s & kind & q & b & first & n & ? & ? & Performed & -> & Range)%covering_action.
       pose proof (is_faithful _ _ _ _ _ _ _ _ Seen) as Faithful. unfold faithful in Faithful.
-      rewrite Action in Deed. injection Deed as Deed.
-      rewrite Deed, <- (same_statement _ _ _ _ _ _ Seen) in Faithful.
+      rewrite Action in Performed. injection Performed as Performed.
+      rewrite Performed, <- (same_statement _ _ _ _ _ _ Seen) in Faithful.
       destruct Faithful as (a & Access & _ & -> & -> & -> & _).
       pose proof (Forall_each _ _ _ _ Goals (is_step _ _ _ _ _ _ _ _ Seen)) as Goal. cbv beta in Goal.
       unfold confined in *. rewrite Access in *. destruct (target a) as [id | |]; try reflexivity.
       cbn [place_for].
-      destruct (stretch_of T id) as [bytes|]; [cbn [option_map] in Goal | reflexivity].
+      destruct (region_size T id) as [bytes|]; [cbn [option_map] in Goal | reflexivity].
       pose proof (launch_admitted _ _ executed) as Admits.
       pose proof (one_thread_holds _ _ Admits _ v (action_launched _ _ executed _ _ Action)) as Launch.
       pose proof (facts_hold _ _ _ _ _ _ Seen) as Facts.
@@ -181,22 +183,22 @@ Section Races.
         [cbn [option_map learn facts] in Stays | now destruct Stays].
       assert (Inside : ~ holds (context_of L (thread_of e)) v (strays bytes a offset)) by auto.
       unfold strays in Inside. rewrite holds_either, !holds_lt in Inside. cbn [eval apply_binary] in Inside.
-      rewrite (block_term_eval _ _ _ _ Admits), (sighted_term _ _ _ _ _ _ _ _ _ _ Seen Term) in Inside. lia.
+      rewrite (block_term_eval _ _ _ _ Admits), (described_term _ _ _ _ _ _ _ _ _ _ Seen Term) in Inside. lia.
     Qed.
 
     Definition far_apart (e f : event) : Prop :=
       block (thread_of e) <> block (thread_of f) /\ situates L (thread_of e) (thread_of f) setting.
 
     Lemma no_race_across T e f :
-      Forall contradictory (territory_goals k T ds ++ apart_goals V ds setting false excused T) ->
+      Forall contradictory (region_goals k T ds ++ apart_goals V ds setting false deferred T) ->
       far_apart e f -> far_apart f e -> ~ open_race e f.
     Proof.
       intros [Confined Goals]%Forall_app Far Far' Race. apply (in_listed_order far_apart e f); auto.
       clear e f Far Far' Race. intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
       pose proof Race as [(_ & (p & byte & Own & Other) & _) _].
-      apply (within_territory _ _ _ _ _ _ _ _ Confined First) in Own.
-      apply (within_territory _ _ _ _ _ _ _ _ Confined Second) in Other.
-      destruct (match p with InGlobal id => stretch_of T id | _ => None end); [nia|].
+      apply (within_region _ _ _ _ _ _ _ _ Confined First) in Own.
+      apply (within_region _ _ _ _ _ _ _ _ Confined Second) in Other.
+      destruct (match p with InGlobal id => region_size T id | _ => None end); [nia|].
       pose proof (Forall_each _ _ _ _ Goals Pair) as Goal. cbv beta iota in Goal. rewrite Own in Goal.
       apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _ Goal First Second).
       eapply located_clash; eauto. symmetry. now apply Z.eqb_neq.
@@ -204,12 +206,12 @@ Section Races.
 
     Hypothesis phase_goals_hold : Forall contradictory (phase_goals V ds setting is_sync).
     Hypothesis return_goals_hold : Forall contradictory (return_goals V ds setting).
-    Hypothesis access_goals_hold : Forall contradictory (access_goals V ds setting true excused).
+    Hypothesis access_goals_hold : Forall contradictory (access_goals V ds setting true deferred).
 
     Lemma located_begins e past m d v : located e past m d v -> begins k X (thread_of e) (past ++ [m]).
     Proof. intros [[rest Log] _ _ _]. eapply begins_with, begins_all, Log. Qed.
 
-    Lemma no_tick_between e past m a v f past' m' b w :
+    Lemma no_boundary_between e past m a v f past' m' b w :
       open_race e f -> partners X setting (thread_of e) (thread_of f) -> located e past m a v ->
         located f past' m' b w ->
       (count V past' <= count V past)%nat.
@@ -226,14 +228,14 @@ Section Races.
         apply (Forall_each _ _ _ b) in Goal; [| assumption].
         apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _
           _ Goal First Second). constructor; [| assumption].
-        unfold fewer_ticks. destruct (ghost_term _ (earlier a)) eqn:A, (ghost_term _ (earlier b)) eqn:B;
+        unfold fewer_boundaries. destruct (ghost_term _ (earlier a)) eqn:A, (ghost_term _ (earlier b)) eqn:B;
           try discriminate.
         apply holds_lt. rewrite of_first_eval, of_second_eval, (earlier_right _ _ _ _ _ _ First _ _ A),
           (earlier_right _ _ _ _ _ _ Second _ _ B).
-        cbn [store_of]. rewrite !ticks_counted. lia.
+        cbn [store_of]. rewrite !boundaries_counted. lia.
       - destruct Race as [(_ & _ & _ & _ & Unordered & _) _], (its_log _ _ _ _ _ First) as [rest Log].
         apply Unordered. left. rewrite (its_place _ _ _ _ _ First), (its_place _ _ _ _ _ Second).
-        eapply ticks_order; eauto using located_begins.
+        eapply boundaries_order; eauto using located_begins.
     Qed.
 
     Lemma no_race_within e f : partners X setting (thread_of e) (thread_of f) -> ~ open_race e f.
@@ -242,8 +244,8 @@ Section Races.
       apply (in_listed_order (fun e f => partners X setting (thread_of e) (thread_of f)) e f);
         auto using partners_sym.
       clear e f Partners Race. intros e past m a v f past' m' b w Race Partners First Second Pair.
-      pose proof (no_tick_between _ _ _ _ _ _ _ _ _ _ Race Partners First Second).
-      pose proof (no_tick_between _ _ _ _ _ _ _ _ _ _ (open_race_sym _ _ Race) (partners_sym _ _ _ _ Partners)
+      pose proof (no_boundary_between _ _ _ _ _ _ _ _ _ _ Race Partners First Second).
+      pose proof (no_boundary_between _ _ _ _ _ _ _ _ _ _ (open_race_sym _ _ Race) (partners_sym _ _ _ _ Partners)
         Second First).
       pose proof access_goals_hold as Goals. apply Forall_app, proj1 in Goals.
       apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ (placed _ _ _ _ Partners) _ _ _ _ _ _ _ _
@@ -262,21 +264,21 @@ Section Races.
   Qed.
 End Races.
 
-(** Only accesses at excused sites can race. *)
-Theorem race_goals_sound k X excused C e f :
-  executes X k -> Forall contradictory (race_goals excused k C) -> race (graph_of X) e f ->
-  let excuse := excused (block (thread_of e) =? block (thread_of f)) in
-  exists s s', access_site X e = Some s /\ access_site X f = Some s' /\ excuse s s' || excuse s' s = true.
+(** Only accesses at deferred sites can race. *)
+Theorem race_goals_sound k X deferred C e f :
+  executes X k -> Forall contradictory (race_goals deferred k C) -> race (graph_of X) e f ->
+  let skip := deferred (block (thread_of e) =? block (thread_of f)) in
+  exists s s', access_site X e = Some s /\ access_site X f = Some s' /\ skip s s' || skip s' s = true.
 Proof.
-  intros Executes [Across Within]%Forall_app Race excuse.
-  enough (Closed : ~ open_race X excuse e f).
+  intros Executes [Across Within]%Forall_app Race skip.
+  enough (Closed : ~ open_race X skip e f).
   { unfold open_race in Closed.
     destruct (access_site X e) as [s|], (access_site X f) as [s'|]; try (now destruct Closed).
-    destruct (excuse s s' || excuse s' s) eqn:Excused; [eauto|]. destruct Closed. split; congruence. }
+    destruct (skip s s' || skip s' s) eqn:Deferred; [eauto|]. destruct Closed. split; congruence. }
   pose proof (launch_admitted _ _ Executes) as Admits.
   pose proof (racer_launched _ _ Executes _ _ Race) as First.
   pose proof (racer_launched _ _ Executes _ _ (race_sym _ _ _ Race)) as Second.
-  subst excuse. destruct (Z.eqb_spec (block (thread_of e)) (block (thread_of f))) as [Block | Blocks].
+  subst skip. destruct (Z.eqb_spec (block (thread_of e)) (block (thread_of f))) as [Block | Blocks].
   - destruct (plan_serves _ _ _ _ _ _ Executes Within First Second (proj1 Race) Block)
       as (V & setting & Partners & Thread & (Phase & (Returns & Accesses)%Forall_app)%Forall_app).
     exact (no_race_within _ _ _ Executes _ _ Thread Phase Returns Accesses _ _ Partners).

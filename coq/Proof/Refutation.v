@@ -1,5 +1,5 @@
 (** Refuting a goal: steps that make it smaller, and then evidence for the arithmetic checker.
-    Mirrored by [cuq_lsp/prove/refutation.py]. *)
+    Mirrored by [cuq_lsp/prove/phases/refutation.py]. *)
 
 From Coq Require Import ZArith Bool List Lia.
 From Cuq Require Export Arith.Check Proof.Pairs.

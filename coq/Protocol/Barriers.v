@@ -1,7 +1,7 @@
 (** Without divergence, the threads of a block pass the same barriers in the same order. *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Import Kernel.Safety Proof.Moments Protocol.Finite Protocol.History.
+From Cuq Require Import Kernel.Safety Proof.Transitions Protocol.Finite Protocol.History.
 Import ListNotations.
 
 Definition stop_of (a : action) : list site := match a with Arrived s WholeBlock _ _ _ => [s] | _ => [] end.

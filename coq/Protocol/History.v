@@ -2,7 +2,7 @@
     came there, when it last did, and with what offset and value. The generator follows these as ghosts. *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Import Proof.Described Proof.Pairs.
+From Cuq Require Import Proof.GeneratorSound Proof.Pairs.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -141,23 +141,23 @@ Definition remember (s : stmt) (ghost : positive) : option expr :=
 Section Thread.
   Variable c : context.
 
-  Lemma sample_mark m : faithful c m -> mark_of (sample (doing m)) = mark_of (deed m).
+  Lemma sample_mark m : faithful c m -> mark_of (sample (doing m)) = mark_of (performed m).
   Proof.
-    unfold faithful. destruct (deed m); try now intros ->.
+    unfold faithful. destruct (performed m); try now intros ->.
     - intros (a & access & _). now rewrite (sample_access _ _ _ _ access).
     - now intros (x & [] & ? & ? & -> & -> & _).
   Qed.
 
-  Lemma terms_of_moment m ghost ghost' :
+  Lemma terms_of_transition m ghost ghost' :
     faithful c m ->
     let states := both_states (store_of (on_exit m) ghost') (store_of (on_entry m) ghost) 0 in
-    eval c states (offset_term (doing m)) = offset_in (deed m) /\
-      eval c states (value_term (doing m)) = value_in (deed m).
+    eval c states (offset_term (doing m)) = offset_in (performed m) /\
+      eval c states (value_term (doing m)) = value_in (performed m).
   Proof.
     intros true_to states.
     assert (entering : forall e, eval c states (on_entering e) = eval c (get (on_entry m)) e)
       by (apply rename_eval; now intros []).
-    revert true_to. unfold faithful. destruct (deed m); try now intros ->.
+    revert true_to. unfold faithful. destruct (performed m); try now intros ->.
     - intros (a & access & -> & -> & -> & -> & values). unfold offset_term. rewrite access, entering.
       split; [reflexivity|]. destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | |]; try easy;
         injection access as <- <- <-; cbn [value_term eval value_in]; rewrite ?entering; symmetry; apply values.
@@ -165,15 +165,15 @@ Section Thread.
   Qed.
 
   Theorem ghosts_remember log : Forall (faithful c) log ->
-    forall g, ghosts c remember log g = history (map deed log) g.
+    forall g, ghosts c remember log g = history (map performed log) g.
   Proof.
     induction log as [| m log step] using rev_ind; [reflexivity|].
     intros [earlier true_to%Forall_inv]%Forall_app g. specialize (step earlier).
     rewrite ghosts_last, map_app. simpl map. rewrite history_last. unfold advance, remember, note, marked.
     rewrite (sample_mark _ true_to).
-    destruct (terms_of_moment m (ghosts c remember log) (ghosts c remember log) true_to).
+    destruct (terms_of_transition m (ghosts c remember log) (ghosts c remember log) true_to).
     destruct g as [[here|here|]|[here|here|]|];
-      try destruct (match mark_of (deed m) with Some _ => _ | None => _ end);
+      try destruct (match mark_of (performed m) with Some _ => _ | None => _ end);
       try assumption; simpl; now rewrite step.
   Qed.
 End Thread.

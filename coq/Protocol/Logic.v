@@ -2,7 +2,7 @@
     Each statement compiles to a condition over integers, so that [Arith.Check] can refute it. *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Import Kernel.Safety Proof.Pairs Protocol.History Protocol.Barriers Protocol.Memory.
+From Cuq Require Import Kernel.Safety Common.Scope Proof.Pairs Protocol.History Protocol.Barriers Protocol.Memory.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -73,7 +73,7 @@ Fixpoint span (t : term) : nat :=
 (** * Meaning *)
 
 (** An execution, laid out in time, with its relations decided and a description for each event. *)
-Record scene := Scene {
+Record interpretation := Interpretation {
   run : execution;
   time : event -> nat;
   horizon : nat;
@@ -91,7 +91,7 @@ Definition of_action (q : quantity) (a : action) : Z :=
   | BufferNumber => match buffer_in a with Global id | Shared id | Local id => id end
   | Offset => offset_in a
   | Width => width_in a
-  | Reach => match strength_in a with Weak => 0 | Strong _ Cta => 1 | Strong _ _ => 2 end
+  | Reach => match strength_in a with Weak => 0 | Strong _ s => if scope_covers s Gpu then 2 else 1 end
   | Value => value_in a
   | Written => written_in a
   | _ => 0
@@ -113,7 +113,7 @@ Definition origin_eq_dec (a b : option event) : {a = b} + {a <> b}.
 Proof. decide equality. apply Finite.event_eq_dec. Defined.
 
 Section Meaning.
-  Variable S : scene.
+  Variable S : interpretation.
   Local Notation X := (run S).
 
   Definition amount (q : quantity) (e : event) : Z :=
@@ -275,7 +275,7 @@ Section Compile.
 End Compile.
 
 Section Compiled.
-  Variables (k : kernel) (S : scene) (W : world).
+  Variables (k : kernel) (S : interpretation) (W : world).
   Local Notation L := (launch_of (run S)).
   Hypotheses (admitted : admits k L) (running : forall i, launched L (thread_of (W i))).
 

@@ -1,7 +1,7 @@
 (** What the PTX axioms say about events that come before the first race. *)
 
 From Coq Require Import ZArith Bool List Lia Relations.
-From Cuq Require Import Kernel.Safety Proof.Moments Proof.SameValue Protocol.Finite Protocol.History.
+From Cuq Require Import Kernel.Safety Proof.Transitions Proof.SameValue Protocol.Finite Protocol.History.
 Import ListNotations.
 Local Open Scope Z_scope.
 

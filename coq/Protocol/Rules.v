@@ -1,6 +1,6 @@
 (** The rules by which a proof learns about events. Each gives alternatives, of which one must hold.
     In them the positions [new] and [other] stand for events that the rule brings in, and [old i] for
-    the event [i] of the proof so far. Mirrored by [cuq_lsp/protocols/rules.py]. *)
+    the event [i] of the proof so far. Mirrored by [cuq_lsp/prove/protocols/rules.py]. *)
 
 From Coq Require Import ZArith Bool List FMapPositive.
 From Cuq Require Import Kernel.Execution Proof.Generator Proof.Pairs.

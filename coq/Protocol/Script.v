@@ -71,7 +71,7 @@ Lemma span_of_bound l n : (span_of l <= n)%nat <-> Forall (fun t => span t <= n)
 Proof. unfold span_of. now rewrite list_max_le, Forall_map. Qed.
 
 Section Soundness.
-  Variables (S : scene) (alternatives : rule -> list (list term)).
+  Variables (S : interpretation) (alternatives : rule -> list (list term)).
   Hypothesis rules_valid : forall W r, real S W -> @valid S W (alternatives r).
 
   Definition never (statements : list term) : Prop := forall W, real S W -> ~ Forall (states S W) statements.

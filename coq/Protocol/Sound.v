@@ -1,30 +1,31 @@
 (** The checker for kernels that synchronise through atomics, and its soundness ([protocol_safe]).
 
-    [Proof.Sound] shows that every race is between two excused sites. Take a first race in time: a
+    [Proof.Sound] shows that every race is between two deferred sites. Take a first race in time: a
     script then shows, from the events before it, that its two accesses are ordered or apart after all. *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Import Proof.Described.
+From Cuq Require Import Proof.GeneratorSound.
 From Cuq Require Export Proof.Sound Protocol.Script.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Record excuse := Excuse { first_site : site; second_site : site; within_block : bool; argument : list command }.
+Record deferred_pair :=
+  DeferredPair { first_site : site; second_site : site; within_block : bool; argument : list command }.
 
 Record protocol := Protocol {
   remembered : list key;            (* the registers and ghosts that descriptions follow *)
   loop_hints : list loop_hint;
   lemmas : list claim;
-  excuses : list excuse
+  deferred_pairs : list deferred_pair
 }.
 
-Definition covers_pair (one_block : bool) (s s' : site) (x : excuse) : bool :=
+Definition covers_pair (one_block : bool) (s s' : site) (x : deferred_pair) : bool :=
   Pos.eqb (first_site x) s && Pos.eqb (second_site x) s' && eqb (within_block x) one_block.
 
-Definition excused_by (P : protocol) (one_block : bool) (s s' : site) : bool :=
-  existsb (covers_pair one_block s s') (excuses P).
+Definition deferred_to (P : protocol) (one_block : bool) (s s' : site) : bool :=
+  existsb (covers_pair one_block s s') (deferred_pairs P).
 
-Definition claim_of (x : excuse) : claim :=
+Definition claim_of (x : deferred_pair) : claim :=
   let placement := if within_block x then same BlockNumber 0 1 else Not (same BlockNumber 0 1) in
   Claim (bears (operation_at (first_site x)) 0 :: bears (operation_at (second_site x)) 1 :: placement :: first_race
     0 1)
@@ -35,10 +36,10 @@ Definition protocol_goals (counters : list site) (k : kernel) (P : protocol) : l
   let as_condition := compile (is_flat k BlockDim) (is_flat k GridDim) in
   map (fun g => g ++ one_thread k) (goals r) ++
   map (fun b => map as_condition (supposed b))
-    (claims_leaves (alternatives k (steps r) counters) [] (lemmas P ++ map claim_of (excuses P))).
+    (claims_leaves (alternatives k (steps r) counters) [] (lemmas P ++ map claim_of (deferred_pairs P))).
 
 Definition certifies_protocol counters k (C : certificate) why (P : protocol) why_else : bool :=
-  certifies (excused_by P) k C why && all_refuted (protocol_goals counters k P) why_else.
+  certifies (deferred_to P) k C why && all_refuted (protocol_goals counters k P) why_else.
 
 Lemma events_described k X followed hints :
   let r := describe remember (body k) followed hints in
@@ -47,23 +48,23 @@ Lemma events_described k X followed hints :
 Proof.
   intros r runs_ closed e real_. pose proof (happens_launched _ _ runs_ _ real_) as running.
   destruct (threads_run _ _ runs_ (thread_of e)) as [now [log logged]%runs_logged].
-  destruct (describe_sound _ remember _ followed hints _ _ logged) as [deeds fitting].
+  destruct (describe_sound _ remember _ followed hints _ _ logged) as [actions_ fitting].
   { rewrite Forall_map in closed. revert closed. apply Forall_impl. intros g absurd v true_.
     eapply absurd, Forall_app. split; [eassumption | apply one_thread_holds; [apply runs_ | assumption]]. }
-  apply happens_index in real_. rewrite <- deeds, map_length in real_.
+  apply happens_index in real_. rewrite <- actions_, map_length in real_.
   destruct (nth_error log (index_of e)) as [m|] eqn:found; [| apply nth_error_None in found; lia].
   apply nth_error_split in found as (past & rest & -> & index).
   destruct (fitting past m rest eq_refl) as (d & v & listed & fit).
   apply log_faithful, Forall_app in logged as [earlier_ now_%Forall_inv].
-  rewrite map_app in deeds. destruct (event_in X _ _ _ _ (eq_sym deeds)) as [action before_].
+  rewrite map_app in actions_. destruct (event_in X _ _ _ _ (eq_sym actions_)) as [action before_].
   rewrite map_length, index in *. exists v, d, past, m. destruct e. auto 6.
 Qed.
 
-Lemma excuse_applies k descriptions counters S P e f s s' :
-  set_up k descriptions counters S -> Forall (fun x => never S (impossible (claim_of x))) (excuses P) ->
+Lemma deferred_pair_applies k descriptions counters S P e f s s' :
+  set_up k descriptions counters S -> Forall (fun x => never S (impossible (claim_of x))) (deferred_pairs P) ->
   race (graph_of (run S)) e f -> (time S e <= horizon S)%nat -> (time S f <= horizon S)%nat ->
   access_site (run S) e = Some s -> access_site (run S) f = Some s' ->
-  excused_by P (block (thread_of e) =? block (thread_of f)) s s' <> true.
+  deferred_to P (block (thread_of e) =? block (thread_of f)) s s' <> true.
 Proof.
   intros given claimed racing soon soon' site site' (x & listed & covered)%existsb_exists.
   apply andb_prop in covered as [[first%Pos.eqb_eq second%Pos.eqb_eq]%andb_prop placement].
@@ -88,7 +89,7 @@ Theorem protocol_safe_if_unwrapped counters k C why P why_else :
   certifies_protocol counters k C why P why_else = true ->
   race_free_among (fun X => no_load_buffering X /\ never_wrap counters X) k /\ divergence_free k.
 Proof.
-  intros [[converges_ only_excused]%certified_but_excused [described_
+  intros [[converges_ only_deferred]%certified_but_deferred [described_
     closed]%all_refuted_sound%Forall_app]%andb_prop.
   split; [| assumption]. intros X runs_ [(time_ & forwards_ & awaited_) unwrapped_].
   set (r := describe _ _ _ _) in *.
@@ -100,18 +101,18 @@ Proof.
   apply (decide_relation k X runs_ (aware X)). intros [precedes_ ?].
   apply (choose_for_each k X runs_ (fun _ => 0) (has_description (steps r) X));
     [intros g real_ none; now apply none, events_described | intros [symbols_ ?]].
-  pose (scene_ := Scene X time_ horizon_ observes_ precedes_ symbols_).
-  assert (given : set_up k (steps r) counters scene_) by now split.
-  assert (claimed : Forall (fun c => never scene_ (impossible c)) (lemmas P ++ map claim_of (excuses P))).
-  { apply (claims_sound scene_ _ (fun W one real_ => rule_valid given W real_ one) _ []); [constructor|].
+  pose (S_ := Interpretation X time_ horizon_ observes_ precedes_ symbols_).
+  assert (given : set_up k (steps r) counters S_) by now split.
+  assert (claimed : Forall (fun c => never S_ (impossible c)) (lemmas P ++ map claim_of (deferred_pairs P))).
+  { apply (claims_sound S_ _ (fun W one real_ => rule_valid given W real_ one) _ []); [constructor|].
     rewrite Forall_map in closed. revert closed. apply Forall_impl. intros b absurd W real_ true_.
-    apply (absurd (context_of (launch_of X) (Thread 0 0 0)) (valuation_of scene_ W)), Forall_map.
+    apply (absurd (context_of (launch_of X) (Thread 0 0 0)) (valuation_of S_ W)), Forall_map.
     revert true_. apply Forall_impl. intros t. unfold holds. rewrite states_value.
-    rewrite (compile_value k scene_); [trivial | apply runs_ | apply (is_launched given real_)]. }
+    rewrite (compile_value k S_); [trivial | apply runs_ | apply (is_launched given real_)]. }
   apply Forall_app, proj2 in claimed. rewrite Forall_map in claimed.
-  destruct (only_excused X e f runs_ racing) as (s & s' & site & site' & [excused_ | excused_]%orb_prop);
-    revert excused_;
-    [| rewrite Z.eqb_sym]; apply (excuse_applies _ _ _ _ _ _ _ _ _ given); simpl; auto using race_sym; lia.
+  destruct (only_deferred X e f runs_ racing) as (s & s' & site & site' & [deferred_ | deferred_]%orb_prop);
+    revert deferred_;
+    [| rewrite Z.eqb_sym]; apply (deferred_pair_applies _ _ _ _ _ _ _ _ _ given); simpl; auto using race_sym; lia.
 Qed.
 
 Theorem protocol_safe k C why P why_else : certifies_protocol [] k C why P why_else = true ->

@@ -1,8 +1,8 @@
 (** Every rule is valid: for some choice of the new events, one of its alternatives holds. *)
 
 From Coq Require Import ZArith Bool List FMapPositive Lia Relations.
-From Cuq Require Import Kernel.Safety Proof.Described Proof.Pairs.
-From Cuq Require Export Protocol.Reading.
+From Cuq Require Import Kernel.Safety Proof.GeneratorSound Proof.Pairs.
+From Cuq Require Export Protocol.Meaning.
 Import ListNotations.
 Local Open Scope Z_scope.
 
@@ -45,10 +45,10 @@ Section Valid.
     Qed.
 
     Lemma fixed_by_statement c m : faithful c m ->
-      Forall (fun q => of_action q (deed m) = of_action q (sample (doing m))) fixed_quantities /\
-      Forall (fun p => true_of_action p (deed m) = true_of_action p (sample (doing m))) fixed_properties.
+      Forall (fun q => of_action q (performed m) = of_action q (sample (doing m))) fixed_quantities /\
+      Forall (fun p => true_of_action p (performed m) = true_of_action p (sample (doing m))) fixed_properties.
     Proof.
-      unfold faithful. destruct (deed m); try (intros ->; repeat constructor).
+      unfold faithful. destruct (performed m); try (intros ->; repeat constructor).
       - intros (a & access & -> & -> & _ & -> & _). rewrite (sample_access _ _ _ _ access). repeat constructor.
       - intros (x & [] & ? & ? & -> & -> & _); repeat constructor.
     Qed.
@@ -60,7 +60,7 @@ Section Valid.
     Lemma description_valid i : exists d, In d descriptions /\ Forall says (fits_description d i).
     Proof.
       destruct (symbols_right _ _ _ _ given _ (all_real i))
-        as (d & past & m & found & [same facts_ earlier_ later_] & [true_to all]%Forall_cons_iff & deeds & action).
+        as (d & past & m & found & [same facts_ earlier_ later_] & [true_to all]%Forall_cons_iff & actions_ & action).
       rewrite (action_of all_real) in action. injection action as action.
       exists d. split; [assumption|]. unfold fits_description. rewrite same.
       destruct (fixed_by_statement _ _ true_to) as [quantities properties].
@@ -71,19 +71,19 @@ Section Valid.
       - rewrite Forall_map. rewrite <- action in properties. revert properties. unfold fixed_properties.
         rewrite !Forall_cons_iff, !Forall_nil_iff. cbn [states value is has]. intuition congruence.
       - intros t term%in_step. unfold seen_by. rewrite term. cbn [amount of_action]. rewrite action. symmetry.
-        now apply terms_of_moment.
+        now apply terms_of_transition.
       - intros t term%in_step. unfold seen_by. rewrite term. cbn [amount of_action]. rewrite action. symmetry.
-        now apply terms_of_moment.
+        now apply terms_of_transition.
       - intros t. cbn [amount of_action]. rewrite action. unfold faithful in true_to.
         destruct (doing m); try discriminate; intros term;
           [apply (term_of_eval _ _ _ _ _ _ _ earlier_) in term |
             apply (term_of_eval _ _ _ _ _ _ _ later_) in term];
-          unfold seen_by; rewrite term; (destruct (deed m); try discriminate;
+          unfold seen_by; rewrite term; (destruct (performed m); try discriminate;
             [| now destruct true_to as (? & ? & ? & ? & ? & _)]);
           destruct true_to as (? & [= <- _ <-] & _ & _ & _ & -> & values); apply values.
       - apply Forall_flat_map, Forall_forall.
         intros [[g| |] e] term%PositiveMap.elements_complete%earlier_; try constructor.
-        simpl in term. rewrite ghosts_remember, deeds in term by assumption.
+        simpl in term. rewrite ghosts_remember, actions_ in term by assumption.
         destruct g; apply equals_valid; intros t [= <-]; unfold seen_by; rewrite term; try reflexivity.
         rewrite history_clock. simpl. now rewrite past_length.
       - now apply Forall_map.

@@ -1,7 +1,7 @@
 (** Runs a kernel under a schedule, with the very [step] of its semantics, and logs what happens. *)
 
 From Coq Require Import ZArith Bool Lia List.
-From Cuq Require Export Witness.Reading Witness.Gathering.
+From Cuq Require Export Witness.Reads Witness.Arrivals.
 Import ListNotations.
 Local Open Scope Z_scope.
 

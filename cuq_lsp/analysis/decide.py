@@ -8,9 +8,8 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.walk import unsupported
-from cuq_lsp.protocols.prover import prove_with_protocols
-from cuq_lsp.prove.failure import NoProof
-from cuq_lsp.prove.prover import SolverOnly
+from cuq_lsp.prove.outcome import NoProof, SolverOnly
+from cuq_lsp.prove.prover import prove
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Ignore, Inconclusive, Outcome
@@ -64,7 +63,7 @@ class Decider:
     def proves(self, kernel: Kernel, budget: Budget) -> bool:
         """On the solver's word alone."""
         return self._cache.remember(
-            ("proves", kernel), lambda: not isinstance(prove_with_protocols(kernel, budget), NoProof)
+            ("proves", kernel), lambda: not isinstance(prove(kernel, budget), NoProof)
         )
 
     def quick_search(self, question: Question, budget: Budget, hints: tuple[Hint, ...] = ()) -> Outcome:
@@ -89,7 +88,7 @@ def _search(question: Question, budget: Budget, effort: Effort, hints: tuple[Hin
 
 
 def _prove(kernel: Kernel, budget: Budget) -> Safe | NoProof | Inconclusive:
-    proof = prove_with_protocols(kernel, budget)
+    proof = prove(kernel, budget)
     if isinstance(proof, NoProof):
         return proof
     example = example_launch(kernel, budget)

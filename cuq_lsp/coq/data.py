@@ -47,8 +47,8 @@ _CONSTRUCTORS = {
         XorCancel XorMask CountBound Zero Plus Absurd Derive Cases Splinter""",
     "Refutation.": "Arithmetic Keeping Unmerged Showing Splitting Regrouping Evident",
     "Generator.": "LoopHint",
-    "Obligations.": "Certificate Always Split View SteadyLoad NeverWritten Announced Broadcast",
-    "Sound.": "Protocol Excuse",
+    "Obligations.": "Certificate Always Split View UniformLoad NeverWritten Announced Broadcast",
+    "Sound.": "Protocol DeferredPair",
     "Script.": "Claim Close Apply Cite Descend",
     "Rules.": """Marked Writing Cases Launching Running Describe Alike Ordered Latest Source Since Relay
         Successor NotStale Tally NoWrap Onward HandOver Partner Serial""",

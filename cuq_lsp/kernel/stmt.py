@@ -15,6 +15,15 @@ class Scope(IntEnum):
     GPU = 1
     SYS = 2
 
+    @staticmethod
+    def between(same_block: bool) -> "Scope":
+        """The narrowest scope that holds two threads of one launch."""
+        return Scope.CTA if same_block else Scope.GPU
+
+    def covers(self, distance: "Scope") -> bool:
+        """Whether it includes a thread that is this far away. Mirrors `coq/Common/Scope.v`."""
+        return self >= distance
+
 
 class Order(Enum):
     RELAXED = "relaxed"

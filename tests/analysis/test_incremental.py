@@ -36,7 +36,7 @@ def calls(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *a, **k: counts.update([name]) or real(*a, **k))
 
     count(decide, "find_violation")
-    count(decide, "prove_with_protocols")
+    count(decide, "prove")
     count(CoqChecker, "load")
     return counts
 
@@ -82,7 +82,7 @@ def test_only_the_changed_kernel_is_checked_again(save, calls):
     save(SAFE + RACY)
     calls.clear()
     report = save(SAFE.replace("add(i)", "add(i + 73)") + RACY)
-    assert (calls["prove_with_protocols"], calls["load"]) == (1, 1)
+    assert (calls["prove"], calls["load"]) == (1, 1)
     assert [kernel.verdict for kernel in report.kernels] == [Verdict.PROVED, Verdict.VIOLATION]
 
 
@@ -148,7 +148,7 @@ def test_a_proof_that_coq_refuses_does_not_count(save, monkeypatch):
 def test_a_crash_costs_one_kernel_and_is_not_remembered(save, monkeypatch):
     text = SAFE.replace("71", "76") + kernel("other", "*out = i as u32;")
     with monkeypatch.context() as patch:
-        patch.setattr(decide, "prove_with_protocols", lambda *_: 1 / 0)
+        patch.setattr(decide, "prove", lambda *_: 1 / 0)
         assert [kernel.verdict for kernel in save(text).kernels] == [Verdict.UNKNOWN, Verdict.VIOLATION]
     assert save(text).kernels[0].verdict is Verdict.PROVED
 

@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from cuq_lsp.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq import data, terms
 from cuq_lsp.coq.checker import CoqChecker
@@ -13,6 +12,7 @@ from cuq_lsp.coq.outcome import Accepted
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Op, Select, Var, Wrap
+from cuq_lsp.prove.arith.decide import Arithmetic, Model, Undecided, Valid
 from tests.support.goals import goal
 
 THREADS = "0 <= t < B; 0 <= u < B; 0 <= b < G; 0 <= c < G; G * B < 2147483648; B <= 1024; t != u or b != c"

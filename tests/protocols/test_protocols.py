@@ -14,9 +14,9 @@ from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.kernel.stmt import Fence, Order, Scope
 from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.lower import Lowerer
-from cuq_lsp.protocols.history import strength_of
-from cuq_lsp.protocols.prover import prove_with_protocols
-from cuq_lsp.prove.failure import NoProof
+from cuq_lsp.prove.outcome import NoProof
+from cuq_lsp.prove.protocols.history import strength_of
+from cuq_lsp.prove.prover import prove
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Found
@@ -70,7 +70,7 @@ def kernel_in(path):
 
 @functools.cache
 def proof_of(path):
-    return prove_with_protocols(kernel_in(path), Budget(300))
+    return prove(kernel_in(path), Budget(300))
 
 
 def verdict(coq, kernel, certificate):

@@ -7,7 +7,7 @@ import pytest
 
 from cuq_lsp.base.budget import Budget, Cancelled
 from cuq_lsp.kernel.expr import Param, Var
-from cuq_lsp.protocols.prover import prove_with_protocols
+from cuq_lsp.prove.prover import prove
 from tests.support import build as b
 
 MOST_CALLS_BETWEEN_CHECKS = 150_000
@@ -53,7 +53,7 @@ def test_the_budget_is_checked_often(name):
     sys.settrace(count)
     try:
         with contextlib.suppress(Cancelled):
-            prove_with_protocols(kernel, Budget(600, has_seen_enough))
+            prove(kernel, Budget(600, has_seen_enough))
     finally:
         sys.settrace(None)
     assert len(gaps) > 10

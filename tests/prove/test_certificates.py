@@ -9,7 +9,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.kernel.program import Launch
-from cuq_lsp.prove.failure import NoProof
+from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.prover import prove
 from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.outcome import Effort, Found
@@ -54,7 +54,7 @@ def test_a_certificate_does_not_outlive_its_launch(checker):
 
 
 @pytest.mark.slow
-def test_coq_computes_the_same_goals_for_random_kernels(checker):
+def test_coq_accepts_the_certificates_of_random_kernels(checker):
     kernels = (everyday_kernel(random.Random(seed)) for seed in range(80))
     attempts = [(kernel, prove(kernel, Budget(300))) for kernel in kernels]
     proved = [(kernel, attempt) for kernel, attempt in attempts if isinstance(attempt, Certificate)]

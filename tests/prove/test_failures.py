@@ -1,15 +1,16 @@
 """What the prover says when it has no certificate."""
 
-from cuq_lsp.arith import tableau
-from cuq_lsp.arith.omega import TooHard
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.program import Kernel, Thread
 from cuq_lsp.kernel.stmt import If, Meet, Store, Unsupported
 from cuq_lsp.kernel.walk import by_site
-from cuq_lsp.prove.failure import NoProof
-from cuq_lsp.prove.prover import SolverOnly, prove, prove_except
-from cuq_lsp.prove.workbench import Workbench
+from cuq_lsp.prove.arith import tableau
+from cuq_lsp.prove.arith.omega import TooHard
+from cuq_lsp.prove.outcome import NoProof, SolverOnly
+from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.prover import prove_by_phases
+from cuq_lsp.prove.prover import prove
 from tests.support import twins
 from tests.support.build import GID, GLOBAL, U32, add, eq, kernel, load, mul, store, when, word
 from tests.support.searching import X
@@ -57,8 +58,10 @@ def test_without_evidence_for_coq_the_solver_stands_alone(monkeypatch):
 
 
 def test_only_accesses_that_are_not_apart_are_left_to_another_argument():
-    _, excused = prove_except(Workbench(twins.own_element(broken=True), Budget(300)), lambda _: True)
-    assert excused == {(2, 2, False)}
+    deferred = []
+    context = ProofContext(twins.own_element(broken=True), Budget(300))
+    prove_by_phases(context, lambda pair: deferred.append(pair) or True)
+    assert deferred == [(2, 2, False)]
 
 
 def test_a_kernel_too_large_to_prove_is_given_up_by_count():

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.program import Launch
-from cuq_lsp.protocols.prover import prove_with_protocols
-from cuq_lsp.prove.failure import NoProof
+from cuq_lsp.prove.outcome import NoProof
+from cuq_lsp.prove.prover import prove
 from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.outcome import Effort, Found
 from tests.support.build import (
@@ -114,7 +114,7 @@ def compare(subject):
     if isinstance(outcome, Found):
         shown = outcome.witness.launch
         assert prod(shown.grid) * prod(shown.block) > MOST_THREADS or violates(subject, shown)
-        assert isinstance(prove_with_protocols(subject, Budget(300)), NoProof)
+        assert isinstance(prove(subject, Budget(300)), NoProof)
     return isinstance(outcome, Found)
 
 
@@ -122,7 +122,7 @@ def compare(subject):
 def test_mutants_of_a_correct_kernel(body):
     correct = kernel(*body, buffers=(GLOBAL, SHARED), params=[U32])
     assert not compare(correct)
-    assert not isinstance(prove_with_protocols(correct, Budget(300)), NoProof)
+    assert not isinstance(prove(correct, Budget(300)), NoProof)
     candidates = list(mutants(correct))
     chosen = random.Random(0).sample(candidates, min(MUTANTS_EACH, len(candidates)))
     assert sum(map(compare, chosen)) >= len(chosen) / 3
@@ -144,6 +144,6 @@ def test_exactly_the_racy_protocols_are_found_and_none_is_proved():
         outcome = search(subject)
         assert isinstance(outcome, Found) == violates(subject, Launch(grid, block, ()), most_rounds=2), seed
         if isinstance(outcome, Found) and seed < PROTOCOLS_TO_PROVE:
-            assert isinstance(prove_with_protocols(subject, Budget(300)), NoProof), seed
+            assert isinstance(prove(subject, Budget(300)), NoProof), seed
         kinds.add(outcome.witness.stale if isinstance(outcome, Found) else None)
     assert kinds == {True, False, None}

@@ -1,0 +1,210 @@
+"""Deciding whether conditions over the integers can all hold.
+
+A goal is a list of conditions that should be contradictory. Registers, arguments and indices are all
+unknowns of any size. z3 works on a linear abstraction that lemmas refine; a small prover of our own then
+redoes the few formulas that mattered, in steps that Coq can follow.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.data import Node
+from cuq_lsp.kernel.evaluate import Leaf, evaluate
+from cuq_lsp.kernel.expr import Expr, Param, Special, Var
+from cuq_lsp.kernel.walk import subexpressions
+from cuq_lsp.prove.arith import atoms, evidence, tableau
+from cuq_lsp.prove.arith import polynomial as poly
+from cuq_lsp.prove.arith.abstraction import Abstraction, Guess
+from cuq_lsp.prove.arith.definitions import Definitions
+from cuq_lsp.prove.arith.formula import Algebra, Disj, Formula
+from cuq_lsp.prove.arith.omega import TooHard
+from cuq_lsp.prove.arith.products import Products
+from cuq_lsp.prove.arith.smt import Answer, Session
+
+_ROUNDS = 40
+_MODEL_ROUNDS = 5
+_MOST_LEMMAS = 300
+_FEW_SPLITS = 8
+_QUICK_WIDENINGS = 1
+_WIDENINGS = 14
+_MOST_MONOMIALS = 400
+_SMALL_VALUES = (4, 64, 4096)
+
+
+@dataclass(frozen=True)
+class Valid:
+    evidence: Node  # of `coq/Arith/Evidence.v`
+
+
+@dataclass(frozen=True)
+class Core:
+    """Evidence for the goal that has only the conditions at these positions."""
+
+    positions: tuple[int, ...]
+    evidence: Node
+
+
+@dataclass(frozen=True)
+class Model:
+    """Values, small where possible, under which every condition holds."""
+
+    values: Mapping[Leaf, int]
+
+
+@dataclass(frozen=True)
+class Undecided:
+    reason: str
+    solver_refutes: bool = False  # z3 found the goal contradictory, but there is no evidence for Coq
+
+
+class Arithmetic:
+    """Use one for all the goals of a kernel: it remembers the terms that they share."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._algebra = Algebra()
+        self._session = Session()
+
+    def decide(self, goal: Sequence[Expr]) -> Valid | Model | Undecided:
+        problem = self._problem(goal, wants_core=True)
+        return problem.refutation() or problem.counterexample(goal)
+
+    def refute(self, goal: Sequence[Expr]) -> Valid | Undecided | None:
+        """As `decide`, but spends nothing on a model."""
+        return self._problem(goal, wants_core=True).refutation()
+
+    def core(self, goal: Sequence[Expr]) -> Core | None:
+        """For searches, in which many goals fail and nobody asks why."""
+        problem = self._problem(goal, wants_core=True)
+        if problem.search((), widenings=0) is not Answer.UNSAT:
+            return None
+        try:
+            argument = problem.argument()
+        except TooHard:
+            return None
+        owners = [at for at, expr in enumerate(goal) for _ in self._algebra.terms.of(expr).conjuncts()]
+        kept = {
+            owners[position] for position in (*(each.position for each in argument.solved), *argument.used)
+        }
+        remaining = [position for position, owner in enumerate(owners) if owner in kept]
+        return Core(tuple(sorted(kept)), argument.data(remaining.index))
+
+    def is_contradictory(self, goal: Sequence[Expr]) -> bool:
+        """Quicker than `decide`, and gives up sooner."""
+        return self._problem(goal, wants_core=False).search((), _QUICK_WIDENINGS) is Answer.UNSAT
+
+    def implied(self, hypotheses: Sequence[Expr], claims: Sequence[Expr]) -> list[bool]:
+        """For each claim, whether it contradicts the hypotheses for it to be false."""
+        problem = self._problem(hypotheses, wants_core=False)
+        denials = [problem.denial(claim) for claim in claims]
+        verdicts: dict[Formula, bool] = {}
+        for denial in denials:
+            if denial not in verdicts:
+                outcome = problem.search((denial,), _QUICK_WIDENINGS)
+                verdicts[denial] = outcome is Answer.UNSAT
+                if isinstance(outcome, Guess):
+                    verdicts |= {d: False for d in denials if d not in verdicts and d.holds(outcome.values)}
+        return [verdicts[denial] for denial in denials]
+
+    def _problem(self, goal: Sequence[Expr], wants_core: bool) -> "_Problem":
+        conditions = [part for expr in goal for part in self._algebra.terms.of(expr).conjuncts()]
+        return _Problem(
+            Definitions(conditions, self._budget),
+            Abstraction(self._algebra, self._session, wants_core),
+            self._budget,
+        )
+
+
+class _Problem:
+    def __init__(self, definitions: Definitions, abstraction: Abstraction, budget: Budget) -> None:
+        self._definitions, self._abstraction, self._budget = definitions, abstraction, budget
+        self._algebra, self._session = abstraction.algebra, abstraction.session
+        self._products = Products(abstraction)
+        for position, condition in definitions.remaining().items():
+            budget.check()
+            abstraction.assume(condition, position)
+
+    def denial(self, claim: Expr) -> Formula:
+        formula = self._abstraction.mention(self._definitions.expand(self._algebra.terms.of(claim)), False)
+        self._session.offer(formula)
+        return formula
+
+    def search(self, also: Sequence[Formula], widenings: int, rounds: int = _ROUNDS) -> Answer | Guess:
+        """A guess violates no lemma that we know to try, but need not be a model."""
+        for _ in range(rounds):
+            self._budget.check()
+            answer = self._session.check([*self._abstraction.assumed(), *also])
+            if answer is not Answer.SAT:
+                return answer
+            guess = Guess(self._abstraction)
+            if self._abstraction.guessed > _MOST_LEMMAS:
+                return guess
+            if not self._refine(guess):
+                widenings -= 1
+                if widenings < 0 or not self._widen(guess):
+                    return guess
+        return Answer.UNKNOWN
+
+    def refutation(self) -> Valid | Undecided | None:
+        if self.search((), _WIDENINGS) is not Answer.UNSAT:
+            return None
+        try:
+            return Valid(self.argument().data(lambda position: position))
+        except TooHard:
+            return Undecided("the proof has too many cases", solver_refutes=True)
+
+    def argument(self) -> evidence.Argument:
+        core = {formula: self._abstraction.sources[formula] for formula in self._small_core()}
+        proof = tableau.refute(core, self._algebra, self._budget)
+        return evidence.assemble(proof, core, self._definitions, self._algebra)
+
+    def counterexample(self, goal: Sequence[Expr]) -> Model | Undecided:
+        """Multiplies exactly, which z3 can afford once the unknowns are small."""
+        for product in self._abstraction.products():
+            self._session.require_product(product)
+        for limit in (*_SMALL_VALUES, None):
+            outcome = self.search(self._bounds(limit) if limit else (), _QUICK_WIDENINGS, _MODEL_ROUNDS)
+            if isinstance(outcome, Guess) and (model := self._model(goal, outcome)):
+                return model
+            if outcome is not Answer.UNSAT and limit != _SMALL_VALUES[0]:
+                break
+        return Undecided("the arithmetic is too hard", solver_refutes=outcome is Answer.UNSAT)
+
+    def _small_core(self) -> list[Formula]:
+        """z3's cores have slack, and each needless case split can double the evidence."""
+        core = self._session.core()
+        splits = [formula for formula in core if any(isinstance(fact, Disj) for fact in formula.facts)]
+        for doubtful in reversed(splits if len(splits) > _FEW_SPLITS else ()):
+            self._budget.check()
+            if doubtful in core and self._session.check(f for f in core if f is not doubtful) is Answer.UNSAT:
+                core = self._session.core()
+        return core
+
+    def _refine(self, guess: Guess) -> bool:
+        wanted = [*atoms.general_lemmas(self._abstraction, guess), *self._products.comparisons(guess)]
+        return self._abstraction.try_lemmas(wanted)
+
+    def _widen(self, guess: Guess) -> bool:
+        if len(self._abstraction.monomials) > _MOST_MONOMIALS:
+            return False
+        wanted = [*atoms.value_lemmas(self._abstraction, guess), *self._products.substitutions(guess)]
+        return self._abstraction.try_lemmas(wanted)
+
+    def _bounds(self, limit: int) -> list[Formula]:
+        unknowns = [poly.single((atom.number,)) for atom in self._abstraction.atoms if atom.is_unknown]
+        bounds: list[Formula] = [
+            self._algebra.below(-limit, poly.scale(unknown, sign), poly.ZERO)
+            for unknown in unknowns
+            for sign in (1, -1)
+        ]
+        for bound in bounds:
+            self._session.offer(bound)
+        return bounds
+
+    def _model(self, goal: Sequence[Expr], guess: Guess) -> Model | None:
+        leaves = (
+            part for expr in goal for part in subexpressions(expr) if isinstance(part, Var | Param | Special)
+        )
+        values = {leaf: guess(self._definitions.expand(self._algebra.terms.make(leaf))) for leaf in leaves}
+        return Model(values) if all(evaluate(expr, values.__getitem__) for expr in goal) else None

@@ -1,0 +1,153 @@
+"""Hash-consed expressions, so that comparing and hashing them costs nothing."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, assert_never
+
+from cuq_lsp.kernel.evaluate import Leaf
+from cuq_lsp.kernel.expr import (
+    Binary,
+    BitCount,
+    Const,
+    Count,
+    Expr,
+    Float,
+    FloatOp,
+    Op,
+    Param,
+    Select,
+    Special,
+    Var,
+    Wrap,
+)
+
+
+class WrapTo(NamedTuple):
+    bits: int
+    signed: bool
+
+    @property
+    def lowest(self) -> int:
+        return -((1 << self.bits) // 2) if self.signed else 0
+
+
+class FloatHead(NamedTuple):
+    op: FloatOp
+    bits: int
+
+
+SELECT = "select"
+
+# An int is a constant.
+Head = int | Leaf | Op | BitCount | WrapTo | FloatHead | str
+
+
+class Term:
+    """`&` and `|` are the connectives. Two terms of one table are equal only if they are identical."""
+
+    __slots__ = ("head", "number", "operands", "size", "table", "unknowns")
+
+    def __init__(self, table: "Terms", head: Head, operands: "tuple[Term, ...]") -> None:
+        self.table = table
+        self.number = len(table.numbered)
+        self.head = head
+        self.operands = operands
+        self.size: int = 1 + sum(operand.size for operand in operands)
+        self.unknowns: frozenset[Term] = (
+            frozenset().union(*(operand.unknowns for operand in operands))
+            if operands or not self.is_unknown
+            else frozenset([self])
+        )
+
+    def __hash__(self) -> int:
+        return self.number
+
+    @property
+    def is_unknown(self) -> bool:
+        return isinstance(self.head, Var | Param | Special)
+
+    def apply(self, op: Op, right: "Term | int") -> "Term":
+        return self.table.make(op, self, self.table.make(right) if isinstance(right, int) else right)
+
+    def __add__(self, right: "Term | int") -> "Term":
+        return self.apply(Op.ADD, right)
+
+    def __sub__(self, right: "Term | int") -> "Term":
+        return self.apply(Op.SUB, right)
+
+    def __mul__(self, right: "Term | int") -> "Term":
+        return self.apply(Op.MUL, right)
+
+    def __floordiv__(self, right: "Term | int") -> "Term":
+        return self.apply(Op.DIV, right)
+
+    def __mod__(self, right: "Term | int") -> "Term":
+        return self.apply(Op.MOD, right)
+
+    def __lt__(self, right: "Term | int") -> "Term":
+        return self.apply(Op.LT, right)
+
+    def __le__(self, right: "Term | int") -> "Term":
+        return self.apply(Op.LE, right)
+
+    def __and__(self, right: "Term") -> "Term":
+        return self.apply(Op.BOTH, right)
+
+    def __or__(self, right: "Term") -> "Term":
+        return self.apply(Op.EITHER, right)
+
+    def eq(self, right: "Term | int") -> "Term":
+        return self.apply(Op.EQ, right)
+
+    def ne(self, right: "Term | int") -> "Term":
+        return self.apply(Op.NE, right)
+
+    def subterms(self) -> "Iterator[Term]":
+        """With repeats, in the order of `Terms.subterms` in Coq."""
+        pending = [self]
+        while pending:
+            term = pending.pop()
+            yield term
+            pending += term.operands[::-1]
+
+    def conjuncts(self) -> "list[Term]":
+        if self.head is not Op.BOTH:
+            return [self]
+        return self.operands[0].conjuncts() + self.operands[1].conjuncts()
+
+
+class Terms:
+    def __init__(self) -> None:
+        self.numbered: list[Term] = []
+        self._known: dict[tuple[Head, tuple[Term, ...]], Term] = {}
+        self._converted: dict[int, tuple[Expr, Term]] = {}  # by identity, as hashing an Expr walks it
+
+    def make(self, head: Head, *operands: Term) -> Term:
+        term = self._known.get((head, operands))
+        if term is None:
+            term = self._known[head, operands] = Term(self, head, operands)
+            self.numbered.append(term)
+        return term
+
+    def of(self, expr: Expr) -> Term:
+        if id(expr) not in self._converted:
+            self._converted[id(expr)] = expr, self._convert(expr)
+        return self._converted[id(expr)][1]
+
+    def _convert(self, expr: Expr) -> Term:
+        match expr:
+            case Binary():
+                return self.make(expr.op, self.of(expr.left), self.of(expr.right))
+            case Const():
+                return self.make(expr.value)
+            case Wrap():
+                return self.make(WrapTo(expr.bits, expr.signed), self.of(expr.operand))
+            case Select():
+                return self.make(SELECT, *map(self.of, (expr.condition, expr.then, expr.otherwise)))
+            case Count():
+                return self.make(expr.what, self.of(expr.operand))
+            case Float():
+                return self.make(FloatHead(expr.op, expr.bits), self.of(expr.left), self.of(expr.right))
+            case Var() | Param() | Special():
+                return self.make(expr)
+            case _:
+                assert_never(expr)

@@ -1,0 +1,19 @@
+"""What the prover answers when it has no certificate."""
+
+from dataclasses import dataclass
+
+from cuq_lsp.search.outcome import Hint
+
+
+@dataclass(frozen=True)
+class SolverOnly:
+    """z3 refuted every goal, but for one of them there is no evidence that Coq could check."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class NoProof:
+    reason: str
+    site: int | None = None
+    hints: tuple[Hint, ...] = ()

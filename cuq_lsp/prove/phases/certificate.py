@@ -1,0 +1,72 @@
+"""Writes a certificate's outline, which is all of it but the arithmetic, as data for Coq."""
+
+from collections.abc import Iterable, Mapping
+
+from cuq_lsp.coq.data import Data, Node, boolean, node, pair, positive
+from cuq_lsp.coq.terms import buffer, expression, site
+from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.generator import LoopHint
+from cuq_lsp.prove.phases.views import Outline, Plan, UniformLoad, View
+
+
+def outline_data(context: ProofContext, outline: Outline) -> Node:
+    return node(
+        "Obligations.Certificate",
+        _view(context, outline.across_blocks),
+        tuple(pair(*entry) for entry in outline.block_regions.items()),
+        _plan(context, outline.ordering),
+        _plan(context, outline.converging),
+    )
+
+
+def loop_hints(context: ProofContext, hints: Mapping[int, LoopHint]) -> Data:
+    return tuple(_loop_hint(context, hints[loop.site]) for loop in context.relevance.loops)
+
+
+def positives(numbers: Iterable[int]) -> Data:
+    return tuple(map(positive, sorted(numbers)))
+
+
+def _plan(context: ProofContext, plan: Plan) -> Node:
+    data = node("Obligations.Always", _view(context, plan.views[-1]))
+    for distinction, view in reversed(list(zip(plan.classes, plan.views, strict=False))):
+        test = expression(context.formulas.expression(distinction))
+        data = node("Obligations.Split", test, _view(context, view), data)
+    return data
+
+
+def _view(context: ProofContext, view: View) -> Node:
+    return node(
+        "Obligations.View",
+        tuple(pair(site(at), _terms(context, saved)) for at, saved in view.boundaries.items()),
+        positives(view.slots),
+        tuple(map(site, sorted(view.exposed))),
+        tuple(
+            pair(site(uniform.load.site), _uniform_load(context, uniform)) for uniform in view.uniform_loads
+        ),
+        positives(view.followed),
+        loop_hints(context, view.hints),
+    )
+
+
+def _uniform_load(context: ProofContext, uniform: UniformLoad) -> Node:
+    access, reason = uniform.load.access, node("Obligations.NeverWritten")
+    if how := uniform.broadcast:
+        broadcast = node("Obligations.Broadcast", how.cell, how.writer, site(how.gate), how.turn)
+        reason = node("Obligations.Announced", broadcast)
+    return node("Obligations.UniformLoad", buffer(access.buffer, context.kernel), access.width, reason)
+
+
+def _loop_hint(context: ProofContext, hint: LoopHint) -> Node:
+    return node(
+        "Generator.LoopHint",
+        positives(hint.changing),
+        _terms(context, hint.invariants),
+        boolean(hint.looks_back),
+        positives(hint.carried),
+    )
+
+
+def _terms(context: ProofContext, terms: Iterable[Term]) -> Data:
+    return tuple(map(expression, context.formulas.expressions(terms)))

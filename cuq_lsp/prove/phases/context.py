@@ -1,0 +1,73 @@
+"""What the steps of one proof attempt share: the terms, the solver, and the goals of an outline."""
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Collective
+from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.phases.block_regions import region_goals
+from cuq_lsp.prove.phases.formulas import Formulas, negation
+from cuq_lsp.prove.phases.generator import Generator, Result
+from cuq_lsp.prove.phases.obligations import Goal, Obligations, claim_goal
+from cuq_lsp.prove.phases.pairs import Pairs
+from cuq_lsp.prove.phases.relevance import Relevance
+from cuq_lsp.prove.phases.solver import Solver
+from cuq_lsp.prove.phases.uniform_loads import uniformity_goals
+from cuq_lsp.prove.phases.views import Outline, Plan, View
+
+
+class ProofContext:
+    def __init__(self, kernel: Kernel, budget: Budget) -> None:
+        self.kernel, self.budget = kernel, budget
+        self.formulas = Formulas()
+        self.pairs = Pairs(kernel, self.formulas)
+        self.solver = Solver(self.pairs, budget)
+        self._described: dict[View, Result] = {}
+
+    @cached_property
+    def relevance(self) -> Relevance:
+        return Relevance(self.kernel, self.budget)
+
+    def goals(self, outline: Outline) -> Iterator[Goal]:
+        """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`, with nothing deferred."""
+        yield from self._thread_goals(outline.across_blocks)
+        yield from region_goals(self.pairs, outline.block_regions, self.describe(outline.across_blocks).steps)
+        across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks)
+        yield from across.across_blocks(outline.block_regions)
+        for view, obligations in self._cases(outline.ordering):
+            yield from self._thread_goals(view)
+            yield from obligations.membership(lambda collective: collective is Collective.SYNC)
+            yield from obligations.agreement()
+            yield from obligations.returns()
+            yield from obligations.within_block()
+        for view, obligations in self._cases(outline.converging):
+            yield from self._thread_goals(view)
+            yield from obligations.membership(lambda _: True)
+            yield from obligations.agreement()
+
+    def describe(self, view: View) -> Result:
+        if view not in self._described:
+            generator = Generator(
+                self.formulas, self.budget, view.hints, partial(view.update, self.kernel, self.formulas)
+            )
+            self._described[view] = generator.describe(self.kernel.body, view.followed)
+        return self._described[view]
+
+    def obligations(self, view: View, placing: tuple[Term, ...]) -> Obligations:
+        setting = (*placing, *self.pairs.two_threads)
+        return Obligations(self.kernel, self.pairs, view, self.describe(view).steps, setting, self.budget)
+
+    def placing(self, classes: tuple[Term, ...], level: int) -> tuple[Term, ...]:
+        """Two threads of a block that are alike in the first `level` classes, and not in the next."""
+        alike = [self.pairs.alike(each) for each in classes]
+        return (*alike[:level], *map(negation, alike[level : level + 1]), *self.pairs.in_one_block)
+
+    def _cases(self, plan: Plan) -> Iterator[tuple[View, Obligations]]:
+        for level, view in enumerate(plan.views):
+            yield view, self.obligations(view, self.placing(plan.classes, level))
+
+    def _thread_goals(self, view: View) -> Iterator[Goal]:
+        yield from (claim_goal(claim, self.pairs) for claim in self.describe(view).claims)
+        yield from uniformity_goals(self.pairs, view, self.describe(view).steps)

@@ -1,0 +1,137 @@
+"""Guesses at a loop's invariants, from what one trip does to its registers."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from cuq_lsp.kernel.expr import Op, Var
+from cuq_lsp.kernel.stmt import Loop
+from cuq_lsp.prove.arith import polynomial
+from cuq_lsp.prove.arith.formula import Algebra
+from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
+from cuq_lsp.prove.phases.formulas import Renaming
+from cuq_lsp.prove.phases.generator import Generator, before, now, trips
+from cuq_lsp.prove.phases.symbolic_state import Key, SymbolicState
+
+_SHRINKING, _GROWING = (Op.DIV, Op.SHR), (Op.MUL, Op.SHL)
+_COMPARISONS = (Op.LT, Op.LE, Op.EQ, Op.NE)
+
+
+def candidates(
+    loop: Loop, generator: Generator, followed: frozenset[Key], carried: Iterable[Key]
+) -> tuple[Term, ...]:
+    """About the `carried` registers, which one trip leaves to the next."""
+    first_unused = 2 * max(followed, default=0) + 2
+    head = SymbolicState(
+        generator.formulas, first_unused, {key: now(generator.formulas, key) for key in followed}
+    )
+    result = generator.execute(loop.body, head)
+    if result.onward is None:
+        return ()
+    trip = _Trip(head.known, result.onward, first_unused, only_computes=not result.steps)
+    return tuple(dict.fromkeys(guess for key in sorted(carried) for guess in trip.guesses(key)))
+
+
+class _Trip:
+    """The registers at the end of a trip, and the facts on the way, in terms of those at its start."""
+
+    def __init__(
+        self, start: Mapping[Key, Term], back: SymbolicState, first_unused: int, only_computes: bool
+    ) -> None:
+        self._formulas, self._start, self._end = back.formulas, start, back.known
+        self._first_unused, self._only_computes = first_unused, only_computes
+        self._polynomial = Algebra().polynomial
+        self._changing = {start[key] for key in start if back.known[key] is not start[key]}
+        self._facts = [part for fact in back.facts for part in fact.conjuncts()]
+        self._trips = trips(self._formulas)
+        self._at_entry = Renaming(self._entry_value)
+
+    def guesses(self, key: Key) -> Iterator[Term]:
+        value, update, first = self._start[key], self._end[key], before(self._formulas, key)
+        if step := self._step(value, update):
+            yield value.eq(first + self._trips * step)
+            yield from self._stops_at_bound(value)
+        elif isinstance(update.head, WrapTo) and (step := self._step(value, update.operands[0])):
+            yield from self._wrapping(value, first + self._trips * step)
+        elif self._is_fixed(update):
+            yield value.eq(self._formulas.select(self._trips.eq(0), first, update))
+        elif cycle := self._rotation(value):
+            yield value.eq(self._in_turn(cycle))
+        elif update.head in _SHRINKING and update.operands[0] is value:
+            yield from (self._formulas.false <= value, value <= first)
+        elif update.head in _GROWING and value in update.operands:
+            yield first <= value
+            if self._only_computes and update is value * 2:
+                yield from self._least_power(value, first)
+        else:
+            yield from self._irregular(value, first, update)
+
+    def _step(self, value: Term, update: Term) -> Term | None:
+        """What each trip adds, if that is always the same."""
+        change = polynomial.subtract(self._polynomial(update), self._polynomial(value))
+        atoms = (self._formulas.numbered[atom] for monomial, _ in change for atom in monomial)
+        if not all(map(self._is_fixed, atoms)):
+            return None
+        step = Renaming(lambda unknown: self._formulas.false if unknown is value else unknown)(update)
+        return step if self._is_fixed(step) else None
+
+    def _rotation(self, value: Term) -> list[Term]:
+        """The registers whose first values this one takes in turn, as when buffers are swapped."""
+        successor = {start: self._end[key] for key, start in self._start.items()}
+        cycle = [value]
+        while (following := successor[cycle[-1]]) in successor and following not in cycle:
+            cycle.append(following)
+        return cycle if following is value else []
+
+    def _in_turn(self, cycle: list[Term]) -> Term:
+        chosen = self._at_entry(cycle[-1])
+        for turn, term in enumerate(cycle[:-1]):
+            chosen = self._formulas.select((self._trips % len(cycle)).eq(turn), self._at_entry(term), chosen)
+        return chosen
+
+    def _wrapping(self, value: Term, exact: Term) -> Iterator[Term]:
+        """Iterators let a counter wrap, but only on their way out."""
+        yield value.eq(exact)
+        if going_on := next(filter(self._is_about_start, self._facts), None):
+            yield going_on.eq(0) | value.eq(exact)
+
+    def _least_power(self, value: Term, first: Term) -> Iterator[Term]:
+        """Pins down where a doubling stops, which shows that all threads get the same result."""
+        yield value.eq(first.apply(Op.SHL, self._trips))
+        halved = Renaming(lambda unknown: value // 2 if unknown is value else unknown)
+        if going_on := next(filter(self._is_about_start, self._facts), None):
+            yield self._trips.eq(0) | halved(going_on)
+
+    def _irregular(self, value: Term, first: Term, update: Term) -> Iterator[Term]:
+        zero = self._formulas.false
+        yield from (first <= value, value <= first, zero <= value, zero < value)
+        if self._is_about_start(update):
+            yield value.eq(self._in_turn([value, update]))
+        if update.head is SELECT:
+            yield value <= first + self._trips
+        yield from self._bounds(value, [*self._facts, update])
+
+    def _stops_at_bound(self, value: Term) -> Iterator[Term]:
+        """A loop that runs until two values are equal says nothing else about their order."""
+        return self._bounds(value, (fact for fact in self._facts if _is_inequality(fact)))
+
+    def _bounds(self, value: Term, within: Iterable[Term]) -> Iterator[Term]:
+        """Either order of the sides of each comparison, if they start in that order."""
+        for part in dict.fromkeys(part for term in within for part in term.subterms()):
+            if part.head in _COMPARISONS and value in part.operands and self._is_about_start(part):
+                left, right = part.operands
+                for ordered in (left <= right, right <= left):
+                    yield self._at_entry(ordered).eq(0) | ordered
+
+    def _is_about_start(self, term: Term) -> bool:
+        return all(index < self._first_unused for index in self._formulas.variables(term))
+
+    def _is_fixed(self, term: Term) -> bool:
+        return self._is_about_start(term) and self._changing.isdisjoint(term.unknowns)
+
+    def _entry_value(self, unknown: Term) -> Term:
+        return before(self._formulas, unknown.head.index // 2) if isinstance(unknown.head, Var) else unknown
+
+
+def _is_inequality(fact: Term) -> bool:
+    return fact.head is Op.NE or (
+        fact.head is Op.EQ and fact.operands[0].head is Op.EQ and fact.operands[1].head == 0
+    )

@@ -1,0 +1,71 @@
+"""Loop invariants: guess many, and keep those that hold together (Flanagan and Leino's Houdini)."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import groupby
+
+from cuq_lsp.kernel.simplify.liveness import Liveness
+from cuq_lsp.kernel.walk import assigned
+from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.generator import Claim, Generator, GhostUpdate, LoopHint
+from cuq_lsp.prove.phases.invariant_guesses import candidates
+from cuq_lsp.prove.phases.symbolic_state import Key, register_key
+
+
+def infer_invariants(context: ProofContext) -> dict[int, LoopHint]:
+    """For each loop's site. They speak of registers only, so they serve every view."""
+    followed = frozenset(map(register_key, context.relevance.followed))
+    return surviving(context, _guess(context, followed), followed, lambda _: {})
+
+
+def surviving(
+    context: ProofContext,
+    hints: dict[int, LoopHint],
+    followed: frozenset[Key],
+    update: GhostUpdate,
+    lean: bool = True,
+) -> dict[int, LoopHint]:
+    """Drops invariants until the rest are provable. With `lean`, what earlier branches showed is not used."""
+    while any(hint.invariants for hint in hints.values()):
+        claims = (
+            Generator(context.formulas, context.budget, hints, update)
+            .describe(context.kernel.body, followed)
+            .claims
+        )
+        failed = set(_failures(context, claims, lean))
+        if not failed:
+            break
+        hints = {
+            site: replace(
+                hint, invariants=tuple(each for each in hint.invariants if (site, each) not in failed)
+            )
+            for site, hint in hints.items()
+        }
+    return hints
+
+
+def _guess(context: ProofContext, followed: frozenset[Key]) -> dict[int, LoopHint]:
+    changing: dict[int, frozenset[Key]] = {}
+    for loop in context.relevance.loops:
+        keys = followed.intersection(map(register_key, assigned(loop.body)))
+        changing[loop.site] = keys | changing.get(loop.site, keys)
+    plain: Mapping[int, LoopHint] = {site: LoopHint(keys) for site, keys in changing.items()}
+    generator, liveness = Generator(context.formulas, context.budget, plain), Liveness(context.kernel.body)
+    hints = dict(plain)
+    for loop in context.relevance.loops:
+        registers = liveness.at_merge(loop) & assigned(loop.body) & context.relevance.essential
+        if carried := frozenset(map(register_key, registers)):
+            guesses = candidates(loop, generator, followed, carried)
+            hints[loop.site] = replace(plain[loop.site], invariants=guesses, carried=carried)
+    return hints
+
+
+def _failures(context: ProofContext, claims: list[Claim], lean: bool) -> Iterator[tuple[int, Term | None]]:
+    for where, grouped in groupby(claims, key=lambda claim: claim.where):
+        here = list(grouped)
+        instances = [claim.instance or context.formulas.false for claim in here]
+        verdicts = context.solver.implied(where.facts[::-1], context.pairs.one_thread, instances, lean)
+        for claim, holds in zip(here, verdicts, strict=True):
+            if not holds and claim.invariant:
+                yield claim.loop, claim.invariant

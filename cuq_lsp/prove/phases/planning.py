@@ -1,0 +1,135 @@
+"""Infers a certificate's outline: invariants, uniform values, and the barriers that two threads share."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from cuq_lsp.coq.data import Node
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.walk import statements
+from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.phases.block_regions import find_block_regions
+from cuq_lsp.prove.phases.broadcasts import broadcasts
+from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.generator import Description, LoopHint, before, now
+from cuq_lsp.prove.phases.invariants import infer_invariants
+from cuq_lsp.prove.phases.obligations import Accessing
+from cuq_lsp.prove.phases.snapshots import Snapshots, agreeing, guess_snapshots
+from cuq_lsp.prove.phases.symbolic_state import ghost_key, register_key
+from cuq_lsp.prove.phases.thread_classes import thread_classes
+from cuq_lsp.prove.phases.views import (
+    BLOCK_ARRIVALS,
+    PHASE_NUMBER,
+    UNSETTLED,
+    WROTE_SHARED,
+    Outline,
+    Plan,
+    UniformLoad,
+    View,
+    last_offset,
+    last_value,
+    slot,
+)
+
+
+def infer_outline(context: ProofContext) -> Outline:
+    return _Planner(context).outline()
+
+
+class _Planner:
+    def __init__(self, context: ProofContext) -> None:
+        self._context, self._relevance = context, context.relevance
+        self._hints = infer_invariants(context)
+        announced = broadcasts(context, lambda uniform: self._view({}, frozenset(), (uniform,)))
+        self._uniform_loads = (*map(UniformLoad, self._relevance.loads_of_constants()), *announced)
+        self._plain = self._view({}, frozenset(), self._uniform_loads)
+        self._guesses = guess_snapshots(context, self._plain, self._relevance.essential)
+        self._views: dict[tuple[frozenset[int], tuple[Term, ...]], View] = {}
+
+    def outline(self) -> Outline:
+        meetings = self._relevance.meetings
+        syncs = [each for each in meetings if each.mask is None or each.collective is s.Collective.SYNC]
+        ordering = self._plan(syncs)
+        settled = (
+            self._with_early_returns(view, self._context.placing(ordering.classes, level))
+            for level, view in enumerate(ordering.views)
+        )
+        converging = self._plan(meetings) if meetings else Plan((), (View(frozenset(), self._no_hints()),))
+        context, steps = self._context, self._context.describe(self._plain).steps
+        contested = [
+            step
+            for step in steps
+            if isinstance(step.statement, Accessing) and step.statement.site in self._relevance.contested
+        ]
+        block_regions = find_block_regions(
+            context.kernel, context.pairs, contested, context.solver.is_refuted
+        )
+        return Outline(self._plain, block_regions, replace(ordering, views=tuple(settled)), converging)
+
+    def _plan(self, meetings: Sequence[s.Meet]) -> Plan:
+        found = thread_classes(self._context, self._plain, meetings)
+        placings = (self._context.placing(found.classes, level) for level in range(len(found.boundaries)))
+        return Plan(found.classes, tuple(map(self._agreeing_view, found.boundaries, placings)))
+
+    def _agreeing_view(self, boundaries: frozenset[int], placing: tuple[Term, ...]) -> View:
+        if boundaries and (boundaries, placing) not in self._views:
+            guesses = {site: self._guesses[site] for site in sorted(boundaries)}
+            self._views[boundaries, placing] = agreeing(
+                self._context,
+                guesses,
+                lambda saved: self._view(saved, self._relevance.harmless, self._uniform_loads),
+                placing,
+            )
+        return self._views[boundaries, placing] if boundaries else self._plain
+
+    def _with_early_returns(self, view: View, placing: tuple[Term, ...]) -> View:
+        """Exposes the accesses before each return that may leave the other thread to go on alone."""
+        goals = self._context.obligations(view, placing).returns()
+        early = [goal.steps[0] for goal in goals if not isinstance(self._context.solver.refute(goal), Node)]
+        exposed = {site for step in early for site in self._accesses_before(step, view)}
+        return self._view(view.boundaries, view.exposed | exposed, self._uniform_loads) if exposed else view
+
+    def _accesses_before(self, returning: Description, view: View) -> Iterator[int]:
+        """Those that may lead to the return without a boundary, going by the order of the text."""
+        steps = self._context.describe(view).steps
+        looped = {id(stmt) for loop in self._relevance.loops for stmt in statements(loop.body)}
+        obligations, position = self._context.obligations(view, ()), steps.index(returning)
+        for at, step in enumerate(steps):
+            precedes = at < position or id(step.statement) in looped
+            if (
+                isinstance(step.statement, Accessing)
+                and precedes
+                and obligations.may_share_phase(step, returning)
+            ):
+                yield step.statement.site
+
+    def _view(
+        self, boundaries: Snapshots, exposed: frozenset[int], uniform_loads: tuple[UniformLoad, ...]
+    ) -> View:
+        view = View(frozenset(), {}, uniform_loads, boundaries, exposed)
+        ghosts = [
+            ghost(uniform.load.site) for uniform in uniform_loads for ghost in (last_offset, last_value)
+        ]
+        if any(uniform.broadcast for uniform in uniform_loads):
+            ghosts += [BLOCK_ARRIVALS, WROTE_SHARED]
+        if boundaries:
+            ghosts += [UNSETTLED, *map(slot, view.slots)]
+        if exposed & self._relevance.contested:
+            ghosts.append(PHASE_NUMBER)
+        followed = frozenset((*map(register_key, self._relevance.followed), *map(ghost_key, ghosts)))
+        view = replace(view, followed=followed)
+        hints = dict(self._hints)
+        for loop in self._relevance.loops:
+            hints[loop.site] = self._with_ghosts(hints[loop.site], loop, view)
+        return replace(view, hints=hints)
+
+    def _with_ghosts(self, hint: LoopHint, loop: s.Loop, view: View) -> LoopHint:
+        formulas, inside = self._context.formulas, list(statements(loop.body))
+        updates = (view.update(self._context.kernel, formulas, stmt) for stmt in inside)
+        changing = view.followed & {ghost_key(ghost) for update in updates for ghost in update}
+        counts = (key for key in map(ghost_key, (PHASE_NUMBER, BLOCK_ARRIVALS)) if key in changing)
+        counting = [before(formulas, key) <= now(formulas, key) for key in counts]
+        looks_back = hint.looks_back or any(map(view.is_boundary, inside))
+        return LoopHint(hint.changing | changing, (*hint.invariants, *counting), looks_back, hint.carried)
+
+    def _no_hints(self) -> dict[int, LoopHint]:
+        return dict.fromkeys(self._hints, LoopHint())

@@ -1,0 +1,60 @@
+"""Infers an outline, computes its goals and refutes each of them."""
+
+from collections.abc import Callable
+from itertools import islice
+
+from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.coq.data import Node
+from cuq_lsp.kernel.walk import unsupported
+from cuq_lsp.prove.arith.decide import Undecided
+from cuq_lsp.prove.outcome import NoProof, SolverOnly
+from cuq_lsp.prove.phases.certificate import outline_data
+from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.failure import explain
+from cuq_lsp.prove.phases.obligations import DeferredPair, Goal
+from cuq_lsp.prove.phases.planning import infer_outline
+from cuq_lsp.prove.phases.views import Outline
+
+_MOST_GOALS = 6000
+
+
+def prove_by_phases(
+    context: ProofContext, may_defer: Callable[[DeferredPair], bool]
+) -> Certificate | SolverOnly | NoProof:
+    """Leaves to another argument those accesses that may be deferred and are not shown apart.
+
+    If there are any, the certificate is one for `certified_but_deferred`.
+    """
+    if gaps := unsupported(context.kernel.body):
+        return NoProof("this construct is not modelled", gaps[0].site)
+    try:
+        outline = infer_outline(context)
+        goals = list(islice(context.goals(outline), _MOST_GOALS + 1))
+        if len(goals) > _MOST_GOALS:
+            return NoProof("there are too many pairs of accesses to compare")
+        return _refute_all(context, outline, goals, may_defer)
+    except RecursionError:
+        return NoProof("the kernel is nested too deeply")
+
+
+def _refute_all(
+    context: ProofContext, outline: Outline, goals: list[Goal], may_defer: Callable[[DeferredPair], bool]
+) -> Certificate | SolverOnly | NoProof:
+    deferred: set[DeferredPair] = set()
+    refuted: list[tuple[Goal, Node]] = []
+    unchecked = None
+    for goal in (goal for goal in goals if goal.access_pair not in deferred):
+        context.budget.check()
+        verdict = context.solver.refute(goal)
+        if isinstance(verdict, Node):
+            refuted.append((goal, verdict))
+        elif isinstance(verdict, Undecided) and verdict.solver_refutes:
+            unchecked = SolverOnly(verdict.reason)
+        elif goal.access_pair and may_defer(goal.access_pair):
+            first, second, one_block = goal.access_pair
+            deferred |= {goal.access_pair, (second, first, one_block)}
+        else:
+            return explain(context, goal, verdict)
+    # Coq makes no goal for a deferred pair, not even one that could be refuted.
+    needed = [refutation for goal, refutation in refuted if goal.access_pair not in deferred]
+    return unchecked or Certificate(outline_data(context, outline), tuple(needed))

@@ -1,0 +1,144 @@
+"""Slices a kernel to the registers and accesses that bear on races. An error only loses a proof."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.expr import Const, Expr, Float
+from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.walk import expressions, statements, subexpressions, target_of, variables
+from cuq_lsp.prove.phases.obligations import Accessing
+
+
+class Relevance:
+    def __init__(self, kernel: Kernel, budget: Budget) -> None:
+        self._kernel, self._budget = kernel, budget
+        everything = list(statements(kernel.body))
+        accesses = [stmt for stmt in everything if isinstance(stmt, Accessing)]
+        self._writers: dict[int | None, list[s.Stmt]] = defaultdict(list)
+        for stmt in everything:
+            self._writers[target_of(stmt)].append(stmt)
+        self._writers.pop(None, None)
+        self._written = {stmt.access.buffer for stmt in accesses if not isinstance(stmt, s.Load)}
+
+        self.meetings = [stmt for stmt in everything if isinstance(stmt, s.Meet)]
+        self.loops = [stmt for stmt in everything if isinstance(stmt, s.Loop)]
+        shared = {each for each in self._written if kernel.buffers[each].space is not Space.LOCAL}
+        # The sites of the accesses that could take part in a race, and of the others.
+        self.contested = frozenset(stmt.site for stmt in accesses if stmt.access.buffer in shared)
+        self.harmless = frozenset(stmt.site for stmt in accesses) - self.contested
+
+        masks = [meeting.mask for meeting in self.meetings if meeting.mask is not None]
+        offsets = [stmt.access.offset for stmt in accesses if stmt.site in self.contested]
+        # The registers that decide which meetings a thread goes to.
+        self.steering = self._closure(masks, lambda stmt: isinstance(stmt, s.Meet), through_floats=True)
+        # Those, and the registers that decide where and whether it makes a contested access.
+        self.essential = self.steering | self._closure(offsets, self._is_contested, through_floats=False)
+        self.followed = self.essential | self._computed_from(self.essential)
+
+    def following(self, wanted: Iterable[s.Stmt]) -> frozenset[int]:
+        """`followed`, and what decides whether, where and with what values these statements act."""
+        acting = {id(stmt): stmt for stmt in wanted}
+        seeds = [expr for stmt in acting.values() for expr in expressions(stmt)]
+        targets = {target for target in map(target_of, acting.values()) if target}
+        needed = (
+            self.essential
+            | targets
+            | self._closure(seeds, lambda stmt: id(stmt) in acting, through_floats=False)
+        )
+        return needed | self._computed_from(needed)
+
+    def loads_of_constants(self) -> list[s.Load]:
+        """The essential loads from global buffers that nobody writes."""
+        return list(filter(self._is_uniform, self._essential_loads()))
+
+    def loads_of_shared_cells(self) -> list[s.Load]:
+        """The essential loads from a fixed place in shared memory."""
+        fixed = (load for load in self._essential_loads() if isinstance(load.access.offset, Const))
+        return [load for load in fixed if self._kernel.buffers[load.access.buffer].space is Space.SHARED]
+
+    def _essential_loads(self) -> list[s.Load]:
+        writers = (stmt for register in sorted(self.essential) for stmt in self._writers[register])
+        return list({stmt.site: stmt for stmt in writers if isinstance(stmt, s.Load)}.values())
+
+    def _is_contested(self, stmt: s.Stmt) -> bool:
+        return isinstance(stmt, Accessing) and stmt.site in self.contested
+
+    def _is_uniform(self, stmt: s.Stmt) -> bool:
+        return (
+            isinstance(stmt, s.Load)
+            and stmt.access.buffer not in self._written
+            and self._kernel.buffers[stmt.access.buffer].space is Space.GLOBAL
+        )
+
+    def _closure(
+        self, seeds: Iterable[Expr], matters: Callable[[s.Stmt], bool], through_floats: bool
+    ) -> frozenset[int]:
+        """The registers that the seeds, and the reaching of statements that matter, depend on."""
+        found: set[int] = set()
+        pending = list(seeds)
+        while True:
+            self._budget.check()
+            pending += _deciding(self._kernel.body, lambda stmt: matters(stmt) or target_of(stmt) in found)
+            before = len(found)
+            while pending:
+                expr = pending.pop()
+                fresh = variables(expr) - found if through_floats or not _has_float(expr) else set()
+                found.update(fresh)
+                pending += (source for register in fresh for source in self._sources(register))
+            if len(found) == before:
+                return frozenset(found)
+
+    def _sources(self, register: int) -> Iterator[Expr]:
+        for stmt in self._writers[register]:
+            if isinstance(stmt, s.Assign):
+                yield stmt.value
+            elif isinstance(stmt, s.Load) and self._is_uniform(stmt):
+                yield stmt.access.offset
+
+    def _computed_from(self, given: frozenset[int]) -> frozenset[int]:
+        """What integer arithmetic makes from these registers alone. Conditions on it are cheap to know."""
+        computed = {
+            register: [stmt.value for stmt in writers if isinstance(stmt, s.Assign)]
+            for register, writers in self._writers.items()
+            if register and all(isinstance(stmt, s.Assign) and not _has_float(stmt.value) for stmt in writers)
+        }
+        needs = {
+            register: set().union(*map(variables, values)) - given for register, values in computed.items()
+        }
+        while tainted := [register for register, sources in needs.items() if not sources <= needs.keys()]:
+            self._budget.check()
+            for register in tainted:
+                del needs[register]
+        return frozenset(needs)
+
+
+def _deciding(body: s.Body, matters: Callable[[s.Stmt], bool]) -> list[Expr]:
+    """The conditions of the branches that lead to, or jump past, a statement that matters."""
+    conditions: list[Expr] = []
+
+    def visit(inner: s.Body, skipping: frozenset[int]) -> bool:
+        return any([decides(stmt, skipping) for stmt in inner])  # noqa: C419 (each must be visited)
+
+    def decides(stmt: s.Stmt, skipping: frozenset[int]) -> bool:
+        match stmt:
+            case s.If(_, condition, then, otherwise) if visit(then + otherwise, skipping):
+                conditions.append(condition)
+                return True
+            case s.Block(label, inner):
+                return visit(
+                    inner, skipping | {label} if any(map(matters, statements(inner))) else skipping - {label}
+                )
+            case s.Loop(_, inner):
+                return visit(inner, skipping)
+            case s.Exit(label):
+                return label in skipping
+        return isinstance(stmt, s.Return) or matters(stmt)
+
+    visit(body, frozenset())
+    return conditions
+
+
+def _has_float(expr: Expr) -> bool:
+    return any(isinstance(part, Float) for part in subexpressions(expr))

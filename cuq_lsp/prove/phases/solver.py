@@ -1,0 +1,175 @@
+"""Puts goals to the arithmetic prover: a small part first, and never the same part twice."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import compress
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.data import Node, node
+from cuq_lsp.coq.terms import expression
+from cuq_lsp.kernel.expr import Op, Var
+from cuq_lsp.prove.arith.decide import Arithmetic, Model, Undecided, Valid
+from cuq_lsp.prove.arith.terms import SELECT, Term
+from cuq_lsp.prove.phases.digits import digits_of, regroupings
+from cuq_lsp.prove.phases.formulas import negation, unknowns_in
+from cuq_lsp.prove.phases.obligations import Accessing, Goal, Purpose
+from cuq_lsp.prove.phases.pairs import Pairs
+from cuq_lsp.prove.phases.refutation import Narrowing, SelectFolder, by_arithmetic
+from cuq_lsp.prove.phases.slicing import Slicer, origin_of
+from cuq_lsp.prove.phases.symbolic_state import term_of
+
+_MOST_SPLITS = 10
+_Terms = tuple[Term, ...]
+
+
+class Solver:
+    def __init__(self, pairs: Pairs, budget: Budget) -> None:
+        self._pairs, self._formulas = pairs, pairs.formulas
+        self._slicer = Slicer()
+        self._arithmetic = arithmetic = Arithmetic(budget)
+        expressions = pairs.formulas.expressions
+        self._decide = cache(lambda terms: arithmetic.decide(expressions(terms)))
+        self._try = cache(lambda terms: arithmetic.refute(expressions(terms)))
+        self._is_contradictory = cache(lambda terms: arithmetic.is_contradictory(expressions(terms)))
+        self._by_last_boundary = cache(self._split_on_last_boundary)
+        self._implied: dict[tuple[_Terms, Term], bool] = {}
+
+    def refute(self, goal: Goal) -> Node | Model | Undecided:
+        """A model satisfies all of the goal."""
+        if quick := next(filter(None, self._attempts(goal)), None):
+            return quick
+        focus = (*goal.phase, *goal.supposed)
+        verdict = self._settle(
+            goal.hypotheses, [*focus, *self._slicer.linked(focus, goal.facts, goal.setting)]
+        )
+        return self._settle(goal.hypotheses, goal.hypotheses) if isinstance(verdict, Model) else verdict
+
+    def is_refuted(self, goal: Goal) -> bool:
+        """For guesses, so it tries only the quick ways."""
+        return any(self._attempts(goal))
+
+    def is_contradictory(self, hypotheses: _Terms) -> bool:
+        """Gives up early, so a contradiction may be missed."""
+        return self._is_contradictory(tuple(self._slicer.lean((), (), hypotheses)))
+
+    def implied(
+        self, facts: Sequence[Term], setting: Sequence[Term], claims: Sequence[Term], lean: bool = True
+    ) -> list[bool]:
+        """Gives up early, so a claim that holds may be missed."""
+        given = tuple((self._slicer.lean if lean else self._slicer.linked)(claims, facts, setting))
+        fresh = [claim for claim in dict.fromkeys(claims) if (given, claim) not in self._implied]
+        if fresh:
+            verdicts = self._arithmetic.implied(
+                self._formulas.expressions(given), self._formulas.expressions(fresh)
+            )
+            self._implied |= {(given, claim): verdict for claim, verdict in zip(fresh, verdicts, strict=True)}
+        return [self._implied[given, claim] for claim in claims]
+
+    def _attempts(self, goal: Goal) -> Iterator[Node | None]:
+        if self.is_contradictory(goal.setting):
+            yield self._lean(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
+        if goal.access_pair:
+            yield self._digit_by_digit(goal)
+        if goal.purpose is Purpose.APART_WITHIN and any(term.operands for term in goal.phase):
+            yield self._forgetting_history(goal)
+        yield self._lean(goal, goal.hypotheses)
+
+    def _forgetting_history(self, goal: Goal) -> Node | None:
+        """Shows which carried values are equal in the two threads, then drops how the threads got there."""
+        present = [fact for fact in goal.facts if not origin_of(fact)]
+        history = tuple(filter(_is_history, goal.facts))
+        guesses = self._alike_values(
+            goal, [*goal.supposed, *self._slicer.lean(goal.supposed, present, goal.setting)]
+        )
+        alike = list(compress(guesses, self.implied((*goal.phase, *history), goal.setting, guesses)))
+        kept = self._slicer.lean((*alike, *goal.supposed), present, goal.setting)
+
+        rest = self._attempt((*alike, *goal.hypotheses), [*alike, *goal.supposed, *kept])
+        for at, claim in enumerate(alike):
+            denied = Goal(goal.purpose, (negation(claim),), history, goal.setting, phase=goal.phase)
+            why = rest and self._lean(denied, (negation(claim), *alike[at + 1 :], *goal.hypotheses))
+            rest = rest and why and node("Refutation.Showing", self._data(claim), why, rest)
+        return rest
+
+    def _digit_by_digit(self, goal: Goal) -> Node | None:
+        """For two accesses with one formula for their offsets, shows its digits equal one at a time."""
+        offsets = {
+            term_of(step.earlier, self._formulas.of(step.statement.access.offset))
+            for step in goal.steps
+            if isinstance(step.statement, Accessing)
+        }
+        offset = offsets.pop() if len(offsets) == 1 else None
+        claims = [self._pairs.alike(digit) for digit in digits_of(offset)] if offset else []
+        return self._showing(claims, (), goal) if claims else None
+
+    def _showing(self, claims: Sequence[Term], shown: _Terms, goal: Goal) -> Node | None:
+        if not claims:
+            return self._regrouping(shown, goal)
+        denial = (negation(claims[0]), *shown)
+        why = self._lean(replace(goal, phase=(), supposed=denial + goal.supposed), denial + goal.hypotheses)
+        rest = why and self._showing(claims[1:], (claims[0], *shown), goal)
+        return why and rest and node("Refutation.Showing", self._data(claims[0]), why, rest)
+
+    def _regrouping(self, alike: _Terms, goal: Goal) -> Node | None:
+        """Threads whose digits are all alike are one thread."""
+        steps = regroupings(alike)
+        known = (*(step.law for step in steps), *alike)
+        rest = self._lean(replace(goal, phase=(), supposed=known), known + goal.hypotheses)
+        for step in steps:
+            terms = map(self._data, (step.number, step.product, step.first, step.second))
+            rest = rest and node("Refutation.Regrouping", *terms, rest)
+        return rest
+
+    def _alike_values(self, goal: Goal, within: Sequence[Term]) -> list[Term]:
+        """That the two threads' copies are equal, for each carried value that both have."""
+        used = unknowns_in(within)
+        first, second = ([origin_of(fact) for fact in step.later.facts] for step in goal.steps)
+        guesses = (self._pairs.alike(name) for name in first if name and name in second)
+        return [guess for guess in guesses if not used.isdisjoint(guess.operands)]
+
+    def _lean(self, part: Goal, hypotheses: _Terms) -> Node | None:
+        """Refutes the hypotheses by a lean slice of some of them."""
+        focus = (*part.phase, *part.supposed)
+        narrowing = Narrowing.of(hypotheses, [*focus, *self._slicer.lean(focus, part.facts, part.setting)])
+        rest = self._by_last_boundary(
+            narrowing.kept, part.phase[0] if part.phase else self._formulas.true, _MOST_SPLITS
+        )
+        return rest and narrowing.then(rest)
+
+    def _split_on_last_boundary(self, hypotheses: _Terms, same_boundary: Term, splits: int) -> Node | None:
+        """Goes through the boundaries that the threads may have come from. Most pairs plainly differ."""
+        if self._formulas.false in hypotheses:
+            return node("Refutation.Evident")
+        choice = next((side for side in same_boundary.operands if side.head is SELECT), None)
+        if choice is None or splits == 0:
+            verdict = self._try(hypotheses)
+            return by_arithmetic(verdict.evidence) if isinstance(verdict, Valid) else None
+        test, cases = choice.operands[0], []
+        for taken, way in ((test, True), (negation(test), False)):
+            taking = SelectFolder(self._formulas, test, way)
+            case = self._by_last_boundary(
+                (taken, *map(taking, hypotheses)), taking(same_boundary), splits - 1
+            )
+            if case is None:
+                return None
+            cases.append(case)
+        return node("Refutation.Splitting", self._data(test), *cases)
+
+    def _data(self, term: Term) -> Node:
+        return expression(self._formulas.expression(term))
+
+    def _attempt(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | None:
+        narrowing = Narrowing.of(hypotheses, wanted)
+        verdict = self._try(narrowing.kept)
+        return narrowing.then(by_arithmetic(verdict.evidence)) if isinstance(verdict, Valid) else None
+
+    def _settle(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | Model | Undecided:
+        narrowing = Narrowing.of(hypotheses, wanted)
+        verdict = self._decide(narrowing.kept)
+        return narrowing.then(by_arithmetic(verdict.evidence)) if isinstance(verdict, Valid) else verdict
+
+
+def _is_history(fact: Term) -> bool:
+    """Says where a value came from, as opposed to a condition met since."""
+    return fact.head in (SELECT, Op.EITHER) or (fact.head is Op.EQ and isinstance(fact.operands[0].head, Var))
