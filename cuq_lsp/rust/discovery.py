@@ -1,4 +1,4 @@
-"""Which crates with kernels a path stands for. Nothing is built, and cargo is not run."""
+"""Which crates with kernels a path stands for. Nothing is built."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,10 +6,11 @@ from pathlib import Path
 
 from cuq_lsp.rust.cargo.manifest import (
     MANIFEST,
-    Manifest,
+    Package,
+    is_template,
     package_around,
     packages_under,
-    read_manifest,
+    read_package,
     source_folders,
 )
 from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
@@ -32,23 +33,32 @@ def may_read(unit: Unit, file: str) -> bool:
     """Whether the file is one of the unit's own, or lies in a package that it depends on by path."""
     if file in _sources(unit.root):
         return True
-    package = package_around(Path(file).parent)
-    return bool(unit.cargo and package and package.folder in _closure(read_manifest(unit.package_folder)))
+    own = read_package(unit.package_folder) if unit.cargo else None
+    holder = package_around(Path(file).parent)
+    return own is not None and holder is not None and holder in _closure(own)
+
+
+def likely_inputs(unit: Unit) -> list[str]:
+    """The files in which the cause may lie when a unit cannot be built, so that no compiler lists them."""
+    own = read_package(unit.package_folder) if unit.cargo else None
+    packages = list(_closure(own)) if own else []
+    libraries = (target.root for each in packages for target in each.targets if target.kind == "lib")
+    folders = {
+        folder for each in packages for folder in (each.workspace, each.folder, *_dependency_folders(each))
+    }
+    return [
+        *(file for root in (unit.root, *libraries) for file in _sources(root)),
+        *(str(folder / MANIFEST) for folder in folders),
+    ]
 
 
 def _in_folder(folder: Path) -> list[Unit]:
-    units = [unit for package in packages_under(folder) for unit in _package_units(package)]
+    packages = packages_under(folder)
+    units = [unit for package in packages for unit in _package_units(package)]
     if around := package_around(folder):
         inside = (unit for unit in _package_units(around) if unit not in units)
         return [unit for unit in inside if _has_file_under(unit, folder)] + units
-    packaged: list[Path] = []
-    roots: list[Path] = []
-    for inner, names in source_folders(folder):
-        if MANIFEST in names and read_manifest(inner).package:
-            packaged.append(inner)
-        elif not any(inner.is_relative_to(package) for package in packaged):
-            roots += [(inner / name).resolve() for name in names if name.endswith(".rs")]
-    return _lone_units(roots) + units
+    return _lone_units(_rust_files(folder, [package.folder for package in packages])) + units
 
 
 def _around_file(file: Path) -> list[Unit]:
@@ -57,41 +67,78 @@ def _around_file(file: Path) -> list[Unit]:
         owners = [root for root in _declaring_module(file) if str(file) in _sources(root)]
         return _lone_units(owners or [file])
     units = [unit for unit in _package_units(package) if str(file) in _sources(unit.root)]
-    libraries = (target for target in package.targets() if target.kind == "lib")
+    libraries = (target for target in package.targets if target.kind == "lib")
     if any(str(file) in _sources(library.root) for library in libraries):
-        users = (
-            each for each in packages_under(package.workspace().folder) if package.folder in _closure(each)
-        )
+        users = (each for each in packages_under(package.workspace) if package in _closure(each))
         units += [unit for user in users for unit in _package_units(user) if unit not in units]
     elif not units and _is_stray_kernel_file(file, package):
         return [Unit(file)]
     return units
 
 
-def _package_units(package: Manifest) -> Iterator[Unit]:
-    for target in package.targets():
+def _package_units(package: Package) -> Iterator[Unit]:
+    if package.error and not is_template(package):
+        yield from _unreadable_units(package)
+    for target in package.targets:
+        if not marks_kernel(sources := _sources(target.root)):
+            continue
         dialect = _dialect(package, dev=target.kind not in ("lib", "bin"))
-        if marks_kernel(_sources(target.root), by_attribute=dialect is not Dialect.STOCK):
+        # A dependency that cannot be read may be the one that brings `#[kernel]`.
+        if (
+            dialect is not Dialect.STOCK
+            or marks_kernel(sources, by_attribute=False)
+            or any(each.error for each in _closure(package))
+        ):
             cargo = CargoTarget(
-                package.path, package.workspace().folder, package.package, target.kind, target.name
+                package.manifest,
+                package.workspace,
+                package.name,
+                target.kind,
+                target.name,
+                target.required_features,
             )
-            yield Unit(target.root.resolve(), dialect, cargo, package.settings())
+            yield Unit(target.root.resolve(), dialect, cargo, package.settings)
 
 
-def _dialect(package: Manifest, *, dev: bool) -> Dialect:
-    names = {*package.dependencies(dev=dev)}
-    names.update(name for folder in _closure(package) for name in read_manifest(folder).dependencies())
-    return next((dialect for name, dialect in _DIALECTS.items() if name in names), Dialect.STOCK)
+def _unreadable_units(package: Package) -> Iterator[Unit]:
+    """Any file with a kernel may be a target's. Compiling it says what is wrong with the manifest."""
+    nested = [inner for inner, names in source_folders(package.folder) if MANIFEST in names][1:]
+    for unit in _lone_units(_rust_files(package.folder, nested)):
+        if marks_kernel(_sources(unit.root)):
+            yield Unit(
+                unit.root, cargo=CargoTarget(package.manifest, package.folder, "", "lib", package.folder.name)
+            )
 
 
-def _closure(package: Manifest) -> set[Path]:
-    """The folders of a package and of all that it reaches through path dependencies."""
-    reached, pending = set(), [package.folder]
-    while pending:
-        if (folder := pending.pop()) not in reached:
-            reached.add(folder)
-            pending += filter(None, read_manifest(folder).dependencies().values())
-    return reached
+def _dialect(package: Package, *, dev: bool) -> Dialect:
+    names = {each.name for each in package.dependencies if dev and each.kind == "dev"}
+    for reached in _closure(package):
+        names.update(each.name for each in reached.dependencies if each.kind == "normal")
+        if found := [dialect for name, dialect in _DIALECTS.items() if name in names]:
+            return found[0]
+    return Dialect.STOCK
+
+
+def _closure(package: Package) -> Iterator[Package]:
+    """A package and all that it reaches through path dependencies, nearest first."""
+    folders = [package.folder]
+    for reached in filter(None, map(read_package, folders)):
+        yield reached
+        folders += [folder for folder in _dependency_folders(reached) if folder not in folders]
+
+
+def _dependency_folders(package: Package) -> list[Path]:
+    return [each.folder for each in package.dependencies if each.folder and each.kind == "normal"]
+
+
+def _rust_files(folder: Path, left_out: list[Path]) -> list[Path]:
+    return [
+        (inner / name).resolve()
+        for inner, names in source_folders(folder)
+        if not any(map(inner.is_relative_to, left_out))
+        for name in names
+        if name.endswith(".rs")
+    ]
 
 
 def _lone_units(roots: Iterable[Path]) -> list[Unit]:
@@ -129,11 +176,11 @@ def _declaring_module(file: Path) -> Iterator[Path]:
             yield from list(outer) or [candidate.resolve()]
 
 
-def _is_stray_kernel_file(file: Path, package: Manifest) -> bool:
+def _is_stray_kernel_file(file: Path, package: Package) -> bool:
     """A whole device crate in one file that lies in a package's folder, outside all its targets."""
-    if "ptx-kernel" not in (text := _text(file)) or not outline(str(file), text).no_std:
+    if package.error or "ptx-kernel" not in (text := _text(file)) or not outline(str(file), text).no_std:
         return False
-    return not any(str(file) in _sources(target.root) for target in package.targets())
+    return not any(str(file) in _sources(target.root) for target in package.targets)
 
 
 def _has_file_under(unit: Unit, folder: Path) -> bool:

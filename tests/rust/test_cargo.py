@@ -177,6 +177,9 @@ def test_cargo_configuration_and_settings_apply(tmp_path):
     compiled = compile_only_unit(folder)
     assert ([each.name for each in compiled.kernels], compiled.backend.sm) == (["new"], 90)
 
+    edit(folder / "Cargo.toml", 'features = ["new"]', "all-features = true")
+    assert [each.name for each in compile_only_unit(folder).kernels] == ["old", "new"]
+
     edit(folder / "Cargo.toml", "sm_90", "hopper")
     with pytest.raises(BuildFailed, match="target-cpu"):
         compile_only_unit(folder)

@@ -1,5 +1,8 @@
-from cuq_lsp.rust import Dialect, find_units
-from tests.support.projects import DEVICE_CRATE, SAMPLES, kernel, manifest, write_files
+import pytest
+
+from cuq_lsp.rust import BuildFailed, Dialect, find_units
+from cuq_lsp.rust.toolchain import find_toolchain
+from tests.support.projects import DEVICE_CRATE, SAMPLES, compile_only_unit, kernel, manifest, write_files
 
 KERNELS = DEVICE_CRATE + kernel("k")
 WORKSPACE = {
@@ -83,6 +86,59 @@ def test_other_rust_code_is_left_alone(tmp_path):
 def test_a_syntax_error_does_not_hide_a_package(tmp_path):
     broken = KERNELS.replace("(out: *mut u32)", "(out: *mut u32")
     assert found(write_files(tmp_path, {"Cargo.toml": manifest("k"), "src/lib.rs": broken})) == ["k"]
+
+
+def test_a_manifest_means_what_cargo_takes_it_to_mean(tmp_path):
+    """An inline table over several lines is TOML 1.1, which cargo reads from 1.94."""
+    rest = '[lib]\npath = "gpu.rs"\n[dependencies]\ncuda_std = {\n version = "0.2",\n}\n'
+    folder = write_files(tmp_path, {"Cargo.toml": manifest("k", rest), "gpu.rs": "#[kernel]\nfn k() {}"})
+    (unit,) = find_units(folder)
+    assert unit.root == folder / "gpu.rs"
+    assert (unit.dialect is Dialect.RUST_CUDA) == (find_toolchain(folder).minor >= 94)
+
+
+def test_kernels_under_a_broken_manifest_are_a_failure_wherever_they_lie(tmp_path):
+    files = {"gpu/Cargo.toml": "[package\n", "gpu/odd/place.rs": "#[kernel]\nfn k() {}"}
+    files |= {"host/Cargo.toml": "[package\n", "host/src/lib.rs": "#![no_std]"}
+    with pytest.raises(BuildFailed, match=r"Cargo\.toml:1:"):
+        compile_only_unit(write_files(tmp_path, files))
+
+
+def test_a_new_target_and_a_changed_setting_are_seen_at_once(tmp_path):
+    folder = write_files(tmp_path, {"Cargo.toml": manifest("k"), "src/lib.rs": KERNELS, "examples/b/x": ""})
+    assert found(folder) == ["k"]
+    write_files(folder, {"examples/b/main.rs": KERNELS})
+    assert found(folder) == ["k", "b"]
+    write_files(folder, {"Cargo.toml": manifest("k", "metadata.cuq.time-limit = 5")})
+    assert find_units(folder)[0].settings == {"time-limit": 5}
+
+
+def test_a_template_under_the_workspace_is_no_package(tmp_path):
+    files = {"Cargo.toml": manifest("k", "[workspace]"), "src/lib.rs": KERNELS}
+    files |= {"template/Cargo.toml": manifest("{{project-name}}"), "template/src/lib.rs": KERNELS}
+    assert compile_only_unit(write_files(tmp_path, files)).unit.name == "k"
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ('cuq.feature = ["a"]', "no setting `feature`, and the nearest is `features`"),
+        ("cuq.time_limit = 5", "no setting `time_limit`, and the nearest is `time-limit`"),
+        ('cuq.no-default-features = "false"', '`no-default-features` must be true or false.*not "false"'),
+        ('cuq.features = "a"', "`features` must be a list"),
+        (
+            'cuq.memory-limit = "2GB"',
+            '`memory-limit` must be a finite number of megabytes above 0, not "2GB"',
+        ),
+        ("cuq.memory-limit = inf", "`memory-limit` must be a finite number"),
+        ("cuq.time-limit = true", "`time-limit` must be a finite number"),
+        ("cuq = 5", "must be a table"),
+    ],
+)
+def test_a_wrong_setting_is_named(tmp_path, setting, message):
+    files = {"Cargo.toml": manifest("k", f"metadata.{setting}"), "src/lib.rs": KERNELS}
+    with pytest.raises(BuildFailed, match=message):
+        compile_only_unit(write_files(tmp_path, files))
 
 
 def test_a_lone_module_belongs_to_its_root(tmp_path):

@@ -16,19 +16,19 @@ from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
-from cuq_lsp.base.process import Finished, run, run_watching
+from cuq_lsp.base.process import run, run_watching
 from cuq_lsp.base.text import write_atomically
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo import wrapper
 from cuq_lsp.rust.cargo.artifacts import read_artifacts
+from cuq_lsp.rust.cargo.errors import cargo_failure
 from cuq_lsp.rust.cargo.inputs import make_plan
 from cuq_lsp.rust.cargo.options import BuildOptions, build_options
 from cuq_lsp.rust.cargo.plan import Call, Plan, load_plan, read_call, save_plan
 from cuq_lsp.rust.cargo.storage import LOCK_FILE, is_damaged_lock_file, trim_builds
 from cuq_lsp.rust.depinfo import both_names
 from cuq_lsp.rust.locks import locked
-from cuq_lsp.rust.model import BuildFailed, CargoTarget, CompileError, Progress, Unit
-from cuq_lsp.rust.rustc import first_error
+from cuq_lsp.rust.model import CargoTarget, Progress, Unit
 from cuq_lsp.rust.sysroot import device_flags
 from cuq_lsp.rust.toolchain import Toolchain, find_toolchain
 
@@ -119,7 +119,7 @@ class Build:
         finished = run(command, budget, cwd=self.target.manifest.parent, env=self._cargo_environment(record))
         call = read_call(record)
         if call is None:
-            raise _failure(finished, self.target.workspace)
+            raise cargo_failure(finished, self.target.workspace)
         return call.option("-Ctarget-cpu") or f"sm_{self.toolchain.default_sm()}"
 
     def _ask_cargo(self, budget: Budget, progress: Progress) -> Plan:
@@ -145,7 +145,7 @@ class Build:
             trim_builds()
         call = read_call(record)
         if call is None:
-            raise _failure(finished, self.target.workspace)
+            raise cargo_failure(finished, self.target.workspace)
         return make_plan(call, artifacts, self.target, started)
 
     def _command(self) -> list[str]:
@@ -230,26 +230,6 @@ def _install_wrapper() -> Path:
         launcher = folder / "wrapper.cmd"
         write_atomically(launcher, f'@"{sys.executable}" -IS "{script}" %*\n'.encode())
     return launcher
-
-
-def _failure(finished: Finished, workspace: Path) -> CompileError | BuildFailed:
-    if finished.status < 0:
-        return BuildFailed(f"cargo was killed by signal {-finished.status}")
-    if '"level":"error"' in finished.stdout:
-        error = first_error(finished.stdout, workspace)
-        if (
-            isinstance(error, CompileError)
-            and error.span
-            and not Path(error.span.file).is_relative_to(workspace)
-        ):
-            return BuildFailed(f"a dependency does not compile: {error.span.file}:{error.span.line}: {error}")
-        return error
-    report = finished.stderr[max(finished.stderr.find("error"), 0) :]
-    lines = [line.strip() for line in report.split("\n") if line.strip()] or ["it gave no reason"]
-    # The first line says which step failed, and the reason follows the last marker.
-    causes = [lines[i + 1] for i, line in enumerate(lines[:-1]) if line in ("Caused by:", "--- stderr")]
-    places = [line.removeprefix("--> ") for line in lines[1:2] if line.startswith("-->")]
-    return BuildFailed(": ".join(["cargo failed", *places, lines[0].removeprefix("error: "), *causes[-1:]]))
 
 
 def _key(*parts: object) -> str:

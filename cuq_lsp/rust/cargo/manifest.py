@@ -1,16 +1,28 @@
-"""Reads `Cargo.toml` files. Asking cargo would be slower, and could start a download."""
+"""What cargo says of each package. Nothing is built, resolved or downloaded."""
 
+import contextlib
 import functools
+import json
+import math
 import os
-import tomllib
+import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from cuq_lsp.base.budget import Budget, OutOfTime
+from cuq_lsp.base.contents import are_current, file_digests
+from cuq_lsp.base.process import ToolMissing, run
+from cuq_lsp.base.text import read_source
+from cuq_lsp.rust.cargo.errors import cargo_failure
+from cuq_lsp.rust.model import CompileError
+from cuq_lsp.rust.toolchain import find_toolchain
+
 MANIFEST = "Cargo.toml"
-_TARGET_FOLDERS = {"bin": "src/bin", "example": "examples", "test": "tests", "bench": "benches"}
-_AUTO_KEYS = {"bin": "autobins", "example": "autoexamples", "test": "autotests", "bench": "autobenches"}
+_TARGET_FOLDERS = ("src/bin", "examples", "tests", "benches")
+_PROGRAM_KINDS = ("bin", "example", "test", "bench")
+_ERROR_KEPT_SECONDS = 2  # its cause may lie in any member of the workspace
 
 
 @dataclass(frozen=True)
@@ -22,106 +34,65 @@ class Target:
 
 
 @dataclass(frozen=True)
-class Manifest:
+class Dependency:
+    name: str
+    kind: str  # "normal", "dev" or "build"
+    folder: Path | None  # of a path dependency
+
+
+@dataclass(frozen=True)
+class Package:
     folder: Path
-    table: Mapping[str, Any]  # empty if the folder has no manifest
+    workspace: Path
+    name: str = ""
+    targets: tuple[Target, ...] = ()
+    dependencies: tuple[Dependency, ...] = ()
+    settings: Mapping[str, object] = field(default_factory=dict)
+    error: str = ""  # why cargo cannot read the manifest; nothing else is then known
 
     @property
-    def path(self) -> Path:
+    def manifest(self) -> Path:
         return self.folder / MANIFEST
 
-    @property
-    def package(self) -> str:
-        """Empty for a manifest that only defines a workspace."""
-        return str(self.section("package").get("name", ""))
 
-    def section(self, *keys: str) -> Mapping[str, Any]:
-        table: Any = self.table
-        for key in keys:
-            table = table.get(key) if isinstance(table, dict) else None
-        return table if isinstance(table, dict) else {}
-
-    def workspace(self) -> "Manifest":
-        if "workspace" in self.table:
-            return self
-        if isinstance(named := self.section("package").get("workspace"), str):
-            return read_manifest((self.folder / named).resolve())
-        for outer in map(read_manifest, self.folder.parents):
-            if "workspace" in outer.table and not outer._excludes(self.folder):
-                return outer
-        return self
-
-    def settings(self) -> dict[str, object]:
-        shared = self.workspace().section("workspace", "metadata", "cuq")
-        return {**shared, **self.section("package", "metadata", "cuq")}
-
-    def dependencies(self, *, dev: bool = False) -> dict[str, Path | None]:
-        """The name of each package, with its folder if it is a path dependency."""
-        kinds = ("dependencies", "dev-dependencies") if dev else ("dependencies",)
-        scopes = [(), *(("target", cfg) for cfg in self.section("target"))]
-        entries = (
-            entry for scope in scopes for kind in kinds for entry in self.section(*scope, kind).items()
-        )
-        return dict(self._dependency(key, entry) for key, entry in entries)
-
-    def targets(self) -> list[Target]:
-        library = self.section("lib")
-        name = str(library.get("name", self.package.replace("-", "_")))
-        targets = [Target("lib", name, self.folder / str(library.get("path", "src/lib.rs")))]
-        for kind in _TARGET_FOLDERS:
-            targets += self._targets_of(kind)
-        return [target for target in targets if target.root.is_file()]
-
-    def _dependency(self, key: str, entry: object) -> tuple[str, Path | None]:
-        base, details = self.folder, entry if isinstance(entry, dict) else {}
-        if details.get("workspace"):
-            workspace = self.workspace()
-            base, details = workspace.folder, dict(workspace.section("workspace", "dependencies", key))
-        path = (base / str(details["path"])).resolve() if "path" in details else None
-        return str(details.get("package", key)), path
-
-    def _targets_of(self, kind: str) -> list[Target]:
-        folder = self.folder / _TARGET_FOLDERS[kind]
-        roots = {root.stem: root for root in sorted(folder.glob("*.rs"))}
-        roots |= {root.parent.name: root for root in sorted(folder.glob("*/main.rs"))}
-        if kind == "bin":
-            roots[self.package] = self.folder / "src/main.rs"
-        declared = []
-        for entry in _list(self.table.get(kind)):
-            if isinstance(entry, dict) and (name := str(entry.get("name", ""))):
-                default = roots.get(name, self.folder / "src/main.rs")
-                root = self.folder / str(entry["path"]) if "path" in entry else default
-                declared.append(Target(kind, name, root, tuple(_list(entry.get("required-features")))))
-        if self.section("package").get(_AUTO_KEYS[kind]) is False:
-            return declared
-        taken = {target.name for target in declared} | {target.root for target in declared}
-        return declared + [
-            Target(kind, name, root) for name, root in roots.items() if not {name, root} & taken
-        ]
-
-    def _excludes(self, folder: Path) -> bool:
-        def listed(key: str) -> bool:
-            entries = _list(self.section("workspace").get(key))
-            return any(folder.is_relative_to(self.folder / str(entry)) for entry in entries)
-
-        return listed("exclude") and not listed("members")
+@dataclass(frozen=True)
+class _Answer:
+    package: Package | None
+    inputs: dict[str, str]
+    expiry: float
 
 
-def read_manifest(folder: Path) -> Manifest:
+_answers: dict[Path, _Answer] = {}
+
+
+def read_package(folder: Path) -> Package | None:
+    """None if the folder has no manifest, or one that only defines a workspace."""
+    if not os.path.isfile(folder / MANIFEST):
+        return None
+    answer = _answers.get(folder)
+    if answer and time.monotonic() < answer.expiry and are_current(answer.inputs):
+        return answer.package
+    started = time.time_ns()
+    packages: dict[Path, Package | None] = {folder: None}
     try:
-        return Manifest(folder, _parse((folder / MANIFEST).read_bytes()))
-    except OSError:
-        return Manifest(folder, {})
+        packages |= {package.folder: package for package in _ask_cargo(folder)}
+        expiry = math.inf
+    except (ToolMissing, CompileError, OutOfTime) as error:
+        packages[folder] = Package(folder, folder, error=str(error))
+        expiry = time.monotonic() + _ERROR_KEPT_SECONDS
+    for each, package in packages.items():
+        inputs = _deciding_files(each, package.workspace if package else each)
+        _answers[each] = _Answer(package, file_digests(inputs, started), expiry)
+    return packages[folder]
 
 
-def package_around(path: Path) -> Manifest | None:
-    manifests = map(read_manifest, (path, *path.parents))
-    return next((manifest for manifest in manifests if manifest.package), None)
+def package_around(path: Path) -> Package | None:
+    return next(filter(None, map(read_package, (path, *path.parents))), None)
 
 
-def packages_under(folder: Path) -> list[Manifest]:
-    manifests = (read_manifest(inner) for inner, files in source_folders(folder) if MANIFEST in files)
-    return [manifest for manifest in manifests if manifest.package]
+def packages_under(folder: Path) -> list[Package]:
+    packages = (read_package(inner) for inner, files in source_folders(folder) if MANIFEST in files)
+    return [package for package in packages if package]
 
 
 def source_folders(folder: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -134,17 +105,70 @@ def source_folders(folder: Path) -> Iterator[tuple[Path, list[str]]]:
         yield Path(inner), sorted(files)
 
 
-@functools.lru_cache(maxsize=512)
-def _parse(content: bytes) -> Mapping[str, Any]:
-    try:
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except ValueError:
-        return {"package": {"name": "unreadable"}}  # cargo will say what is wrong with it
-
-
-def _list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+def is_template(package: Package) -> bool:
+    """One of cargo-generate's, whose placeholders cargo cannot read."""
+    return bool(package.error) and "{{" in read_source(package.manifest)
 
 
 def optimises_release(workspace: Path) -> bool:
-    return read_manifest(workspace).section("profile", "release").get("opt-level") != 0
+    """Cargo does not report profiles."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if "opt-level" in (text := read_source(workspace / MANIFEST)):
+            return bool(_parse(text)["profile"]["release"]["opt-level"] != 0)
+    return True
+
+
+@functools.lru_cache(maxsize=32)
+def _parse(text: str) -> dict[str, Any]:
+    import tomlkit  # slow to import; unlike tomllib, it reads TOML 1.1
+
+    return tomlkit.parse(text).unwrap()
+
+
+def _ask_cargo(folder: Path) -> list[Package]:
+    """Every member of the folder's workspace."""
+    toolchain = find_toolchain(folder)
+    command: list[str | Path] = [toolchain.cargo, "metadata", "--no-deps", "--offline", "--format-version=1"]
+    env = toolchain.environment() | {"RUSTC": str(toolchain.rustc)}
+    finished = run([*command, "--color=never"], Budget(), cwd=folder, env=env)
+    if finished.status != 0:
+        raise cargo_failure(finished, folder)
+    workspace = json.loads(finished.stdout)
+    return [_package(each, workspace) for each in workspace["packages"]]
+
+
+def _package(package: Mapping[str, Any], workspace: Mapping[str, Any]) -> Package:
+    targets = (_target(each) for each in package["targets"] if each["kind"] != ["custom-build"])
+    dependencies = (
+        Dependency(
+            each["name"], each["kind"] or "normal", Path(each["path"]).resolve() if "path" in each else None
+        )
+        for each in package["dependencies"]
+    )
+    return Package(
+        Path(package["manifest_path"]).parent.resolve(),
+        Path(workspace["workspace_root"]).resolve(),
+        package["name"],
+        tuple(targets),
+        tuple(dependencies),
+        _settings(workspace) | _settings(package),
+    )
+
+
+def _target(target: Mapping[str, Any]) -> Target:
+    kind = target["kind"][0] if target["kind"][0] in _PROGRAM_KINDS else "lib"
+    return Target(kind, target["name"], Path(target["src_path"]), tuple(target.get("required-features", ())))
+
+
+def _settings(owner: Mapping[str, Any]) -> dict[str, object]:
+    """Anything but a table is kept under its own name, for `check_settings` to refuse."""
+    table = owner["metadata"].get("cuq", {}) if isinstance(owner["metadata"], dict) else {}
+    return table if isinstance(table, dict) else {"cuq": table}
+
+
+def _deciding_files(folder: Path, workspace: Path) -> Iterator[Path]:
+    """The manifests, and the folders in which cargo looks for targets."""
+    yield from (each / MANIFEST for each in (workspace, folder, *folder.parents))
+    yield folder / "src"
+    for name in _TARGET_FOLDERS:
+        yield from (folder / name, *(folder / name).glob("*/"))

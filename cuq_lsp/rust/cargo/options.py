@@ -3,10 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from cuq_lsp.base.text import read_source
 from cuq_lsp.rust import flags
-from cuq_lsp.rust.cargo.manifest import packages_under, read_manifest
+from cuq_lsp.rust.cargo.manifest import MANIFEST, read_package, source_folders
+from cuq_lsp.rust.cargo.settings import CPU, check_settings
 from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
 from cuq_lsp.rust.sysroot import DEFAULT_CPU
 from cuq_lsp.rust.toolchain import Toolchain
@@ -34,6 +36,10 @@ class BuildOptions:
 
 
 def build_options(unit: Unit, target: CargoTarget, toolchain: Toolchain) -> BuildOptions:
+    if not target.package:  # cargo could not read the manifest, so the rest of the unit is a guess
+        package = read_package(unit.package_folder)
+        raise BuildFailed((package and package.error) or f"{target.manifest} has changed: check again")
+    check_settings(unit.settings, target.manifest)
     selection, sm = _selection(target, unit.settings), _stated_sm(unit.settings)
     if unit.dialect is Dialect.OXIDE:
         return BuildOptions(toolchain.host, (), {}, selection, sm or OXIDE_SM)
@@ -49,34 +55,24 @@ def build_options(unit: Unit, target: CargoTarget, toolchain: Toolchain) -> Buil
     )
 
 
-def _selection(target: CargoTarget, settings: Mapping[str, object]) -> tuple[str, ...]:
-    features = settings.get("features", [])
-    if not isinstance(features, list) or not all(isinstance(name, str) for name in features):
-        raise BuildFailed(f"{target.manifest}: the setting `features` must be a list of strings")
-    for declared in read_manifest(target.manifest.parent).targets():
-        if (declared.kind, declared.name) == (target.kind, target.name):
-            features = [*features, *declared.required_features]
+def _selection(target: CargoTarget, settings: Mapping[str, Any]) -> tuple[str, ...]:
     return (
         f"--manifest-path={target.manifest}",
         "--lib" if target.kind == "lib" else f"--{target.kind}={target.name}",
-        *(f"--features={name}" for name in features),
-        *(["--no-default-features"] if settings.get("no-default-features") else []),
+        *(f"--features={name}" for name in (*settings.get("features", ()), *target.required_features)),
+        *(f"--{key}" for key in ("all-features", "no-default-features") if settings.get(key)),
     )
 
 
 def _stated_sm(settings: Mapping[str, object]) -> int | None:
-    if "target-cpu" not in settings:
-        return None
-    number = re.fullmatch(r"(?:sm|compute)_(\d+)[a-z]?", str(settings["target-cpu"]))
-    if number is None:
-        raise BuildFailed(f'the setting `target-cpu` must look like "sm_80", not {settings["target-cpu"]!r}')
-    return int(number[1])
+    number = CPU.fullmatch(str(settings.get("target-cpu")))
+    return int(number[1]) if number else None
 
 
 def _builder_sm(target: CargoTarget) -> int | None:
     """The architecture that a host crate's build script asks of `CudaBuilder` for this package."""
     folder = target.manifest.parent
-    hosts = [folder.parent, *(manifest.folder for manifest in packages_under(target.workspace))]
+    hosts = [folder.parent, *(each for each, files in source_folders(target.workspace) if MANIFEST in files)]
     scripts = (read_source(host / "build.rs") for host in hosts if (host / "build.rs").is_file())
     for script in scripts:
         if f'{folder.name}"' in script and "CudaBuilder" in script:
