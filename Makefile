@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test quick lint validate bench vsix setup clean
+.PHONY: demo test quick lint validate validate-fixes bench vsix setup clean
 
 # Status 1 means that bugs were found, and some of the samples have them.
 demo: setup
@@ -21,6 +21,9 @@ lint: setup
 
 validate: setup
 	$(BIN)/python -m tests.validation $(OPTIONS)
+
+validate-fixes: setup
+	FIX_FOLDERS="tests/corpus tests/kernels" $(BIN)/pytest --verbose --capture=no tests/repair/test_settling.py
 
 bench: setup
 	$(BIN)/python -m benchmarks $(PARTS)

@@ -1,5 +1,6 @@
 """Checks a candidate fix before it is offered: it must remove the fault and make no kernel worse."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,11 +10,13 @@ from cuq_lsp.analysis.affected import AffectedKernels
 from cuq_lsp.analysis.edited_crate import EditedCrate
 from cuq_lsp.analysis.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.analysis.regression import Comparison
-from cuq_lsp.base.budget import OutOfMemory, OutOfTime
+from cuq_lsp.base.budget import KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.lower import CannotLower
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.report.findings import Code, Fix
-from cuq_lsp.rust import CompileError, ToolMissing
+from cuq_lsp.rust import CompileError, KernelSource, ToolMissing
+
+_log = logging.getLogger(__name__)
 
 _MOST_TRIES = 6
 _MOST_FOLLOW_UPS = 4  # tries at undoing the compiler hazards that one candidate brings
@@ -66,8 +69,8 @@ class FixValidator:
         return None
 
     def _completed(self, fix: Fix, crate: EditedCrate, new: list[Cause]) -> Iterator[Fix]:
-        """A barrier that the optimiser would copy is offered together with the edit that prevents it."""
-        if all(cause.code is Code.COMPILER_HAZARD and not cause.spoils_proof for cause in new):
+        """A fix that brings a hazard, such as a barrier that would be copied, comes with the fix of that."""
+        if all(cause.code is Code.COMPILER_HAZARD for cause in new):
             for follow_up in new[0].candidates():
                 if not self._follow_ups_left:
                     return
@@ -76,13 +79,18 @@ class FixValidator:
                     yield replace(fix, edits=crate.followed_by(follow_up.edits))
 
     def _harms_no_other(self, crate: EditedCrate) -> bool:
-        """Each of the others has a time limit of its own, as it has when it is checked for itself."""
-        budget = self._original.budget
-        with suppress(OutOfTime, OutOfMemory), budget.off_the_clock() as set_up:
-            for edited, source in self._affected.reached_by(crate, set_up):
-                own = type(budget)(budget.seconds, budget.cancelled, megabytes=budget.megabytes)
-                before = edited.finder_before(source, self._original.decider, own)
-                if not Comparison(before, edited.finder_like(before)).is_no_worse():
-                    return False
-            return True
-        return False
+        try:
+            with self._original.budget.off_the_clock() as set_up:
+                return all(self._is_no_worse(*each) for each in self._affected.reached_by(crate, set_up))
+        except (*_CANNOT_CHECK, OutOfTime, OutOfMemory):
+            return False
+        except Exception:  # a fault that another kernel sets off must not cost this one its verdict
+            _log.exception("checking a fix against another kernel failed")
+            return False
+
+    def _is_no_worse(self, crate: EditedCrate, source: KernelSource) -> bool:
+        """Each of the others has limits of its own, as it has when it is checked for itself."""
+        limits = self._original.budget
+        budget = KernelBudget(limits.seconds, limits.cancelled, megabytes=limits.megabytes)
+        before = crate.finder_before(source, self._original.decider, budget)
+        return Comparison(before, crate.finder_like(before)).is_no_worse()

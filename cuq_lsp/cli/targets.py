@@ -27,7 +27,8 @@ def resolve(paths: Iterable[Path]) -> tuple[list[Unit], list[Failure]]:
         if not found and not path.is_dir():
             failures.append(Failure(file, _NO_KERNEL))
         units |= dict.fromkeys(found)
-    return list(units), failures
+    everyone = tuple(units)
+    return [replace(unit, neighbours=everyone) for unit in units], failures
 
 
 def insisting_on_kernels(report: UnitReport, unit: Unit, paths: Iterable[Path]) -> UnitReport:

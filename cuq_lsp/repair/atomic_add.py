@@ -10,6 +10,7 @@ from cuq_lsp.kernel.stmt import Store
 from cuq_lsp.kernel.uniformity import IndexDependence
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.ordering.needs import strength
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.snippets import ATOMIC, SnippetWriter
 from cuq_lsp.report.findings import Fix
@@ -20,7 +21,6 @@ _OXIDE_ATOMIC = ("cuda_device", "atomic")
 
 
 def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[Fix]:
-    """Not preferred where the address is computed from an index, as that computation may be the bug."""
     events = [witness.events[position] for position in witness.culprits]
     stmts = [context.statements[event.site] for event in events]
     store = next((stmt for stmt in stmts if isinstance(stmt, Store)), None)
@@ -32,10 +32,7 @@ def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[Fix]:
     shape = cell_shape(
         context.lowered.buffer_origins[store.access.buffer], events[0].offset, store.access.width
     )
-    indices = {Geometry.THREAD_IDX}
-    if events[0].thread.block != events[1].thread.block:
-        indices.add(Geometry.BLOCK_IDX)
-    is_computed = IndexDependence(context.lowered.kernel, indices, store.site).varies(store.access.offset)
+    preferred = not _is_computed(context, witness, store) and not _is_guarded(context, witness)
     for update in statement.within("compound_assignment_expr", "assignment_expression"):
         if addition := _addition(update):
             for name in _type_names(shape, store.access.width):
@@ -43,7 +40,22 @@ def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[Fix]:
                 call = _call(writer, name, _pointer(addition[0]), addition[1].text)
                 ending = "" if update.parent and update.parent.kind == "expression_statement" else ";"
                 if fix := writer.patch(update.replaced(call + ending)).as_fix("Use atomic add"):
-                    yield replace(fix, preferred=not is_computed)
+                    yield replace(fix, preferred=preferred)
+
+
+def _is_computed(context: KernelContext, witness: Witness, store: Store) -> bool:
+    """Whether the address is computed from an index. That computation may then be the bug."""
+    blocks = {witness.events[position].thread.block for position in witness.culprits}
+    indices = {Geometry.THREAD_IDX, Geometry.BLOCK_IDX} if len(blocks) > 1 else {Geometry.THREAD_IDX}
+    return IndexDependence(context.lowered.kernel, indices, store.site).varies(store.access.offset)
+
+
+def _is_guarded(context: KernelContext, witness: Witness) -> bool:
+    """Whether a racing thread acquired first, as on taking a lock. That lock may then be the bug."""
+    threads = {witness.events[position].thread for position in witness.culprits}
+    sites = {event.site for event in witness.events[: max(witness.culprits)] if event.thread in threads}
+    strengths = (strength(stmt) for site, stmt in context.statements.items() if site in sites)
+    return any(strong and strong.order.acquires for strong in strengths)
 
 
 def _addition(update: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode] | None:

@@ -47,8 +47,6 @@ class KernelContext:
     def node(self, span: Span) -> SyntaxNode:
         return SyntaxNode.at(self.compiled.index.syntax(span.file), span)
 
-    piece = node  # its old name
-
     def text(self, span: Span) -> str:
         return excerpt(self.compiled.sources[span.file], span)
 

@@ -98,6 +98,24 @@ def test_nor_into_a_crate_that_another_member_of_the_workspace_uses_so(fix):
     assert fix({}, flags=()) == UNHARMED
 
 
+@pytest.mark.slow
+def test_nor_into_a_crate_that_another_package_on_the_command_line_uses_so(fix):
+    assert fix(packages("[workspace]")) == UNHARMED
+
+
+def test_nor_into_a_file_that_another_on_the_command_line_includes_by_its_path(fix):
+    user = f'{HEADER}#[path = "../common.rs"]\nmod helper;\nuse helper::*;\n'
+    assert fix({"common.rs": HELPER, "a/k.rs": user + ALL_THREADS, "b/k.rs": user + ONE_THREAD}) == UNHARMED
+
+
+@pytest.mark.slow
+def test_a_barrier_goes_into_a_crate_whose_users_all_reach_it_together(fix):
+    files = packages("[workspace]")
+    files["b/src/lib.rs"] = files["a/src/lib.rs"].replace("fn all", "fn too")
+    assert fix(files) == {"all": ["proved"], "too": ["proved"]}
+
+
+@pytest.mark.slow
 def test_every_report_is_of_the_files_as_they_end_up(fix):
     user = f"{HEADER}mod helper;\nuse helper::*;\n"
     files = {"helper.rs": HELPER, "a.rs": user + ALL_THREADS, "b.rs": user + kernel("too", "mirror(out, t);")}
@@ -144,14 +162,18 @@ def test_nor_where_blocks_collide_on_a_computed_index(tmp_path):
     assert [fix.preferred for fix in alarms(check_text(tmp_path, text))[0].fixes] == [False]
 
 
+def test_nor_under_a_lock_that_lets_two_threads_in(tmp_path):
+    body = "while lock.load(Ordering::Acquire) != 0 {}\n*sum += t as u32;"
+    text = kernel_text("lock: &AtomicU32, sum: *mut u32", body, BLOCK)
+    assert [fix.preferred for fix in alarms(check_text(tmp_path, text))[0].fixes] == [False]
+
+
 def test_a_barrier_that_the_optimiser_would_copy_comes_with_what_prevents_that(fix):
-    body = """let computes = t < 32;
+    body = """let computes = t < 40;
         let mut sum = 0;
-        if computes { sum = *out.add(31 - t); }
+        if computes { sum = *out.add(39 - t); }
         if computes { *out.add(t) = sum + 1; }"""
-    assert fix({"k.rs": HEADER + kernel("swap", body.replace("32", "40").replace("31", "39"))}) == {
-        "swap": ["proved"]
-    }
+    assert fix({"k.rs": HEADER + kernel("swap", body)}) == {"swap": ["proved"]}
 
 
 def test_a_condition_that_an_arm_changes_is_tested_only_once(fix, tmp_path):

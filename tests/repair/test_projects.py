@@ -138,3 +138,27 @@ def test_a_flag_goes_where_cargo_reads_it(tmp_path, monkeypatch, before, after):
     assert not rustflag_patch(replace(unit, dialect=Dialect.RUST_CUDA), FLAG).edits
     monkeypatch.setenv("RUSTFLAGS", "-c")
     assert not rustflag_patch(unit, FLAG).edits
+
+
+@pytest.mark.slow
+def test_rust_cuda_ignores_the_flag_so_a_copied_barrier_is_cured_in_the_source(tmp_path):
+    source = """use cuda_std::{kernel, thread::*};
+// cuq: block = 64, grid = 1
+#[kernel]
+pub unsafe fn copied(out: *mut u32, n: usize) {
+    let (t, mut inside) = (thread_idx_x() as usize, false);
+    if t < n { *out.add(t) = 1; inside = true; }
+    sync_threads();
+    if inside { *out.add(64 + t) = *out; }
+}
+"""
+    root = dialect_package(tmp_path, "cuda_std", source)
+    write_files(root, {".cargo/config.toml": f"{TARGET}rustflags = []\n"})
+    assert repaired(root)[2] == source.replace("if inside", "if core::hint::black_box(inside)")
+
+
+@pytest.mark.slow
+def test_a_new_barrier_is_kept_from_being_copied_in_the_source(tmp_path):
+    source = copied_barrier().replace("_syncthreads();", "")
+    _, title, text = repaired(stock_package(tmp_path, source, ""))
+    assert (title, text.count("_syncthreads"), text.count("black_box")) == ("Insert block barrier", 1, 1)

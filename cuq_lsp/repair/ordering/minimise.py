@@ -85,7 +85,7 @@ class Minimiser:
             assert strong is not None
             hears = event.source is not None and not (isinstance(stmt, Update) and stmt.reduction)
             wanted = {
-                Guarantee.SCOPE: strong.scope is Scope.CTA,
+                Guarantee.SCOPE: not strong.scope.covers(Scope.GPU),
                 Guarantee.RELEASE: not strong.order.releases and (is_fence or position in handed),
                 Guarantee.ACQUIRE: not strong.order.acquires and (is_fence or hears),
                 Guarantee.TOTAL_ORDER: strong.order is not Order.SC and witness.stale,

@@ -1,5 +1,0 @@
-"""Old names, until their last user is renamed."""
-
-from cuq_lsp.analysis.unit_comments import UnitComments
-
-LooseComments = UnitComments
