@@ -21,6 +21,7 @@ from cuq_lsp.kernel.expr import (
 )
 from cuq_lsp.kernel.program import Buffer, Launch, Scalar, Space
 from tests.support import build
+from tests.support.execution import executed
 
 _CONSTANTS = (0, 0, 1, 1, 2, 3, 4, 5, 7, 8, 12, 31, 32, 255, 256, -1, -4, 2**31, 2**32 - 1)
 _OPERATORS = (*Op, Op.ADD, Op.ADD, Op.SUB, Op.MUL, Op.LT)
@@ -218,7 +219,8 @@ class Trace:
         self.chance, self.registers, self.private, self.actions = random.Random(seed), {}, {}, []
         self.overflowed = False
         try:
-            self.execute(kernel.body)
+            for each in executed(kernel.body, self.value):
+                self.step(each)
             self.actions.append("return")
         except _Stopped:
             pass
@@ -235,13 +237,6 @@ class Trace:
             return self.registers.get(leaf.index, 0)
         return launch_value(leaf, self.launch, self.thread)
 
-    def execute(self, body):
-        """Gives the jump that left the body, if one did."""
-        for each in body:
-            if jump := self.step(each):
-                return jump
-        return None
-
     def step(self, each):
         match each:
             case stmt.Assign(target, value):
@@ -252,16 +247,8 @@ class Trace:
                 if not self.value(condition):
                     self.overflowed = because is stmt.Because.OVERFLOW
                     raise _Stopped
-            case stmt.If(_, condition, then, otherwise):
-                return self.execute(then if self.value(condition) else otherwise)
-            case stmt.Loop(_, body):
-                while not (jump := self.execute(body)):
-                    pass
-                return jump
-            case stmt.Block(label, body):
-                return None if (jump := self.execute(body)) == stmt.Exit(label) else jump
-            case stmt.Exit() | stmt.Return():
-                return each
+            case stmt.Loop():
+                pass
             case stmt.Load() | stmt.Store() | stmt.Update():
                 self.access(each)
             case stmt.Meet(_, mask, collective, target, offer, lane):
@@ -269,7 +256,6 @@ class Trace:
                 self.registers[target] = self.chance.choice((0, 1))
             case _:
                 self.act(getattr(each, "strong", "unsupported"))
-        return None
 
     def access(self, each):
         access = each.access

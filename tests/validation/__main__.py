@@ -1,81 +1,28 @@
-"""The long run: `python -m tests.validation --help`."""
+"""The long runs: `python -m tests.validation --help`."""
 
 import argparse
-import re
 import sys
-import tempfile
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.validation.verdicts import Result, check_seeds
+from tests.validation.program_run import run_programs
+from tests.validation.ptx_run import run_comparison
 
-_LEAST_DECIDED = 0.9
-_REASONS_SHOWN = 25
+parser = argparse.ArgumentParser(prog="python -m tests.validation", description="Validates the lowering.")
+parser.add_argument(
+    "--ptx", nargs="*", type=Path, metavar="FILE", help="compare kernels with their PTX instead"
+)
+parser.add_argument("--count", type=int, help="how many to generate: 5000 programs, or 500 kernels for --ptx")
+parser.add_argument("--first", type=int, default=0, help="the seed of the first")
+parser.add_argument("--batch", type=int, default=50, help="how many go in one file")
+parser.add_argument("--jobs", type=int, default=1, help="files of programs to check at once")
+parser.add_argument("--cuq", type=Path, help="the `cuq-lsp` of another build, to check the programs")
+parser.add_argument("--out", type=Path, default=Path("target/validation"), help="where failures are saved")
+options = parser.parse_args()
 
-
-def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.validation", description="Validates the lowering.")
-    parser.add_argument("--count", type=int, default=5000, help="programs to generate")
-    parser.add_argument("--first", type=int, default=0, help="the seed of the first")
-    parser.add_argument("--batch", type=int, default=50, help="programs in one file")
-    parser.add_argument("--jobs", type=int, default=1, help="files to check at once")
-    parser.add_argument("--cuq", type=Path, help="the `cuq-lsp` of another build")
-    parser.add_argument(
-        "--out", type=Path, default=Path("target/validation"), help="where failures are saved"
-    )
-    options = parser.parse_args()
-    checked = list(_check_programs(options))
-    return _summarise(checked, options.out)
-
-
-def _check_programs(options):
+default = 5000 if options.ptx is None else 0 if options.ptx else 500
+seeds = range(options.first, options.first + (default if options.count is None else options.count))
+batches = [seeds[start : start + options.batch] for start in range(0, len(seeds), options.batch)]
+if options.ptx is None:
     cuq = [options.cuq] if options.cuq else [sys.executable, "-m", "cuq_lsp"]
-    seeds = range(options.first, options.first + options.count)
-
-    def check_batch(start):
-        with tempfile.TemporaryDirectory() as folder:
-            return check_seeds(seeds[start : start + options.batch], cuq, Path(folder))
-
-    with ThreadPoolExecutor(options.jobs) as pool:
-        for batch in pool.map(check_batch, range(0, len(seeds), options.batch)):
-            for each in batch:
-                _save(each, options.out)
-            print(f"checked up to seed {batch[-1].program.seed}", file=sys.stderr, flush=True)
-            yield from batch
-
-
-def _save(checked, folder):
-    name, results = f"p{checked.program.seed}.rs", checked.results
-    for result in (Result.FALSE_PROOF, Result.FALSE_ERROR, Result.UNDECIDED):
-        path = folder / result.name.lower() / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if result in results:
-            path.write_text(checked.text, encoding="utf-8")
-        else:
-            path.unlink(missing_ok=True)
-
-
-def _summarise(checked, folder):
-    def row(label, group):
-        counts = Counter(result for each in group for result in each.results)
-        print(f"{label:20}{len(group):9}" + "".join(f"{counts[result]:13}" for result in Result))
-        return counts
-
-    print(f"{'topic':20}{'programs':>9}" + "".join(f"{result.value:>13}" for result in Result))
-    for topic in sorted({topic for each in checked for topic in each.program.topics}):
-        row(topic, [each for each in checked if topic in each.program.topics])
-    counts = row("all", checked)
-    seeds_by_doubt = {}
-    for each in checked:
-        if Result.UNDECIDED in each.results:
-            seeds_by_doubt.setdefault(re.sub(r"`[^`]*`|\d+", "_", each.doubt), []).append(each)
-    for group in sorted(seeds_by_doubt.values(), key=len, reverse=True)[:_REASONS_SHOWN]:
-        print(f"{len(group):5} like p{group[0].program.seed}, {group[0].doubt}")
-    share = counts[Result.DECIDED] / len(checked)
-    wrong = counts[Result.FALSE_PROOF], counts[Result.FALSE_ERROR]
-    print(f"{wrong[0]} false proofs, {wrong[1]} false errors, {share:.1%} decided; the rest are in {folder}")
-    return int(any(wrong) or share < _LEAST_DECIDED)
-
-
-sys.exit(main())
+    sys.exit(run_programs(batches, cuq, options.jobs, options.out))
+sys.exit(run_comparison(options.ptx, batches, options.out))

@@ -72,13 +72,16 @@ def check_seeds(seeds, cuq, folder):
 def _with_kernels(program, value):
     """No fix applies to a plain store by two blocks, so no time goes on trying one."""
     a, b = program.inputs
+    pointers, guard = (
+        (", p: *const u32, q: *const u32", f"{program.guard} && ") if program.guard else ("", "")
+    )
     return program.text + "".join(
         f"""
 // cuq: block = 1, grid = 2
 // cuq: requires a == {a} && b == {b}
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn {role}_{program.seed}(out: *mut u32, a: u32, b: u32) {{
-    if {program.entry}(a, b) {comparison} {value} {{
+pub unsafe extern "ptx-kernel" fn {role}_{program.seed}(out: *mut u32, a: u32, b: u32{pointers}) {{
+    if {guard}{program.entry}(a, b) {comparison} {value} {{
         unsafe {{ *out = core::arch::nvptx::_block_idx_x() }}
     }}
 }}

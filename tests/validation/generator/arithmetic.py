@@ -114,4 +114,5 @@ def _through_float(w, kind, value):
     shown = w.pick(
         result, f"(-{result})", f"{result}.abs()", f"{result}.max(1.5).to_bits()", f"({result} < 9.0)"
     )
-    return f"({shown} as {kind})"
+    # The nvptx64 backend cannot convert a float to 128 bits.
+    return f"({shown} as {kind.replace('128', '64')} as {kind})"

@@ -36,6 +36,15 @@ _TOPICS = {
 }
 # Few, so that kernels that fold to one store are equal, and share a cached result.
 _INPUTS = ((0, 1), (7, 3), (0x9E3779B9, 0x7F4A7C15), (0x80000000, 0xFFFFFFFF), (0x12345678, 0xFEDCBA98))
+# Some caller makes each true of the pointer arguments `p` and `q`, wherever the buffers lie.
+_GUARDS = (
+    "p == q",
+    "p.wrapping_add(1) == q",
+    "q < p",
+    "!p.is_aligned()",
+    "p.is_null()",
+    "p as usize % 64 == 4",
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,7 @@ class Program:
     topics: tuple[str, ...]
     text: str
     inputs: tuple[int, int]
+    guard: str | None  # what a kernel tests before it calls the program
 
     @property
     def entry(self):
@@ -55,4 +65,6 @@ def generate(seed):
     expression = w.write(w.choose_topic())
     entry = f"{w.inlining()}pub fn value({PARAMETERS}) -> u32 {{\n{expression}\n}}"
     text = "\n".join([f"pub mod p{seed} {{", PRELUDE, *w.items, entry, "}\n"])
-    return Program(seed, tuple(dict.fromkeys(w.topics_used)), text, w.pick(*_INPUTS))
+    inputs, guard = w.pick(*_INPUTS), w.pick(*_GUARDS) if w.chance(0.02) else None
+    topics = (*dict.fromkeys(w.topics_used), *["pointer_arguments"] * bool(guard))
+    return Program(seed, topics, text, inputs, guard)
