@@ -21,6 +21,7 @@ lint: setup
 
 validate: setup
 	$(BIN)/python -m tests.validation $(OPTIONS)
+	$(BIN)/python -m tests.validation --ptx $(OPTIONS)
 
 validate-fixes: setup
 	FIX_FOLDERS="tests/corpus tests/kernels" $(BIN)/pytest --verbose --capture=no tests/repair/test_settling.py

@@ -86,7 +86,7 @@ class Module:
             terms = re.sub(r"generic\(|\)", "", element).split("+")
             return sum(self.addresses.get(term) or _operand(term) for term in terms)
 
-        values = (value(element.strip()) % (1 << 8 * width) for element in text.strip("{} ").split(","))
+        values = (value(element) % (1 << 8 * width) for element in re.findall(r"[^{},\s]+", text))
         return b"".join(each.to_bytes(width, "little") for each in values)
 
     def _function(self, header, text):
