@@ -17,6 +17,7 @@ _KEYWORD = re.compile(
     r"\b(?:(?:block|grid|cluster|target)\s*=|requires\b(?=.*[=<>(])|(?:cooperative|dependent)$)",
     re.IGNORECASE,
 )
+_MISTYPED = re.compile(r"(?:\w+\s*=|(?:block|grid)[\s:]+)\s*[\d(]|allow\s+\w+[-_]\w", re.IGNORECASE)
 _TWO_WORDS = re.compile(r"\w\s+\w")  # which prose has, and an expression does not
 _LEADING_OPERATOR = re.compile(r"(?:[=!<>]=|<<|>>|[-+*/%<>&|^])\s+[\w(*!]")
 _TRAILING_OPERATOR = re.compile(r"(?:[-+*/%<>=&|^:]|\brequires)$", re.IGNORECASE)
@@ -25,7 +26,7 @@ _TRAILING_OPERATOR = re.compile(r"(?:[-+*/%<>=&|^:]|\brequires)$", re.IGNORECASE
 def directives(syntax: Syntax, node: Node) -> list[Comment]:
     """Those of a block comment, or of the run of line comments that `node` starts."""
     found: list[Comment] = []
-    last: Comment | None = None  # the directive on the line above
+    last: Comment | None = None  # the directive above, with no other text since
     for line in _block_lines(syntax, node) if node.type == "block_comment" else _run(syntax, node):
         body = _after_prefix(line.body)
         if last and _continues(last.body, line.body if body is None else body, has_prefix=body is not None):
@@ -33,7 +34,7 @@ def directives(syntax: Syntax, node: Node) -> list[Comment]:
         elif body is not None or (last and _is_directive(line.body)):
             last = replace(line, body=line.body if body is None else body)
             found.append(last)
-        else:
+        elif line.body:
             last = None
     return found
 
@@ -71,7 +72,8 @@ def _after_prefix(line: str) -> str | None:
     if prefix := _PREFIX.match(line):
         return line[prefix.end() :].strip()
     prefix = _LOOSE_PREFIX.match(line)
-    return line[prefix.end() :] if prefix and _is_directive(line[prefix.end() :]) else None
+    rest = line[prefix.end() :] if prefix else ""
+    return rest if _is_directive(rest) or _MISTYPED.match(rest) else None
 
 
 def _is_directive(text: str) -> bool:

@@ -1,6 +1,6 @@
 import pytest
 
-from cuq_lsp.assume.comments import parse_comment
+from cuq_lsp.assume.comments import InvalidComment, parse_comment
 from cuq_lsp.rust.outline import outline
 
 
@@ -30,6 +30,7 @@ def bodies(comments):
         ("/// cuq: requires n > 0 &&\n/// n < 9", ["requires n > 0 && n < 9"]),
         ("// cuq: requires n > 0\n// cuq: && n < 9", ["requires n > 0 && n < 9"]),
         ("// cuq: requires n >= rows\n//   * cols", ["requires n >= rows * cols"]),
+        ("// cuq: requires n > 0\n//\n// && n < 9", ["requires n > 0 && n < 9"]),
         ("// cuq: block = (16,\n// 16,)", ["block = (16, 16,)"]),
         ("// cuq:\n//   block = 32,\n//   grid = 1;", ["block = 32,", "grid = 1;"]),
         ("// cuq: grid = 1\n// - one block is enough\n// --------\n// block = 32 would do too", ["grid = 1"]),
@@ -45,3 +46,12 @@ def test_a_directive_is_read_as_people_write_it(comments, read):
 
 def test_an_unfinished_directive_does_not_swallow_the_next():
     assert bodies("// cuq: block = (16,\n// cuq: grid = 1") == ["block = (16,", "grid = 1"]
+
+
+@pytest.mark.parametrize(
+    "comment", ["// cuq blok = 32", "// cuq block 32", "// cuq allow data-race", "/* cuq: */"]
+)
+def test_a_mistyped_directive_is_refused_and_not_ignored(comment):
+    [body] = bodies(comment)
+    with pytest.raises(InvalidComment):
+        parse_comment(body)
