@@ -13,17 +13,22 @@ import pytest
 from cuq_lsp.cli.fixing import Fixer
 from cuq_lsp.report.findings import Verdict
 from cuq_lsp.rust import find_units
+from tests.dialects.test_primitives import CRATES
 from tests.support.checking import CORPUS, analyzer, labelled
+from tests.support.projects import dialect_package
 
 WORST_FIRST = [Verdict.UNKNOWN, Verdict.VIOLATION, Verdict.BOUNDED, Verdict.PASSED, Verdict.PROVED]
 SHARE = 8
 
 
-def buggy_kernels():
+def buggy_files():
+    """Those with labels, and the hazards, which are labelled in their test."""
     named = os.environ.get("FIX_FOLDERS", "").split()
-    folders = map(Path, named) if named else [CORPUS, CORPUS.parent / "kernels"]
-    paths = sorted(path for folder in folders for path in folder.rglob("*.rs") if labelled(path)[1])
-    return paths if named else random.Random(12).sample(paths, SHARE)
+    files = [
+        path for folder in named or [CORPUS, CORPUS.parent / "kernels"] for path in Path(folder).rglob("*.rs")
+    ]
+    buggy = sorted(path for path in files if labelled(path)[1] or "hazards" in path.parts)
+    return buggy if named else random.Random(12).sample(buggy, SHARE)
 
 
 def hazards(kernel):
@@ -33,13 +38,18 @@ def hazards(kernel):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("path", buggy_kernels(), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", buggy_files(), ids=lambda path: path.stem)
 def test_fixing_settles_and_makes_nothing_worse(path, tmp_path):
-    (tmp_path / path.name).write_text(labelled(path)[0])
+    text = labelled(path)[0]
+    if path.name in CRATES:
+        dialect_package(tmp_path, CRATES[path.name][0], text, CRATES[path.name][1])
+    else:
+        (tmp_path / path.name).write_text(text)
     units, applied = find_units(tmp_path), []
     [before] = map(analyzer().check, units)
     [after] = Fixer(analyzer().check, applied.append).fix(units, [before])
-    print(*(kernel.verdict for kernel in (*before.kernels, *after.kernels)), [fix.title for fix in applied])
+    changes = [f"{old.verdict}>{new.verdict}" for old, new in zip(before.kernels, after.kernels, strict=True)]
+    print(dict(Counter(changes)), [fix.title for fix in applied])
 
     assert not before.failures and not after.failures
     assert not any(
