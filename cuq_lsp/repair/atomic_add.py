@@ -10,7 +10,7 @@ from cuq_lsp.kernel.stmt import Store
 from cuq_lsp.kernel.uniformity import IndexDependence
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.ordering.needs import strength
+from cuq_lsp.repair.ordering.guarantees import strength
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.snippets import ATOMIC, SnippetWriter
 from cuq_lsp.report.findings import Fix

@@ -9,7 +9,7 @@ TitledPatch = tuple[str, Patch]  # with its title
 
 
 @dataclass(frozen=True)
-class Remedy:
+class Alternatives:
     span: Span  # to blame
     link: str
     patches: list[TitledPatch]  # cheapest first

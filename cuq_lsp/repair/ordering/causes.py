@@ -7,16 +7,16 @@ from functools import partial
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.ordering.alternatives import Alternatives, TitledPatch
+from cuq_lsp.repair.ordering.guarantees import AtomicCall, Guarantee, Need
 from cuq_lsp.repair.ordering.minimise import Minimiser
-from cuq_lsp.repair.ordering.needs import Guarantee, Need, Operation
-from cuq_lsp.repair.ordering.remedy import Remedy, TitledPatch
 from cuq_lsp.repair.ordering.strengthen import strengthen
 from cuq_lsp.repair.ordering.widen import widen
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix, Related
 from cuq_lsp.search.witness import Witness
 
-_Change = tuple[Code, Operation, frozenset[Guarantee]]
+_Change = tuple[Code, AtomicCall, frozenset[Guarantee]]
 
 
 def ordering_causes(context: KernelContext, witness: Witness, budget: Budget) -> list[Cause]:
@@ -25,56 +25,56 @@ def ordering_causes(context: KernelContext, witness: Witness, budget: Budget) ->
     needs = minimiser.minimal_needs()
     if needs is None:
         return []
-    remedies = _remedies(context, witness, needs)
+    by_change = _alternatives(context, witness, needs)
     found: dict[object, Cause] = {}
-    for change, remedy in remedies.items():
+    for change, alternatives in by_change.items():
         code, operation, lacks = change
         place = context.span(operation.site)
-        related = () if place.contains(remedy.span) else (Related(place, "it takes effect here"),)
-        candidates = partial(_candidates, minimiser, needs, remedies, change)
+        related = () if place.contains(alternatives.span) else (Related(place, "it takes effect here"),)
+        candidates = partial(_candidates, minimiser, needs, by_change, change)
         events = _hand_off(witness, operation, lacks)
-        cause = Cause(code, remedy.span, remedy.link, events, candidates, related)
-        found.setdefault((code, remedy.span), cause)
+        cause = Cause(code, alternatives.span, alternatives.link, events, candidates, related)
+        found.setdefault((code, alternatives.span), cause)
     return sorted(found.values(), key=lambda cause: cause.span)
 
 
-def _remedies(context: KernelContext, witness: Witness, needs: list[Need]) -> dict[_Change, Remedy]:
-    lacking: dict[Operation, set[Guarantee]] = defaultdict(set)
+def _alternatives(context: KernelContext, witness: Witness, needs: list[Need]) -> dict[_Change, Alternatives]:
+    lacking: dict[AtomicCall, set[Guarantee]] = defaultdict(set)
     for need in sorted(needs):
         lacking[need.operation].add(need.lack)
-    remedies = {}
+    by_change = {}
     for operation, lacks in lacking.items():
         if Guarantee.SCOPE in lacks:
-            remedies[Code.NARROW_SCOPE, operation, frozenset([Guarantee.SCOPE])] = widen(context, operation)
+            by_change[Code.NARROW_SCOPE, operation, frozenset([Guarantee.SCOPE])] = widen(context, operation)
         if rest := frozenset(lacks - {Guarantee.SCOPE}):
-            remedies[Code.WEAK_ORDERING, operation, rest] = strengthen(context, witness, operation, rest)
-    return remedies
+            by_change[Code.WEAK_ORDERING, operation, rest] = strengthen(context, witness, operation, rest)
+    return by_change
 
 
 def _candidates(
-    minimiser: Minimiser, needs: list[Need], remedies: dict[_Change, Remedy], own: _Change
+    minimiser: Minimiser, needs: list[Need], by_change: dict[_Change, Alternatives], own: _Change
 ) -> Iterator[Fix]:
-    yield from fixes(_combinations(remedies, own))
+    yield from fixes(_combinations(by_change, own))
     _, operation, lacks = own
     other = minimiser.minimal_needs(
         banned={need for need in needs if need.operation == operation and need.lack in lacks}
     )
     if other:
-        remedies = _remedies(minimiser.context, minimiser.witness, other)
-        yield from fixes(_combinations(remedies, next(iter(remedies))))
+        by_change = _alternatives(minimiser.context, minimiser.witness, other)
+        yield from fixes(_combinations(by_change, next(iter(by_change))))
 
 
-def _combinations(remedies: dict[_Change, Remedy], own: _Change) -> Iterator[TitledPatch]:
+def _combinations(by_change: dict[_Change, Alternatives], own: _Change) -> Iterator[TitledPatch]:
     """Every place's cheapest way, then every place's next one, and so on."""
-    if all(remedy.patches for remedy in remedies.values()):
-        for rank in range(max(len(remedy.patches) for remedy in remedies.values())):
+    if all(alternatives.patches for alternatives in by_change.values()):
+        for rank in range(max(len(alternatives.patches) for alternatives in by_change.values())):
             chosen = {
-                change: each.patches[min(rank, len(each.patches) - 1)] for change, each in remedies.items()
+                change: each.patches[min(rank, len(each.patches) - 1)] for change, each in by_change.items()
             }
             yield chosen[own][0], sum((patch for _, patch in chosen.values()), Patch())
 
 
-def _hand_off(witness: Witness, operation: Operation, lacks: frozenset[Guarantee]) -> tuple[int, int] | None:
+def _hand_off(witness: Witness, operation: AtomicCall, lacks: frozenset[Guarantee]) -> tuple[int, int] | None:
     """The write and the read through which order should have passed."""
     events = witness.events
     first, last = sorted(witness.culprits)

@@ -6,9 +6,9 @@ from itertools import product
 from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.kernel.stmt import Fence
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.ordering.needs import Guarantee, Operation
+from cuq_lsp.repair.ordering.alternatives import TitledPatch
+from cuq_lsp.repair.ordering.guarantees import AtomicCall, Guarantee
 from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx
-from cuq_lsp.repair.ordering.remedy import TitledPatch
 from cuq_lsp.repair.source.node import JUMPS, LOOPS, SyntaxNode
 from cuq_lsp.repair.source.patch import Patch
 from cuq_lsp.search.witness import Witness
@@ -17,7 +17,7 @@ _INLINE = ("match_arm", "closure_expression")  # these hold an expression, and h
 
 
 def fence_insertions(
-    context: KernelContext, witness: Witness, operation: Operation, lacks: Set[Guarantee]
+    context: KernelContext, witness: Witness, operation: AtomicCall, lacks: Set[Guarantee]
 ) -> Iterator[TitledPatch]:
     site = operation.site
     if isinstance(context.statements[site], Fence):
@@ -38,7 +38,7 @@ def fence_insertions(
         yield title, before + after
 
 
-def _next_frames(context: KernelContext, witness: Witness, operation: Operation) -> tuple[Span, ...]:
+def _next_frames(context: KernelContext, witness: Witness, operation: AtomicCall) -> tuple[Span, ...]:
     """Where the thread that last ran the operation went next."""
     events = witness.events[: max(witness.culprits) + 1]
     last = max((at for at, event in enumerate(events) if event.site in operation.sites), default=0)

@@ -22,7 +22,7 @@ class Guarantee(IntEnum):
 
 
 @dataclass(frozen=True, order=True)
-class Operation:
+class AtomicCall:
     """The statements made for one call in the source: its copies, and the fences that the backend adds."""
 
     site: int  # the first access, or else the first fence
@@ -32,7 +32,7 @@ class Operation:
 @dataclass(frozen=True, order=True)
 class Need:
     lack: Guarantee
-    operation: Operation
+    operation: AtomicCall
 
 
 def strength(stmt: Stmt) -> Strong | None:
@@ -40,7 +40,7 @@ def strength(stmt: Stmt) -> Strong | None:
     return stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
 
 
-def operations(context: KernelContext) -> dict[int, Operation]:
+def operations(context: KernelContext) -> dict[int, AtomicCall]:
     """By site, for the atomics and fences that the user's own code asks for."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for site, stmt in context.statements.items():
@@ -50,7 +50,7 @@ def operations(context: KernelContext) -> dict[int, Operation]:
     found = {}
     for sites in groups.values():
         main = min(sites, key=lambda site: (isinstance(context.statements[site], Fence), site))
-        found.update(dict.fromkeys(sites, Operation(main, frozenset(sites))))
+        found.update(dict.fromkeys(sites, AtomicCall(main, frozenset(sites))))
     return found
 
 

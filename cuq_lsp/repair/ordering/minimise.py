@@ -8,7 +8,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Fence, Order, Scope, Update
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.ordering.needs import Guarantee, Need, Operation, operations, strength, strengthened
+from cuq_lsp.repair.ordering.guarantees import AtomicCall, Guarantee, Need, operations, strength, strengthened
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.judge import Judgement, judge
 from cuq_lsp.search.outcome import Effort, Found, Hint, Ignore
@@ -39,11 +39,11 @@ class Minimiser:
         return None
 
     @cached_property
-    def _operations(self) -> dict[int, Operation]:
+    def _operations(self) -> dict[int, AtomicCall]:
         return operations(self.context)
 
     def _fewest(self, witness: Witness, settled: list[Need], banned: Set[Need]) -> list[Need]:
-        """Starts from every change that could help, and drops the least welcome ones first."""
+        """Starts from every change that could help, and drops the least preferred ones first."""
         helpful = [need for need in self._options(witness) if need not in settled and need not in banned]
         cheap = [need for need in helpful if need.lack is not Guarantee.TOTAL_ORDER]
         tries = [cheap, helpful] if cheap != helpful else [cheap]
@@ -55,14 +55,14 @@ class Minimiser:
         return chosen
 
     def _options(self, witness: Witness) -> list[Need]:
-        """Least welcome first. The nearer a release or acquire is to its access, the better."""
+        """Least preferred first. The nearer a release or acquire is to its access, the better."""
         first, last = sorted(witness.culprits)
         distances: dict[Need, int] = {}
         for position, need in self._possible(witness):
             distance = abs(position - first) if need.lack is Guarantee.RELEASE else last - position
             distances[need] = min(distance, distances.get(need, distance))
 
-        def welcome(need: Need) -> tuple[bool, bool, bool, int]:
+        def preference(need: Need) -> tuple[bool, bool, bool, int]:
             is_fence = isinstance(self.context.statements[need.operation.site], Fence)
             return (
                 need.lack is not Guarantee.TOTAL_ORDER,
@@ -71,7 +71,7 @@ class Minimiser:
                 -distances[need],
             )
 
-        return sorted(distances, key=welcome)
+        return sorted(distances, key=preference)
 
     def _possible(self, witness: Witness) -> Iterator[tuple[int, Need]]:
         events = witness.events[: max(witness.culprits) + 1]

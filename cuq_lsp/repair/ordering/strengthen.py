@@ -10,11 +10,11 @@ from cuq_lsp.kernel.stmt import Fence, Load, Order, Stmt, Store, Update
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.lower import backend
 from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.repair.ordering.alternatives import Alternatives, TitledPatch
 from cuq_lsp.repair.ordering.arguments import ordering_argument, ordering_edits, ordering_source
 from cuq_lsp.repair.ordering.fences import fence_insertions
-from cuq_lsp.repair.ordering.needs import Guarantee, Operation, strength
+from cuq_lsp.repair.ordering.guarantees import AtomicCall, Guarantee, strength
 from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx, mnemonics, qualifier_span, qualifier_spans
-from cuq_lsp.repair.ordering.remedy import Remedy, TitledPatch
 from cuq_lsp.repair.source.patch import Patch
 from cuq_lsp.rust.model import Dialect
 from cuq_lsp.search.witness import Act, Witness
@@ -25,10 +25,10 @@ _PTX_ORDER = re.compile(r"[.\"](relaxed|acquire|release|acq_rel|volatile)\b")
 
 
 def strengthen(
-    context: KernelContext, witness: Witness, operation: Operation, lacks: Set[Guarantee]
-) -> Remedy:
+    context: KernelContext, witness: Witness, operation: AtomicCall, lacks: Set[Guarantee]
+) -> Alternatives:
     site = operation.site
-    weak = _Weak(context, site, lacks, _failure_matters(context, witness, operation, lacks))
+    weak = _WeakCall(context, site, lacks, _failure_matters(context, witness, operation, lacks))
     if is_inline_ptx(context, site):
         span, patches = qualifier_span(context, site, _PTX_ORDER), list(weak.in_ptx())
     else:
@@ -38,11 +38,11 @@ def strengthen(
     # In Rust's own model one SeqCst access does nothing without another, whereas a fence does.
     asked = {use.name for origin in context.lowered.origins.values() for use in origin.orderings}
     is_alone = Guarantee.TOTAL_ORDER in lacks and "SeqCst" not in asked
-    return Remedy(span, weak.link(), [*fences, *patches] if is_alone else [*patches, *fences])
+    return Alternatives(span, weak.link(), [*fences, *patches] if is_alone else [*patches, *fences])
 
 
 def _failure_matters(
-    context: KernelContext, witness: Witness, operation: Operation, lacks: Set[Guarantee]
+    context: KernelContext, witness: Witness, operation: AtomicCall, lacks: Set[Guarantee]
 ) -> bool:
     """Whether the read that should acquire is a compare-exchange that failed."""
     second = witness.events[max(witness.culprits)].thread
@@ -55,7 +55,7 @@ def _failure_matters(
 
 
 @dataclass(frozen=True)
-class _Weak:
+class _WeakCall:
     context: KernelContext
     site: int
     lacks: Set[Guarantee]

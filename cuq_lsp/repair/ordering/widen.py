@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.kernel.stmt import Fence
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.ordering.needs import Operation
+from cuq_lsp.repair.ordering.alternatives import Alternatives
+from cuq_lsp.repair.ordering.guarantees import AtomicCall
 from cuq_lsp.repair.ordering.qualifiers import is_inline_ptx, qualifier_span, qualifier_spans
-from cuq_lsp.repair.ordering.remedy import Remedy
 from cuq_lsp.repair.source.imports import import_of
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.patch import Patch, renamed
@@ -29,14 +29,14 @@ _WIDER = {
 }
 
 
-def widen(context: KernelContext, operation: Operation) -> Remedy:
+def widen(context: KernelContext, operation: AtomicCall) -> Alternatives:
     site = operation.site
     what = "fence" if isinstance(context.statements[site], Fence) else "atomic"
     link = f"the {what} has block scope, and does not reach threads of other blocks"
     if is_inline_ptx(context, site):
         wider = "gl" if context.lowered.origins[site].ptx.startswith("membar") else "gpu"
         edits = tuple(Edit(span, wider) for span in qualifier_spans(context, site, _PTX_SCOPE))
-        return Remedy(
+        return Alternatives(
             qualifier_span(context, site, _PTX_SCOPE), link, [(_TITLE, Patch(edits))] if edits else []
         )
     groups = [names for names in _scoped_names(context, site) if names]
@@ -44,7 +44,7 @@ def widen(context: KernelContext, operation: Operation) -> Remedy:
         sum((renamed(name, _wider(context, name) or name.text) for name in names), Patch())
         for names in groups
     ]
-    return Remedy(
+    return Alternatives(
         groups[0][0].span if groups else context.span(site), link, [(_TITLE, each) for each in patches]
     )
 
