@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cuq_lsp.report.findings import Code, Severity
-from tests.support.checking import alarms, check_file
+from tests.support.checking import alarms, check_file, kernel_text
 from tests.support.projects import dialect_package, manifest, write_files
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -25,8 +25,7 @@ def outcome(kernel):
     return " ".join([kernel.verdict, *sorted({each.code for each in kernel.diagnostics})])
 
 
-def in_crate(folder, file, settings=""):
-    source = (KERNELS / file).read_text()
+def in_crate(folder, source, settings=""):
     package = manifest("kernels", f"[workspace]\n[package.metadata.cuq]\n{settings}")
     [kernel] = check_file(write_files(folder, {"Cargo.toml": package, "src/lib.rs": source})).kernels
     return kernel
@@ -71,14 +70,31 @@ def test_fixes(file, name, title):
 
 @pytest.mark.slow
 def test_a_duplicated_barrier_spoils_the_proof_of_an_optimised_crate(tmp_path):
-    kernel = in_crate(tmp_path, "duplicated_barrier.rs")
+    kernel = in_crate(tmp_path, (KERNELS / "duplicated_barrier.rs").read_text())
     assert outcome(kernel) == "bounded compiler-hazard"
     assert kernel.diagnostics[0].severity is Severity.WARNING
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("barrier", "second_test", "expected"),
+    [
+        ("bar.sync", "t < n", "bounded compiler-hazard"),
+        ("bar.sync", "t % 3 == 0", "proved"),
+        ("barrier.sync", "t < n", "proved"),
+    ],
+)
+def test_llvm_copies_a_barrier_in_assembly_between_equal_tests(tmp_path, barrier, second_test, expected):
+    body = f'if t < n {{ *a.add(t) = 1; }}\nasm!("{barrier} 0;");\nif {second_test} {{ *out.add(t) = *a; }}'
+    source = kernel_text("a: *mut u32, out: *mut u32, n: usize", body, "// cuq: block = 64, grid = 1")
+    kernel = in_crate(tmp_path, source, 'target-cpu = "sm_80"')
+    assert outcome(kernel) == expected
+    assert all(each.fixes[0].title == "Use an unaligned barrier" for each in kernel.diagnostics)
+
+
+@pytest.mark.slow
 def test_swapped_fences_are_too_weak_from_sm_100(tmp_path):
-    kernel = in_crate(tmp_path, "swapped_fences.rs", 'target-cpu = "sm_100"')
+    kernel = in_crate(tmp_path, (KERNELS / "swapped_fences.rs").read_text(), 'target-cpu = "sm_100"')
     assert outcome(kernel) == "violation weak-ordering"
 
 

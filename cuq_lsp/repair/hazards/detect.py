@@ -13,6 +13,7 @@ from cuq_lsp.repair.hazards.non_coherent import non_coherent_suspects
 from cuq_lsp.repair.hazards.orderings import invalid_orderings
 from cuq_lsp.repair.hazards.references import reference_suspects
 from cuq_lsp.repair.hazards.reordering import Suspect
+from cuq_lsp.repair.hazards.split_barriers import split_barriers
 from cuq_lsp.rust.model import Compiled, KernelSource
 
 
@@ -22,6 +23,7 @@ def static_causes(compiled: Compiled, source: KernelSource, lowered: Lowered, bu
     found = [
         *invalid_orderings(context),
         *duplicated_barriers(context, budget),
+        *split_barriers(context, budget),
         *filter(None, (suspect.demonstrate(budget) for suspect in _suspects(context))),
     ]
     return list({(cause.code, cause.span): cause for cause in found}.values())
