@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from cuq_lsp.analysis.decide import Question
 from cuq_lsp.analysis.finder import Counterexample, ViolationFinder
 from cuq_lsp.assume.axes import axes_read
-from cuq_lsp.assume.facts import BLOCK, GRID, extent_text
-from cuq_lsp.assume.inference import UNREAD
+from cuq_lsp.assume.preconditions import extent_text
 from cuq_lsp.assume.stated import condition_text
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Edit, Span
@@ -28,7 +27,7 @@ def condition_of(finder: ViolationFinder, counterexample: Counterexample) -> Con
         return Condition(Need.SAME_VALUE)
     if counterexample.found.condition or not guessed:
         return counterexample.found.condition
-    outcome = _quick_search_with(finder, guessed, (counterexample.hint,))
+    outcome = quick_search_with(finder, guessed, (counterexample.hint,))
     condition = outcome.condition if isinstance(outcome, Found) else None
     return condition if condition and condition.need is Need.LAUNCH else None
 
@@ -79,16 +78,7 @@ def declare_launch(subject: Subject, launch: str) -> Fix:
     return Fix(f"Declare launch {launch}", (_comment_above(subject, launch),))
 
 
-def decisive_inferences(finder: ViolationFinder) -> Iterator[str]:
-    """ "grid" if the kernel is safe only as the one block that was inferred; "block" likewise."""
-    sizes = finder.subject.facts.sizes
-    for name, axes in (("grid", GRID), ("block", BLOCK)):
-        is_inferred = all(axis in sizes and sizes[axis].reason == UNREAD for axis in axes)
-        if is_inferred and isinstance(_quick_search_with(finder, {axes[0]: 2}), Found):
-            yield name
-
-
-def _quick_search_with(
+def quick_search_with(
     finder: ViolationFinder, at_most: Mapping[Special, int], hints: tuple[Hint, ...] = ()
 ) -> Outcome:
     subject = finder.subject

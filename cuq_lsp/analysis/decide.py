@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cuq_lsp.analysis.cache import ResultCache
+from cuq_lsp.analysis.dead_code import racing_if_reached
 from cuq_lsp.assume.partner import ThroughFlag
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
@@ -80,7 +81,16 @@ def _settle(question: Question, budget: Budget) -> Decision:
     if isinstance(attempt, Safe | Inconclusive):
         return attempt
     outcome = _search(question, budget, Effort.THOROUGH, attempt.hints if attempt else ())
-    return Bounded(outcome.bound, attempt) if isinstance(outcome, Explored) else outcome
+    if not isinstance(outcome, Explored):
+        return outcome
+    if outcome.unreached and isinstance(prove(racing_if_reached(kernel, outcome.unreached), budget), NoProof):
+        return Inconclusive(_never_ran(len(outcome.unreached)), outcome.unreached[0])
+    return Bounded(outcome.bound, attempt)
+
+
+def _never_ran(accesses: int) -> str:
+    which = "an access" if accesses == 1 else f"{accesses} accesses"
+    return f"there is no proof, and {which} that may be reachable ran in no launch that was tried"
 
 
 def _search(question: Question, budget: Budget, effort: Effort, hints: tuple[Hint, ...]) -> Outcome:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from cuq_lsp.analysis import conditions
+from cuq_lsp.analysis.assumed_launch import assumed_launches
 from cuq_lsp.analysis.coq_client import CoqClient
 from cuq_lsp.analysis.decide import Bounded, Safe
 from cuq_lsp.analysis.finder import ViolationFinder
@@ -12,6 +12,7 @@ from cuq_lsp.analysis.messages import diagnose, not_checked, sentence
 from cuq_lsp.analysis.report_builder import KernelResult, ReportBuilder
 from cuq_lsp.analysis.violations import Violations
 from cuq_lsp.analysis.witness_text import WitnessText, user_span
+from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.base.budget import OutOfMemory, OutOfTime
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import refutation, safety
@@ -22,10 +23,6 @@ from cuq_lsp.search.outcome import Inconclusive
 
 _OPTIMISED = Assumption("opt-level = 3", "it decides which `.shared` declarations are one array")
 _CONDITIONAL = "The search found it only with particular arguments or contents."
-_DECISIVE = {
-    "grid": "Race-free only as one block: the kernel never reads a block index.",
-    "block": "Race-free only with one thread in each block: the kernel never reads a thread index.",
-}
 
 
 class KernelCheck:
@@ -69,8 +66,9 @@ class KernelCheck:
         assert decision is not None
         if isinstance(decision, Inconclusive):
             return self._unknown(decision)
-        if not subject.is_one_thread:
-            self._add_decisive_inferences()
+        for diagnostic in assumed_launches(self._finder):
+            self._builder.add(diagnostic)
+        self._builder.assumptions += implicit_assumptions(subject)
         if isinstance(decision, Bounded):
             return self._bounded(decision)
         if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):
@@ -103,15 +101,6 @@ class KernelCheck:
         caveat = _CONDITIONAL if conflict.race.condition else ""
         diagnostic = diagnose(text, cause, caveat, is_warning=bool(caveat))
         return replace(diagnostic, confirmed=isinstance(outcome, Accepted))
-
-    def _add_decisive_inferences(self) -> None:
-        span = self._subject.source.name_span
-        for name in conditions.decisive_inferences(self._finder):
-            # It declares what was just assumed, so the kernel that it gives is the one that was checked.
-            fixes = (conditions.declare_launch(self._subject, f"{name} = 1"),)
-            self._builder.add(
-                Diagnostic(Code.ASSUMED_LAUNCH, Severity.INFORMATION, _DECISIVE[name], span, fixes=fixes)
-            )
 
     def _bounded(self, decision: Bounded) -> tuple[Verdict, str]:
         allowed = "apart from what is allowed, " if self._violations.allowed.pairs else ""

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from math import prod
 
-from cuq_lsp.assume.facts import extent_text
+from cuq_lsp.assume.preconditions import extent_text
+from cuq_lsp.assume.slices import witness_arguments
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Const
@@ -77,7 +78,7 @@ class WitnessText:
         if self._partner:
             parts = ["a correct partner"]
         for name, param, value in zip(
-            lowered.param_names, lowered.kernel.params, launch.arguments, strict=True
+            lowered.param_names, lowered.kernel.params, witness_arguments(lowered, self._witness), strict=True
         ):
             parts.append(f"{name} = {_float_text(value, param.bits // 8) if param.is_float else value}")
         return ", ".join(parts)

@@ -1,8 +1,10 @@
-"""Which axes of the launch a kernel reads."""
+"""Which axes of the launch a kernel reads, and which it needs without reading them."""
 
-from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Special
-from cuq_lsp.kernel.stmt import Body
-from cuq_lsp.kernel.walk import expressions, operands, statements
+from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.stmt import Body, Meet, Update
+from cuq_lsp.kernel.walk import access_of, expressions, operands, statements, subexpressions
+from cuq_lsp.search.machine.flow import Arbitrary, Flow, Held, Source, operand_inputs
 
 _SIZE_OF = {Geometry.THREAD_IDX: Geometry.BLOCK_DIM, Geometry.BLOCK_IDX: Geometry.GRID_DIM}
 
@@ -20,6 +22,47 @@ def axes_read(body: Body) -> set[Special]:
         elif not _rejects_axis(expr):
             pending += operands(expr)
     return read
+
+
+def axes_needed(kernel: Kernel) -> set[Special]:
+    """A ticket stands in for the block index, and a warp operation needs lanes."""
+    needs = {
+        Geometry.GRID_DIM: _indexes_by_ticket(kernel),
+        Geometry.BLOCK_DIM: needs_whole_warps(kernel.body),
+    }
+    return {Special(geometry, 0) for geometry, is_needed in needs.items() if is_needed}
+
+
+def needs_whole_warps(body: Body) -> bool:
+    """Whether a warp operation names its lanes without asking which of them exist."""
+    masks = [stmt.mask for stmt in statements(body) if isinstance(stmt, Meet) and stmt.mask is not None]
+    flow = Flow(body if masks else ())
+    return not all(any(map(_may_count_lanes, flow.behind(mask))) for mask in masks)
+
+
+def _may_count_lanes(source: Source) -> bool:
+    return isinstance(source, Arbitrary | Held | Param) or source == Special(Geometry.BLOCK_DIM, 0)
+
+
+def _indexes_by_ticket(kernel: Kernel) -> bool:
+    """Whether an address comes from the old value of a counter in global memory."""
+    updates = [
+        stmt
+        for stmt in statements(kernel.body)
+        if isinstance(stmt, Update) and kernel.buffers[stmt.access.buffer].space is Space.GLOBAL
+    ]
+    if not updates:
+        return False
+    flow = Flow(kernel.body, operand_inputs)
+    addresses = flow.behind(*(access.offset for access in map(access_of, statements(kernel.body)) if access))
+    return any(
+        isinstance(part, Binary)
+        and part.op in (Op.ADD, Op.SUB)
+        and Held(stmt.access.buffer) in flow.behind(part)
+        for stmt in updates
+        if Held(stmt.access.buffer) in addresses
+        for part in subexpressions(stmt.value)
+    )
 
 
 def size_of(special: Special) -> Special:

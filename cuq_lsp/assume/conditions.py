@@ -28,7 +28,7 @@ class _Cell:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class ConditionReader:
     """The names that a kernel's comments may use."""
 
     lowered: Lowered
@@ -86,7 +86,7 @@ class Vocabulary:
             scalar = Scalar(64 if limit[2] == "size" else int(limit[2]), limit[1] == "i")
             return Const(scalar.lowest if limit[3] == "MIN" else scalar.highest)
         if self.depth < _DEEPEST_CONSTANT and (definition := self.definition_of(path)):
-            inner = Vocabulary(self.lowered, self.definition_of, self.depth + 1)
+            inner = ConditionReader(self.lowered, self.definition_of, self.depth + 1)
             try:
                 return Const(inner.constant(parse_condition(definition)))
             except InvalidComment:

@@ -1,38 +1,62 @@
 """Fills in what neither comments nor the crate say about a launch."""
 
-from cuq_lsp.assume.bounds import block_bounds
-from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size
+from functools import partial, reduce
+
+from cuq_lsp.assume.axes import axes_needed, axes_read, needs_whole_warps
+from cuq_lsp.assume.block_size import block_bounds
 from cuq_lsp.assume.flags import unstated_flags
-from cuq_lsp.assume.stated import starting_value
-from cuq_lsp.kernel.expr import Special
+from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
+from cuq_lsp.assume.stated import condition_text, starting_value
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op
 from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import WARP_SIZE, Kernel
+from cuq_lsp.kernel.stmt import Body
 from cuq_lsp.report.findings import Assumption
 
 UNREAD = "inferred from the indices that the kernel reads"
 
 
-def pin_unread_axes(facts: Facts, read: set[Special], *, any_index: bool) -> None:
-    """Without `any_index` the x axes stay open: a kernel that reads no index gets any 1-D launch."""
+def pin_unread_axes(preconditions: Preconditions, kernel: Kernel, *, x_too: bool) -> None:
+    """A kernel that reads no index gets any 1-D launch."""
+    read = axes_read(kernel.body)
+    used = read | axes_needed(kernel) if read and x_too else read | {BLOCK[0], GRID[0]}
     for axis in BLOCK + GRID:
-        if axis not in read and facts.is_open(axis) and (axis.axis > 0 or any_index):
-            facts.pin(axis, Size(1, UNREAD, inferred=True))
+        if axis not in used and preconditions.is_open(axis):
+            preconditions.pin(axis, Size(1, UNREAD, inferred=True))
 
 
-def pin_bounded_axes(facts: Facts, lowered: Lowered) -> None:
-    wanted = [axis.axis for axis in BLOCK if facts.is_open(axis)]
+def pin_bounded_axes(preconditions: Preconditions, lowered: Lowered) -> None:
+    wanted = [axis.axis for axis in BLOCK if preconditions.is_open(axis)]
     if not wanted:
         return
-    known = {axis.axis: facts.sizes[axis].value for axis in BLOCK if axis in facts.sizes}
-    for axis, bound in block_bounds(lowered.kernel.body, known, wanted).items():
-        if not facts.allows(BLOCK[axis], bound.extent):
+    known = {axis.axis: preconditions.sizes[axis].value for axis in BLOCK if axis in preconditions.sizes}
+    for axis, bound in block_bounds(lowered.kernel, known, wanted).items():
+        extent = bound.extent
+        # An array may have spare cells. A stride has none, so an odd one is left to be reported.
+        if len(known) == 2 and not bound.is_stride and needs_whole_warps(lowered.kernel.body):
+            extent = extent // WARP_SIZE * WARP_SIZE or extent
+        if not preconditions.allows(BLOCK[axis], extent):
             continue
         cause = "a literal stride" if bound.is_stride else "an array's size"
         frames = lowered.origins[bound.site].frames
         reason = f"inferred: the most that {cause} allows"
-        facts.pin(BLOCK[axis], Size(bound.extent, reason, frames[-1] if frames else None, inferred=True))
+        preconditions.pin(BLOCK[axis], Size(extent, reason, frames[-1] if frames else None, inferred=True))
 
 
-def start_flags(facts: Facts, lowered: Lowered) -> None:
-    for cell in unstated_flags(facts.imposed_on(lowered).kernel):
+def require_whole_warps(preconditions: Preconditions, body: Body) -> None:
+    """Only of a block that nothing else has settled."""
+    sizes = preconditions.sizes
+    axes = [axis for axis in BLOCK if axis not in sizes or sizes[axis].value > 1]
+    free = [axis for axis in axes if axis not in sizes]
+    is_open = bool(free) and all(map(preconditions.is_open, free))
+    if is_open and preconditions.allows(free[0], WARP_SIZE) and needs_whole_warps(body):
+        threads = reduce(partial(Binary, Op.MUL), list[Expr](axes))
+        condition = Binary(Op.EQ, Binary(Op.MOD, threads, Const(WARP_SIZE)), ZERO)
+        reason = "inferred: its warp operations need whole warps"
+        preconditions.require([condition], Assumption(condition_text(condition, ()), reason))
+
+
+def start_flags(preconditions: Preconditions, lowered: Lowered) -> None:
+    for cell in unstated_flags(preconditions.imposed_on(lowered).kernel):
         reason = "inferred: a lock, flag or counter with no stated value"
-        facts.require([cell], Assumption(starting_value(lowered, cell), reason))
+        preconditions.require([cell], Assumption(starting_value(lowered, cell), reason))

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice, product
 
-from cuq_lsp.assume.facts import GRID
+from cuq_lsp.assume.preconditions import GRID
 from cuq_lsp.kernel.evaluate import evaluate, launch_value
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.origin import PARTNER, Lowered, Origin

@@ -4,8 +4,8 @@ import contextlib
 from functools import reduce
 
 from cuq_lsp.assume.comments import InvalidComment
-from cuq_lsp.assume.conditions import Vocabulary, parse_condition
-from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size, axis_name
+from cuq_lsp.assume.conditions import ConditionReader, parse_condition
+from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size, axis_name
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
 from cuq_lsp.kernel.naming import cell_name
@@ -20,37 +20,39 @@ _CONTRACT = "from the launch contract"
 _LAUNCHES = "as the crate launches it"
 
 
-def adopt_contracts(facts: Facts, source: KernelSource, vocabulary: Vocabulary) -> None:
+def adopt_contracts(preconditions: Preconditions, source: KernelSource, reader: ConditionReader) -> None:
     """A condition that cannot be read is left out, which only makes the check stricter."""
-    declared = set(facts.sizes)
-    for condition, span in vocabulary.lowered.contracts:
+    declared = set(preconditions.sizes)
+    for condition, span in reader.lowered.contracts:
         match condition:
             case Binary(Op.EQ, Special() as axis, Const(value)):
-                facts.pin(axis, Size(value, _CONTRACT, span))
+                preconditions.pin(axis, Size(value, _CONTRACT, span))
             case _ if not declared.intersection(subexpressions(condition)):
-                facts.limit(condition, Assumption(condition_text(condition, ()), _CONTRACT, span))
+                preconditions.limit(condition, Assumption(condition_text(condition, ()), _CONTRACT, span))
     for text in source.requires:
         with contextlib.suppress(InvalidComment):
-            facts.require(vocabulary.requirements(parse_condition(text)), Assumption(text, _CONTRACT))
+            preconditions.require(reader.requirements(parse_condition(text)), Assumption(text, _CONTRACT))
 
 
-def adopt_launches(facts: Facts, launches: tuple[StatedLaunch, ...]) -> None:
+def adopt_launches(preconditions: Preconditions, launches: tuple[StatedLaunch, ...]) -> None:
     """A size counts only if it is a constant at every launch site."""
     if not launches:
         return
     sizes_by_site = [(*launch.block, *launch.grid) for launch in launches]
     for axis, sizes in zip(BLOCK + GRID, zip(*sizes_by_site, strict=True), strict=True):
-        if facts.is_open(axis) and all(sizes):
-            _adopt_sizes(facts, axis, sorted(set(sizes)), launches[0].span)
+        if preconditions.is_open(axis) and all(sizes):
+            _adopt_sizes(preconditions, axis, sorted(set(sizes)), launches[0].span)
 
 
-def adopt_statics(facts: Facts, lowered: Lowered) -> None:
+def adopt_statics(preconditions: Preconditions, lowered: Lowered) -> None:
     """A comment may say otherwise, as an earlier launch could have changed them."""
-    declared = {cell.buffer for cell in facts.initially}
+    declared = {cell.buffer for cell in preconditions.initially}
     for cell in lowered.kernel.initially:
         if cell.buffer not in declared:
             span = lowered.buffer_origins[cell.buffer].span
-            facts.require([cell], Assumption(starting_value(lowered, cell), "its initial value", span))
+            preconditions.require(
+                [cell], Assumption(starting_value(lowered, cell), "its initial value", span)
+            )
 
 
 def starting_value(lowered: Lowered, cell: Initially) -> str:
@@ -63,13 +65,15 @@ def starting_value(lowered: Lowered, cell: Initially) -> str:
     return f"{name} == {cell.value} at launch"
 
 
-def _adopt_sizes(facts: Facts, axis: Special, sizes: list[int], span: Span) -> None:
+def _adopt_sizes(preconditions: Preconditions, axis: Special, sizes: list[int], span: Span) -> None:
     if len(sizes) == 1:
-        facts.pin(axis, Size(sizes[0], _LAUNCHES, span))
+        preconditions.pin(axis, Size(sizes[0], _LAUNCHES, span))
         return
     options: list[Expr] = [Binary(Op.EQ, axis, Const(size)) for size in sizes]
     text = f"{axis_name(axis)} is {' or '.join(map(str, sizes))}"
-    facts.require([reduce(lambda a, b: Binary(Op.EITHER, a, b), options)], Assumption(text, _LAUNCHES, span))
+    preconditions.require(
+        [reduce(lambda a, b: Binary(Op.EITHER, a, b), options)], Assumption(text, _LAUNCHES, span)
+    )
 
 
 def condition_text(condition: Expr, param_names: tuple[str, ...]) -> str:

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cuq_lsp.assume.axes import axes_read
-from cuq_lsp.assume.conditions import Vocabulary
+from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.declared import declare
-from cuq_lsp.assume.facts import BLOCK, GRID, Facts, Size
-from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, start_flags
+from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, require_whole_warps, start_flags
 from cuq_lsp.assume.overflow import select_overflow_assumptions
 from cuq_lsp.assume.partner import ThroughFlag, partners
+from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
+from cuq_lsp.assume.slices import kept_within_slices
 from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
@@ -31,7 +32,7 @@ class Scenario:
 class Subject:
     compiled: Compiled
     source: KernelSource
-    facts: Facts
+    facts: Preconditions
     general: Lowered  # with no size folded into it, so that other launches can be tried
     lowered: Lowered
     is_one_thread: bool  # a plain function that reads no thread index
@@ -65,31 +66,32 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
         return found.value if found and found.kind == "const" else None
 
     general = lowerer.lower(source, budget)
-    facts, vocabulary = Facts(), Vocabulary(general, definition_of)
-    declare(facts, source.comments, vocabulary)
+    facts, reader = Preconditions(), ConditionReader(general, definition_of)
+    declare(facts, source.comments, reader)
     adopt_statics(facts, general)
     is_one_thread = source.plain and not axes_read(general.kernel.body)
     if is_one_thread:
         facts.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))
     else:
-        adopt_contracts(facts, source, vocabulary)
+        adopt_contracts(facts, source, reader)
         adopt_launches(facts, source.launches)
-        read = axes_read(general.kernel.body)
-        pin_unread_axes(facts, read, any_index=bool(read))
+        pin_unread_axes(facts, general.kernel, x_too=True)
     body = select_overflow_assumptions(facts.imposed_on(general).kernel, budget)
     general = replace(general, kernel=replace(general.kernel, body=body))
+    general = kept_within_slices(general, facts.requires)
     lowered = simplify(facts.imposed_on(general), budget)
     if not is_one_thread:
         lowered = _infer(facts, lowered, budget)
     return Subject(compiled, source, facts, general, lowered, is_one_thread)
 
 
-def _infer(facts: Facts, lowered: Lowered, budget: Budget) -> Lowered:
+def _infer(facts: Preconditions, lowered: Lowered, budget: Budget) -> Lowered:
     settled = len(facts.sizes)
     # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
-    pin_unread_axes(facts, axes_read(lowered.kernel.body), any_index=False)
+    pin_unread_axes(facts, lowered.kernel, x_too=False)
     pin_bounded_axes(facts, lowered)
     if len(facts.sizes) > settled:
         lowered = simplify(facts.imposed_on(lowered), budget)
+    require_whole_warps(facts, lowered.kernel.body)
     start_flags(facts, lowered)
     return facts.imposed_on(lowered)

@@ -116,7 +116,7 @@ class KernelReport:
     span: Span  # of its name
     verdict: Verdict
     detail: str
-    launch: str = ""  # "any grid, block = 256"
+    launch: str = ""  # "any 1-D grid, block = 256"
     assumptions: tuple[Assumption, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
     operations: tuple[Operation, ...] = ()

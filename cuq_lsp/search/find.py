@@ -69,7 +69,7 @@ def find_violation(
 
 def _look_harder(quarry: Quarry, hunt: Hunt) -> Hit | None:
     return (
-        sketch(quarry.program, quarry.rules, quarry.trials.natural(), _SKETCHES)
+        sketch(hunt, quarry.trials.natural(), _SKETCHES)
         or hunt.run(quarry.trials.extremes(), _EXTREMES)
         or hunt.run(quarry.trials.many_blocks(), _MANY_BLOCKS)
         or hunt.run(hinted(quarry, _solved(quarry, hunt)), _HINTED)

@@ -82,6 +82,7 @@ class Explored:
     """No violation in the executions that `bound` describes, in words."""
 
     bound: str
+    unreached: tuple[int, ...] = ()  # the sites of accesses that could race and never ran
 
 
 @dataclass(frozen=True)

@@ -33,9 +33,7 @@ def conclude(facts: Facts, hunt: Hunt, must_finish: bool) -> Explored | Inconclu
     if unreached and len(unreached) == len(facts.contested):
         return Inconclusive("no launch that was tried reaches a write", unreached[0].site)
     bound = _bound(facts, [explorer for explorer in explorers if explorer.coverage.executions])
-    return Explored(
-        f"{bound}; {_counted(len(unreached), 'access', 'accesses')} never ran" if unreached else bound
-    )
+    return Explored(bound, tuple(stmt.site for stmt in unreached))
 
 
 def why_nothing_finished(coverage: Coverage, trials: list[Trial]) -> Inconclusive:

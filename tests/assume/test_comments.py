@@ -3,9 +3,9 @@ import random
 import pytest
 
 from cuq_lsp.assume.comments import InvalidComment, parse_comment
-from cuq_lsp.assume.conditions import Vocabulary, parse_condition
+from cuq_lsp.assume.conditions import ConditionReader, parse_condition
 from cuq_lsp.assume.declared import declare
-from cuq_lsp.assume.facts import Facts
+from cuq_lsp.assume.preconditions import Preconditions
 from cuq_lsp.assume.stated import condition_text
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.origin import BufferOrigin, Lowered, Shape
@@ -26,13 +26,13 @@ LOWERED = Lowered(
         BufferOrigin("state", STATE, False),
     ),
 )
-VOCABULARY = Vocabulary(LOWERED, {"TILE": "16", "THREADS": "TILE * TILE", "ODD": "f(2)", "LOOP": "LOOP"}.get)
+READER = ConditionReader(LOWERED, {"TILE": "16", "THREADS": "TILE * TILE", "ODD": "f(2)", "LOOP": "LOOP"}.get)
 
 
 def declared(*bodies):
-    facts = Facts()
+    facts = Preconditions()
     comments = [Comment(body, Span("k.rs", n, 1, n, 9), body, True) for n, body in enumerate(bodies, 1)]
-    declare(facts, tuple(comments), VOCABULARY)
+    declare(facts, tuple(comments), READER)
     return facts
 
 
@@ -77,7 +77,7 @@ def test_a_condition_is_read(text, meaning):
     ],
 )
 def test_memory_at_launch_is_read(text, cell):
-    assert list(VOCABULARY.requirements(parse_condition(text))) == [cell]
+    assert list(READER.requirements(parse_condition(text))) == [cell]
 
 
 @pytest.mark.parametrize(

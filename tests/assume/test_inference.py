@@ -7,6 +7,9 @@ from cuq_lsp.rust import compile_unit, find_units
 from tests.support.checking import kernel_text
 
 ONE_DIMENSION = "a 1-D launch"
+TICKET = "flag.fetch_add(1, Ordering::Relaxed)"
+WARP = 'asm!("bar.warp.sync -1;");'
+ACTIVE_LANES = 'asm!("{{ .reg .b32 m; activemask.b32 m; bar.warp.sync m; }}");'
 TILE = """let tile: *mut u32;
 asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);"""
 
@@ -22,21 +25,35 @@ def subject(folder, body, comments=""):
 @pytest.mark.parametrize(
     ("body", "launch"),
     [
-        ("*out.add(i) = 1;", "any grid, any block"),
-        ("*out = 1;", "any grid, any block"),
-        ("*out.add(t) = 1;", "grid = 1, any block"),
-        ("*out.add(b) = 1;", "any grid, block = 1"),
-        ("*out.add(b * 96 + t) = 1;", "any grid, block = 96"),
-        ("if t < 2 { *out.add(b * 2 + t) = 1; }", "any grid, any block"),
+        ("*out.add(i) = 1;", "any 1-D grid, any 1-D block"),
+        ("*out = 1;", "any 1-D grid, any 1-D block"),
+        ("*out.add(t) = 1;", "grid = 1, any 1-D block"),
+        ("*out.add(b) = 1;", "any 1-D grid, block = 1"),
+        ("*out.add(b * 96 + t) = 1;", "any 1-D grid, block = 96"),
+        ("if t < 2 { *out.add(b * 2 + t) = 1; }", "any 1-D grid, any 1-D block"),
         ("let mut k = t; while k < n { *out.add(k) = 1; k += 64; }", "grid = 1, block = 64"),
         (f"{TILE} *tile.add(t) = 1;", "grid = 1, block = 128"),
         (f"{TILE} *tile.add(t + 2) = 1;", "grid = 1, block = 126"),
-        (f"{TILE} *tile.add(t + 20) = *out.add(b * 96 + t);", "any grid, block = 96"),
-        ("*out.add(i) = *out.add(b * 96 + t);", "any grid, any block"),
-        (f"{TILE} if i < n {{ *tile.add(t) = 1; }}", "any grid, block = 128"),
-        (f"{TILE} if t < n {{ *tile.add(t) = 1; }}", "grid = 1, any block"),
-        (f"{TILE} if t < 128 {{ *tile.add(t) = 1; }}", "grid = 1, any block"),
+        (f"{TILE} *tile.add(t + 20) = *out.add(b * 96 + t);", "any 1-D grid, block = 96"),
+        ("*out.add(i) = *out.add(b * 96 + t);", "any 1-D grid, any 1-D block"),
+        (f"{TILE} if i < n {{ *tile.add(t) = 1; }}", "any 1-D grid, block = 128"),
+        (f"{TILE} if t < n {{ *tile.add(t) = 1; }}", "grid = 1, any 1-D block"),
+        (f"{TILE} if t < 128 {{ *tile.add(t) = 1; }}", "grid = 1, any 1-D block"),
         (f"{TILE} *tile.add(_thread_idx_y() as usize * 16 + t) = 1;", "grid = 1, block = (16, 8)"),
+        ("*out.add(_block_idx_y() as usize * n + i) = 1;", "any 2-D grid, any 1-D block"),
+        ("*out.add(_block_idx_y() as usize) = 1;", "grid = (1, any), block = 1"),
+        (f"*out.add({TICKET} as usize) = t as u32;", "any 1-D grid, any 1-D block"),
+        (f"*out.add(t) = {TICKET};", "grid = 1, any 1-D block"),
+        ("*out.add(t + flag.fetch_max(1, Ordering::Relaxed) as usize) = 1;", "grid = 1, any 1-D block"),
+        (f"{WARP} *out.add(i / 32) = 1;", "any 1-D grid, any 1-D block, where block.x % 32 == 0"),
+        (f"{WARP} *out.add(b) = 1;", "any 1-D grid, any 1-D block, where block.x % 32 == 0"),
+        (f"{ACTIVE_LANES} *out.add(i / 32) = 1;", "any 1-D grid, any 1-D block"),
+        (f"{WARP} {TILE} *tile.add(t + 2) = 1;", "grid = 1, block = 96"),
+        (f"{WARP} *out.add(b * 255 + t) = 1;", "any 1-D grid, block = 255"),
+        (
+            f"{WARP} *out.add(_thread_idx_y() as usize * n + t) = 1;",
+            "grid = 1, any 2-D block, where block.x * block.y % 32 == 0",
+        ),
     ],
 )
 def test_the_launch_is_inferred(tmp_path, body, launch):
@@ -63,9 +80,8 @@ def test_a_comment_comes_first_and_leaves_the_rest_to_inference(tmp_path):
 
 
 def test_a_condition_on_a_size_keeps_it_from_being_inferred(tmp_path):
-    assert (
-        subject(tmp_path, "*out.add(t) = 1;", "// cuq: requires grid.x <= 4").launch == "any grid, any block"
-    )
+    launch = subject(tmp_path, "*out.add(t) = 1;", "// cuq: requires grid.x <= 4").launch
+    assert launch == "any 1-D grid, any 1-D block, where grid.x <= 4"
 
 
 @pytest.mark.parametrize(

@@ -58,6 +58,7 @@ class Explorer:
         self.trial = trial
         self.steps = 0
         self.coverage = Coverage()
+        self.first_to_reach: list[tuple[int, Schedule]] = []  # a bit for each site that was new
         self._program = program
         self._rules = rules
         self._styles = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
@@ -90,6 +91,9 @@ class Explorer:
                 return hit
         return None
 
+    def follow(self, schedule: Schedule, most_steps: int) -> Hit | None:
+        return self._run(schedule, replace(self._rules, most_steps=most_steps))
+
     def _vary(self, variation: Variation, rules: Rules) -> Hit | None:
         self.steps += 5 + len(variation.steps) // 4
         prefix = variation.prefix()
@@ -112,7 +116,10 @@ class Explorer:
             if attempt is not None and len(execution.trace.steps) == len(schedule.prefix) - 1:
                 self._refused.add(attempt)
             return None
+        before = self.coverage.reached
         self.coverage.add(execution)
+        if new := self.coverage.reached & ~before:
+            self.first_to_reach.append((new, schedule))
         if schedule.style in (_FORWARDS, _BACKWARDS):
             self._learn(execution)
         return None

@@ -24,8 +24,8 @@ class Allowance:
 class Hunt:
     def __init__(self, program: Program, rules: Rules) -> None:
         self.explorers: list[Explorer] = []
-        self._program = program
-        self._rules = rules
+        self.program = program
+        self.rules = rules
 
     @property
     def steps(self) -> int:
@@ -53,7 +53,7 @@ class Hunt:
         too_long: list[Trial] = []
         affordable = (trial for trial in trials if not any(_is_as_long(trial, each) for each in too_long))
         for trial in islice(affordable, allowance.trials):
-            explorer = Explorer(self._program, trial, self._rules)
+            explorer = Explorer(self.program, trial, self.rules)
             self.explorers.append(explorer)
             scaled = allowance.per_execution * max(left, share) // allowance.first_look
             if hit := explorer.advance(share, max(scaled, min(left, allowance.per_execution))):

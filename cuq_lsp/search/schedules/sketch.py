@@ -10,23 +10,30 @@ from dataclasses import replace
 from math import prod
 
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.threads import Rules
-from cuq_lsp.search.schedules.explorer import Hit
+from cuq_lsp.search.machine.program import Trial
+from cuq_lsp.search.schedules.explorer import Explorer, Hit
 from cuq_lsp.search.schedules.hunt import Allowance, Hunt
-from cuq_lsp.search.schedules.schedule import execute
+from cuq_lsp.search.schedules.schedule import Schedule
 from cuq_lsp.search.schedules.trace import Choice
 
 _SMALLEST_BLOCK = 16
 _STEPS_TO_CONFIRM = 600_000
 
 
-def sketch(program: Program, rules: Rules, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+def sketch(hunt: Hunt, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+    """Adds to `hunt` the real executions that follow a violation, or that reach code which it has not."""
+    program = hunt.program
     if not (program.facts.has_schedules and program.facts.meetings):
         return None
     large = (trial for trial in trials if prod(trial.launch.block) >= _SMALLEST_BLOCK and not trial.focus)
-    hit = Hunt(program, replace(rules, guesses=True)).run(map(_thinned, large), allowance)
-    return hit and _in_full(program, rules, hit)
+    thin = Hunt(program, replace(hunt.rules, guesses=True))
+    if hit := thin.run(map(_thinned, large), allowance):
+        return _in_full(hunt, hit.trial, hit.schedule)
+    for explorer in thin.explorers:
+        for sites, schedule in explorer.first_to_reach:
+            if sites & ~hunt.coverage.reached and (hit := _in_full(hunt, explorer.trial, schedule)):
+                return hit
+    return None
 
 
 def _thinned(trial: Trial) -> Trial:
@@ -34,15 +41,12 @@ def _thinned(trial: Trial) -> Trial:
     return replace(trial, sketched=tuple(sorted({0, 1, min(WARP_SIZE, size - 1), size - 1})))
 
 
-def _in_full(program: Program, rules: Rules, hit: Hit) -> Hit | None:
-    ranks, size = hit.trial.sketched, prod(hit.trial.launch.block)
+def _in_full(hunt: Hunt, trial: Trial, schedule: Schedule) -> Hit | None:
+    ranks, size = trial.sketched, prod(trial.launch.block)
     prefix = tuple(
         Choice(runner // len(ranks) * size + ranks[runner % len(ranks)], lag)
-        for runner, lag in hit.schedule.prefix
+        for runner, lag in schedule.prefix
     )
-    trial, schedule = replace(hit.trial, sketched=()), hit.schedule._replace(prefix=prefix)
-    execution = execute(program, trial, replace(rules, most_steps=_STEPS_TO_CONFIRM), schedule)
-    if (violated := execution.violated) is None:
-        return None
-    steps = execution.machine.memory.steps
-    return Hit(trial, schedule, violated.violation, violated.sites, violated.threads, steps)
+    explorer = Explorer(hunt.program, replace(trial, sketched=()), hunt.rules)
+    hunt.explorers.append(explorer)
+    return explorer.follow(schedule._replace(prefix=prefix), _STEPS_TO_CONFIRM)

@@ -1,4 +1,4 @@
-"""A rough symbolic reading of a kernel: good for guessing assumptions, never for deciding anything."""
+"""Each statement with its path condition and loop counters. Rough: for inference, never for a verdict."""
 
 from collections import Counter
 from collections.abc import Generator, Iterator, Mapping
@@ -28,7 +28,7 @@ class LoopCounter:
 
 
 @dataclass(frozen=True)
-class Reached:
+class GuardedStatement:
     """A statement and its guards, with registers replaced by their definitions where known."""
 
     stmt: Stmt
@@ -36,7 +36,7 @@ class Reached:
     counters: Mapping[Expr, LoopCounter]  # of the loops around it
 
 
-def reached_statements(body: Body) -> Iterator[Reached]:
+def guarded_statements(body: Body) -> Iterator[GuardedStatement]:
     yield from _walk(body, {}, (), {})
 
 
@@ -67,10 +67,10 @@ def _collect(expr: Expr, factor: int, terms: Counter[Expr]) -> None:
 
 def _walk(
     body: Body, known: dict[Expr, Expr], guards: tuple[Expr, ...], counters: Mapping[Expr, LoopCounter]
-) -> Generator[Reached, None, None]:
+) -> Generator[GuardedStatement, None, None]:
     for original in body:
         stmt = map_expressions(original, lambda expr: substitute(expr, known))
-        yield Reached(stmt, guards, counters)
+        yield GuardedStatement(stmt, guards, counters)
         inner = counters
         if isinstance(stmt, If):
             refuted = Binary(Op.EQ, stmt.condition, ZERO)

@@ -1,7 +1,7 @@
 """The largest block that a kernel's own constants allow.
 
-Two things call for a bound: a check of a thread index against a constant, such as the size of a
-shared array, and a literal stride, as in `out[block * 128 + t]`.
+Two things call for a bound: an array of fixed size under a thread index, and a literal stride, as in
+`out[block * 128 + t]`. The sizes come from the buffers, so no bounds check needs to be there.
 """
 
 from bisect import bisect_left
@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 
-from cuq_lsp.assume.shapes import Reached, linear_terms, reached_statements
+from cuq_lsp.assume.path_conditions import GuardedStatement, guarded_statements, linear_terms
+from cuq_lsp.assume.slices import inside
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Var
-from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, WARP_SIZE
-from cuq_lsp.kernel.stmt import Assume, Because, Body, Load, Store
+from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, WARP_SIZE, Kernel
+from cuq_lsp.kernel.stmt import Assume, Because, Load, Stmt, Store, Update
 from cuq_lsp.kernel.walk import subexpressions, variables
 
 # A loop that steps by less than this walks neighbours; it does not stand in for the block's size.
@@ -27,28 +28,30 @@ class Bound:
     is_stride: bool
 
 
-def block_bounds(body: Body, known: Mapping[int, int], wanted: list[int]) -> dict[int, Bound]:
+def block_bounds(kernel: Kernel, known: Mapping[int, int], wanted: list[int]) -> dict[int, Bound]:
     """For those of the `wanted` axes that have one, given the `known` extents of others."""
-    reached = list(reached_statements(body))
+    guarded = list(guarded_statements(kernel.body))
     extents = dict(known)
     bounds = {}
     for axis in wanted:
         most = min(MAX_BLOCK[axis], MAX_BLOCK_THREADS // prod(extents.values()))
-        calls = [
-            (bound, isinstance(place.stmt, Load))
-            for place in reached
-            for bound in _calls(place, axis, extents, most)
+        found = [
+            (bound, bound.is_stride and isinstance(place.stmt, Load))
+            for place in guarded
+            for bound in _bounds_at(kernel, place, axis, extents, most)
         ]
-        if needed := [bound for bound, is_read in calls if not is_read]:
+        if needed := [bound for bound, may_overlap in found if not may_overlap]:
             # Overlapping reads harm nobody, so their strides only round a bound down to whole warps.
             least = min(needed).extent
-            near = [bound for bound, _ in calls if bound.extent % WARP_SIZE == 0 and least < 2 * bound.extent]
+            near = [bound for bound, _ in found if bound.extent % WARP_SIZE == 0 and least < 2 * bound.extent]
             bounds[axis] = min(needed + near)
             extents[axis] = bounds[axis].extent
     return bounds
 
 
-def _calls(place: Reached, axis: int, extents: Mapping[int, int], most: int) -> Iterator[Bound]:
+def _bounds_at(
+    kernel: Kernel, place: GuardedStatement, axis: int, extents: Mapping[int, int], most: int
+) -> Iterator[Bound]:
     stmt, index = place.stmt, Special(Geometry.THREAD_IDX, axis)
 
     def holds(condition: Expr, position: int) -> bool:
@@ -64,13 +67,12 @@ def _calls(place: Reached, axis: int, extents: Mapping[int, int], most: int) -> 
             for guard in about_index
         )
 
-    if isinstance(stmt, Assume) and stmt.because is not Because.OVERFLOW:
-        check = stmt.condition
+    for site, check in _index_limits(kernel, stmt):
         if index in subexpressions(check) and _is_known(check, place) and not holds(check, most - 1):
             extent = bisect_left(range(most), True, key=lambda position: not holds(check, position))
             if extent > 1 and reaches(extent):
-                yield Bound(extent, stmt.site, is_stride=False)
-    elif isinstance(stmt, Load | Store):
+                yield Bound(extent, site, is_stride=False)
+    if isinstance(stmt, Load | Store):
         # Under `if t < 128` the kernel has said how many threads of a block take part.
         is_capped = any(
             _is_upper_limit(guard, index) and not holds(guard, most - 1) for guard in place.guards
@@ -80,7 +82,15 @@ def _calls(place: Reached, axis: int, extents: Mapping[int, int], most: int) -> 
                 yield Bound(stride, stmt.site, is_stride=True)
 
 
-def _strides(offset: Expr, index: Special, place: Reached, between_blocks: bool) -> Iterator[int]:
+def _index_limits(kernel: Kernel, stmt: Stmt) -> Iterator[tuple[int, Expr]]:
+    """What a statement asks of its thread: to stay in a buffer of known size, or not to panic."""
+    if isinstance(stmt, Assume) and stmt.because is Because.PANIC:
+        yield stmt.site, stmt.condition
+    elif isinstance(stmt, Load | Store | Update) and (size := kernel.buffers[stmt.access.buffer].size):
+        yield stmt.site, inside(stmt.access, Const(size))
+
+
+def _strides(offset: Expr, index: Special, place: GuardedStatement, between_blocks: bool) -> Iterator[int]:
     for terms in linear_terms(offset):
         for atom in terms:
             counter = place.counters.get(atom)
@@ -118,7 +128,7 @@ def _is_literal(terms: Mapping[Expr, int], index: Special) -> bool:
     return all(size not in subexpressions(atom) for atom in terms)
 
 
-def _is_known(condition: Expr, place: Reached) -> bool:
+def _is_known(condition: Expr, place: GuardedStatement) -> bool:
     """Whether a thread's position in its block decides the condition, on the first trip of loops."""
     return all(
         _is_known(place.counters[part].start, place)
@@ -137,7 +147,7 @@ def _is_about_grid(expr: Expr) -> bool:
     return isinstance(expr, Special) and expr.geometry in (Geometry.BLOCK_IDX, Geometry.GRID_DIM)
 
 
-def _at_corner(leaf: Expr, corner: Mapping[int, int], place: Reached) -> int:
+def _at_corner(leaf: Expr, corner: Mapping[int, int], place: GuardedStatement) -> int:
     """The value for the last thread of a block that ends at `corner`."""
     if isinstance(leaf, Special):
         return corner.get(leaf.axis, 0) + (leaf.geometry is Geometry.BLOCK_DIM)

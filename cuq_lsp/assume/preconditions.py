@@ -1,4 +1,4 @@
-"""The assumptions gathered so far for one kernel, each with the words that show it."""
+"""What one kernel's launch and inputs are taken to meet, each with the words that show it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class Size:
 
 
 @dataclass
-class Facts:
+class Preconditions:
     """Sources are consulted in order of precedence, so the first word on a size stands."""
 
     sizes: dict[Special, Size] = field(default_factory=dict)
@@ -34,8 +34,9 @@ class Facts:
     limits: list[Expr] = field(default_factory=list)  # upper bounds, which leave a size open
     initially: list[Initially] = field(default_factory=list)
     shown: list[Assumption] = field(default_factory=list)  # all but the sizes
+    _texts: list[tuple[Expr, str]] = field(default_factory=list)  # of `requires` and `limits`
     complaints: list[Complaint] = field(default_factory=list)
-    names_constants: bool = False  # so the facts depend on text outside the kernel and its comments
+    names_constants: bool = False  # so these depend on text outside the kernel and its comments
 
     def pin(self, axis: Special, size: Size) -> None:
         self.sizes.setdefault(axis, size)
@@ -46,10 +47,12 @@ class Facts:
                 self.initially.append(requirement)
             else:
                 self.requires.append(requirement)
+                self._texts.append((requirement, shown.text))
         self.shown.append(shown)
 
     def limit(self, condition: Expr, shown: Assumption) -> None:
         self.limits.append(condition)
+        self._texts.append((condition, shown.text))
         self.shown.append(shown)
 
     def allows(self, axis: Special, value: int) -> bool:
@@ -61,7 +64,7 @@ class Facts:
         """Whether nothing has been said about a size."""
         return axis not in self.sizes and all(axis not in subexpressions(expr) for expr in self.requires)
 
-    def loosened(self, at_most: Mapping[Special, int]) -> "Facts":
+    def loosened(self, at_most: Mapping[Special, int]) -> "Preconditions":
         """With these sizes bounded rather than fixed."""
         sizes = {axis: size for axis, size in self.sizes.items() if axis not in at_most}
         limits = [Binary(Op.LE, axis, Const(most)) for axis, most in at_most.items()]
@@ -85,13 +88,17 @@ class Facts:
         return (*sizes, *self.shown)
 
     def launch(self) -> str:
-        """In brief: "any grid, block = 256"."""
-        return ", ".join(self._summarise(axes) for axes in (GRID, BLOCK))
+        """In brief, but allowing no more than the list does: "any 2-D grid, block = 256"."""
+        free = set(BLOCK + GRID).difference(self.sizes)
+        texts = dict.fromkeys(text for expr, text in self._texts if not free.isdisjoint(subexpressions(expr)))
+        where = f", where {' and '.join(texts)}" if texts else ""
+        return ", ".join(self._summarise(axes) for axes in (GRID, BLOCK)) + where
 
     def _summarise(self, axes: tuple[Special, ...]) -> str:
         values = [self.sizes[axis].value if axis in self.sizes else None for axis in axes]
-        if values[0] is None and all(value in (None, 1) for value in values):
-            return f"any {noun(axes[0])}"
+        free = values.count(None)
+        if free and all(value == 1 for value in values[free:]):
+            return f"any {noun(axes[0])}" if free == len(axes) else f"any {free}-D {noun(axes[0])}"
         return f"{noun(axes[0])} = {extent_text(values)}"
 
     def _describe(self, axes: list[Special]) -> str:

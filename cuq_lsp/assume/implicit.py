@@ -1,0 +1,67 @@
+"""What a clean verdict rests on though nobody stated or inferred it. Each is listed only where it is used."""
+
+from collections.abc import Iterator
+from textwrap import shorten
+
+from cuq_lsp.assume.preconditions import GRID
+from cuq_lsp.assume.subject import Subject
+from cuq_lsp.base.spans import Span
+from cuq_lsp.base.text import excerpt
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.stmt import Assume, Because, Load
+from cuq_lsp.kernel.walk import access_of, statements
+from cuq_lsp.report.findings import Assumption
+
+_STOPS = {Because.OVERFLOW: "indices do not overflow", Because.PANIC: "a panic stops its thread"}
+_MOST_QUOTED = 3
+_LONGEST_QUOTE = 48
+
+
+def implicit_assumptions(subject: Subject) -> Iterator[Assumption]:
+    lowered = subject.lowered
+    stmts = list(statements(lowered.kernel.body))
+    if names := _kept_apart(lowered):
+        yield Assumption("buffers do not overlap", ", ".join(f"`{name}`" for name in names))
+    if any(map(access_of, stmts)):
+        yield Assumption("accesses are in bounds", "each stays in the buffer that its pointer came from")
+    for because, text in _STOPS.items():
+        sites = [stmt.site for stmt in stmts if isinstance(stmt, Assume) and stmt.because is because]
+        if sites:
+            spans = _outermost(lowered, sites)
+            yield Assumption(text, _quoted(subject, spans), spans[0] if spans else None)
+    if any(axis not in subject.facts.sizes for axis in GRID):
+        yield Assumption("a launch has fewer than 2^31 threads", "the grid is not fixed")
+
+
+def _kept_apart(lowered: Lowered) -> list[str]:
+    """The global buffers in use, if one is written: arguments, statics and pointers found in memory."""
+    kernel = lowered.kernel
+    uses = [
+        (access.buffer, not isinstance(stmt, Load))
+        for stmt in statements(kernel.body)
+        if (access := access_of(stmt)) and kernel.buffers[access.buffer].space is Space.GLOBAL
+    ]
+    buffers = sorted({buffer for buffer, _ in uses})
+    matters = len(buffers) > 1 and any(writes for _, writes in uses)
+    return [lowered.buffer_origins[buffer].name for buffer in buffers] if matters else []
+
+
+def _outermost(lowered: Lowered, sites: list[int]) -> list[Span]:
+    """Where they are in the kernel's own body, leaving out any that lies within another."""
+    spans = {span for site in sites if site in lowered.origins for span in lowered.origins[site].frames[-1:]}
+    return sorted(
+        span for span in spans if not any(other != span and other.contains(span) for other in spans)
+    )
+
+
+def _quoted(subject: Subject, spans: list[Span]) -> str:
+    sources = subject.compiled.sources
+    codes = dict.fromkeys(
+        shorten(excerpt(sources[span.file], span), _LONGEST_QUOTE, placeholder=" ...")
+        for span in spans
+        if span.file in sources
+    )
+    quotes = ", ".join(f"`{code}`" for code in list(codes)[:_MOST_QUOTED])
+    more = f" and {len(codes) - _MOST_QUOTED} more" if len(codes) > _MOST_QUOTED else ""
+    return f"in {quotes}{more}" if quotes else "in code that the kernel calls"
