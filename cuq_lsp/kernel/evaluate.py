@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from typing import assert_never
 
 from cuq_lsp.kernel.expr import (
     Binary,
@@ -39,7 +40,10 @@ def evaluate(expr: Expr, value_of: Callable[[Leaf], int]) -> int:
             return count(what, evaluate(operand, value_of))
         case Float(op, bits, left, right):
             return apply_float(op, bits, evaluate(left, value_of), evaluate(right, value_of))
-    return value_of(expr)
+        case Var() | Param() | Special():
+            return value_of(expr)
+        case _:
+            assert_never(expr)
 
 
 def launch_value(leaf: Param | Special, launch: Launch, thread: Thread) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import assert_never
 
 from cuq_lsp.kernel.expr import (
     Binary,
@@ -95,6 +96,8 @@ def pretty_expr(expr: Expr, param_names: Sequence[str] = (), binding: int = 0) -
             return call("select", condition, then, otherwise)
         case Float(op, bits, left, right):
             return call(f"f{bits}.{op.value}", *((left,) if op in _UNARY else (left, right)))
+        case _:
+            assert_never(expr)
 
 
 def qualifiers(strong: Strong) -> str:
@@ -168,6 +171,8 @@ class _Printer:
                 return f"break 'b{label}"
             case Return():
                 return "return"
+            case _:
+                assert_never(stmt)
 
     def _meet(self, meet: Meet) -> str:
         arguments = [] if meet.mask is None else [meet.mask]

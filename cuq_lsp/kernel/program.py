@@ -91,5 +91,9 @@ class Launch:
     memory: tuple[Initially, ...] = ()
 
 
+def linear_index(index: Extent, extent: Extent) -> int:
+    return index[0] + extent[0] * (index[1] + extent[1] * index[2])
+
+
 def coordinates(linear: int, extent: Extent) -> Extent:
     return linear % extent[0], linear // extent[0] % extent[1], linear // (extent[0] * extent[1])

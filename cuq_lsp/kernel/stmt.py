@@ -199,20 +199,7 @@ class Return:
     """Ends the thread, as reaching the end of the kernel does."""
 
 
-Stmt = (
-    Assign
-    | Havoc
-    | Assume
-    | Unsupported
-    | Load
-    | Store
-    | Update
-    | Fence
-    | Meet
-    | If
-    | Loop
-    | Block
-    | Exit
-    | Return
-)
+MemoryStmt = Load | Store | Update
+SimpleStmt = Assign | Havoc | Assume | Unsupported | MemoryStmt | Fence | Meet | Exit | Return  # has no body
+Stmt = SimpleStmt | If | Loop | Block
 Body = tuple[Stmt, ...]

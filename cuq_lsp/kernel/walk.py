@@ -1,9 +1,13 @@
-"""Visiting and rebuilding expressions and statements."""
+"""Visiting and rebuilding expressions and statements.
+
+Each function names every kind that it passes over, so a new kind fails type checking until it is handled.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import assert_never
 
-from cuq_lsp.kernel.expr import Binary, Const, Count, Expr, Float, Op, Select, Var, Wrap
+from cuq_lsp.kernel.expr import Binary, Const, Count, Expr, Float, Op, Param, Select, Special, Var, Wrap
 from cuq_lsp.kernel.stmt import (
     Access,
     Assign,
@@ -11,27 +15,37 @@ from cuq_lsp.kernel.stmt import (
     Block,
     Body,
     Exit,
+    Fence,
     Havoc,
     If,
     Load,
     Loop,
     Meet,
+    MemoryStmt,
     Return,
+    SimpleStmt,
     Stmt,
     Store,
     Unsupported,
     Update,
 )
 
+_Leaf = Const | Var | Param | Special
+_WithoutExpressions = Havoc | Unsupported | Fence | Loop | Block | Exit | Return
+_WithoutTarget = Assume | Unsupported | Store | Fence | If | Loop | Block | Exit | Return
+_WithoutAccess = Assign | Assume | Meet | If | _WithoutExpressions
+
 
 def operands(expr: Expr) -> tuple[Expr, ...]:
+    if isinstance(expr, _Leaf):
+        return ()
     if isinstance(expr, Binary | Float):
         return expr.left, expr.right
     if isinstance(expr, Wrap | Count):
         return (expr.operand,)
     if isinstance(expr, Select):
         return expr.condition, expr.then, expr.otherwise
-    return ()
+    assert_never(expr)
 
 
 def subexpressions(expr: Expr) -> Iterator[Expr]:
@@ -59,7 +73,9 @@ def map_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
         return Float(expr.op, expr.bits, change(expr.left), change(expr.right))
     if isinstance(expr, Count):
         return Count(expr.what, change(expr.operand))
-    return expr
+    if isinstance(expr, _Leaf):
+        return expr
+    assert_never(expr)
 
 
 def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
@@ -70,9 +86,13 @@ def substitute(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
 
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
+    if isinstance(stmt, SimpleStmt):
+        return ()
     if isinstance(stmt, If):
         return stmt.then, stmt.otherwise
-    return (stmt.body,) if isinstance(stmt, Loop | Block) else ()
+    if isinstance(stmt, Loop | Block):
+        return (stmt.body,)
+    assert_never(stmt)
 
 
 def statements(body: Body) -> Iterator[Stmt]:
@@ -112,12 +132,14 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
         return stmt.access.offset, stmt.value
     if isinstance(stmt, Meet):
         return (stmt.offer, stmt.lane) if stmt.mask is None else (stmt.mask, stmt.offer, stmt.lane)
-    return ()
+    if isinstance(stmt, _WithoutExpressions):
+        return ()
+    assert_never(stmt)
 
 
 def target_of(stmt: Stmt) -> int | None:
     """The register that the statement itself writes."""
-    return stmt.target if isinstance(stmt, Assign | Havoc | Load | Update | Meet) else None
+    return None if isinstance(stmt, _WithoutTarget) else stmt.target
 
 
 def assigned(body: Body) -> set[int]:
@@ -126,7 +148,7 @@ def assigned(body: Body) -> set[int]:
 
 
 def access_of(stmt: Stmt) -> Access | None:
-    return stmt.access if isinstance(stmt, Load | Store | Update) else None
+    return None if isinstance(stmt, _WithoutAccess) else stmt.access
 
 
 def site_of(stmt: Stmt) -> int | None:
@@ -160,7 +182,7 @@ def map_expressions(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
         return Assign(stmt.target, change(stmt.value))
     if isinstance(stmt, Assume | If):
         return replace(stmt, condition=change(stmt.condition))
-    if isinstance(stmt, Load | Store | Update):
+    if isinstance(stmt, MemoryStmt):
         access = replace(stmt.access, offset=change(stmt.access.offset))
         if isinstance(stmt, Load):
             return Load(stmt.site, stmt.target, access)
@@ -168,7 +190,9 @@ def map_expressions(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
     if isinstance(stmt, Meet):
         mask = None if stmt.mask is None else change(stmt.mask)
         return replace(stmt, mask=mask, offer=change(stmt.offer), lane=change(stmt.lane))
-    return stmt
+    if isinstance(stmt, _WithoutExpressions):
+        return stmt
+    assert_never(stmt)
 
 
 def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
@@ -178,7 +202,9 @@ def map_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
         return Loop(stmt.site, change(stmt.body))
     if isinstance(stmt, Block):
         return Block(stmt.label, change(stmt.body))
-    return stmt
+    if isinstance(stmt, SimpleStmt):
+        return stmt
+    assert_never(stmt)
 
 
 def rewrite(body: Body, change: Callable[[Stmt], Iterable[Stmt]]) -> Body:

@@ -13,8 +13,8 @@ from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.launches.requirements import can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.contents import Pattern
+from cuq_lsp.search.machine.points import Halt
 from cuq_lsp.search.machine.program import Program, Trial, prepared
-from cuq_lsp.search.machine.runner import Halt
 from cuq_lsp.search.machine.threads import Rules
 from cuq_lsp.search.outcome import Inconclusive
 from cuq_lsp.search.quarry import Quarry

@@ -2,19 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.search.launches.inputs import Inputs
 from cuq_lsp.search.launches.requirements import Requirements
+from cuq_lsp.search.launches.solver import Solver
 from cuq_lsp.search.launches.trials import Trials
 from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.program import Program
 from cuq_lsp.search.machine.threads import Rules
 from cuq_lsp.search.schedules.hunt import Hunt
-
-if TYPE_CHECKING:
-    from cuq_lsp.search.launches.solver import Solver
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,5 @@ class Quarry:
     def hunt(self) -> Hunt:
         return Hunt(self.program, self.rules)
 
-    def solver(self, rlimit: int) -> "Solver":
-        from cuq_lsp.search.launches.solver import Solver  # z3 is slow to import
-
+    def solver(self, rlimit: int) -> Solver:
         return Solver(self.facts, self.requirements, self.rules.budget, rlimit)

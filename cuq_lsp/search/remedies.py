@@ -7,10 +7,10 @@ from math import prod
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.requirements import BLOCK, GRID, holds, launch_with, values_of
 from cuq_lsp.search.machine.contents import Filling, Pattern
-from cuq_lsp.search.machine.facts import MemoryStmt
 from cuq_lsp.search.machine.flow import Held, Source
 from cuq_lsp.search.outcome import Condition, Need
 from cuq_lsp.search.quarry import Quarry

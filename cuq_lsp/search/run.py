@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from math import prod
 
 from cuq_lsp.kernel.program import Kernel, Launch, Thread
+from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.runner import Stop
 from cuq_lsp.search.machine.threads import Machine, Rules
 from cuq_lsp.search.schedules.schedule import Schedule, Style, execute
 from cuq_lsp.search.witness import Event, Witness

@@ -5,8 +5,8 @@ from math import prod
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Havoc, Unsupported
 from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.program import Trial
-from cuq_lsp.search.machine.runner import Stop
 from cuq_lsp.search.outcome import Explored, Inconclusive
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.explorer import MOST_STALE_READS, Explorer

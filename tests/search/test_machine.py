@@ -6,7 +6,7 @@ from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.expr import Const, Select
 from cuq_lsp.kernel.program import Initially, Thread
 from cuq_lsp.kernel.stmt import Access, Because, Collective
-from cuq_lsp.search.machine.runner import Stop
+from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.outcome import Explored, Inconclusive
 from cuq_lsp.search.run import run
 from cuq_lsp.search.witness import Act, Violation

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Expr, Op
-from cuq_lsp.kernel.stmt import Assume, Because, Block, Body, Exit, If, Loop, Return, Stmt
+from cuq_lsp.kernel.stmt import Assume, Because, Block, Body, Exit, If, Loop, Return, SimpleStmt, Stmt
 from cuq_lsp.kernel.walk import assigned, bodies, statements, variables
 
 Jump = Exit | Return
@@ -43,7 +43,7 @@ class _Tidier:
             return _block(stmt.label, inner) + rest
         if isinstance(stmt, Loop):
             return self._loop(stmt, next_, renamed) + rest
-        if not isinstance(stmt, If):
+        if isinstance(stmt, SimpleStmt):
             return (stmt, *rest)
         arms = stmt.then, stmt.otherwise
         skips = [

@@ -3,10 +3,10 @@
 The order of statements is ignored, which loses little once each value has its own register.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Assign, Body, Havoc, Load, Meet, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, expressions, rewrite, statements, target_of, variables
@@ -32,20 +32,11 @@ def prune(body: Body, buffers: Sequence[Buffer]) -> Body:
             return target_of(stmt)
         return private(stmt) if isinstance(stmt, Store) else None
 
-    def need(roots: list[Stmt]) -> None:
-        for stmt in roots:
-            for holder in (*_reads(stmt), private(stmt)):
-                if holder is not None and holder not in needed:
-                    needed.add(holder)
-                    roots += writers[holder]
-
-    writers: dict[_Holder, list[Stmt]] = defaultdict(list)
-    needed: set[_Holder] = set()
-    actions = list[Stmt]()
+    # None stands for the actions and branches, which are all needed.
+    dependences = Dependences[_Holder | None]()
     for stmt in statements(body):
-        holder = only_effect(stmt)
-        (actions if holder is None else writers[holder]).append(stmt)
-    need(actions)
+        dependences.add(only_effect(stmt), (*_reads(stmt), *filter(None, [private(stmt)])))
+    needed = dependences.behind([None]) - {None}
 
     def survivors(stmt: Stmt) -> tuple[Stmt, ...]:
         if isinstance(stmt, Meet) and stmt.target not in needed:

@@ -1,8 +1,9 @@
 """The registers that may still be read where paths merge."""
 
 from collections.abc import Mapping
+from typing import assert_never
 
-from cuq_lsp.kernel.stmt import Block, Body, Exit, If, Loop, Return, Stmt, Update
+from cuq_lsp.kernel.stmt import Block, Body, Exit, If, Loop, Return, SimpleStmt, Stmt, Update
 from cuq_lsp.kernel.walk import expressions, target_of, variables
 
 Live = frozenset[int]
@@ -37,8 +38,10 @@ class Liveness:
                 self._merge(stmt, live)
                 arms = (self._before(arm, live, exits, final) for arm in (stmt.then, stmt.otherwise))
                 live = self._read_by(stmt).union(*arms)
-            else:
+            elif isinstance(stmt, SimpleStmt):
                 live = live - {target_of(stmt)} | self._read_by(stmt)
+            else:
+                assert_never(stmt)
         return live
 
     def _merge(self, stmt: Stmt, live: Live) -> Live:

@@ -1,6 +1,7 @@
 """From an expression to its term."""
 
 from collections.abc import Mapping
+from typing import assert_never
 
 from cuq_lsp.kernel.evaluate import OPERATORS, count
 from cuq_lsp.kernel.expr import (
@@ -12,6 +13,7 @@ from cuq_lsp.kernel.expr import (
     Float,
     Geometry,
     Op,
+    Param,
     Select,
     Special,
     Var,
@@ -73,7 +75,9 @@ def normalise(expr: Expr, values: Mapping[int, Term], facts: Facts) -> Term:
         if operand.parts:
             return single(Atom(Kind.COUNT, (operand,), expr.what.value))
         return constant(count(expr.what, operand.constant))
-    return _fixed(leaf(expr), facts)
+    if isinstance(expr, Param | Special):
+        return _fixed(leaf(expr), facts)
+    assert_never(expr)
 
 
 def substituted(term: Term, replacements: Mapping[int, Term], facts: Facts) -> Term:

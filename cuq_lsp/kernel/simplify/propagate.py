@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
+from typing import assert_never
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Expr, Var
@@ -31,14 +32,17 @@ from cuq_lsp.kernel.stmt import (
     Body,
     Collective,
     Exit,
+    Fence,
     Havoc,
     If,
     Load,
     Loop,
     Meet,
+    MemoryStmt,
     Return,
     Stmt,
     Store,
+    Unsupported,
     Update,
 )
 from cuq_lsp.kernel.walk import map_expressions
@@ -112,8 +116,10 @@ class Propagation:
         elif isinstance(stmt, Exit | Return):
             self._leave(stmt, path)
             return None
-        else:
+        elif isinstance(stmt, Havoc | Unsupported | MemoryStmt | Fence | Meet):
             path.output.append(self._action(stmt, path))
+        else:
+            assert_never(stmt)
         return path
 
     def _action(self, stmt: Stmt, path: Path) -> Stmt:

@@ -8,8 +8,8 @@ from cuq_lsp.prove.arith import lemmas
 from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.formula import Algebra, Formula, Nonneg, equation
 from cuq_lsp.prove.arith.lemmas import Lemma
+from cuq_lsp.prove.arith.linear import LinearSolver
 from cuq_lsp.prove.arith.polynomial import Monomial, Polynomial
-from cuq_lsp.prove.arith.smt import Session
 from cuq_lsp.prove.arith.terms import Term
 
 _LEMMAS_AT_ONCE = 60
@@ -18,9 +18,9 @@ _LEMMAS_AT_ONCE = 60
 class Abstraction:
     """The dictionaries with None for values are sets that keep their order, so that results repeat."""
 
-    def __init__(self, algebra: Algebra, session: Session, wants_core: bool) -> None:
+    def __init__(self, algebra: Algebra, solver: LinearSolver, wants_core: bool) -> None:
         self.algebra = algebra
-        self.session = session
+        self.solver = solver
         self._wants_core = wants_core
         self.sources: dict[Formula, int | Lemma] = {}  # a hypothesis's position, or a lemma
         self.atoms: list[Term] = []
@@ -30,7 +30,7 @@ class Abstraction:
         self.cofactors: dict[Polynomial, dict[Polynomial, None]] = {}  # what each factor is multiplied by
         self._visited: set[Term | Formula | Lemma] = set()
         self.guessed = 0  # lemmas that a guess called for
-        session.begin()
+        solver.begin()
 
     def assume(self, condition: Term, source: int | Lemma) -> None:
         formula = self.algebra.formula(condition, True)
@@ -41,10 +41,10 @@ class Abstraction:
             self.mention(condition, True)
         if formula.decided is not True and formula not in self.sources:
             self.sources[formula] = source
-            (self.session.offer if self._wants_core else self.session.require)(formula)
+            (self.solver.offer if self._wants_core else self.solver.require)(formula)
 
     def assumed(self) -> Iterable[Formula]:
-        """What to pass to `Session.check`."""
+        """What to pass to `LinearSolver.check`."""
         return self.sources if self._wants_core else ()
 
     def try_lemmas(self, wanted: Iterable[Lemma]) -> bool:
@@ -105,7 +105,7 @@ class Abstraction:
         if monomial in self.monomials:
             return
         self.monomials[monomial] = None
-        self.session.declare(monomial)
+        self.solver.declare(monomial)
         if len(monomial) > 1:
             for number in monomial:
                 self._declare((number,))
@@ -129,7 +129,7 @@ class Guess:
 
     def __init__(self, abstraction: Abstraction) -> None:
         self._algebra = abstraction.algebra
-        self.values = abstraction.session.values()
+        self.values = abstraction.solver.values()
         self.values[()] = 1
 
     def of_monomial(self, monomial: Monomial) -> int:

@@ -18,9 +18,10 @@ from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.abstraction import Abstraction, Guess
 from cuq_lsp.prove.arith.definitions import Definitions
 from cuq_lsp.prove.arith.formula import Algebra, Disj, Formula
+from cuq_lsp.prove.arith.linear import LinearSolver
 from cuq_lsp.prove.arith.omega import TooHard
 from cuq_lsp.prove.arith.products import Products
-from cuq_lsp.prove.arith.smt import Answer, Session
+from cuq_lsp.smt.session import Answer
 
 _ROUNDS = 40
 _MODEL_ROUNDS = 5
@@ -64,7 +65,7 @@ class Arithmetic:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._algebra = Algebra()
-        self._session = Session()
+        self._solver = LinearSolver()
 
     def decide(self, goal: Sequence[Expr]) -> Valid | Model | Undecided:
         problem = self._problem(goal, wants_core=True)
@@ -111,7 +112,7 @@ class Arithmetic:
         conditions = [part for expr in goal for part in self._algebra.terms.of(expr).conjuncts()]
         return _Problem(
             Definitions(conditions, self._budget),
-            Abstraction(self._algebra, self._session, wants_core),
+            Abstraction(self._algebra, self._solver, wants_core),
             self._budget,
         )
 
@@ -119,7 +120,7 @@ class Arithmetic:
 class _Problem:
     def __init__(self, definitions: Definitions, abstraction: Abstraction, budget: Budget) -> None:
         self._definitions, self._abstraction, self._budget = definitions, abstraction, budget
-        self._algebra, self._session = abstraction.algebra, abstraction.session
+        self._algebra, self._solver = abstraction.algebra, abstraction.solver
         self._products = Products(abstraction)
         for position, condition in definitions.remaining().items():
             budget.check()
@@ -127,14 +128,14 @@ class _Problem:
 
     def denial(self, claim: Expr) -> Formula:
         formula = self._abstraction.mention(self._definitions.expand(self._algebra.terms.of(claim)), False)
-        self._session.offer(formula)
+        self._solver.offer(formula)
         return formula
 
     def search(self, also: Sequence[Formula], widenings: int, rounds: int = _ROUNDS) -> Answer | Guess:
         """A guess violates no lemma that we know to try, but need not be a model."""
         for _ in range(rounds):
             self._budget.check()
-            answer = self._session.check([*self._abstraction.assumed(), *also])
+            answer = self._solver.check([*self._abstraction.assumed(), *also])
             if answer is not Answer.SAT:
                 return answer
             guess = Guess(self._abstraction)
@@ -162,7 +163,7 @@ class _Problem:
     def counterexample(self, goal: Sequence[Expr]) -> Model | Undecided:
         """Multiplies exactly, which z3 can afford once the unknowns are small."""
         for product in self._abstraction.products():
-            self._session.require_product(product)
+            self._solver.require_product(product)
         for limit in (*_SMALL_VALUES, None):
             outcome = self.search(self._bounds(limit) if limit else (), _QUICK_WIDENINGS, _MODEL_ROUNDS)
             if isinstance(outcome, Guess) and (model := self._model(goal, outcome)):
@@ -173,12 +174,12 @@ class _Problem:
 
     def _small_core(self) -> list[Formula]:
         """z3's cores have slack, and each needless case split can double the evidence."""
-        core = self._session.core()
+        core = self._solver.core()
         splits = [formula for formula in core if any(isinstance(fact, Disj) for fact in formula.facts)]
         for doubtful in reversed(splits if len(splits) > _FEW_SPLITS else ()):
             self._budget.check()
-            if doubtful in core and self._session.check(f for f in core if f is not doubtful) is Answer.UNSAT:
-                core = self._session.core()
+            if doubtful in core and self._solver.check(f for f in core if f is not doubtful) is Answer.UNSAT:
+                core = self._solver.core()
         return core
 
     def _refine(self, guess: Guess) -> bool:
@@ -199,7 +200,7 @@ class _Problem:
             for sign in (1, -1)
         ]
         for bound in bounds:
-            self._session.offer(bound)
+            self._solver.offer(bound)
         return bounds
 
     def _model(self, goal: Sequence[Expr], guess: Guess) -> Model | None:

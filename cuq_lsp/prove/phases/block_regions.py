@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.prove.arith.formula import Algebra
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.generator import Description
-from cuq_lsp.prove.phases.obligations import Accessing, Goal, Purpose
+from cuq_lsp.prove.phases.obligations import Goal, Purpose
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.symbolic_state import term_of
 
@@ -21,7 +22,7 @@ def find_block_regions(
     """The bytes that a block has of each such buffer. The guess is what an offset gains per block."""
     offsets: dict[int, list[Term | None]] = defaultdict(list)
     for step in steps:
-        if isinstance(step.statement, Accessing):
+        if isinstance(step.statement, MemoryStmt):
             access = step.statement.access
             offsets[access.buffer].append(term_of(step.earlier, pairs.formulas.of(access.offset)))
     block_index, found = (pairs.axes(Geometry.BLOCK_IDX)[0].number,), {}
@@ -40,7 +41,7 @@ def region_goals(
     block = x + width * (y + height * z)
     for step in steps:
         if (
-            isinstance(step.statement, Accessing)
+            isinstance(step.statement, MemoryStmt)
             and (access := step.statement.access).buffer in block_regions
         ):
             size, strays = block_regions[access.buffer], []

@@ -3,7 +3,7 @@
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Geometry, Param
-from cuq_lsp.kernel.program import Extent, Launch, Thread
+from cuq_lsp.kernel.program import Extent, Launch, Thread, linear_index
 from cuq_lsp.prove.arith.decide import Model, Undecided
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.outcome import NoProof
@@ -73,7 +73,7 @@ class _Counterexample:
     def _thread(self, side: Renaming) -> Thread:
         def linear(geometry: Geometry, extent: Extent) -> int:
             x, y, z = (self._value(side(index)) for index in self._context.pairs.axes(geometry))
-            return x + extent[0] * (y + extent[1] * z)
+            return linear_index((x, y, z), extent)
 
         return Thread(linear(Geometry.BLOCK_IDX, self._grid), linear(Geometry.THREAD_IDX, self._block))
 

@@ -10,6 +10,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.phases.generator import Claim, Description
@@ -20,7 +21,6 @@ from cuq_lsp.prove.phases.views import PHASE_NUMBER, UNSETTLED, View, last_offse
 
 # Two sites whose accesses are left to the protocol prover, and whether they are of one block.
 DeferredPair = tuple[int, int, bool]
-Accessing = s.Load | s.Store | s.Update
 _Terms = Mapping[Key, Term]
 _Item = TypeVar("_Item")
 
@@ -53,7 +53,7 @@ class Goal:
         """For a goal about two accesses, their pair."""
         if self.purpose not in (Purpose.APART_WITHIN, Purpose.APART_ACROSS):
             return None
-        first, second = (step.statement.site for step in self.steps if isinstance(step.statement, Accessing))
+        first, second = (step.statement.site for step in self.steps if isinstance(step.statement, MemoryStmt))
         return first, second, self.purpose is Purpose.APART_WITHIN
 
     @property
@@ -83,7 +83,7 @@ class Obligations:
         self._formulas = pairs.formulas
         self._true, self._false = pairs.formulas.true, pairs.formulas.false
         self._boundaries = [step for step in steps if view.is_boundary(step.statement)]
-        self._accesses = [(step, step.statement) for step in steps if isinstance(step.statement, Accessing)]
+        self._accesses = [(step, step.statement) for step in steps if isinstance(step.statement, MemoryStmt)]
 
     def membership(self, counted: Callable[[s.Collective], bool]) -> Iterator[Goal]:
         """Boundaries are block barriers, and the counted warp operations that name the other thread."""
@@ -208,7 +208,7 @@ class Obligations:
             else self._false
         )
 
-    def _conflict(self, first: Accessing, second: Accessing, one_block: bool) -> bool:
+    def _conflict(self, first: MemoryStmt, second: MemoryStmt, one_block: bool) -> bool:
         if first.access.buffer != second.access.buffer or (
             isinstance(first, s.Load) and isinstance(second, s.Load)
         ):
@@ -217,7 +217,7 @@ class Obligations:
         return space is Space.GLOBAL or (space is Space.SHARED and one_block)
 
     def _overlap(
-        self, a: Description, first: Accessing, b: Description, second: Accessing, one_block: bool
+        self, a: Description, first: MemoryStmt, b: Description, second: MemoryStmt, one_block: bool
     ) -> list[Term]:
         """The two accesses overlap and are not morally strong."""
         p, q = first.access, second.access

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.block_regions import find_block_regions
@@ -12,7 +13,6 @@ from cuq_lsp.prove.phases.broadcasts import broadcasts
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.generator import Description, LoopHint, before, now
 from cuq_lsp.prove.phases.invariants import infer_invariants
-from cuq_lsp.prove.phases.obligations import Accessing
 from cuq_lsp.prove.phases.snapshots import Snapshots, agreeing, guess_snapshots
 from cuq_lsp.prove.phases.symbolic_state import ghost_key, register_key
 from cuq_lsp.prove.phases.thread_classes import thread_classes
@@ -58,7 +58,7 @@ class _Planner:
         contested = [
             step
             for step in steps
-            if isinstance(step.statement, Accessing) and step.statement.site in self._relevance.contested
+            if isinstance(step.statement, MemoryStmt) and step.statement.site in self._relevance.contested
         ]
         block_regions = find_block_regions(
             context.kernel, context.pairs, contested, context.solver.is_refuted
@@ -96,7 +96,7 @@ class _Planner:
         for at, step in enumerate(steps):
             precedes = at < position or id(step.statement) in looped
             if (
-                isinstance(step.statement, Accessing)
+                isinstance(step.statement, MemoryStmt)
                 and precedes
                 and obligations.may_share_phase(step, returning)
             ):

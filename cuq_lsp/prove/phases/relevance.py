@@ -5,21 +5,22 @@ from collections.abc import Callable, Iterable, Iterator
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.expr import Const, Expr, Float
 from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import expressions, statements, subexpressions, target_of, variables
-from cuq_lsp.prove.phases.obligations import Accessing
 
 
 class Relevance:
     def __init__(self, kernel: Kernel, budget: Budget) -> None:
         self._kernel, self._budget = kernel, budget
         everything = list(statements(kernel.body))
-        accesses = [stmt for stmt in everything if isinstance(stmt, Accessing)]
-        self._writers: dict[int | None, list[s.Stmt]] = defaultdict(list)
+        accesses = [stmt for stmt in everything if isinstance(stmt, MemoryStmt)]
+        self._writers: dict[int, list[s.Stmt]] = defaultdict(list)
         for stmt in everything:
-            self._writers[target_of(stmt)].append(stmt)
-        self._writers.pop(None, None)
+            if (target := target_of(stmt)) is not None:
+                self._writers[target].append(stmt)
         self._written = {stmt.access.buffer for stmt in accesses if not isinstance(stmt, s.Load)}
 
         self.meetings = [stmt for stmt in everything if isinstance(stmt, s.Meet)]
@@ -63,7 +64,7 @@ class Relevance:
         return list({stmt.site: stmt for stmt in writers if isinstance(stmt, s.Load)}.values())
 
     def _is_contested(self, stmt: s.Stmt) -> bool:
-        return isinstance(stmt, Accessing) and stmt.site in self.contested
+        return isinstance(stmt, MemoryStmt) and stmt.site in self.contested
 
     def _is_uniform(self, stmt: s.Stmt) -> bool:
         return (
@@ -76,19 +77,20 @@ class Relevance:
         self, seeds: Iterable[Expr], matters: Callable[[s.Stmt], bool], through_floats: bool
     ) -> frozenset[int]:
         """The registers that the seeds, and the reaching of statements that matter, depend on."""
-        found: set[int] = set()
-        pending = list(seeds)
+
+        def reads(exprs: Iterable[Expr]) -> set[int]:
+            return set().union(*(variables(expr) for expr in exprs if through_floats or not _has_float(expr)))
+
+        dependences = Dependences[int]()
+        for register in self._writers:
+            dependences.add(register, reads(self._sources(register)))
+        found = dependences.behind(reads(seeds))
         while True:
             self._budget.check()
-            pending += _deciding(self._kernel.body, lambda stmt: matters(stmt) or target_of(stmt) in found)
-            before = len(found)
-            while pending:
-                expr = pending.pop()
-                fresh = variables(expr) - found if through_floats or not _has_float(expr) else set()
-                found.update(fresh)
-                pending += (source for register in fresh for source in self._sources(register))
-            if len(found) == before:
+            conditions = _deciding(self._kernel.body, lambda stmt: matters(stmt) or target_of(stmt) in found)
+            if not (fresh := reads(conditions) - found):
                 return frozenset(found)
+            found.update(dependences.behind(fresh))
 
     def _sources(self, register: int) -> Iterator[Expr]:
         for stmt in self._writers[register]:
@@ -99,19 +101,13 @@ class Relevance:
 
     def _computed_from(self, given: frozenset[int]) -> frozenset[int]:
         """What integer arithmetic makes from these registers alone. Conditions on it are cheap to know."""
-        computed = {
-            register: [stmt.value for stmt in writers if isinstance(stmt, s.Assign)]
-            for register, writers in self._writers.items()
-            if register and all(isinstance(stmt, s.Assign) and not _has_float(stmt.value) for stmt in writers)
-        }
-        needs = {
-            register: set().union(*map(variables, values)) - given for register, values in computed.items()
-        }
-        while tainted := [register for register, sources in needs.items() if not sources <= needs.keys()]:
-            self._budget.check()
-            for register in tainted:
-                del needs[register]
-        return frozenset(needs)
+        dependences, computed = Dependences[int](), set[int]()
+        for register, writers in self._writers.items():
+            values = [stmt.value for stmt in writers if isinstance(stmt, s.Assign)]
+            if len(values) == len(writers) and not any(map(_has_float, values)):
+                computed.add(register)
+                dependences.add(register, set().union(*map(variables, values)) - given)
+        return frozenset(computed - dependences.ahead(dependences.behind(computed) - computed))
 
 
 def _deciding(body: s.Body, matters: Callable[[s.Stmt], bool]) -> list[Expr]:

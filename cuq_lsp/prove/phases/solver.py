@@ -9,11 +9,12 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.data import Node, node
 from cuq_lsp.coq.terms import expression
 from cuq_lsp.kernel.expr import Op, Var
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.prove.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.phases.digits import digits_of, regroupings
 from cuq_lsp.prove.phases.formulas import negation, unknowns_in
-from cuq_lsp.prove.phases.obligations import Accessing, Goal, Purpose
+from cuq_lsp.prove.phases.obligations import Goal, Purpose
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.refutation import Narrowing, SelectFolder, by_arithmetic
 from cuq_lsp.prove.phases.slicing import Slicer, origin_of
@@ -97,7 +98,7 @@ class Solver:
         offsets = {
             term_of(step.earlier, self._formulas.of(step.statement.access.offset))
             for step in goal.steps
-            if isinstance(step.statement, Accessing)
+            if isinstance(step.statement, MemoryStmt)
         }
         offset = offsets.pop() if len(offsets) == 1 else None
         claims = [self._pairs.alike(digit) for digit in digits_of(offset)] if offset else []

@@ -71,7 +71,7 @@ class View:
         """The new values of the ghosts that change when the statement acts."""
         if isinstance(statement, s.Meet):
             return self._at_meeting(formulas, statement)
-        if not isinstance(statement, s.Load | s.Store | s.Update):
+        if not isinstance(statement, s.MemoryStmt):
             return {}
         changes = {} if statement.site in self.exposed else {UNSETTLED: formulas.true}
         if not isinstance(statement, s.Load):

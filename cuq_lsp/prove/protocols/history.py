@@ -8,13 +8,13 @@ from itertools import pairwise
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import access_of, assigned, enclosing, site_of, statements, target_of, variables
 from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.formulas import Formulas
 from cuq_lsp.prove.phases.generator import Generator, LoopHint, before, now, trips
 from cuq_lsp.prove.phases.invariants import infer_invariants, surviving
-from cuq_lsp.prove.phases.obligations import Accessing
 from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, register_key
 from cuq_lsp.prove.phases.views import beforehand
 
@@ -25,7 +25,7 @@ CLOCK = 1
 
 def mark_of(statement: s.Stmt | None) -> Mark:
     """0 for none."""
-    if isinstance(statement, Accessing | s.Fence):
+    if isinstance(statement, MemoryStmt | s.Fence):
         return 2 * (statement.site + 1)
     if isinstance(statement, s.Meet) and statement.mask is None:
         return 2 * (statement.site + 1) + 1
@@ -49,7 +49,7 @@ def last_value(mark: Mark) -> int:
 
 
 def strength_of(statement: s.Stmt | None) -> s.Strong | None:
-    if isinstance(statement, Accessing):
+    if isinstance(statement, MemoryStmt):
         return statement.access.strong
     return statement.strong if isinstance(statement, s.Fence) else None
 
@@ -68,7 +68,7 @@ def remember(formulas: Formulas, statement: s.Stmt | None) -> dict[int, Term]:
 
 
 def offset_term(formulas: Formulas, statement: s.Stmt | None) -> Term:
-    if not isinstance(statement, Accessing):
+    if not isinstance(statement, MemoryStmt):
         return formulas.false
     return beforehand(formulas, statement.access.offset)
 
@@ -98,7 +98,7 @@ class History:
             for each in statements(body)
             if strength_of(each)
             or (isinstance(each, s.Meet) and each.mask is None)
-            or (isinstance(each, Accessing) and each.site in noticed)
+            or (isinstance(each, MemoryStmt) and each.site in noticed)
         }
         self._registers = context.relevance.following(self.tracked.values())
         self.followed = frozenset(map(register_key, self._registers)) | self._ghosts_changed_by(body)
@@ -175,7 +175,7 @@ def _tests_before_reading(loop: s.Loop) -> bool:
 
 def _swept_flags(loop: s.Loop) -> Iterator[s.Load]:
     """The loads of a loop that does nothing but wait for one flag after another."""
-    accesses = [each for each in statements(loop.body) if isinstance(each, Accessing)]
+    accesses = [each for each in statements(loop.body) if isinstance(each, MemoryStmt)]
     for load in accesses if len(accesses) == 1 else ():
         if (
             isinstance(load, s.Load)
@@ -186,7 +186,9 @@ def _swept_flags(loop: s.Loop) -> Iterator[s.Load]:
 
 
 def _plain_stores_to_atomics(body: s.Body) -> list[s.Store]:
-    atomics = [each.access for each in statements(body) if isinstance(each, Accessing) and each.access.strong]
+    atomics = [
+        each.access for each in statements(body) if isinstance(each, MemoryStmt) and each.access.strong
+    ]
     stores = (each for each in statements(body) if isinstance(each, s.Store))
     return [store for store in stores if any(may_coincide(store.access, atomic) for atomic in atomics)]
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.program import Initially, Space
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.phases.formulas import negation, substitute
 from cuq_lsp.prove.phases.generator import Description
-from cuq_lsp.prove.phases.obligations import Accessing
 from cuq_lsp.prove.phases.symbolic_state import term_of
 from cuq_lsp.prove.protocols.history import CLOCK, Mark, mark_of, offset_term, strength_of, value_term
 from cuq_lsp.prove.protocols.logic import Event, Logic, both, either, implies
@@ -194,7 +194,7 @@ class Predicates(Logic):
 def _fixed_properties(statement: s.Stmt | None) -> Iterator[tuple[P, bool]]:
     strong = strength_of(statement)
     yield P.READS, isinstance(statement, s.Load | s.Update)
-    yield P.WRITES, isinstance(statement, Accessing) and not isinstance(statement, s.Load)
+    yield P.WRITES, isinstance(statement, MemoryStmt) and not isinstance(statement, s.Load)
     yield P.REDUCES, isinstance(statement, s.Update) and statement.reduction
     yield P.FENCES, isinstance(statement, s.Fence)
     yield P.ACQUIRES, strong is not None and strong.order.acquires

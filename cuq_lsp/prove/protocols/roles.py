@@ -8,9 +8,9 @@ from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Var
 from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import statements, subexpressions, variables
 from cuq_lsp.prove.phases.generator import Description
-from cuq_lsp.prove.phases.obligations import Accessing
 from cuq_lsp.prove.protocols.history import History, Mark, mark_of, may_coincide
 
 _FEWEST_STEPS_TO_WRAP = 1 << 22
@@ -55,7 +55,7 @@ class Roles:
         tracked = list(history.tracked.values())
         self.fences = [each for each in tracked if isinstance(each, s.Fence)]
         self.barriers = [each for each in tracked if isinstance(each, s.Meet)]
-        self.atomics = [each for each in tracked if isinstance(each, Accessing) and each.access.strong]
+        self.atomics = [each for each in tracked if isinstance(each, MemoryStmt) and each.access.strong]
         self.reads = [each for each in self.atomics if isinstance(each, s.Load | s.Update)]
         self._cells: dict[tuple[int, Expr | None], Cell] = {}
 
@@ -109,7 +109,7 @@ class Roles:
         amounts = map(_amount, cell.updates)
         return not all(isinstance(amount, Const) and amount.value for amount in amounts)
 
-    def cell_of(self, statement: Accessing) -> Cell:
+    def cell_of(self, statement: MemoryStmt) -> Cell:
         access = statement.access
         key = access.buffer, access.offset if isinstance(access.offset, Const) else None
         if key not in self._cells:
@@ -118,7 +118,7 @@ class Roles:
 
     def _cell(self, access: s.Access) -> Cell:
         near = [
-            each for each in self._text if isinstance(each, Accessing) and may_coincide(each.access, access)
+            each for each in self._text if isinstance(each, MemoryStmt) and may_coincide(each.access, access)
         ]
         loads = tuple(each for each in near if isinstance(each, s.Load) and each.access.strong)
         updates = tuple(each for each in near if isinstance(each, s.Update))

@@ -5,11 +5,7 @@ Its answers are only suggestions: the machine decides what really happens.
 
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
-from itertools import combinations, combinations_with_replacement, islice
-from math import prod
-from typing import Any
-
-import z3
+from itertools import combinations, combinations_with_replacement, islice, product
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Op, Param, Special
@@ -23,14 +19,16 @@ from cuq_lsp.kernel.program import (
     Launch,
     Space,
     Thread,
+    linear_index,
 )
-from cuq_lsp.kernel.stmt import Load, Scope
-from cuq_lsp.search.launches import smt
+from cuq_lsp.kernel.stmt import Load, MemoryStmt, Scope
 from cuq_lsp.search.launches.requirements import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Requirements
-from cuq_lsp.search.launches.smt import Formula
 from cuq_lsp.search.launches.symbolic import OWN, Symbolic, Visit, name_of
-from cuq_lsp.search.machine.facts import Facts, MemoryStmt
+from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.outcome import Hint
+from cuq_lsp.smt import terms as smt
+from cuq_lsp.smt.session import Answer, Session
+from cuq_lsp.smt.terms import Formula
 
 _SIDES = ("_a", "_b")
 _MOST_GOALS = 80
@@ -38,6 +36,7 @@ _RLIMIT_PER_QUERY = 250_000
 _RLIMIT_PER_START = 5_000  # what a query costs besides the work that z3 counts
 # Models are preferred in this order: the largest argument or grid, and a block that makes products linear.
 _SCALES = ((8, None), (2048, None), (2**24, (256, 2, 2)))
+_INPUT_FIELDS = ("input_happens", "input_offset", "input_value")
 _VISIT_FIELDS = ("offset", "block_barriers", "warp_barriers")
 
 
@@ -50,7 +49,6 @@ class Solver:
         self._budget = budget
         self._rlimit = rlimit
         self._thread = Symbolic(facts, requirements)
-        self._context = z3.Context()
         self._spent = 0
 
     def clashing_sites(self) -> list[tuple[int, int]]:
@@ -89,45 +87,31 @@ class Solver:
     def _solve(self, goals: list[Formula], sides: tuple[str, ...]) -> Iterator[Hint]:
         if not goals:
             return
-        inputs = [
-            _of(side, f"(and {smt.text(each.guard)} (= {smt.text(each.offset)} {each.value}))")
-            for side in sides
-            for each in self._thread.inputs
-        ]
-        groups = [
-            [self._background(sides)],
-            [self._scale(*scale) for scale in _SCALES],
-            inputs,
-            goals,
-        ]
-        asserts = (f"(assert (and true {smt.text(formula)}))" for group in groups for formula in group)
-        text = "\n".join([*self._declarations(sides), *asserts])
-        parsed = (formula.arg(1) for formula in z3.parse_smt2_string(text, ctx=self._context))
-        (background,), scales, reads, queries = ([next(parsed) for _ in group] for group in groups)
-        for query in queries:
-            if (
-                self._spent < self._rlimit
-                and (model := self._smallest([background, query], scales)) is not None
-            ):
-                yield self._hint(model, sides, reads)
+        session = Session()
+        session.send(*self._declarations(sides), _definition("background", "Bool", self._background(sides)))
+        for side, (at, read) in product(sides, enumerate(self._thread.inputs)):
+            fields = smt.choose(read.guard, 1, 0), read.offset, read.value
+            for field, term in zip(_INPUT_FIELDS, fields, strict=True):
+                session.send(_definition(f"{field}{at}{OWN}", "Int", term).replace(OWN, side))
+        scales = [self._scale(*scale) for scale in _SCALES]
+        for goal in goals:
+            if self._spent >= self._rlimit:
+                return
+            answer, hint = self._check(session, goal, sides)
+            smaller = (self._check(session, smt.both(goal, scale), sides)[1] for scale in scales)
+            if answer is not Answer.UNSAT and (hint := next(filter(None, smaller), hint)):
+                yield hint
 
-    def _smallest(self, formulas: list[Any], scales: list[Any]) -> Any:
-        verdict, model = self._check(formulas)
-        for scale in scales if verdict != z3.unsat else ():
-            if (smaller := self._check([*formulas, scale])[1]) is not None:
-                return smaller
-        return model
-
-    def _check(self, formulas: list[Any]) -> tuple[Any, Any]:
+    def _check(self, session: Session, goal: Formula, sides: tuple[str, ...]) -> tuple[Answer, Hint | None]:
         self._budget.check()
-        solver = z3.SimpleSolver(ctx=self._context)
-        solver.set(rlimit=_RLIMIT_PER_QUERY, timeout=max(1, int(1000 * self._budget.left().wall)))
-        solver.add(*formulas)
-        before = _rlimit_count(solver)
-        verdict = solver.check()
+        session.send(f"(push)(assert background)(assert {smt.text(goal)})")
+        before = session.steps()
+        answer = session.check_afresh(_RLIMIT_PER_QUERY, self._budget.left().wall)
         self._budget.check_time()
-        self._spent += _RLIMIT_PER_START + _rlimit_count(solver) - before
-        return verdict, solver.model() if verdict == z3.sat else None
+        self._spent += _RLIMIT_PER_START + session.steps() - before
+        hint = self._hint(session, sides) if answer is Answer.SAT else None
+        session.send("(pop)")
+        return answer, hint
 
     def _declarations(self, sides: tuple[str, ...]) -> list[str]:
         own = [*map(name_of, (*THREAD_IDX, *BLOCK_IDX)), *(field + OWN for field in _VISIT_FIELDS)]
@@ -211,38 +195,32 @@ class Solver:
 
         return smt.either(*map(matches, self._thread.visits[site]))
 
-    def _hint(self, model: Any, sides: tuple[str, ...], reads: list[Any]) -> Hint:
-        def number(term: Any) -> int:
-            return int(model.eval(term, model_completion=True).as_long())
+    def _hint(self, session: Session, sides: tuple[str, ...]) -> Hint:
+        def numbers(names: Iterable[str], side: str = "") -> tuple[int, ...]:
+            return tuple(session.values([name.replace(OWN, side) for name in names]).values())
 
         def extent(leaves: tuple[Special, ...], side: str = "") -> Extent:
-            x, y, z = (number(z3.Int(name_of(leaf).replace(OWN, side), self._context)) for leaf in leaves)
+            x, y, z = numbers(map(name_of, leaves), side)
             return x, y, z
 
-        arguments = (z3.Int(name_of(argument), self._context) for argument in self._arguments)
-        memory = (
-            Initially(each.buffer, number(read.arg(1).arg(0)), each.width, number(read.arg(1).arg(1)))
-            for each, read in zip(self._thread.inputs * len(sides), reads, strict=True)
-            if z3.is_true(model.eval(read.arg(0), model_completion=True))
-        )
-        launch = Launch(
-            extent(GRID), extent(BLOCK), tuple(map(number, arguments)), tuple(dict.fromkeys(memory))
-        )
+        memory = []
+        for side, (at, read) in product(sides, enumerate(self._thread.inputs)):
+            happens, offset, value = numbers((f"{field}{at}{OWN}" for field in _INPUT_FIELDS), side)
+            memory += [Initially(read.buffer, offset, read.width, value)] if happens else []
+        grid, block, arguments = extent(GRID), extent(BLOCK), numbers(map(name_of, self._arguments))
         threads = (
-            Thread(
-                _linear(extent(BLOCK_IDX, side), launch.grid),
-                _linear(extent(THREAD_IDX, side), launch.block),
-            )
+            Thread(linear_index(extent(BLOCK_IDX, side), grid), linear_index(extent(THREAD_IDX, side), block))
             for side in sides
         )
-        return Hint(launch, tuple(threads))
+        return Hint(Launch(grid, block, arguments, tuple(dict.fromkeys(memory))), tuple(threads))
 
 
 def _could_race(facts: Facts, one: MemoryStmt, other: MemoryStmt) -> bool:
     if one.access.buffer != other.access.buffer or (isinstance(one, Load) and isinstance(other, Load)):
         return False
     scopes = [stmt.access.strong.scope for stmt in (one, other) if stmt.access.strong]
-    return not _are_alike_and_strong(one, other) or (_is_global(facts, one) and Scope.CTA in scopes)
+    farthest = Scope.between(same_block=not _is_global(facts, one))
+    return not (_are_alike_and_strong(one, other) and all(scope.covers(farthest) for scope in scopes))
 
 
 def _is_global(facts: Facts, stmt: MemoryStmt) -> bool:
@@ -262,10 +240,5 @@ def _all_equal(*terms: str) -> Formula:
     return smt.both(*(f"(= {' '.join(term.replace(OWN, side) for side in _SIDES)})" for term in terms))
 
 
-def _linear(index: Extent, extent: Extent) -> int:
-    return sum(index[axis] * prod(extent[:axis]) for axis in range(3))
-
-
-def _rlimit_count(solver: Any) -> int:
-    statistics = solver.statistics()
-    return int(statistics.get_key_value("rlimit count")) if "rlimit count" in statistics.keys() else 0  # noqa: SIM118
+def _definition(name: str, sort: str, term: smt.Term) -> str:
+    return f"(define-fun {name} () {sort} {smt.text(term)})"

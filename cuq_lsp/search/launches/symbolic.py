@@ -5,7 +5,7 @@ Names that belong to the thread end in `OWN`, so that replacing it gives the tex
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from cuq_lsp.kernel.evaluate import count
 from cuq_lsp.kernel.expr import (
@@ -34,19 +34,22 @@ from cuq_lsp.kernel.stmt import (
     Fence,
     Havoc,
     If,
+    Load,
     Loop,
     Meet,
+    MemoryStmt,
     Return,
     Stmt,
     Store,
     Unsupported,
+    Update,
 )
 from cuq_lsp.kernel.walk import assigned, statements
-from cuq_lsp.search.launches import smt
 from cuq_lsp.search.launches.requirements import Requirements
-from cuq_lsp.search.launches.smt import Formula, Term
 from cuq_lsp.search.machine.cells import OFFSET_LIMIT
-from cuq_lsp.search.machine.facts import Facts, MemoryStmt
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.smt import terms as smt
+from cuq_lsp.smt.terms import Formula, Term
 
 OWN = "@"
 _OPEN_ROUNDS = 3  # of a loop that may end in each
@@ -151,8 +154,10 @@ class Symbolic:
                 self._meet(stmt, state)
             case Fence():
                 pass
-            case _:
+            case Load() | Store() | Update():
                 self._access(stmt, state)
+            case _:
+                assert_never(stmt)
         return state
 
     def _loop(self, loop: Loop, state: _State) -> None:
@@ -259,6 +264,8 @@ class Symbolic:
                 return count(what, known) if isinstance(known, int) else self._unknown(64)
             case Float(op):
                 return self._unknown(1 if op in (FloatOp.EQ, FloatOp.LT, FloatOp.LE) else None)
+            case _:
+                assert_never(expr)
 
     def _also(self, state: _State, condition: Formula) -> Formula:
         return self._named_formula(smt.both(state.guard, condition))

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
+from cuq_lsp.kernel.program import Thread
 from cuq_lsp.kernel.stmt import Order, Scope, Strong
 
 
@@ -45,24 +46,28 @@ NO_MESSAGE = Message(0, NO_OFFER)
 class Observer:
     """One thread's place in the order."""
 
-    __slots__ = ("block", "fenced", "heard", "heard_at", "released_at", "segment", "view")
+    __slots__ = ("block", "fenced", "heard", "heard_at", "rank", "released_at", "segment", "view")
 
-    def __init__(self, block: int) -> None:
-        self.block = block
+    def __init__(self, block: int, rank: int) -> None:
+        self.block, self.rank = block, rank
         self.segment = self.view = 0
         self.fenced = NO_OFFER  # by its release fences, for any later strong write
         self.heard = NO_OFFER  # by its strong reads, for a later acquire fence
         self.released_at: dict[Hashable, Offer] = {}  # for a later write of the same location
         self.heard_at: dict[Hashable, Offer] = {}  # for a later acquire read of the same location
 
+    @property
+    def thread(self) -> Thread:
+        return Thread(self.block, self.rank)
+
     def knows(self, segment: int) -> bool:
         return bool(self.view >> segment & 1)
 
     def offer(self, scope: Scope) -> Offer:
-        return Offer(self.view if scope > Scope.CTA else 0, {self.block: self.view})
+        return Offer(self.view if scope.covers(Scope.GPU) else 0, {self.block: self.view})
 
     def acquire(self, offer: Offer, scope: Scope) -> None:
-        self.view |= offer.by_block.get(self.block, 0) | (offer.anywhere if scope > Scope.CTA else 0)
+        self.view |= offer.by_block.get(self.block, 0) | (offer.anywhere if scope.covers(Scope.GPU) else 0)
 
     def hear(self, offer: Offer, location: Hashable, strong: Strong) -> None:
         """A strong read, other than that of a reduction, found this offer."""
@@ -110,4 +115,5 @@ class Causality:
 
 
 def in_each_others_scope(first: Observer, first_scope: Scope, second: Observer, second_scope: Scope) -> bool:
-    return first.block == second.block or min(first_scope, second_scope) > Scope.CTA
+    distance = Scope.between(first.block == second.block)
+    return first_scope.covers(distance) and second_scope.covers(distance)

@@ -2,17 +2,17 @@
 
 from typing import NamedTuple
 
-from cuq_lsp.search.machine.causality import Message
+from cuq_lsp.search.machine.causality import Message, Observer
 from cuq_lsp.search.machine.contents import Contents
 from cuq_lsp.search.machine.facts import BufferUse
+from cuq_lsp.search.machine.points import Halt, Point, Stop
 from cuq_lsp.search.machine.poison import Unknown
-from cuq_lsp.search.machine.runner import Halt, Point, Runner, Stop
 
 # A larger offset comes from arithmetic that wrapped, and is out of bounds in any real launch.
 OFFSET_LIMIT = 2**31
 
 # An access: its segment, its thread, its statement, and its position in a recorded execution.
-Touch = tuple[int, Runner, Point, int]
+Touch = tuple[int, Observer, Point, int]
 
 
 class Misaligned(Exception):

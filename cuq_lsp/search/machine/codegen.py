@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import Any, assert_never
 
 from cuq_lsp.kernel import evaluate
 from cuq_lsp.kernel.expr import (
@@ -38,6 +38,7 @@ from cuq_lsp.kernel.stmt import (
     Load,
     Loop,
     Meet,
+    MemoryStmt,
     Return,
     Stmt,
     Store,
@@ -46,9 +47,10 @@ from cuq_lsp.kernel.stmt import (
 )
 from cuq_lsp.kernel.walk import operands, target_of
 from cuq_lsp.search.machine import poison
-from cuq_lsp.search.machine.facts import Facts, MemoryStmt
+from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.flow import Held, inputs
-from cuq_lsp.search.machine.runner import Arrival, Halt, Operation, Point, Stop
+from cuq_lsp.search.machine.points import Halt, Point, Stop
+from cuq_lsp.search.machine.runner import Arrival, Operation
 
 TOO_DEEP = "its loops and branches nest too deeply"
 LAPS_PER_PACE = 16
@@ -175,8 +177,10 @@ class _Writer:
                 self._meet(stmt)
             case Fence():
                 self._fence(stmt)
-            case _:
+            case Load() | Store() | Update():
                 self._access(stmt)
+            case _:
+                assert_never(stmt)
         return set()
 
     def _branch(self, stmt: If) -> set[int]:
@@ -305,6 +309,8 @@ class _Writer:
                 return self._call(partial(evaluate.count, what), parts)
             case Float(op, bits):
                 return self._call(partial(apply_float, op, bits), parts)
+            case _:
+                assert_never(expr)
 
     def _binary(self, expr: Binary, left: str, right: str) -> str:
         op = expr.op

@@ -8,6 +8,7 @@ from math import gcd
 
 from cuq_lsp.kernel.expr import Float, FloatOp
 from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.simplify.liveness import Liveness
 from cuq_lsp.kernel.stmt import (
     Assume,
     Because,
@@ -17,6 +18,7 @@ from cuq_lsp.kernel.stmt import (
     Load,
     Loop,
     Meet,
+    MemoryStmt,
     Order,
     Return,
     Scope,
@@ -25,19 +27,24 @@ from cuq_lsp.kernel.stmt import (
     Unsupported,
     Update,
 )
-from cuq_lsp.kernel.walk import by_site, expressions, keeps_zero, operands, statements, subexpressions
+from cuq_lsp.kernel.walk import (
+    assigned,
+    by_site,
+    expressions,
+    keeps_zero,
+    operands,
+    statements,
+    subexpressions,
+)
 from cuq_lsp.search.machine.flow import (
     Arbitrary,
     Flow,
     Held,
     Slice,
     Source,
-    carried_registers,
     copied_inputs,
     operand_inputs,
 )
-
-MemoryStmt = Load | Store | Update
 
 
 @dataclass(frozen=True)
@@ -132,8 +139,10 @@ class Facts:
         """By `id`, each loop that may be waiting for another thread, with the registers it carries."""
         if not self._waiting_loops:
             return {}
-        carried = carried_registers(self.kernel.body)
-        return {id(loop): carried[id(loop)] for loop in self._waiting_loops}
+        liveness = Liveness(self.kernel.body)
+        return {
+            id(loop): sorted(liveness.at_merge(loop) & assigned(loop.body)) for loop in self._waiting_loops
+        }
 
     @cached_property
     def uncertain(self) -> set[Source]:
@@ -189,5 +198,5 @@ class Facts:
             contested=space is not Space.LOCAL and any(not isinstance(stmt, Load) for stmt in touching),
             has_plain=len(strong) < len(touching),
             mutually_strong=len({width for width, _ in strong}) <= 1
-            and (space is Space.SHARED or all(scope > Scope.CTA for _, scope in strong)),
+            and all(scope.covers(Scope.between(space is Space.SHARED)) for _, scope in strong),
         )

@@ -3,24 +3,30 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import assert_never
 
+from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.expr import Binary, Expr, Float, FloatOp, Op, Param, Select, Special, Var
 from cuq_lsp.kernel.stmt import (
     Assign,
+    Assume,
     Block,
     Body,
     Exit,
+    Fence,
     Havoc,
     If,
     Load,
     Loop,
     Meet,
+    MemoryStmt,
     Return,
     Stmt,
     Store,
+    Unsupported,
     Update,
 )
-from cuq_lsp.kernel.walk import assigned, bodies, expressions, operands, subexpressions, target_of, variables
+from cuq_lsp.kernel.walk import bodies, expressions, operands, subexpressions
 
 _COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE, FloatOp.EQ, FloatOp.LT, FloatOp.LE)
 
@@ -76,27 +82,18 @@ class Flow:
 
     def __init__(self, body: Body, reads: Callable[[Expr], set[Source]] = inputs) -> None:
         self._reads = reads
-        self._data: dict[Source, set[Source]] = defaultdict(set)
+        self._data = Dependences[Source]()
         self._writers: dict[Source, list[Stmt]] = defaultdict(list)
         self._branches: dict[int, list[If]] = defaultdict(list)  # one object may stand in several places
         self._visit(body, None)
 
     def behind(self, *exprs: Expr) -> set[Source]:
         """Everything that the values are computed from."""
-        found = {source for expr in exprs for source in self._reads(expr)}
-        pending = list(found)
-        while pending:
-            fresh = self._data.get(pending.pop(), set()) - found
-            found |= fresh
-            pending += fresh
-        return found
+        return self._data.behind(source for expr in exprs for source in self._reads(expr))
 
     def ahead(self, sources: Iterable[Source]) -> set[Source]:
         """Everything that is computed from these."""
-        found = set(sources)
-        while fresh := {to for to, used in self._data.items() if to not in found and used & found}:
-            found |= fresh
-        return found
+        return self._data.ahead(sources)
 
     def slice(self, roots: Iterable[Stmt], values: Iterable[Source] = ()) -> "Slice":
         """What decides whether and where the `roots` act, and what `values` are."""
@@ -116,7 +113,7 @@ class Flow:
             source = pending.pop()
             if source not in found.values:
                 found.values.add(source)
-                pending += self._data.get(source, ())
+                pending += self._data.sources(source)
                 for writer in self._writers.get(source, ()):
                     keep(writer)
         return found
@@ -126,22 +123,29 @@ class Flow:
             if branch is not None:
                 self._branches[id(stmt)].append(branch)
             for written, used in self._effects(stmt):
-                self._data[written] |= used
+                self._data.add(written, used)
                 self._writers[written].append(stmt)
             for inner in bodies(stmt):
                 self._visit(inner, stmt if isinstance(stmt, If) else branch)
 
     def _effects(self, stmt: Stmt) -> Iterable[tuple[Source, set[Source]]]:
-        if isinstance(stmt, Assign):
-            yield stmt.target, self._reads(stmt.value)
-        if isinstance(stmt, Havoc):
-            yield stmt.target, {Arbitrary()}
-        if isinstance(stmt, Load | Update):
-            yield stmt.target, {Held(stmt.access.buffer)}
-        if isinstance(stmt, Store | Update):
-            yield Held(stmt.access.buffer), self._reads(stmt.value)
-        if isinstance(stmt, Meet) and stmt.target is not None:
-            yield stmt.target, {Arbitrary(), *self._reads(stmt.offer), *self._reads(stmt.lane)}
+        match stmt:
+            case Assign(target, value):
+                yield target, self._reads(value)
+            case Havoc(_, target):
+                yield target, {Arbitrary()}
+            case Load() | Store() | Update():
+                if not isinstance(stmt, Store):
+                    yield stmt.target, {Held(stmt.access.buffer)}
+                if not isinstance(stmt, Load):
+                    yield Held(stmt.access.buffer), self._reads(stmt.value)
+            case Meet():
+                if stmt.target is not None:
+                    yield stmt.target, {Arbitrary(), *self._reads(stmt.offer), *self._reads(stmt.lane)}
+            case Assume() | Unsupported() | Fence() | If() | Loop() | Block() | Exit() | Return():
+                pass
+            case _:
+                assert_never(stmt)
 
 
 @dataclass(frozen=True)
@@ -155,36 +159,8 @@ class Slice:
 
 def _controls(stmt: Stmt) -> tuple[Expr, ...]:
     """The conditions, addresses and masks of a statement, as opposed to the data that it moves."""
-    if isinstance(stmt, Load | Store | Update):
+    if isinstance(stmt, MemoryStmt):
         return (stmt.access.offset,)
     if isinstance(stmt, Meet):
         return () if stmt.mask is None else (stmt.mask,)
     return () if isinstance(stmt, Assign) else expressions(stmt)
-
-
-def carried_registers(body: Body) -> dict[int, list[int]]:
-    """For the `id` of each loop, the registers that one round can hand to the next."""
-    carried: dict[int, list[int]] = {}
-
-    def live_before(body: Body, live: set[int], exits: dict[int, set[int]]) -> set[int]:
-        for stmt in reversed(body):
-            if isinstance(stmt, Exit):
-                live = exits.get(stmt.label, set())
-            elif isinstance(stmt, Return):
-                live = set()
-            elif isinstance(stmt, Block):
-                live = live_before(stmt.body, live, exits | {stmt.label: live})
-            elif isinstance(stmt, Loop):
-                live = live_before(stmt.body, live_before(stmt.body, set(), exits), exits)
-                carried[id(stmt)] = sorted(live & assigned(stmt.body))
-            elif isinstance(stmt, If):
-                arms = (live_before(arm, live, exits) for arm in bodies(stmt))
-                live = variables(stmt.condition).union(*arms)
-            elif isinstance(stmt, Update):
-                live = (live | variables(stmt.value)) - {stmt.target} | variables(stmt.access.offset)
-            else:
-                live = (live - {target_of(stmt)}).union(*map(variables, expressions(stmt)))
-        return live
-
-    live_before(body, set(), {})
-    return carried

@@ -6,8 +6,9 @@ from functools import reduce
 
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Collective
+from cuq_lsp.search.machine.points import Halt, Stop
 from cuq_lsp.search.machine.poison import Poison, Unknown, lifted, shadow
-from cuq_lsp.search.machine.runner import Arrival, Halt, Runner, Stop
+from cuq_lsp.search.machine.runner import Arrival, Runner
 
 _FOLDS: dict[Collective, Callable[[int, int], int]] = {
     Collective.SUM: operator.add,

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from cuq_lsp.search.machine.causality import NO_MESSAGE, Causality, Message, in_each_others_scope
 from cuq_lsp.search.machine.cells import Cell, Snapshot, Touch, Version, gather, scatter
+from cuq_lsp.search.machine.points import Point
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.record import Record
-from cuq_lsp.search.machine.runner import Operation, Point, Runner
+from cuq_lsp.search.machine.runner import Operation, Runner
 
 
 class Memory:
@@ -132,7 +133,7 @@ class Memory:
             self._record.overlook([later.version.touch[3] for later in overlooked if later.version])
             position = self._record.access(runner, point, offset, found if point.reads else None, written)
         touch = (runner.segment, runner, point, position)
-        self._check_all(operation, touch)
+        self._check_all(runner, operation, touch)
         runner.view |= message.writes
         if point.writes:
             version = Version(
@@ -151,10 +152,9 @@ class Memory:
         else:
             runner.reads += 1
 
-    def _check_all(self, operation: Operation, touch: Touch) -> None:
+    def _check_all(self, runner: Runner, operation: Operation, touch: Touch) -> None:
         """Checks a strong access against every earlier one, and keeps it if a later one could race."""
         point, offset, cells = operation
-        runner = touch[1]
         place = runner.places[point.buffer]
         has_rivals = place.has_rivals(point)
         if not (has_rivals or place.use.has_plain):

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from cuq_lsp.kernel.program import Initially, Launch, Thread
 from cuq_lsp.search.machine.cells import Snapshot
+from cuq_lsp.search.machine.points import Point
 from cuq_lsp.search.machine.poison import shadow
-from cuq_lsp.search.machine.runner import Point, Runner
+from cuq_lsp.search.machine.runner import Runner
 from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
 

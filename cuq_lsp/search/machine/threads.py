@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Space, coordinates
+from cuq_lsp.search.machine.causality import Observer
 from cuq_lsp.search.machine.cells import Place, Touch
 from cuq_lsp.search.machine.codegen import LAPS_PER_PACE, Detail
 from cuq_lsp.search.machine.contents import Contents
 from cuq_lsp.search.machine.flow import Held
 from cuq_lsp.search.machine.meetings import Meeting, Meetings
 from cuq_lsp.search.machine.memory import Memory, is_unobservable
+from cuq_lsp.search.machine.points import Halt, Stop
 from cuq_lsp.search.machine.poison import Poisoned, guess, poison
 from cuq_lsp.search.machine.program import Program, Trial
 from cuq_lsp.search.machine.record import Record
-from cuq_lsp.search.machine.runner import Arrival, Halt, Runner, Stop
+from cuq_lsp.search.machine.runner import Arrival, Runner
 from cuq_lsp.search.witness import Violation
 
 _STEPS_PER_CHECK = 2000
@@ -29,7 +31,7 @@ class Violated(Exception):
     def __init__(
         self,
         violation: Violation,
-        runners: tuple[Runner, Runner],
+        runners: tuple[Observer, Observer],
         sites: tuple[int, int],
         culprits: tuple[int, int],
     ) -> None:

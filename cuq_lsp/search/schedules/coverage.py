@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from functools import reduce
 from itertools import permutations
 
-from cuq_lsp.search.machine.facts import Facts, MemoryStmt
-from cuq_lsp.search.machine.runner import Stop
+from cuq_lsp.kernel.stmt import MemoryStmt
+from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.schedules.schedule import Execution
 
 

@@ -13,8 +13,8 @@ from itertools import count
 
 from cuq_lsp.kernel.program import Thread
 from cuq_lsp.search.machine.codegen import Detail
+from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.runner import Stop
 from cuq_lsp.search.machine.threads import Rules
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute

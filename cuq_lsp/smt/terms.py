@@ -1,6 +1,6 @@
 """Integer terms as SMT-LIB text, folded where their operands are known.
 
-Bit operations and floats are approximated. That is harmless, since a model is only a launch to run.
+Bit operations and floats are approximated. That is harmless where a model is only a launch to run.
 """
 
 from cuq_lsp.kernel.evaluate import OPERATORS, wrap
