@@ -15,9 +15,9 @@ from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.contents import Pattern
 from cuq_lsp.search.machine.points import Halt
 from cuq_lsp.search.machine.program import Program, Trial, prepared
-from cuq_lsp.search.machine.threads import Rules
+from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.outcome import Inconclusive
-from cuq_lsp.search.quarry import Quarry
+from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute
 from cuq_lsp.search.verdict import NO_MEMORY, why_nothing_finished
@@ -61,46 +61,48 @@ def _without_idle_loads(program: Program) -> Program:
 
 def _example(program: Program, budget: Budget) -> Example | Inconclusive:
     """A launch in which every thread returns, or failing that one in which some do."""
-    rules = Rules(Detail.SKELETON, lambda *_: False, most_steps=_STEPS // 2, budget=budget, guesses=True)
+    options = RunOptions(
+        Detail.SKELETON, lambda *_: False, most_steps=_STEPS // 2, budget=budget, guesses=True
+    )
     coverage, steps = Coverage(), 0
     partial: Trial | None = None
-    tried, was_doomed = [], False
-    for trial in _trials(Quarry.of(program, rules)):
-        execution = execute(program, trial, rules, _SCHEDULE)
+    tried, has_stopped = [], False
+    for trial in _trials(SearchProblem.of(program, options)):
+        execution = execute(program, trial, options, _SCHEDULE)
         coverage.add(execution)
         tried.append(trial)
         runners = execution.machine.runners
-        is_doomed = any(_is_inevitable(program, runner.halt) for runner in runners if runner.halt)
-        was_doomed |= is_doomed
+        always_stops = any(_is_inevitable(program, runner.halt) for runner in runners if runner.halt)
+        has_stopped |= always_stops
         # A run of only a few threads may have left out the one that stopped in an earlier run.
-        if _does_something(program, execution) and not (was_doomed if trial.focus else is_doomed):
+        if _does_something(program, execution) and not (has_stopped if trial.focus else always_stops):
             if all(runner.returned for runner in runners):
-                return Example(_with_its_memory(program, trial, rules))
+                return Example(_with_its_memory(program, trial, options))
             partial = partial or trial
         if (steps := steps + execution.machine.memory.steps) > _STEPS:
             break
     if partial is not None:
-        return Example(_with_its_memory(program, partial, rules))
-    if coverage.finished and not was_doomed:
+        return Example(_with_its_memory(program, partial, options))
+    if coverage.finished and not has_stopped:
         return Inconclusive("no launch that was tried both reaches a write and runs to its end")
     return why_nothing_finished(coverage, tried)
 
 
-def _trials(quarry: Quarry) -> Iterator[Trial]:
-    for trial in quarry.trials.smallest():
+def _trials(problem: SearchProblem) -> Iterator[Trial]:
+    for trial in problem.trials.smallest():
         yield from (Trial(trial.launch), trial) if trial.patterns else (trial,)
-        if quarry.facts.has_schedules and not trial.is_whole:
+        if problem.facts.has_schedules and not trial.is_whole:
             yield trial.widened()
-    yield from islice(quarry.trials.natural(), _MOST_TRIALS)
-    facts = quarry.facts
+    yield from islice(problem.trials.natural(), _MOST_TRIALS)
+    facts = problem.facts
     data = [
         index
         for index, buffer in enumerate(facts.kernel.buffers)
         if buffer.space is Space.GLOBAL and index not in facts.flags
     ]
-    for trial, pattern in product(quarry.trials.smallest(), _LARGE_DATA):
+    for trial, pattern in product(problem.trials.smallest(), _LARGE_DATA):
         yield replace(trial, patterns=dict.fromkeys(data, pattern))
-    yield from hinted(quarry, quarry.solver(_RLIMIT).examples())
+    yield from hinted(problem, problem.solver(_RLIMIT).examples())
 
 
 def _is_inevitable(program: Program, halt: Halt) -> bool:
@@ -119,10 +121,10 @@ def _does_something(program: Program, execution: Execution) -> bool:
     )
 
 
-def _with_its_memory(program: Program, trial: Trial, rules: Rules) -> Launch:
+def _with_its_memory(program: Program, trial: Trial, options: RunOptions) -> Launch:
     """Spells out those cells of the patterns that the run reads."""
     if not trial.patterns:
         return trial.launch
-    record = execute(program, trial, replace(rules, detail=Detail.EXACT), _SCHEDULE).machine.record
+    record = execute(program, trial, replace(options, detail=Detail.EXACT), _SCHEDULE).machine.record
     assert record is not None
     return record.launch(trial.launch, range(len(record.events)))

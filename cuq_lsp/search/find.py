@@ -1,4 +1,4 @@
-"""The search as a whole: trials from the cheapest source first, then a verdict."""
+"""Searches for a race or a divergence, trying the cheapest sources of launches first."""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -10,12 +10,12 @@ from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.launches.requirements import can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.program import Trial, prepared
-from cuq_lsp.search.machine.threads import Rules
+from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.outcome import Effort, Filter, Hint, Ignore, Inconclusive, Outcome
-from cuq_lsp.search.quarry import Quarry
+from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit
-from cuq_lsp.search.schedules.hunt import Allowance, Hunt
-from cuq_lsp.search.schedules.sketch import sketch
+from cuq_lsp.search.schedules.thinning import search_thinned
+from cuq_lsp.search.schedules.trial_search import Allowance, TrialSearch
 from cuq_lsp.search.verdict import NO_MEMORY, conclude
 
 _NOTHING = Ignore()
@@ -26,11 +26,11 @@ _NATURAL = {
     ),
 }
 _HINTED = Allowance(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
-_SKETCHES = Allowance(12, first_look=30_000, per_execution=8_000, schedules=50_000, stale_reads=10_000)
+_THINNED = Allowance(12, first_look=30_000, per_execution=8_000, schedules=50_000, stale_reads=10_000)
 _EXTREMES = Allowance(24, first_look=50_000, per_execution=25_000, schedules=40_000)
 _MANY_BLOCKS = Allowance(2, first_look=160_000, per_execution=300_000)
 _LAST_RESORT = Allowance(1, first_look=200_000, per_execution=1_200_000)
-_MOST_LAPS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
+_MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 900_000
 
 
@@ -45,61 +45,63 @@ def find_violation(
     """Looks for an execution that races or diverges. Only those races that `counts` accepts count."""
     if not can_all_hold(kernel.initially):
         return Inconclusive(NO_MEMORY)
-    rules = Rules(
+    options = RunOptions(
         Detail.SKELETON if counts is None else Detail.EXACT,
         counts=lambda first, second: not ignore.covers(first, second),
         confirms=counts and (lambda record, culprits: counts(tuple(record.events), culprits)),
-        most_laps=_MOST_LAPS[effort],
+        most_iterations=_MOST_ITERATIONS[effort],
         budget=budget,
     )
-    quarry = Quarry.of(prepared(kernel), rules)
-    hunt = quarry.hunt()
+    problem = SearchProblem.of(prepared(kernel), options)
+    search = problem.search()
     try:
-        hit = hunt.run(hinted(quarry, hints), _HINTED) or hunt.run(quarry.trials.natural(), _NATURAL[effort])
+        hit = search.run(hinted(problem, hints), _HINTED) or search.run(
+            problem.trials.natural(), _NATURAL[effort]
+        )
         if hit is None and effort is Effort.THOROUGH:
-            hit = _look_harder(quarry, hunt)
+            hit = _look_harder(problem, search)
     except TooDeep:
         return Inconclusive(TOO_DEEP)
     if hit is None:
-        return conclude(quarry.facts, hunt, must_finish=counts is None)
-    return classify(quarry, hit) or Inconclusive(
+        return conclude(problem.facts, search, must_finish=counts is None)
+    return classify(problem, hit) or Inconclusive(
         "a violation appeared that could not be repeated", hit.sites[1]
     )
 
 
-def _look_harder(quarry: Quarry, hunt: Hunt) -> Hit | None:
+def _look_harder(problem: SearchProblem, search: TrialSearch) -> Hit | None:
     return (
-        sketch(hunt, quarry.trials.natural(), _SKETCHES)
-        or hunt.run(quarry.trials.extremes(), _EXTREMES)
-        or hunt.run(quarry.trials.many_blocks(), _MANY_BLOCKS)
-        or hunt.run(hinted(quarry, _solved(quarry, hunt)), _HINTED)
-        or hunt.run(_last_resorts(quarry, hunt), _LAST_RESORT)
+        search_thinned(search, problem.trials.natural(), _THINNED)
+        or search.run(problem.trials.extremes(), _EXTREMES)
+        or search.run(problem.trials.many_blocks(), _MANY_BLOCKS)
+        or search.run(hinted(problem, _solved(problem, search)), _HINTED)
+        or search.run(_last_resorts(problem, search), _LAST_RESORT)
     )
 
 
-def _solved(quarry: Quarry, hunt: Hunt) -> Iterator[Hint]:
+def _solved(problem: SearchProblem, search: TrialSearch) -> Iterator[Hint]:
     """The solver knows nothing of what atomics order, so with those it only helps to reach new code."""
-    facts, coverage = quarry.facts, hunt.coverage
+    facts, coverage = problem.facts, search.coverage
     unreached = {stmt.site for stmt in coverage.unreached(facts)}
     if facts.has_schedules and coverage.finished and not unreached:
         return
-    solver = quarry.solver(_RLIMIT)
+    solver = problem.solver(_RLIMIT)
     if not coverage.finished:
         yield from (Hint(example.launch) for example in solver.examples())
-    pairs = [pair for pair in solver.clashing_sites() if quarry.rules.counts(*pair)]
+    pairs = [pair for pair in solver.clashing_sites() if problem.options.counts(*pair)]
     yield from solver.suspects(pair for pair in pairs if not unreached.isdisjoint(pair))
     if not facts.has_schedules:
         yield from solver.suspects(pair for pair in pairs if unreached.isdisjoint(pair))
-    yield from solver.reaching(stmt.site for stmt in hunt.coverage.unreached(facts))
+    yield from solver.reaching(stmt.site for stmt in search.coverage.unreached(facts))
 
 
-def _last_resorts(quarry: Quarry, hunt: Hunt) -> Iterator[Trial]:
+def _last_resorts(problem: SearchProblem, search: TrialSearch) -> Iterator[Trial]:
     """One long run, if the others were cut short or lacked the blocks that their threads waited for."""
-    coverage = hunt.coverage
-    several = [each.coverage for each in hunt.explorers if prod(each.trial.launch.grid) > 1]
+    coverage = search.coverage
+    several = [each.coverage for each in search.explorers if prod(each.trial.launch.grid) > 1]
     too_heavy = all(each.cut_short == each.executions for each in several or [coverage])
-    for trial in quarry.trials.smallest(blocks=2):
-        if quarry.facts.has_schedules and not (coverage.finished or trial.is_whole):
+    for trial in problem.trials.smallest(blocks=2):
+        if problem.facts.has_schedules and not (coverage.finished or trial.is_whole):
             yield trial.widened()
         elif too_heavy:
             yield trial

@@ -1,4 +1,4 @@
-"""Turns suggested launches into trials."""
+"""Turns launches that a solver suggests into trials: a launch, its memory, and the threads that run."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,61 +7,61 @@ from cuq_lsp.kernel.program import Initially, Launch, Space
 from cuq_lsp.kernel.stmt import Load, Update
 from cuq_lsp.search.machine.codegen import Detail
 from cuq_lsp.search.machine.contents import RISING, ZEROES
-from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.program import Trial, launched
+from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.outcome import Hint
-from cuq_lsp.search.quarry import Quarry
+from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.schedule import Schedule, execute
 
 _STEPS_TO_FIND_A_LOAD = 20_000
-_MOST_PLANTINGS = 4
+_MOST_PLACED_VALUES = 4
 
 
-def hinted(quarry: Quarry, hints: Iterable[Hint]) -> Iterator[Trial]:
+def hinted(problem: SearchProblem, hints: Iterable[Hint]) -> Iterator[Trial]:
     for hint in hints:
-        if launch := _admitted(quarry, hint.launch):
+        if launch := _admitted(problem, hint.launch):
             trial = Trial(launch, {}, launched(hint.threads, launch))
-            yield from _variants(quarry, _planted(quarry, hint, trial))
+            yield from _variants(problem, _with_loaded_values(problem, hint, trial))
 
 
-def _admitted(quarry: Quarry, launch: Launch) -> Launch | None:
-    usual = quarry.inputs.usual_arguments
+def _admitted(problem: SearchProblem, launch: Launch) -> Launch | None:
+    usual = problem.inputs.usual_arguments
     arguments = (*launch.arguments[: len(usual)], *usual[len(launch.arguments) :])
-    memory = tuple(cell for cell in launch.memory if _is_data(quarry.facts, cell.buffer))
-    return quarry.requirements.fit(replace(launch, arguments=arguments, memory=memory))
+    memory = tuple(cell for cell in launch.memory if _is_data(problem.facts, cell.buffer))
+    return problem.requirements.fit(replace(launch, arguments=arguments, memory=memory))
 
 
-def _variants(quarry: Quarry, trial: Trial) -> Iterator[Trial]:
+def _variants(problem: SearchProblem, trial: Trial) -> Iterator[Trial]:
     """A solver follows neither floats nor values that pass through other threads."""
     yield trial
-    inputs = quarry.inputs
+    inputs = problem.inputs
     if inputs.buffers:
         yield replace(trial, patterns=inputs.usual_filling)
-        plain = quarry.requirements.fit(_with_usual_floats(quarry, replace(trial.launch, memory=())))
+        plain = problem.requirements.fit(_with_usual_floats(problem, replace(trial.launch, memory=())))
         if plain is not None and plain != trial.launch:
             yield from (
                 Trial(plain, inputs.filled_with(pattern), trial.focus) for pattern in (RISING, ZEROES)
             )
     everyone = replace(trial, focus=())
-    if trial.focus and quarry.facts.has_schedules and everyone.is_whole:
+    if trial.focus and problem.facts.has_schedules and everyone.is_whole:
         yield everyone
 
 
-def _planted(quarry: Quarry, hint: Hint, trial: Trial) -> Trial:
+def _with_loaded_values(problem: SearchProblem, hint: Hint, trial: Trial) -> Trial:
     """Puts each hinted value where its load reads. One value may move the address of the next."""
-    rules = replace(
-        quarry.rules, detail=Detail.EXACT, counts=lambda *_: False, most_steps=_STEPS_TO_FIND_A_LOAD
+    options = replace(
+        problem.options, detail=Detail.EXACT, counts=lambda *_: False, most_steps=_STEPS_TO_FIND_A_LOAD
     )
-    for _ in range(min(len(hint.loaded), _MOST_PLANTINGS)):
+    for _ in range(min(len(hint.loaded), _MOST_PLACED_VALUES)):
         wanted, cells = dict(hint.loaded), []
-        for event in execute(quarry.program, trial, rules, Schedule()).events:
+        for event in execute(problem.program, trial, options, Schedule()).events:
             value = wanted.pop((event.thread, event.site), None)
-            stmt = quarry.facts.sites.get(event.site)
+            stmt = problem.facts.sites.get(event.site)
             if value is not None and isinstance(stmt, Load | Update):
                 width = stmt.access.width
                 cells.append(Initially(stmt.access.buffer, event.offset, width, value % (1 << 8 * width)))
         fresh = [
-            cell for cell in cells if _is_data(quarry.facts, cell.buffer) and cell not in trial.launch.memory
+            cell for cell in cells if _is_data(problem.facts, cell.buffer) and cell not in trial.launch.memory
         ]
         if not fresh:
             break
@@ -69,14 +69,14 @@ def _planted(quarry: Quarry, hint: Hint, trial: Trial) -> Trial:
     return trial
 
 
-def _is_data(facts: Facts, buffer: int) -> bool:
+def _is_data(facts: StaticFacts, buffer: int) -> bool:
     """Flags, locks and counters start at 0, or as the kernel requires, whatever a hint says."""
     buffers = facts.kernel.buffers
     return buffer < len(buffers) and buffers[buffer].space is Space.GLOBAL and buffer not in facts.flags
 
 
-def _with_usual_floats(quarry: Quarry, launch: Launch) -> Launch:
-    choices = zip(quarry.facts.kernel.params, quarry.inputs.usual_arguments, launch.arguments, strict=True)
+def _with_usual_floats(problem: SearchProblem, launch: Launch) -> Launch:
+    choices = zip(problem.facts.kernel.params, problem.inputs.usual_arguments, launch.arguments, strict=True)
     return replace(
         launch, arguments=tuple(usual if each.is_float else given for each, usual, given in choices)
     )

@@ -12,10 +12,10 @@ from cuq_lsp.search.machine.codegen import Detail
 from cuq_lsp.search.machine.program import Program, Trial
 from cuq_lsp.search.machine.record import Record
 from cuq_lsp.search.machine.runner import Runner
-from cuq_lsp.search.machine.threads import Machine, Rules, Violated
+from cuq_lsp.search.machine.threads import Machine, RunOptions, Violated
 from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
-_MOST_LAPS = 100_000
+_MOST_ITERATIONS = 100_000
 
 
 class Judgement(Enum):
@@ -58,8 +58,8 @@ class _Replay:
         self._own_fences = {event.site for event in witness.events if event.act is Act.FENCE}
         self._last = False
         threads = tuple({event.thread for event in witness.events})
-        rules = Rules(Detail.STEPWISE, self._counts, self._confirms, most_laps=_MOST_LAPS)
-        self._machine = Machine(program, Trial(witness.launch, focus=threads), rules)
+        options = RunOptions(Detail.STEPWISE, self._counts, self._confirms, most_iterations=_MOST_ITERATIONS)
+        self._machine = Machine(program, Trial(witness.launch, focus=threads), options)
         self._runners = {runner.thread: runner for runner in self._machine.runners}
 
     def run(self) -> Judgement:

@@ -7,7 +7,7 @@ from cuq_lsp.kernel.program import Kernel, Launch, Thread
 from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.threads import Machine, Rules
+from cuq_lsp.search.machine.threads import Machine, RunOptions
 from cuq_lsp.search.schedules.schedule import Schedule, Style, execute
 from cuq_lsp.search.witness import Event, Witness
 
@@ -25,14 +25,16 @@ class Run:
         return int.from_bytes(bytes(shadow(place.byte(at)) for at in range(offset, offset + width)), "little")
 
 
-def run(kernel: Kernel, launch: Launch, most_laps: int = 1_000_000) -> Run:
+def run(kernel: Kernel, launch: Launch, most_iterations: int = 1_000_000) -> Run:
     """Neither the launch nor its arguments are checked against `kernel.requires`."""
     program = Program(kernel)
     trial = Trial(launch, most_threads=prod(launch.grid) * prod(launch.block))
     schedule = Schedule(Style(skips_spins=False))
-    execution = execute(program, trial, Rules(most_laps=most_laps), schedule)
+    execution = execute(program, trial, RunOptions(most_iterations=most_iterations), schedule)
     witness = execution.witness(launch)
     if witness is not None:
-        execution = execute(program, trial, Rules(counts=lambda *_: False, most_laps=most_laps), schedule)
+        execution = execute(
+            program, trial, RunOptions(counts=lambda *_: False, most_iterations=most_iterations), schedule
+        )
     stopped = {runner.thread: runner.halt.stop for runner in execution.machine.runners if runner.halt}
     return Run(execution.events, witness, stopped, execution.machine)

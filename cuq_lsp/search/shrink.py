@@ -10,9 +10,9 @@ from cuq_lsp.kernel.program import Extent, Launch, Thread, coordinates
 from cuq_lsp.search.launches.requirements import BLOCK, GRID, launch_with, values_of
 from cuq_lsp.search.machine.contents import ZEROES, Pattern
 from cuq_lsp.search.machine.program import Trial
-from cuq_lsp.search.quarry import Quarry
+from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit
-from cuq_lsp.search.schedules.hunt import Allowance
+from cuq_lsp.search.schedules.trial_search import Allowance
 
 _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
@@ -21,13 +21,13 @@ _PLAIN_PATTERNS = (ZEROES, Pattern((1,)), Pattern((2,)), Pattern((1, 0)))
 _SMALL_BLOCKS = (2, 4, 8, 64)
 
 
-def shrink(quarry: Quarry, hit: Hit) -> Hit:
-    """Any violation that the quarry counts will do in place of this one."""
-    shrinker = _Shrinker(quarry, hit)
-    for index, usual in enumerate(quarry.inputs.usual_arguments):
-        if index not in quarry.inputs.sizes:
+def shrink(problem: SearchProblem, hit: Hit) -> Hit:
+    """Any violation that the problem counts will do in place of this one."""
+    shrinker = _Shrinker(problem, hit)
+    for index, usual in enumerate(problem.inputs.usual_arguments):
+        if index not in problem.inputs.sizes:
             shrinker.set({Param(index): usual})
-    arguments = [Param(index) for index in quarry.inputs.sizes]
+    arguments = [Param(index) for index in problem.inputs.sizes]
     shrinker.simplify_memory()
     shrinker.move_to_the_front()
     shrinker.scale_down(arguments)
@@ -38,10 +38,10 @@ def shrink(quarry: Quarry, hit: Hit) -> Hit:
 
 
 class _Shrinker:
-    def __init__(self, quarry: Quarry, hit: Hit) -> None:
+    def __init__(self, problem: SearchProblem, hit: Hit) -> None:
         self.hit = hit
-        self._quarry = quarry
-        self._requirements = quarry.requirements
+        self._problem = problem
+        self._requirements = problem.requirements
         self._left = max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
         self._failed: set[Launch] = set()
 
@@ -51,7 +51,7 @@ class _Shrinker:
         if launch == trial.launch or launch in self._failed or not self._requirements.admits(launch):
             return False
         moved = replace(trial, launch=launch, focus=tuple(_relocated(self._focus(), trial.launch, launch)))
-        if any(leaf in self._quarry.facts.needed.values or not isinstance(leaf, Param) for leaf in changes):
+        if any(leaf in self._problem.facts.needed.values or not isinstance(leaf, Param) for leaf in changes):
             self._failed.add(launch)
             return self._attempt(moved)
         self.hit = replace(self.hit, trial=replace(trial, launch=launch))
@@ -112,7 +112,7 @@ class _Shrinker:
         trial = self.hit.trial
         is_large = prod(trial.launch.grid) * prod(trial.launch.block) > 64
         if trial.focus or (
-            is_large and not self._quarry.facts.has_schedules and self.hit.steps > _LEAST_PER_ATTEMPT
+            is_large and not self._problem.facts.has_schedules and self.hit.steps > _LEAST_PER_ATTEMPT
         ):
             return tuple({*trial.focus, *self.hit.threads})
         return ()
@@ -131,9 +131,9 @@ class _Shrinker:
         if self._left <= 0:
             return False
         steps = max(_LEAST_PER_ATTEMPT, 2 * self.hit.steps)
-        hunt = self._quarry.hunt()
-        hit = hunt.run([trial], Allowance(1, steps, steps, stale_reads=steps if self.hit.is_stale else 0))
-        self._left -= hunt.steps
+        search = self._problem.search()
+        hit = search.run([trial], Allowance(1, steps, steps, stale_reads=steps if self.hit.is_stale else 0))
+        self._left -= search.steps
         self.hit = hit or self.hit
         return hit is not None
 

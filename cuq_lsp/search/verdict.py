@@ -4,31 +4,31 @@ from math import prod
 
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Havoc, Unsupported
-from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.program import Trial
+from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.outcome import Explored, Inconclusive
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.explorer import MOST_STALE_READS, Explorer
-from cuq_lsp.search.schedules.hunt import Hunt
+from cuq_lsp.search.schedules.trial_search import TrialSearch
 
 NO_LAUNCH = "no launch was found that satisfies the assumptions"
 NO_MEMORY = "the assumptions contradict each other: they give one place in memory two values"
 _DOUBTS = (Stop.POISON, Stop.FOREIGN_MASK)
 
 
-def conclude(facts: Facts, hunt: Hunt, must_finish: bool) -> Explored | Inconclusive:
+def conclude(facts: StaticFacts, search: TrialSearch, must_finish: bool) -> Explored | Inconclusive:
     for stmt in facts.statements:
         if isinstance(stmt, Unsupported):
             return Inconclusive(f"a thread {Stop.UNSUPPORTED.value}", stmt.site)
-    explorers = [explorer for explorer in hunt.explorers if not _lacks_threads(facts, explorer)]
+    explorers = [explorer for explorer in search.explorers if not _lacks_threads(facts, explorer)]
     for explorer in explorers:
         for stop, site in explorer.coverage.stops.items():
             if stop in _DOUBTS:
                 return Inconclusive(f"a thread {stop.value}", site)
-    coverage = hunt.coverage
+    coverage = search.coverage
     if not explorers or (must_finish and not coverage.finished):
-        return why_nothing_finished(coverage, [explorer.trial for explorer in hunt.explorers])
+        return why_nothing_finished(coverage, [explorer.trial for explorer in search.explorers])
     unreached = coverage.unreached(facts)
     if unreached and len(unreached) == len(facts.contested):
         return Inconclusive("no launch that was tried reaches a write", unreached[0].site)
@@ -51,14 +51,14 @@ def why_nothing_finished(coverage: Coverage, trials: list[Trial]) -> Inconclusiv
     return Inconclusive(f"in every launch that was tried, a thread {Stop.IDLE.value}")
 
 
-def _lacks_threads(facts: Facts, explorer: Explorer) -> bool:
+def _lacks_threads(facts: StaticFacts, explorer: Explorer) -> bool:
     """A partial warp that uses what its missing threads would have provided is left out of the bound."""
     site = explorer.coverage.stops.get(Stop.POISON)
     is_missing = site is not None and not isinstance(facts.sites.get(site), Havoc)
     return is_missing and prod(explorer.trial.launch.block) % WARP_SIZE != 0
 
 
-def _bound(facts: Facts, explorers: list[Explorer]) -> str:
+def _bound(facts: StaticFacts, explorers: list[Explorer]) -> str:
     whole = [
         each for each in explorers if each.is_complete and each.coverage.finished and not each.trial.focus
     ]

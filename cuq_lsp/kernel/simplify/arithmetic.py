@@ -3,8 +3,8 @@
 from math import gcd, inf
 
 from cuq_lsp.kernel.evaluate import wrap as wrap_value
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import compare, connect, truth
-from cuq_lsp.kernel.simplify.facts import Facts
 from cuq_lsp.kernel.simplify.ranges import BOOLEAN, LONGEST_SHIFT, Range, is_condition, of_type, within
 from cuq_lsp.kernel.simplify.terms import (
     FALSE,
@@ -31,7 +31,7 @@ def multiply(left: Term, right: Term) -> Term:
     return scale(apply(Kind.MUL, *factors), left.divisor * right.divisor)
 
 
-def divide(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+def divide(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
     """A quotient or remainder of either sort."""
     if kind in (Kind.QUOT, Kind.REM):
         if facts.range(left)[0] < 0 or facts.range(right)[0] < 0:
@@ -44,21 +44,21 @@ def divide(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
     return apply(kind, left, right)
 
 
-def shift(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+def shift(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
     if right.parts or not 0 <= right.constant <= LONGEST_SHIFT:
         return apply(kind, left, right)
     power = 1 << right.constant
     return scale(left, power) if kind is Kind.SHL else _divide_by(Kind.DIV, left, power, facts)
 
 
-def extreme(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+def extreme(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
     low, high = facts.range(subtract(left, right))
     if high <= 0 or low >= 0:
         return left if (high <= 0) == (kind is Kind.MIN) else right
     return apply(kind, *constant_last(left, right))
 
 
-def bitwise(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+def bitwise(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
     left, right = constant_last(left, right)
     if left == right:
         return FALSE if kind is Kind.XOR else left
@@ -76,7 +76,7 @@ def bitwise(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
     return apply(kind, left, right)
 
 
-def wrap(bits: int, signed: bool, operand: Term, facts: Facts) -> Term:
+def wrap(bits: int, signed: bool, operand: Term, facts: KnownBounds) -> Term:
     allowed = of_type(bits, signed)
     if within(facts.rough_range(operand), allowed):
         return operand
@@ -104,7 +104,7 @@ def _period(values: Range, length: int) -> int | None:
     return int(low // length) if -inf < low and high < inf and low // length == high // length else None
 
 
-def _divide_by(kind: Kind, term: Term, divisor: int, facts: Facts) -> Term:
+def _divide_by(kind: Kind, term: Term, divisor: int, facts: KnownBounds) -> Term:
     whole = Term(
         tuple(part for part in term.parts if part[1] % divisor == 0),
         0 if term.constant % divisor else term.constant,
@@ -137,7 +137,7 @@ def _remainder(term: Term, divisor: int) -> Term:
     return apply(Kind.MOD, term, constant(divisor))
 
 
-def _masked(term: Term, mask: int, facts: Facts) -> Term:
+def _masked(term: Term, mask: int, facts: KnownBounds) -> Term:
     """One run of bits is a remainder of a quotient."""
     lowest = mask & -mask
     run = mask // lowest + 1
@@ -147,14 +147,14 @@ def _masked(term: Term, mask: int, facts: Facts) -> Term:
     return scale(_divide_by(Kind.MOD, upper, run, facts) if run else upper, lowest)
 
 
-def _are_conditions(left: Term, right: Term, facts: Facts) -> bool:
+def _are_conditions(left: Term, right: Term, facts: KnownBounds) -> bool:
     """`t ^ 1` stays arithmetic even where `t` can only be 0 or 1."""
     return any(term.atom and is_condition(term.atom) for term in (left, right)) and all(
         within(facts.rough_range(term), BOOLEAN) for term in (left, right)
     )
 
 
-def _lies_under(small: Term, large: Term, facts: Facts) -> bool:
+def _lies_under(small: Term, large: Term, facts: KnownBounds) -> bool:
     """Whether every bit of one term is below every bit of the other."""
     divisor = large.divisor
     return divisor == 0 or within(facts.range(small), (0, (divisor & -divisor) - 1))

@@ -1,6 +1,6 @@
 """Comparisons, connectives and choices, decided where the facts allow."""
 
-from cuq_lsp.kernel.simplify.facts import Facts
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.ranges import is_condition, of_type, within
 from cuq_lsp.kernel.simplify.terms import (
     FALSE,
@@ -20,7 +20,7 @@ from cuq_lsp.kernel.simplify.terms import (
 )
 
 
-def compare(kind: Kind, difference: Term, facts: Facts) -> Term:
+def compare(kind: Kind, difference: Term, facts: KnownBounds) -> Term:
     """`difference == 0`, `difference != 0` or `difference <= 0`."""
     if kind is Kind.LE:
         difference = _without_wrap(difference, facts)
@@ -42,7 +42,7 @@ def compare(kind: Kind, difference: Term, facts: Facts) -> Term:
     return settled(apply(kind, Term(parts, difference.constant // factor)), facts)
 
 
-def truth(term: Term, facts: Facts) -> Term:
+def truth(term: Term, facts: KnownBounds) -> Term:
     """A term that is 0 or 1 by its very form."""
     return term if _is_boolean(term) else compare(Kind.NE, term, facts)
 
@@ -63,7 +63,7 @@ def negate(condition: Term) -> Term:
     return apply(Kind.EQ, condition)
 
 
-def connect(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
+def connect(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
     neutral, decisive = (TRUE, FALSE) if kind is Kind.BOTH else (FALSE, TRUE)
     left, right = truth(left, facts), truth(right, facts)
     if decisive in (left, right):
@@ -73,7 +73,7 @@ def connect(kind: Kind, left: Term, right: Term, facts: Facts) -> Term:
     return left if right == neutral else settled(apply(kind, left, right), facts)
 
 
-def select(condition: Term, then: Term, otherwise: Term, facts: Facts) -> Term:
+def select(condition: Term, then: Term, otherwise: Term, facts: KnownBounds) -> Term:
     """`condition` comes from `truth`."""
     if condition == TRUE or then == otherwise:
         return then
@@ -103,7 +103,7 @@ def _as_extreme(condition: Term, then: Term, otherwise: Term) -> Term | None:
     return None
 
 
-def _as_rounding_up(condition: Term, then: Term, otherwise: Term, facts: Facts) -> Term | None:
+def _as_rounding_up(condition: Term, then: Term, otherwise: Term, facts: KnownBounds) -> Term | None:
     """`div_ceil` adds 1 to a quotient unless the remainder is 0."""
     match condition.atom:
         case Atom(Kind.LE | Kind.EQ, (Term(((Atom(Kind.MOD, (value, divisor)), 1),), 0),)):
@@ -119,7 +119,7 @@ def _as_rounding_up(condition: Term, then: Term, otherwise: Term, facts: Facts) 
     return None
 
 
-def _without_wrap(difference: Term, facts: Facts) -> Term:
+def _without_wrap(difference: Term, facts: KnownBounds) -> Term:
     """A checked sum tests `x <= wrap(x + y)`, which for `y >= 0` says that `x + y` fits its type."""
     for atom, factor in difference.parts:
         if atom.kind is Kind.WRAP and abs(factor) == 1:
@@ -135,7 +135,7 @@ def _without_wrap(difference: Term, facts: Facts) -> Term:
     return difference
 
 
-def settled(term: Term, facts: Facts) -> Term:
+def settled(term: Term, facts: KnownBounds) -> Term:
     """A constant, if the facts leave the term only one value."""
     low, high = facts.rough_range(term)
     return constant(int(low)) if low == high else term
@@ -146,7 +146,7 @@ def _is_boolean(term: Term) -> bool:
     return is_condition(atom) if atom else term in (FALSE, TRUE)
 
 
-def _by_cases(kind: Kind, difference: Term, facts: Facts) -> Term | None:
+def _by_cases(kind: Kind, difference: Term, facts: KnownBounds) -> Term | None:
     """Looks through a condition used as a number, or a choice of constants such as an enum's tag."""
     if len(difference.parts) != 1:
         return None

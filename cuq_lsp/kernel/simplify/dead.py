@@ -1,4 +1,4 @@
-"""Deletes what no action and no branch depends on.
+"""Dead code elimination: deletes what no action and no branch depends on.
 
 The order of statements is ignored, which loses little once each value has its own register.
 """

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from cuq_lsp.kernel.simplify.arithmetic import multiply
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import compare, negate, truth
-from cuq_lsp.kernel.simplify.facts import Facts
 from cuq_lsp.kernel.simplify.loops import Carried, symbol
 from cuq_lsp.kernel.simplify.normalise import substituted
 from cuq_lsp.kernel.simplify.paths import Guard, Output, Path
@@ -34,7 +34,7 @@ class Trip:
     """A loop that has just been rebuilt. The next round of propagation tidies up after a rewrite."""
 
     old: Loop
-    entry: Facts
+    entry: KnownBounds
     start: Output  # the statements of a trip
     end: Path
     carried: dict[int, Carried]
@@ -198,7 +198,7 @@ def _arms(guard: Guard) -> tuple[Body, Body]:
 
 def _retest(guard: Guard, excess: Term, trip: Trip) -> None:
     """From now on the trip goes on if `excess <= 0`."""
-    condition = compare(Kind.LE, excess, Facts(trip.entry.always))
+    condition = compare(Kind.LE, excess, KnownBounds(trip.entry.always))
     head = guard.draft.head
     assert isinstance(head, If)
     guard.draft.head = replace(head, condition=spell(condition if guard.stays_if else negate(condition)))

@@ -1,11 +1,11 @@
-"""What holds in every thread of every launch that a kernel allows."""
+"""The bounds on arguments, indices and sizes that hold in every launch that a kernel allows."""
 
 from math import inf, prod
 
 from cuq_lsp.kernel.expr import Binary, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Kernel
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import truth
-from cuq_lsp.kernel.simplify.facts import Facts
 from cuq_lsp.kernel.simplify.normalise import normalise
 from cuq_lsp.kernel.simplify.ranges import Range
 from cuq_lsp.kernel.simplify.terms import Atom, Kind, leaf
@@ -13,7 +13,7 @@ from cuq_lsp.kernel.simplify.terms import Atom, Kind, leaf
 _AXES = range(3)
 
 
-def launch_facts(kernel: Kernel) -> Facts:
+def launch_facts(kernel: Kernel) -> KnownBounds:
     always: dict[Atom, Range] = {
         leaf(Param(index)): (param.lowest, param.highest) for index, param in enumerate(kernel.params)
     }
@@ -21,10 +21,10 @@ def launch_facts(kernel: Kernel) -> Facts:
         always[_atom(Geometry.BLOCK_DIM, axis)] = (1, MAX_BLOCK[axis])
         always[_atom(Geometry.GRID_DIM, axis)] = (1, MAX_THREADS)
     _bound_indices(always)
-    required = _required(kernel, Facts(always))
+    required = _required(kernel, KnownBounds(always))
     always.update({atom: required.atom_range(atom) for atom in always})
     _bound_indices(always)
-    facts = Facts(always)
+    facts = KnownBounds(always)
     for axis in _AXES:
         _relate_indices(facts, axis)
     return _required(kernel, facts)
@@ -34,7 +34,7 @@ def _atom(geometry: Geometry, axis: int) -> Atom:
     return leaf(Special(geometry, axis))
 
 
-def _required(kernel: Kernel, facts: Facts) -> Facts:
+def _required(kernel: Kernel, facts: KnownBounds) -> KnownBounds:
     for condition in kernel.requires:
         facts.learn(truth(normalise(condition, {}, facts), facts))
     return facts
@@ -51,7 +51,7 @@ def _bound_indices(always: dict[Atom, Range]) -> None:
     always[Atom(Kind.RANK)] = (0, MAX_BLOCK_THREADS - 1)
 
 
-def _relate_indices(facts: Facts, axis: int) -> None:
+def _relate_indices(facts: KnownBounds, axis: int) -> None:
     def at_most(expr: Expr, limit: int) -> None:
         facts.bound(normalise(expr, {}, facts), (-inf, limit))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf
 
 from cuq_lsp.kernel.expr import Binary, Expr, Op, Var
-from cuq_lsp.kernel.simplify.facts import Facts
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.ranges import Range, hull, within
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import Term, leaf, registers, single, subtract
@@ -38,7 +38,9 @@ def assigned_between_trips(loop: Loop) -> set[int]:
     return {target for target in map(target_of, staying(loop.body)) if target is not None}
 
 
-def invariant_ranges(carried: Mapping[int, Carried], entry: Facts, end: Facts) -> dict[int, Range]:
+def invariant_ranges(
+    carried: Mapping[int, Carried], entry: KnownBounds, end: KnownBounds
+) -> dict[int, Range]:
     """Guesses that each register stays in its first range, and widens the guess until a trip keeps it."""
     firsts = {register: entry.range(values.first) for register, values in carried.items()}
     guess = dict(firsts)
@@ -67,7 +69,9 @@ def updates(carried: Mapping[int, Carried], fresh: Callable[[], int]) -> Iterato
             pending[blocked] = Var(spare)
 
 
-def _after_a_trip(carried: Mapping[int, Carried], guess: Mapping[int, Range], end: Facts) -> dict[int, Range]:
+def _after_a_trip(
+    carried: Mapping[int, Carried], guess: Mapping[int, Range], end: KnownBounds
+) -> dict[int, Range]:
     facts = end.copy()
     for register, assumed in guess.items():
         facts.bound(symbol(register), assumed)

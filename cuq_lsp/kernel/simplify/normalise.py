@@ -1,4 +1,4 @@
-"""From an expression to its term."""
+"""Converts an expression to its linear normal form, folding what the known bounds decide."""
 
 from collections.abc import Mapping
 from typing import assert_never
@@ -21,8 +21,8 @@ from cuq_lsp.kernel.expr import (
 )
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.simplify import arithmetic
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import compare, connect, select, settled, truth
-from cuq_lsp.kernel.simplify.facts import Facts
 from cuq_lsp.kernel.simplify.ranges import LONGEST_SHIFT
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import (
@@ -49,7 +49,7 @@ _OPERATIONS = {
 }
 
 
-def normalise(expr: Expr, values: Mapping[int, Term], facts: Facts) -> Term:
+def normalise(expr: Expr, values: Mapping[int, Term], facts: KnownBounds) -> Term:
     """Equal to the expression wherever the facts hold and the registers have these values."""
     if isinstance(expr, Const):
         return constant(expr.value)
@@ -80,23 +80,23 @@ def normalise(expr: Expr, values: Mapping[int, Term], facts: Facts) -> Term:
     assert_never(expr)
 
 
-def substituted(term: Term, replacements: Mapping[int, Term], facts: Facts) -> Term:
+def substituted(term: Term, replacements: Mapping[int, Term], facts: KnownBounds) -> Term:
     kept = {register: single(leaf(Var(register))) for register in registers(term)}
     return normalise(spell(term), {**kept, **replacements}, facts)
 
 
-def _fixed(atom: Atom, facts: Facts) -> Term:
+def _fixed(atom: Atom, facts: KnownBounds) -> Term:
     """Only what the launch pins is folded: an index stays an index under `if t == 0`."""
     low, high = facts.always[atom]
     return constant(int(low)) if low == high else single(atom)
 
 
-def _shape_is_known(facts: Facts) -> bool:
+def _shape_is_known(facts: KnownBounds) -> bool:
     """Until then `RANK` is kept whole, for launch inference to recognise."""
     return not _fixed(_HEIGHT, facts).parts and not _fixed(_DEPTH, facts).parts
 
 
-def _binary(op: Op, left: Term, right: Term, facts: Facts) -> Term:
+def _binary(op: Op, left: Term, right: Term, facts: KnownBounds) -> Term:
     if op is Op.ADD or op is Op.SUB:
         return add(left, right, 1 if op is Op.ADD else -1)
     if op is Op.MUL:
@@ -111,7 +111,7 @@ def _binary(op: Op, left: Term, right: Term, facts: Facts) -> Term:
     return _OPERATIONS[op](Kind(op.value), left, right, facts)
 
 
-def _select(expr: Select, values: Mapping[int, Term], facts: Facts) -> Term:
+def _select(expr: Select, values: Mapping[int, Term], facts: KnownBounds) -> Term:
     condition = truth(normalise(expr.condition, values, facts), facts)
     if not condition.parts:
         return normalise(expr.then if condition.constant else expr.otherwise, values, facts)

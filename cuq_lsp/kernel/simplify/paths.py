@@ -1,10 +1,10 @@
-"""One way through a body that is being rebuilt: what it knows, and where its statements go."""
+"""One control-flow path of constant propagation: its values, its bounds and its output."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cuq_lsp.kernel.expr import Expr
-from cuq_lsp.kernel.simplify.facts import Facts
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.normalise import normalise
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import Term
@@ -35,7 +35,7 @@ class Guard:
 @dataclass
 class Path:
     values: dict[int, Term]  # by the register of the old body
-    facts: Facts
+    facts: KnownBounds
     output: Output
     guards: tuple[Guard, ...] = ()  # passed, once each, since the innermost loop's trip began
 

@@ -1,4 +1,4 @@
-"""Rebuilds a body by running it on terms.
+"""Constant, copy and range propagation, by symbolic execution of a body.
 
 An assignment only records a term, which is written out where it is used. A new register is made for
 each value that comes from outside, differs between paths, or grows too large, and it keeps that
@@ -14,8 +14,8 @@ from typing import assert_never
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Expr, Var
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import negate, select, truth
-from cuq_lsp.kernel.simplify.facts import Facts
 from cuq_lsp.kernel.simplify.idioms import Trip, normalise_loop
 from cuq_lsp.kernel.simplify.liveness import Live, Liveness
 from cuq_lsp.kernel.simplify.loops import Carried, assigned_between_trips, invariant_ranges, symbol, updates
@@ -71,7 +71,12 @@ class Propagation:
     """`known` holds the `loop_ranges` of the propagation that made this body."""
 
     def __init__(
-        self, body: Body, facts: Facts, known: Mapping[int, Range], unroller: Unroller, budget: Budget | None
+        self,
+        body: Body,
+        facts: KnownBounds,
+        known: Mapping[int, Range],
+        unroller: Unroller,
+        budget: Budget | None,
     ) -> None:
         self.loop_ranges: dict[int, Range] = {}
         self._body, self._known, self._unroller = body, known, unroller
@@ -242,7 +247,7 @@ class Propagation:
                 if paths
                 else None
             )
-        merged = Path({}, Facts.common([path.facts for path in paths]), before.output, before.guards)
+        merged = Path({}, KnownBounds.common([path.facts for path in paths]), before.output, before.guards)
         for register in sorted(live):
             terms = [path.values.get(register, FALSE) for path in paths]
             if all(term == terms[0] for term in terms):

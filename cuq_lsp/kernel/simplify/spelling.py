@@ -1,4 +1,4 @@
-"""Terms written back as expressions."""
+"""Converts terms in normal form back to expressions."""
 
 import functools
 from math import gcd

@@ -9,11 +9,11 @@ from cuq_lsp.kernel.stmt import Collective
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.block_regions import region_goals
 from cuq_lsp.prove.phases.formulas import Formulas, negation
-from cuq_lsp.prove.phases.generator import Generator, Result
+from cuq_lsp.prove.phases.generator import Generator, SymbolicResult
 from cuq_lsp.prove.phases.obligations import Goal, Obligations, claim_goal
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.relevance import Relevance
-from cuq_lsp.prove.phases.solver import Solver
+from cuq_lsp.prove.phases.solver import GoalSolver
 from cuq_lsp.prove.phases.uniform_loads import uniformity_goals
 from cuq_lsp.prove.phases.views import Outline, Plan, View
 
@@ -23,8 +23,8 @@ class ProofContext:
         self.kernel, self.budget = kernel, budget
         self.formulas = Formulas()
         self.pairs = Pairs(kernel, self.formulas)
-        self.solver = Solver(self.pairs, budget)
-        self._described: dict[View, Result] = {}
+        self.solver = GoalSolver(self.pairs, budget)
+        self._described: dict[View, SymbolicResult] = {}
 
     @cached_property
     def relevance(self) -> Relevance:
@@ -47,7 +47,7 @@ class ProofContext:
             yield from obligations.membership(lambda _: True)
             yield from obligations.agreement()
 
-    def describe(self, view: View) -> Result:
+    def describe(self, view: View) -> SymbolicResult:
         if view not in self._described:
             generator = Generator(
                 self.formulas, self.budget, view.hints, partial(view.update, self.kernel, self.formulas)

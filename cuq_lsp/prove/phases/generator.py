@@ -52,7 +52,7 @@ class Description:
 
 
 @dataclass(frozen=True, eq=False)
-class Claim:
+class InvariantClaim:
     """An invariant must hold here. With no `instance`, the facts must be contradictory."""
 
     loop: int
@@ -62,11 +62,11 @@ class Claim:
 
 
 @dataclass
-class Result:
+class SymbolicResult:
     onward: SymbolicState | None = None
     exits: list[tuple[int, SymbolicState]] = field(default_factory=list)
     steps: list[Description] = field(default_factory=list)
-    claims: list[Claim] = field(default_factory=list)
+    claims: list[InvariantClaim] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -76,27 +76,29 @@ class Generator:
     hints: Mapping[int, LoopHint]  # by the loop's site
     update: GhostUpdate = lambda _: {}
 
-    def describe(self, body: s.Body, followed: Iterable[Key]) -> Result:
+    def describe(self, body: s.Body, followed: Iterable[Key]) -> SymbolicResult:
         """Everything that a thread can do, provided that the claims hold."""
         start = SymbolicState.at_start(self.formulas, followed)
         result = self.execute((*body, s.Return()), start)
         if result.exits:
-            result.claims = [Claim(0, None, None, start)]
+            result.claims = [InvariantClaim(0, None, None, start)]
         return result
 
-    def execute(self, body: s.Body, state: SymbolicState) -> Result:
-        result = Result()
+    def execute(self, body: s.Body, state: SymbolicState) -> SymbolicResult:
+        result = SymbolicResult()
         result.onward = self._sequence(body, state, result)
         return result
 
-    def _sequence(self, body: s.Body, start: SymbolicState, into: Result) -> SymbolicState | None:
+    def _sequence(self, body: s.Body, start: SymbolicState, into: SymbolicResult) -> SymbolicState | None:
         state: SymbolicState | None = start
         for statement in body:
             self.budget.check()
             state = state and self._statement(statement, state, into)
         return state
 
-    def _statement(self, statement: s.Stmt, state: SymbolicState, into: Result) -> SymbolicState | None:
+    def _statement(
+        self, statement: s.Stmt, state: SymbolicState, into: SymbolicResult
+    ) -> SymbolicState | None:
         term = self.formulas.of
         match statement:
             case s.Assign(target, value):
@@ -140,7 +142,7 @@ class Generator:
         return state.revise({register_key(target): None}).suppose(in_range)
 
     def _act(
-        self, statement: s.Stmt | None, earlier: SymbolicState, later: SymbolicState, into: Result
+        self, statement: s.Stmt | None, earlier: SymbolicState, later: SymbolicState, into: SymbolicResult
     ) -> SymbolicState:
         updated = later.revise(
             {
@@ -151,7 +153,7 @@ class Generator:
         into.steps.append(Description(statement, earlier.known, updated))
         return updated
 
-    def _block(self, block: s.Block, state: SymbolicState, into: Result) -> SymbolicState | None:
+    def _block(self, block: s.Block, state: SymbolicState, into: SymbolicResult) -> SymbolicState | None:
         first = len(into.exits)
         merged = self._sequence(block.body, state, into)
         own = into.exits[first:]
@@ -161,7 +163,7 @@ class Generator:
                 merged = merge_any(leaving, merged)
         return merged
 
-    def _loop(self, loop: s.Loop, entry: SymbolicState, into: Result) -> None:
+    def _loop(self, loop: s.Loop, entry: SymbolicState, into: SymbolicResult) -> None:
         hint = self.hints[loop.site]
         so_far = self.formulas.variable(entry.unused)
         trip = self.execute(loop.body, self._any_trip(hint, entry))
@@ -170,7 +172,9 @@ class Generator:
             if all(key in hint.changing or back.known[key] is term for key, term in entry.known.items()):
                 into.claims += self._establish(loop, entry, back, so_far + 1)
             else:
-                into.claims.append(Claim(loop.site, None, None, SymbolicState.at_start(self.formulas, ())))
+                into.claims.append(
+                    InvariantClaim(loop.site, None, None, SymbolicState.at_start(self.formulas, ()))
+                )
         into.claims += trip.claims
         if hint.looks_back:
             trip = self.execute(loop.body, self._restate(hint, entry, entry.merge(back) if back else entry))
@@ -191,9 +195,9 @@ class Generator:
 
     def _establish(
         self, loop: s.Loop, entry: SymbolicState, where: SymbolicState, so_far: Term
-    ) -> list[Claim]:
+    ) -> list[InvariantClaim]:
         return [
-            Claim(loop.site, invariant, _in_two_states(invariant, where, entry, so_far), where)
+            InvariantClaim(loop.site, invariant, _in_two_states(invariant, where, entry, so_far), where)
             for invariant in self.hints[loop.site].invariants
         ]
 

@@ -8,7 +8,7 @@ from cuq_lsp.kernel.simplify.liveness import Liveness
 from cuq_lsp.kernel.walk import assigned
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.context import ProofContext
-from cuq_lsp.prove.phases.generator import Claim, Generator, GhostUpdate, LoopHint
+from cuq_lsp.prove.phases.generator import Generator, GhostUpdate, InvariantClaim, LoopHint
 from cuq_lsp.prove.phases.invariant_guesses import candidates
 from cuq_lsp.prove.phases.symbolic_state import Key, register_key
 
@@ -61,7 +61,9 @@ def _guess(context: ProofContext, followed: frozenset[Key]) -> dict[int, LoopHin
     return hints
 
 
-def _failures(context: ProofContext, claims: list[Claim], lean: bool) -> Iterator[tuple[int, Term | None]]:
+def _failures(
+    context: ProofContext, claims: list[InvariantClaim], lean: bool
+) -> Iterator[tuple[int, Term | None]]:
     for where, grouped in groupby(claims, key=lambda claim: claim.where):
         here = list(grouped)
         instances = [claim.instance or context.formulas.false for claim in here]

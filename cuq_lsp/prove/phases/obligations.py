@@ -13,7 +13,7 @@ from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.phases.formulas import negation
-from cuq_lsp.prove.phases.generator import Claim, Description
+from cuq_lsp.prove.phases.generator import Description, InvariantClaim
 from cuq_lsp.prove.phases.masks import has_lane
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, term_of
@@ -61,7 +61,7 @@ class Goal:
         return self.phase + self.supposed + self.facts + self.setting
 
 
-def claim_goal(claim: Claim, pairs: Pairs) -> Goal:
+def claim_goal(claim: InvariantClaim, pairs: Pairs) -> Goal:
     supposed = () if claim.instance is None else (negation(claim.instance),)
     return Goal(Purpose.INVARIANT, supposed, claim.where.facts[::-1], pairs.one_thread, loop=claim.loop)
 

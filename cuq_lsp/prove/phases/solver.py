@@ -24,7 +24,7 @@ _MOST_SPLITS = 10
 _Terms = tuple[Term, ...]
 
 
-class Solver:
+class GoalSolver:
     def __init__(self, pairs: Pairs, budget: Budget) -> None:
         self._pairs, self._formulas = pairs, pairs.formulas
         self._slicer = Slicer()

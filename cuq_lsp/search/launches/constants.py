@@ -7,15 +7,15 @@ from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
 from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.kernel.walk import expressions, operands, subexpressions
-from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.flow import Held, Source, is_comparison
+from cuq_lsp.search.machine.static_facts import StaticFacts
 
 _SMALLEST_LIMIT, _LARGEST_LIMIT = 4, 10_000
 _LARGEST_GROUP = 64
 _LARGEST_THRESHOLD = 2**31 - 2  # larger bounds are the limits of types
 
 
-def thresholds(facts: Facts) -> dict[Source, list[int]]:
+def thresholds(facts: StaticFacts) -> dict[Source, list[int]]:
     """For each argument and buffer, the constants that a branch compares something made from it with."""
     found: dict[Source, set[int]] = defaultdict(set)
     for part in _steering_parts(facts):
@@ -27,7 +27,7 @@ def thresholds(facts: Facts) -> dict[Source, list[int]]:
     return {source: sorted(values, key=abs) for source, values in found.items()}
 
 
-def limits(facts: Facts) -> list[int]:
+def limits(facts: StaticFacts) -> list[int]:
     """The largest constants that a branch compares with, of those that a loop can count up to."""
     compared = (
         operand for part in _steering_parts(facts) if is_comparison(part) for operand in operands(part)
@@ -36,7 +36,7 @@ def limits(facts: Facts) -> list[int]:
     return sorted(value for value in values if _SMALLEST_LIMIT <= value <= _LARGEST_LIMIT)[-2:]
 
 
-def block_groups(facts: Facts) -> list[int]:
+def block_groups(facts: StaticFacts) -> list[int]:
     """The largest constants by which the kernel groups its blocks, or steps from one to another."""
     values = {
         1 << constant.value if part.op is Op.SHR else abs(constant.value)
@@ -49,13 +49,13 @@ def block_groups(facts: Facts) -> list[int]:
     return sorted(value for value in values if _SMALLEST_LIMIT <= value <= _LARGEST_GROUP)[-2:]
 
 
-def _geometries(facts: Facts, expr: Expr) -> set[Geometry]:
+def _geometries(facts: StaticFacts, expr: Expr) -> set[Geometry]:
     """The kinds of index that a value is computed from."""
     behind = (source.geometry for source in facts.flow.behind(expr) if isinstance(source, Special))
     return {Geometry.THREAD_IDX, Geometry.BLOCK_IDX}.intersection(behind)
 
 
-def sizes(facts: Facts) -> set[int]:
+def sizes(facts: StaticFacts) -> set[int]:
     """The constants and array lengths that could be the extent of a block."""
     found = {
         operand.value + offset
@@ -76,7 +76,7 @@ def sizes(facts: Facts) -> set[int]:
     return {value for value in found if 1 < value <= MAX_BLOCK_THREADS}
 
 
-def block_strides(facts: Facts) -> set[int]:
+def block_strides(facts: StaticFacts) -> set[int]:
     """The constants that a block's index is multiplied by before a thread's index is added."""
 
     def is_index(expr: Expr, geometry: Geometry) -> bool:
@@ -93,7 +93,7 @@ def block_strides(facts: Facts) -> set[int]:
     }
 
 
-def _steering_parts(facts: Facts) -> list[Expr]:
+def _steering_parts(facts: StaticFacts) -> list[Expr]:
     return [
         part
         for stmt in facts.statements

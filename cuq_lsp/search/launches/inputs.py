@@ -12,8 +12,8 @@ from cuq_lsp.kernel.stmt import If, Loop, Stmt
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
-from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.flow import Held, Source
+from cuq_lsp.search.machine.static_facts import StaticFacts
 
 # An argument's value, given how many threads lie along the launch's longest axis.
 _Size = Callable[[int], int]
@@ -57,7 +57,7 @@ class Sizing(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: StaticFacts) -> None:
         self._facts = facts
         params = facts.kernel.params
         steering = [index for index in range(len(params)) if Param(index) in facts.steering.values]

@@ -23,8 +23,8 @@ from cuq_lsp.kernel.program import (
 )
 from cuq_lsp.kernel.stmt import Load, MemoryStmt, Scope
 from cuq_lsp.search.launches.requirements import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Requirements
-from cuq_lsp.search.launches.symbolic import OWN, Symbolic, Visit, name_of
-from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.launches.symbolic import OWN, SymbolicThread, Visit, name_of
+from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.outcome import Hint
 from cuq_lsp.smt import terms as smt
 from cuq_lsp.smt.session import Answer, Session
@@ -40,15 +40,15 @@ _INPUT_FIELDS = ("input_happens", "input_offset", "input_value")
 _VISIT_FIELDS = ("offset", "block_barriers", "warp_barriers")
 
 
-class Solver:
-    def __init__(self, facts: Facts, requirements: Requirements, budget: Budget, rlimit: int) -> None:
+class LaunchSolver:
+    def __init__(self, facts: StaticFacts, requirements: Requirements, budget: Budget, rlimit: int) -> None:
         self._facts = facts
         self._requirements = requirements
         self._arguments = [Param(index) for index in range(len(facts.kernel.params))]
         self._leaves: list[Param | Special] = [*BLOCK, *GRID, *self._arguments]
         self._budget = budget
         self._rlimit = rlimit
-        self._thread = Symbolic(facts, requirements)
+        self._thread = SymbolicThread(facts, requirements)
         self._spent = 0
 
     def clashing_sites(self) -> list[tuple[int, int]]:
@@ -158,7 +158,7 @@ class Solver:
         )
 
     def _may_coincide(self, first: int, second: int) -> bool:
-        """Rules out, without the solver, what is never reached or lies between other barriers."""
+        """RunOptions out, without the solver, what is never reached or lies between other barriers."""
         phases = [{visit.block_barriers for visit in self._thread.visits[site]} for site in (first, second)]
         stmt = self._facts.sites[first]
         in_one_block = not (isinstance(stmt, MemoryStmt) and _is_global(self._facts, stmt))
@@ -215,7 +215,7 @@ class Solver:
         return Hint(Launch(grid, block, arguments, tuple(dict.fromkeys(memory))), tuple(threads))
 
 
-def _could_race(facts: Facts, one: MemoryStmt, other: MemoryStmt) -> bool:
+def _could_race(facts: StaticFacts, one: MemoryStmt, other: MemoryStmt) -> bool:
     if one.access.buffer != other.access.buffer or (isinstance(one, Load) and isinstance(other, Load)):
         return False
     scopes = [stmt.access.strong.scope for stmt in (one, other) if stmt.access.strong]
@@ -223,7 +223,7 @@ def _could_race(facts: Facts, one: MemoryStmt, other: MemoryStmt) -> bool:
     return not (_are_alike_and_strong(one, other) and all(scope.covers(farthest) for scope in scopes))
 
 
-def _is_global(facts: Facts, stmt: MemoryStmt) -> bool:
+def _is_global(facts: StaticFacts, stmt: MemoryStmt) -> bool:
     return facts.kernel.buffers[stmt.access.buffer].space is Space.GLOBAL
 
 

@@ -47,7 +47,7 @@ from cuq_lsp.kernel.stmt import (
 from cuq_lsp.kernel.walk import assigned, statements
 from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.machine.cells import OFFSET_LIMIT
-from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.smt import terms as smt
 from cuq_lsp.smt.terms import Formula, Term
 
@@ -94,8 +94,8 @@ def name_of(leaf: Param | Special) -> str:
     return f"{leaf.geometry.value}{leaf.axis}{OWN if is_own else ''}"
 
 
-class Symbolic:
-    def __init__(self, facts: Facts, requirements: Requirements) -> None:
+class SymbolicThread:
+    def __init__(self, facts: StaticFacts, requirements: Requirements) -> None:
         self.lines: list[str] = []
         self.ranges: list[Formula] = []
         self.visits: dict[int, list[Visit]] = defaultdict(list)

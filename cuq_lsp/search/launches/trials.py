@@ -12,8 +12,8 @@ from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.inputs import Inputs, Sizing, fixed, ragged
 from cuq_lsp.search.launches.requirements import BLOCK, GRID, Requirements
 from cuq_lsp.search.machine.contents import Filling
-from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.program import Trial, launched
+from cuq_lsp.search.machine.static_facts import StaticFacts
 
 Shape = tuple[Extent, Extent]  # grid, then block
 
@@ -39,10 +39,10 @@ _FAR_APART = (0, 2**8, 2**16, 2**24)
 _FAR_SHAPE: Shape = ((2**17, 1, 1), (256, 1, 1))
 
 
-class Trials:
+class TrialGenerator:
     """Each meets the requirements."""
 
-    def __init__(self, facts: Facts, inputs: Inputs, requirements: Requirements) -> None:
+    def __init__(self, facts: StaticFacts, inputs: Inputs, requirements: Requirements) -> None:
         self._facts = facts
         self._inputs = inputs
         self._requirements = requirements

@@ -13,34 +13,34 @@ from cuq_lsp.kernel.program import Thread
 from cuq_lsp.kernel.stmt import Order, Scope, Strong
 
 
-class Offer(NamedTuple):
+class ReleasedViews(NamedTuple):
     """The views of some release operations, sorted by who may acquire them."""
 
     anywhere: int
     by_block: Mapping[int, int]
 
-    def join(self, other: "Offer") -> "Offer":
-        if other is NO_OFFER or other is self:
+    def join(self, other: "ReleasedViews") -> "ReleasedViews":
+        if other is NO_VIEWS or other is self:
             return self
-        if self is NO_OFFER:
+        if self is NO_VIEWS:
             return other
         by_block = dict(self.by_block)
         for block, view in other.by_block.items():
             by_block[block] = by_block.get(block, 0) | view
-        return Offer(self.anywhere | other.anywhere, by_block)
+        return ReleasedViews(self.anywhere | other.anywhere, by_block)
 
 
-NO_OFFER = Offer(0, {})
+NO_VIEWS = ReleasedViews(0, {})
 
 
 class Message(NamedTuple):
     """What a morally strong read of a write learns."""
 
     writes: int  # that write, and those observed through it by a chain of atomics
-    offer: Offer
+    offer: ReleasedViews
 
 
-NO_MESSAGE = Message(0, NO_OFFER)
+NO_MESSAGE = Message(0, NO_VIEWS)
 
 
 class Observer:
@@ -51,10 +51,10 @@ class Observer:
     def __init__(self, block: int, rank: int) -> None:
         self.block, self.rank = block, rank
         self.segment = self.view = 0
-        self.fenced = NO_OFFER  # by its release fences, for any later strong write
-        self.heard = NO_OFFER  # by its strong reads, for a later acquire fence
-        self.released_at: dict[Hashable, Offer] = {}  # for a later write of the same location
-        self.heard_at: dict[Hashable, Offer] = {}  # for a later acquire read of the same location
+        self.fenced = NO_VIEWS  # by its release fences, for any later strong write
+        self.heard = NO_VIEWS  # by its strong reads, for a later acquire fence
+        self.released_at: dict[Hashable, ReleasedViews] = {}  # for a later write of the same location
+        self.heard_at: dict[Hashable, ReleasedViews] = {}  # for a later acquire read of the same location
 
     @property
     def thread(self) -> Thread:
@@ -63,16 +63,16 @@ class Observer:
     def knows(self, segment: int) -> bool:
         return bool(self.view >> segment & 1)
 
-    def offer(self, scope: Scope) -> Offer:
-        return Offer(self.view if scope.covers(Scope.GPU) else 0, {self.block: self.view})
+    def offer(self, scope: Scope) -> ReleasedViews:
+        return ReleasedViews(self.view if scope.covers(Scope.GPU) else 0, {self.block: self.view})
 
-    def acquire(self, offer: Offer, scope: Scope) -> None:
+    def acquire(self, offer: ReleasedViews, scope: Scope) -> None:
         self.view |= offer.by_block.get(self.block, 0) | (offer.anywhere if scope.covers(Scope.GPU) else 0)
 
-    def hear(self, offer: Offer, location: Hashable, strong: Strong) -> None:
+    def hear(self, offer: ReleasedViews, location: Hashable, strong: Strong) -> None:
         """A strong read, other than that of a reduction, found this offer."""
         self.heard = self.heard.join(offer)
-        self.heard_at[location] = here = self.heard_at.get(location, NO_OFFER).join(offer)
+        self.heard_at[location] = here = self.heard_at.get(location, NO_VIEWS).join(offer)
         if strong.order.acquires:
             self.acquire(here, strong.scope)
 
@@ -80,7 +80,7 @@ class Observer:
 class Causality:
     def __init__(self) -> None:
         self._segments: Iterator[int] = count()
-        self._sc_fences = NO_OFFER
+        self._sc_fences = NO_VIEWS
 
     def open_segment(self, observer: Observer) -> None:
         observer.segment = segment = next(self._segments)
@@ -88,7 +88,7 @@ class Causality:
 
     def publish(self, writer: Observer, location: Hashable, strong: Strong, read: Message) -> Message:
         """Ends the segment of a strong write. An atomic passes on the message that it `read`."""
-        released = writer.released_at.get(location, NO_OFFER)
+        released = writer.released_at.get(location, NO_VIEWS)
         if strong.order.releases:
             writer.released_at[location] = released = released.join(writer.offer(strong.scope))
         message = Message(read.writes | 1 << writer.segment, read.offer.join(writer.fenced).join(released))

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 from cuq_lsp.search.machine.causality import Message, Observer
 from cuq_lsp.search.machine.contents import Contents
-from cuq_lsp.search.machine.facts import BufferUse
 from cuq_lsp.search.machine.points import Halt, Point, Stop
 from cuq_lsp.search.machine.poison import Unknown
+from cuq_lsp.search.machine.static_facts import BufferUse
 
 # A larger offset comes from arithmetic that wrapped, and is out of bounds in any real launch.
 OFFSET_LIMIT = 2**31
 
 # An access: its segment, its thread, its statement, and its position in a recorded execution.
-Touch = tuple[int, Observer, Point, int]
+PastAccess = tuple[int, Observer, Point, int]
 
 
 class Misaligned(Exception):
@@ -25,7 +25,7 @@ class Misaligned(Exception):
 class Version(NamedTuple):
     """A strong write, with what it overwrote for the sake of stale reads."""
 
-    touch: Touch
+    access: PastAccess
     offset: int
     message: Message
     overwritten: "Snapshot"
@@ -35,7 +35,7 @@ class Snapshot(NamedTuple):
     """What a read of some cells would find."""
 
     value: int
-    sources: tuple[Touch | None, ...]  # the last write of each cell
+    sources: tuple[PastAccess | None, ...]  # the last write of each cell
     version: Version | None  # if that is one strong write of exactly these cells
 
 
@@ -44,12 +44,12 @@ class Cell:
 
     def __init__(self, value: int) -> None:
         self.value = value
-        self.source: Touch | None = None
+        self.source: PastAccess | None = None
         self.version: Version | None = None
-        self.loads: list[Touch] = []
-        self.stores: list[Touch] = []
+        self.loads: list[PastAccess] = []
+        self.stores: list[PastAccess] = []
         # By site, block and offset, which together settle moral strength.
-        self.strong: dict[tuple[int, int, int], list[Touch]] | None = None
+        self.strong: dict[tuple[int, int, int], list[PastAccess]] | None = None
 
 
 class Place:
@@ -71,7 +71,7 @@ class Place:
         rest = range(offset + self.unit, offset + point.width, self.unit)
         return (first, *(self.cells.get(at) or self.create(point, at) for at in rest))
 
-    def has_rivals(self, point: Point) -> bool:
+    def may_conflict(self, point: Point) -> bool:
         """Whether this strong access may meet another that it is not morally strong with."""
         return not self.use.mutually_strong or self.unit != point.width
 

@@ -47,13 +47,13 @@ from cuq_lsp.kernel.stmt import (
 )
 from cuq_lsp.kernel.walk import operands, target_of
 from cuq_lsp.search.machine import poison
-from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.flow import Held, inputs
 from cuq_lsp.search.machine.points import Halt, Point, Stop
-from cuq_lsp.search.machine.runner import Arrival, Operation
+from cuq_lsp.search.machine.runner import Arrival, PendingOperation
+from cuq_lsp.search.machine.static_facts import StaticFacts
 
 TOO_DEEP = "its loops and branches nest too deeply"
-LAPS_PER_PACE = 16
+ITERATIONS_PER_COUNT = 16
 _DEEPEST_EXPRESSION = 40  # Python's parser gives up at some 200 parentheses
 _WIDEST_SHIFT = 4096
 _INFIX = {Op.ADD, Op.SUB, Op.MUL, Op.AND, Op.OR, Op.XOR, Op.EQ, Op.NE, Op.LT, Op.LE}
@@ -67,21 +67,23 @@ _PREFIXES = {
     Geometry.GRID_DIM: "blocks",
 }
 _HEADER = """def bind(machine, memory, launch):
- load, store, glance, locate = memory.load, memory.store, memory.glance, memory.locate
+ load, store, locate = memory.load, memory.store, memory.locate
+ load_uncontested = memory.load_uncontested
  peek, commit, hold, fence = memory.peek, memory.commit, memory.hold, memory.fence
- pace, lap, unknown = machine.pace, machine.lap, machine.unknown
+ load, store, locate = memory.load, memory.store, memory.locate
+ load_uncontested = memory.load_uncontested
  threads0, threads1, threads2 = launch.block
  blocks0, blocks1, blocks2 = launch.grid
  [{arguments}] = launch.arguments
  def thread(t, thread0, thread1, thread2, block0, block1, block2):
   if False: yield
   leaving = None
-  laps = {registers}0
+  iterations = {registers}0
 """
 
 
 class Detail(Enum):
-    SKELETON = "skeleton"  # computes only what `Facts.needed` lists
+    SKELETON = "skeleton"  # computes only what `StaticFacts.needed` lists
     EXACT = "exact"
     STEPWISE = "stepwise"  # exact, and yields before every access and fence
 
@@ -90,7 +92,7 @@ class TooDeep(Exception):
     """Python will not compile statements that nest this deeply."""
 
 
-def compile_kernel(facts: Facts, detail: Detail) -> Callable[..., Any]:
+def compile_kernel(facts: StaticFacts, detail: Detail) -> Callable[..., Any]:
     """Gives `bind(machine, memory, launch)`, which gives the generator function."""
     writer = _Writer(facts, detail)
     try:
@@ -111,11 +113,11 @@ def _shift(op: Op, value: int, distance: int) -> int:
 class _Writer:
     """Python has no labelled break: an `Exit` puts its label in `leaving`, which what follows tests."""
 
-    def __init__(self, facts: Facts, detail: Detail) -> None:
+    def __init__(self, facts: StaticFacts, detail: Detail) -> None:
         self.facts = facts
         self.detail = detail
         self.names: dict[str, Any] = {
-            **{used.__name__: used for used in (Arrival, Halt, Operation, Stop)},
+            **{used.__name__: used for used in (Arrival, Halt, PendingOperation, Stop)},
             **{used.__name__: used for used in (poison.select, poison.shadow)},
         }
         self._lines: list[str] = []
@@ -214,11 +216,13 @@ class _Writer:
         if carried is not None:
             self._line(f"{mark} = None")
         with self._suite("while True:"):
-            self._line("laps += 1")
-            self._line(f"if not laps % {LAPS_PER_PACE}: pace(laps, {stmt.site})")
+            self._line("iterations += 1")
+            self._line(
+                f"if not iterations % {ITERATIONS_PER_COUNT}: count_iterations(iterations, {stmt.site})"
+            )
             if carried is not None:
                 values = "".join(f"shadow({self._expression(Var(index))}), " for index in carried)
-                self._line(f"{mark} = lap(t, {mark}, ({values}), {stmt.site})")
+                self._line(f"{mark} = skip_if_spinning(t, {mark}, ({values}), {stmt.site})")
             self.body(stmt.body)
         escapes = self._escapes
         self._labels_in_loop, self._escapes = outer
@@ -242,7 +246,7 @@ class _Writer:
     def _fence(self, stmt: Fence) -> None:
         point = self._point(stmt)
         if self.detail is Detail.STEPWISE or self.facts.is_scheduled(stmt):
-            self._line(f"yield Operation({point})")
+            self._line(f"yield PendingOperation({point})")
         self._line(f"fence(t, {point})")
 
     def _access(self, stmt: MemoryStmt) -> None:
@@ -251,10 +255,10 @@ class _Writer:
             self._strong_access(stmt, f"locate(t, {point}, {offset})")
             return
         if self.detail is Detail.STEPWISE:
-            self._line(f"yield Operation({point})")
+            self._line(f"yield PendingOperation({point})")
         self._line(f"offset = {offset}")
         if not isinstance(stmt, Store):
-            call = "load" if self.facts.uses[stmt.access.buffer].contested else "glance"
+            call = "load" if self.facts.uses[stmt.access.buffer].contested else "load_uncontested"
             self._line(f"r{stmt.target} = {call}(t, {point}, offset)")
         if not isinstance(stmt, Load):
             self._line(f"store(t, {point}, offset, {self._written(stmt)})")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Initially, Launch
-from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.static_facts import StaticFacts
 
 
 class Pattern(NamedTuple):
@@ -27,7 +27,7 @@ RISING = Pattern((1,), 1)
 class Contents:
     """One buffer: a pattern, under the launch's cells, under those that the kernel requires."""
 
-    def __init__(self, facts: Facts, buffer: int, launch: Launch, patterns: Filling) -> None:
+    def __init__(self, facts: StaticFacts, buffer: int, launch: Launch, patterns: Filling) -> None:
         self._pattern = patterns.get(buffer, ZEROES)
         self._element = facts.uses[buffer].element
         self._floats = self._pattern != ZEROES and self._element in (4, 8) and buffer in facts.float_buffers

@@ -75,7 +75,7 @@ class Meetings:
             del self._open[key]
         return meeting
 
-    def rivals(self, runner: Runner, meeting: Meeting) -> list[Runner]:
+    def diverging(self, runner: Runner, meeting: Meeting) -> list[Runner]:
         """From each other meeting that waits for `runner`, a thread that `runner` waits for."""
         return [
             next(member for member in other.members if meeting.named >> member.rank & 1)
@@ -83,7 +83,7 @@ class Meetings:
             if other is not meeting and other.present & meeting.named and other.named >> runner.rank & 1
         ]
 
-    def excuse(self, runner: Runner) -> list[Meeting]:
+    def stop_awaiting(self, runner: Runner) -> list[Meeting]:
         """Nobody waits for a thread that has returned. Gives the meetings that this completes."""
         if not self._open:
             return []

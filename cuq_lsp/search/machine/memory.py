@@ -3,26 +3,26 @@
 from collections.abc import Callable
 
 from cuq_lsp.search.machine.causality import NO_MESSAGE, Causality, Message, in_each_others_scope
-from cuq_lsp.search.machine.cells import Cell, Snapshot, Touch, Version, gather, scatter
+from cuq_lsp.search.machine.cells import Cell, PastAccess, Snapshot, Version, gather, scatter
 from cuq_lsp.search.machine.points import Point
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.record import Record
-from cuq_lsp.search.machine.runner import Operation, Runner
+from cuq_lsp.search.machine.runner import PendingOperation, Runner
 
 
 class Memory:
     """`on_race` gets the earlier access first. If it returns, the execution goes on."""
 
-    def __init__(self, on_race: Callable[[Touch, Touch], None], record: Record | None) -> None:
+    def __init__(self, on_race: Callable[[PastAccess, PastAccess], None], record: Record | None) -> None:
         self.causality = Causality()
         self.steps = 0
         self.changes = 0  # how many strong writes changed a value
         # A strong operation takes effect only once it is clear that it is not a failed spin.
-        self.held: tuple[Runner, Operation, int] | None = None
+        self.held: tuple[Runner, PendingOperation, int] | None = None
         self._on_race = on_race
         self._record = record
 
-    def glance(self, runner: Runner, point: Point, offset: int) -> int:
+    def load_uncontested(self, runner: Runner, point: Point, offset: int) -> int:
         """A load that no other thread can interfere with."""
         place = runner.places[point.buffer]
         if place.contents is None:
@@ -48,14 +48,14 @@ class Memory:
         position = 0
         if self._record is not None:
             position = self._record.access(runner, point, offset, _snapshot(point, offset, cells), 0)
-        touch = (runner.segment, runner, point, position)
+        access = (runner.segment, runner, point, position)
         for cell in cells:
             for earlier in cell.stores:
                 if not runner.view >> earlier[0] & 1:
-                    self._on_race(earlier, touch)
+                    self._on_race(earlier, access)
             if cell.strong:
-                self._check_strong(cell, touch, None)
-            cell.loads.append(touch)
+                self._check_strong(cell, access, None)
+            cell.loads.append(access)
         return value
 
     def store(self, runner: Runner, point: Point, offset: int, value: int) -> None:
@@ -66,17 +66,17 @@ class Memory:
         runner.effects += 1
         runner.sites |= point.bit
         position = 0 if self._record is None else self._record.access(runner, point, offset, None, value)
-        touch = (runner.segment, runner, point, position)
+        access = (runner.segment, runner, point, position)
         for cell in cells:
             # Whatever races later with an access that is ordered before this one also races with this one.
             if cell.stores:
-                cell.stores = self._unordered(cell.stores, touch)
+                cell.stores = self._unordered(cell.stores, access)
             if cell.loads:
-                cell.loads = self._unordered(cell.loads, touch)
+                cell.loads = self._unordered(cell.loads, access)
             if cell.strong:
-                self._check_strong(cell, touch, None)
-            cell.stores.append(touch)
-            cell.source, cell.version, cell.value = touch, None, value
+                self._check_strong(cell, access, None)
+            cell.stores.append(access)
+            cell.source, cell.version, cell.value = access, None, value
         if len(cells) > 1:
             scatter(cells, point.width, value)
 
@@ -88,26 +88,26 @@ class Memory:
             self._record.fence(runner, point)
         self.causality.fence(runner, point.strong)
 
-    def locate(self, runner: Runner, point: Point, offset: int) -> Operation:
-        return Operation(point, offset, runner.places[point.buffer].span(point, offset))
+    def locate(self, runner: Runner, point: Point, offset: int) -> PendingOperation:
+        return PendingOperation(point, offset, runner.places[point.buffer].span(point, offset))
 
-    def peek(self, runner: Runner, operation: Operation) -> int:
+    def peek(self, runner: Runner, operation: PendingOperation) -> int:
         """The value that a strong operation would read."""
         self.flush()
         if runner.lag:
             return self.readable(runner, operation, runner.lag)[runner.lag].value
         return gather(operation.cells, operation.point.width)
 
-    def readable(self, runner: Runner, operation: Operation, most_lag: int) -> list[Snapshot]:
+    def readable(self, runner: Runner, operation: PendingOperation, most_lag: int) -> list[Snapshot]:
         """What a strong load may read, latest first. It cannot overlook a write that is in its view."""
         found = [_snapshot(*operation)]
         while (
-            len(found) <= most_lag and (version := found[-1].version) and not runner.knows(version.touch[0])
+            len(found) <= most_lag and (version := found[-1].version) and not runner.knows(version.access[0])
         ):
             found.append(version.overwritten)
         return found
 
-    def hold(self, runner: Runner, operation: Operation, written: int) -> None:
+    def hold(self, runner: Runner, operation: PendingOperation, written: int) -> None:
         self.held = runner, operation, written
 
     def flush(self) -> None:
@@ -115,7 +115,7 @@ class Memory:
             held, self.held = self.held, None
             self.commit(*held)
 
-    def commit(self, runner: Runner, operation: Operation, written: int) -> None:
+    def commit(self, runner: Runner, operation: PendingOperation, written: int) -> None:
         """Carries out a strong load, store or atomic."""
         self.flush()
         point, offset, cells = operation
@@ -130,20 +130,20 @@ class Memory:
             self.causality.open_segment(runner)
         position = 0
         if self._record is not None:
-            self._record.overlook([later.version.touch[3] for later in overlooked if later.version])
+            self._record.overlook([later.version.access[3] for later in overlooked if later.version])
             position = self._record.access(runner, point, offset, found if point.reads else None, written)
-        touch = (runner.segment, runner, point, position)
-        self._check_all(runner, operation, touch)
+        access = (runner.segment, runner, point, position)
+        self._check_all(runner, operation, access)
         runner.view |= message.writes
         if point.writes:
             version = Version(
-                touch, offset, self.causality.publish(runner, location, point.strong, message), found
+                access, offset, self.causality.publish(runner, location, point.strong, message), found
             )
             scatter(cells, point.width, written)
             for cell in cells:
-                cell.source, cell.version = touch, version
+                cell.source, cell.version = access, version
 
-    def _count(self, runner: Runner, operation: Operation, written: int) -> None:
+    def _count(self, runner: Runner, operation: PendingOperation, written: int) -> None:
         self.steps += 5
         runner.sites |= operation.point.bit
         if _changes_memory(operation, written):
@@ -152,24 +152,24 @@ class Memory:
         else:
             runner.reads += 1
 
-    def _check_all(self, runner: Runner, operation: Operation, touch: Touch) -> None:
+    def _check_all(self, runner: Runner, operation: PendingOperation, access: PastAccess) -> None:
         """Checks a strong access against every earlier one, and keeps it if a later one could race."""
         point, offset, cells = operation
         place = runner.places[point.buffer]
-        has_rivals = place.has_rivals(point)
-        if not (has_rivals or place.use.has_plain):
+        may_conflict = place.may_conflict(point)
+        if not (may_conflict or place.use.has_plain):
             return
         for cell in cells:
-            self._unordered(cell.stores + cell.loads if point.writes else cell.stores, touch)
+            self._unordered(cell.stores + cell.loads if point.writes else cell.stores, access)
             if cell.strong is None:
                 cell.strong = {}
-            elif has_rivals:
-                self._check_strong(cell, touch, offset)
-            cell.strong.setdefault((point.site, runner.block, offset), []).append(touch)
+            elif may_conflict:
+                self._check_strong(cell, access, offset)
+            cell.strong.setdefault((point.site, runner.block, offset), []).append(access)
 
-    def _check_strong(self, cell: Cell, touch: Touch, strong_offset: int | None) -> None:
+    def _check_strong(self, cell: Cell, access: PastAccess, strong_offset: int | None) -> None:
         """Checks an access against the strong ones. A plain access has no `strong_offset`."""
-        _, runner, point, _ = touch
+        _, runner, point, _ = access
         for (_, _, offset), group in (cell.strong or {}).items():
             _, other, other_point, _ = group[0]
             morally_strong = (
@@ -179,17 +179,17 @@ class Memory:
             )
             if (point.writes or other_point.writes) and not morally_strong:
                 self.steps += len(group) // 8
-                self._unordered(group, touch)
+                self._unordered(group, access)
 
-    def _unordered(self, earlier: list[Touch], touch: Touch) -> list[Touch]:
-        """Reports those that race with `touch`, and gives one from each site if that is tolerated."""
-        view = touch[1].view
+    def _unordered(self, earlier: list[PastAccess], access: PastAccess) -> list[PastAccess]:
+        """Reports those that race with `access`, and gives one from each site if that is tolerated."""
+        view = access[1].view
         racing = [other for other in earlier if not view >> other[0] & 1]
         if not racing:
             return racing
         self.steps += len(racing)
         for other in racing:
-            self._on_race(other, touch)
+            self._on_race(other, access)
         return list({other[2].site: other for other in reversed(racing)}.values())
 
     @staticmethod
@@ -198,15 +198,15 @@ class Memory:
         return offset.__index__() if point.steers else shadow(offset)
 
 
-def is_unobservable(runner: Runner, operation: Operation, written: int) -> bool:
+def is_unobservable(runner: Runner, operation: PendingOperation, written: int) -> bool:
     """Whether a strong operation changes nothing and can race with nothing."""
     place = runner.places[operation.point.buffer]
     return not (
-        place.has_rivals(operation.point) or place.use.has_plain or _changes_memory(operation, written)
+        place.may_conflict(operation.point) or place.use.has_plain or _changes_memory(operation, written)
     )
 
 
-def _changes_memory(operation: Operation, written: int) -> bool:
+def _changes_memory(operation: PendingOperation, written: int) -> bool:
     point = operation.point
     if not (point.reads and point.writes):
         return point.writes
@@ -216,7 +216,7 @@ def _changes_memory(operation: Operation, written: int) -> bool:
 def _snapshot(point: Point, offset: int, cells: tuple[Cell, ...]) -> Snapshot:
     version = cells[0].version
     if version is not None and (
-        (version.offset, version.touch[2].width) != (offset, point.width)
+        (version.offset, version.access[2].width) != (offset, point.width)
         or any(cell.version is not version for cell in cells[1:])
     ):
         version = None
@@ -227,6 +227,6 @@ def _message(reader: Runner, point: Point, version: Version | None) -> Message:
     """Only a morally strong read learns anything from a write."""
     if version is None:
         return NO_MESSAGE
-    _, writer, written_at, _ = version.touch
+    _, writer, written_at, _ = version.access
     in_scope = in_each_others_scope(writer, written_at.strong.scope, reader, point.strong.scope)
     return version.message if in_scope else NO_MESSAGE

@@ -9,7 +9,7 @@ from typing import Any
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Thread
 from cuq_lsp.search.machine.codegen import Detail, compile_kernel
 from cuq_lsp.search.machine.contents import Filling
-from cuq_lsp.search.machine.facts import Facts
+from cuq_lsp.search.machine.static_facts import StaticFacts
 
 _FEW_BLOCKS = 8
 _MOST_THREADS = 16_384  # views take memory that grows with its square
@@ -24,7 +24,7 @@ class Trial:
     # Only these threads and those that they may wait for. If empty, all of the first few blocks.
     focus: tuple[Thread, ...] = ()
     most_threads: int = 2048
-    sketched: tuple[int, ...] = ()  # if there are any, the only ranks that each block has
+    only_ranks: tuple[int, ...] = ()  # if there are any, the only ranks that each block has
 
     @property
     def blocks(self) -> int:
@@ -42,7 +42,7 @@ class Trial:
 
 class Program:
     def __init__(self, kernel: Kernel) -> None:
-        self.facts = Facts(kernel)
+        self.facts = StaticFacts(kernel)
         self.units = [use.unit for use in self.facts.uses]
         self._compiled: dict[Detail, Callable[..., Any]] = {}
 
@@ -51,11 +51,11 @@ class Program:
             self._compiled[detail] = compile_kernel(self.facts, detail)
         return self._compiled[detail]
 
-    def cast(self, trial: Trial) -> dict[int, Iterable[int]]:
+    def running_ranks(self, trial: Trial) -> dict[int, Iterable[int]]:
         """The ranks that run in each block that does."""
         size = prod(trial.launch.block)
         if not trial.focus:
-            return {block: trial.sketched or range(size) for block in range(trial.blocks)}
+            return {block: trial.only_ranks or range(size) for block in range(trial.blocks)}
         meetings = self.facts.meetings
         together = size if any(meet.mask is None for meet in meetings) else WARP_SIZE if meetings else 1
         ranks: dict[int, set[int]] = {}

@@ -1,4 +1,4 @@
-"""Writes an execution down, and cuts it to the events that a violation depends on."""
+"""Records the events of an execution, and slices them to those that a violation depends on."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A running thread, and the things that it hands to the machine."""
+"""The state of one running thread, and the operations at which it pauses for the scheduler."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from cuq_lsp.search.machine.cells import Cell, Place
 from cuq_lsp.search.machine.points import Halt, Point
 
 
-class Operation(NamedTuple):
+class PendingOperation(NamedTuple):
     """An access or fence that a thread is about to make."""
 
     point: Point
@@ -42,13 +42,13 @@ class Runner(Observer):
         "spun",
     )
 
-    code: Iterator[Operation | Arrival]
+    code: Iterator[PendingOperation | Arrival]
 
     def __init__(self, block: int, rank: int, index: int, places: list[Place]) -> None:
         super().__init__(block, rank)
         self.index = index  # among the machine's runners
         self.places = places  # its copy of each buffer
-        self.operation: Operation | None = None
+        self.operation: PendingOperation | None = None
         self.arrival: Arrival | None = None
         self.halt: Halt | None = None
         self.returned = False

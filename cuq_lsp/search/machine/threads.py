@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Space, coordinates
 from cuq_lsp.search.machine.causality import Observer
-from cuq_lsp.search.machine.cells import Place, Touch
-from cuq_lsp.search.machine.codegen import LAPS_PER_PACE, Detail
+from cuq_lsp.search.machine.cells import PastAccess, Place
+from cuq_lsp.search.machine.codegen import ITERATIONS_PER_COUNT, Detail
 from cuq_lsp.search.machine.contents import Contents
 from cuq_lsp.search.machine.flow import Held
 from cuq_lsp.search.machine.meetings import Meeting, Meetings
@@ -22,7 +22,7 @@ from cuq_lsp.search.witness import Violation
 _STEPS_PER_CHECK = 2000
 
 # The registers that a loop carries, and how many reads and effects its thread has made.
-_Lap = tuple[tuple[int, ...], int, int]
+_LoopState = tuple[tuple[int, ...], int, int]
 
 
 class Violated(Exception):
@@ -46,24 +46,24 @@ class Exhausted(Exception):
 
 
 @dataclass(frozen=True)
-class Rules:
+class RunOptions:
     detail: Detail = Detail.EXACT
     # Whether a violation counts, given its two sites; then whether a race does, given two positions.
     counts: Callable[[int, int], bool] = lambda first, second: True
     confirms: Callable[[Record, tuple[int, int]], bool] | None = None
     most_steps: float = float("inf")
-    most_laps: float = float("inf")  # for each thread
+    most_iterations: float = float("inf")  # for each thread
     skips_spins: bool = False
     guesses: bool = False  # takes 0 for what is not known, rather than poison
     budget: Budget = field(default_factory=Budget)
 
 
 class Machine:
-    def __init__(self, program: Program, trial: Trial, rules: Rules) -> None:
-        self.rules = rules
-        self.record = None if rules.detail is Detail.SKELETON else Record()
+    def __init__(self, program: Program, trial: Trial, options: RunOptions) -> None:
+        self.options = options
+        self.record = None if options.detail is Detail.SKELETON else Record()
         self.memory = Memory(self._on_race, self.record)
-        self.unknown = guess if rules.guesses else poison
+        self.unknown = guess if options.guesses else poison
         self.runners: list[Runner] = []
         self.poised: list[Runner] = []  # those that have reached an operation since this was emptied
         self._program = program
@@ -82,20 +82,22 @@ class Machine:
         self._ready.append(runner)
         self._settle()
 
-    def pace(self, laps: int, site: int) -> None:
-        self.memory.steps += LAPS_PER_PACE
+    def count_iterations(self, iterations: int, site: int) -> None:
+        self.memory.steps += ITERATIONS_PER_COUNT
         self._check_limits()
-        if laps > self.rules.most_laps:
+        if iterations > self.options.most_iterations:
             raise Halt(Stop.LONG_LOOP, site)
 
-    def lap(self, runner: Runner, before: _Lap | None, carried: tuple[int, ...], site: int) -> _Lap | None:
+    def skip_if_spinning(
+        self, runner: Runner, before: _LoopState | None, carried: tuple[int, ...], site: int
+    ) -> _LoopState | None:
         """Skips a round of a loop that changed nothing: the thread might as well have waited.
 
         A round of one operation that cannot race is taken back. After any other the thread ends, since
         every execution in which it goes on has a twin without that round.
         """
         memory = self.memory
-        if not self.rules.skips_spins:
+        if not self.options.skips_spins:
             return None
         alone = before == (carried, runner.reads, runner.effects)
         if alone and memory.held is not None and is_unobservable(*memory.held):
@@ -108,11 +110,11 @@ class Machine:
 
     def _launch(self, trial: Trial) -> None:
         launch = trial.launch
-        thread = self._program.code(self.rules.detail)(self, self.memory, launch)
+        thread = self._program.code(self.options.detail)(self, self.memory, launch)
         spaces = [buffer.space for buffer in self._program.facts.kernel.buffers]
         has_locals = Space.LOCAL in spaces
         everyones = [self._place(buffer, trial) for buffer in range(len(spaces))]
-        for block, ranks in self._program.cast(trial).items():
+        for block, ranks in self._program.running_ranks(trial).items():
             block_index = coordinates(block, launch.grid)
             places = self._own_copies(everyones, Space.SHARED, trial)
             runners = {}
@@ -170,7 +172,7 @@ class Machine:
         runner.returned = True
         if self.record is not None:
             runner.position = self.record.finish(runner)
-        for meeting in self._meetings[runner.block].excuse(runner):
+        for meeting in self._meetings[runner.block].stop_awaiting(runner):
             self._complete(meeting)
 
     def _arrive(self, runner: Runner, arrival: Arrival) -> None:
@@ -185,11 +187,11 @@ class Machine:
         if not meeting.missing:
             self._complete(meeting)
             return
-        for rival in meetings.rivals(runner, meeting):
-            sites = (rival.arrival or arrival).point.site, arrival.point.site
-            if self.rules.counts(*sites):
+        for other in meetings.diverging(runner, meeting):
+            sites = (other.arrival or arrival).point.site, arrival.point.site
+            if self.options.counts(*sites):
                 raise Violated(
-                    Violation.DIVERGENCE, (rival, runner), sites, (rival.position, runner.position)
+                    Violation.DIVERGENCE, (other, runner), sites, (other.position, runner.position)
                 )
 
     def _complete(self, meeting: Meeting) -> None:
@@ -206,16 +208,20 @@ class Machine:
             runner.arrival, runner.past = None, past
         self._ready += reversed(members)
 
-    def _on_race(self, earlier: Touch, later: Touch) -> None:
+    def _on_race(self, earlier: PastAccess, later: PastAccess) -> None:
         sites, culprits = (earlier[2].site, later[2].site), (earlier[3], later[3])
-        if not self.rules.counts(*sites):
+        if not self.options.counts(*sites):
             return
-        if self.record is None or self.rules.confirms is None or self.rules.confirms(self.record, culprits):
+        if (
+            self.record is None
+            or self.options.confirms is None
+            or self.options.confirms(self.record, culprits)
+        ):
             raise Violated(Violation.RACE, (earlier[1], later[1]), sites, culprits)
 
     def _check_limits(self) -> None:
-        if self.memory.steps > self.rules.most_steps:
+        if self.memory.steps > self.options.most_steps:
             raise Exhausted
         if self.memory.steps >= self._next_check:
-            self._next_check = min(self.memory.steps + _STEPS_PER_CHECK, self.rules.most_steps)
-            self.rules.budget.check()
+            self._next_check = min(self.memory.steps + _STEPS_PER_CHECK, self.options.most_steps)
+            self.options.budget.check()

@@ -7,8 +7,8 @@ from functools import reduce
 from itertools import permutations
 
 from cuq_lsp.kernel.stmt import MemoryStmt
-from cuq_lsp.search.machine.facts import Facts
 from cuq_lsp.search.machine.points import Stop
+from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.schedules.schedule import Execution
 
 
@@ -19,13 +19,15 @@ class Coverage:
     cut_short: int = 0  # those that ran out of steps
     reached: int = 0  # a bit for each site
     # For each execution, the sets of sites that its threads reached. One that several did is there twice.
-    casts: set[tuple[int, ...]] = field(default_factory=set)
+    site_sets: set[tuple[int, ...]] = field(default_factory=set)
     stops: dict[Stop, int | None] = field(default_factory=dict)  # with the first site of each
 
     def add(self, execution: Execution) -> None:
         runners = execution.machine.runners
         parts = Counter([runner.sites for runner in runners])
-        self.casts.add(tuple(sorted([*parts, *(sites for sites, threads in parts.items() if threads > 1)])))
+        self.site_sets.add(
+            tuple(sorted([*parts, *(sites for sites, threads in parts.items() if threads > 1)]))
+        )
         halts = [runner.halt for runner in runners if runner.halt is not None]
         for halt in halts:
             self.stops.setdefault(halt.stop, halt.site)
@@ -34,13 +36,13 @@ class Coverage:
         self.finished += all(runner.returned for runner in runners)
         self.cut_short += execution.cut_short
 
-    def unreached(self, facts: Facts) -> list[MemoryStmt]:
+    def unreached(self, facts: StaticFacts) -> list[MemoryStmt]:
         return [stmt for stmt in facts.contested if not self.reached & facts.site_bits[stmt.site]]
 
     def has_pair(self, first: int, second: int) -> bool:
         """Whether, in one execution, one thread reached the first site's bit and another the second's."""
         return any(
-            one & first and other & second for cast in self.casts for one, other in permutations(cast, 2)
+            one & first and other & second for sets in self.site_sets for one, other in permutations(sets, 2)
         )
 
     def include(self, other: "Coverage") -> None:
@@ -48,5 +50,5 @@ class Coverage:
         self.finished += other.finished
         self.cut_short += other.cut_short
         self.reached |= other.reached
-        self.casts |= other.casts
+        self.site_sets |= other.site_sets
         self.stops = other.stops | self.stops

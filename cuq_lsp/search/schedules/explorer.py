@@ -15,7 +15,7 @@ from cuq_lsp.kernel.program import Thread
 from cuq_lsp.search.machine.codegen import Detail
 from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.threads import Rules
+from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute
 from cuq_lsp.search.schedules.trace import Choice, Trace, Variation
@@ -48,19 +48,19 @@ class Hit:
         return any(choice.lag for choice in self.schedule.prefix)
 
 
-def replay(program: Program, hit: Hit, rules: Rules) -> Witness | None:
-    execution = execute(program, hit.trial, replace(rules, detail=Detail.EXACT), hit.schedule)
+def replay(program: Program, hit: Hit, options: RunOptions) -> Witness | None:
+    execution = execute(program, hit.trial, replace(options, detail=Detail.EXACT), hit.schedule)
     return execution.witness(hit.trial.launch)
 
 
 class Explorer:
-    def __init__(self, program: Program, trial: Trial, rules: Rules) -> None:
+    def __init__(self, program: Program, trial: Trial, options: RunOptions) -> None:
         self.trial = trial
         self.steps = 0
         self.coverage = Coverage()
         self.first_to_reach: list[tuple[int, Schedule]] = []  # a bit for each site that was new
         self._program = program
-        self._rules = rules
+        self._options = options
         self._styles = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
         self._next_style = 0
         self._gaps = False  # some schedule was left out or cut short
@@ -80,21 +80,21 @@ class Explorer:
     def advance(self, steps: int, most_per_execution: int, stale: bool = False) -> Hit | None:
         """Starts executions until it has spent about this many more steps."""
         limit = self.steps + steps
-        rules = replace(self._rules, most_steps=most_per_execution)
+        options = replace(self._options, most_steps=most_per_execution)
         while self.steps < limit and self.has_more(stale):
             if not stale and self._next_style < len(self._styles):
                 self._next_style += 1
-                hit = self._run(Schedule(self._styles[self._next_style - 1]), rules)
+                hit = self._run(Schedule(self._styles[self._next_style - 1]), options)
             else:
-                hit = self._vary(heapq.heappop(self._pending[stale])[2], rules)
+                hit = self._vary(heapq.heappop(self._pending[stale])[2], options)
             if hit is not None:
                 return hit
         return None
 
     def follow(self, schedule: Schedule, most_steps: int) -> Hit | None:
-        return self._run(schedule, replace(self._rules, most_steps=most_steps))
+        return self._run(schedule, replace(self._options, most_steps=most_steps))
 
-    def _vary(self, variation: Variation, rules: Rules) -> Hit | None:
+    def _vary(self, variation: Variation, options: RunOptions) -> Hit | None:
         self.steps += 5 + len(variation.steps) // 4
         prefix = variation.prefix()
         covering = -1
@@ -105,10 +105,10 @@ class Explorer:
         if covering or (attempt := variation.attempt()) in self._refused:
             return None
         choices = tuple([Choice(step.name[0], step.lag) for step in prefix])
-        return self._run(Schedule(_FORWARDS, choices), rules, attempt)
+        return self._run(Schedule(_FORWARDS, choices), options, attempt)
 
-    def _run(self, schedule: Schedule, rules: Rules, attempt: int | None = None) -> Hit | None:
-        execution = execute(self._program, self.trial, rules, schedule)
+    def _run(self, schedule: Schedule, options: RunOptions, attempt: int | None = None) -> Hit | None:
+        execution = execute(self._program, self.trial, options, schedule)
         self.steps += execution.machine.memory.steps
         if (violated := execution.violated) is not None:
             return Hit(self.trial, schedule, violated.violation, violated.sites, violated.threads, self.steps)

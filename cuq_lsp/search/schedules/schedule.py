@@ -8,9 +8,9 @@ from cuq_lsp.kernel.program import Launch
 from cuq_lsp.search.machine.cells import Misaligned, gather
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.runner import Operation, Runner
-from cuq_lsp.search.machine.threads import Exhausted, Machine, Rules, Violated
-from cuq_lsp.search.schedules.trace import Choice, Step, Trace
+from cuq_lsp.search.machine.runner import PendingOperation, Runner
+from cuq_lsp.search.machine.threads import Exhausted, Machine, RunOptions, Violated
+from cuq_lsp.search.schedules.trace import Choice, ScheduledStep, Trace
 from cuq_lsp.search.witness import Event, Witness
 
 MOST_LAG = 3
@@ -50,9 +50,9 @@ class Execution:
         return self.machine.record.witness(self.violated.violation, launch, self.violated.culprits)
 
 
-def execute(program: Program, trial: Trial, rules: Rules, schedule: Schedule) -> Execution:
+def execute(program: Program, trial: Trial, options: RunOptions, schedule: Schedule) -> Execution:
     while True:
-        machine = Machine(program, trial, replace(rules, skips_spins=schedule.style.skips_spins))
+        machine = Machine(program, trial, replace(options, skips_spins=schedule.style.skips_spins))
         execution = Execution(machine, Trace())
         try:
             _Scheduler(execution, schedule.style).run(schedule.prefix)
@@ -155,11 +155,11 @@ class _Scheduler:
         failed = self._failed.get(runner.index)
         return failed is not None and runner.operation is not None and _latest(runner.operation) in failed
 
-    def _repeats(self, runner: Runner, operation: Operation) -> bool:
+    def _repeats(self, runner: Runner, operation: PendingOperation) -> bool:
         polled = self._polled[runner.index].get(operation.point.site)
         return polled is not None and polled == (operation.offset, _latest(operation))
 
-    def _propose(self, runner: Runner, operation: Operation, lag: int) -> Step:
+    def _propose(self, runner: Runner, operation: PendingOperation, lag: int) -> ScheduledStep:
         if operation.point.writes:
             values = [_latest(operation)]
         else:
@@ -196,5 +196,5 @@ class _Scheduler:
         return True
 
 
-def _latest(operation: Operation) -> int:
+def _latest(operation: PendingOperation) -> int:
     return shadow(gather(operation.cells, operation.point.width)) if operation.cells else 0

@@ -1,6 +1,6 @@
 """The scheduled steps of one execution, and which of them depend on which.
 
-Two steps depend on each other if they touch one location and either writes it; all `fence.sc`
+Two steps depend on each other if they access one location and either writes it; all `fence.sc`
 operations count as writes of one location. Executions that differ only in the order of independent
 steps have the same events, the same causality order and so the same races.
 """
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cuq_lsp.search.machine.runner import Operation, Runner
+from cuq_lsp.search.machine.runner import PendingOperation, Runner
 
 _MOST_STEPS = 2_000  # later ones are not moved
 _FARTHEST = 40  # how many steps at its location one may be moved past
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
     lag: int = 0
 
 
-class Step(NamedTuple):
+class ScheduledStep(NamedTuple):
     name: _Name
     lag: int
     site: int
@@ -43,10 +43,10 @@ class Step(NamedTuple):
 class _History:
     """Of one location."""
 
-    write: Step | None = None
-    reads: list[Step] = field(default_factory=list)  # since that write
+    write: ScheduledStep | None = None
+    reads: list[ScheduledStep] = field(default_factory=list)  # since that write
 
-    def place(self, step: Step, position: int) -> Step:
+    def place(self, step: ScheduledStep, position: int) -> ScheduledStep:
         before = [*([self.write] if self.write else []), *(self.reads if step.writes else ())]
         past = step.own_past | 1 << position
         for earlier in before:
@@ -54,7 +54,7 @@ class _History:
         key = hash((step.name, step.lag, frozenset([earlier.name for earlier in before])))
         return step._replace(past=past, key=key)
 
-    def add(self, step: Step) -> None:
+    def add(self, step: ScheduledStep) -> None:
         if step.writes:
             self.write, self.reads = step, []
         else:
@@ -64,11 +64,11 @@ class _History:
 class Variation(NamedTuple):
     """An execution's steps without those that depend on the one at `cut`, and then `moved`."""
 
-    steps: list[Step]
+    steps: list[ScheduledStep]
     cut: int
-    moved: Step
+    moved: ScheduledStep
 
-    def prefix(self) -> list[Step]:
+    def prefix(self) -> list[ScheduledStep]:
         kept = [step for step in self.steps if not step.past >> self.cut & 1]
         history = _History()
         for step in kept:
@@ -85,21 +85,21 @@ class Variation(NamedTuple):
 
 class Trace:
     def __init__(self) -> None:
-        self.steps: list[Step] = []
-        self.blocked: list[Step] = []  # those that threads still waited to take at the end
+        self.steps: list[ScheduledStep] = []
+        self.blocked: list[ScheduledStep] = []  # those that threads still waited to take at the end
         self._taken: Counter[int] = Counter()
         self._histories: dict[_Location, _History] = defaultdict(_History)
 
     def propose(
-        self, runner: Runner, operation: Operation, lag: int, values: Sequence[int], repeats: bool
-    ) -> Step:
+        self, runner: Runner, operation: PendingOperation, lag: int, values: Sequence[int], repeats: bool
+    ) -> ScheduledStep:
         """The step that a thread is about to take. `values` are what it could read, latest first."""
         point = operation.point
         owner = -1 if runner.places and runner.places[point.buffer].contents else runner.block
         location = (point.buffer, owner, operation.offset) if operation.cells else None
         name = runner.index, self._taken[runner.index]
         found, *older = values
-        step = Step(
+        step = ScheduledStep(
             name,
             lag,
             point.site,
@@ -113,7 +113,7 @@ class Trace:
         )
         return self._histories[location].place(step, len(self.steps))
 
-    def take(self, step: Step) -> None:
+    def take(self, step: ScheduledStep) -> None:
         self.steps.append(step)
         self._taken[step.name[0]] += 1
         self._histories[step.location].add(step)
@@ -154,7 +154,7 @@ class Trace:
             if position < end and step.writes:
                 writes[step.location].append(position)
 
-    def _reversals(self, step: Step, earlier: list[int]) -> Iterator[Variation]:
+    def _reversals(self, step: ScheduledStep, earlier: list[int]) -> Iterator[Variation]:
         passed_write = False
         for position in earlier[: -1 - _FARTHEST : -1]:
             other = self.steps[position]
@@ -162,7 +162,7 @@ class Trace:
                 yield Variation(self.steps, position, step._replace(lag=0, found=other.found))
             passed_write |= other.writes
 
-    def _stale_reads(self, step: Step, position: int, writes: list[int]) -> Iterator[Variation]:
+    def _stale_reads(self, step: ScheduledStep, position: int, writes: list[int]) -> Iterator[Variation]:
         """Unless the load depends on the write that it overlooks, a reversal gives the same execution."""
         for lag, (value, overlooked) in enumerate(zip(step.older, reversed(writes), strict=False), 1):
             if lag != step.lag and step.own_past >> overlooked & 1:

@@ -1,4 +1,4 @@
-"""What the search knows about a kernel before running it."""
+"""Static analysis for the search: which accesses can race, and which values decide control flow."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -56,7 +56,7 @@ class BufferUse:
     mutually_strong: bool  # any two aligned strong accesses to it are morally strong
 
 
-class Facts:
+class StaticFacts:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.statements = list(statements(kernel.body))

@@ -1,7 +1,7 @@
 """Explores the schedules of large blocks with a few of their threads.
 
 Where leaders synchronise for their blocks, the other threads make each execution long and add no
-schedules. A sketch leaves most of them out, and its barriers do not wait for them. It is no real
+schedules. A thinned block leaves most of them out, and its barriers do not wait for them. It is no real
 execution, so a violation counts only once the same schedule shows one with every thread.
 """
 
@@ -12,41 +12,41 @@ from math import prod
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.schedules.explorer import Explorer, Hit
-from cuq_lsp.search.schedules.hunt import Allowance, Hunt
 from cuq_lsp.search.schedules.schedule import Schedule
 from cuq_lsp.search.schedules.trace import Choice
+from cuq_lsp.search.schedules.trial_search import Allowance, TrialSearch
 
 _SMALLEST_BLOCK = 16
 _STEPS_TO_CONFIRM = 600_000
 
 
-def sketch(hunt: Hunt, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
-    """Adds to `hunt` the real executions that follow a violation, or that reach code which it has not."""
-    program = hunt.program
+def search_thinned(search: TrialSearch, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+    """Adds to `search` the real executions that follow a violation, or that reach code which it has not."""
+    program = search.program
     if not (program.facts.has_schedules and program.facts.meetings):
         return None
     large = (trial for trial in trials if prod(trial.launch.block) >= _SMALLEST_BLOCK and not trial.focus)
-    thin = Hunt(program, replace(hunt.rules, guesses=True))
+    thin = TrialSearch(program, replace(search.options, guesses=True))
     if hit := thin.run(map(_thinned, large), allowance):
-        return _in_full(hunt, hit.trial, hit.schedule)
+        return _in_full(search, hit.trial, hit.schedule)
     for explorer in thin.explorers:
         for sites, schedule in explorer.first_to_reach:
-            if sites & ~hunt.coverage.reached and (hit := _in_full(hunt, explorer.trial, schedule)):
+            if sites & ~search.coverage.reached and (hit := _in_full(search, explorer.trial, schedule)):
                 return hit
     return None
 
 
 def _thinned(trial: Trial) -> Trial:
     size = prod(trial.launch.block)
-    return replace(trial, sketched=tuple(sorted({0, 1, min(WARP_SIZE, size - 1), size - 1})))
+    return replace(trial, only_ranks=tuple(sorted({0, 1, min(WARP_SIZE, size - 1), size - 1})))
 
 
-def _in_full(hunt: Hunt, trial: Trial, schedule: Schedule) -> Hit | None:
-    ranks, size = trial.sketched, prod(trial.launch.block)
+def _in_full(search: TrialSearch, trial: Trial, schedule: Schedule) -> Hit | None:
+    ranks, size = trial.only_ranks, prod(trial.launch.block)
     prefix = tuple(
         Choice(runner // len(ranks) * size + ranks[runner % len(ranks)], lag)
         for runner, lag in schedule.prefix
     )
-    explorer = Explorer(hunt.program, replace(trial, sketched=()), hunt.rules)
-    hunt.explorers.append(explorer)
+    explorer = Explorer(search.program, replace(trial, only_ranks=()), search.options)
+    search.explorers.append(explorer)
     return explorer.follow(schedule._replace(prefix=prefix), _STEPS_TO_CONFIRM)

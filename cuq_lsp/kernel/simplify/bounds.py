@@ -1,4 +1,4 @@
-"""What is known at one point of a kernel: bounds on atoms and on sums of them."""
+"""The interval domain of the simplifier: bounds on atoms and on sums of them, at one program point."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -12,7 +12,7 @@ _MOST_RELATIONS = 40  # the earliest, which come from the launch and outer guard
 _REWRITABLE = (Kind.MIN, Kind.MAX, Kind.MOD)
 
 
-class Facts:
+class KnownBounds:
     """Registers are never reassigned while a term mentions them, so no fact goes stale."""
 
     def __init__(self, always: dict[Atom, Range]) -> None:
@@ -21,13 +21,13 @@ class Facts:
         self._relations: dict[Parts, Range] = {}
         self._computed: dict[Atom, Range] = {}
 
-    def copy(self) -> "Facts":
-        twin = Facts(self.always)
+    def copy(self) -> "KnownBounds":
+        twin = KnownBounds(self.always)
         twin._atoms, twin._relations = dict(self._atoms), dict(self._relations)
         return twin
 
     @staticmethod
-    def common(alternatives: Sequence["Facts"]) -> "Facts":
+    def common(alternatives: Sequence["KnownBounds"]) -> "KnownBounds":
         result = alternatives[0].copy()
         for other in alternatives[1:]:
             result._atoms = {
@@ -123,7 +123,7 @@ class Facts:
         else:
             self._bound_atom(atom, (int(holds), int(holds)))
 
-    def given(self, condition: Term, holds: bool = True) -> "Facts":
+    def given(self, condition: Term, holds: bool = True) -> "KnownBounds":
         facts = self.copy()
         facts.learn(condition, holds)
         return facts

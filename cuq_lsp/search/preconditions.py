@@ -1,4 +1,4 @@
-"""Assumptions that might rule a violation out, if it is not simply a bug."""
+"""Candidate preconditions on arguments, contents or sizes that might rule a violation out."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from cuq_lsp.search.launches.requirements import BLOCK, GRID, holds, launch_with
 from cuq_lsp.search.machine.contents import Filling, Pattern
 from cuq_lsp.search.machine.flow import Held, Source
 from cuq_lsp.search.outcome import Condition, Need
-from cuq_lsp.search.quarry import Quarry
+from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.witness import Witness
 
 _MOST_BLOCK_SHAPES = 24
@@ -26,40 +26,40 @@ _SHORT = Pattern((2,))
 
 
 @dataclass(frozen=True)
-class Remedy:
+class Precondition:
     condition: Condition
     requires: tuple[Expr, ...] = ()
     fillings: Sequence[Filling] = ()  # the only contents to try, if there are any
 
 
-class Remedies:
+class Preconditions:
     """For the violation that `witness` shows."""
 
-    def __init__(self, quarry: Quarry, witness: Witness) -> None:
+    def __init__(self, problem: SearchProblem, witness: Witness) -> None:
         self._witness = witness
-        self._facts = facts = quarry.facts
-        self._inputs = quarry.inputs
-        self._requirements = quarry.requirements
+        self._facts = facts = problem.facts
+        self._inputs = problem.inputs
+        self._requirements = problem.requirements
         culprits = (facts.sites[witness.events[at].site] for at in witness.culprits)
         self._accesses = [stmt for stmt in culprits if isinstance(stmt, MemoryStmt)]
         self._behind_addresses = facts.behind_addresses(self._accesses)
 
-    def __iter__(self) -> Iterator[Remedy]:
+    def __iter__(self) -> Iterator[Precondition]:
         yield from self._contents()
         yield from self._relations()
         yield from self._blocks()
         yield from self._grids()
 
-    def _contents(self) -> Iterator[Remedy]:
+    def _contents(self) -> Iterator[Precondition]:
         """Distinct indices; or ranges that keep apart, where other buffers hold their lengths."""
         indices = [each for each in self._inputs.buffers if Held(each) in self._behind_addresses]
         if not indices or self._expects_collisions():
             return
         distinct = [self._inputs.filled_with(pattern) for pattern in _DISTINCT]
-        yield Remedy(Condition(Need.CONTENTS, buffer=indices[0]), fillings=distinct)
+        yield Precondition(Condition(Need.CONTENTS, buffer=indices[0]), fillings=distinct)
         for buffer in indices:
             spaced = [{**self._inputs.filled_with(_SHORT), buffer: pattern} for pattern in _SPACED]
-            yield Remedy(Condition(Need.CONTENTS, buffer=buffer), fillings=spaced)
+            yield Precondition(Condition(Need.CONTENTS, buffer=buffer), fillings=spaced)
 
     def _expects_collisions(self) -> bool:
         """A kernel that uses atomics on a location means several threads to come there."""
@@ -71,7 +71,7 @@ class Remedies:
             for event in events
         )
 
-    def _relations(self) -> Iterator[Remedy]:
+    def _relations(self) -> Iterator[Precondition]:
         """An argument that spaces the threads out may be too small. None is ever too large."""
         arguments = [Param(index) for index in self._inputs.sizes]
         values = values_of(self._witness.launch)
@@ -86,7 +86,7 @@ class Remedies:
         broken = [pair for pair in wanted if holds(Binary(Op.LT, *pair), values)]
         for spacing, bound in broken[:_MOST_RELATIONS]:
             requires = Binary(Op.LE, bound, spacing)
-            yield Remedy(Condition(Need.RELATION, Binary(Op.LT, spacing, bound), requires), (requires,))
+            yield Precondition(Condition(Need.RELATION, Binary(Op.LT, spacing, bound), requires), (requires,))
 
     def _lower_bounds(self, arguments: list[Param]) -> Iterator[Sequence[Expr]]:
         """The simplest first."""
@@ -98,7 +98,7 @@ class Remedies:
         yield [Binary(Op.MUL, *pair) for pair in combinations_with_replacement(arguments, 2)]
         yield [Binary(Op.MUL, grid, block) for grid, block in zip(GRID, BLOCK, strict=True) if grid in sizes]
 
-    def _blocks(self) -> Iterator[Remedy]:
+    def _blocks(self) -> Iterator[Precondition]:
         """The shapes that the kernel's constants suggest come first, and of those the largest."""
         suggested = {*constants.sizes(self._facts), self._widest_block()}
         has_roles = self._takes_roles(Geometry.THREAD_IDX)
@@ -111,13 +111,13 @@ class Remedies:
         ]
         shapes.sort(key=lambda shape: (len(set(shape) - {1, *suggested}), -prod(shape), shape[1:]))
         for shape in shapes[:_MOST_BLOCK_SHAPES]:
-            yield Remedy(Condition(Need.LAUNCH, block=shape), _pins(BLOCK, shape))
+            yield Precondition(Condition(Need.LAUNCH, block=shape), _pins(BLOCK, shape))
 
-    def _grids(self) -> Iterator[Remedy]:
+    def _grids(self) -> Iterator[Precondition]:
         """More blocks are only "large enough", unless each block has a part of its own to play."""
         if self._takes_roles(Geometry.BLOCK_IDX):
             for shape in self._extents(GRID, _ROLES):
-                yield Remedy(Condition(Need.LAUNCH, grid=shape), _pins(GRID, shape))
+                yield Precondition(Condition(Need.LAUNCH, grid=shape), _pins(GRID, shape))
 
     def _takes_roles(self, geometry: Geometry) -> bool:
         """Whether this index decides branches and yet no address."""

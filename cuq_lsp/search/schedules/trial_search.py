@@ -1,11 +1,11 @@
-"""Shares a number of steps among trials."""
+"""Explores many trials, sharing a fixed number of steps among them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
 from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.threads import Rules
+from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.explorer import Explorer, Hit
 
@@ -21,11 +21,11 @@ class Allowance:
     stale_reads: int = 0
 
 
-class Hunt:
-    def __init__(self, program: Program, rules: Rules) -> None:
+class TrialSearch:
+    def __init__(self, program: Program, options: RunOptions) -> None:
         self.explorers: list[Explorer] = []
         self.program = program
-        self.rules = rules
+        self.options = options
 
     @property
     def steps(self) -> int:
@@ -53,7 +53,7 @@ class Hunt:
         too_long: list[Trial] = []
         affordable = (trial for trial in trials if not any(_is_as_long(trial, each) for each in too_long))
         for trial in islice(affordable, allowance.trials):
-            explorer = Explorer(self.program, trial, self.rules)
+            explorer = Explorer(self.program, trial, self.options)
             self.explorers.append(explorer)
             scaled = allowance.per_execution * max(left, share) // allowance.first_look
             if hit := explorer.advance(share, max(scaled, min(left, allowance.per_execution))):
