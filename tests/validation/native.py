@@ -4,7 +4,8 @@ import subprocess
 
 from cuq_lsp.rust.toolchain import find_toolchain
 
-_FLAGS = ("--edition=2024", "--cap-lints=allow", "-Coverflow-checks=off", "-Cdebug-assertions=off")
+# The checks in `core` stop a generated program that breaks the contract of an unsafe function.
+_FLAGS = ("--edition=2024", "--cap-lints=allow", "-Coverflow-checks=off", "-Cdebug-assertions=on")
 
 
 def native_values(programs, folder):

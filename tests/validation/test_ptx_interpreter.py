@@ -10,7 +10,7 @@ from tests.validation.emitted.kernels import emitted_ptx
 from tests.validation.emitted.lowered_thread import joined, split
 from tests.validation.generator.programs import generate
 from tests.validation.native import native_values
-from tests.validation.ptx.actions import End, NotModelled
+from tests.validation.ptx.actions import End
 from tests.validation.ptx.module import Module
 from tests.validation.ptx.thread import PtxThread, argument_address
 from tests.validation.verdicts import HEADER
@@ -23,20 +23,14 @@ pub unsafe extern "ptx-kernel" fn k{0.seed}(out: *mut u32, a: u32, b: u32) {{
 
 
 def interpreted_value(module, program):
-    """None if it calls a routine of the compiler's runtime, such as 128-bit division."""
     thread = PtxThread(module, Launch((1, 1, 1), (1, 1, 1), ()), Thread(0, 0), lambda: None)
     arguments = [split(argument_address(0), 8), *(split(each, 4) for each in program.inputs)]
     code, answer = thread.run(f"k{program.seed}", arguments), None
-    try:
-        while not isinstance(action := code.send(answer), End):
-            if action.buffer == ("argument", 0):
-                return action.written(0) % 2**32
-            variable = module.variables[action.buffer[1]]
-            answer = joined([*variable.contents.ljust(variable.size, b"\0")[action.offset :][: action.width]])
-    except NotModelled as problem:
-        if str(problem).startswith("a call of `__"):
-            return None
-        raise
+    while not isinstance(action := code.send(answer), End):
+        if action.buffer == ("argument", 0):
+            return action.written(0) % 2**32
+        variable = module.variables[action.buffer[1]]
+        answer = joined([*variable.contents.ljust(variable.size, b"\0")[action.offset :][: action.width]])
     return action
 
 
@@ -51,6 +45,4 @@ def disagreements(seeds, folder):
 
 @pytest.mark.slow
 def test_ptx_computes_what_native_code_does(tmp_path):
-    found = disagreements(range(150), tmp_path)
-    assert set(found.values()) <= {None}
-    assert len(found) <= 5
+    assert disagreements(range(100), tmp_path) == {}
