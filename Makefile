@@ -24,7 +24,7 @@ validate: setup
 	$(BIN)/python -m tests.validation --ptx $(OPTIONS)
 
 validate-fixes: setup
-	FIX_FOLDERS="tests/corpus tests/kernels" $(BIN)/pytest --verbose --capture=no tests/repair/test_settling.py
+	FIX_FOLDERS=tests $(BIN)/pytest --verbose --capture=no tests/repair/test_settling.py
 
 bench: setup
 	$(BIN)/python -m benchmarks $(PARTS)

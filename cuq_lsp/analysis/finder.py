@@ -98,7 +98,7 @@ class ViolationFinder:
         subject = self.subject
         return static_causes(subject.compiled, subject.source, subject.lowered, self.budget)
 
-    def doubtful_reference(self) -> str | None:
+    def remaining_doubt(self) -> str | None:
         """Why a proof of the kernel may not hold of its compiled code."""
         subject = self.subject
         context = KernelContext(subject.compiled, subject.source, subject.lowered)

@@ -73,7 +73,7 @@ class KernelCheck:
             return self._bounded(decision)
         if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):
             return Verdict.BOUNDED, "no violation as written, but the compiled kernel may behave otherwise"
-        if doubt := self._finder.doubtful_reference():
+        if doubt := self._finder.remaining_doubt():
             return Verdict.BOUNDED, f"no violation as written, but {doubt}"
         return self._safe(decision)
 

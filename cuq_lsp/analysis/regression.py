@@ -60,10 +60,10 @@ class Comparison:
         if isinstance(now, Inconclusive):
             return not now.reason and 0 < _gaps(self.after) <= _gaps(self.before)
         was = self.before.next(allowed)
-        if not isinstance(was, Safe) or self.before.doubtful_reference():
+        if not isinstance(was, Safe) or self.before.remaining_doubt():
             return True
         is_as_proved = isinstance(now, Safe) and (now.certificate is not None or was.certificate is None)
-        return is_as_proved and not self.after.doubtful_reference()
+        return is_as_proved and not self.after.remaining_doubt()
 
 
 def _identity(finder: ViolationFinder, cause: Cause) -> object:

@@ -13,7 +13,7 @@ from cuq_lsp.repair.divergence import divergence_cause
 from cuq_lsp.repair.ordering.causes import ordering_causes
 from cuq_lsp.repair.source.patch import fixes
 from cuq_lsp.report.findings import Code, Fix
-from cuq_lsp.rust.model import Compiled, KernelSource
+from cuq_lsp.rust import Compiled, KernelSource
 from cuq_lsp.search.witness import Act, Violation, Witness
 
 

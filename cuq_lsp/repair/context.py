@@ -11,7 +11,7 @@ from cuq_lsp.kernel.uniformity import Uniformity
 from cuq_lsp.kernel.walk import by_site
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.snippets import SnippetWriter
-from cuq_lsp.rust.model import Compiled, KernelSource
+from cuq_lsp.rust import Compiled, KernelSource
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from cuq_lsp.lower.backend import SCOPED_MODEL_SM
 from cuq_lsp.repair.source.imports import Import, Path, visible_imports
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.patch import ImportRequest, Patch
-from cuq_lsp.rust.model import Compiled, Dialect
+from cuq_lsp.rust import Compiled, Dialect
 
 ATOMIC = ("core", "sync", "atomic")
 _ASM = ("core", "arch", "asm")
