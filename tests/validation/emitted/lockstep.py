@@ -14,7 +14,7 @@ from cuq_lsp.kernel.program import WARP_SIZE, Thread
 from cuq_lsp.kernel.stmt import Collective
 from tests.validation.emitted.footprint import Footprint, Mismatch, compare, describe, satisfies
 from tests.validation.emitted.lowered_thread import LoweredThread
-from tests.validation.ptx.actions import Access, End, Fence, Meeting
+from tests.validation.ptx.actions import Access, End, Fence, Meeting, NotModelled
 from tests.validation.ptx.thread import PtxThread
 
 _FOLDS = {
@@ -100,6 +100,8 @@ class Lockstep:
             self.doubt = claimed.how
             self._stopped.add(thread)
             return
+        if isinstance(claimed, Access) and claimed.kind == "update" and claimed.width < 4:
+            raise NotModelled("a narrow atomic update, which the PTX makes with a loop on the word around it")
         ptx.advance(footprints[1], lambda emitted: satisfies(emitted, claimed))
         # A panic handler may end its thread with `exit`.
         if not (
