@@ -8,12 +8,12 @@ from cuq_lsp.analysis.decide import Bounded, Decider, Decision, Question, Safe
 from cuq_lsp.assume.subject import Scenario, Subject
 from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.base.spans import Span
+from cuq_lsp.hazards.detect import remaining_doubt, static_causes
 from cuq_lsp.kernel.origin import PARTNER
 from cuq_lsp.kernel.stmt import Load, Update
 from cuq_lsp.kernel.walk import access_of, by_site, unsupported
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.hazards.detect import remaining_doubt, static_causes
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
 

@@ -16,8 +16,8 @@ from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.base.budget import OutOfMemory, OutOfTime
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import refutation, safety
+from cuq_lsp.hazards.non_coherent import WitnessedCause
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.hazards.non_coherent import WitnessedCause
 from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
 

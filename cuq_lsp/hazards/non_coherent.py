@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.hazards.reordering import Conflict, Suspect
+from cuq_lsp.hazards.stale_loads import stale_load_suspects
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.hazards.reordering import Conflict, Suspect
-from cuq_lsp.repair.hazards.stale_loads import stale_load_suspects
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix
 

@@ -6,11 +6,7 @@ from functools import partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Edit, Span
-from cuq_lsp.kernel.origin import Attribute
-from cuq_lsp.kernel.stmt import If, Load, Meet, Stmt, Store, Update
-from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.hazards.reordering import (
+from cuq_lsp.hazards.reordering import (
     Conflict,
     Suspect,
     accesses,
@@ -20,7 +16,11 @@ from cuq_lsp.repair.hazards.reordering import (
     with_twin_blocks,
     without_order,
 )
-from cuq_lsp.repair.hazards.stale_loads import stale_load_suspects
+from cuq_lsp.hazards.stale_loads import stale_load_suspects
+from cuq_lsp.kernel.origin import Attribute
+from cuq_lsp.kernel.stmt import If, Load, Meet, Stmt, Store, Update
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix, Related
 from cuq_lsp.rust import Dialect

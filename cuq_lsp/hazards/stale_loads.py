@@ -4,12 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.kernel.stmt import Load, Loop
-from cuq_lsp.kernel.walk import enclosing
-from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.hazards.reordering import (
+from cuq_lsp.hazards.reordering import (
     Conflict,
     Suspect,
     accesses,
@@ -20,6 +15,11 @@ from cuq_lsp.repair.hazards.reordering import (
     with_twin_blocks,
     without_order,
 )
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Load, Loop
+from cuq_lsp.kernel.walk import enclosing
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.search.witness import Act
 
 Blame = Callable[[int, Conflict], Cause]  # given the site of the load

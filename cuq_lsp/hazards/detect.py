@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.hazards.assembly import assembly_suspects
+from cuq_lsp.hazards.duplication import duplicated_barriers
+from cuq_lsp.hazards.non_coherent import non_coherent_suspects
+from cuq_lsp.hazards.orderings import invalid_orderings
+from cuq_lsp.hazards.references import reference_suspects
+from cuq_lsp.hazards.reordering import Suspect
+from cuq_lsp.hazards.split_barriers import split_barriers
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.hazards.assembly import assembly_suspects
-from cuq_lsp.repair.hazards.duplication import duplicated_barriers
-from cuq_lsp.repair.hazards.non_coherent import non_coherent_suspects
-from cuq_lsp.repair.hazards.orderings import invalid_orderings
-from cuq_lsp.repair.hazards.references import reference_suspects
-from cuq_lsp.repair.hazards.reordering import Suspect
-from cuq_lsp.repair.hazards.split_barriers import split_barriers
-from cuq_lsp.rust.model import Compiled, KernelSource
+from cuq_lsp.rust import Compiled, KernelSource
 
 
 def static_causes(compiled: Compiled, source: KernelSource, lowered: Lowered, budget: Budget) -> list[Cause]:

@@ -9,10 +9,7 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.origin import Borrow
-from cuq_lsp.repair.cause import Cause
-from cuq_lsp.repair.context import KernelContext
-from cuq_lsp.repair.hazards.reordering import (
+from cuq_lsp.hazards.reordering import (
     MemoryStmt,
     Suspect,
     accesses,
@@ -22,10 +19,13 @@ from cuq_lsp.repair.hazards.reordering import (
     racing_only_at,
     without_order,
 )
+from cuq_lsp.kernel.origin import Borrow
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix, Related
-from cuq_lsp.rust.model import Dialect
+from cuq_lsp.rust import Dialect
 
 _HARM = "rustc assumes that a reference is not changed from elsewhere, and may reuse a load or drop a store"
 _REMARKS = "one thread accesses it here", "and another thread here"
