@@ -6,7 +6,7 @@
     them are ordered, so only those made with equal slots must be apart. *)
 
 From Coq Require Import ZArith Bool List FMapPositive.
-From Cuq Require Export Common.Scope Proof.Masks Proof.Refutation Proof.BlockRegions.
+From Cuq Require Export Common.Scope Proof.Masks Proof.Refutation Proof.Regions.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -35,8 +35,13 @@ Record view := View {
 (** Which view serves which two threads of a block: [apart] those that differ in [class]. *)
 Inductive plan := Always (V : view) | Split (class : expr) (apart : view) (together : plan).
 
-Record certificate :=
-  Certificate { across_blocks : view; regions : block_regions; ordering : plan; converging : plan }.
+Record certificate := Certificate {
+  across_blocks : view;
+  thread_regions : regions;
+  block_regions : regions;
+  ordering : plan;
+  converging : plan
+}.
 
 (** * Ghosts *)
 
@@ -262,7 +267,7 @@ Section View.
     Definition accesses : list description :=
       filter (fun d => if access_of (statement d) then true else false) ds.
 
-    Definition apart_goals (T : block_regions) : list goal :=
+    Definition apart_goals (T : regions) : list goal :=
       flat_map (fun '(a, b) => if confined T (statement a) then [] else pair_goal (clash a b) a b)
         (pairs_of accesses).
 
@@ -341,11 +346,12 @@ Definition is_sync (what : collective) : bool := match what with CSync => true |
 (** [deferred] is told first whether the two threads are in one block. *)
 Definition race_goals (deferred : bool -> site -> site -> bool) (k : kernel) (C : certificate) : list goal :=
   view_goals k (across_blocks C) in_two_blocks (fun ds setting =>
-    region_goals k (regions C) ds ++
-    apart_goals (across_blocks C) ds setting false (deferred false) (regions C)) ++
+    region_goals k thread_term (thread_regions C) ds ++ region_goals k block_term (block_regions C) ds ++
+    apart_goals (across_blocks C) (unconfined (thread_regions C) ds) setting false (deferred false)
+      (block_regions C)) ++
   plan_goals k (ordering C) (fun V ds setting =>
     phase_goals V ds setting is_sync ++ return_goals V ds setting ++
-      access_goals V ds setting true (deferred true)).
+      access_goals V (unconfined (thread_regions C) ds) setting true (deferred true)).
 
 Definition divergence_goals (k : kernel) (C : certificate) : list goal :=
   plan_goals k (converging C) (fun V ds setting => phase_goals V ds setting (fun _ => true)).

@@ -28,17 +28,22 @@ Definition access_site (X : execution) (e : event) : option site :=
   match action_at X e with Some (Accessed s _ _ _ _ _ _ _) => Some s | _ => None end.
 
 Section Races.
-  Variables (k : kernel) (X : execution) (deferred : site -> site -> bool).
+  Variables (k : kernel) (X : execution) (deferred : site -> site -> bool) (owned : regions).
   Local Notation L := (launch_of X).
   Hypothesis executed : executes X k.
 
-  (** A race that nothing else accounts for. *)
+  (** A race that nothing else accounts for: its sites are not [deferred], and its buffer is not [owned]. *)
   Definition open_race (e f : event) : Prop :=
     race (graph_of X) e f /\
-    forall s s', access_site X e = Some s -> access_site X f = Some s' -> deferred s s' || deferred s' s = false.
+    (forall s s', access_site X e = Some s -> access_site X f = Some s' ->
+      deferred s s' || deferred s' s = false) /\
+    forall p byte, covers (graph_of X) e p byte -> covers (graph_of X) f p byte -> size_at owned p = None.
 
   Lemma open_race_sym e f : open_race e f -> open_race f e.
-  Proof. intros [Race Open]. split; [now apply race_sym | intros s s' F E; rewrite orb_comm; auto]. Qed.
+  Proof.
+    intros (Race & Open & Shared).
+    split; [now apply race_sym | split; [intros s s' F E; rewrite orb_comm; auto | eauto]].
+  Qed.
 
   Lemma overlapping_holds t u v w one_block p q x y :
     let first := eval (context_of L t) v x in let second := eval (context_of L u) w y in
@@ -77,9 +82,12 @@ Section Races.
     open_race e f -> thread_of e = t -> thread_of f = u -> action_at X e = Some (performed m) ->
       action_at X f = Some (performed m') ->
     described_at k X V t past m a v -> described_at k X V u past' m' b w -> one_block = (block t =? block u) ->
-    In a (accesses (steps (description_of k V))) /\ Forall (jointly L t u v w) (clash one_block deferred a b).
+    In a (accesses (unconfined owned (steps (description_of k V)))) /\
+      Forall (jointly L t u v w) (clash one_block deferred a b).
   Proof.
-    intros [(Different & (place & byte & First & Second) & Writes & Weak & _) Open] Te Tf Ae Af Sa Sb OneBlock.
+    intros [(Different & (place & byte & First & Second) & Writes & Weak & _) [Open Unowned]] Te Tf Ae Af Sa Sb
+      OneBlock.
+    specialize (Unowned _ _ First Second).
     pose proof (action_launched _ _ executed _ _ Ae) as Le.
     pose proof (action_launched _ _ executed _ _ Af) as Lf.
     apply covering_action in First as (s & kind & q & buffer & x & n & read & written & Ae' & Place & Range).
@@ -90,7 +98,10 @@ Section Races.
     rewrite <- Ae in Fa. rewrite <- Af in Fb. clear Ae Af.
     destruct Fa as (p & Pa & -> & -> & Ox & -> & _), Fb as (p' & Pb & -> & -> & Oy & -> & _).
     rewrite <- (same_statement _ _ _ _ _ _ Sa) in Pa. rewrite <- (same_statement _ _ _ _ _ _ Sb) in Pb.
-    split; [apply filter_In; rewrite Pa; split; [apply Sa | reflexivity]|].
+    split.
+    { apply filter_In. rewrite Pa. split; [apply filter_In; split; [apply Sa|] | reflexivity].
+      unfold confined. rewrite Pa. rewrite Place in Unowned.
+      destruct (target p); try reflexivity. cbn in Unowned. now rewrite Unowned. }
     unfold clash. rewrite Pa, Pb, (Open s s') by (unfold access_site; now rewrite ?Ae', ?Af').
     assert (Shares : share_memory one_block (target p) (target p') = true).
     { pose proof (ranks_differ _ _ _ Le Lf Different) as Ranks. rewrite Place in Place'. subst t u one_block.
@@ -114,6 +125,7 @@ Section Races.
   Section View.
     Variables (V : view) (setting : list expr).
     Local Notation ds := (steps (description_of k V)).
+    Local Notation contested := (unconfined owned ds).
     Hypothesis thread_goals_hold : Forall contradictory (thread_goals k V (description_of k V)).
 
     (** The event [e] as a transition of its thread's log, with a description. *)
@@ -124,9 +136,9 @@ Section Races.
       its_description :> described_at k X V (thread_of e) past m d v
     }.
 
-    Lemma racer_located e f : open_race e f -> exists past m d v, located e past m d v.
+    Lemma racer_located e f : race (graph_of X) e f -> exists past m d v, located e past m d v.
     Proof.
-      intros [(_ & (p & offset & Covers & _) & _) _].
+      intros (_ & (p & offset & Covers & _) & _).
       apply covering_action in Covers as (? & ? & ? & ? & ? & ? & ? & ? & Action & _).
       destruct (event_transition _ _ _ executed thread_goals_hold _ _ Action)
         as (past & m & rest & Log & Place & Performed).
@@ -139,7 +151,7 @@ Section Races.
     Lemma located_clash one_block e past m a v f past' m' b w :
       open_race e f -> located e past m a v -> located f past' m' b w ->
         one_block = (block (thread_of e) =? block (thread_of f)) ->
-      In a (accesses ds) /\ Forall (jointly L (thread_of e) (thread_of f) v w) (clash one_block deferred a b).
+      In a (accesses contested) /\ Forall (jointly L (thread_of e) (thread_of f) v w) (clash one_block deferred a b).
     Proof. intros Race [] []. eapply clash_holds; eauto. Qed.
 
     (** It is enough to refute a race whose descriptions come in the order of [pairs_of]. *)
@@ -147,33 +159,35 @@ Section Races.
       open_race e f -> P e f -> P f e ->
       (forall e past m a v f past' m' b w, open_race e f -> P e f -> located e past m a v ->
         located f past' m' b w ->
-         ~ In (a, b) (pairs_of (accesses ds))) -> False.
+         ~ In (a, b) (pairs_of (accesses contested))) -> False.
     Proof.
       intros Race Holds Holds' Refute. pose proof (open_race_sym _ _ Race) as Race'.
-      destruct (racer_located _ _ Race) as (past & m & a & v & First), (racer_located _ _ Race')
-        as (past' & m' & b & w & Second).
-      destruct (pairs_of_complete (accesses ds) a b) as [Pair | Pair].
+      destruct (racer_located _ _ (proj1 Race)) as (past & m & a & v & First),
+        (racer_located _ _ (proj1 Race')) as (past' & m' & b & w & Second).
+      destruct (pairs_of_complete (accesses contested) a b) as [Pair | Pair].
       - eapply (located_clash _ e _ _ _ _ f); eauto.
       - eapply (located_clash _ f _ _ _ _ e); eauto.
       - eapply (Refute e _ _ _ _ f); eassumption.
       - eapply (Refute f _ _ _ _ e); eassumption.
     Qed.
 
-    Lemma within_region T e past m d v p byte :
-      Forall contradictory (region_goals k T ds) -> located e past m d v -> covers (graph_of X) e p byte ->
-      match match p with InGlobal id => region_size T id | _ => None end with
-      | Some bytes => block (thread_of e) * bytes <= byte < (block (thread_of e) + 1) * bytes
+    Lemma within_region owner number T e past m d v p byte :
+      eval (context_of L (thread_of e)) v owner = number -> Forall contradictory (region_goals k owner T ds) ->
+      located e past m d v -> covers (graph_of X) e p byte ->
+      match size_at T p with
+      | Some bytes => number * bytes <= byte < (number + 1) * bytes
       | None => confined T (statement d) = None
       end.
     Proof.
-      intros Goals [_ _ Action Seen] (s & kind & q & b & first & n & ? & ? & Performed & -> & Range)%covering_action.
+      intros Owner Goals [_ _ Action Seen]
+        (s & kind & q & b & first & n & ? & ? & Performed & -> & Range)%covering_action.
       pose proof (is_faithful _ _ _ _ _ _ _ _ Seen) as Faithful. unfold faithful in Faithful.
       rewrite Action in Performed. injection Performed as Performed.
       rewrite Performed, <- (same_statement _ _ _ _ _ _ Seen) in Faithful.
       destruct Faithful as (a & Access & _ & -> & -> & -> & _).
       pose proof (Forall_each _ _ _ _ Goals (is_step _ _ _ _ _ _ _ _ Seen)) as Goal. cbv beta in Goal.
       unfold confined in *. rewrite Access in *. destruct (target a) as [id | |]; try reflexivity.
-      cbn [place_for].
+      cbn [place_for size_at].
       destruct (region_size T id) as [bytes|]; [cbn [option_map] in Goal | reflexivity].
       pose proof (launch_admitted _ _ executed) as Admits.
       pose proof (one_thread_holds _ _ Admits _ v (action_launched _ _ executed _ _ Action)) as Launch.
@@ -181,24 +195,39 @@ Section Races.
       pose proof (Forall_inv Goal (context_of L (thread_of e)) v) as Stays. rewrite Forall_app in Stays.
       destruct (term_of _ _) as [offset|] eqn:Term;
         [cbn [option_map learn facts] in Stays | now destruct Stays].
-      assert (Inside : ~ holds (context_of L (thread_of e)) v (strays bytes a offset)) by auto.
+      assert (Inside : ~ holds (context_of L (thread_of e)) v (strays owner bytes a offset)) by auto.
       unfold strays in Inside. rewrite holds_either, !holds_lt in Inside. cbn [eval apply_binary] in Inside.
-      rewrite (block_term_eval _ _ _ _ Admits), (described_term _ _ _ _ _ _ _ _ _ _ Seen Term) in Inside. lia.
+      rewrite Owner, (described_term _ _ _ _ _ _ _ _ _ _ Seen Term) in Inside. lia.
+    Qed.
+
+    Lemma no_race_in_thread_regions T e f p byte :
+      Forall contradictory (region_goals k thread_term T ds) -> race (graph_of X) e f ->
+      covers (graph_of X) e p byte -> covers (graph_of X) f p byte -> size_at T p = None.
+    Proof.
+      intros Goals Race Own Other. pose proof (launch_admitted _ _ executed) as Admits.
+      destruct (racer_located _ _ Race) as (past & m & a & v & First),
+        (racer_located _ _ (race_sym _ _ _ Race)) as (past' & m' & b & w & Second).
+      apply (within_region _ _ _ _ _ _ _ _ _ _ (thread_term_eval _ _ _ _ Admits) Goals First) in Own.
+      apply (within_region _ _ _ _ _ _ _ _ _ _ (thread_term_eval _ _ _ _ Admits) Goals Second) in Other.
+      pose proof (thread_numbers_differ _ _ _ (action_launched _ _ executed _ _ (its_action _ _ _ _ _ First))
+        (action_launched _ _ executed _ _ (its_action _ _ _ _ _ Second)) (proj1 Race)) as Numbers.
+      destruct (size_at T p); [nia | reflexivity].
     Qed.
 
     Definition far_apart (e f : event) : Prop :=
       block (thread_of e) <> block (thread_of f) /\ situates L (thread_of e) (thread_of f) setting.
 
     Lemma no_race_across T e f :
-      Forall contradictory (region_goals k T ds ++ apart_goals V ds setting false deferred T) ->
+      Forall contradictory (region_goals k block_term T ds ++ apart_goals V contested setting false deferred T) ->
       far_apart e f -> far_apart f e -> ~ open_race e f.
     Proof.
       intros [Confined Goals]%Forall_app Far Far' Race. apply (in_listed_order far_apart e f); auto.
       clear e f Far Far' Race. intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
       pose proof Race as [(_ & (p & byte & Own & Other) & _) _].
-      apply (within_region _ _ _ _ _ _ _ _ Confined First) in Own.
-      apply (within_region _ _ _ _ _ _ _ _ Confined Second) in Other.
-      destruct (match p with InGlobal id => region_size T id | _ => None end); [nia|].
+      pose proof (launch_admitted _ _ executed) as Admits.
+      apply (within_region _ _ _ _ _ _ _ _ _ _ (block_term_eval _ _ _ _ Admits) Confined First) in Own.
+      apply (within_region _ _ _ _ _ _ _ _ _ _ (block_term_eval _ _ _ _ Admits) Confined Second) in Other.
+      destruct (size_at T p); [nia|].
       pose proof (Forall_each _ _ _ _ Goals Pair) as Goal. cbv beta iota in Goal. rewrite Own in Goal.
       apply (pair_goal_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _ Goal First Second).
       eapply located_clash; eauto. symmetry. now apply Z.eqb_neq.
@@ -206,7 +235,7 @@ Section Races.
 
     Hypothesis phase_goals_hold : Forall contradictory (phase_goals V ds setting is_sync).
     Hypothesis return_goals_hold : Forall contradictory (return_goals V ds setting).
-    Hypothesis access_goals_hold : Forall contradictory (access_goals V ds setting true deferred).
+    Hypothesis access_goals_hold : Forall contradictory (access_goals V contested setting true deferred).
 
     Lemma located_begins e past m d v : located e past m d v -> begins k X (thread_of e) (past ++ [m]).
     Proof. intros [[rest Log] _ _ _]. eapply begins_with, begins_all, Log. Qed.
@@ -270,19 +299,20 @@ Theorem race_goals_sound k X deferred C e f :
   let skip := deferred (block (thread_of e) =? block (thread_of f)) in
   exists s s', access_site X e = Some s /\ access_site X f = Some s' /\ skip s s' || skip s' s = true.
 Proof.
-  intros Executes [Across Within]%Forall_app Race skip.
-  enough (Closed : ~ open_race X skip e f).
+  intros Executes [[Plain [Owned Apart]%Forall_app]%Forall_app Within]%Forall_app Race skip.
+  pose proof (fun p byte => no_race_in_thread_regions _ _ Executes _ Plain _ e f p byte Owned Race) as Unowned.
+  enough (Closed : ~ open_race X skip (thread_regions C) e f).
   { unfold open_race in Closed.
     destruct (access_site X e) as [s|], (access_site X f) as [s'|]; try (now destruct Closed).
-    destruct (skip s s' || skip s' s) eqn:Deferred; [eauto|]. destruct Closed. split; congruence. }
+    destruct (skip s s' || skip s' s) eqn:Deferred; [eauto|]. destruct Closed.
+    split; [| split]; assumption || congruence. }
   pose proof (launch_admitted _ _ Executes) as Admits.
   pose proof (racer_launched _ _ Executes _ _ Race) as First.
   pose proof (racer_launched _ _ Executes _ _ (race_sym _ _ _ Race)) as Second.
   subst skip. destruct (Z.eqb_spec (block (thread_of e)) (block (thread_of f))) as [Block | Blocks].
   - destruct (plan_serves _ _ _ _ _ _ Executes Within First Second (proj1 Race) Block)
       as (V & setting & Partners & Thread & (Phase & (Returns & Accesses)%Forall_app)%Forall_app).
-    exact (no_race_within _ _ _ Executes _ _ Thread Phase Returns Accesses _ _ Partners).
-  - apply Forall_app in Across as [Thread Apart].
-    apply (no_race_across _ _ _ Executes _ _ Thread _ e f Apart); (split; [congruence|]);
+    exact (no_race_within _ _ _ _ Executes _ _ Thread Phase Returns Accesses _ _ Partners).
+  - apply (no_race_across _ _ _ _ Executes _ _ Plain _ e f Apart); (split; [congruence|]);
       apply situates_app; eauto using in_two_blocks_holds, two_threads_hold.
 Qed.

@@ -13,8 +13,8 @@ from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.prover import prove
 from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.outcome import Effort, Found
-from tests.support import twins
-from tests.support.build import BDIM
+from tests.support import build, twins
+from tests.support.build import BDIM, GID, add, mul, store, word
 from tests.support.random_kernels import everyday_kernel
 from tests.support.searching import search
 
@@ -51,6 +51,17 @@ def test_a_certificate_does_not_outlive_its_launch(checker):
     one_warp = twins.shuffle_orders_nothing(broken=False)
     any_block = replace(one_warp, requires=tuple(each for each in one_warp.requires if each.left != BDIM))
     assert isinstance(check(checker, any_block, certify(one_warp)), Refused)
+
+
+def test_stores_within_a_threads_own_region_need_one_goal_each(checker):
+    def row(last):
+        return build.kernel(*(store(word(0, add(mul(GID, 100), k)), 0) for k in (*range(99), last)))
+
+    certificate = certify(row(99))
+    assert len(certificate.refutations) == 100
+    assert check(checker, row(99), certificate) == Accepted()
+    for straying in (row(100), row(-1)):
+        assert isinstance(check(checker, straying, certificate), Refused)
 
 
 @pytest.mark.slow

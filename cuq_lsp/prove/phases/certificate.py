@@ -14,6 +14,7 @@ def outline_data(context: ProofContext, outline: Outline) -> Node:
     return node(
         "Obligations.Certificate",
         _view(context, outline.across_blocks),
+        tuple(pair(*entry) for entry in outline.thread_regions.items()),
         tuple(pair(*entry) for entry in outline.block_regions.items()),
         _plan(context, outline.ordering),
         _plan(context, outline.converging),

@@ -1,17 +1,17 @@
 """What the steps of one proof attempt share: the terms, the solver, and the goals of an outline."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Collective
 from cuq_lsp.prove.arith.terms import Term
-from cuq_lsp.prove.phases.block_regions import region_goals
 from cuq_lsp.prove.phases.formulas import Formulas, negation
 from cuq_lsp.prove.phases.generator import Generator, SymbolicResult
 from cuq_lsp.prove.phases.obligations import Goal, Obligations, claim_goal
 from cuq_lsp.prove.phases.pairs import Pairs
+from cuq_lsp.prove.phases.regions import Owner, region_goals
 from cuq_lsp.prove.phases.relevance import Relevance
 from cuq_lsp.prove.phases.solver import GoalSolver
 from cuq_lsp.prove.phases.uniform_loads import uniformity_goals
@@ -33,10 +33,12 @@ class ProofContext:
     def goals(self, outline: Outline) -> Iterator[Goal]:
         """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`, with nothing deferred."""
         yield from self._thread_goals(outline.across_blocks)
-        yield from region_goals(self.pairs, outline.block_regions, self.describe(outline.across_blocks).steps)
-        across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks)
+        steps = self.describe(outline.across_blocks).steps
+        yield from region_goals(self.pairs, Owner.THREAD, outline.thread_regions, steps)
+        yield from region_goals(self.pairs, Owner.BLOCK, outline.block_regions, steps)
+        across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks, outline.thread_regions)
         yield from across.across_blocks(outline.block_regions)
-        for view, obligations in self._cases(outline.ordering):
+        for view, obligations in self._cases(outline.ordering, outline.thread_regions):
             yield from self._thread_goals(view)
             yield from obligations.membership(lambda collective: collective is Collective.SYNC)
             yield from obligations.agreement()
@@ -55,18 +57,21 @@ class ProofContext:
             self._described[view] = generator.describe(self.kernel.body, view.followed)
         return self._described[view]
 
-    def obligations(self, view: View, placing: tuple[Term, ...]) -> Obligations:
+    def obligations(
+        self, view: View, placing: tuple[Term, ...], thread_regions: Container[int] = ()
+    ) -> Obligations:
         setting = (*placing, *self.pairs.two_threads)
-        return Obligations(self.kernel, self.pairs, view, self.describe(view).steps, setting, self.budget)
+        steps = self.describe(view).steps
+        return Obligations(self.kernel, self.pairs, view, steps, setting, self.budget, thread_regions)
 
     def placing(self, classes: tuple[Term, ...], level: int) -> tuple[Term, ...]:
         """Two threads of a block that are alike in the first `level` classes, and not in the next."""
         alike = [self.pairs.alike(each) for each in classes]
         return (*alike[:level], *map(negation, alike[level : level + 1]), *self.pairs.in_one_block)
 
-    def _cases(self, plan: Plan) -> Iterator[tuple[View, Obligations]]:
+    def _cases(self, plan: Plan, thread_regions: Container[int] = ()) -> Iterator[tuple[View, Obligations]]:
         for level, view in enumerate(plan.views):
-            yield view, self.obligations(view, self.placing(plan.classes, level))
+            yield view, self.obligations(view, self.placing(plan.classes, level), thread_regions)
 
     def _thread_goals(self, view: View) -> Iterator[Goal]:
         yield from (claim_goal(claim, self.pairs) for claim in self.describe(view).claims)

@@ -19,7 +19,7 @@ _REASONS = {
     Purpose.INVARIANT: "could not follow the values in this loop",
     Purpose.UNIFORM_LOAD: "could not show that all threads load the same value from this memory",
     Purpose.MEMBERSHIP: "could not tell which lanes this mask names",
-    Purpose.BLOCK_REGION: "could not show that each block keeps to its own part of this memory",
+    Purpose.REGION: "could not show that each block or thread keeps to its own part of this memory",
     Purpose.AGREEMENT: "could not show that all threads reach this barrier together",
     Purpose.RETURN: "could not show that no thread returns while others go on to this barrier",
     Purpose.APART_WITHIN: "could not show that no other thread of the block touches this memory meanwhile",

@@ -29,7 +29,7 @@ class Purpose(Enum):
     INVARIANT = "invariant"
     UNIFORM_LOAD = "uniform"
     MEMBERSHIP = "membership"
-    BLOCK_REGION = "territory"
+    REGION = "region"
     AGREEMENT = "agreement"
     RETURN = "return"
     APART_WITHIN = "apart within a block"
@@ -77,13 +77,18 @@ class Obligations:
         steps: Sequence[Description],
         setting: tuple[Term, ...],
         budget: Budget,
+        thread_regions: Container[int] = (),
     ) -> None:
         self._kernel, self._pairs, self._view = kernel, pairs, view
         self._steps, self._setting, self._budget = steps, setting, budget
         self._formulas = pairs.formulas
         self._true, self._false = pairs.formulas.true, pairs.formulas.false
         self._boundaries = [step for step in steps if view.is_boundary(step.statement)]
-        self._accesses = [(step, step.statement) for step in steps if isinstance(step.statement, MemoryStmt)]
+        self._accesses = [
+            (step, step.statement)
+            for step in steps
+            if isinstance(step.statement, MemoryStmt) and step.statement.access.buffer not in thread_regions
+        ]
 
     def membership(self, counted: Callable[[s.Collective], bool]) -> Iterator[Goal]:
         """Boundaries are block barriers, and the counted warp operations that name the other thread."""
@@ -135,6 +140,17 @@ class Obligations:
                 if self._conflict(first, second, True):
                     supposed = [self._fewer_boundaries(a, b), *self._overlap(a, first, b, second, True)]
                     yield from self._pair_goal(Purpose.APART_WITHIN, supposed, a, b)
+
+    def with_itself(self) -> Iterator[Goal]:
+        """For each address that is written, that two threads do not both write it. No proof needs these."""
+        writes = {
+            (write.access.buffer, write.access.offset): (step, write)
+            for step, write in self._accesses
+            if self._conflict(write, write, True)
+        }
+        for step, write in self._within_budget(writes.values()):
+            overlap = self._overlap(step, write, step, write, True)
+            yield from self.in_one_phase(Purpose.APART_WITHIN, overlap, step, step)
 
     def in_one_phase(
         self, purpose: Purpose, supposed: list[Term], a: Description, b: Description

@@ -1,6 +1,6 @@
 """Infers a certificate's outline: invariants, uniform values, and the barriers that two threads share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from cuq_lsp.coq.data import Node
@@ -8,11 +8,11 @@ from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.prove.arith.terms import Term
-from cuq_lsp.prove.phases.block_regions import find_block_regions
 from cuq_lsp.prove.phases.broadcasts import broadcasts
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.generator import Description, LoopHint, before, now
 from cuq_lsp.prove.phases.invariants import infer_invariants
+from cuq_lsp.prove.phases.regions import Owner, find_regions
 from cuq_lsp.prove.phases.snapshots import Snapshots, agreeing, guess_snapshots
 from cuq_lsp.prove.phases.symbolic_state import ghost_key, register_key
 from cuq_lsp.prove.phases.thread_classes import thread_classes
@@ -54,16 +54,22 @@ class _Planner:
             for level, view in enumerate(ordering.views)
         )
         converging = self._plan(meetings) if meetings else Plan((), (View(frozenset(), self._no_hints()),))
-        context, steps = self._context, self._context.describe(self._plain).steps
+        per_thread = self._regions(Owner.THREAD, ())
+        per_block = self._regions(Owner.BLOCK, per_thread)
+        return Outline(
+            self._plain, per_thread, per_block, replace(ordering, views=tuple(settled)), converging
+        )
+
+    def _regions(self, owner: Owner, settled: Container[int]) -> dict[int, int]:
+        context = self._context
         contested = [
             step
-            for step in steps
-            if isinstance(step.statement, MemoryStmt) and step.statement.site in self._relevance.contested
+            for step in context.describe(self._plain).steps
+            if isinstance(step.statement, MemoryStmt)
+            and step.statement.site in self._relevance.contested
+            and step.statement.access.buffer not in settled
         ]
-        block_regions = find_block_regions(
-            context.kernel, context.pairs, contested, context.solver.is_refuted
-        )
-        return Outline(self._plain, block_regions, replace(ordering, views=tuple(settled)), converging)
+        return find_regions(context.kernel, context.pairs, owner, contested, context.solver.is_refuted)
 
     def _plan(self, meetings: Sequence[s.Meet]) -> Plan:
         found = thread_classes(self._context, self._plain, meetings)

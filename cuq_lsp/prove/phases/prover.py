@@ -6,7 +6,7 @@ from itertools import islice
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.walk import unsupported
-from cuq_lsp.prove.arith.decide import Undecided
+from cuq_lsp.prove.arith.decide import Model, Undecided
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.prove.phases.certificate import outline_data
 from cuq_lsp.prove.phases.context import ProofContext
@@ -14,8 +14,10 @@ from cuq_lsp.prove.phases.failure import explain
 from cuq_lsp.prove.phases.obligations import DeferredPair, Goal
 from cuq_lsp.prove.phases.planning import infer_outline
 from cuq_lsp.prove.phases.views import Outline
+from cuq_lsp.search.outcome import Hint
 
 _MOST_GOALS = 6000
+_MOST_GOALS_FOR_A_HINT = 300
 
 
 def prove_by_phases(
@@ -31,10 +33,21 @@ def prove_by_phases(
         outline = infer_outline(context)
         goals = list(islice(context.goals(outline), _MOST_GOALS + 1))
         if len(goals) > _MOST_GOALS:
-            return NoProof("there are too many pairs of accesses to compare")
+            return NoProof("there are too many pairs of accesses to compare", hints=_hints(context, outline))
         return _refute_all(context, outline, goals, may_defer)
     except RecursionError:
         return NoProof("the kernel is nested too deeply")
+
+
+def _hints(context: ProofContext, outline: Outline) -> tuple[Hint, ...]:
+    """The search cannot try every branch of so large a kernel, so it is told of one that may race."""
+    obligations = context.obligations(
+        outline.across_blocks, context.pairs.in_one_block, outline.thread_regions
+    )
+    for goal in islice(obligations.with_itself(), _MOST_GOALS_FOR_A_HINT):
+        if isinstance(verdict := context.solver.refute(goal), Model):
+            return explain(context, goal, verdict).hints
+    return ()
 
 
 def _refute_all(

@@ -106,7 +106,9 @@ class Outline:
     """All of a certificate but the arithmetic."""
 
     across_blocks: View
-    block_regions: Mapping[int, int]  # for some global buffers, the bytes that each block has
+    # For some global buffers, the bytes that each thread has; for others, that each block has.
+    thread_regions: Mapping[int, int]
+    block_regions: Mapping[int, int]
     ordering: Plan
     converging: Plan
 
