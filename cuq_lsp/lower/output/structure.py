@@ -15,6 +15,7 @@ from cuq_lsp.lower.output.graph import Branch, Node, Stop, successors
 from cuq_lsp.mir.flow import Graph
 
 MAX_NESTING = 120
+_DEEPEST_ELSE = 24  # below this, the arms of a long `match` stand in a row and each jumps past the others
 _SHORT = 12  # nodes; the longer rest of a kernel does not go into an `else`
 
 
@@ -152,6 +153,8 @@ class _Structure:
         is_early = after is None and not _meets(first) and self._size(large, after) > _SHORT
         if is_early and _falls_through(first):
             first.append(Return())
+        if depth > _DEEPEST_ELSE and _falls_through(first):
+            first.append(self._jump(after) if after else Return())
         if not _falls_through(first):
             code.append(If(branch.site, condition, tuple(first)))
             return self._go(large, after, code)
