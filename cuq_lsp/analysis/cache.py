@@ -1,40 +1,38 @@
-"""Results that outlive a save and a restart. Any entry may be missing or damaged at any time."""
+"""Caches results in memory and on disk. Any entry on disk may be missing or damaged at any time."""
 
 import contextlib
 import functools
 import hashlib
-import os
 import pickle
+import shutil
 import threading
 import zlib
-from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cachetools
+import diskcache
+
 import cuq_lsp
 from cuq_lsp.base.folders import cache_folder
-from cuq_lsp.base.text import write_atomically
 from cuq_lsp.coq.sources import theory_folder
 
 _T = TypeVar("_T")
 
 _DISK_BYTES = 200 << 20
 _MEMORY_BYTES = 16 << 20
-_WRITES_BETWEEN_PRUNINGS = 200
-_SEAL_BYTES = 32
+_SECONDS_TO_WAIT_FOR_A_LOCK = 1
+_CHECKSUM_BYTES = 32
 
 
 class ResultCache:
     """Keys are compared by their `repr`, so they must be plain data."""
 
     def __init__(self, on_disk: bool, disk_bytes: int = _DISK_BYTES) -> None:
-        self._on_disk = on_disk
-        self._disk_bytes = disk_bytes
-        self._recent: OrderedDict[str, bytes] = OrderedDict()
-        self._recent_bytes = 0
-        self._writes = 0
+        self._disk = _DiskStore(disk_bytes) if on_disk else None
+        self._recent = cachetools.LRUCache[str, bytes](_MEMORY_BYTES, getsizeof=len)
         self._lock = threading.Lock()
 
     def remember(self, key: object, compute: Callable[[], _T]) -> _T:
@@ -53,67 +51,81 @@ class ResultCache:
         self._save(_name(key), value)
 
     def _load(self, name: str) -> Any:
-        packed = self._recent.get(name) or self._read(name)
-        if packed is None:
-            return None
-        self._hold(name, packed)
+        with self._lock:
+            packed = self._recent.get(name) or (self._disk.read(name) if self._disk else None)
+            if packed is None:
+                return None
+            self._hold(name, packed)
         return pickle.loads(zlib.decompress(packed))
 
     def _save(self, name: str, value: object) -> None:
         packed = zlib.compress(pickle.dumps(value), 1)
-        self._hold(name, packed)
-        self._write(name, packed)
+        with self._lock:
+            self._hold(name, packed)
+            if self._disk:
+                self._disk.write(name, packed)
 
     def _hold(self, name: str, packed: bytes) -> None:
-        with self._lock:
-            self._recent_bytes += len(packed) - len(self._recent.pop(name, b""))
+        if len(packed) <= _MEMORY_BYTES:
             self._recent[name] = packed
-            while self._recent_bytes > _MEMORY_BYTES:
-                self._recent_bytes -= len(self._recent.popitem(last=False)[1])
 
-    def _read(self, name: str) -> bytes | None:
-        if not self._on_disk:
-            return None
+
+class _DiskStore:
+    """Whatever goes wrong here costs some time, and nothing else."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        self._opened: diskcache.Cache | None = None
+
+    def read(self, name: str) -> bytes | None:
+        with self._forgiving():
+            if content := self._database().get(name):
+                packed: bytes = content[_CHECKSUM_BYTES:]
+                return packed if content[:_CHECKSUM_BYTES] == _checksum(name, packed) else None
+        return None
+
+    def write(self, name: str, packed: bytes) -> None:
+        with self._forgiving():
+            self._database().set(name, _checksum(name, packed) + packed)
+
+    def _database(self) -> diskcache.Cache:
+        folder = cache_folder("results")
+        if not (folder / diskcache.core.DBNAME).exists():
+            self._close()
+            for entry in folder.glob("?" * 64):  # release 0.1 kept a file for each
+                entry.unlink(missing_ok=True)
+        if self._opened is None:
+            self._opened = diskcache.Cache(
+                folder,
+                timeout=_SECONDS_TO_WAIT_FOR_A_LOCK,
+                size_limit=self._most_bytes,
+                sqlite_mmap_size=0,  # a mapped file that is truncated kills the process
+            )
+        return self._opened
+
+    @contextlib.contextmanager
+    def _forgiving(self) -> Iterator[None]:
         try:
-            path = cache_folder("results") / name
-            content = path.read_bytes()
-        except OSError:
-            return None
-        with contextlib.suppress(OSError):
-            os.utime(path)
-        packed = content[_SEAL_BYTES:]
-        return packed if content[:_SEAL_BYTES] == _seal(name, packed) else None
+            yield
+        except (diskcache.Timeout, OSError):
+            pass
+        except Exception:  # damage can show as nearly any error, and only starting afresh ends it
+            self._close()
+            shutil.rmtree(cache_folder("results"), ignore_errors=True)
 
-    def _write(self, name: str, packed: bytes) -> None:
-        if not self._on_disk:
-            return
-        # A full disk costs the next check some time, and nothing else.
-        with contextlib.suppress(OSError):
-            folder = cache_folder("results")
-            write_atomically(folder / name, _seal(name, packed) + packed)
-            if self._writes % _WRITES_BETWEEN_PRUNINGS == 0:
-                _prune(folder, self._disk_bytes)
-            self._writes += 1
+    def _close(self) -> None:
+        opened, self._opened = self._opened, None
+        if opened is not None:
+            opened.close()
 
 
 def _name(key: object) -> str:
     return hashlib.sha256(f"{_product_version()} {key!r}".encode()).hexdigest()
 
 
-def _seal(name: str, packed: bytes) -> bytes:
+def _checksum(name: str, packed: bytes) -> bytes:
     """Covers the name too, so that one entry's bytes under another's name are refused."""
     return hashlib.sha256(name.encode() + packed).digest()
-
-
-def _prune(folder: Path, most_bytes: int) -> None:
-    entries = sorted(
-        ((entry.stat(), entry.path) for entry in os.scandir(folder)), key=lambda e: -e[0].st_mtime
-    )
-    total = 0
-    for status, path in entries:
-        total += status.st_size
-        if total > most_bytes:
-            Path(path).unlink(missing_ok=True)
 
 
 @functools.cache

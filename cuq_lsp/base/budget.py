@@ -69,7 +69,6 @@ class Budget:
 
     seconds: float = 60.0
     cancelled: Callable[[], bool] = lambda: False
-    started: float = field(default_factory=time.monotonic)
     _stopwatch: _Stopwatch = field(default_factory=_Stopwatch)
 
     def remaining(self) -> float:

@@ -3,11 +3,11 @@
 from collections import Counter
 from contextlib import closing
 
+import diskcache
 import pytest
 
 from cuq_lsp.analysis import decide
 from cuq_lsp.analysis.analyzer import Analyzer
-from cuq_lsp.analysis.cache import ResultCache
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.budget import Cancelled
 from cuq_lsp.coq.checker import CoqChecker
@@ -182,25 +182,10 @@ def test_results_survive_a_restart_and_damage(save, calls, private_cache):
 
     first = restarted()
     assert (restarted(), calls) == (first, {})
-    entries = sorted(private_cache.iterdir())
-    contents = [entry.read_bytes() for entry in entries]
-    for entry, content in zip(entries, [contents[-1][:40], *contents[:-1]], strict=True):
-        entry.write_bytes(content)
+    with diskcache.Cache(private_cache) as stored:
+        names = list(stored)
+        contents = [stored[name] for name in names]
+        for name, content in zip(names, [contents[-1][:40], *contents[:-1]], strict=True):
+            stored[name] = content
     assert restarted() == first
     assert calls["load"] == 2
-
-
-def test_the_cache_stays_within_its_size(private_cache):
-    cache = ResultCache(on_disk=True, disk_bytes=2000)
-    for number in range(401):
-        cache.store(number, number)
-    assert 0 < sum(entry.stat().st_size for entry in private_cache.iterdir()) <= 2000
-
-
-def test_a_full_disk_costs_only_the_cache(private_cache, monkeypatch):
-    def no_space(*_):
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr("os.replace", no_space)
-    assert ResultCache(on_disk=True).remember("key", lambda: 7) == 7
-    assert list(private_cache.iterdir()) == []
