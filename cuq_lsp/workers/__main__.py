@@ -19,11 +19,14 @@ from cuq_lsp.report.printable import printable
 from cuq_lsp.workers import messages
 
 _GROWTH_WORTH_A_COLLECTION = 32 * MEGABYTE
+# Merging the paths of a `match` gives a term as deep as it has arms. A stack of 8 MB holds this many calls.
+_RECURSION_LIMIT = 10_000
 
 _Inbox = queue.SimpleQueue[tuple[messages.Start, threading.Event]]
 
 
 def main() -> None:
+    sys.setrecursionlimit(_RECURSION_LIMIT)
     requests, replies = _claim_standard_streams()
     incoming = messages.receive(requests)
     options: messages.Options = next(incoming)
