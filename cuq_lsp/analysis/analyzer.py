@@ -10,12 +10,12 @@ from cuq_lsp import lower
 from cuq_lsp.analysis.cache import ResultCache
 from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.coq_client import CoqClient
-from cuq_lsp.analysis.decide import Decider
+from cuq_lsp.analysis.decide import Decider, load_prover
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_check import Listener, UnitCheck, digests
 from cuq_lsp.assume.subject import prepare
-from cuq_lsp.base.budget import SET_UP_MEGABYTES, KernelBudget, OutOfMemory, OutOfTime
+from cuq_lsp.base.budget import SET_UP_MEGABYTES, Budget, KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.coq.export import export
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.pretty import pretty
@@ -40,6 +40,7 @@ class Analyzer:
         """Does ahead of time what the first check would wait for. Coq starts in the background."""
         self._coq.warm_up()
         lower.warm_up()
+        load_prover(Budget())
 
     def check(
         self,

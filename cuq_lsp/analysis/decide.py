@@ -1,5 +1,6 @@
 """Runs the search and the provers on one lowered kernel. Every answer is cached by that kernel."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cuq_lsp.analysis.cache import ResultCache
@@ -10,7 +11,6 @@ from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
-from cuq_lsp.prove.prover import prove
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Ignore, Inconclusive, Outcome
@@ -71,6 +71,18 @@ class Decider:
         return self._cache.remember(
             ("quick_search", question.key, hints), lambda: _search(question, budget, Effort.QUICK, hints)
         )
+
+
+def prove(kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
+    return load_prover(budget)(kernel, budget)
+
+
+def load_prover(budget: Budget) -> Callable[[Kernel, Budget], Certificate | SolverOnly | NoProof]:
+    """Importing it takes a sixth of the time of a check whose results are all cached."""
+    with budget.off_the_clock():
+        from cuq_lsp.prove import prover
+
+    return prover.prove
 
 
 def _settle(question: Question, budget: Budget) -> Decision:

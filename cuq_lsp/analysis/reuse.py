@@ -1,8 +1,9 @@
 """The last reports of each unit, kept so that a save re-checks only the kernels that it changed."""
 
-from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+
+from cachetools import LRUCache
 
 from cuq_lsp.analysis.relocation import Relocation
 from cuq_lsp.analysis.report_builder import KernelResult
@@ -62,14 +63,12 @@ class Reports:
 
 class History:
     def __init__(self) -> None:
-        self._latest: OrderedDict[Unit, Reports] = OrderedDict()
+        self._latest = LRUCache[Unit, Reports](_UNITS_REMEMBERED)
 
     def advance(self, compiled: Compiled, lowerer: Lowerer, allows: list[Allow]) -> Reports:
         """The reports that still hold for this new version of the unit."""
         reports = Reports(compiled, lowerer, allows, self._latest.pop(compiled.unit, None))
         self._latest[compiled.unit] = reports
-        if len(self._latest) > _UNITS_REMEMBERED:
-            self._latest.popitem(last=False)
         return reports
 
     def files(self, unit: Unit) -> list[str]:
