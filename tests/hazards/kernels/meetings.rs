@@ -127,9 +127,8 @@ pub unsafe extern "ptx-kernel" fn counting_at_two_places(a: *mut u32) {
         asm!("{{ .reg .pred p; setp.eq.u32 p, 0, 1; barrier.red.popc.u32 {}, 0, p; }}", out(reg32) count);
         *a.add(t) = *a.add(t - 32);
     }
-    if count != 32 {
-        *a = 0;
-    }
+    // The threads have a cell each only if the count is right.
+    *a.add(64 + t * usize::from(count == 32)) = 0;
 }
 
 // expect: bounded
