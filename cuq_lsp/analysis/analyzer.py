@@ -1,6 +1,7 @@
 """Compiles and checks whole crates, with one Coq process and one result cache across saves."""
 
 import gc
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -11,9 +12,10 @@ from cuq_lsp.analysis.cache import ResultCache
 from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.coq_client import CoqClient
 from cuq_lsp.analysis.decide import Decider, load_prover
+from cuq_lsp.analysis.inputs import digests_on_disk, inputs_of_failure
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
-from cuq_lsp.analysis.unit_check import Listener, UnitCheck, digests
+from cuq_lsp.analysis.unit_check import Listener, UnitCheck
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import SET_UP_MEGABYTES, Budget, KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.coq.export import export
@@ -54,13 +56,14 @@ class Analyzer:
 
     def run(self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None) -> UnitReport:
         """Like `check`, and can carry on from where another process was killed."""
-        self._listener = listener
+        self._listener, started = listener, time.time_ns()
         try:
             compiled = compile_unit(unit, self._unit_budget(unit, listener), progress=listener.progress)
         except (CompileError, ToolMissing, OutOfTime, OutOfMemory, OSError) as error:
             failure = _failure(unit, error)
             files = [str(unit.root), failure.file, *self._history.files(unit)]
-            return UnitReport(failures=(failure,), sources=digests(unit, {}, files))
+            inputs = inputs_of_failure(unit, error, started)
+            return UnitReport(failures=(failure,), sources=digests_on_disk(unit, files), inputs=inputs)
         settings = self._settings.for_project(unit.settings)
         return UnitCheck(compiled, settings, self._decider, self._coq, listener).run(
             self._history, checkpoint
@@ -70,7 +73,7 @@ class Analyzer:
         self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None
     ) -> tuple[UnitReport, list[tuple[str, Script]]]:
         """Also gives each kernel's proof or refutations, under its name."""
-        self._history.forget(unit)
+        self.forget(unit)
         if checkpoint:  # theorems were lost with the process, so only what had none stays settled
             kernels = tuple(
                 replace(kernel, final=kernel.final and kernel.verdict is Verdict.UNKNOWN)
@@ -100,6 +103,10 @@ class Analyzer:
         except (CompileError, ToolMissing, OutOfTime, OutOfMemory, lower.CannotLower) as error:
             return f"// {error}\n"
         return f"// There is no kernel named {name}.\n"
+
+    def forget(self, unit: Unit) -> None:
+        """Its next check reuses no report."""
+        self._history.forget(unit)
 
     def close(self) -> None:
         self._coq.close()

@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -12,7 +11,9 @@ from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.coq_client import CoqClient
 from cuq_lsp.analysis.decide import Decider
 from cuq_lsp.analysis.finder import ViolationFinder
+from cuq_lsp.analysis.inputs import other_inputs, source_digests
 from cuq_lsp.analysis.kernel_check import KernelCheck
+from cuq_lsp.analysis.left_out import left_out
 from cuq_lsp.analysis.messages import not_checked
 from cuq_lsp.analysis.report_builder import PENDING, KernelResult, ReportBuilder
 from cuq_lsp.analysis.reuse import History
@@ -22,11 +23,10 @@ from cuq_lsp.analysis.witness_text import user_span
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.base.budget import KernelBudget, Limits, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
-from cuq_lsp.base.text import digest, read_source
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.report.findings import KernelReport, UnitReport, Verdict
-from cuq_lsp.rust import Compiled, KernelSource, ToolMissing, Unit
+from cuq_lsp.rust import Compiled, KernelSource, ToolMissing
 
 _log = logging.getLogger(__name__)
 
@@ -56,11 +56,13 @@ class UnitCheck:
         self._listener = listener
         self._lowerer = Lowerer(compiled)
         self._comments = UnitComments(compiled)
-        self._sources = digests(compiled.unit, compiled.sources)
+        self._sources = source_digests(compiled)
+        self._inputs = other_inputs(compiled)
+        self._left_out = left_out(compiled)
         self._reports: list[KernelReport] = []
         self._subjects: dict[int, Subject] = {}
         self._given_up: dict[int, KernelResult] = {}
-        self._notices: dict[str, None] = {}
+        self._notices = dict.fromkeys(filter(None, (compiled.toolchain.caveat, *self._left_out.notices)))
         self._posted = float("-inf")
 
     def run(self, history: History, checkpoint: Checkpoint | None = None) -> UnitReport:
@@ -86,8 +88,9 @@ class UnitCheck:
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         """Takes over the finished reports if they are of the same text, and closes the one that was open."""
-        earlier = checkpoint.report
-        if (earlier.sources, len(earlier.kernels)) != (self._sources, len(self._reports)):
+        count = len(checkpoint.report.kernels) - len(self._left_out.reports)
+        earlier = replace(checkpoint.report, kernels=checkpoint.report.kernels[:count])
+        if (earlier.sources, earlier.inputs, count) != (self._sources, self._inputs, len(self._reports)):
             return
         self._notices |= dict.fromkeys(earlier.notices)
         bare = self._comments.added_to([replace(report, diagnostics=()) for report in earlier.kernels])
@@ -139,18 +142,8 @@ class UnitCheck:
         self._listener.on_report(self._state())
 
     def _state(self) -> UnitReport:
-        return UnitReport(
-            tuple(self._comments.added_to(self._reports)), (), self._sources, tuple(self._notices)
-        )
-
-
-def digests(unit: Unit, texts: Mapping[str, str], on_disk: Iterable[str] = ()) -> dict[str, str]:
-    """Of the files that a report depends on."""
-    found = {file: digest(text) for file, text in texts.items()}
-    for file in {*on_disk, *([str(unit.cargo.manifest)] if unit.cargo else [])} - found.keys():
-        with suppress(OSError):
-            found[file] = digest(read_source(file))
-    return found
+        kernels = (*self._comments.added_to(self._reports), *self._left_out.reports)
+        return UnitReport(kernels, (), self._sources, tuple(self._notices), self._inputs)
 
 
 def _unknown(source: KernelSource, reason: str, span: Span | None = None) -> KernelReport:

@@ -104,6 +104,9 @@ class _Check:
             return 2
         kernels = [kernel for report in reports for kernel in report.kernels]
         if required := self._options.require:
+            if not kernels:
+                note(f"not {required}: no kernel was found")
+                return 1
             enough = _BEST_FIRST[: _BEST_FIRST.index(Verdict(required)) + 1]
             if short := [kernel.name for kernel in kernels if kernel.verdict not in enough]:
                 note(f"not {required}: {', '.join(short)}")

@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 
 from cuq_lsp.base.version import version
+from cuq_lsp.cli.terminal import Terminal
 from cuq_lsp.coq.program import CoqUnavailable, find_coq
 from cuq_lsp.rust.probe import Probe, probe_cache, probe_rust
 
@@ -20,12 +21,13 @@ def main(options: Namespace) -> int:
         probe_cache(Path.cwd()),
     ]
     width = max(len(probe.tool) for probe in probes)
+    terminal = Terminal()
     for probe in probes:
-        print(
+        terminal.print(
             f"{'found  ' if probe.found else 'MISSING'}  {probe.tool:{width}}  {probe.found or probe.install}"
         )
         if probe.problem:
-            print(f"WARNING  {probe.tool:{width}}  {probe.problem}")
+            terminal.print(f"WARNING  {probe.tool:{width}}  {probe.problem}")
     return 0 if all(probe.found for probe in probes) else 2
 
 

@@ -138,6 +138,7 @@ class UnitReport:
 
     kernels: tuple[KernelReport, ...] = ()
     failures: tuple[Failure, ...] = ()
-    # Every file that the result depends on, with the `digest` of the text that was checked.
+    # Every file that a finding or a fix may point into, with the `digest` of the text that was checked.
     sources: Mapping[str, str] = field(default_factory=dict)
     notices: tuple[str, ...] = ()  # to be said once, such as how to install Coq
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the build's other files, by `file_digest`

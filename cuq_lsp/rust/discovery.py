@@ -7,6 +7,7 @@ from pathlib import Path
 from cuq_lsp.rust.cargo.manifest import (
     MANIFEST,
     Package,
+    forget_errors,
     is_template,
     package_around,
     packages_under,
@@ -23,6 +24,7 @@ _MAX_SIBLINGS = 500
 
 def find_units(path: str | Path) -> list[Unit]:
     """For a file, the units that it is part of or a helper of; for a folder or manifest, those inside."""
+    forget_errors()
     path = Path(path).resolve()
     if path.name == MANIFEST:
         path = path.parent
@@ -46,6 +48,16 @@ def likely_inputs(unit: Unit) -> list[str]:
     folders = {
         folder for each in packages for folder in (each.workspace, each.folder, *_dependency_folders(each))
     }
+    if any(each.error for each in packages):  # any manifest of the workspace may be the broken one
+        top = min(
+            (
+                each
+                for each in (unit.package_folder, *unit.package_folder.parents)
+                if (each / MANIFEST).is_file()
+            ),
+            default=unit.folder,
+        )
+        folders.update(inner for inner, names in source_folders(top) if MANIFEST in names)
     return [
         *(file for root in (unit.root, *libraries) for file in _sources(root)),
         *(str(folder / MANIFEST) for folder in folders),

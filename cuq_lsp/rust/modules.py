@@ -3,8 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import normalise, read_source
 from cuq_lsp.rust.model import BuildFailed
 from cuq_lsp.rust.outline import outline
@@ -15,18 +17,30 @@ _KERNEL_ABI = re.compile(r'\bextern\s*"(?:ptx|gpu)-kernel"')
 _KERNEL_MARK = re.compile(rf"{_KERNEL_ABI.pattern}|#\[(?:cfg_attr[^\]]*,\s*)?[\w:]*\bkernel\b")
 _INCLUDE = re.compile(r'\binclude!\s*[(\[{]\s*"([^"]+)"')
 
+_Candidate = tuple[Path, bool, Span | None]  # a file, whether its modules lie beside it, and its `mod` item
+
+
+@dataclass(frozen=True)
+class ModuleFile:
+    text: str
+    declaration: Span | None  # the `mod` item that leads to it
+
 
 def crate_sources(root: Path, overlay: Mapping[str, str]) -> dict[str, str]:
     """The text of every file that the crate may include, whatever its `cfg`. The root comes first."""
-    sources: dict[str, str] = {}
-    pending = [(root, True)]
+    return {path: file.text for path, file in crate_files(root, overlay).items()}
+
+
+def crate_files(root: Path, overlay: Mapping[str, str]) -> dict[str, ModuleFile]:
+    files: dict[str, ModuleFile] = {}
+    pending: list[_Candidate] = [(root, True, None)]
     while pending:
-        path, owns_folder = pending.pop(0)
+        path, owns_folder, declaration = pending.pop(0)
         real = os.path.realpath(path)
-        if real not in sources and (real in overlay or os.path.isfile(real)):
-            sources[real] = source_text(real, overlay)
-            pending += _module_files(path, real, sources[real], owns_folder)
-    return sources
+        if real not in files and (real in overlay or os.path.isfile(real)):
+            files[real] = ModuleFile(source_text(real, overlay), declaration)
+            pending += _module_files(path, real, files[real].text, owns_folder)
+    return files
 
 
 def marks_kernel(sources: Mapping[str, str], *, by_attribute: bool = True) -> bool:
@@ -58,9 +72,9 @@ def source_text(path: str, overlay: Mapping[str, str]) -> str:
         raise BuildFailed(f"cannot read {path}: {error.strerror}") from error
 
 
-def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterator[tuple[Path, bool]]:
+def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterator[_Candidate]:
     for included in _INCLUDE.findall(text):
-        yield path.parent / included, True
+        yield path.parent / included, True, None
     if not re.search(r"\bmod\s+[\w#]+\s*;", text):
         return
     children = path.parent if owns_folder else path.with_suffix("")
@@ -68,6 +82,10 @@ def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterat
         folder = children.joinpath(*module.scope)
         for attribute in module.attributes:
             if attribute.name == "path":
-                yield (folder if module.scope else path.parent) / attribute.arguments.strip('"'), True
-        yield folder / f"{module.name}.rs", False
-        yield folder / module.name / "mod.rs", True
+                yield (
+                    (folder if module.scope else path.parent) / attribute.arguments.strip('"'),
+                    True,
+                    module.span,
+                )
+        yield folder / f"{module.name}.rs", False, module.span
+        yield folder / module.name / "mod.rs", True, module.span

@@ -11,7 +11,7 @@ from cuq_lsp.base.contents import file_digest
 from cuq_lsp.base.process import ToolMissing, run
 
 INSTALL_RUST = "curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh"
-SUPPORTED_MINORS = range(89, 97 + 1)
+SUPPORTED_MINORS = range(89, 96 + 1)
 SUPPORTED = f"1.{SUPPORTED_MINORS[0]} to 1.{SUPPORTED_MINORS[-1]}"
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 _QUERY_SECONDS = 30

@@ -122,7 +122,9 @@ class _Job:
     def _perform(self, request: messages.Request, checkpoint: Checkpoint | None) -> object:
         analyzer, listener = self._analyzer, self._listener
         match request:
-            case messages.Check(unit):
+            case messages.Check(unit, afresh):
+                if afresh:
+                    analyzer.forget(unit)
                 self._report(analyzer.run(unit, listener, checkpoint))
                 return None
             case messages.ShowKernel(unit, name):

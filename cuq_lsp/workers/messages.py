@@ -26,6 +26,7 @@ class Options:
 @dataclass(frozen=True)
 class Check:
     unit: "Unit"
+    afresh: bool = False  # reuse no report of an earlier check
 
 
 @dataclass(frozen=True)

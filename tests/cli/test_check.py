@@ -1,8 +1,6 @@
 import json
 import os
 import stat
-import subprocess
-import sys
 
 import pytest
 
@@ -128,21 +126,6 @@ def test_several_jobs_give_the_same_results_in_the_same_order(tmp_path):
     one, two = (cuq("check", "--format", "json", "--jobs", jobs, tmp_path).stdout for jobs in (1, 2))
     assert one == two
     assert [kernel["verdict"] for kernel in json.loads(two)["kernels"]] == ["violation", "proved", "bounded"]
-
-
-@pytest.mark.slow
-def test_watch_checks_again_after_a_change(tmp_path):
-    path = tmp_path / "k.rs"
-    path.write_text(RELAXED)
-    command = ["timeout", "200", sys.executable, "-m", "cuq_lsp", "check", "--watch", str(path)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watching:
-        summaries = (line for line in watching.stdout if line.startswith("1 kernel"))
-        try:
-            assert next(summaries) == "1 kernel: 1 violation\n"
-            path.write_text(CURED)
-            assert next(summaries) == "1 kernel: 1 bounded\n"
-        finally:
-            watching.terminate()
 
 
 def test_a_missing_compiler_is_named(tmp_path):

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import json
-import math
 import os
 import time
 from collections.abc import Iterator, Mapping
@@ -22,7 +21,6 @@ from cuq_lsp.rust.toolchain import find_toolchain
 MANIFEST = "Cargo.toml"
 _TARGET_FOLDERS = ("src/bin", "examples", "tests", "benches")
 _PROGRAM_KINDS = ("bin", "example", "test", "bench")
-_ERROR_KEPT_SECONDS = 2  # its cause may lie in any member of the workspace
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,6 @@ class Package:
 class _Answer:
     package: Package | None
     inputs: dict[str, str]
-    expiry: float
 
 
 _answers: dict[Path, _Answer] = {}
@@ -70,20 +67,25 @@ def read_package(folder: Path) -> Package | None:
     if not os.path.isfile(folder / MANIFEST):
         return None
     answer = _answers.get(folder)
-    if answer and time.monotonic() < answer.expiry and are_current(answer.inputs):
+    if answer and are_current(answer.inputs):
         return answer.package
     started = time.time_ns()
     packages: dict[Path, Package | None] = {folder: None}
     try:
         packages |= {package.folder: package for package in _ask_cargo(folder)}
-        expiry = math.inf
     except (ToolMissing, CompileError, OutOfTime) as error:
         packages[folder] = Package(folder, folder, error=str(error))
-        expiry = time.monotonic() + _ERROR_KEPT_SECONDS
     for each, package in packages.items():
         inputs = _deciding_files(each, package.workspace if package else each)
-        _answers[each] = _Answer(package, file_digests(inputs, started), expiry)
+        _answers[each] = _Answer(package, file_digests(inputs, started))
     return packages[folder]
+
+
+def forget_errors() -> None:
+    """Their cause may lie in any member of a workspace, so they are kept for one search only."""
+    for folder, answer in list(_answers.items()):
+        if answer.package and answer.package.error:
+            _answers.pop(folder, None)
 
 
 def package_around(path: Path) -> Package | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from cuq_lsp.base.text import read_source
 from cuq_lsp.rust import flags
-from cuq_lsp.rust.cargo.manifest import MANIFEST, read_package, source_folders
+from cuq_lsp.rust.cargo.manifest import MANIFEST, forget_errors, read_package, source_folders
 from cuq_lsp.rust.cargo.settings import CPU, check_settings
 from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
 from cuq_lsp.rust.sysroot import DEFAULT_CPU
@@ -37,6 +37,7 @@ class BuildOptions:
 
 def build_options(unit: Unit, target: CargoTarget, toolchain: Toolchain) -> BuildOptions:
     if not target.package:  # cargo could not read the manifest, so the rest of the unit is a guess
+        forget_errors()
         package = read_package(unit.package_folder)
         raise BuildFailed((package and package.error) or f"{target.manifest} has changed: check again")
     check_settings(unit.settings, target.manifest)

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from cuq_lsp.base.text import digest
 from cuq_lsp.report.findings import Failure, UnitReport
 from cuq_lsp.rust import Unit, find_units
 from cuq_lsp.server.config import Config
-from cuq_lsp.server.state.documents import read_if_present
+from cuq_lsp.server.state.freshness import is_current
 from cuq_lsp.server.state.snapshot import Snapshot
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.pool import Pool, WorkerFault
@@ -23,10 +22,17 @@ _log = logging.getLogger(__name__)
 class UnitState:
     unit: Unit
     snapshot: Snapshot = field(default_factory=Snapshot)
-    files: frozenset[str] = frozenset()  # those that can change its results
+    files: frozenset[str] = frozenset()  # the texts that its findings may point into
+    inputs: frozenset[str] = frozenset()  # the other files that can change its results
+    may_differ: bool = False  # the unit itself may have changed since it was found
+    afresh: bool = False  # the next check is to reuse no report
     check: "asyncio.Task[None] | None" = None
     outdated: bool = True  # the snapshot is from before the check that is running
     activity: str = ""
+
+    @property
+    def watched(self) -> frozenset[str]:
+        return self.files | self.inputs
 
 
 class Observer(Protocol):
@@ -65,6 +71,7 @@ class Checks:
         """A save goes straight to the worker. Any other change may have altered the unit itself."""
         if state.check:
             state.check.cancel()
+        state.may_differ |= not saved
         state.check = _start(self._check(state, saved, retry))
         state.outdated, state.activity = True, ""
         self._announce(state)
@@ -94,49 +101,53 @@ class Checks:
         for unit in await _units_of(Path(path)):
             state = self.states.setdefault(unit, UnitState(unit))
             if path not in state.files:
-                self._set_files(state, {path, *state.files})
+                self._set_files(state, {path, *state.files}, state.inputs)
                 self.restart(state, saved=urgent)
         del self._searches[path]
         self._observer.activity_changed()
 
     async def _check(self, state: UnitState, saved: bool, retry: bool) -> None:
-        if not saved and not await self._still_exists(state):
+        if state.may_differ and not await self._still_exists(state):
             return
-        failure = await self._analyse(state, urgent=saved)
+        watched = state.watched
+        report = await self._analyse(state, urgent=saved)
+        failure = report.failures[0] if report.failures and not report.kernels else None
         if (failure or not state.snapshot.report.kernels) and not await self._still_exists(state):
             return
         if failure:
             state.snapshot = state.snapshot.abandoned(failure, keep_finished=not state.outdated)
-        state.check, state.outdated = None, False
-        if retry and not failure and _changed_since(state.snapshot.report):
-            self.restart(state, saved=saved, retry=False)
+        state.check, state.outdated, state.afresh = None, False, False
+        if (retry or state.watched - watched) and not is_current(report):
+            self.restart(state, saved=False, retry=False)
         else:
             self._announce(state, finished=True)
 
-    async def _analyse(self, state: UnitState, urgent: bool) -> Failure | None:
+    async def _analyse(self, state: UnitState, urgent: bool) -> UnitReport:
         """Shows each report as it comes. A failure leaves the kernels of the last good one in place."""
-        failures: list[Failure] = []
+        latest = UnitReport()
 
         def hear(news: UnitReport | messages.Activity) -> None:
+            nonlocal latest
             if isinstance(news, messages.Activity):
                 state.activity = news.text
                 self._observer.activity_changed()
-            elif news.failures and not news.kernels:
-                failures.extend(news.failures)
-                self._set_files(state, {*news.sources, *state.files})
+                return
+            latest = news
+            if news.failures and not news.kernels:
+                self._set_files(state, {*news.sources, *state.files}, {*news.inputs, *state.inputs})
             else:
                 self._adopt(state, news)
 
         try:
-            await self.pool.run(messages.Check(state.unit), hear, urgent=urgent)
+            await self.pool.run(messages.Check(state.unit, state.afresh), hear, urgent=urgent)
         except WorkerFault as fault:
-            return Failure(str(state.unit.root), str(fault))
-        return failures[0] if failures else None
+            return UnitReport(failures=(Failure(str(state.unit.root), str(fault)),))
+        return latest
 
     def _adopt(self, state: UnitState, report: UnitReport) -> None:
         former = state.files
         state.snapshot, state.outdated = state.snapshot.followed_by(report), False
-        self._set_files(state, report.sources)
+        self._set_files(state, report.sources, report.inputs)
         self._wake()
         self._observer.results_changed(former | state.files)
 
@@ -145,16 +156,17 @@ class Checks:
         units = await _units_of(state.unit.root)
         if state.unit in units:
             state.unit = units[units.index(state.unit)]  # equal, but with the manifest's latest settings
+            state.may_differ = False
             return True
         if units:
             self.discover(str(state.unit.root), urgent=False)
         self.drop(state)
         return False
 
-    def _set_files(self, state: UnitState, paths: Iterable[str]) -> None:
-        files = frozenset({str(state.unit.root), *paths})
-        if files != state.files:
-            state.files = files
+    def _set_files(self, state: UnitState, paths: Iterable[str], inputs: Iterable[str]) -> None:
+        files = frozenset({str(state.unit.root), *paths}), frozenset(inputs)
+        if files != (state.files, state.inputs):
+            state.files, state.inputs = files
             self._observer.files_changed()
 
     def _announce(self, state: UnitState, finished: bool = False) -> None:
@@ -173,11 +185,6 @@ async def _units_of(path: Path) -> list[Unit]:
     except Exception as error:
         _log.warning("Cannot tell whether %s has kernels: %s", path, error)
         return []
-
-
-def _changed_since(report: UnitReport) -> bool:
-    """A file can change after the compiler read it and before its folder is watched."""
-    return any(digest(read_if_present(path) or "") != checked for path, checked in report.sources.items())
 
 
 def _start(work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":

@@ -4,12 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from cuq_lsp.base.text import digest
+from cuq_lsp.base.contents import file_digest
 from cuq_lsp.server.state.checks import Checks, UnitState
 from cuq_lsp.server.state.documents import Documents, read_if_present
+from cuq_lsp.server.state.freshness import is_current
 from cuq_lsp.server.state.watcher import Watcher
 
 _BUILD_FILES = {"Cargo.toml", "Cargo.lock", "config.toml", "rust-toolchain", "rust-toolchain.toml"}
+_MOST_INPUT_FOLDERS = 48  # each takes one of the 128 inotify instances that a user has by default
 
 
 class Triggers:
@@ -17,28 +19,28 @@ class Triggers:
         self._checks = checks
         self._documents = documents
         self._watcher = Watcher(self._changed_on_disk)
-        self._seen: dict[str, str | None] = {}  # the digest on which we last acted, or None for no file
+        self._seen: dict[str, str] = {}  # the `file_digest` on which we last acted
 
     def opened(self, path: str) -> None:
         if self._has_changed(path):
-            for state in self._checks.depending_on(path):
-                if state.snapshot.report.sources.get(path) != self._seen[path]:
+            for state in list(self._checks.states.values()):
+                if path in state.watched and not is_current(state.snapshot.report):
                     self._checks.restart(state, saved=True)
         self._checks.discover(path, urgent=True)
         self.update_watches()
 
     def saved(self, path: str) -> None:
         changed = self._has_changed(path)
-        states = self._checks.depending_on(path)
-        for state in states:
-            if changed or not state.check:
-                self._checks.restart(state, saved=path.endswith(".rs"))
-        if not states:
+        for state in list(self._checks.states.values()):
+            if _affects(path, state) and (changed or not state.check):
+                self._checks.restart(state, saved=path.endswith(".rs") and path in state.files)
+        if not self._checks.depending_on(path):
             self._checks.discover(path, urgent=True)
 
     def recheck(self, path: str | None) -> None:
         states = self._checks.depending_on(path) if path else list(self._checks.states.values())
         for state in states:
+            state.afresh = True
             self._checks.restart(state, saved=False)
         self._discover_open_files()
 
@@ -51,7 +53,11 @@ class Triggers:
         self.update_watches()
 
     def update_watches(self) -> None:
-        self._watcher.watch(set(self._folders()))
+        known = self._known_files()  # what happens to any other goes unseen
+        self._seen = {path: seen for path, seen in self._seen.items() if path in known}
+        folders = dict.fromkeys(self._folders())
+        further = [folder for folder in dict.fromkeys(self._input_folders()) if folder not in folders]
+        self._watcher.watch([*folders, *further[:_MOST_INPUT_FOLDERS]])
 
     def close(self) -> None:
         self._watcher.close()
@@ -67,16 +73,21 @@ class Triggers:
 
     def _candidates(self, paths: set[str]) -> set[str]:
         """The files that may matter, including those inside a folder that came or went."""
-        known = {*self._documents.paths()}.union(*(state.files for state in self._checks.states.values()))
         folders = tuple(path + os.sep for path in paths)
         sources = {path for path in paths if path.endswith(".rs") or os.path.basename(path) in _BUILD_FILES}
-        return sources | {path for path in known if path in paths or path.startswith(folders)}
+        manifests = filter(os.path.isfile, (folder + "Cargo.toml" for folder in folders))
+        touched = {*paths, *map(os.path.dirname, paths)}  # a build script may list a folder
+        known = (path for path in self._known_files() if path in touched or path.startswith(folders))
+        return {*sources, *manifests, *known}
+
+    def _known_files(self) -> set[str]:
+        return {*self._documents.paths()}.union(*(state.watched for state in self._checks.states.values()))
 
     def _has_changed(self, path: str) -> bool:
         """False for the echo of a save, and for a file that was only touched."""
-        text = read_if_present(path)
-        self._documents.note_disk(path, text)
-        current = None if text is None else digest(text)
+        if self._documents.at(path):
+            self._documents.note_disk(path, read_if_present(path))
+        current = file_digest(path)
         changed = path not in self._seen or self._seen[path] != current
         self._seen[path] = current
         return changed
@@ -92,21 +103,33 @@ class Triggers:
         for state in self._checks.states.values():
             unit = state.unit
             for folder in {Path(path).parent for path in state.files}:
-                yield from _up_to(folder, _package_around(folder))
+                package = _package_around(folder)
+                yield from _up_to(folder, package.parent if package and package != unit.folder else package)
             yield from _up_to(unit.root.parent, unit.folder)
             if unit.cargo:
                 yield from (unit.folder / ".cargo", unit.cargo.manifest.parent / ".cargo")
 
+    def _input_folders(self) -> Iterator[Path]:
+        """Those nearest the top of a project come first."""
+        places = {
+            (not folder.is_relative_to(state.unit.folder), len(folder.parts), folder, state.unit.folder)
+            for state in self._checks.states.values()
+            for folder in map(Path, {os.path.dirname(path) for path in state.inputs})
+        }
+        for *_, folder, project in sorted(places):
+            yield from _up_to(folder, project)
+
 
 def _affects(path: str, state: UnitState) -> bool:
-    if path in state.files:
+    if path in state.files or path in state.inputs:
         return True
+    has_failed = bool(state.snapshot.report.failures)
     if os.path.basename(path) in _BUILD_FILES:
         folder = Path(path).parent
         scope = folder.parent if folder.name == ".cargo" else folder
-        return any(Path(file).is_relative_to(scope) for file in state.files)
+        return has_failed or any(Path(file).is_relative_to(scope) for file in state.files)
     # A unit that does not compile may be waiting for a module that it could not name to us.
-    return bool(state.snapshot.report.failures) and Path(path).is_relative_to(state.unit.folder)
+    return has_failed and Path(path).is_relative_to(state.unit.folder)
 
 
 def _package_around(folder: Path) -> Path | None:

@@ -26,24 +26,26 @@ _log = logging.getLogger(__name__)
 
 
 class Watcher(events.FileSystemEventHandler):
-    """Watches single folders, never trees, so a build in `target/` costs nothing."""
+    """The server watches single folders, never trees, so that a build in `target/` costs it nothing."""
 
     def __init__(self, on_changes: Callable[[set[str]], None]) -> None:
         self._on_changes = on_changes
         self._loop = asyncio.get_running_loop()
         self._observer = Observer()
-        self._watches: dict[Path, ObservedWatch | None] = {}
+        self._watches: dict[tuple[Path, bool], ObservedWatch | None] = {}  # true for a whole tree
         self._changed: set[str] = set()
 
-    def watch(self, folders: Iterable[Path]) -> None:
+    def watch(self, folders: Iterable[Path], trees: Iterable[Path] = ()) -> None:
         """From now on, these and no others. For one that is missing, its nearest parent stands in."""
-        wanted = {_nearest_existing(folder) for folder in folders}
+        wanted = dict.fromkeys((tree, True) for tree in trees)
+        wanted |= dict.fromkeys((_nearest_existing(folder), False) for folder in folders)
         if wanted and not self._observer.is_alive():
             self._observer.start()
-        for folder in self._watches.keys() - wanted:
-            self._remove(folder)
-        for folder in wanted - self._watches.keys():
-            self._watches[folder] = self._add(folder)
+        for place in self._watches.keys() - wanted:
+            self._remove(place)
+        for place in wanted:  # in order, since the system allows only so many
+            if place not in self._watches:
+                self._watches[place] = self._add(*place)
 
     def close(self) -> None:
         if self._observer.is_alive():
@@ -60,22 +62,22 @@ class Watcher(events.FileSystemEventHandler):
             self._loop.call_later(_SETTLE_SECONDS, self._deliver)
         self._changed.update(paths)
         if are_folders:  # a watch stays with the folder that was deleted or moved, and not with its name
-            for folder in [each for each in self._watches if any(map(each.is_relative_to, paths))]:
-                self._remove(folder)
+            for place in [each for each in self._watches if any(map(each[0].is_relative_to, paths))]:
+                self._remove(place)
 
     def _deliver(self) -> None:
         changed, self._changed = self._changed, set()
         self._on_changes(changed)
 
-    def _add(self, folder: Path) -> ObservedWatch | None:
+    def _add(self, folder: Path, is_tree: bool) -> ObservedWatch | None:
         try:
-            return self._observer.schedule(self, str(folder), event_filter=_CHANGES)
+            return self._observer.schedule(self, str(folder), recursive=is_tree, event_filter=_CHANGES)
         except OSError as error:
             _log.warning("Changes in %s will be noticed only on a save: %s", folder, error)
             return None
 
-    def _remove(self, folder: Path) -> None:
-        if watch := self._watches.pop(folder):
+    def _remove(self, place: tuple[Path, bool]) -> None:
+        if watch := self._watches.pop(place):
             with contextlib.suppress(KeyError, OSError):
                 self._observer.unschedule(watch)
 
