@@ -3,15 +3,17 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.report.findings import Failure, UnitReport
-from cuq_lsp.rust import Unit
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.pool import Pool, WorkerFault
+
+if TYPE_CHECKING:
+    from cuq_lsp.rust import Unit
 
 _T = TypeVar("_T")
 
@@ -26,16 +28,15 @@ class Runner:
         self._loop = asyncio.new_event_loop()
         self._pool = Pool(settings, jobs or _MOST_DEFAULT_JOBS, warm_up=False)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._loop.call_soon(self._pool.start)
         self._thread.start()
 
-    def check(self, units: Sequence[Unit], progress: Callable[[str], None]) -> Iterator[UnitReport]:
-        """One report for each unit, in their order. With one job, each starts when it is asked for."""
+    def check(self, units: Sequence["Unit"], progress: Callable[[str], None]) -> Iterator[UnitReport]:
+        """One report for each unit, in their order."""
         jobs = self._jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, len(units) // _UNITS_WORTH_A_JOB)
         slots = asyncio.Semaphore(max(jobs, 1))
-        checks: Iterable[Future[UnitReport]] = (
-            self._submit(self._check(unit, progress, slots)) for unit in units
-        )
-        return (check.result() for check in (list(checks) if jobs > 1 else checks))
+        checks = [self._submit(self._check(unit, progress, slots)) for unit in units]
+        return (check.result() for check in checks)
 
     def run(self, request: messages.Request) -> Any:
         """Raises `WorkerFault`."""
@@ -51,7 +52,7 @@ class Runner:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     async def _check(
-        self, unit: Unit, progress: Callable[[str], None], slots: asyncio.Semaphore
+        self, unit: "Unit", progress: Callable[[str], None], slots: asyncio.Semaphore
     ) -> UnitReport:
         latest = UnitReport()
 

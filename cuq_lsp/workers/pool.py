@@ -1,17 +1,20 @@
 """Schedules requests on worker processes, and resumes a check whose worker died."""
 
 import asyncio
+import contextlib
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.report.findings import UnitReport
-from cuq_lsp.rust import Unit
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.worker import Listener, Worker
+
+if TYPE_CHECKING:
+    from cuq_lsp.rust import Unit
 
 
 class WorkerFault(Exception):
@@ -25,6 +28,11 @@ class Pool:
         self._queues = [_WorkerQueue(messages.Options(settings, warm_up)) for _ in range(size)]
         self._affinity: dict[Unit, _WorkerQueue] = {}
 
+    def start(self) -> None:
+        """Starts the first worker before any request needs it."""
+        with contextlib.suppress(OSError, ToolMissing):  # the first request tries again, and says why
+            self._queues[0].replace_worker()
+
     async def run(
         self, request: messages.Request, listener: Listener = lambda _: None, *, urgent: bool
     ) -> Any:
@@ -35,7 +43,7 @@ class Pool:
         self._affinity[request.unit].add(job, urgent)
         return await job.result
 
-    def forget(self, unit: Unit) -> None:
+    def forget(self, unit: "Unit") -> None:
         self._affinity.pop(unit, None)
 
     def close(self) -> None:
@@ -72,6 +80,12 @@ class _WorkerQueue:
             self._waiting.append(job)
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._drain())
+
+    def replace_worker(self) -> Worker:
+        if self._worker:
+            self._worker.stop()
+        self._worker = Worker(self._options)
+        return self._worker
 
     def close(self) -> None:
         for job in (self._current, *self._waiting):
@@ -115,13 +129,11 @@ class _WorkerQueue:
             if self._worker.has_begun or not isinstance(outcome, messages.Failed):
                 return outcome
         # What became of a worker while it was idle is no fault of this job.
-        if self._worker:
-            self._worker.stop()
         try:
-            self._worker = Worker(self._options)
+            worker = self.replace_worker()
         except (OSError, ToolMissing) as error:
             return messages.Failed(f"the analysis process could not start: {error}")
-        return await self._worker.perform(start, listener)
+        return await worker.perform(start, listener)
 
     def _settle(self, job: _Job, outcome: messages.Outcome) -> None:
         if job.result.done():
