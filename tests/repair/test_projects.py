@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from cuq_lsp.base.text import apply_edits, excerpt
+from cuq_lsp.cli import main
 from cuq_lsp.repair.cargo_config import rustflag_patch
 from cuq_lsp.rust.model import CargoTarget, Dialect, Unit
 from tests.support.checking import alarms, check_file, kernel_text
@@ -162,3 +163,10 @@ def test_a_new_barrier_is_kept_from_being_copied_in_the_source(tmp_path):
     source = copied_barrier().replace("_syncthreads();", "")
     _, title, text = repaired(stock_package(tmp_path, source, ""))
     assert (title, text.count("_syncthreads"), text.count("black_box")) == ("Insert block barrier", 1, 1)
+
+
+@pytest.mark.slow
+def test_fix_writes_the_flag(tmp_path):
+    root = stock_package(tmp_path, copied_barrier(), '"-Ctarget-cpu=sm_80"')
+    assert main(["check", "--fix", str(root)]) == 0
+    assert FLAG in (root / ".cargo/config.toml").read_text()
