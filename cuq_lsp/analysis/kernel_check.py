@@ -92,7 +92,7 @@ class KernelCheck:
             self._builder.diagnostics[-1] = replace(diagnostic, fixes=(valid.fix,))
 
     def _with_execution(self, cause: WitnessedCause) -> Diagnostic:
-        """The story is that of the real kernel. Coq replays the race in the one without ordering."""
+        """The trace is that of the real kernel. Coq replays the race in the one without ordering."""
         conflict, budget = cause.conflict, self._finder.budget
         claim = conflict.weakened, conflict.race.witness
         outcome = budget.wait_for(self._coq.confirm(*claim, budget))

@@ -24,7 +24,7 @@ def diagnose(text: WitnessText, cause: Cause, caveat: str, *, is_warning: bool) 
         f"{sentence(message)} {caveat}".strip(),
         cause.span,
         related=tuple(dict.fromkeys((*accesses, *cause.related))),
-        story=text.story(cause.events),
+        trace=text.trace(cause.events),
     )
 
 

@@ -23,7 +23,7 @@ from cuq_lsp.kernel.stmt import (
     Update,
 )
 from cuq_lsp.kernel.walk import enclosing, site_of, statements
-from cuq_lsp.report.findings import Operation, Related
+from cuq_lsp.report.findings import Related, SyncOperation
 
 _AUDIENCES = {Scope.CTA: "the same block", Scope.GPU: "the whole device", Scope.SYS: "the whole system"}
 _MOST_ACCESSES = 6  # on each side
@@ -31,7 +31,7 @@ _MOST_ACCESSES = 6  # on each side
 _Event = Load | Store | Update | Fence | Meet
 
 
-def operations(subject: Subject) -> tuple[Operation, ...]:
+def operations(subject: Subject) -> tuple[SyncOperation, ...]:
     """Accesses are taken in the order of the text, leaving out the other arm of each branch."""
     lowered = subject.lowered
     events = [stmt for stmt in statements(lowered.kernel.body) if isinstance(stmt, _Event)]
@@ -40,7 +40,7 @@ def operations(subject: Subject) -> tuple[Operation, ...]:
     for position, stmt in enumerate(events):
         if lowered.origins[stmt.site].ptx:
             grouped.setdefault(lowered.origins[stmt.site].frames, []).append(position)
-    found: dict[tuple[Span, str], Operation] = {}
+    found: dict[tuple[Span, str], SyncOperation] = {}
     for frames, positions in grouped.items():
         origin = lowered.origins[events[positions[0]].site]
         span = user_span(subject.compiled, frames)
@@ -53,7 +53,7 @@ def operations(subject: Subject) -> tuple[Operation, ...]:
             later = events[positions[0] + 1 :] if any(map(_orders_later, parts)) else []
             earlier, later = ([one for one in side if one.site not in apart] for side in (earlier, later))
             orders = (*_accesses(subject, earlier, "before")[::-1], *_accesses(subject, later, "after"))
-            found[span, origin.ptx] = Operation(span, origin.ptx, explanation + caveat, orders)
+            found[span, origin.ptx] = SyncOperation(span, origin.ptx, explanation + caveat, orders)
     return tuple(found.values())
 
 

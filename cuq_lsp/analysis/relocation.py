@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from cuq_lsp.base.alignment import common_ends
 from cuq_lsp.base.spans import Span
-from cuq_lsp.report.findings import KernelReport, Step
+from cuq_lsp.report.findings import KernelReport, TraceStep
 
 
 class _Touched(Exception):
@@ -70,7 +70,7 @@ class Relocation:
         moved = replace(
             value, **{field.name: self._carry(getattr(value, field.name)) for field in fields(value)}
         )
-        if isinstance(moved, Step) and moved.span and (change := self._changes.get(moved.span.file)):
+        if isinstance(moved, TraceStep) and moved.span and (change := self._changes.get(moved.span.file)):
             return replace(moved, source_line=change.new[moved.span.line - 1].strip())
         return moved
 

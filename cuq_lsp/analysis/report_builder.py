@@ -66,7 +66,7 @@ class ReportBuilder:
 
     def violation(self) -> tuple[Verdict, str] | None:
         """The verdict and its detail, if the diagnostics settle it."""
-        if witnessed := [diagnostic for diagnostic in self.diagnostics if diagnostic.story]:
+        if witnessed := [diagnostic for diagnostic in self.diagnostics if diagnostic.trace]:
             confirmed = all(diagnostic.confirmed for diagnostic in witnessed)
             status = "and Coq has replayed it" if confirmed else "not confirmed by Coq"
             return Verdict.VIOLATION, f"a concrete execution shows it, {status}"

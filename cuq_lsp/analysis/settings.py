@@ -1,4 +1,4 @@
-"""What the user can tune. A project never names a program."""
+"""The limits and options of the analysis. A project may set the limits, and never names a program."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""One pass over the kernels of a compiled unit."""
+"""Checks each kernel of a compiled crate in turn, within its limits, and publishes partial reports."""
 
 import logging
 import time

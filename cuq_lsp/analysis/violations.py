@@ -95,7 +95,7 @@ class Violations:
         if any(self._builder.allows(diagnostic, counterexample.buffer) for _, diagnostic in blamed):
             self.allowed = self.allowed.with_pair(counterexample)
             return None
-        said = {(one.code, one.span) for one in self._builder.diagnostics if one.story}
+        said = {(one.code, one.span) for one in self._builder.diagnostics if one.trace}
         new = [
             (cause, self._builder.with_allow_hints(diagnostic, counterexample.buffer))
             for cause, diagnostic in blamed

@@ -16,11 +16,11 @@ from cuq_lsp.kernel.pretty import qualifiers
 from cuq_lsp.kernel.program import WARP_SIZE, Thread, coordinates
 from cuq_lsp.kernel.stmt import Access, Fence, Meet
 from cuq_lsp.kernel.walk import access_of, by_site
-from cuq_lsp.report.findings import Lane, Step, Story
+from cuq_lsp.report.findings import Trace, TraceStep, TraceThread
 from cuq_lsp.rust import Compiled
 from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
-_MOST_LANES = 6
+_MOST_THREADS = 6
 _MOST_STEPS_OF_A_KIND = 4  # in one lane: the first barrier of a long loop explains nothing
 _FLOAT_FORMATS = {4: "<f", 8: "<d"}
 _VERBS = {Act.LOAD: "reads", Act.STORE: "writes", Act.UPDATE: "updates"}
@@ -47,9 +47,9 @@ class WitnessText:
 
     def who(self, event: Event) -> str:
         """ "thread 3", with its block where the launch has several."""
-        lane = self._lane(event.thread)
+        thread = self._trace_thread(event.thread)
         several = prod(self._witness.launch.grid) > 1 and self._partner is None
-        return f"{lane.thread} of {lane.block}" if several else lane.thread
+        return f"{thread.name} of {thread.block}" if several else thread.name
 
     def does(self, event: Event) -> str:
         """ "atomically updates"."""
@@ -83,27 +83,27 @@ class WitnessText:
             parts.append(f"{name} = {_float_text(value, param.bits // 8) if param.is_float else value}")
         return ", ".join(parts)
 
-    def story(self, missing_link: tuple[int, int] | None) -> Story:
+    def trace(self, missing_link: tuple[int, int] | None) -> Trace:
         events = self._witness.events
         link = missing_link or self._witness.culprits
-        threads = self._cast(link)
-        positions = self._telling(threads, {*link, *self._witness.culprits})
+        threads = self._shown_threads(link)
+        positions = self._shown_events(threads, {*link, *self._witness.culprits})
         numbers = {position: number for number, position in enumerate(positions)}
         others = len({event.thread for event in events}) - len(threads)
-        return Story(
+        return Trace(
             self.launch(),
-            tuple(map(self._lane, threads)),
+            tuple(map(self._trace_thread, threads)),
             tuple(self._step(position, threads, numbers) for position in positions),
             (numbers[min(link)], numbers[max(link)]) if self._witness.violation is Violation.RACE else None,
             f"{others} other thread{'' if others == 1 else 's'}" if others else "",
         )
 
-    def _cast(self, link: tuple[int, int]) -> list[Thread]:
+    def _shown_threads(self, link: tuple[int, int]) -> list[Thread]:
         """The racing threads, then those through which order could have passed between them."""
         events = self._witness.events
         threads = dict.fromkeys(events[position].thread for position in (*self._witness.culprits, *link))
         for event in reversed(events):
-            has_room = len(threads) < _MOST_LANES
+            has_room = len(threads) < _MOST_THREADS
             if (
                 has_room
                 and event.thread in threads
@@ -113,13 +113,13 @@ class WitnessText:
                 threads.setdefault(events[event.source].thread)
         return sorted(threads)
 
-    def _telling(self, threads: list[Thread], needed: set[int]) -> list[int]:
+    def _shown_events(self, threads: list[Thread], needed: set[int]) -> list[int]:
         events = self._witness.events
-        told: dict[tuple[Thread, Act], list[int]] = {}
+        by_kind: dict[tuple[Thread, Act], list[int]] = {}
         for position, event in enumerate(events):
             if event.thread in threads and event.act is not Act.LEAVE and self._matters(event):
-                told.setdefault((event.thread, event.act), []).append(position)
-        kept = needed.union(*(positions[-_MOST_STEPS_OF_A_KIND:] for positions in told.values()))
+                by_kind.setdefault((event.thread, event.act), []).append(position)
+        kept = needed.union(*(positions[-_MOST_STEPS_OF_A_KIND:] for positions in by_kind.values()))
         sources = {events[position].source for position in kept}
         return sorted(
             kept | {source for source in sources if source is not None and events[source].thread in threads}
@@ -130,14 +130,14 @@ class WitnessText:
             return any(isinstance(stmt, Meet) for stmt in self._statements.values())
         return event.act not in _VERBS or self._access(event).strong is not None
 
-    def _step(self, position: int, threads: list[Thread], numbers: dict[int, int]) -> Step:
+    def _step(self, position: int, threads: list[Thread], numbers: dict[int, int]) -> TraceStep:
         event = self._witness.events[position]
         stmt = self._statements.get(event.site)
         span = self.span(event)
         access = access_of(stmt) if stmt and event.act in _VERBS else None
         strong = stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
-        return Step(
-            lane=threads.index(event.thread),
+        return TraceStep(
+            thread=threads.index(event.thread),
             kind="barrier" if event.act is Act.ARRIVE else event.act.value,
             text=self._text(event),
             qualifiers=qualifiers(strong) if strong else "",
@@ -145,7 +145,7 @@ class WitnessText:
             source_line=self._compiled.sources[span.file].split("\n")[span.line - 1].strip() if span else "",
             reads_from=None if event.source is None else numbers.get(event.source),
             meeting=self._meetings.get(position),
-            culprit=position in self._witness.culprits,
+            in_violation=position in self._witness.culprits,
         )
 
     @cached_property
@@ -187,13 +187,15 @@ class WitnessText:
             return _float_text(bits, access.width)
         return str(wrap(8 * access.width, shape.signed, bits))
 
-    def _lane(self, thread: Thread) -> Lane:
+    def _trace_thread(self, thread: Thread) -> TraceThread:
         if self._partner:
             return (
-                Lane("partner", "a partner") if thread == self._partner else Lane("caller", "this function")
+                TraceThread("partner", "a partner")
+                if thread == self._partner
+                else TraceThread("caller", "this function")
             )
         launch = self._witness.launch
-        return Lane(
+        return TraceThread(
             f"block {_index(thread.block, launch.grid)}", f"thread {_index(thread.rank, launch.block)}"
         )
 

@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from cuq_lsp.base.version import version
 from cuq_lsp.cli.fixing import Fixer
 from cuq_lsp.cli.runner import Runner
-from cuq_lsp.cli.targets import insisting_on_kernels, resolve
+from cuq_lsp.cli.targets import require_kernels, resolve
 from cuq_lsp.cli.terminal import Terminal, note
 from cuq_lsp.report import html
 from cuq_lsp.report.findings import Fix, Severity, UnitReport, Verdict
@@ -61,7 +61,7 @@ class CheckCommand:
         if self._options.fix:
             reports = Fixer(check_again, self._announce).fix(units, reports)
         for unit, report in zip(units, reports, strict=True):
-            yield insisting_on_kernels(report, unit, self._options.paths)
+            yield require_kernels(report, unit, self._options.paths)
 
     def _announce(self, fix: Fix) -> None:
         span = fix.edits[-1].span

@@ -1,4 +1,4 @@
-"""`cuq-lsp doctor`."""
+"""`cuq-lsp doctor`: lists the external tools that were found, and how to install the others."""
 
 import platform
 import sys

@@ -1,4 +1,4 @@
-"""`cuq-lsp explain`."""
+"""`cuq-lsp explain`: prints the documentation of a diagnostic code."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`cuq-lsp export`."""
+"""`cuq-lsp export`: writes each kernel's theorem as a Coq file that `coqc` can check."""
 
 from argparse import Namespace
 from contextlib import closing

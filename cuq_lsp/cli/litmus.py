@@ -1,4 +1,4 @@
-"""`cuq-lsp litmus`."""
+"""`cuq-lsp litmus`: decides PTX litmus tests with the memory model in Coq."""
 
 from argparse import Namespace
 from contextlib import closing

@@ -1,4 +1,4 @@
-"""A blocking front for the pool of worker processes, which runs on a thread of its own."""
+"""A blocking interface to the pool of worker processes, whose event loop runs on its own thread."""
 
 import asyncio
 import os

@@ -1,4 +1,4 @@
-"""What the paths on a command line stand for."""
+"""Resolves the paths on the command line to the crates and lone files that are to be compiled."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -31,7 +31,7 @@ def resolve(paths: Iterable[Path]) -> tuple[list[Unit], list[Failure]]:
     return [replace(unit, neighbours=everyone) for unit in units], failures
 
 
-def insisting_on_kernels(report: UnitReport, unit: Unit, paths: Iterable[Path]) -> UnitReport:
+def require_kernels(report: UnitReport, unit: Unit, paths: Iterable[Path]) -> UnitReport:
     """Only compiling shows that a named file has none."""
     if report.kernels or report.failures or unit.root not in (path.resolve() for path in paths):
         return report

@@ -1,1 +1,1 @@
-"""Findings as plain data, and the forms in which they are shown."""
+"""Diagnostics and verdicts as plain data, and their output formats."""

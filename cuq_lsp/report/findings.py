@@ -1,4 +1,4 @@
-"""What a check found, as plain data that can cross a process boundary."""
+"""Verdicts, diagnostics and counterexample traces, as plain data that can be pickled."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -52,14 +52,14 @@ class Related:
 
 
 @dataclass(frozen=True)
-class Lane:
+class TraceThread:
     block: str  # "block 1"
-    thread: str  # "thread 0", "thread (3, 1)"
+    name: str  # "thread 0", "thread (3, 1)"
 
 
 @dataclass(frozen=True)
-class Step:
-    lane: int
+class TraceStep:
+    thread: int  # its position in `Trace.threads`
     kind: str  # "load", "store", "update", "fence", "barrier" or "return"
     text: str  # "table[1] = 7"
     qualifiers: str = ""  # "relaxed.sys"
@@ -67,16 +67,16 @@ class Step:
     source_line: str = ""
     reads_from: int | None = None  # the position of another step
     meeting: int | None = None  # equal for the steps of one completed barrier
-    culprit: bool = False
+    in_violation: bool = False
 
 
 @dataclass(frozen=True)
-class Story:
+class Trace:
     """A witness cut down to the threads and events that explain it, in order."""
 
     launch: str  # "grid = 2, block = 1, n = 4"
-    lanes: tuple[Lane, ...]
-    steps: tuple[Step, ...]
+    threads: tuple[TraceThread, ...]
+    steps: tuple[TraceStep, ...]
     missing_link: tuple[int, int] | None = None  # the steps that the fix would order
     omitted: str = ""  # what was left out: "254 other threads"
 
@@ -90,7 +90,7 @@ class Diagnostic:
     confirmed: bool = False
     related: tuple[Related, ...] = ()
     fixes: tuple[Fix, ...] = ()
-    story: Story | None = None
+    trace: Trace | None = None
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ class Assumption:
 
 
 @dataclass(frozen=True)
-class Operation:
+class SyncOperation:
     """An atomic, fence or barrier, for hovers and inlay hints."""
 
     span: Span
@@ -119,7 +119,7 @@ class KernelReport:
     launch: str = ""  # "any 1-D grid, block = 256"
     assumptions: tuple[Assumption, ...] = ()
     diagnostics: tuple[Diagnostic, ...] = ()
-    operations: tuple[Operation, ...] = ()
+    operations: tuple[SyncOperation, ...] = ()
     final: bool = True  # False while the search, Coq or the check of a fix is still running
 
 

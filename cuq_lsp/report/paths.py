@@ -1,4 +1,4 @@
-"""Paths as reports show them."""
+"""Shortens file paths for display."""
 
 from pathlib import Path
 

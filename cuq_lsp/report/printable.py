@@ -1,4 +1,4 @@
-"""Keeps text from a user's files from steering the terminal that shows it."""
+"""Replaces terminal control codes in text that comes from the user's files."""
 
 import re
 

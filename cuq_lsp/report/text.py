@@ -98,9 +98,9 @@ def _diagnostic(diagnostic: Diagnostic) -> Iterator[Text]:
 
 
 def _notes(diagnostic: Diagnostic) -> Iterator[tuple[str, str]]:
-    if diagnostic.story:
+    if diagnostic.trace:
         status = "confirmed by Coq" if diagnostic.confirmed else "not confirmed by Coq"
-        yield "note", f"happens with {diagnostic.story.launch}; {status}"
+        yield "note", f"happens with {diagnostic.trace.launch}; {status}"
     for fix in diagnostic.fixes:
         yield "fix", fix.title
 

@@ -1,4 +1,4 @@
-"""Speaking to the editor unasked, within what it said it can do."""
+"""Sends notifications and requests to the LSP client, within the capabilities that it declared."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""One client's state, and keeping the client up to date with it."""
+"""The state of one LSP session, and the throttled publishing of its diagnostics."""
 
 import asyncio
 import time

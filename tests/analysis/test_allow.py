@@ -15,7 +15,7 @@ FILLED = "*tile.add(t) = 1;\n*other.add(t) = 2;\n"
 def raced(folder, body):
     """The buffer of each race that is reported, or the code of any other finding."""
     found = check_text(folder, kernel_text(BUFFERS, body, BLOCK)).diagnostics
-    return sorted(re.search(r"`\*?(\w+)", each.message)[1] if each.story else each.code for each in found)
+    return sorted(re.search(r"`\*?(\w+)", each.message)[1] if each.trace else each.code for each in found)
 
 
 @pytest.mark.parametrize(

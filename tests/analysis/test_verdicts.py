@@ -29,7 +29,7 @@ def test_a_race_names_its_threads_and_element_and_points_at_both_accesses(tmp_pa
         "*out.add(t + 1)",
         "*out.add(t) = next + 1",
     }
-    assert [lane.thread for lane in race.story.lanes] == ["thread 0", "thread 1"]
+    assert [thread.name for thread in race.trace.threads] == ["thread 0", "thread 1"]
 
 
 def test_two_separate_bugs_each_get_a_diagnostic_and_a_fix(tmp_path):

@@ -95,7 +95,7 @@ def test_a_witness_stays_within_a_slice(tmp_path, guard):
     body = f"{guard} {{ cells.get_unchecked(500).set(t as u32); }}"
     kernel = check_text(tmp_path, kernel_text("cells: &[core::cell::Cell<u32>]", body, ONE_BLOCK))
     [race] = alarms(kernel)
-    assert int(re.search(r"cells\.len\(\) = (\d+)", race.story.launch)[1]) > 500
+    assert int(re.search(r"cells\.len\(\) = (\d+)", race.trace.launch)[1]) > 500
 
 
 def test_a_race_beyond_a_stated_length_is_no_race(tmp_path):

@@ -21,7 +21,7 @@ def reports(path):
 
 
 def outcome(kernel):
-    assert all(each.confirmed for each in kernel.diagnostics if each.story)
+    assert all(each.confirmed for each in kernel.diagnostics if each.trace)
     return " ".join([kernel.verdict, *sorted({each.code for each in kernel.diagnostics})])
 
 

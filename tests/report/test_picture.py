@@ -13,10 +13,10 @@ from cuq_lsp.report.findings import (
     Failure,
     Fix,
     KernelReport,
-    Lane,
     Severity,
-    Step,
-    Story,
+    Trace,
+    TraceStep,
+    TraceThread,
     UnitReport,
     Verdict,
 )
@@ -26,32 +26,36 @@ def line(number, file="k.rs"):
     return Span(file, number, 1, number, 2)
 
 
-MESSAGE_PASSING = Story(
+MESSAGE_PASSING = Trace(
     launch="grid = 2, block = 1",
-    lanes=(Lane("block 0", "thread 0"), Lane("block 1", "thread 0")),
+    threads=(TraceThread("block 0", "thread 0"), TraceThread("block 1", "thread 0")),
     steps=(
-        Step(0, "store", "data[0] = 42", span=line(8), culprit=True),
-        Step(0, "store", "ready = 1", "relaxed.sys", line(9)),
-        Step(1, "load", "ready == 1", "acquire.sys", line(11), reads_from=1),
-        Step(1, "load", "data[0]", span=line(12), culprit=True),
+        TraceStep(0, "store", "data[0] = 42", span=line(8), in_violation=True),
+        TraceStep(0, "store", "ready = 1", "relaxed.sys", line(9)),
+        TraceStep(1, "load", "ready == 1", "acquire.sys", line(11), reads_from=1),
+        TraceStep(1, "load", "data[0]", span=line(12), in_violation=True),
     ),
     missing_link=(1, 2),
     omitted="2 other threads",
 )
-BARRIER = Story(
+BARRIER = Trace(
     launch="grid = 2, block = 2",
-    lanes=(Lane("block 0", "thread 0"), Lane("block 1", "thread 0"), Lane("block 0", "thread 1")),
+    threads=(
+        TraceThread("block 0", "thread 0"),
+        TraceThread("block 1", "thread 0"),
+        TraceThread("block 0", "thread 1"),
+    ),
     steps=(
-        Step(0, "barrier", "barrier", meeting=0),
-        Step(2, "store", "tile[1] = 1"),
-        Step(2, "barrier", "barrier", meeting=0),
-        Step(1, "store", "out[0] = 1"),
+        TraceStep(0, "barrier", "barrier", meeting=0),
+        TraceStep(2, "store", "tile[1] = 1"),
+        TraceStep(2, "barrier", "barrier", meeting=0),
+        TraceStep(1, "store", "out[0] = 1"),
     ),
 )
 
 
-def cards(story):
-    steps = ElementTree.fromstring(picture.draw(story)).findall("g[@data-step]")
+def cards(trace):
+    steps = ElementTree.fromstring(picture.draw(trace)).findall("g[@data-step]")
     return [(int(step.find("rect").get("x")), int(step.find("rect").get("y"))) for step in steps]
 
 
@@ -83,8 +87,8 @@ def test_the_picture_marks_the_race_and_the_missing_link():
 
 def test_no_arrow_joins_the_racing_accesses():
     *earlier, racing_load = MESSAGE_PASSING.steps
-    story = replace(MESSAGE_PASSING, steps=(*earlier, replace(racing_load, reads_from=0)))
-    assert picture.handovers(story) == [(1, 2)]
+    trace = replace(MESSAGE_PASSING, steps=(*earlier, replace(racing_load, reads_from=0)))
+    assert picture.cross_thread_reads(trace) == [(1, 2)]
 
 
 def test_a_barrier_is_one_row_after_all_that_precedes_it():
@@ -100,9 +104,9 @@ def test_the_lanes_of_a_block_are_side_by_side():
 def test_user_text_stays_text_and_the_page_loads_nothing():
     text = '"><script src="x">`<img src=x>`'
     span = line(1, text)
-    steps = (Step(0, "load", text, text, span, text), Step(1, "load", text))
-    story = Story(text, (Lane(text, text),) * 2, steps, (0, 1), text)
-    diagnostic = Diagnostic(Code.DATA_RACE, Severity.ERROR, text, span, fixes=(Fix(text, ()),), story=story)
+    steps = (TraceStep(0, "load", text, text, span, text), TraceStep(1, "load", text))
+    trace = Trace(text, (TraceThread(text, text),) * 2, steps, (0, 1), text)
+    diagnostic = Diagnostic(Code.DATA_RACE, Severity.ERROR, text, span, fixes=(Fix(text, ()),), trace=trace)
     racy = KernelReport(text, span, Verdict.VIOLATION, text, text, (Assumption(text, text),), (diagnostic,))
     kernels = racy, replace(racy, verdict=Verdict.UNKNOWN, diagnostics=())
     tags, data = [], []

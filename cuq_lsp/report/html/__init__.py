@@ -1,4 +1,4 @@
-"""Findings as HTML that loads nothing and runs nothing: a whole page, or one kernel for a panel."""
+"""Renders reports as self-contained HTML: a whole page, or one kernel for an editor's panel."""
 
 import functools
 import os
@@ -7,8 +7,8 @@ from html import escape
 from importlib import resources
 
 from cuq_lsp.report import picture
-from cuq_lsp.report.findings import Diagnostic, KernelReport, Story, UnitReport
-from cuq_lsp.report.headlines import headline, remedy
+from cuq_lsp.report.findings import Diagnostic, KernelReport, Trace, UnitReport
+from cuq_lsp.report.headlines import fix_title, headline
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -60,7 +60,7 @@ def section(kernel: KernelReport) -> str:
 def _finding(position: int, diagnostic: Diagnostic) -> str:
     place = f"{os.path.basename(diagnostic.span.file)}:{diagnostic.span.line}"
     confirmation = " · confirmed by Coq" if diagnostic.confirmed else ""
-    figure = _figure(diagnostic.story, remedy(diagnostic)) if diagnostic.story else ""
+    figure = _figure(diagnostic.trace, fix_title(diagnostic)) if diagnostic.trace else ""
     fixes = "; ".join(fix.title for fix in diagnostic.fixes)
     return (
         f'<article data-finding="{position}"><h3><span class="{diagnostic.severity}">{diagnostic.code}</span>'
@@ -71,21 +71,21 @@ def _finding(position: int, diagnostic: Diagnostic) -> str:
     )
 
 
-def _figure(story: Story, fix: str) -> str:
-    omitted = f" · not shown: {escape(story.omitted)}" if story.omitted else ""
+def _figure(trace: Trace, fix: str) -> str:
+    omitted = f" · not shown: {escape(trace.omitted)}" if trace.omitted else ""
     return (
-        f"<figure>{picture.draw(story, fix)}<figcaption>"
-        f"<div>{''.join(_legend(story))}</div><div><code>{escape(story.launch)}</code>{omitted}</div>"
+        f"<figure>{picture.draw(trace, fix)}<figcaption>"
+        f"<div>{''.join(_legend(trace))}</div><div><code>{escape(trace.launch)}</code>{omitted}</div>"
         "</figcaption></figure>"
     )
 
 
-def _legend(story: Story) -> Iterator[str]:
-    if picture.handovers(story):
+def _legend(trace: Trace) -> Iterator[str]:
+    if picture.cross_thread_reads(trace):
         yield '<span class="key reads-from">reads from</span>'
-    if any(step.meeting is not None for step in story.steps):
+    if any(step.meeting is not None for step in trace.steps):
         yield '<span class="key meeting">barrier</span>'
-    if story.missing_link:
+    if trace.missing_link:
         yield '<span class="key missing">missing link</span>'
 
 

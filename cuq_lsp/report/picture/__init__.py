@@ -1,6 +1,6 @@
-"""A witness as a picture, and as a table for where there are no pictures."""
+"""Renders a counterexample trace as an SVG diagram or as a text table."""
 
-from cuq_lsp.report.picture.svg import draw, handovers
+from cuq_lsp.report.picture.svg import cross_thread_reads, draw
 from cuq_lsp.report.picture.text import table
 
-__all__ = ["draw", "handovers", "table"]
+__all__ = ["cross_thread_reads", "draw", "table"]

@@ -1,9 +1,9 @@
-"""Where the lanes, cards and arrows of a picture go, in pixels."""
+"""Computes the pixel positions of the columns, boxes and arrows in a trace's diagram."""
 
 from dataclasses import dataclass
 from itertools import groupby
 
-from cuq_lsp.report.findings import Step, Story
+from cuq_lsp.report.findings import Trace, TraceStep
 from cuq_lsp.report.picture.rows import row_numbers
 
 CARD_HEIGHT = 42
@@ -30,31 +30,32 @@ class Route:
 
 
 class Layout:
-    """Lanes are columns, sorted by block, and time runs down."""
+    """Threads are columns, sorted by block, and time runs down."""
 
-    def __init__(self, story: Story, label: str) -> None:
-        self._steps = story.steps
-        self._rows = row_numbers(story)
-        names = list(dict.fromkeys(lane.block for lane in story.lanes))
-        order = sorted(range(len(story.lanes)), key=lambda lane: names.index(story.lanes[lane].block))
-        self._columns = {lane: column for column, lane in enumerate(order)}
+    def __init__(self, trace: Trace, label: str) -> None:
+        self._steps = trace.steps
+        self._rows = row_numbers(trace)
+        names = list(dict.fromkeys(thread.block for thread in trace.threads))
+        order = sorted(range(len(trace.threads)), key=lambda thread: names.index(trace.threads[thread].block))
+        self._columns = {thread: column for column, thread in enumerate(order)}
         self.blocks = {
-            name: list(lanes) for name, lanes in groupby(order, key=lambda lane: story.lanes[lane].block)
+            name: list(threads)
+            for name, threads in groupby(order, key=lambda thread: trace.threads[thread].block)
         }
-        longest = max([len(label), *(max(len(step.text), len(caption(step))) for step in story.steps)])
+        longest = max([len(label), *(max(len(step.text), len(caption(step))) for step in trace.steps)])
         self._characters = min(max(longest, _FEWEST_CHARACTERS), _MOST_CHARACTERS)
         self.card_width = round(self._characters * _CHARACTER) + 2 * PADDING
         self.width = len(order) * (self.card_width + _GUTTER) - _GUTTER + 2 * (PADDING + 1)
         self.height = HEADER + (max(self._rows.values(), default=0) + 1) * _ROW + 2
 
-    def left(self, lane: int) -> int:
-        return 1 + PADDING + self._columns[lane] * (self.card_width + _GUTTER)
+    def left(self, thread: int) -> int:
+        return 1 + PADDING + self._columns[thread] * (self.card_width + _GUTTER)
 
-    def middle(self, lane: int) -> int:
-        return self.left(lane) + self.card_width // 2
+    def middle(self, thread: int) -> int:
+        return self.left(thread) + self.card_width // 2
 
-    def right(self, lane: int) -> int:
-        return self.left(lane) + self.card_width
+    def right(self, thread: int) -> int:
+        return self.left(thread) + self.card_width
 
     def top(self, position: int) -> int:
         return HEADER + self._rows[position] * _ROW
@@ -64,14 +65,14 @@ class Layout:
 
     def route(self, source: int, target: int, inset: int, shift: int) -> Route:
         """It runs down `inset` pixels away from the target, and `shift` moves both of its ends down."""
-        start, end = self._steps[source].lane, self._steps[target].lane
+        start, end = self._steps[source].thread, self._steps[target].thread
         start_y, end_y = (self.top(position) + CARD_HEIGHT // 2 + shift for position in (source, target))
         if self._columns[start] < self._columns[end]:
             return Route(self.right(start), start_y, self.left(end) - inset, self.left(end), end_y)
         return Route(self.left(start), start_y, self.right(end) + inset, self.right(end), end_y)
 
 
-def caption(step: Step) -> str:
+def caption(step: TraceStep) -> str:
     """The small print of a card."""
     operation = f"{step.kind} {step.qualifiers}".strip()
     return f"{operation} · line {step.span.line}" if step.span else operation

@@ -1,9 +1,9 @@
-"""The order of a story's steps from top to bottom, which the picture and the table share."""
+"""Assigns a trace's steps to rows, for both the diagram and the table."""
 
-from cuq_lsp.report.findings import Story
+from cuq_lsp.report.findings import Trace
 
 
-def rows(story: Story) -> list[list[int]]:
+def rows(trace: Trace) -> list[list[int]]:
     """The positions of the steps on each row.
 
     A step has a row to itself, except that the steps of a completed barrier share the row of the
@@ -11,7 +11,7 @@ def rows(story: Story) -> list[list[int]]:
     """
     meetings: dict[int, list[int]] = {}
     found = []
-    for position, step in enumerate(story.steps):
+    for position, step in enumerate(trace.steps):
         if step.meeting is None:
             found.append([position])
         else:
@@ -19,6 +19,6 @@ def rows(story: Story) -> list[list[int]]:
     return sorted([*found, *meetings.values()], key=max)
 
 
-def row_numbers(story: Story) -> dict[int, int]:
+def row_numbers(trace: Trace) -> dict[int, int]:
     """The 0-based row of each step."""
-    return {position: number for number, row in enumerate(rows(story)) for position in row}
+    return {position: number for number, row in enumerate(rows(trace)) for position in row}

@@ -1,1 +1,1 @@
-"""Results as the editor sees them: one module for each LSP feature."""
+"""Converts reports to LSP: one module for each feature."""

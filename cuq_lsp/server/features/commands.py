@@ -10,7 +10,7 @@ from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.base.text import digest, write_atomically
 from cuq_lsp.report import html, picture
 from cuq_lsp.report.findings import KernelReport
-from cuq_lsp.report.headlines import headline, remedy
+from cuq_lsp.report.headlines import fix_title, headline
 from cuq_lsp.rust import Unit
 from cuq_lsp.server.features.view import View
 from cuq_lsp.workers import messages
@@ -74,14 +74,14 @@ def witness_panel(view: View, kernel: KernelReport) -> dict[str, object]:
         "html": html.section(kernel),
         "style": html.style(),
         "places": [
-            [view.location(step.span) for step in each.story.steps] if each.story else []
+            [view.location(step.span) for step in each.trace.steps] if each.trace else []
             for each in kernel.diagnostics
         ],
     }
 
 
 def witness_file(unit: Unit, kernel: KernelReport) -> Path:
-    if not any(diagnostic.story for diagnostic in kernel.diagnostics):
+    if not any(diagnostic.trace for diagnostic in kernel.diagnostics):
         raise NothingToShow(f"{kernel.name} has no witness: {headline(kernel).lower()}.")
     return _write(unit, kernel, "witness.txt", "\n\n".join(_witness_paragraphs(kernel)))
 
@@ -89,9 +89,9 @@ def witness_file(unit: Unit, kernel: KernelReport) -> Path:
 def _witness_paragraphs(kernel: KernelReport) -> Iterator[str]:
     yield f"{kernel.name}: {headline(kernel)}"
     for each in kernel.diagnostics:
-        if each.story:
+        if each.trace:
             yield f"{each.span.file}:{each.span.line}:{each.span.column}: {each.code}\n{each.message}"
-            yield picture.table(each.story, remedy(each))
+            yield picture.table(each.trace, fix_title(each))
 
 
 async def proof_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:

@@ -1,4 +1,4 @@
-"""Findings as LSP diagnostics."""
+"""Converts a report's diagnostics to those of LSP."""
 
 from collections.abc import Iterable, Iterator
 

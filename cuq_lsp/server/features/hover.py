@@ -1,4 +1,4 @@
-"""On a kernel's name, its verdict and assumptions; on an atomic, fence or barrier, its PTX."""
+"""Hovers: a kernel's verdict and assumptions, or the PTX of an atomic, fence or barrier."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from lsprotocol import types
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.report.findings import KernelReport, Operation
+from cuq_lsp.report.findings import KernelReport, SyncOperation
 from cuq_lsp.server.features.lenses import summary
 from cuq_lsp.server.features.markdown import code_block, prose
 from cuq_lsp.server.features.view import View
@@ -58,7 +58,7 @@ class _Writer:
                 for each in kernel.assumptions
             )
 
-    def operation(self, view: View, operation: Operation) -> Iterator[str]:
+    def operation(self, view: View, operation: SyncOperation) -> Iterator[str]:
         yield code_block(operation.ptx, "ptx") if self._markdown else operation.ptx
         yield self._text(operation.explanation)
         yield "\n".join(

@@ -1,4 +1,4 @@
-"""The verdict above each kernel."""
+"""Code lenses that show the verdict above each kernel."""
 
 import textwrap
 from collections.abc import Iterable

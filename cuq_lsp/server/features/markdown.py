@@ -1,4 +1,4 @@
-"""Markdown in which text from the user's project stays text."""
+"""Escapes text from the user's project for Markdown."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What is going on overall: a line of progress, and a summary for clients with a status bar."""
+"""The progress message, and the summary for clients with a status bar."""
 
 from collections import Counter
 

@@ -1,4 +1,4 @@
-"""Spans of the checked text as ranges of the editor's text, in the client's encoding."""
+"""Maps spans in the checked text to LSP ranges in the editor's current text."""
 
 import functools
 import re

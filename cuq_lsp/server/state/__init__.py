@@ -1,1 +1,1 @@
-"""What is open, what is being checked, and the latest results. Paths here are real and absolute."""
+"""Open documents, running checks and their latest results. Paths here are real and absolute."""

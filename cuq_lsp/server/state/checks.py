@@ -1,4 +1,4 @@
-"""The units that we know, and the one check that each may have running."""
+"""Starts, cancels and restarts the check of each crate or lone file, and keeps its latest report."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The files that the editor has open, and the names under which it knows the others."""
+"""The open documents, and the mapping between file paths and URIs."""
 
 import os
 from dataclasses import dataclass

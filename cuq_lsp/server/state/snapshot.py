@@ -1,4 +1,4 @@
-"""A report together with the texts that it was made for."""
+"""A report together with the source texts that its spans refer to."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
