@@ -6,6 +6,7 @@ assumption and doing without it.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from math import prod
 
 from cuq_lsp.base.budget import Budget
@@ -40,8 +41,9 @@ _MOST_MIDDLING = 8
 _BLOCKS = 4
 _RANKS = (0, 1, 33, 290)  # sampled in the first block, and the first and last thread of the last
 _MOST_LAPS = 12
-_MOST_LAPS_OF_A_THREAD = 40  # after which each loop gets one
-_MOST_PASSES = 4
+_MOST_LAPS_WHEN_TINY = 130  # a long loop then has a constant bound, as in a hash
+_FULL_LOOPS = 3  # after as many laps as these take, each loop of the thread gets one
+_MOST_PASSES = 5
 
 _Jump = Exit | Return | None
 _Outcomes = defaultdict[int, set[bool]]  # by `id`, the values that a statement's condition took
@@ -54,8 +56,7 @@ def met_by_small_launches(kernel: Kernel, assumptions: list[Assume], budget: Bud
     """
     sampler = _Sampler(kernel, assumptions, budget)
     unreached, refuted = set(map(id, assumptions)), set[int]()
-    for _ in range(_MOST_PASSES if assumptions else 0):
-        runs = list(sampler.small_launches())
+    for runs in islice(sampler.passes(unreached), _MOST_PASSES if assumptions else 0):
         reached = {each for each in unreached if any(run[each] for run in runs)}
         held = _with_outcomes({True}, reached, runs)
         if reached - held - _with_outcomes({True, False}, reached, runs):
@@ -64,7 +65,7 @@ def met_by_small_launches(kernel: Kernel, assumptions: list[Assume], budget: Bud
         sensible = [run for run in runs if not _with_outcomes({False}, about_inputs, [run])]
         refuted |= (reached - held) | _with_outcomes({True, False}, reached, sensible)
         unreached -= reached
-        if not unreached or not sampler.force_branches_towards(unreached, runs):
+        if not unreached:
             break
     return [assumption for assumption in assumptions if id(assumption) not in refuted]
 
@@ -84,7 +85,15 @@ class _Sampler:
         self.forced: dict[int, bool] = {}
         self._requirements = Requirements(kernel)
 
-    def small_launches(self) -> Iterator[_Outcomes]:
+    def passes(self, unreached: set[int]) -> Iterator[list[_Outcomes]]:
+        """The later ones are less natural, and only speak for what the earlier ones left `unreached`."""
+        yield (runs := list(self._small_launches()))
+        if any(param.signed for param in self.kernel.params):
+            yield list(self._run(_TINY, negative=True))
+        while self._force_branches_towards(unreached, runs):
+            yield (runs := list(self._small_launches()))
+
+    def _small_launches(self) -> Iterator[_Outcomes]:
         yield from self._run(_TINY)
         yield from self._run(_SMALL)
         sizes = [index for index in range(len(self.kernel.params)) if Param(index) in self.needed.values]
@@ -94,7 +103,7 @@ class _Sampler:
     def large_launch(self) -> Iterator[_Outcomes]:
         return self._run(_LARGE)
 
-    def force_branches_towards(self, unreached: set[int], runs: list[_Outcomes]) -> bool:
+    def _force_branches_towards(self, unreached: set[int], runs: list[_Outcomes]) -> bool:
         """Turns those that always went one way, as `if mode == 7` does. False if there is none."""
 
         def leads_there(arm: Body) -> bool:
@@ -112,17 +121,21 @@ class _Sampler:
                 self.forced[id(stmt)] = True
         return len(self.forced) > before
 
-    def _run(self, size: int, middling: int | None = None) -> Iterator[_Outcomes]:
+    def _run(self, size: int, middling: int | None = None, negative: bool = False) -> Iterator[_Outcomes]:
         """One launch, or none if the kernel's requirements allow none like it."""
+        params = self.kernel.params
+        sizes = (-size if negative and param.signed else size for param in params)
         arguments = tuple(
-            to_bits(1, param.bits) if param.is_float else _MIDDLING if index == middling else size
-            for index, param in enumerate(self.kernel.params)
+            to_bits(1, param.bits) if param.is_float else _MIDDLING if index == middling else value
+            for index, (param, value) in enumerate(zip(params, sizes, strict=True))
         )
         open_axes = sum(axis not in self._requirements.pinned for axis in BLOCK)
         blocks = ((1024, 1, 1) if open_axes < 2 else (32, 32, 1), (32, 2, 2), (1, 1, 1))
         fitted = (self._requirements.fit(Launch((_BLOCKS, 2, 2), block, arguments)) for block in blocks)
         if launch := next(filter(None, fitted), None):
-            run = _Run(self, launch, size)
+            run = _Run(
+                self, launch, size, _MOST_LAPS_WHEN_TINY if (size, middling) == (_TINY, None) else _MOST_LAPS
+            )
             last = Thread(min(prod(launch.grid), _BLOCKS**2) - 1, prod(launch.block) - 1)
             firsts = (Thread(0, min(rank, last.rank)) for rank in _RANKS)
             for thread in sorted({*firsts, Thread(last.block, 0), last}):
@@ -133,9 +146,9 @@ class _Sampler:
 class _Run:
     """Memory lasts from one thread to the next, so tickets count up."""
 
-    def __init__(self, sampler: _Sampler, launch: Launch, size: int) -> None:
+    def __init__(self, sampler: _Sampler, launch: Launch, size: int, most_laps: int) -> None:
         self.outcomes: _Outcomes = defaultdict(set)
-        self._sampler, self._launch, self._size = sampler, launch, size
+        self._sampler, self._launch, self._size, self._most_laps = sampler, launch, size, most_laps
         self._memory: dict[object, int] = {}
 
     def thread(self, thread: Thread) -> None:
@@ -174,11 +187,11 @@ class _Run:
         return None
 
     def _loop(self, loop: Loop) -> _Jump:
-        for _ in range(_MOST_LAPS):
+        for _ in range(self._most_laps):
             if jump := self._body(loop.body):
                 return jump
             self._laps += 1
-            if self._laps > _MOST_LAPS_OF_A_THREAD:
+            if self._laps > _FULL_LOOPS * self._most_laps:
                 break
         return next((self._body(arm) for _, arm in loop_exits(loop)), Return())
 

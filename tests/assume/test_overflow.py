@@ -11,7 +11,7 @@ from cuq_lsp.lower import Lowerer
 from tests.support.checking import HEADER
 from tests.support.lowering import compile_text, launch, of_kind
 
-# Each is an index, which threads 0 to 2 compute for `n == 2`.
+# Each is an index, which threads 0 to 2 compute for `n == 2` and `step == -1`.
 WRAPPING = {
     "before_the_first": ("t - 1", lambda t: t - 1),
     "and_back": ("t - 2 + 1", lambda t: t - 1),
@@ -30,6 +30,8 @@ WRAPPING = {
         "(0..8).fold(t, |h, c| h * 31 + c)",
         lambda t: reduce(lambda h, c: h * 31 + c, range(8), t),
     ),
+    "long_sum": ("(0..100).fold(t, |sum, _| sum + 50_000_000)", lambda t: t + 5 * 10**9),
+    "negative_step": ("if step < 0 { t + 8 + step as u32 } else { 0 }", lambda t: t + 7),
     "byte": ("(t as u8 * 200) as u32", lambda t: t * 200 % 256),
     "power": ("(t + 255).pow(4)", lambda t: (t + 255) ** 4),
     "shift": ("8 >> (t + 31)", lambda t: 8 >> (t + 31) % 32),
@@ -40,6 +42,7 @@ ASSUMED = {
     "large_loop_bound": "for _ in 0..n - 5000 { *out.add(t as usize) += 1; }",
     "guard": "if t < n - 1 { *out.add(t as usize) = 1; }",
     "loaded_start": "*out.add((*input + t) as usize) = 1;",
+    "repeated_squaring": "*out.add((2u32.pow(n % 7) + t) as usize) = 1;",
     "rotation": "*out.add(((t + n) % 100) as usize) = 1;",
     "beside_a_wrap": "*out.add((t - 1 + n) as usize) = 1;",
 }
@@ -48,6 +51,7 @@ NOT_ASSUMED = {
     "carry": "let x = *input.add(t as usize); if x + n < x { *out += 1; }",
     "carry_of_arguments": "if n + 9 < n { *out.add(t as usize) = 1; }",
     "negation": "if (*input as i32).abs() < 0 { *out += 1; }",
+    "narrow_counter": "let mut j = 0u8; for _ in 0..t { j += 1; } *out.add(j as usize) = 1;",
     "masked": "*out.add(((t * n) & 255) as usize) = 1;",
     "read_only": "*out.add(t as usize) = *input.add((t * n) as usize);",
     "global_index": "*out.add((_block_idx_x() * _block_dim_x() + t) as usize) = 1;",
@@ -61,7 +65,7 @@ def kernels(tmp_path_factory):
         bodies[name] = f"let j: u32 = {index}; *out.add(t as usize) = j; *out.add(8 + j as usize % 7) = 0;"
     text = "".join(
         f"""#[unsafe(no_mangle)]
-        pub unsafe extern "ptx-kernel" fn {name}(out: *mut u32, input: *const u32, n: u32)
+        pub unsafe extern "ptx-kernel" fn {name}(out: *mut u32, input: *const u32, n: u32, step: i32)
         {{ unsafe {{ let t = _thread_idx_x(); {body} }} }}\n"""
         for name, body in bodies.items()
     )
@@ -72,7 +76,7 @@ def kernels(tmp_path_factory):
 
 @pytest.mark.parametrize("name", WRAPPING)
 def test_an_index_wraps_where_a_small_launch_overflows(kernels, name):
-    result, expected = launch(kernels[name], threads=3, n=2), WRAPPING[name][1]
+    result, expected = launch(kernels[name], threads=3, n=2, step=-1), WRAPPING[name][1]
     assert result.stopped == {}
     assert [result.read(0, 4 * t) for t in range(3)] == [expected(t) % 2**32 for t in range(3)]
 

@@ -13,6 +13,7 @@ _MOST_TRIPS = 65  # the last one usually only finds that the loop is over
 _MOST_STATEMENTS = 2000
 _SOME_TRIPS = 5
 _FEW_TRIPS = 2
+_WIDEST_CONSTANT = 256  # bits; repeated squaring past an overflow would otherwise fill the memory
 
 
 @dataclass
@@ -75,9 +76,10 @@ def _value(expr: Expr, known: Mapping[int, int]) -> int | None:
         raise _NotConstant
 
     try:
-        return evaluate(expr, value_of)
+        value = evaluate(expr, value_of)
     except _NotConstant:
         return None
+    return value if value.bit_length() <= _WIDEST_CONSTANT else None
 
 
 def _run(body: Body, known: dict[int, int]) -> Exit | Return | None:

@@ -23,6 +23,7 @@ from cuq_lsp.lower.values.arithmetic import (
 from cuq_lsp.lower.values.model import (
     BOOL,
     TAG,
+    TRUE,
     WIDE,
     ZERO,
     Int,
@@ -66,9 +67,9 @@ def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     """
     left, right, kind = out.point.facts.narrow(left), out.point.facts.narrow(right), left.kind
     result, differences = exact(out, op, left, right), (_difference(left), _difference(right))
-    if within(result, kind.lowest, kind.highest).known is None:
+    if _fits(result, kind).known is None:
         result = _in_register(out, result)
-        fits = within(result, kind.lowest, kind.highest)
+        fits = _fits(result, kind)
         for difference in filter(None, differences):
             fits = either(compare(Op.LT, difference, 0), fits)
         out.emit(Assume(out.site(f"`{op.value}`"), fits.expr, Because.OVERFLOW))
@@ -79,6 +80,13 @@ def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
         congruent = out.small(binary(op, differences[0] or left, differences[1] or right))
         value = replace(value, unwrapped=wrap(kind, congruent).unwrapped or value.unwrapped)
     return replace(value, sides=(left, right)) if op is Op.ADD else value
+
+
+def _fits(result: Int, kind: Scalar) -> Int:
+    """Small launches outgrow 8 and 16 bits, so of those it only says that they do not go below 0."""
+    if kind.bits >= 32:
+        return within(result, kind.lowest, kind.highest)
+    return TRUE if kind.signed else compare(Op.LE, ZERO, result)
 
 
 def _difference(value: Int) -> Int | None:
