@@ -4,10 +4,12 @@ The lowering offers an `Assume` for each `+`, `-` and `*`, and is exact without 
 only if it is about index arithmetic, and if small launches meet it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.assume.sampling import met_by_small_launches
+from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Select, Special
 from cuq_lsp.kernel.program import Kernel, Space
@@ -17,20 +19,32 @@ from cuq_lsp.search.machine.flow import Flow, Held, Source, inputs, is_compariso
 
 
 def select_overflow_assumptions(kernel: Kernel, budget: Budget) -> Body:
-    assumed = (stmt for stmt in statements(kernel.body) if isinstance(stmt, Assume))
-    offers = [stmt for stmt in assumed if stmt.because is Because.OVERFLOW]
+    offers = overflow_offers(kernel.body)
     if not offers:
         return kernel.body
     indexing = _index_arithmetic(kernel)
-    wanted = [offer for offer in offers if not indexing.isdisjoint(_result(offer.condition))]
-    dropped = set(offers).difference(met_by_small_launches(kernel, wanted, budget))
-    return rewrite(kernel.body, lambda stmt: () if isinstance(stmt, Assume) and stmt in dropped else (stmt,))
+    wanted = {register: offer for register, offer in offers.items() if register in indexing}
+    body = sink_assumptions(_with_only(wanted.values(), kernel.body), wanted)
+    return _with_only(met_by_small_launches(replace(kernel, body=body), list(wanted.values()), budget), body)
 
 
-def _result(condition: Expr) -> set[int]:
-    """The register that is to fit its type. Before it stand the cases of an operand below zero."""
-    is_excused = isinstance(condition, Binary) and condition.op is Op.EITHER
-    return _result(operands(condition)[1]) if is_excused else variables(condition)
+def overflow_offers(body: Body) -> dict[int, Assume]:
+    """By the register that is to fit its type."""
+    assumed = (stmt for stmt in statements(body) if isinstance(stmt, Assume))
+    return {_result(stmt.condition): stmt for stmt in assumed if stmt.because is Because.OVERFLOW}
+
+
+def _result(condition: Expr) -> int:
+    """Before the range of the result stand the cases of an operand below zero."""
+    if isinstance(condition, Binary) and condition.op is Op.EITHER:
+        return _result(condition.right)
+    [register] = variables(condition)
+    return register
+
+
+def _with_only(offers: Iterable[Assume], body: Body) -> Body:
+    dropped = set(overflow_offers(body).values()).difference(offers)
+    return rewrite(body, lambda stmt: () if isinstance(stmt, Assume) and stmt in dropped else (stmt,))
 
 
 def _index_arithmetic(kernel: Kernel) -> set[Source]:

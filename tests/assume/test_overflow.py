@@ -15,6 +15,7 @@ from tests.support.lowering import compile_text, launch, of_kind
 WRAPPING = {
     "before_the_first": ("t - 1", lambda t: t - 1),
     "and_back": ("t - 2 + 1", lambda t: t - 1),
+    "always_below_zero": ("t - 2000 + n", lambda t: t - 1998),
     "scaled": ("(t - 1) * 3 + 5", lambda t: 3 * t + 2),
     "periodic": ("t - 1 + n", lambda t: t + 1),
     "from_the_end": ("n - 1 - t", lambda t: 1 - t),
@@ -56,11 +57,16 @@ NOT_ASSUMED = {
     "read_only": "*out.add(t as usize) = *input.add((t * n) as usize);",
     "global_index": "*out.add((_block_idx_x() * _block_dim_x() + t) as usize) = 1;",
 }
+# These write 7 if `n` and the input are 0.
+DISCARDED = {
+    "bin": "let x = *input; let k = (x - 1) * 2; if x == 0 { *out = 7; } else { *out.add(k as usize) = 1; }",
+    "last": "let last = n - 1; if n == 0 { *out = 7; return; } for _ in 0..last { *out += 1; }",
+}
 
 
 @pytest.fixture(scope="module")
 def kernels(tmp_path_factory):
-    bodies = ASSUMED | NOT_ASSUMED
+    bodies = ASSUMED | NOT_ASSUMED | DISCARDED
     for name, (index, _) in WRAPPING.items():
         bodies[name] = f"let j: u32 = {index}; *out.add(t as usize) = j; *out.add(8 + j as usize % 7) = 0;"
     text = "".join(
@@ -79,6 +85,12 @@ def test_an_index_wraps_where_a_small_launch_overflows(kernels, name):
     result, expected = launch(kernels[name], threads=3, n=2, step=-1), WRAPPING[name][1]
     assert result.stopped == {}
     assert [result.read(0, 4 * t) for t in range(3)] == [expected(t) % 2**32 for t in range(3)]
+
+
+@pytest.mark.parametrize("name", DISCARDED)
+def test_a_result_that_a_guard_discards_may_overflow(kernels, name):
+    result = launch(kernels[name], n=0)
+    assert (result.stopped, result.read(0, 0)) == ({}, 7)
 
 
 @pytest.mark.parametrize("name", ASSUMED | NOT_ASSUMED)

@@ -1,9 +1,12 @@
 """Seeded integer expressions that overflow freely, against the same Rust compiled natively."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
+from cuq_lsp.assume.overflow import overflow_offers
+from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.lower import Lowerer
@@ -44,6 +47,11 @@ def function(seed):
     }}\n"""
 
 
+def sunk(lowered):
+    body = sink_assumptions(lowered.kernel.body, overflow_offers(lowered.kernel.body))
+    return replace(lowered, kernel=replace(lowered.kernel, body=body))
+
+
 def check_seeds(folder, seeds):
     compiled = compile_text(folder, "#![no_std]\n" + "".join(map(function, seeds)))
     release, debug = (native_results([compiled.unit.root], INPUTS, checks) for checks in (False, True))
@@ -51,7 +59,7 @@ def check_seeds(folder, seeds):
     assert sum(release[key] != debug[key] for key in release) > len(release) // 10
     lowerer = Lowerer(compiled)
     for source in compiled.kernels:
-        with_every_offer = lowerer.lower(source)
+        with_every_offer = sunk(lowerer.lower(source))
         as_checked = prepare(compiled, source, lowerer, Budget()).lowered
         assert refusals(with_every_offer) == []
         for inputs in INPUTS:

@@ -72,7 +72,8 @@ def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
         fits = _fits(result, kind)
         for difference in filter(None, differences):
             fits = either(compare(Op.LT, difference, 0), fits)
-        out.emit(Assume(out.site(f"`{op.value}`"), fits.expr, Because.OVERFLOW))
+        if fits.known is None:
+            out.emit(Assume(out.site(f"`{op.value}`"), fits.expr, Because.OVERFLOW))
         value = _in_register(out, wrap(kind, result))
     else:
         value = out.small(wrap(kind, result))
