@@ -59,6 +59,7 @@ class Analyzer:
         self._listener, started = listener, time.time_ns()
         try:
             compiled = compile_unit(unit, self._unit_budget(unit, listener), progress=listener.progress)
+            lower.try_toolchain(compiled, self._unit_budget(unit, listener))
         except (CompileError, ToolMissing, OutOfTime, OutOfMemory, OSError) as error:
             failure = _failure(unit, error)
             files = [str(unit.root), failure.file, *self._history.files(unit)]

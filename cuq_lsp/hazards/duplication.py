@@ -36,8 +36,8 @@ _ADVICE = f"build with `{_FLAG}`"
 _RUST_CUDA_ADVICE = (
     "`CudaBuilder` overrides rustflags, so hide the next condition with `core::hint::black_box`"
 )
-_CALL = re.compile(r"-> \[return: .*; +// scope (\d+) at (.*)")
-_latest: dict[tuple[Unit, str], str] = {}  # the kernels of one crate are checked in a row
+_CALL = re.compile(r"-> \[return: .*; +// \S+ scope (\d+) at (.*)")
+_latest: dict[tuple[Unit, str], Compiled] = {}  # the kernels of one crate are checked in a row
 
 
 def duplicated_barriers(context: KernelContext, budget: Budget) -> Iterator[Cause]:
@@ -48,14 +48,14 @@ def duplicated_barriers(context: KernelContext, budget: Budget) -> Iterator[Caus
     if not context.compiled.backend.jump_threading or not barriers:
         return
     try:
-        mir = _optimised_mir(context.compiled, budget)
+        released = _released(context.compiled, budget)
     except CompileError:
         return
     unit = context.compiled.unit
     message = f"{_MESSAGE}; {_RUST_CUDA_ADVICE if unit.dialect is Dialect.RUST_CUDA else _ADVICE}"
-    repeated = _repeated_calls(mir)
+    repeated = _repeated_calls(released.mir)
     copied = [site for site in barriers if repeated & {*map(_location, context.lowered.origins[site].frames)}]
-    for span, branches in _harmful(context, mir, copied, budget) if copied else ():
+    for span, branches in _harmful(context, released, copied, budget) if copied else ():
         related = tuple(Related(branch, "the threads part here") for branch in branches)
         candidates = partial(_candidates, context, span)
         # A file outside any package has no settings that say how it is built.
@@ -64,11 +64,11 @@ def duplicated_barriers(context: KernelContext, budget: Budget) -> Iterator[Caus
 
 
 def _harmful(
-    context: KernelContext, mir: str, copied: list[int], budget: Budget
+    context: KernelContext, released: Compiled, copied: list[int], budget: Budget
 ) -> Iterator[tuple[Span, list[Span]]]:
     """Barriers, with the branch at fault. If the optimised code cannot be followed, the next test decides."""
     with suppress(CannotLower):
-        optimised = _optimised_context(context, mir, budget)
+        optimised = _optimised_context(context, released, budget)
         outcome = _search_copies(optimised, budget)
         if isinstance(outcome, Found) and outcome.witness.violation is Violation.DIVERGENCE:
             site = outcome.witness.events[outcome.witness.culprits[0]].site
@@ -82,11 +82,11 @@ def _harmful(
             yield context.span(site), [context.span(test.site)]
 
 
-def _optimised_mir(compiled: Compiled, budget: Budget) -> str:
+def _released(compiled: Compiled, budget: Budget) -> Compiled:
     key = compiled.unit, compiled.mir
     if key not in _latest:
         _latest.clear()
-        _latest[key] = compile_optimised(compiled.unit, budget, compiled.sources)
+        _latest[key] = compile_optimised(compiled, budget)
     return _latest[key]
 
 
@@ -99,9 +99,10 @@ def _repeated_calls(mir: str) -> set[str]:
     return {location for each in counts for (_, location), copies in each.items() if copies > 1}
 
 
-def _optimised_context(context: KernelContext, mir: str, budget: Budget) -> KernelContext:
-    compiled, checked = replace(context.compiled, mir=mir), context.lowered
-    lowered = Lowerer(compiled).lower(context.source, budget)
+def _optimised_context(context: KernelContext, released: Compiled, budget: Budget) -> KernelContext:
+    checked, wanted = context.lowered, (context.source.name, context.source.mir_path)
+    source = next((each for each in released.kernels if (each.name, each.mir_path) == wanted), context.source)
+    lowered = Lowerer(released).lower(source, budget)
     same_arguments = checked.param_names[: len(lowered.param_names)] == lowered.param_names
     requires = tuple(
         condition
@@ -113,7 +114,7 @@ def _optimised_context(context: KernelContext, mir: str, budget: Budget) -> Kern
         )
     )
     launched = replace(lowered, kernel=replace(lowered.kernel, requires=requires))
-    return KernelContext(compiled, context.source, simplify(launched, budget))
+    return KernelContext(released, source, simplify(launched, budget))
 
 
 def _search_copies(optimised: KernelContext, budget: Budget) -> Outcome:

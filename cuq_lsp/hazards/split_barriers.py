@@ -35,7 +35,7 @@ def split_barriers(context: KernelContext, budget: Budget) -> Iterator[Cause]:
     if compiled.backend.dialect is not Dialect.STOCK or not suspects:
         return
     try:
-        module = emit_ptx(compiled.unit, budget, compiled.sources)
+        module = emit_ptx(compiled, budget)
         functions = functions_reached(module, context.source.mir_path)
     except (CompileError, BuildFailed, NotModelled):
         return

@@ -2,6 +2,7 @@
 
 from cuq_lsp.lower.errors import CannotLower
 from cuq_lsp.lower.lowerer import Lowerer
+from cuq_lsp.lower.self_test import try_toolchain
 from cuq_lsp.mir.parser import warm_up
 
-__all__ = ["CannotLower", "Lowerer", "warm_up"]
+__all__ = ["CannotLower", "Lowerer", "try_toolchain", "warm_up"]

@@ -15,6 +15,13 @@ class CannotLower(Exception):
         return self.reason
 
 
+class Disagreement(CannotLower):
+    """What was lowered is not what rustc compiled."""
+
+    def __init__(self, how: str) -> None:
+        super().__init__(f"{how}, a fault in Cuq")
+
+
 class Unmodelled(Exception):
     """The path being lowered ends in `Unsupported`. The message names the construct, for the user."""
 

@@ -1,64 +1,85 @@
-"""A hash of all the MIR that a kernel can reach, without positions, taken from the text alone."""
+"""A hash of all the code that a kernel can reach, without positions, taken from the text alone."""
 
 import hashlib
 import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from cuq_lsp.mir.body import Body, parse_span
+from cuq_lsp.ir.debug import Node
+from cuq_lsp.ir.module import Module
+from cuq_lsp.mir.body import Body
 from cuq_lsp.mir.crate import Crate, allocations
 from cuq_lsp.rust import Compiled, KernelSource
 
 # A comment counts only for its scope, which says through which inlined calls a statement is reached.
-_COMMENT = re.compile(r"; +// (?:in |return place in )?(scope \d+) at .*(?:\n +//.*)*|\) \{ +// at .*")
-_POSITION = re.compile(r":\d+:\d+: \d+:\d+")
-_IMPL = re.compile(r"<impl at (.*?:\d+:\d+: \d+:\d+)>")
-_TRAIT = re.compile(r"\btrait\s+(\w+)")
-_ALLOCATION = re.compile(r"\balloc\d+")
+_COMMENT = re.compile(
+    r"; +// (?:in |return place in |bb\S+ )(scope \d+) at .*(?:\n +//.*)*|\) \{ +// at .*|// numbered .*"
+)
+_POSITION = re.compile(r":\d+:\d+: \d+:\d+|DefId\(\d+:\d+")
+_ALLOCATION = re.compile(r"\balloc\d+\b")
 _SEPARATORS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
+# What is numbered across the module. A global's own text stands in for its name.
+_IR_NUMBER = re.compile(r"[!#]\d+|@(?:alloc_|anon\.|vtable\.)[\w.]+")
+_LOCATION = re.compile(r"<\{ ptr, \[16 x i8\] \}> <\{ ptr @alloc_")  # of a panic: its file, line and column
 
 
 class Fingerprints:
-    """An item is taken to reach every item whose name it mentions."""
+    """The IR covers every choice that rustc made. The MIR adds what the IR folds away, and the origins."""
 
     def __init__(self, compiled: Compiled, crate: Crate) -> None:
         self._compiled = compiled
         self._crate = crate
         self._names = crate.names()
         self._summaries: dict[Body, tuple[bytes, list[str]]] = {}
+        self._symbols: dict[str, tuple[bytes, list[str]]] = {}
 
     def of(self, source: KernelSource) -> str:
         digest = self._shared.copy()
-        digest.update(repr((source.mir_path, source.generics, source.instance)).encode())
+        digest.update(repr((source.mir_path, source.symbol)).encode())
         digest.update(self._reach(self._crate.named(source.mir_path)))
+        digest.update(self._compiled_code(source))
         return digest.hexdigest()
 
     @cached_property
     def _shared(self) -> "hashlib._Hash":
-        """What any kernel may use without naming it: declarations, their constants, and callbacks."""
-        compiled, crate = self._compiled, self._crate
-        facts = (compiled.backend, compiled.dependencies_digest, compiled.index.declarations_digest())
-        functions = {item.name for item in crate.items if item.kind == "fn"}
-        unnamed = [
-            item
-            for item in crate.items
-            if item.name.endswith("}")
-            and item.kind == "const"
-            and item.name.partition("::{")[0] not in functions
+        """Rust-CUDA's address spaces show in neither the MIR nor the IR."""
+        compiled = self._compiled
+        marked = (path for path, text in compiled.sources.items() if "address_space" in text)
+        statics = (each for path in marked for each in compiled.index.outline(path).values)
+        spaces = [
+            (each.name, each.scope, [(a.name, a.arguments) for a in each.attributes]) for each in statics
         ]
-        return hashlib.sha256(repr(facts).encode() + self._reach([*unnamed, *self._callbacks()]))
+        return hashlib.sha256(
+            repr((compiled.backend, compiled.dependencies_digest, compiled.ir.assembly, spaces)).encode()
+        )
 
-    def _callbacks(self) -> Iterator[Body]:
-        """The members of impls of other crates' traits, which code that is not printed here may call."""
-        index = self._compiled.index
-        own = {name for text in self._compiled.sources.values() for name in _TRAIT.findall(text)}
-        for item in self._crate.items:
-            place = _IMPL.search(item.name)
-            span = parse_span(place[1]) if place else None
-            header = index.impl_at(span) if span else None
-            trait = header.trait.partition("<")[0].rpartition("::")[2] if header else ""
-            if item.name.endswith("::drop") or (trait and trait not in own):
-                yield item
+    def _compiled_code(self, source: KernelSource) -> bytes:
+        module = self._compiled.ir
+        kernel = module.functions.get(source.symbol)
+        if kernel is None or kernel.subprogram is None:
+            return repr(self._compiled.sources).encode()
+        roots = filter(None, [kernel, module.panic_handler])
+        reached = module.reached_from((each.symbol for each in roots), lambda symbol: self._symbol(symbol)[1])
+        names = " ".join(_described(kernel.subprogram.required("type"), set()))
+        return names.encode() + b"".join(self._symbol(symbol)[0] for symbol in reached)
+
+    def _symbol(self, symbol: str) -> tuple[bytes, list[str]]:
+        if symbol not in self._symbols:
+            module = self._compiled.ir
+            text = (
+                module.functions[symbol].text
+                if symbol in module.functions
+                else module.globals.get(symbol, symbol)
+            )
+            is_location = (
+                symbol in module.globals and _LOCATION.search(text) and _names_a_file(module, symbol)
+            )
+            code = "" if is_location else _IR_NUMBER.sub("", text)
+            self._symbols[symbol] = (
+                hashlib.sha256(code.encode()).digest(),
+                [] if is_location else module.mentions(symbol),
+            )
+        return self._symbols[symbol]
 
     def _reach(self, roots: list[Body]) -> bytes:
         reached = dict.fromkeys(roots)
@@ -78,7 +99,7 @@ class Fingerprints:
                 found = allocations(item)
                 order = list(dict.fromkeys(_ALLOCATION.findall(code)))
                 code = _ALLOCATION.sub(lambda name: repr((order.index(name[0]), found.get(name[0]))), code)
-            if "<impl at " in code:
+            if "<impl at " in code or "DefId(" in code:
                 code = _by_first_use(code)
             names = self._names.intersection(code.translate(_SEPARATORS).split())
             self._summaries[item] = hashlib.sha256(code.encode()).digest(), sorted(names)
@@ -89,3 +110,18 @@ def _by_first_use(code: str) -> str:
     """Impls are told apart by their positions alone, so these are numbered rather than dropped."""
     numbers: dict[str, int] = {}
     return _POSITION.sub(lambda found: f"#{numbers.setdefault(found[0], len(numbers))}", code)
+
+
+def _names_a_file(module: Module, symbol: str) -> bool:
+    return any(".rs" in module.globals.get(each, "") for each in module.mentions(symbol))
+
+
+def _described(node: Node, seen: set[Node]) -> Iterator[str]:
+    """The names and places of the parts of a type, by which arguments and comments are read."""
+    if node not in seen:
+        seen.add(node)
+        yield f"{node.name}@{node.number('offset')}={node.text('value')}"
+        for inner in filter(
+            None, (node.child("baseType"), *node.children("elements"), *node.children("types"))
+        ):
+            yield from _described(inner, seen)

@@ -3,31 +3,25 @@
 from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.ir.errors import IrError
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Body
 from cuq_lsp.kernel.walk import site_of, statements
 from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
 from cuq_lsp.lower.fingerprint import Fingerprints
-from cuq_lsp.lower.interpreter import constants
-from cuq_lsp.lower.interpreter.machine import Frame, Lessons, Machine, Outcome, Program
+from cuq_lsp.lower.interpreter.machine import Frame, Lessons, Machine, Outcome
 from cuq_lsp.lower.interpreter.parameters import kernel_argument
 from cuq_lsp.lower.interpreter.walker import enter
 from cuq_lsp.lower.output.structure import structure
-from cuq_lsp.lower.program.items import Instance, Items
-from cuq_lsp.lower.program.layout import Layouts
+from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.program.libraries import Libraries
-from cuq_lsp.lower.program.types import Types
-from cuq_lsp.lower.values.model import Int
-from cuq_lsp.mir import body as mir
-from cuq_lsp.mir.crate import Crate
-from cuq_lsp.mir.parser import parse_type
+from cuq_lsp.lower.program.program import Program
 from cuq_lsp.mir.syntax import MirError
-from cuq_lsp.mir.types import Amount, Path, Type, named
+from cuq_lsp.mir.types import LOCAL
 from cuq_lsp.rust import Compiled, KernelSource
 
 MAX_BODY_BYTES = 64 << 20
-_NO_BODY = mir.Body("const", "", "", "")
 
 
 class Lowerer:
@@ -35,9 +29,8 @@ class Lowerer:
 
     def __init__(self, compiled: Compiled) -> None:
         self._compiled = compiled
-        self._crate = Crate(compiled.mir)
-        self._fingerprints = Fingerprints(compiled, self._crate)
         self._libraries = Libraries(compiled)
+        self._fingerprints = Fingerprints(compiled, self._libraries.local)
 
     def fingerprint(self, source: KernelSource) -> str:
         """Equal fingerprints give equal kernels, and origins that differ at most in their spans."""
@@ -47,11 +40,14 @@ class Lowerer:
         """Not yet simplified. Raises CannotLower, or what the budget raises."""
         self._libraries.budget = budget or Budget()
         try:
+            self._program.probes.kernel = source.item_span
             return self._lower(self._instance(source), source)
         except CannotLower as problem:
             raise CannotLower(problem.reason, problem.span or source.name_span) from None
         except (MirError, Unmodelled) as problem:
             raise CannotLower(f"its MIR is unfamiliar ({problem})", source.name_span) from None
+        except IrError as problem:
+            raise CannotLower(f"its IR is unfamiliar ({problem})", source.name_span) from None
         except RecursionError:
             raise CannotLower("its calls, loops and types are nested too deeply", source.name_span) from None
 
@@ -72,36 +68,27 @@ class Lowerer:
                 return _finished(machine, body)
 
     def _instance(self, source: KernelSource) -> Instance:
-        bodies = [item for item in self._crate.named(source.mir_path) if item.kind == "fn"]
+        bodies = [item for item in self._libraries.local.named(source.mir_path) if item.kind == "fn"]
         if len(bodies) != 1:
             raise CannotLower("rustc printed no MIR for it")
         if len(bodies[0].text) > MAX_BODY_BYTES:
             raise CannotLower(f"its MIR is larger than {MAX_BODY_BYTES >> 20} MB")
-        if source.generics and not source.instance and not source.plain:
-            raise CannotLower("it is generic, and its crate launches no instance of it")
-        arguments = map(self._generic_argument, source.instance)
-        return Instance(bodies[0], dict(zip(map(named, source.generics), arguments, strict=False)))
-
-    def _generic_argument(self, text: str) -> Type:
-        sequence = parse_type(f"Instance<{text}>")
-        assert isinstance(sequence, Path)
-        given = sequence.arguments[0]
-        return (
-            given
-            if isinstance(given, Amount) or "::" in text
-            else self._program.types.source.written(text, (), {})
+        function = self._compiled.ir.functions.get(source.symbol)
+        if instance := function and self._program.instances.of(function):
+            return instance
+        if (
+            source.is_generic and source.plain
+        ):  # it stands for all its instances, so no call of it is resolved
+            return self._program.instances.uncompiled(bodies[0], LOCAL, {})
+        raise CannotLower(
+            "it is generic, and its crate launches no instance of it"
+            if source.is_generic
+            else "rustc compiled no code for it"
         )
 
     @cached_property
     def _program(self) -> Program:
-        types = Types(self._compiled, self._libraries, self._constant)
-        items = Items(self._compiled, self._crate, types, self._libraries)
-        return Program(self._compiled, types, Layouts(types), items, lambda: self._libraries.budget.check())
-
-    def _constant(self, path: Path) -> int | None:
-        machine = Machine(self._program, Instance(_NO_BODY, {}), Lessons(), enter)
-        value = constants.named_value(machine, path)
-        return value.known if isinstance(value, Int) else None
+        return Program(self._compiled, self._libraries)
 
 
 def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) -> list[Outcome]:
@@ -109,6 +96,9 @@ def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) ->
     names = body.parameter_names()
     written = source.parameters if len(source.parameters) == body.parameter_count else ()
     arguments = []
+    if instance.function and instance.function.subprogram:
+        signature = [frame.type_of(local) for local in range(body.parameter_count + 1)]
+        machine.types.resolver.note_call(signature, instance.function.subprogram)
     for local in range(1, body.parameter_count + 1):
         name, span = names.get(local, (f"_{local}", None))
         span = written[local - 1].span if written else span

@@ -1,6 +1,5 @@
 """One function, constant or static. Blocks, types and spans are read when first asked for."""
 
-import itertools
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +8,12 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.mir.parser import parse_operand, parse_statement, parse_terminator, parse_type
 from cuq_lsp.mir.syntax import MirError, Operand, Statement, Terminator
 from cuq_lsp.mir.types import Type
+from cuq_lsp.mir.verbose import without_regions
 
 _BLOCK = re.compile(r"\n    bb(\d+)( \(cleanup\))?: \{\n")
-_LINE_END = re.compile(r"; +// (?:in )?scope (\d+) at (no-location|.*:\d+:\d+: \d+:\d+.*)((?:\n +//.*)*)\n")
+_LINE_END = re.compile(
+    r"; +// (?:in |bb\d+\[\d+\]: )scope (\d+) at (no-location|.*:\d+:\d+: \d+:\d+.*)((?:\n +//.*)*)\n"
+)
 _LOCAL = re.compile(r"\n +let (?:mut )?_(\d+): (.*?); +// (?:in|return place)")
 _PARAMETER = re.compile(r"(?:^|, )_\d+: ")
 _NAME = re.compile(r"\n    debug (\w+) => _(\d+); +// in scope 0 at (.*)")
@@ -22,7 +24,8 @@ _CONSTANT_NOTE = re.compile(
 )
 _TARGETS = re.compile(r" -> (?:\[([^\[\]]*)\]|(bb\d+)|unwind [\w()]+)$")
 _TARGET = re.compile(r"(?:^|, )(?:(\d+|otherwise|return|success|label): )?bb(\d+)(?=,|$)")
-_CAPTURE = re.compile(r"\((?:_1|\(\*_1\))\.(\d+): ")
+_VARIABLE = re.compile(r"\n +debug \W*(\w+)(.*?) => (.*?); +// in scope \d+ at (?:.*?:(\d+):\d+: \d+:\d+)?")
+_NUMBERED_AS = re.compile(r"\n    // numbered (.*)")
 _MENTION = re.compile(r"\b_(\d+)\b")
 _WITHOUT_EFFECT = (
     "StorageLive(",
@@ -102,13 +105,36 @@ class InlinedCall:
     span: Span | None
 
 
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+    line: int  # 0 without spans
+    value: str  # a place or `const`; empty if rustc has split it
+
+
 class Body:
     def __init__(self, kind: str, name: str, signature: str, text: str) -> None:
         self.kind = kind  # "fn", "const" or "static"
         self.name = name
-        self.text = text  # from the header to the next item, so with its allocations
-        self._signature = signature
+        self.printed = text  # from the header to the next item, so with its allocations
+        self._printed_signature = signature
         self._blocks: dict[int, BasicBlock] = {}
+
+    @cached_property
+    def text(self) -> str:
+        return without_regions(self.printed)
+
+    @cached_property
+    def numbered_paths(self) -> list[str]:
+        """Of a function within an impl: its path with `{impl#0}` for a position. Twins share one body."""
+        found = _NUMBERED_AS.match(self.printed, self.printed.find("\n"))
+        return found[1].split() if found else []
+
+    @cached_property
+    def variables(self) -> list[Variable]:
+        """Those of the source, and of all that rustc inlined."""
+        found = _VARIABLE.findall(self._sections[0])
+        return [Variable(name, int(line or 0), "" if part else value) for name, part, value, line in found]
 
     @cached_property
     def parameter_count(self) -> int:
@@ -125,18 +151,12 @@ class Body:
         return list(self._local_types)
 
     def local_type(self, local: int) -> Type:
+        return parse_type(self.local_type_text(local))
+
+    def local_type_text(self, local: int) -> str:
         if local not in self._local_types:
             raise MirError(f"`{self.name}` does not declare _{local}")
-        return parse_type(self._local_types[local])
-
-    def captures(self) -> dict[int, Type]:
-        """Of a closure: the type of each captured value that its code or its variables mention."""
-        found = {}
-        for start in _CAPTURE.finditer(self.text):
-            depth = itertools.accumulate((mark == "(") - (mark == ")") for mark in self.text[start.end() :])
-            length = next(position for position, level in enumerate(depth) if level < 0)
-            found[int(start[1])] = parse_type(self.text[start.end() : start.end() + length])
-        return found
+        return self._local_types[local]
 
     def local_name(self, local: int) -> str:
         found = re.search(rf"debug (\w+) => _{local};", self._sections[0])
@@ -149,7 +169,7 @@ class Body:
     @cached_property
     def span(self) -> Span | None:
         """Of the return type, or of where it would stand."""
-        found = re.search(r"// return place in scope 0 at (.*)", self.text)
+        found = re.search(r"// return place in scope 0 at (.*)", self.printed)
         return parse_span(found[1]) if found else None
 
     def block(self, number: int) -> BasicBlock:
@@ -167,6 +187,10 @@ class Body:
             if callee:
                 calls.append(InlinedCall(callee, parse_span(location)))
         return calls
+
+    @cached_property
+    def _signature(self) -> str:
+        return without_regions(self._printed_signature)
 
     @cached_property
     def _sections(self) -> list[str]:

@@ -1,7 +1,9 @@
 """The index of a crate's printed items."""
 
+import functools
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.mir.body import Body
@@ -13,6 +15,7 @@ _HEADER = re.compile(rf"(?!//)(?:(fn|const|static)(?: mut)? )?((?:{_IMPL_AT}|::|
 _LAST_NAME = re.compile(r"(\w+)(?:#\d+)?(?:::(?:\{[^}]*\}|promoted\[\d+\]))*$")
 _ALLOCATION = re.compile(r"\n(alloc\d+) \((.*?)\)(?: \{\}| \{\n((?: .*\n)*)\})?(?=\n|$)")
 _STATIC = re.compile(r"(?:extern )?static: (.*?)(?:, size: \d+, align: \d+|, error .*)?$")
+_RAW = re.compile(r"\br#(?!\d)")
 _ROW = re.compile(r"^ +(?:0x[0-9a-f]+ │ )?(.*?) *│", re.MULTILINE)
 
 
@@ -21,6 +24,8 @@ class Allocation:
     static: str  # its path, or "" for anonymous constant data
     size: int | None
     content: bytes | None  # None if it holds a pointer; padding reads as 0
+    align: int | None
+    is_extern: bool
 
 
 class Crate:
@@ -37,6 +42,13 @@ class Crate:
     def under(self, name: str) -> list[Body]:
         """The items whose last written name is this one, with their closures and unnamed constants."""
         return self._by_last_name.get(name, [])
+
+    def numbered(self, path: Sequence[str]) -> list[Body]:
+        """The functions with this path as a symbol gives it."""
+        items = [item for item in self.under(last_name("::".join(path))) if item.kind == "fn"]
+        if any(segment.startswith("{impl#") for segment in path):
+            return [item for item in items if "-".join(path) in item.numbered_paths][:1]
+        return [item for item in items if _RAW.sub("", item.name) == "::".join(path)]
 
     def names(self) -> set[str]:
         return set(self._by_last_name)
@@ -55,17 +67,21 @@ def last_name(path: str) -> str:
     return found[1] if found else ""
 
 
+@functools.lru_cache(maxsize=16)
 def allocations(body: Body) -> dict[str, Allocation]:
     """The statics and constant data that a body points to."""
     found = {}
     for name, description, rows in _ALLOCATION.findall(body.text, max(0, body.text.find("\nalloc"))):
         static = _STATIC.match(description)
-        size = re.search(r"size: (\d+)", description)
-        found[name] = Allocation(static[1] if static else "", size and int(size[1]), _content(rows))
+        extent = re.search(r"size: (\d+), align: (\d+)", description)
+        size, align = (int(extent[1]), int(extent[2])) if extent else (None, None)
+        is_extern = description.startswith("extern")
+        found[name] = Allocation(static[1] if static else "", size, read_bytes(rows), align, is_extern)
     return found
 
 
-def _content(rows: str) -> bytes | None:
+def read_bytes(rows: str) -> bytes | None:
+    """From the rows in which rustc shows memory; None if they hold a pointer."""
     try:
         return bytes.fromhex(" ".join(_ROW.findall(rows)).replace("__", "00"))
     except ValueError:

@@ -14,6 +14,7 @@ from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.mir.syntax import MirError, Operand, Statement, Terminator
 from cuq_lsp.mir.transformer import ToSyntax
 from cuq_lsp.mir.types import Path, Type
+from cuq_lsp.mir.verbose import shortened
 
 _STARTS = ["statement", "terminator", "operand", "type", "value_path"]
 _REMEMBERED = 1 << 16
@@ -47,9 +48,10 @@ def warm_up() -> None:
 
 @functools.lru_cache(maxsize=_REMEMBERED)
 def _parse(start: str, text: str) -> Any:
-    if len(text) > MAX_NESTING and _nesting(text) > MAX_NESTING:
-        raise MirError(f"a type or place is nested more than {MAX_NESTING} deep")
     try:
+        text = shortened(text)
+        if len(text) > MAX_NESTING and _nesting(text) > MAX_NESTING:
+            raise MirError(f"a type or place is nested more than {MAX_NESTING} deep")
         return _parser().parse(text, start=start)
     except (lark.LarkError, ValueError) as error:
         raise MirError(f"cannot read `{text if len(text) < 120 else text[:117] + '...'}`") from error

@@ -61,20 +61,16 @@ class Place:
 
 
 @dataclass(frozen=True, slots=True)
-class Literal:
-    value: int | float
+class Text:
+    """A string or bytes in a pattern."""
+
+    content: bytes
     type: Type
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
-    content: bytes
-    is_bytes: bool
-
-
-@dataclass(frozen=True, slots=True)
 class NamedConstant:
-    """A constant item, a const parameter, or a struct or variant without fields."""
+    """A constant item or a const parameter."""
 
     path: Path
 
@@ -92,17 +88,11 @@ class AllocationAddress:
 
 
 @dataclass(frozen=True, slots=True)
-class StaticAddress:
-    """How the body of a constant refers to a static: by its last name, and without a type."""
-
-    name: str
-
-
-@dataclass(frozen=True, slots=True)
 class StoredConstant:
     """A value that is kept in an allocation or, given a length, a slice that points to one."""
 
     allocation: str
+    offset: int
     length: int | None
     type: Type
 
@@ -115,33 +105,27 @@ class RawConstant:
     type: Type
 
 
+Operand = Place | Text | NamedConstant | FunctionItem | AllocationAddress | StoredConstant | RawConstant
+
+
 @dataclass(frozen=True, slots=True)
 class Construct:
-    """Builds a struct, union, variant or closure; `type` is None for a tuple."""
+    """Builds a struct, union or variant; `path` is None for a tuple or closure."""
 
-    type: Type | None
-    operands: tuple["Operand", ...]
+    path: Path | None
+    operands: tuple[Operand, ...]
     names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class ArrayOf:
-    operands: tuple["Operand", ...]
+    operands: tuple[Operand, ...]
 
 
-Operand = (
-    Place
-    | Literal
-    | Text
-    | NamedConstant
-    | FunctionItem
-    | AllocationAddress
-    | StaticAddress
-    | StoredConstant
-    | RawConstant
-    | Construct
-    | ArrayOf
-)
+@dataclass(frozen=True, slots=True)
+class OffsetOf:
+    type: Type
+    steps: tuple[tuple[int, int], ...]  # the numbers of a variant and of its field
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,7 +163,9 @@ class Discriminant:
     place: Place
 
 
-Rvalue = Operand | Repeat | Borrow | MakePointer | Cast | Operation | Discriminant
+Rvalue = (
+    Operand | Construct | ArrayOf | OffsetOf | Repeat | Borrow | MakePointer | Cast | Operation | Discriminant
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,7 +236,6 @@ class AssemblyOperand:
 class Assembly:
     template: str
     operands: tuple[AssemblyOperand, ...]
-    clobbers_memory: bool = True  # false under `options(nomem)` and `options(readonly)`
     options: frozenset[str] = frozenset()  # as printed: "PURE", "NOMEM", "READONLY"
 
 

@@ -14,10 +14,8 @@ _OPERATION = re.compile(
     r"(Add|Sub|Mul)(WithOverflow|Unchecked)?|(Shl|Shr)(Unchecked)?|Div|Rem|Bit(And|Or|Xor)"
     r"|Eq|Ne|Lt|Le|Gt|Ge|Cmp|Offset|Not|Neg|PtrMetadata|UbChecks|ContractChecks|OverflowChecks"
 )
-_NUMBER = re.compile(r"(.*?)_?([iuf](?:\d+|size))?")
-_ESCAPE = re.compile(rb"\\(?:x(..)|u\{(\w+)\}|(.))")
-_ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"0": b"\0"}
-
+_HEX = re.compile(r"0x([0-9a-f]+)")
+_SIGNED = re.compile(r"i(\d+|size)")
 _Fields = tuple[tuple[str, ...], tuple[Operand, ...]]
 
 
@@ -72,7 +70,12 @@ class _Types(Transformer[Token, Any]):
         return types.ClosureType(path)
 
     def function_type(self, *parts: Any) -> Type:
-        return types.FunctionType(parts[-1])
+        *parameters, result, item = parts
+        if item is None and isinstance(result, types.FunctionType):
+            item = result.item  # the braces that end `fn() -> fn() {f}` belong to the whole
+        if item is not None:
+            return types.FunctionType(item)
+        return types.FunctionType(None, (result or types.UNIT, *parameters))
 
     def dyn_type(self, bounds: tuple[Type, ...]) -> Type:
         return types.BoundType(True, bounds)
@@ -80,17 +83,19 @@ class _Types(Transformer[Token, Any]):
     def impl_type(self, bounds: tuple[Type, ...], subject: Type | None) -> Type:
         return types.BoundType(False, bounds, subject)
 
-    def amount(self, text: Token) -> Type:
-        return types.Amount(int(_split_number(text)[0]))
+    def amount(self, leaves: Token, kind: Type) -> Type:
+        """A variant without fields is given by its position."""
+        found = _HEX.findall(leaves)
+        if len(found) != 1:
+            return types.UNKNOWN
+        value = int.from_bytes(bytes.fromhex(found[0]), signed=bool(_SIGNED.fullmatch(str(kind))))
+        return types.Amount(bool(value) if str(kind) == "bool" else value)
+
+    def written_amount(self, text: Token) -> Type:
+        return types.Amount(int(text))
 
     def unevaluated(self, _text: Token) -> Type:
-        return types.named("_")
-
-    def boolean_amount(self, text: Token) -> Type:
-        return types.Amount(int(text == "true"))
-
-    def character_amount(self, text: Token) -> Type:
-        return types.Amount(_character(text))
+        return types.UNKNOWN
 
     def first(self, only: Any) -> Any:
         return only
@@ -125,18 +130,14 @@ class _Operands(_Types):
     def array_subslice(self, place: Place, start: Token, end: Token) -> Place:
         return _project(place, mir.Subslice(int(start), int(end), from_end=False))
 
-    def number(self, text: Token) -> Operand:
-        digits, suffix = _split_number(text)
-        return mir.Literal(float(digits) if suffix[0] == "f" else int(digits), types.named(suffix))
+    def scalar(self, text: Token, kind: Type) -> Operand:
+        return mir.RawConstant(int(_HEX.findall(text)[0], 16), kind)
 
-    def boolean(self, text: Token) -> Operand:
-        return mir.Literal(int(text == "true"), types.named("bool"))
-
-    def character(self, text: Token) -> Operand:
-        return mir.Literal(_character(text), types.named("char"))
-
-    def text(self, text: Token) -> Operand:
-        return mir.Text(_unescape(text.removeprefix("b")[1:-1]), text[0] == "b")
+    def leaves(self, text: Token, kind: Type) -> Operand:
+        found = _HEX.findall(text)
+        if not isinstance(kind, types.PointerType) or any(len(leaf) != 2 for leaf in found):
+            raise ValueError("a pattern that is not text")
+        return mir.Text(bytes.fromhex("".join(found)), kind)
 
     def named_constant(self, path: Path) -> Operand:
         return mir.NamedConstant(path)
@@ -145,18 +146,14 @@ class _Operands(_Types):
         return mir.FunctionItem(path)
 
     def allocation(self, text: Token, pointer: Type) -> Operand:
-        name, _, offset = text.removesuffix("<imm>").partition("+")
+        name, _, offset = text.removeprefix("Scalar(")[:-2].removesuffix("<imm>").partition("+")
         return mir.AllocationAddress(name, int(offset or "0", 16), pointer)
 
-    def raw_constant(self, digits: Token, value_type: Type) -> Operand:
-        return mir.RawConstant(int(digits, 16), value_type)
-
-    def static_address(self, text: Token) -> Operand:
-        return mir.StaticAddress(text.rpartition("::")[2].rstrip(")>"))
-
     def stored_constant(self, text: Token, value_type: Type) -> Operand:
-        allocation, number = re.findall(r"alloc\d+|\d+", text)[:2]
-        return mir.StoredConstant(allocation, int(number) if text.startswith("Slice") else None, value_type)
+        allocation, number = "".join(re.findall(r"alloc\d+", text)), int(re.findall(r"\d+", text)[-1])
+        if text.startswith("Slice"):
+            return mir.StoredConstant(allocation, 0, number, value_type)
+        return mir.StoredConstant(allocation, number, None, value_type)
 
     def zero_sized(self, value_type: Type) -> Operand:
         return mir.RawConstant(None, value_type)
@@ -167,27 +164,33 @@ class _Operands(_Types):
     def fields(self, *parts: Any) -> _Fields:
         return tuple(str(name).removeprefix("r#") for name in parts[::2]), parts[1::2]
 
-    def array(self, operands: tuple[Operand, ...]) -> Operand:
-        return mir.ArrayOf(operands)
-
-    def unit_construct(self, path: Path) -> Operand:
-        return mir.Construct(path, ())
-
-    def constant_application(self, path: Path, operands: tuple[Operand, ...]) -> Operand:
-        return mir.Construct(path, operands)
-
-    def construct(self, path: Path, fields: _Fields) -> Operand:
-        return mir.Construct(path, fields[1], fields[0])
-
-    def closure(self, closure: Type, fields: _Fields | None) -> Operand:
-        return mir.Construct(closure, fields[1] if fields else ())
-
-    def tuple_value(self, operands: tuple[Operand, ...]) -> Operand:
-        return mir.Construct(None, operands)
-
 
 @v_args(inline=True)
 class ToSyntax(_Operands):
+    def array(self, operands: tuple[Operand, ...]) -> mir.Rvalue:
+        return mir.ArrayOf(operands)
+
+    def unit_construct(self, path: Path) -> mir.Rvalue:
+        return mir.Construct(path, ())
+
+    def construct(self, path: Path, fields: _Fields) -> mir.Rvalue:
+        return mir.Construct(path, fields[1], fields[0])
+
+    def closure(self, _path: Path, fields: _Fields | None) -> mir.Rvalue:
+        return mir.Construct(None, fields[1] if fields else ())
+
+    def tuple_value(self, operands: tuple[Operand, ...]) -> mir.Rvalue:
+        return mir.Construct(None, operands)
+
+    def size_property(self, name: Token, subject: Type) -> mir.Rvalue:
+        """Newer compilers print these two operators as constants."""
+        constant = Segment("SIZE" if name.startswith("Size") else "ALIGN")
+        return mir.NamedConstant(Path((constant,), subject, types.named("core::mem::SizedTypeProperties")))
+
+    def offset_of(self, subject: Type, steps: Token) -> mir.Rvalue:
+        numbers = [*map(int, re.findall(r"\d+", steps))]
+        return mir.OffsetOf(subject, tuple(zip(numbers[::2], numbers[1::2], strict=True)))
+
     def application(self, path: Path, operands: tuple[Operand, ...]) -> mir.Rvalue:
         """An operator and a tuple struct are printed alike; the type assigned to tells them apart."""
         if len(path.segments) == 1 and not path.arguments and _OPERATION.fullmatch(path.name):
@@ -243,10 +246,7 @@ class ToSyntax(_Operands):
 
     def assembly(self, template: Token, *rest: Any) -> mir.Terminator:
         *operands, options = rest
-        clobbers_memory = "NOMEM" not in options and "READONLY" not in options
-        return mir.Assembly(
-            template[1:-1], tuple(operands), clobbers_memory, frozenset(re.findall("[A-Z_]+", options))
-        )
+        return mir.Assembly(template[1:-1], tuple(operands), frozenset(re.findall("[A-Z_]+", options)))
 
     def assembly_input(self, _register: Token, operand: Operand) -> mir.AssemblyOperand:
         return mir.AssemblyOperand(input=operand)
@@ -266,22 +266,3 @@ class ToSyntax(_Operands):
 
 def _project(place: Place, projection: Projection) -> Place:
     return Place(place.local, (*place.projections, projection))
-
-
-def _split_number(text: str) -> tuple[str, str]:
-    match = _NUMBER.fullmatch(text)
-    assert match
-    return match[1], match[2] or ""
-
-
-def _character(quoted: str) -> int:
-    return ord(_unescape(quoted[1:-1]).decode())
-
-
-def _unescape(text: str) -> bytes:
-    def meaning(escape: re.Match[bytes]) -> bytes:
-        if escape[1]:
-            return bytes([int(escape[1], 16)])
-        return chr(int(escape[2], 16)).encode() if escape[2] else _ESCAPED.get(escape[3], escape[3])
-
-    return _ESCAPE.sub(meaning, text.encode())

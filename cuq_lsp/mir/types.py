@@ -1,7 +1,9 @@
 """Rust types and paths as MIR prints them, without lifetimes and with `std` spelled `core`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+LOCAL = "crate"  # what paths into the crate being checked start with, once they are qualified
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +22,11 @@ class Path:
     segments: tuple[Segment, ...]
     owner: "Type | None" = None
     trait: "Path | None" = None
+    identity: str = ""  # rustc's own key for the type or function, where that has been found
     _hash: int = field(init=False, repr=False, compare=False)  # iterator types are deep
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "_hash", hash((self.segments, self.owner, self.trait)))
+        object.__setattr__(self, "_hash", hash(self.identity or (self.segments, self.owner, self.trait)))
 
     def __hash__(self) -> int:
         return self._hash
@@ -51,7 +54,8 @@ class Path:
 
     def __str__(self) -> str:
         owner = f"<{self.owner} as {self.trait}>" if self.trait else f"<{self.owner}>"
-        return "::".join([owner] * (self.owner is not None) + [*map(str, self.segments)])
+        text = "::".join([owner] * (self.owner is not None) + [*map(str, self.segments)])
+        return text.removeprefix(f"{LOCAL}::")
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +96,7 @@ class TupleType:
 @dataclass(frozen=True, slots=True)
 class FunctionType:
     item: Path | None  # None for a function pointer
+    signature: tuple["Type", ...] = ()  # of a pointer: the result, then the parameters
 
     def __str__(self) -> str:
         return f"fn {self.item}" if self.item else "fn"
@@ -119,7 +124,7 @@ class BoundType:
 
 @dataclass(frozen=True, slots=True)
 class Amount:
-    """The value of a const parameter or an array length. Booleans and characters are numbers."""
+    """The value of a const parameter or an array length. A character is a number, and so is a variant."""
 
     value: int
 
@@ -130,7 +135,6 @@ class Amount:
 Type = (
     Path | PointerType | ArrayType | SliceType | TupleType | FunctionType | ClosureType | BoundType | Amount
 )
-Substitution = Mapping[Type, Type]
 
 
 def named(text: str, *arguments: Type) -> Path:
@@ -140,43 +144,36 @@ def named(text: str, *arguments: Type) -> Path:
 
 UNIT = TupleType()
 NEVER = named("!")
+UNKNOWN = named("_")
 
 
-def substitute(subject: Type, values: Substitution) -> Type:
-    """Replaces generic parameters, including anonymous `impl Trait` ones."""
-    if not values or subject in values:
-        return values.get(subject, subject)
+def map_components(subject: Type, change: Callable[[Type], Type]) -> Type:
+    """The same form around changed parts."""
     match subject:
         case Path():
-            return substitute_path(subject, values)
+            return map_arguments(subject, change)
         case PointerType(target, mutable, raw):
-            return PointerType(substitute(target, values), mutable, raw)
+            return PointerType(change(target), mutable, raw)
         case ArrayType(element, length):
-            return ArrayType(substitute(element, values), substitute(length, values))
+            return ArrayType(change(element), change(length))
         case SliceType(element):
-            return SliceType(substitute(element, values))
+            return SliceType(change(element))
         case TupleType(elements):
-            return TupleType(_substitute_all(elements, values))
-        case FunctionType(Path() as item):
-            return FunctionType(substitute_path(item, values))
+            return TupleType(tuple(map(change, elements)))
+        case FunctionType(item, signature):
+            return FunctionType(item and _as_path(change(item)), tuple(map(change, signature)))
         case ClosureType(path):
-            return ClosureType(substitute_path(path, values))
+            return ClosureType(_as_path(change(path)))
         case BoundType(dynamic, bounds, implementor):
-            return BoundType(
-                dynamic, _substitute_all(bounds, values), implementor and substitute(implementor, values)
-            )
+            return BoundType(dynamic, tuple(map(change, bounds)), implementor and change(implementor))
     return subject
 
 
-def substitute_path(path: Path, values: Substitution) -> Path:
-    if not values:
+def map_arguments(path: Path, change: Callable[[Type], Type]) -> Path:
+    if path.identity:
         return path
-    segments = tuple(Segment(each.name, _substitute_all(each.arguments, values)) for each in path.segments)
-    return Path(
-        segments,
-        path.owner and substitute(path.owner, values),
-        path.trait and substitute_path(path.trait, values),
-    )
+    segments = tuple(Segment(each.name, tuple(map(change, each.arguments))) for each in path.segments)
+    return Path(segments, path.owner and change(path.owner), path.trait and _as_path(change(path.trait)))
 
 
 def components(subject: Type) -> tuple[Type, ...]:
@@ -194,8 +191,9 @@ def components(subject: Type) -> tuple[Type, ...]:
     return ()
 
 
-def _substitute_all(types: tuple[Type, ...], values: Substitution) -> tuple[Type, ...]:
-    return tuple(substitute(each, values) for each in types)
+def _as_path(subject: Type) -> Path:
+    """A function may be named like a type parameter, and is then not known."""
+    return subject if isinstance(subject, Path) else UNKNOWN
 
 
 def _listed(types: tuple[Type, ...]) -> str:

@@ -1,13 +1,13 @@
 """From files on disk to MIR text, and to what only the source says about its kernels."""
 
 from cuq_lsp.base.process import ToolMissing
+from cuq_lsp.rust.compiled import Compiled
 from cuq_lsp.rust.compiler import compile_optimised, compile_unit, emit_ptx
 from cuq_lsp.rust.discovery import find_units
 from cuq_lsp.rust.model import (
     Backend,
     BuildFailed,
     Comment,
-    Compiled,
     CompileError,
     Dialect,
     KernelSource,

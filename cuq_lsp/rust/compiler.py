@@ -1,22 +1,25 @@
 """From a unit to its MIR and kernels."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.ir.module import Module
 from cuq_lsp.rust import flags, oxide
+from cuq_lsp.rust.compiled import Compiled
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.kernels import add_expanded_kernels, find_kernels
+from cuq_lsp.rust.kernels import add_expanded_kernels, as_compiled, find_kernels
 from cuq_lsp.rust.lone import print_lone_file
-from cuq_lsp.rust.model import BuildFailed, Compiled, CompileError, Dialect, Progress, Unit
-from cuq_lsp.rust.modules import marks_kernel
+from cuq_lsp.rust.model import BuildFailed, CompileError, Dialect, Progress, Unit
+from cuq_lsp.rust.modules import macros_mark_kernel, marks_kernel
 from cuq_lsp.rust.recovery import recovering
 from cuq_lsp.rust.rustc import Printed, resolve_files
 
 Overlay = Mapping[str, str] | Mapping[Path, str] | None
 _DEPENDENCY_SECONDS = 300
+_with_unexported_kernels: set[Unit] = set()  # remembered, so that a save takes one run
 
 
 def compile_unit(
@@ -27,64 +30,77 @@ def compile_unit(
     Raises CompileError, ToolMissing, or what the budget raises. Builds that happen once, of `core`
     and of dependencies, can be cancelled but do not count against the budget's time.
     """
-    printed = _print(unit, flags.FOR_ANALYSIS, budget, overlay, progress)
-    has_host_code = unit.dialect is Dialect.OXIDE
-    mir, files = resolve_files(oxide.without_host_code(printed.text) if has_host_code else printed.text)
-    sources = printed.sources
-    foreign = tuple(file for file in files if file not in sources and not _is_standard_library(file))
-    index = SourceIndex(sources, foreign)
-    kernels = find_kernels(mir, index, unit.dialect, plain=unit.cargo is None and not marks_kernel(sources))
-    if has_host_code:
-        kernels = oxide.as_launched(kernels, printed.text, index)
-    inputs = {file: digest for file, digest in printed.inputs.items() if file not in sources}
-    compiled = Compiled(
-        unit,
-        mir,
-        printed.backend,
-        kernels,
-        sources,
-        printed.toolchain,
-        foreign,
-        printed.dependencies_digest,
-        inputs,
-    )
-    return compiled if has_host_code else add_expanded_kernels(compiled)
+    return _compile(unit, flags.FOR_ANALYSIS, budget, overlay, progress)
 
 
-def compile_optimised(unit: Unit, budget: Budget, overlay: Overlay = None) -> str:
-    """The MIR that a release build hands to the backend, with spans."""
-    return resolve_files(_print(unit, (*flags.RELEASE, *flags.PRINT_MIR), budget, overlay, None).text)[0]
+def compile_optimised(compiled: Compiled, budget: Budget) -> Compiled:
+    """With the MIR that a release build hands to the backend."""
+    return _compile(compiled.unit, flags.AS_RELEASED, budget, compiled.sources, None)
 
 
-def emit_ptx(unit: Unit, budget: Budget, overlay: Overlay = None) -> str:
+def emit_ptx(compiled: Compiled, budget: Budget) -> str:
     """The PTX of a release build."""
-    with tempfile.TemporaryDirectory(prefix="cuq-") as folder:
-        emitting = ("-Cpanic=abort", "-Ccodegen-units=1", "--emit=asm=-", f"--out-dir={folder}")
-        return _print(unit, (*flags.RELEASE, *emitting), budget, overlay, None).text
+    return print_again(compiled, flags.EMIT_PTX, budget).text
 
 
-def expand_macros(compiled: Compiled) -> str:
-    """The crate's source as rustc sees it once macros and `cfg` have had their say; empty if it fails."""
-    try:
-        return _print(
-            compiled.unit, flags.EXPAND_MACROS, Budget(_DEPENDENCY_SECONDS), compiled.sources, None
-        ).text
-    except (CompileError, BuildFailed):
-        return ""
-
-
-def compile_dependency(compiled: Compiled, crate: str, budget: Budget, expanded: bool = False) -> str | None:
-    """The MIR or expanded source of a dependency as it was for `compiled`, if there is any to be had."""
-    if compiled.unit.cargo is None:
-        return None
+def compile_dependency(compiled: Compiled, crate: str, budget: Budget) -> str | None:
+    """The MIR of a dependency as it was for `compiled`, if there is any to be had."""
     from cuq_lsp.rust.cargo.replay import print_dependency
 
     try:
         with budget.off_the_clock(_DEPENDENCY_SECONDS) as set_up:
-            text = print_dependency(compiled.unit, crate, set_up, compiled.sources, expanded)
+            text = print_dependency(compiled.unit, crate, set_up, compiled.sources)
     except (CompileError, BuildFailed, OSError):
         return None
-    return text if expanded else text and resolve_files(text)[0]
+    return text and resolve_files(text)
+
+
+def print_again(
+    compiled: Compiled, printing: Sequence[str], budget: Budget, overlay: Overlay = None
+) -> Printed:
+    edition = [f"--edition={compiled.edition}"] if compiled.edition else []
+    return _print(compiled.unit, (*edition, *printing), budget, overlay or compiled.sources, None)
+
+
+def _compile(
+    unit: Unit, printing: Sequence[str], budget: Budget, overlay: Overlay, progress: Progress | None
+) -> Compiled:
+    """rustc makes IR only for what is exported or used. Making it for everything is slow."""
+    if unit not in _with_unexported_kernels:
+        compiled = _read(unit, _print(unit, printing, budget, overlay, progress), budget)
+        if all(kernel.symbol and not kernel.is_generic for kernel in compiled.kernels):
+            return compiled
+        _with_unexported_kernels.add(unit)
+    return _read(unit, _print(unit, (*printing, *flags.EVEN_UNUSED), budget, overlay, progress), budget)
+
+
+def _read(unit: Unit, printed: Printed, budget: Budget) -> Compiled:
+    has_host_code, sources = unit.dialect is Dialect.OXIDE, printed.sources
+    mir = resolve_files(oxide.without_host_code(printed.text) if has_host_code else printed.text)
+    ir, index = Module(printed.ir), SourceIndex(sources)
+    kernels = find_kernels(mir, index, unit.dialect, plain=unit.cargo is None and not marks_kernel(sources))
+    inputs = {file: digest for file, digest in printed.inputs.items() if file not in sources}
+    compiled = Compiled(
+        unit,
+        mir,
+        ir,
+        printed.backend,
+        kernels,
+        sources,
+        index,
+        printed.toolchain,
+        printed.edition,
+        printed.crates,
+        printed.dependencies_digest,
+        inputs,
+    )
+    if has_host_code:
+        kernels = oxide.with_launches(kernels, index)
+    elif any(macros_mark_kernel(path, text) for path, text in sources.items()):
+        kernels = add_expanded_kernels(
+            kernels, mir, index, print_again(compiled, flags.EXPAND_MACROS, budget).text
+        )
+    return replace(compiled, kernels=as_compiled(kernels, mir, ir))
 
 
 def _print(
@@ -100,7 +116,3 @@ def _print(
         return recovering(unit, lambda: print_cargo_target(unit, printing, budget, changed, report))
     except OSError as error:
         raise BuildFailed(f"cannot compile {unit.name}: {error}") from error
-
-
-def _is_standard_library(file: str) -> bool:
-    return any(f"/library/{name}/" in Path(file).as_posix() for name in ("core", "alloc", "std", "stdarch"))

@@ -6,19 +6,21 @@ import re
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
-from cuq_lsp.base.process import run
 from cuq_lsp.base.text import digest, write_atomically
 from cuq_lsp.rust import flags
+from cuq_lsp.rust.compiled import Compiled
 from cuq_lsp.rust.locks import locked
+from cuq_lsp.rust.model import BuildFailed, CompileError
+from cuq_lsp.rust.rustc import run_rustc
+from cuq_lsp.rust.shadow import shadow_tree
 from cuq_lsp.rust.sysroot import edition_of, library_source
 from cuq_lsp.rust.toolchain import Toolchain
 
-_BUILD_SECONDS = 900
-_FLAGS = (*flags.EVERY_CRATE, *(flag for flag in flags.PRINT_MIR if "include-spans" not in flag))
 _ITEM = re.compile(r"\n\n(?=// MIR FOR CTFE|fn |const |static |[^\s/][^\n]*::\{constant#\d+\}: )")
 _NAME = re.compile(
     r"(?:fn |const |static )?(\w+)::(?:<impl at .*?:\d+>::|[^:(\n]+::)*?"
@@ -27,12 +29,9 @@ _NAME = re.compile(
 _OF_NO_USE = ("core_simd", "core_arch", "fmt", "net", "error", "task", "future", "unicode")
 
 
-def core_items(toolchain: Toolchain, name: str, budget: Budget, retry: bool = True) -> str:
-    """The printed items whose last written name is this one; empty without the library's source.
-
-    They have no spans, and their paths start with `core` as they would in any other crate.
-    """
-    archive = core_archive(toolchain, budget)
+def core_items(compiled: Compiled, name: str, budget: Budget, retry: bool = True) -> str:
+    """The items whose last written name is this one, without spans; empty if there is no source."""
+    archive = core_archive(compiled.toolchain, budget, on_host=compiled.ir.target != flags.NVPTX)
     if archive is None:
         return ""
     try:
@@ -44,53 +43,48 @@ def core_items(toolchain: Toolchain, name: str, budget: Budget, retry: bool = Tr
             raise OSError(f"{archive} is damaged") from None
         _open.cache_clear()
         archive.unlink(missing_ok=True)
-        return core_items(toolchain, name, budget, retry=False)
+        return core_items(compiled, name, budget, retry=False)
 
 
-def core_archive(toolchain: Toolchain, budget: Budget) -> Path | None:
+def core_archive(toolchain: Toolchain, budget: Budget, on_host: bool = False) -> Path | None:
     """The first call takes some seconds, which can be cancelled but do not count against the budget."""
-    folder = cache_folder("sysroot", f"{toolchain.identity}-mir-{digest(repr(_FLAGS))[:8]}")
+    building = flags.AS_DISTRIBUTED if on_host else (f"--target={flags.NVPTX}", *flags.EVERY_CRATE)
+    printing = (*building, *flags.PRINT_LIBRARY, "-Zmir-include-spans=off")
+    folder = cache_folder("sysroot", f"{toolchain.identity}-mir-{digest(repr(printing))[:8]}")
     archive, source = folder / "items.zip", library_source(toolchain)
     if not archive.exists() and source is not None:
-        patience = Budget(_BUILD_SECONDS, budget.cancelled)
-        with locked(folder, patience):
+        with budget.off_the_clock() as set_up, locked(folder, set_up):
             if not archive.exists():
-                write_atomically(archive, _pack(_print(toolchain, source, patience)))
+                write_atomically(archive, _pack(_print(toolchain, source, printing, set_up)))
     return archive if archive.exists() else None
 
 
-def _print(toolchain: Toolchain, source: Path, budget: Budget) -> str:
-    command: list[str | Path] = [
-        toolchain.rustc,
-        source / "core/src/lib.rs",
-        "--crate-name=core",
-        "--crate-type=lib",
-    ]
+def _print(toolchain: Toolchain, source: Path, printing: Sequence[str], budget: Budget) -> str:
+    command: list[str | Path] = [toolchain.rustc, source / "core/src/lib.rs", "--crate-name=core"]
     command += [
+        "--crate-type=lib",
         f"--edition={edition_of(source)}",
-        f"--target={flags.NVPTX}",
         "-Zforce-unstable-if-unmarked",
-        *_FLAGS,
+        *printing,
     ]
-    printed = run(command, budget, env=toolchain.environment())
-    if printed.status != 0:
-        raise OSError(f"cannot print `core` from {source}: {printed.stderr.strip()[:300]}")
-    return printed.stdout
+    try:
+        with shadow_tree({}, source) as shadow:
+            return run_rustc(command, budget, source, toolchain.environment(), shadow).text
+    except (CompileError, BuildFailed) as error:
+        raise OSError(f"cannot print `core` from {source}: {error}") from error
 
 
 def _pack(text: str) -> bytes:
-    by_name, modules = defaultdict(list), set()
+    by_name = defaultdict(list)
     for item in _ITEM.split(text):
-        if header := _NAME.match(item):
-            modules.add(header[1])
-            if header[1] not in _OF_NO_USE:
-                by_name[header[2].partition("#")[0]].append(item)
-    before_module = re.compile(rf"[ (<&\[{{@!*\n](?=(?:{'|'.join(sorted(modules))})::)")
+        if (header := _NAME.match(item)) and header[1] not in _OF_NO_USE:
+            by_name[header[2].removeprefix("r#").partition("#")[0]].append(item)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, items in by_name.items():
-            qualified = before_module.sub(lambda found: found[0] + "core::", "\n" + "\n\n".join(items) + "\n")
-            archive.writestr(name, qualified[1:].replace(";\n", "; // in scope 0 at no-location\n"))
+            archive.writestr(
+                name, "\n\n".join([*items, ""]).replace(";\n", "; // in scope 0 at no-location\n")
+            )
     return content.getvalue()
 
 

@@ -1,4 +1,4 @@
-"""What the source declares and MIR leaves out. Types and values are kept as written."""
+"""What the source declares and MIR leaves out. Values are kept as written."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,7 @@ class Declaration:
     scope: tuple[str, ...]  # the modules and functions around it, within its file
     span: Span  # from the first attribute to the end
     attributes: tuple[Attribute, ...]
+    macro: str  # the `macro_rules!` whose body holds it, if any; then `name` may be `$name`
 
     def attribute(self, name: str) -> Attribute | None:
         return next((attribute for attribute in self.attributes if attribute.name == name), None)
@@ -31,8 +32,8 @@ class Function(Declaration):
     public: bool
     parameters: tuple[Parameter, ...]
     generics: tuple[str, ...]  # type and const parameters
+    outer_generics: tuple[str, ...]  # those of its impl or trait
     comments: tuple[Comment, ...]
-    macro: str  # the `macro_rules!` whose body holds it, if any; then `name` may be `$name`
 
     @property
     def is_marked_kernel(self) -> bool:
@@ -40,50 +41,11 @@ class Function(Declaration):
 
 
 @dataclass(frozen=True)
-class Field:
-    name: str  # "0", "1", ... in a tuple struct
-    type: str
-    conditional: bool = False  # under a `cfg`, so it may not exist
-
-
-@dataclass(frozen=True)
-class Variant:
-    name: str
-    fields: tuple[Field, ...]
-    discriminant: str = ""
-    conditional: bool = False
-
-
-@dataclass(frozen=True)
-class TypeDeclaration(Declaration):
-    kind: str  # "struct", "union", "enum" or "alias"
-    generics: tuple[str, ...]
-    defaults: tuple[str, ...]  # one for each generic parameter, "" where it has none
-    fields: tuple[Field, ...] = ()
-    variants: tuple[Variant, ...] = ()
-    target: str = ""  # of an alias
-
-    @property
-    def repr(self) -> tuple[str, ...]:
-        """Such as `("C", "align(16)")`."""
-        written = (attribute.arguments for attribute in self.attributes if attribute.name == "repr")
-        return tuple(part for text in written for part in "".join(text.split()).split(",") if part)
-
-
-@dataclass(frozen=True)
 class ValueDeclaration(Declaration):
     kind: str  # "const" or "static"
-    type: str
     value: str
-    owner: str = ""  # the type of the `impl` that holds an associated constant
-
-
-@dataclass(frozen=True)
-class Impl:
-    span: Span
-    generics: tuple[str, ...]
-    trait: str  # empty for an inherent impl
-    type: str
+    owner: str  # the type of the `impl` that holds an associated constant
+    container: Span  # that impl, or else the item itself
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.rust.model import Compiled
+from cuq_lsp.rust import Compiled
 from cuq_lsp.rust.modules import ModuleFile, crate_files
 from cuq_lsp.rust.outline import outline
 from cuq_lsp.rust.syntax import COMMENTS, parse

@@ -2,6 +2,9 @@
 
 NVPTX = "nvptx64-nvidia-cuda"
 NO_LINTS = "--cap-lints=allow"  # or rustc would stop at an invalid ordering, which is ours to report
+OUTPUT = "{output}"  # stands for a folder that lasts as long as one run
+IR_FILE = "unit.ll"
+DUMP_FOLDER = "dumps"
 
 # These passes delete a load whose value is unused, and such a load can still race.
 _DISABLED_PASSES = (
@@ -16,6 +19,7 @@ EVERY_CRATE = (
     "-Zmir-opt-level=1",
     "-Zalways-encode-mir",
     "-Zcross-crate-inline-threshold=always",
+    "-Zshare-generics=no",  # so that the IR of the checked crate has every instance that it uses
     "-Zub-checks=no",
     "-Cdebug-assertions=off",
     NO_LINTS,
@@ -26,6 +30,9 @@ EVERY_CRATE = (
     "-Zinline-mir-forwarder-threshold=1000",
 )
 
+# The users of a crate that is built so declare its ordinary functions, and do not compile them again.
+AS_IF_LINKED = ("--emit=link", "-Zno-codegen")
+
 # Only with overflow checks does MIR tell `a - b` from `a.wrapping_sub(b)`.
 ANALYSABLE = (
     *EVERY_CRATE,
@@ -35,6 +42,15 @@ ANALYSABLE = (
 
 RELEASE = ("-Copt-level=3", "-Cdebug-assertions=off", "-Coverflow-checks=off", NO_LINTS)
 
+# How the Rust project builds the `core` of a toolchain, as far as that shapes its MIR.
+AS_DISTRIBUTED = (
+    "-Copt-level=3",
+    "-Zinline-mir",
+    "-Zinline-mir-preserve-debug",
+    "-Zmir-strip-debuginfo=locals-in-tiny-functions",
+    NO_LINTS,
+)
+
 # rustc's own inliner flattens iterators, closures and generics.
 _INLINE_ALL = (
     "-Zinline-mir-threshold=100000",
@@ -42,13 +58,37 @@ _INLINE_ALL = (
     "-Zinline-mir-forwarder-threshold=100000",
 )
 
-PRINT_MIR = (
-    "-Zunpretty=mir",
-    "-Zmir-include-spans=on",
-    "-Ztrim-diagnostic-paths=no",
-    "-Zspan-free-formats",
-    "-Cpanic=abort",
+_NAMES = ("-Zverbose-internals", "-Ztrim-diagnostic-paths=no", "-Zspan-free-formats")
+_MIR_FORMAT = (
+    *_NAMES,
+    "-Zdump-mir=runtime-optimized & impl",
+    "-Zdump-mir-exclude-pass-number",
+    f"-Zdump-mir-dir={OUTPUT}/{DUMP_FOLDER}",
 )
 
-FOR_ANALYSIS = (*ANALYSABLE, *_INLINE_ALL, *PRINT_MIR)
+# Unoptimised, so that it keeps the blocks and calls of the MIR.
+_EMIT_IR = (
+    f"--emit=llvm-ir={OUTPUT}/{IR_FILE}",
+    f"--out-dir={OUTPUT}",
+    "-Cno-prepopulate-passes",
+    "-Ccodegen-units=1",
+    "-Cdebuginfo=2",
+    "-Ccollapse-macro-debuginfo=no",
+    "-Zfewer-names=no",
+    "-Csymbol-mangling-version=v0",
+    "-Cpanic=abort",
+)
+_EMIT_BOTH = (*_EMIT_IR, "--emit=mir=-", *_MIR_FORMAT, "-Zmir-include-spans=on")
+
+FOR_ANALYSIS = (*ANALYSABLE, *_INLINE_ALL, "-Copt-level=0", *_EMIT_BOTH)
+AS_RELEASED = (*RELEASE, "-Zinline-mir-preserve-debug=no", "-Zmir-enable-passes=+JumpThreading", *_EMIT_BOTH)
+EVEN_UNUSED = ("-Clink-dead-code",)
+
+# A library is printed with the flags that built it, or its blocks would not be those of the IR.
+PRINT_LIBRARY = ("-Zunpretty=mir", *_MIR_FORMAT)
+PRINT_DEPENDENCY = (*ANALYSABLE, *PRINT_LIBRARY, "-Zmir-include-spans=on")
+
+FOR_PROBES = (*ANALYSABLE, *_NAMES, "--emit=metadata", f"--out-dir={OUTPUT}", "--diagnostic-width=100000")
+FOR_TYPE_PROBES = (*ANALYSABLE, "-Copt-level=0", *_EMIT_IR)
+EMIT_PTX = (*RELEASE, "-Cpanic=abort", "-Ccodegen-units=1", "--emit=asm=-", f"--out-dir={OUTPUT}")
 EXPAND_MACROS = (*ANALYSABLE, "-Zunpretty=expanded")

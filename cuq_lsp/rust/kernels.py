@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.ir.module import Function as CompiledFunction
+from cuq_lsp.ir.module import Module
 from cuq_lsp.rust import oxide
 from cuq_lsp.rust.declarations import Function
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.model import Compiled, Dialect, KernelSource
-from cuq_lsp.rust.modules import macros_mark_kernel
+from cuq_lsp.rust.model import Dialect, KernelSource
+from cuq_lsp.rust.outline import outline
 
 _HEADER = re.compile(r"^fn (.+?)\((?=_1: |\))", re.MULTILINE)
 _RETURN_PLACE = re.compile(r"// return place in scope 0 at (.+):(\d+):(\d+): (\d+):(\d+)$", re.MULTILINE)
@@ -38,19 +40,54 @@ def find_kernels(mir: str, index: SourceIndex, dialect: Dialect, *, plain: bool)
     return sorted(found.values(), key=lambda kernel: (kernel.name_span, kernel.name))
 
 
-def add_expanded_kernels(compiled: Compiled) -> Compiled:
+def add_expanded_kernels(
+    kernels: list[KernelSource], mir: str, index: SourceIndex, expanded: str
+) -> list[KernelSource]:
     """Takes in those that a macro puts together from loose tokens, which only expansion shows."""
-    index, known = compiled.index, {kernel.mir_path for kernel in compiled.kernels}
-    if not any(macros_mark_kernel(path, text) for path, text in compiled.sources.items()):
-        return compiled
-    functions = compiled.expanded.outline(str(compiled.unit.root)).functions
-    paths = {"::".join((*each.scope, each.name)) for each in functions if each.is_marked_kernel} - known
-    added = [
+    functions = outline("expanded", expanded).functions
+    paths = {"::".join((*each.scope, each.name)) for each in functions if each.is_marked_kernel}
+    paths -= {kernel.mir_path for kernel in kernels}
+    return kernels + [
         _describe(mir_path.rpartition("::")[2], mir_path, None, place, index)
-        for mir_path, place in _bodies(compiled.mir)
+        for mir_path, place in _bodies(mir)
         if mir_path in paths
     ]
-    return replace(compiled, kernels=[*compiled.kernels, *added]) if added else compiled
+
+
+def as_compiled(kernels: list[KernelSource], mir: str, ir: Module) -> list[KernelSource]:
+    """Gives each its symbol. A generic kernel is replaced by its instances, if the crate has any."""
+    found: list[KernelSource] = []
+    for kernel in kernels:
+        path = kernel.mir_path.replace("r#", "").split("::")
+        numbered = "<impl at " in kernel.mir_path and re.search(
+            rf"\nfn {re.escape(kernel.mir_path)}\(.*\n    // numbered (.*)", mir
+        )
+        paths = numbered[1].split() if numbered else ["-".join(path)]
+        functions = [
+            each
+            for each in ir.functions_named(path[-1])
+            if each.item.crate == ir.crate and "-".join(each.item.path) in paths
+        ]
+        instances = [
+            replace(kernel, name=kernel.name + _arguments(each, ir.crate), symbol=each.symbol)
+            for each in functions
+        ]
+        found += (
+            [kernel]
+            if kernel.plain and kernel.is_generic
+            else sorted(instances, key=lambda each: each.name) or [kernel]
+        )
+    return found
+
+
+def _arguments(function: CompiledFunction, crate: str) -> str:
+    listed = ", ".join(function.subprogram.argument_names if function.subprogram else ())
+    listed = re.sub(
+        r"([\w:{}#]+)::\{closure_env#(\d+)\}",
+        r"closure \2 of \1",
+        re.sub(rf"(?<![\w:]){crate}::", "", listed),
+    )
+    return listed and f"::<{listed}>"
 
 
 def _bodies(mir: str) -> Iterator[tuple[str, Span]]:
@@ -78,7 +115,7 @@ def _describe(
         parameters=function.parameters,
         requires=oxide.contract_conditions(function),
         # `#[kernel(f32)]` makes a body for each listed type, under a longer name.
-        generics=function.generics if _defines(function, name) else (),
+        is_generic=bool(function.generics or function.outer_generics) and _defines(function, name),
     )
     return _at_macro_call(kernel, function, index) if function.macro else kernel
 

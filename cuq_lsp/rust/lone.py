@@ -30,17 +30,19 @@ def print_lone_file(
     errors: list[CompileError] = []
     with shadow_tree(sources, unit.folder) as shadow:
         root = str(shadow.path(next(iter(sources))))
-        for edition in _EDITIONS:
+        # A further run names the edition that the first one found.
+        for edition in [each for each in _EDITIONS if f"--edition={each}" in printing] or _EDITIONS:
             command = [str(toolchain.rustc), root, *naming, "--crate-type=lib"]
-            command += [f"--edition={edition}", *target, *printing]
+            command += [*target, *dict.fromkeys([f"--edition={edition}", *printing])]
             try:
                 run = run_rustc(command, budget, unit.folder, toolchain.environment(), shadow)
+                inputs_digest = toolchain.identity + run.digest
                 return Printed(
-                    run.text, backend, sources, toolchain, run.inputs, toolchain.identity + run.digest
+                    run.text, run.ir, backend, sources, toolchain, run.inputs, inputs_digest, edition
                 )
             except CompileError as error:
                 errors.append(error)
-    raise min(errors, key=lambda error: error.output.count("\nerror"))
+    raise min(errors, key=lambda error: len(error.records))
 
 
 def _target_flags(

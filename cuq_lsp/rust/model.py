@@ -1,19 +1,13 @@
 """What is compiled, and what comes out. Every path is absolute, with symbolic links resolved."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
-from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.base.spans import Span
-from cuq_lsp.rust.toolchain import Toolchain
-
-if TYPE_CHECKING:
-    from cuq_lsp.rust.index import SourceIndex
 
 Progress = Callable[[str], None]
 
@@ -21,14 +15,21 @@ Progress = Callable[[str], None]
 class CompileError(Exception):
     """The unit does not compile. The message is the first error, on one line."""
 
-    def __init__(self, message: str, span: Span | None = None, output: str = "") -> None:
-        super().__init__(message, span, output)
+    def __init__(
+        self, message: str, span: Span | None = None, records: Sequence[Mapping[str, Any]] = ()
+    ) -> None:
+        super().__init__(message, span, records)
         self.message = message
         self.span = span
-        self.output = output  # all that the compiler said
+        self.records = records  # every error, as rustc gives it in JSON
 
     def __str__(self) -> str:
         return self.message
+
+    @property
+    def output(self) -> str:
+        """All that the compiler said."""
+        return "".join(record.get("rendered") or "" for record in self.records)
 
 
 class BuildFailed(ToolMissing):
@@ -126,66 +127,14 @@ class KernelSource:
     parameters: tuple[Parameter, ...] = ()
     launches: tuple[StatedLaunch, ...] = ()  # every launch site in the crate
     requires: tuple[str, ...] = ()  # the conditions of a launch contract, as Rust expressions
-    generics: tuple[str, ...] = ()  # the names of its type and const parameters, in order
-    instance: tuple[str, ...] = ()  # their values here; empty if the crate names none
+    is_generic: bool = False
+    symbol: str = ""  # of its function in the IR; a generic kernel that the crate never launches has none
 
 
 @dataclass(frozen=True)
-class Compiled:
-    unit: Unit
-    mir: str
-    backend: Backend
-    kernels: list[KernelSource]
-    sources: Mapping[str, str]  # the user's files as they were checked: no BOM, line feeds
-    toolchain: Toolchain
-    foreign_files: tuple[str, ...] = ()  # sources of third-party crates that the MIR mentions
-    # Covers all that the compiler read but the text of the unit's own sources: toolchain, flags, features,
-    # variables, included files and dependencies.
-    dependencies_digest: str = ""
-    inputs: Mapping[str, str] = field(default_factory=dict)  # `file_digest`s of the build's other files
+class Library:
+    """A crate that a unit depends on."""
 
-    def core_mir(self, name: str, budget: Budget) -> str:
-        """The items of `core` that are called so. Raises OSError if they cannot be printed or read."""
-        from cuq_lsp.rust.core_mir import core_items
-
-        return core_items(self.toolchain, name, budget)
-
-    def core_files(self, path: str) -> list[str]:
-        """The source files that may declare a free function of `core`, innermost module first."""
-        from cuq_lsp.rust.sysroot import library_source
-
-        source, modules = library_source(self.toolchain), path.split("::")[1:-1]
-        stems = ["/".join(modules[:length]) for length in range(len(modules), 0, -1)]
-        return [
-            f"{source}/core/src/{stem}{ending}" for stem in stems if source for ending in (".rs", "/mod.rs")
-        ]
-
-    def dependency_mir(self, crate: str, budget: Budget) -> str | None:
-        """Printed on demand. None for `core`, and for a name that is not one dependency's."""
-        from cuq_lsp.rust.compiler import compile_dependency
-
-        return compile_dependency(self, crate, budget)
-
-    def dependency_source(self, crate: str, budget: Budget) -> str | None:
-        """With macros expanded, for the types whose files the MIR does not mention. Printed on demand."""
-        from cuq_lsp.rust.compiler import compile_dependency
-
-        return compile_dependency(self, crate, budget, expanded=True)
-
-    def is_editable(self, path: str) -> bool:
-        """Whether the file is the user's own, as opposed to a third party's or a generated one."""
-        return path in self.sources
-
-    @cached_property
-    def expanded(self) -> "SourceIndex":
-        """The declarations after macro expansion, which costs another run of rustc."""
-        from cuq_lsp.rust.compiler import expand_macros
-        from cuq_lsp.rust.index import SourceIndex
-
-        return SourceIndex({str(self.unit.root): expand_macros(self)})
-
-    @cached_property
-    def index(self) -> "SourceIndex":
-        from cuq_lsp.rust.index import SourceIndex
-
-        return SourceIndex(self.sources, self.foreign_files)
+    uses: frozenset[str]  # the crates that it depends on in turn, however indirectly
+    is_direct: bool
+    is_editable: bool

@@ -9,21 +9,16 @@ from cuq_lsp.rust.comments import directives
 from cuq_lsp.rust.declarations import (
     Attribute,
     Declaration,
-    Field,
     Function,
-    Impl,
     MacroCall,
-    TypeDeclaration,
     ValueDeclaration,
-    Variant,
 )
 from cuq_lsp.rust.model import Comment, Parameter
 from cuq_lsp.rust.recent import keep_recent
 from cuq_lsp.rust.syntax import COMMENTS, Syntax, operands, parse
 
-_ITEM_KEYWORD = re.compile(r"\b(fn|struct|enum|static|mod)\s")
+_ITEM_KEYWORD = re.compile(r"\b(fn|static|mod)\s")
 _ATTRIBUTE = re.compile(r"\s*(?:[\w:\s]*::\s*)?(\w+)\s*(?:=(.*)|[(\[{](.*)[)\]}])?\s*", re.DOTALL)
-_TYPE_KINDS = {"struct_item": "struct", "union_item": "union", "enum_item": "enum", "type_item": "alias"}
 _VALUE_KINDS = {"const_item": "const", "static_item": "static"}
 _MAX_MACRO_DEPTH = 8
 
@@ -31,13 +26,9 @@ _MAX_MACRO_DEPTH = 8
 @dataclass
 class Outline:
     functions: list[Function] = field(default_factory=list)
-    types: list[TypeDeclaration] = field(default_factory=list)
     values: list[ValueDeclaration] = field(default_factory=list)
-    impls: list[Impl] = field(default_factory=list)
     modules: list[Declaration] = field(default_factory=list)  # those kept in other files
-    externs: list[Declaration] = field(default_factory=list)  # functions declared without a body
     macros: dict[str, str] = field(default_factory=dict)  # the text of each `macro_rules!`
-    renames: dict[str, str] = field(default_factory=dict)  # for `use path as name`, the path by the name
     macro_calls: list[MacroCall] = field(default_factory=list)
     comments: list[Comment] = field(default_factory=list)
     crate_attributes: list[Attribute] = field(default_factory=list)
@@ -66,7 +57,7 @@ def split_arguments(text: str) -> list[str]:
 @dataclass(frozen=True)
 class _Context:
     scope: tuple[str, ...] = ()
-    owner: str = ""
+    container: Node | None = None  # the impl or trait that it is a member of
     macro: str = ""
     macro_depth: int = 0
 
@@ -101,9 +92,11 @@ class _Reader:
     def _inside(self, node: Node, context: _Context) -> _Context:
         match node.type:
             case "mod_item" | "function_item":
-                return replace(context, scope=(*context.scope, self._name(node)), owner="")
-            case "impl_item":
-                return replace(context, owner=self.syntax.field(node, "type"))
+                return replace(context, scope=(*context.scope, self._name(node)), container=None)
+            case "impl_item" | "trait_item":
+                return replace(context, container=node)
+            case "const_item" | "static_item":
+                return replace(context, container=None)
             case "macro_definition":
                 return replace(context, macro=self._name(node))
         return context
@@ -112,20 +105,12 @@ class _Reader:
         kind = node.type
         if kind == "function_item":
             self.found.functions.append(self._function(node, context))
-        elif kind == "function_signature_item":
-            self.found.externs.append(self._declaration(node, context))
-        elif kind in _TYPE_KINDS:
-            self.found.types.append(self._type(node, context))
-        elif kind == "impl_item":
-            self.found.impls.append(self._impl(node))
         elif kind in _VALUE_KINDS:
             self.found.values.append(self._value(node, context))
         elif kind == "mod_item" and node.child_by_field_name("body") is None:
             self.found.modules.append(self._declaration(node, context))
         elif kind == "macro_definition":
             self.found.macros[self._name(node)] = self.syntax.text(node)
-        elif kind == "use_as_clause":
-            self.found.renames[self.syntax.field(node, "alias")] = self.syntax.field(node, "path")
         elif kind == "macro_invocation":
             self.found.macro_calls.append(self._macro_call(node))
         elif kind in COMMENTS:
@@ -140,7 +125,7 @@ class _Reader:
         marks = [mark for mark in _preamble(node) if mark.type == "attribute_item"]
         span = self.syntax.span(marks[0] if marks else node, node)
         attributes = tuple(attribute for mark in marks for attribute in self._attribute(mark))
-        return Declaration(self._name(node), context.scope, span, attributes)
+        return Declaration(self._name(node), context.scope, span, attributes, context.macro)
 
     def _attribute(self, item: Node) -> list[Attribute]:
         pending = [self.syntax.text(node) for node in operands(item)]
@@ -172,7 +157,7 @@ class _Reader:
             parameters=tuple(map(self._parameter, parameters)),
             generics=tuple(map(self._name, _generic_parameters(node))),
             comments=self._comments_above(node),
-            macro=context.macro,
+            outer_generics=tuple(map(self._name, _generic_parameters(context.container))),
         )
 
     def _parameter(self, node: Node) -> Parameter:
@@ -181,53 +166,14 @@ class _Reader:
         name = self.syntax.field(node, "pattern").removeprefix("r#")
         return Parameter(name, self.syntax.span(node), self.syntax.field(node, "type"))
 
-    def _type(self, node: Node, context: _Context) -> TypeDeclaration:
-        kind, body = _TYPE_KINDS[node.type], node.child_by_field_name("body")
-        generics = _generic_parameters(node)
-        text_of = self.syntax.field
-        return TypeDeclaration(
-            **vars(self._declaration(node, context)),
-            kind=kind,
-            generics=tuple(map(self._name, generics)),
-            defaults=tuple(text_of(each, "default_type") or text_of(each, "value") for each in generics),
-            fields=self._fields(body) if kind != "enum" else (),
-            variants=tuple(map(self._variant, operands(body))) if kind == "enum" else (),
-            target=text_of(node, "type"),
-        )
-
-    def _impl(self, node: Node) -> Impl:
-        generics = tuple(map(self._name, _generic_parameters(node)))
-        return Impl(
-            self.syntax.span(node),
-            generics,
-            self.syntax.field(node, "trait"),
-            self.syntax.field(node, "type"),
-        )
-
-    def _variant(self, node: Node) -> Variant:
-        fields = self._fields(node.child_by_field_name("body"))
-        return Variant(self._name(node), fields, self.syntax.field(node, "value"), self._conditional(node))
-
-    def _fields(self, body: Node | None) -> tuple[Field, ...]:
-        if body is not None and body.type == "ordered_field_declaration_list":
-            types = enumerate(body.children_by_field_name("type"))
-            return tuple(Field(str(i), self.syntax.text(node), self._conditional(node)) for i, node in types)
-        return tuple(
-            Field(self._name(node), self.syntax.field(node, "type"), self._conditional(node))
-            for node in operands(body)
-        )
-
-    def _conditional(self, node: Node) -> bool:
-        marks = (mark for mark in _preamble(node) if mark.type == "attribute_item")
-        return any(attribute.name == "cfg" for mark in marks for attribute in self._attribute(mark))
-
     def _value(self, node: Node, context: _Context) -> ValueDeclaration:
+        declaration, container = self._declaration(node, context), context.container
         return ValueDeclaration(
-            **vars(self._declaration(node, context)),
+            **vars(declaration),
             kind=_VALUE_KINDS[node.type],
-            type=self.syntax.field(node, "type"),
             value=self.syntax.field(node, "value"),
-            owner=context.owner,
+            owner=self.syntax.field(container, "type") if container else "",
+            container=self.syntax.span(container) if container else declaration.span,
         )
 
     def _macro_call(self, node: Node) -> MacroCall:
@@ -251,6 +197,6 @@ def _preamble(node: Node) -> list[Node]:
     return marks[::-1]
 
 
-def _generic_parameters(node: Node) -> list[Node]:
-    parameters = operands(node.child_by_field_name("type_parameters"))
+def _generic_parameters(node: Node | None) -> list[Node]:
+    parameters = operands(node and node.child_by_field_name("type_parameters"))
     return [parameter for parameter in parameters if parameter.type != "lifetime_parameter"]

@@ -3,9 +3,10 @@
 import json
 import os
 import re
+import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,10 @@ from cuq_lsp.base.contents import file_digests
 from cuq_lsp.base.process import run
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import digest, read_source
+from cuq_lsp.rust import flags
 from cuq_lsp.rust.depinfo import both_names, parse_dep_info
-from cuq_lsp.rust.model import Backend, BuildFailed, CompileError
+from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Library
+from cuq_lsp.rust.numbering import number_impls
 from cuq_lsp.rust.shadow import Shadow
 from cuq_lsp.rust.toolchain import Toolchain
 
@@ -26,16 +29,20 @@ _FILE_IN_SPAN = re.compile(r" at ((?:/|[A-Za-z]:[\\/]|\\\\)[^\n:]*):\d")
 @dataclass(frozen=True)
 class Printed:
     text: str
+    ir: str
     backend: Backend
     sources: dict[str, str]
     toolchain: Toolchain
     inputs: dict[str, str]
     dependencies_digest: str
+    edition: str = ""
+    crates: Mapping[str, Library] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Run:
     text: str  # what the compiler printed, naming the user's real files
+    ir: str  # if it was asked for
     inputs: dict[str, str]  # the `file_digest` of each file that it read from outside the shadow tree
     digest: str  # of the command, those files, and the variables that it read
 
@@ -44,7 +51,9 @@ def run_rustc(
     command: Sequence[str | Path], budget: Budget, cwd: Path, env: Mapping[str, str], shadow: Shadow
 ) -> Run:
     listing, started = Path(shadow.prefix, "cuq-inputs.d"), time.time_ns()
-    finished = run([*command, "--error-format=json", f"--emit=dep-info={listing}"], budget, cwd=cwd, env=env)
+    output = Path(tempfile.mkdtemp(dir=shadow.prefix))
+    filled = (str(word).replace(flags.OUTPUT, str(output)) for word in command)
+    finished = run([*filled, "--error-format=json", f"--emit=dep-info={listing}"], budget, cwd=cwd, env=env)
     if finished.status < 0:
         raise BuildFailed(f"rustc was killed by signal {-finished.status}")
     if finished.status != 0:
@@ -57,16 +66,18 @@ def run_rustc(
     inputs = file_digests(sorted(names), started)
     words = [shadow.restore_paths(str(word)) for word in command]
     variables = [(name, env.get(name)) for name in read.variables]
-    return Run(shadow.restore_paths(finished.stdout), inputs, digest(repr((words, inputs, variables))))
+    text = shadow.restore_paths(number_impls(finished.stdout, output / flags.DUMP_FOLDER))
+    ir = read_source(output / flags.IR_FILE) if (output / flags.IR_FILE).exists() else ""
+    return Run(text, ir, inputs, digest(repr((words, inputs, variables))))
 
 
-def resolve_files(mir: str) -> tuple[str, list[str]]:
-    """The MIR with each file under its one real name, and those names."""
+def resolve_files(mir: str) -> str:
+    """The MIR with each file under its one real name."""
     files = {file: os.path.realpath(file) for file in set(_FILE_IN_SPAN.findall(mir))}
     for file, real in files.items():
         if file != real:
             mir = mir.replace(f" {file}:", f" {real}:")
-    return mir, sorted(set(files.values()))
+    return mir
 
 
 def first_error(output: str, cwd: Path) -> CompileError | BuildFailed:
@@ -75,9 +86,8 @@ def first_error(output: str, cwd: Path) -> CompileError | BuildFailed:
     if not errors:
         lines = [line for line in output.split("\n") if line.strip() and not line.startswith("{")]
         return BuildFailed(f"rustc failed: {lines[0] if lines else 'it gave no reason'}")
-    rendered = "".join(error.get("rendered") or "" for error in errors)
     places = [place for place in errors[0].get("spans", ()) if place["is_primary"]]
-    return CompileError(errors[0]["message"], _span(places[0], cwd) if places else None, rendered)
+    return CompileError(errors[0]["message"], _span(places[0], cwd) if places else None, errors)
 
 
 def _diagnostic(line: str) -> dict[str, Any]:

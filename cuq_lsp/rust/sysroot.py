@@ -117,10 +117,12 @@ def _build(toolchain: Toolchain, cpu: str, source: Path, sysroot: Path, budget: 
             folder,
             "-Zforce-unstable-if-unmarked",
             *flags.EVERY_CRATE,
+            *flags.AS_IF_LINKED,
         ]
         built = run(command, budget, env=toolchain.environment())
         if built.status != 0:
             raise ToolMissing(f"cannot build `{name}` from {source}: {built.stderr.strip()[:300]}")
+        (folder / f"lib{name}.rlib").unlink(missing_ok=True)
     (sysroot / _INVENTORY).write_bytes(_inventory(sysroot))
 
 

@@ -154,7 +154,9 @@ fn generic_fill<T: Copy>(value: T, mut out: DisjointSlice<T>) {
 }
 
 #[inline(never)]
-fn generic_fill_ptx_name<T>() {}
+fn generic_fill_ptx_name<T: Copy>() {
+    core::hint::black_box(cuda_oxide_codegen_v1_cuda_oxide_kernel_246e25db_generic_fill::<T> as *const ());
+}
 
 #[kernel]
 unsafe fn one_block_as_launched(out: *mut u32) {

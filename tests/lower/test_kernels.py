@@ -132,7 +132,12 @@ def test_an_unknown_pure_call_gives_any_value(tmp_path):
             "unsafe fn walk(p: *mut u32) { unsafe { if *p > 0 { walk(p.add(1)); *p = 0 } } }",
             "the recursion in `walk`",
         ),
-        ("flags: *mut Option<bool>", "*flags = None;", "", "the memory layout of"),
+        (
+            "",
+            "OTHER = 1;",
+            'unsafe extern "C" { #[link_name = "CELL"] static mut OTHER: u32; }',
+            "the static `OTHER`, whose symbol is not known",
+        ),
     ],
 )
 def test_what_is_not_modelled_is_named(tmp_path, parameters, body, items, reason):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.ir.module import Module
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.crate import Crate, allocations
@@ -42,12 +43,17 @@ def test_every_function_of_the_corpus_is_read():
 @pytest.mark.parametrize(
     ("text", "meaning"),
     [
-        ("&'a mut [std::option::Option<(u8, f32)>; 4]", "&mut [core::option::Option<(u8, f32)>; 4]"),
+        (
+            "&'a mut [std::option::Option<(u8, f32)>; ValTree(Leaf(0x04): usize)]",
+            "&mut [core::option::Option<(u8, f32)>; 4]",
+        ),
         ("<I as core::iter::Iterator>::Item", "<I as core::iter::Iterator>::Item"),
         ("*const (dyn for<'x> Tr<'x, Out = u8> + 'static)", "*const dyn Tr<Out, u8>"),
-        ("for<'a> unsafe extern \"C\" fn(&'a u8, ...) -> ! {m::f::<3, true>}", "fn m::f<3, 1>"),
+        ("for<'a> unsafe extern \"C\" fn(&'a u8, ...) -> ! {m::f::<N/#1>}", "fn m::f<N/#1>"),
         ("(*const u8) is !null", "*const u8"),
-        ("r#type::Größe<-1>", "type::Größe<-1>"),
+        ("r#type::Größe#1<ValTree(Leaf(0xff): i8)>", "type::Größe#1<-1>"),
+        ("fn() -> fn(u8) -> u8 {pick}", "fn pick"),
+        ("&{k::{closure#0} closure_kind_ty=i8 closure_sig_as_fn_ptr_ty=fn() {f} upvar_tys=()}", "&{closure}"),
     ],
 )
 def test_types(text, meaning):
@@ -57,11 +63,17 @@ def test_types(text, meaning):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("const -1.5E+10f32", mir.Literal(-1.5e10, named("f32"))),
-        ("const '\\''", mir.Literal(39, named("char"))),
-        ('const b"a\\"\\xc0; // b"', mir.Text(b'a"\xc0; // b', is_bytes=True)),
-        ("const {alloc7+0x10: u8}", mir.AllocationAddress("alloc7", 16, named("u8"))),
-        ("const Slice { alloc_id: alloc1, meta: 5 }: u8", mir.StoredConstant("alloc1", 5, named("u8"))),
+        ("const ConstValue(Scalar(0x3fc00000): f32)", mir.RawConstant(0x3FC00000, named("f32"))),
+        ("const ConstValue(Scalar(alloc7+0x10): u8)", mir.AllocationAddress("alloc7", 16, named("u8"))),
+        (
+            "const ConstValue(Slice { alloc_id: alloc1, meta: 5 }: u8)",
+            mir.StoredConstant("alloc1", 0, 5, named("u8")),
+        ),
+        (
+            "const ValTree(Branch([ValTree(Leaf(0x61): u8), ValTree(Leaf(0x62): u8)]): &str)",
+            mir.Text(b"ab", parse_type("&str")),
+        ),
+        ("ConstValue(ZeroSized: fn(Opaque(DefId(0:1 ~ a))) {m::f})", mir.FunctionItem(named("m::f"))),
         ("no_retag copy (*_3)[-1 of 2]", mir.Place(3, (mir.Deref(), mir.ConstantIndex(-1)))),
     ],
 )
@@ -89,7 +101,11 @@ def test_an_unreadable_body_costs_only_the_kernels_that_reach_it(tmp_path):
     pub fn reaches(p: &mut u32) { helper(p) }
     pub fn apart(p: &mut u32) { *p = 1 }"""
     compiled = compile_text(tmp_path, text)
-    lowerer = Lowerer(replace(compiled, mir=compiled.mir.replace("const 77_u32", "novel ?? syntax")))
+    lowerer = Lowerer(
+        replace(
+            compiled, mir=compiled.mir.replace("const ConstValue(Scalar(0x0000004d): u32)", "novel ?? syntax")
+        )
+    )
     found = {source.name: refusals(lowerer.lower(source)) for source in compiled.kernels}
     assert found == {"reaches": ["unfamiliar MIR (cannot read `(*_1) = novel ?? syntax`)"], "apart": []}
 
@@ -118,6 +134,17 @@ def test_damaged_lines_are_read_or_refused():
         except mir.MirError:
             refused += 1
     assert 500 < refused < 1500
+
+
+def test_damaged_ir_is_lowered_or_refused():
+    compiled = compile_file(TESTS / "corpus/lowering/drop_after_call_once.rs")
+    [source], chance, lowered = compiled.kernels, random.Random(3), 0
+    for _ in range(300):
+        with contextlib.suppress(CannotLower):
+            lowered += bool(
+                Lowerer(replace(compiled, ir=Module(damage(compiled.ir._text, chance)))).lower(source)
+            )
+    assert lowered > 150
 
 
 def test_damaged_files_are_lowered_or_refused():

@@ -6,11 +6,13 @@ import pytest
 from cuq_lsp.base.budget import Budget, Cancelled
 from cuq_lsp.rust import Backend, BuildFailed, CompileError, Dialect, compile_unit, find_units
 from cuq_lsp.rust.cargo import storage
+from cuq_lsp.rust.compiler import compile_dependency
 from cuq_lsp.rust.probe import probe_cache
 from tests.support.projects import (
     DEVICE_CRATE,
     compile_only_unit,
     dialect_package,
+    holds,
     kernel,
     manifest,
     write_files,
@@ -53,12 +55,12 @@ def test_a_change_runs_only_what_it_needs(tmp_path):
 
     edit(folder / "device/src/lib.rs", "*out =", "*out = 7777 ^")
     second, built = built_by_cargo(folder)
-    assert ("7777_u32" in second.mir, built) == (True, [])
+    assert (holds(second.mir, 7777), built) == (True, [])
     assert second.dependencies_digest == first.dependencies_digest
 
     edit(folder / "middle/src/lib.rs", "leaf::value()", "2222")
     third, built = built_by_cargo(folder)
-    assert ("2222_u32" in third.mir, built) == (True, ["middle", "device"])
+    assert (holds(third.mir, 2222), built) == (True, ["middle", "device"])
     assert third.dependencies_digest != first.dependencies_digest
 
 
@@ -75,9 +77,9 @@ def test_dependencies_count_by_content_and_not_by_time(tmp_path):
     (folder / "leaf/src/lib.rs").touch()
     second, built = built_by_cargo(folder)
     assert (second.dependencies_digest, built) == (first.dependencies_digest, [])
-    assert "1111_u32" in built_by_cargo(folder)[0].mir
+    assert holds(built_by_cargo(folder)[0].mir, 1111)
     replace_by_older(folder / "leaf/src/lib.rs", "1111", "2222")
-    assert "2222_u32" in compile_only_unit(folder).mir
+    assert holds(compile_only_unit(folder).mir, 2222)
 
 
 def test_an_older_dependency_is_noticed_by_a_unit_that_was_never_checked(tmp_path):
@@ -87,9 +89,9 @@ def test_an_older_dependency_is_noticed_by_a_unit_that_was_never_checked(tmp_pat
     )
     folder = write_files(tmp_path, files)
     library, other = find_units(folder)
-    assert "1111_u32" in compile_unit(library, Budget()).mir
+    assert holds(compile_unit(library, Budget()).mir, 1111)
     replace_by_older(folder / "leaf/src/lib.rs", "1111", "2222")
-    assert "2222_u32" in compile_unit(other, Budget()).mir
+    assert holds(compile_unit(other, Budget()).mir, 2222)
 
 
 def test_the_digest_covers_features_variables_and_included_files(tmp_path, monkeypatch):
@@ -124,13 +126,13 @@ def test_an_overlay_reaches_through_dependencies(tmp_path):
     folder = write_files(tmp_path, WORKSPACE)
     leaf = folder / "leaf/src/lib.rs"
     changed = compile_only_unit(folder, overlay={leaf: leaf.read_text().replace("1111", "3333")})
-    assert "3333_u32" in changed.mir
+    assert holds(changed.mir, 3333)
     assert f" at {folder}/middle/src/lib.rs:2:" in changed.mir
-    assert "3333_u32" in changed.dependency_mir("leaf", Budget())
+    assert holds(compile_dependency(changed, "leaf", Budget()), 3333)
     unchanged = compile_only_unit(folder)
-    assert "1111_u32" in unchanged.mir
-    assert "1111_u32" in unchanged.dependency_mir("leaf", Budget())
-    assert unchanged.dependency_mir("core", Budget()) is None
+    assert holds(unchanged.mir, 1111)
+    assert holds(compile_dependency(unchanged, "leaf", Budget()), 1111)
+    assert compile_dependency(unchanged, "core", Budget()) is None
 
 
 @pytest.mark.parametrize(
@@ -148,13 +150,13 @@ def test_the_project_is_never_written_to(tmp_path, lock):
 def test_libm_builds_for_the_device_and_stays_a_call(tmp_path):
     files = {name: text.replace("leaf", "libm") for name, text in WORKSPACE.items()}
     folder = write_files(tmp_path, {name.replace("leaf", "libm"): text for name, text in files.items()})
-    assert "= libm::value()" in compile_only_unit(folder).mir
+    assert "{libm::value})()" in compile_only_unit(folder).mir
 
 
 def test_two_checkouts_are_not_mixed_up(tmp_path):
     other = {**WORKSPACE, "leaf/src/lib.rs": WORKSPACE["leaf/src/lib.rs"].replace("1111", "4444")}
     folders = [write_files(tmp_path / "one", WORKSPACE), write_files(tmp_path / "two", other)]
-    assert ["4444_u32" in compile_only_unit(folder).mir for folder in folders] == [False, True]
+    assert [holds(compile_only_unit(folder).mir, 4444) for folder in folders] == [False, True]
 
 
 def test_cargo_configuration_and_settings_apply(tmp_path):
@@ -216,11 +218,11 @@ def test_a_build_script_runs_again_when_its_input_changes(tmp_path):
         "src/lib.rs": DEVICE_CRATE + kernel("k", '*out = include!(concat!(env!("OUT_DIR"), "/value.rs"))'),
     }
     folder = write_files(tmp_path, files)
-    assert "5555_u32" in compile_only_unit(folder).mir
+    assert holds(compile_only_unit(folder).mir, 5555)
     edit(folder / "value.txt", "5555", "6666")
-    assert "6666_u32" in compile_only_unit(folder).mir
+    assert holds(compile_only_unit(folder).mir, 6666)
     replace_by_older(folder / "value.txt", "6666", "7777")
-    assert "7777_u32" in compile_only_unit(folder).mir
+    assert holds(compile_only_unit(folder).mir, 7777)
     (folder / "value.txt").unlink()
     with pytest.raises(BuildFailed, match="custom build command"):
         compile_only_unit(folder)
@@ -247,13 +249,13 @@ def test_an_interrupted_build_and_a_damaged_cache_need_no_clean_up(tmp_path, pri
     steps = []
     with pytest.raises(Cancelled):
         compile_unit(unit, Budget(cancelled=lambda: len(steps) > 0), progress=steps.append)
-    assert "1111_u32" in compile_unit(unit, Budget()).mir
+    assert holds(compile_unit(unit, Budget()).mir, 1111)
     for pattern in ("plan.json", "*.rmeta", "*.call.json"):
         damaged = list((private_cache / "cuq/v1/cargo").rglob(pattern))
         assert damaged
         for path in damaged:
             os.truncate(path, 10)
-        assert "1111_u32" in compile_unit(unit, Budget()).mir
+        assert holds(compile_unit(unit, Budget()).mir, 1111)
 
 
 @pytest.mark.slow
@@ -267,7 +269,7 @@ def test_zeroed_files_in_the_cache_are_rebuilt(tmp_path, private_cache, pattern)
     if pattern == "Cargo.lock":
         assert str(path) in probe_cache(folder).problem
         edit(folder / "Cargo.toml", "resolver", "resolver ")
-    assert "1111_u32" in compile_only_unit(folder).mir
+    assert holds(compile_only_unit(folder).mir, 1111)
     assert probe_cache(folder).problem == ""
 
 
@@ -283,12 +285,12 @@ def test_builds_past_the_size_limit_go_oldest_first(tmp_path, private_cache, mon
     monkeypatch.setattr(storage, "MAX_BUILD_BYTES", 1)
     compile_only_unit(write_files(tmp_path / "new", WORKSPACE))
     assert (len(first), len(libraries()), first & libraries()) == (2, 2, set())
-    assert "1111_u32" in compile_only_unit(old).mir
+    assert holds(compile_only_unit(old).mir, 1111)
 
 
 def test_the_project_s_own_compiler_wrapper_is_left_out(tmp_path):
     files = {**WORKSPACE, ".cargo/config.toml": '[build]\nrustc-workspace-wrapper = "env"'}
-    assert "1111_u32" in compile_only_unit(write_files(tmp_path, files)).mir
+    assert holds(compile_only_unit(write_files(tmp_path, files)).mir, 1111)
 
 
 def test_two_checks_of_one_project_take_turns(tmp_path):
@@ -309,15 +311,17 @@ def test_generic_kernels_come_as_the_instances_in_use(tmp_path):
         fn unused<T>(value: T) {}
 
         #[inline(never)]
-        fn fill_ptx_name<T, const N: usize>() {}
-        fn generic_host<U>() { fill_ptx_name::<U, 1>() }
+        fn fill_ptx_name<T: Copy, const N: usize>() {
+            std::hint::black_box(cuda_oxide_codegen_v1_cuda_oxide_kernel_246e25db_fill::<T, N> as *const ());
+        }
+        fn generic_host<U: Copy>() { fill_ptx_name::<U, 1>() }
         fn main() { fill_ptx_name::<f32, 4>(); generic_host::<(u8, [u8; 2])>() }
     """
     compiled = compile_only_unit(dialect_package(tmp_path, "cuda-device", source, "src/main.rs"))
-    assert [(each.name, each.instance) for each in compiled.kernels] == [
-        ("fill::<f32, 4>", ("f32", "4")),
-        ("fill::<(u8, [u8; 2]), 1>", ("(u8, [u8; 2])", "1")),
-        ("unused", ()),
+    assert [(each.name, bool(each.symbol)) for each in compiled.kernels] == [
+        ("fill::<(u8, [u8; 2]), 1>", True),
+        ("fill::<f32, 4>", True),
+        ("unused", False),
     ]
     assert compiled.kernels[0].requires == ("n >= 1", "n.pow(2) < 9")
     assert "\nfn main(" not in compiled.mir

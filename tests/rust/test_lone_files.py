@@ -16,7 +16,7 @@ from cuq_lsp.rust import (
 )
 from cuq_lsp.rust.probe import probe_rust
 from cuq_lsp.rust.toolchain import find_toolchain
-from tests.support.projects import DEVICE_CRATE, compile_only_unit, kernel, write_files
+from tests.support.projects import DEVICE_CRATE, compile_only_unit, holds, kernel, write_files
 
 
 def compile_text(folder, text):
@@ -112,8 +112,8 @@ def test_an_overlay_changes_a_module_and_leaves_the_files_alone(tmp_path):
     folder = write_files(tmp_path, files)
     leaf = str(folder / "leaf.rs")
     compiled = compile_only_unit(folder, overlay={leaf: files["leaf.rs"].replace("*out =", "*out = 5678 ^")})
-    assert "5678_u32" in compiled.mir
-    assert "1234_u32" in compiled.mir
+    assert holds(compiled.mir, 5678)
+    assert holds(compiled.mir, 1234)
     assert compiled.kernels[0].name_span.file == leaf
     assert f" at {leaf}:2:" in compiled.mir
     assert (folder / "leaf.rs").read_text() == files["leaf.rs"]
@@ -144,8 +144,8 @@ def test_unused_loads_and_overflow_checks_are_kept(tmp_path):
 
 
 def test_optimised_mir_is_that_of_a_release_build(tmp_path):
-    unit = compile_text(tmp_path, DEVICE_CRATE + kernel("k", "*out += 1")).unit
-    assert "= Add(" in compile_optimised(unit, Budget())
+    compiled = compile_text(tmp_path, DEVICE_CRATE + kernel("k", "*out += 1"))
+    assert "= Add(" in compile_optimised(compiled, Budget()).mir
 
 
 def test_the_older_edition_is_tried_too(tmp_path):
@@ -170,7 +170,7 @@ def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
 def test_results_can_cross_processes(tmp_path):
     compiled = compile_text(tmp_path, DEVICE_CRATE + kernel("k"))
     assert compiled.index.comments() == []
-    assert pickle.loads(pickle.dumps(compiled)) == compiled
+    assert pickle.loads(pickle.dumps((compiled.unit, compiled.kernels))) == (compiled.unit, compiled.kernels)
     assert {compiled.unit} == set(find_units(tmp_path))
 
 
@@ -193,7 +193,7 @@ def test_a_pinned_toolchain_that_is_absent_gives_way_to_the_default(tmp_path):
 def test_a_killed_compiler_is_no_error_in_the_code(tmp_path, monkeypatch):
     real = find_toolchain(tmp_path).rustc
     fake = write_files(
-        tmp_path, {"rustc": f'#!/bin/sh\ncase "$*" in *unpretty*) kill -9 $$;; esac\nexec "{real}" "$@"'}
+        tmp_path, {"rustc": f'#!/bin/sh\ncase "$*" in *emit=mir*) kill -9 $$;; esac\nexec "{real}" "$@"'}
     )
     (fake / "rustc").chmod(0o755)
     monkeypatch.setenv("CUQ_RUSTC", str(fake / "rustc"))

@@ -43,6 +43,11 @@ def dialect_package(folder: Path, double: str, source: str, root: str = "src/lib
     return write_files(folder, {"Cargo.toml": manifest("kernels", dependency), root: source})
 
 
+def holds(mir: str, number: int) -> bool:
+    """Whether it has this `u32` literal."""
+    return f"Scalar({number:#010x})" in mir
+
+
 def compile_only_unit(path: Path, **options: object) -> Compiled:
     (unit,) = find_units(path)
     return compile_unit(unit, Budget(), **options)

@@ -3,13 +3,15 @@
 from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.program import Scalar
-from cuq_lsp.kernel.stmt import Order, Scope, Strong
 from cuq_lsp.lower.dialects import numeric
+from cuq_lsp.lower.dialects.volatile import volatile_load, volatile_store
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import atomics, casts
 from cuq_lsp.lower.interpreter.primitive import Call, Table, identity, nothing, pure, trap, unsupported
-from cuq_lsp.lower.program.builtin_types import UNKNOWN
-from cuq_lsp.lower.storage.memory import Manner
+from cuq_lsp.lower.interpreter.records import ORDERING
+from cuq_lsp.lower.program.builtin_types import CORE_TAGS
+from cuq_lsp.lower.storage.access import in_memory
+from cuq_lsp.lower.storage.representation import Encoder
 from cuq_lsp.lower.values.arithmetic import binary, both, clip, compare, retype, select
 from cuq_lsp.lower.values.merging import as_pointer
 from cuq_lsp.lower.values.model import (
@@ -26,10 +28,9 @@ from cuq_lsp.lower.values.model import (
     constant,
     record,
 )
-from cuq_lsp.mir.types import Path, SliceType, named
+from cuq_lsp.mir.types import UNKNOWN, Amount, SliceType, named
 
 _MOST_COMPARED = 32  # bytes
-_VOLATILE = Strong(Order.RELAXED, Scope.SYS)
 _ATOMIC_OPERATIONS = {
     "load": "load",
     "store": "store",
@@ -42,16 +43,12 @@ _ATOMIC_OPERATIONS = {
     "umax": "fetch_max",
     **{name: f"fetch_{name}" for name in ("and", "or", "xor", "nand", "min", "max")},
 }
-_SUFFIXES = {name.lower(): name for name in ("Relaxed", "Acquire", "Release", "AcqRel", "SeqCst")}
 
 
 def _atomic(call: Call) -> Value | None:
-    """Older compilers put the orderings in the name, and newer ones among the generic arguments."""
-    _, intrinsic, *suffixes = call.name.split("_")
-    generic = [
-        each.name for each in call.generics if isinstance(each, Path) and each.name in _SUFFIXES.values()
-    ]
-    orderings = _with_spans(call, generic or [_SUFFIXES[each] for each in suffixes if each in _SUFFIXES])
+    """The orderings are const arguments, of an enum whose variants are those of `Ordering`."""
+    intrinsic, names = call.name.removeprefix("atomic_"), [*CORE_TAGS[ORDERING.plain]]
+    orderings = _with_spans(call, [names[each.value] for each in call.generics if isinstance(each, Amount)])
     if intrinsic == "fence" and orderings:
         atomics.fence(call.machine, orderings[0])
         return None
@@ -81,24 +78,14 @@ def _with_spans(call: Call, names: list[str]) -> list[OrderingUse]:
     return matched if [use.name for use in matched] == names else [OrderingUse(name, None) for name in names]
 
 
-def _volatile_load(call: Call) -> Value:
-    return call.machine.storage.read(
-        call.pointer(0), call.result, Manner(_VOLATILE, "volatile read", "ld.volatile")
-    )
-
-
-def _volatile_store(call: Call) -> None:
-    manner = Manner(_VOLATILE, "volatile write", "st.volatile")
-    call.machine.storage.write(call.pointer(0), call.generics[0], call.args[1], manner)
-
-
 def _copy(call: Call) -> None:
     call.machine.storage.copy(call.pointer(0), call.pointer(1), call.generics[0], call.number(2))
 
 
 def _write_bytes(call: Call) -> None:
-    machine, item = call.machine, call.generics[0]
-    pattern = binary(Op.MUL, retype(call.number(1), WIDE), int.from_bytes(b"\1" * machine.layouts.size(item)))
+    machine = call.machine
+    item = machine.types.as_words(call.generics[0]) if in_memory(call.pointer(0)) else call.generics[0]
+    pattern = binary(Op.MUL, retype(call.number(1), WIDE), int.from_bytes(b"\1" * machine.types.size(item)))
     machine.storage.fill(
         call.pointer(0), item, call.number(2), casts.transmute(machine, pattern, UNKNOWN, item)
     )
@@ -114,7 +101,10 @@ def _swap(call: Call) -> None:
 def _advance(call: Call) -> Value:
     pointer = as_pointer(call.args[0])
     item = call.machine.types.pointee(call.result)
-    return call.machine.pointers.advance(pointer, call.number(1), item) if pointer else call.args[0]
+    if pointer is None:
+        return call.args[0]
+    moved = call.machine.pointers.advance(pointer, call.number(1), item)
+    return call.machine.pointers.wrapped(moved, 64) if call.name == "arith_offset" else moved
 
 
 def _distance(call: Call) -> Value:
@@ -128,7 +118,9 @@ def _distance(call: Call) -> Value:
 def _size_of(call: Call) -> Value:
     subject = call.machine.types.plain(call.generics[0])
     try:
-        layout = call.machine.layouts.of(subject)
+        layout = call.machine.types.layout(subject)
+        if not isinstance(subject, SliceType) and call.machine.types.is_unsized(subject):
+            return Opaque(f"the size of a `{subject}`")
     except Unmodelled as problem:
         return Opaque(str(problem))
     if "align" in call.name:
@@ -140,8 +132,8 @@ def _size_of(call: Call) -> Value:
 
 
 def _offset_of(call: Call) -> Value:
-    variants = list(call.machine.layouts.of(call.generics[0]).variants.values())
-    return constant(variants[call.number(0).low][call.number(1).low].offset, USIZE)
+    steps = [(call.number(0).low, call.number(1).low)]
+    return constant(call.machine.types.offset_of(call.generics[0], steps), USIZE)
 
 
 def _compare_bytes(call: Call) -> Value:
@@ -176,12 +168,15 @@ def _first_difference(call: Call, count: int) -> Value:
 
 def _raw_equal(call: Call) -> Value:
     machine, subject = call.machine, call.generics[0]
-    first, second = (machine.storage.read(call.pointer(index), subject) for index in (0, 1))
+    encoder = Encoder(machine.types, machine.out)
+    first, second = (
+        [*encoder.pieces(subject, machine.storage.read(call.pointer(at), subject))] for at in (0, 1)
+    )
+    if not all(isinstance(each.value, Int) and each.guard.known for each in (*first, *second)):
+        return call.havoc()
     equal = TRUE
-    for keys, _, _ in machine.layouts.scalars(subject):
-        left, right = (casts.part_at(value, keys) for value in (first, second))
-        if not (isinstance(left, Int) and isinstance(right, Int)):
-            return call.havoc()
+    for pair in zip(first, second, strict=True):
+        left, right = (machine.storage.memory.bits(each.value, Scalar(8 * each.size)) for each in pair)
         equal = call.out.small(both(equal, compare(Op.EQ, left, right)))
     return equal
 
@@ -196,10 +191,10 @@ def _select(call: Call) -> Value:
 
 _INTRINSICS: Table = {
     "atomic_*": _atomic,
-    "volatile_load": _volatile_load,
-    "volatile_store": _volatile_store,
-    "unaligned_volatile_load": _volatile_load,
-    "unaligned_volatile_store": _volatile_store,
+    "volatile_load": volatile_load,
+    "volatile_store": volatile_store,
+    "unaligned_volatile_load": volatile_load,
+    "unaligned_volatile_store": volatile_store,
     "copy": _copy,
     "copy_nonoverlapping": _copy,
     "write_bytes": _write_bytes,

@@ -2,7 +2,7 @@
 
 from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx
 from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.interpreter.primitive import Call, Handler, Table, block_barrier, nothing, trap
+from cuq_lsp.lower.interpreter.primitive import Call, Handler, Table, block_barrier, nothing, pure, trap
 from cuq_lsp.lower.values.model import Value
 
 _MATHEMATICS = (
@@ -12,8 +12,7 @@ _MATHEMATICS = (
 
 
 def _special_register(call: Call) -> Value | None:
-    symbol = call.machine.program.compiled.index.link_name(call.path.plain) or ""
-    register = symbol.partition(".sreg.")[2].replace("lanemask.", "lanemask_")
+    register = call.symbol.partition(".sreg.")[2].replace("lanemask.", "lanemask_")
     return as_ptx(f"mov.u{call.result_kind.bits} $0, %{register};")(call)
 
 
@@ -21,6 +20,18 @@ def _with_predicate(instruction: str, position: int) -> Handler:
     """The instruction tests `p`, which is set from an argument. A result of `q` is a predicate too."""
     result = "selp.u32 $0, 1, 0, q;" if " q," in instruction else ""
     return as_ptx(f"{{ .reg .pred p, q; setp.ne.u32 p, ${position}, 0; {instruction}; {result} }}")
+
+
+def _aligned_barrier(call: Call) -> Value | None:
+    """LLVM renames `barrier0` to this one, and supplies the number itself."""
+    return as_ptx("bar.sync $1;" if call.args else "bar.sync 0;")(call)
+
+
+def _reducing_barrier(call: Call) -> Value | None:
+    """Likewise for `barrier0.popc` and its kin."""
+    operation, number = call.symbol.split(".")[5], "$1" if len(call.args) > 1 else "0"
+    reduction = "popc.u32 $0" if operation == "popc" else f"{operation}.pred q"
+    return _with_predicate(f"bar.red.{reduction}, {number}, p", len(call.args))(call)
 
 
 def _mathematics(call: Call) -> Value:
@@ -33,8 +44,9 @@ _NVVM: Table = {
     "read.ptx.sreg.*": _special_register,
     "barrier0": block_barrier,
     "barrier0.popc": _with_predicate("bar.red.popc.u32 $0, 0, p", 1),
+    "barrier.cta.red.*.aligned.all": _reducing_barrier,
     **{f"barrier0.{op}": _with_predicate(f"bar.red.{op}.pred q, 0, p", 1) for op in ("and", "or")},
-    **dict.fromkeys(("bar.sync", "barrier.cta.sync.aligned.all"), as_ptx("bar.sync $1;")),
+    **dict.fromkeys(("bar.sync", "barrier.cta.sync.aligned.all"), _aligned_barrier),
     **dict.fromkeys(("barrier.sync", "barrier.cta.sync.all"), as_ptx("barrier.sync $1;")),
     "bar.warp.sync": as_ptx("bar.warp.sync $1;"),
     **{f"membar.{level}": as_ptx(f"membar.{level};") for level in ("cta", "gl", "sys")},
@@ -53,5 +65,6 @@ LINKED: Table = {
     **{f"llvm.nvvm.{name}": handler for name, handler in _NVVM.items()},
     **{f"llvm.{name}.f*": _mathematics for name in _MATHEMATICS.split()},
     "llvm.trap": trap,
+    "vprintf": pure,  # it reads its format and a packed copy of its arguments, which are the thread's own
     "__nv_*": _mathematics,
 }

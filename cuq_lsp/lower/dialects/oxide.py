@@ -23,11 +23,10 @@ from cuq_lsp.lower.interpreter.primitive import (
     trap,
     unsupported,
 )
-from cuq_lsp.lower.program.builtin_types import UNKNOWN
-from cuq_lsp.lower.program.items import Instance
+from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.ptx import from_llvm_template
 from cuq_lsp.lower.values.model import UNDEFINED, Pointer, Value, constant, record
-from cuq_lsp.mir.types import ArrayType, Path, TupleType, Type, named
+from cuq_lsp.mir.types import UNKNOWN, ArrayType, Path, TupleType, Type, named
 
 _REGISTERS = {
     "threadIdx": Geometry.THREAD_IDX,
@@ -54,7 +53,7 @@ def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tup
         return None
     if subject.name == "SharedArray":  # which has no size of its own
         cells = ArrayType(*subject.arguments[:2])
-        return Buffer(Space.SHARED, machine.layouts.size(cells)), cells
+        return Buffer(Space.SHARED, machine.types.size(cells)), cells
     return (Buffer(Space.SHARED, size), named("u64")) if subject.name == "Barrier" else None
 
 

@@ -19,6 +19,7 @@ from cuq_lsp.lower.interpreter.primitive import (
 )
 from cuq_lsp.lower.values.model import U32, Value, constant, record
 from cuq_lsp.mir.types import Path, Type, named
+from cuq_lsp.rust import Dialect
 from cuq_lsp.rust.declarations import ValueDeclaration
 
 _SPACES = {"shared": Space.SHARED, "local": Space.LOCAL}
@@ -26,13 +27,14 @@ _SPACES = {"shared": Space.SHARED, "local": Space.LOCAL}
 
 def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tuple[Buffer, Type] | None:
     """The buffer of a static that is not ordinary global memory, and the type of what it holds."""
-    if path.plain.endswith("dynamic_shared_mem::DYN_SHARED"):
+    if path.segments[0].name == "cuda_std" and path.plain.endswith("dynamic_shared_mem::DYN_SHARED"):
         return Buffer(Space.SHARED), named("u8")
+    if machine.program.compiled.backend.dialect is not Dialect.RUST_CUDA:
+        return None
     if path.plain.endswith("shared_array::SHARED"):
         return Buffer(Space.SHARED, size), subject
     # MIR does not show the address space, so every declaration that the path may mean must agree.
-    index = machine.program.compiled.index
-    spaces = set(map(_space_of, index.values(path.plain) or index.statics_made_by_macros(path.name)))
+    spaces = set(map(_space_of, machine.program.static_declarations(path)))
     if len(spaces) > 1:
         raise Unmodelled(f"`{path.name}`, which names statics in several address spaces")
     space = spaces.pop() if spaces else None

@@ -1,14 +1,7 @@
 """`core::arch::nvptx`."""
 
 from cuq_lsp.kernel.expr import Geometry
-from cuq_lsp.lower.interpreter.primitive import Call, Table, block_barrier, special, trap, unsupported
-from cuq_lsp.lower.values.model import Value
-
-
-def _print(call: Call) -> Value:
-    """`vprintf` reads its format and a packed copy of its arguments, which no other thread can reach."""
-    return call.havoc()
-
+from cuq_lsp.lower.interpreter.primitive import Table, block_barrier, special, trap, unsupported
 
 PRIMITIVES: Table = {
     **{
@@ -21,7 +14,6 @@ PRIMITIVES: Table = {
     "core::nvptx::_syncthreads": block_barrier,
     "core::nvptx::trap": trap,
     "core::nvptx::__assert_fail": trap,
-    "*::vprintf": _print,
     "core::nvptx::malloc": unsupported("memory from the device's heap"),
     "core::nvptx::free": unsupported("memory from the device's heap"),
 }

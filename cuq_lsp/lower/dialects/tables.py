@@ -16,11 +16,9 @@ _PRIMITIVES: list[tuple[list[str], Handler]] = [
 ]
 
 
-def primitive_for(path: Path, within: str) -> Handler | None:
-    """`within` is the dependency whose MIR has the path, since a crate prints its own without its name."""
+def primitive_for(path: Path) -> Handler | None:
     owners = [each.plain + "::" for each in (path.owner, path.trait) if isinstance(each, Path)]
     names = [owner + path.plain for owner in (owners if path.owner else [""])]
-    names += [f"{within}::{name}" for name in names if within]
     return next(filter(None, map(_look_up, names)), None)
 
 

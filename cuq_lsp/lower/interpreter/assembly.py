@@ -18,7 +18,6 @@ from cuq_lsp.lower.ptx import Value as PtxValue
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import wrap
 from cuq_lsp.lower.values.model import (
-    INDEXED,
     WIDE,
     InBuffer,
     Int,
@@ -116,13 +115,13 @@ def _from_ptx(machine: Machine, value: PtxValue, subject: Type) -> Value:
 
 
 def _number(machine: Machine, expr: Expr) -> Int:
-    return constant(expr.value) if isinstance(expr, Const) else machine.out.computed(expr, WIDE, INDEXED)
+    return constant(expr.value) if isinstance(expr, Const) else machine.out.computed(expr, WIDE)
 
 
 def _learn_shape(machine: Machine, buffer: int, item: Type) -> None:
     """PTX declares bytes, so the first typed pointer says what the elements are."""
     origin = machine.out.buffer_origins[buffer]
     if origin.shape == Shape(1) and origin.indexed:
-        shape = machine.layouts.shape(item)
+        shape = machine.types.shape(item)
         whole = shape.size == machine.out.buffers[buffer].size and bool(shape.element or shape.fields)
         machine.out.buffer_origins[buffer] = replace(origin, shape=shape, indexed=not whole)

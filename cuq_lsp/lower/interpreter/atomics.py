@@ -13,7 +13,7 @@ from cuq_lsp.lower.interpreter.operators import complement
 from cuq_lsp.lower.program.layout import bytes_of
 from cuq_lsp.lower.storage.memory import from_bits
 from cuq_lsp.lower.values.arithmetic import binary, compare, select, wrap
-from cuq_lsp.lower.values.model import INDEXED, UNDEFINED, Int, Pointer, Target, Value, any_of
+from cuq_lsp.lower.values.model import UNDEFINED, Int, Pointer, Target, Value, any_of
 
 _UPDATES = {
     "fetch_add": Op.ADD,
@@ -60,7 +60,7 @@ def atomic(
             out.emit(Store(site(), access, storage.memory.bits(operands[0], kind).expr))
             return UNDEFINED
         register = out.register()
-        old = from_bits(register, kind, INDEXED)
+        old = from_bits(register, kind)
         if operation == "load":
             out.emit(Load(site(), register, access))
         else:

@@ -4,15 +4,17 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
+from cuq_lsp.ir.module import Effect
 from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc
 from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.interpreter.assembly import lower_assembly
 from cuq_lsp.lower.interpreter.calls import call_value
-from cuq_lsp.lower.interpreter.drops import drop_in_place, needs_drop
+from cuq_lsp.lower.interpreter.drops import drop_in_place
 from cuq_lsp.lower.interpreter.expressions import Evaluator
 from cuq_lsp.lower.interpreter.joins import join_outcomes
 from cuq_lsp.lower.interpreter.machine import Machine, Position
+from cuq_lsp.lower.interpreter.panics import panic_unless, runs_handler
 from cuq_lsp.lower.interpreter.statements import execute
 from cuq_lsp.lower.output.graph import Point
 from cuq_lsp.lower.values.arithmetic import compare, negate, wrap
@@ -31,6 +33,7 @@ def lower_block(machine: Machine, number: int) -> list[Edge]:
     """Goes on from the emitter's point."""
     evaluator = Evaluator(machine)
     block = _lower_statements(evaluator, number)
+    effect = _effect(evaluator, number)
     match terminator := block.terminator:
         case mir.Jump("return"):
             return [(RETURN, machine.out.point)]
@@ -39,12 +42,13 @@ def lower_block(machine: Machine, number: int) -> list[Edge]:
         case mir.Switch(operand):
             return _switch(evaluator, operand, block)
         case mir.FunctionCall():
-            return _call(evaluator, terminator, block)
+            return _call(evaluator, terminator, block, effect)
         case mir.Assert():
             _assert(evaluator, terminator)
-        case mir.Drop(place):
-            if needs_drop(machine, evaluator.type_of(place)):
-                drop_in_place(machine, *evaluator.places.locate(place))
+        case mir.Drop(place) if effect:
+            drop_in_place(machine, evaluator.places.locate(place)[0], effect)
+        case mir.Drop(place) if not (machine.evaluating_constant or machine.is_in_compiled_code):
+            raise Unmodelled(f"dropping `{evaluator.type_of(place)}`")
         case mir.Assembly():
             lower_assembly(evaluator, terminator)
     if len(block.targets) > 1:
@@ -84,12 +88,19 @@ def _try_quietly(evaluator: Evaluator, number: int) -> bool | None:
         if isinstance(terminator, mir.Switch):
             return evaluator.out.point.facts.narrow(evaluator.number(terminator.operand)).known is not None
         if isinstance(terminator, mir.Assert):
+            if runs_handler(evaluator.machine):
+                return None
             _assert(evaluator, terminator)
     except Stopped:
         return True
     if isinstance(terminator, mir.Drop):
-        return None if needs_drop(evaluator.machine, evaluator.type_of(terminator.place)) else True
+        return None if _effect(evaluator, number) or not evaluator.machine.is_in_compiled_code else True
     return True if isinstance(terminator, mir.Jump | mir.Assert) else None
+
+
+def _effect(evaluator: Evaluator, number: int) -> Effect | None:
+    pairing = evaluator.machine.program.pairing(evaluator.frame.instance)
+    return pairing.effect(number, evaluator.type_of) if pairing else None
 
 
 def _lower_statements(evaluator: Evaluator, number: int) -> BasicBlock:
@@ -109,7 +120,7 @@ def _assert(evaluator: Evaluator, assertion: mir.Assert) -> None:
         return
     holds = evaluator.number(assertion.condition)
     what = assertion.message.partition(":")[0].replace(" `{}`", "").replace(" by, which", ", which")
-    evaluator.out.assume(holds if assertion.expected else negate(holds), Because.PANIC, what)
+    panic_unless(evaluator.machine, holds if assertion.expected else negate(holds), what)
 
 
 def _switch(evaluator: Evaluator, operand: mir.Operand, block: BasicBlock) -> list[Edge]:
@@ -119,6 +130,8 @@ def _switch(evaluator: Evaluator, operand: mir.Operand, block: BasicBlock) -> li
     otherwise = block.targets.get("otherwise")
     if otherwise is None:
         raise mir.MirError("a switch has no `otherwise`")
+    if value.known is None and (only := _only_compiled(evaluator.machine)) is not None:
+        return [(only, out.point)]
     if cases and not body.block(otherwise).lines and body.block(otherwise).last.code == "unreachable":
         _, otherwise = cases.pop()
     edges: list[Edge] = []
@@ -133,12 +146,23 @@ def _switch(evaluator: Evaluator, operand: mir.Operand, block: BasicBlock) -> li
     return [*edges, (otherwise, out.point)]
 
 
-def _call(evaluator: Evaluator, call: mir.FunctionCall, block: BasicBlock) -> list[Edge]:
+def _only_compiled(machine: Machine) -> int | None:
+    """rustc has evaluated any constant in the condition, even one that cannot be asked about."""
+    pairing = machine.program.pairing(machine.frame.instance)
+    successors = (
+        pairing.successors(machine.position.block) if pairing and machine.is_in_compiled_code else set()
+    )
+    return successors.pop() if len(successors) == 1 else None
+
+
+def _call(
+    evaluator: Evaluator, call: mir.FunctionCall, block: BasicBlock, effect: Effect | None
+) -> list[Edge]:
     machine = evaluator.machine
     callee = evaluator.operand(call.callee)
     arguments = [evaluator.operand(argument) for argument in call.arguments]
     signature = [evaluator.type_of(each) for each in (call.destination, *call.arguments)]
-    outcomes = call_value(machine, callee, arguments, signature)
+    outcomes = call_value(machine, callee, arguments, signature, effect)
     if not evaluator.places.is_register(call.destination):
         value = join_outcomes(machine, outcomes)
         outcomes = [(machine.out.point, value)]

@@ -4,13 +4,10 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.origin import Borrow
-from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.program.layout import Layouts
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.lower.values.model import InBuffer, Pointer, Record, Value
 from cuq_lsp.mir.body import Body, InlinedCall, Line
@@ -34,11 +31,10 @@ class _Call:
 class Borrows:
     """Of one frame."""
 
-    def __init__(self, body: Body, type_of: Callable[[int], Type], types: Types, layouts: Layouts) -> None:
+    def __init__(self, body: Body, type_of: Callable[[int], Type], types: Types) -> None:
         self._body = body
         self._type_of = type_of
         self._types = types
-        self._layouts = layouts
         self._held: dict[Chain, dict[int, set[int]]] = defaultdict(dict)  # buffers by parameter
         self._derived: dict[tuple[Chain, int], set[int] | None] = {}
 
@@ -72,14 +68,13 @@ class Borrows:
                 if bases and (plain.mutable or not self._types.may_have_cell(plain.target)):
                     yield from bases
         elif isinstance(value, Record) and (definition := self._types.definition(plain)):
-            with suppress(Unmodelled):
-                if self._layouts.size(plain) > _MOST_IN_REGISTERS:
-                    return
+            if definition.size > _MOST_IN_REGISTERS:
+                return
             for variant, fields in definition.variants.items():
                 parts = value.parts.get(variant) if variant else value
-                for index, (_, kind) in enumerate(fields if isinstance(parts, Record) else ()):
+                for index, member in enumerate(fields if isinstance(parts, Record) else ()):
                     assert isinstance(parts, Record)
-                    yield from self._buffers(kind, parts.parts.get(index))
+                    yield from self._buffers(member.type, parts.parts.get(index))
 
     def _derived_from(self, chain: Chain, parameter: int) -> set[int] | None:
         """The locals that may hold a pointer based on a parameter; None if a number may."""

@@ -1,7 +1,5 @@
 """Casts and transmutes. A pointer that is cast to an integer keeps its base for as long as it can."""
 
-from collections.abc import Hashable
-
 from cuq_lsp.kernel.expr import ZERO as NOTHING
 from cuq_lsp.kernel.expr import Expr, Op, Param
 from cuq_lsp.kernel.origin import BufferOrigin
@@ -9,21 +7,16 @@ from cuq_lsp.kernel.program import Buffer, Scalar, Space
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import operators
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.program.builtin_types import UNKNOWN
-from cuq_lsp.lower.program.layout import bytes_of
-from cuq_lsp.lower.storage.access import in_memory
-from cuq_lsp.lower.storage.memory import MAX_COPIED
+from cuq_lsp.lower.storage.access import in_memory, move_to_memory
 from cuq_lsp.lower.storage.private import part
-from cuq_lsp.lower.values.arithmetic import binary, both, clip, compare, negate, retype, wrap
+from cuq_lsp.lower.storage.representation import MAX_COPIED, Decoder, Encoder, Piece, as_kind
+from cuq_lsp.lower.values.arithmetic import binary, both, compare, negate, retype, select, wrap
 from cuq_lsp.lower.values.merging import LARGEST_ALIGNMENT, as_pointer
 from cuq_lsp.lower.values.model import (
-    BOOL,
-    ISIZE,
     TAG,
     USIZE,
     WIDE,
     ZERO,
-    Concrete,
     Function,
     InBuffer,
     Int,
@@ -36,9 +29,21 @@ from cuq_lsp.lower.values.model import (
     is_undefined,
     record,
 )
-from cuq_lsp.mir.types import ArrayType, BoundType, FunctionType, Path, PointerType, SliceType, Type, named
+from cuq_lsp.mir.types import (
+    UNKNOWN,
+    ArrayType,
+    BoundType,
+    FunctionType,
+    Path,
+    PointerType,
+    SliceType,
+    Type,
+    components,
+    named,
+)
 
 _BYTE = named("u8")
+_MIXED = Opaque("the bytes of an address, or of a value that is not known")
 
 
 def cast(machine: Machine, kind: str, value: Value, source: Type, target: Type) -> Value:
@@ -47,40 +52,46 @@ def cast(machine: Machine, kind: str, value: Value, source: Type, target: Type) 
     if kind == "Unsize" and isinstance(value, Pointer):
         metadata = _unsized(machine, machine.types.pointee(source), machine.types.pointee(target))
         return value.with_metadata(metadata or value.metadata)
+    if kind == "Unsize":
+        return value if isinstance(value, Opaque) else Opaque(f"a coercion of `{source}`")
     if kind == "PointerWithExposedProvenance" and isinstance(value, Int):
         value = _argument_as_address(machine, value, machine.types.pointee(target)) or value
     if kind == "ClosureFnPointer":
         return Pointer.to(Function(source), ZERO)
     if kind == "ReifyFnPointer" and isinstance(value, Function):
         return Pointer.to(value, ZERO)
-    if kind in ("UnsafeFnPointer", "Subtype", "Unsize"):
+    if kind in ("UnsafeFnPointer", "Subtype"):
         return value
     return transmute(machine, value, source, target)
 
 
 def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Value:
-    types, layouts = machine.types, machine.layouts
+    types = machine.types
     source, target = types.plain(source), types.plain(target)
     if source == target or isinstance(value, Opaque | Function) or is_undefined(value):
         return value
+    machine.pointers.note_cast(value, source, target)
+    if isinstance(source, FunctionType) and isinstance(target, FunctionType):
+        return Opaque("a function pointer of another type")
     if isinstance(target, PointerType | FunctionType) and (pointer := as_pointer(value)):
-        thin = isinstance(target, PointerType) and _is_sized(machine, target.target)
-        return pointer.with_metadata(None) if thin else pointer
+        is_wide = pointer.metadata and isinstance(target, PointerType) and types.is_unsized(target.target)
+        return pointer if is_wide else pointer.with_metadata(None)
     if (kind := types.scalar(target)) and isinstance(value, Int | Pointer):
-        return _reinterpret(value, kind) if isinstance(value, Int) else value.with_metadata(None)
-    if layouts.has_zero_niche(target) and isinstance(value, Int | Pointer):
+        return as_kind(value, kind) if isinstance(value, Int) else value.with_metadata(None)
+    if types.has_zero_niche(target) and isinstance(value, Int | Pointer):
         present = compare(Op.NE, value, 0) if isinstance(value, Int) else negate(is_null(machine, value))
-        return Record({TAG: retype(present, WIDE), "None": record(), "Some": record(value)})
-    if layouts.has_zero_niche(source) and isinstance(tag := part(value, TAG), Int):
-        inner = transmute(machine, part(part(value, "Some"), 0), UNKNOWN, target)
+        inner = transmute(machine, value, source, components(target)[0])
+        return Record({TAG: retype(present, WIDE), "None": record(), "Some": record(inner)})
+    if types.has_zero_niche(source) and isinstance(tag := part(value, TAG), Int):
+        inner = transmute(machine, part(part(value, "Some"), 0), components(source)[0], target)
         return machine.out.choose(compare(Op.NE, tag, 0), inner, transmute(machine, ZERO, UNKNOWN, target))
-    if (
-        isinstance(source, ArrayType)
-        and isinstance(target, ArrayType)
-        and types.flat(source) == types.flat(target)
-    ):
-        return value
     try:
+        if (
+            isinstance(source, ArrayType)
+            and isinstance(target, ArrayType)
+            and types.flat(source) == types.flat(target)
+        ):
+            return value
         return _reassemble(machine, value, source, target)
     except Unmodelled:
         return Opaque(f"a transmute from `{source}` to `{target}`")
@@ -106,14 +117,17 @@ def on_addresses(machine: Machine, name: str, left: Value, right: Value, wraps: 
         left, right = right, left
     if name == "BitAnd" and isinstance(left, Pointer) and in_memory(left) and isinstance(right, Int):
         return _align_down(machine, left, right)
-    if name not in ("Add", "Sub") or not isinstance(left, Pointer) or not in_memory(left):
+    if name in ("Add", "Sub") and isinstance(left, Pointer) and not in_memory(left):
+        move_to_memory(left)
+    if name not in ("Add", "Sub") or not isinstance(left, Pointer):
         return None
     if isinstance(right, Int):
-        distance = right.unwrapped or right
-        distance = retype(wrap(ISIZE, distance) if wraps else distance, WIDE)
-        return machine.pointers.advance(
+        distance = retype(right.unwrapped or right, WIDE)
+        moved = machine.pointers.advance(
             left, distance if name == "Add" else binary(Op.SUB, ZERO, distance), _BYTE
         )
+        # No shared array is near 2 GB, so a 32-bit address that is further off has wrapped around.
+        return machine.pointers.wrapped(moved, right.kind.bits) if wraps or right.kind.bits < 64 else moved
     if isinstance(right, Pointer) and name == "Sub" and left.parts.keys() == right.parts.keys():
         return wrap(USIZE, machine.pointers.distance(left, right, _BYTE)) if len(left.targets) == 1 else None
     return None
@@ -148,9 +162,9 @@ def _argument_as_address(machine: Machine, address: Int, item: Type) -> Pointer 
     if not isinstance(start, Param) or out.params[start.index] != USIZE:
         return None
     name = out.param_names[start.index]
-    origin = BufferOrigin(name, machine.layouts.shape(item), indexed=True)
+    origin = BufferOrigin(name, machine.types.shape(item), indexed=True)
     buffer = out.buffer(("argument", name), Buffer(Space.GLOBAL), origin)
-    offset = ZERO if rest is NOTHING else Int(rest, WIDE, 0, USIZE.highest, address.marks, address.size)
+    offset = ZERO if rest is NOTHING else Int(rest, WIDE, 0, USIZE.highest, address.size)
     return Pointer.to(InBuffer(buffer, may_be_null=True), offset)
 
 
@@ -169,88 +183,51 @@ def _number_cast(machine: Machine, value: Value, source: Type, target: Type) -> 
     return operators.convert(machine.out, value, kind)
 
 
-def _reinterpret(value: Int, kind: Scalar) -> Int:
-    return compare(Op.NE, value, 0) if kind == BOOL else wrap(kind, value)
-
-
-def _is_sized(machine: Machine, subject: Type) -> bool:
-    """False also where it is not sure, since metadata that is never read does no harm."""
-    subject = machine.types.plain(subject)
-    if isinstance(subject, Path):
-        return subject.owner is None and all(_is_sized(machine, each) for each in subject.arguments)
-    return not isinstance(subject, SliceType | BoundType)
-
-
 def _unsized(machine: Machine, source: Type, target: Type) -> Value | None:
-    source, target = machine.types.plain(source), machine.types.plain(target)
+    source, target = machine.types.normalised(source), machine.types.normalised(target)
     if isinstance(source, ArrayType) and isinstance(target, SliceType):
         return constant(machine.types.amount(source.length), USIZE)
     if isinstance(target, BoundType):
-        return None if isinstance(source, BoundType) and source.dynamic else Concrete(source)
+        # A vtable is known by the type that it is for, as a function pointer is by its function.
+        return None if isinstance(source, BoundType) else Pointer.to(Function(source), ZERO)
     if isinstance(source, Path) and isinstance(target, Path):
         pairs = zip(source.arguments, target.arguments, strict=False)
-        return next((_unsized(machine, old, new) for old, new in pairs if old != new), None)
+        return next(filter(None, (_unsized(machine, old, new) for old, new in pairs if old != new)), None)
     return None
 
 
 def _reassemble(machine: Machine, value: Value, source: Type, target: Type) -> Value:
     """Cuts the source into numbers by its layout, and builds the target from their bytes."""
-    layouts = machine.layouts
-    if layouts.size(target) > MAX_COPIED:
+    types, size = machine.types, machine.types.size(target)
+    if size > MAX_COPIED:
         raise Unmodelled("too large")
-    pieces: list[tuple[int, int, Value]]
-    if source == UNKNOWN and isinstance(value, Int):
-        pieces = [(0, layouts.size(target), value)]
-    else:
-        pieces = [
-            (at, layouts.size(leaf), part_at(value, keys)) for keys, at, leaf in layouts.scalars(source)
-        ]
-    result: Value = record()
-    for keys, at, leaf in layouts.scalars(target):
-        result = _with(result, keys, _leaf(machine, pieces, at, leaf))
-    return result
+    is_number = isinstance(value, Int | Pointer) and not isinstance(source, PointerType)
+    pieces = [Piece(0, size, value)] if is_number else [*Encoder(types, machine.out).pieces(source, value)]
+
+    def read_bits(offset: int, size: int) -> Value:
+        return _bits(machine, pieces, offset, size)
+
+    def read_pointer(offset: int, pointer: Type) -> Value:
+        address, is_wide = as_pointer(read_bits(offset, 8)), types.size(pointer) > 8
+        return address.with_metadata(read_bits(offset + 8, 8) if is_wide else None) if address else _MIXED
+
+    return Decoder(types, machine.out, read_bits, read_pointer).value(target)
 
 
-def _leaf(machine: Machine, pieces: list[tuple[int, int, Value]], start: int, leaf: Type) -> Value:
-    layout = machine.layouts.of(leaf)
-    overlapping = [piece for piece in pieces if start - piece[1] < piece[0] < start + layout.size]
-    if (
-        len(overlapping) == 1
-        and overlapping[0][:2] == (start, layout.size)
-        and isinstance(overlapping[0][2], Pointer)
-    ):
-        return transmute(machine, overlapping[0][2], UNKNOWN, leaf)
+def _bits(machine: Machine, pieces: list[Piece], start: int, size: int) -> Value:
+    """Padding counts as 0, since reading it is undefined."""
+    overlapping = [
+        each
+        for each in pieces
+        if start - each.size < each.offset < start + size and not is_undefined(each.value)
+    ]
+    if [(each.offset, each.size, each.guard.known) for each in overlapping] == [(start, size, 1)]:
+        return as_kind(overlapping[0].value, Scalar(8 * size))
     total = ZERO
-    for at, size, piece in overlapping:
-        piece = piece.parts[TAG] if isinstance(piece, Record) and _is_bare_tag(piece) else piece
-        if not isinstance(piece, Int):
-            raise Unmodelled("not a number")
-        bits = retype(wrap(Scalar(8 * size), piece), WIDE)
-        moved = (
-            binary(Op.SHL, bits, 8 * (at - start)) if at >= start else binary(Op.SHR, bits, 8 * (start - at))
-        )
-        total = machine.out.small(binary(Op.ADD, total, moved))
-    if layout.tag and bytes_of(layout.tag) == layout.size:
-        tags = (machine.types.tags(leaf) or {"": 0}).values()
-        return Record({TAG: retype(clip(wrap(layout.tag, total), min(tags), max(tags)), WIDE)})
-    number = wrap(Scalar(8 * layout.size), total)
-    if machine.types.scalar(leaf) is None and not isinstance(leaf, PointerType) and not layout.zero_is_none:
-        raise Unmodelled("not a number")
-    return transmute(machine, number, UNKNOWN, leaf)
-
-
-def _is_bare_tag(value: Record) -> bool:
-    return TAG in value.parts and all(is_undefined(each) for key, each in value.parts.items() if key != TAG)
-
-
-def part_at(value: Value, keys: tuple[Hashable, ...]) -> Value:
-    for key in keys:
-        assert isinstance(key, int)
-        value = part(value, key)
-    return value
-
-
-def _with(whole: Value, keys: tuple[Hashable, ...], leaf: Value) -> Value:
-    if not keys or not isinstance(whole, Record):
-        return leaf
-    return Record({**whole.parts, keys[0]: _with(whole.parts.get(keys[0], record()), keys[1:], leaf)})
+    for piece in overlapping:
+        if not isinstance(piece.value, Int):
+            return _MIXED
+        bits, shift = retype(wrap(Scalar(8 * piece.size), piece.value), WIDE), 8 * (piece.offset - start)
+        moved = binary(Op.SHL if shift >= 0 else Op.SHR, bits, abs(shift))
+        total = machine.out.small(binary(Op.ADD, total, select(piece.guard, moved, ZERO)))
+    return wrap(Scalar(8 * size), total)

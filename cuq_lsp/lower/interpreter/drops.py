@@ -1,131 +1,123 @@
-"""Runs destructors. MIR keeps `drop` as a terminator and does not print the code that it stands for."""
+"""Runs drop glue. It has no printed MIR, so its IR says which destructor runs and which fields have one."""
 
-from collections.abc import Mapping
 from functools import partial
 
+from cuq_lsp.ir.module import Effect, Function, Kind
 from cuq_lsp.kernel.expr import Op
-from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.errors import Disagreement, Unmodelled
+from cuq_lsp.lower.interpreter.dispatch import for_each_function
 from cuq_lsp.lower.interpreter.joins import join_outcomes
-from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome
+from cuq_lsp.lower.interpreter.machine import Machine, Outcome
 from cuq_lsp.lower.interpreter.records import tag_of
 from cuq_lsp.lower.output.graph import Point
-from cuq_lsp.lower.program.builtin_types import is_unresolved
-from cuq_lsp.lower.program.items import Instance
+from cuq_lsp.lower.program import indirect
+from cuq_lsp.lower.program.layout import Member
+from cuq_lsp.lower.program.pairing import is_drop_glue, is_helper
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import compare
 from cuq_lsp.lower.values.model import TAG, UNDEFINED, Int, Pointer, constant
-from cuq_lsp.mir.types import (
-    NEVER,
-    UNIT,
-    ArrayType,
-    BoundType,
-    ClosureType,
-    Path,
-    PointerType,
-    Segment,
-    Type,
-    components,
-    named,
-)
+from cuq_lsp.mir.types import ArrayType, BoundType, SliceType, Type
 
-_DROP = named("core::ops::Drop")
-_NEVER_DROPS = ("ManuallyDrop", "MaybeUninit", "PhantomData", "NonNull")
-_BORROWS = ("Ref", "RefMut", "BorrowRef", "BorrowRefMut")  # of a `RefCell`, which counts them
 _MOST_ELEMENTS = 64
 
-_Fields = Mapping[int, Type]
 
-
-def needs_drop(machine: Machine, subject: Type, seen: frozenset[Type] = frozenset()) -> bool:
-    """True also where it is not sure."""
-    if (
-        isinstance(subject, PointerType)
-        or subject in seen
-        or subject == NEVER
-        or machine.types.scalar(subject)
-    ):
-        return False
-    if isinstance(subject, BoundType) or is_unresolved(subject):
-        return machine.program.items.has_destructors
-    if isinstance(subject, Path) and subject.in_core and subject.name in (*_NEVER_DROPS, *_BORROWS):
-        return subject.name in _BORROWS
-    inner = components(subject)[:1] if isinstance(subject, ArrayType) else components(subject)
-    if isinstance(subject, ClosureType) and (subject.path.in_core or subject.path.owner):
-        inner = components(subject.path)
-    elif isinstance(subject, ClosureType) or (isinstance(subject, Path) and not subject.in_core):
-        if isinstance(subject, ClosureType) and not machine.program.items.has_destructors:
-            return False
-        variants = _variants(machine, subject)
-        if variants is None or _destructor(machine, subject):
-            return True
-        inner = tuple(field for fields in variants.values() for field in fields.values())
-    return any(needs_drop(machine, each, seen | {subject}) for each in inner)
-
-
-def drop_in_place(machine: Machine, pointer: Pointer, subject: Type) -> None:
-    if not needs_drop(machine, subject):
+def drop_in_place(machine: Machine, pointer: Pointer, call: Effect) -> None:
+    """`call` is what rustc compiled the drop to."""
+    if call.kind is Kind.CALL and not isinstance(_dropped(machine, _defined(machine, call)), BoundType):
+        _Glue(machine, _defined(machine, call)).run(pointer)
         return
-    if machine.types.is_wrapper(subject):
-        drop_in_place(machine, pointer, components(subject)[0])
-    elif isinstance(subject, ArrayType) and machine.types.amount(subject.length) <= _MOST_ELEMENTS:
-        for index in range(machine.types.amount(subject.length)):
-            element = machine.pointers.advance(pointer, constant(index), subject.element)
-            drop_in_place(machine, element, subject.element)
-    elif (variants := _variants(machine, subject)) is None:
-        raise Unmodelled(f"dropping `{subject}`")
-    else:
-        if destructor := _destructor(machine, subject):
-            join_outcomes(machine, machine.enter(machine, destructor, [pointer]))
-        if "" in variants:
-            _drop_fields(machine, pointer, subject, "", variants[""])
-        elif variants:
-            _drop_variant(machine, pointer, subject, variants)
+
+    def drop_as(subject: Type) -> list[Outcome]:
+        if glue := indirect.drop_glue(machine.program.module, machine.types, subject):
+            _Glue(machine, glue).run(pointer.with_metadata(None))
+        return [(machine.out.point, UNDEFINED)]
+
+    join_outcomes(machine, for_each_function(machine, pointer.metadata or UNDEFINED, drop_as))
 
 
-def _variants(machine: Machine, subject: Type) -> dict[str, _Fields] | None:
-    """The fields that a value owns. A closure's own code shows its captures, since it uses them all."""
-    if isinstance(subject, ClosureType):
-        instance = machine.program.items.closure(subject, machine.frame.instance.crate)
-        if instance is None:
-            return None
-        concrete = Frame(0, instance, None).concrete
-        return {"": {index: concrete(each) for index, each in sorted(instance.body.captures().items())}}
-    definition = machine.types.definition(subject)
-    if definition is None or definition.kind == "union":
-        return {} if definition else None
-    return {name: dict(enumerate(each for _, each in fields)) for name, fields in definition.variants.items()}
+class _Glue:
+    def __init__(self, machine: Machine, function: Function) -> None:
+        self._machine = machine
+        self._subject = _dropped(machine, function)
+        callees = dict.fromkeys(_defined(machine, each) for each in function.effects if not is_helper(each))
+        self._inner = {_dropped(machine, each): each for each in callees if is_drop_glue(each.item)}
+        self._destructors = [each for each in callees if not is_drop_glue(each.item)]
 
-
-def _destructor(machine: Machine, subject: Type) -> Instance | None:
-    if not isinstance(subject, Path) or subject.in_core or not machine.program.items.has_destructors:
-        return None
-    method = Path((Segment("drop"),), subject, _DROP)
-    signature: list[Type] = [UNIT, PointerType(subject, mutable=True, raw=False)]
-    return machine.program.items.find(method, signature, machine.frame.instance.crate)
-
-
-def _drop_fields(
-    machine: Machine, pointer: Pointer, parent: Type, variant: str, fields: _Fields
-) -> list[Outcome]:
-    for index, subject in fields.items():
-        if needs_drop(machine, subject):
-            drop_in_place(machine, machine.pointers.field(pointer, parent, variant, index, subject), subject)
-    return [(machine.out.point, UNDEFINED)]
-
-
-def _drop_variant(machine: Machine, pointer: Pointer, enum: Type, variants: Mapping[str, _Fields]) -> None:
-    value, tags = tag_of(machine, pointer, enum), machine.types.tags(enum)
-    tag = value if isinstance(value, Int) else part(value, TAG)
-    if not isinstance(tag, Int) or not tags:
-        raise Unmodelled(f"dropping `{enum}`")
-    outcomes: list[Outcome] = []
-    rest: Point | None = machine.out.point
-    for name, fields in variants.items():
-        if rest and any(needs_drop(machine, subject) for subject in fields.values()):
-            machine.out.point = rest
-            taken, rest = machine.out.branch(compare(Op.EQ, tag, tags[name]))
-            if taken:
-                outcomes += machine.attempt(
-                    taken, partial(_drop_fields, machine, pointer, enum, name, fields)
+    def run(self, pointer: Pointer) -> None:
+        """The value's own destructor, then those of its parts in order."""
+        machine, subject = self._machine, self._subject
+        for destructor in self._destructors:
+            instance = machine.program.instances.of(destructor)
+            if instance is None or destructor.item.name != "drop":
+                raise Unmodelled(f"dropping `{subject}`")
+            join_outcomes(machine, machine.enter(machine, instance, [pointer]))
+        if not self._inner:
+            return
+        layout = machine.types.debug.layout(subject)
+        if isinstance(subject, ArrayType | SliceType):
+            for index in range(self._length(pointer)):
+                self._drop_part(
+                    machine.pointers.advance(pointer, constant(index), subject.element), subject.element
                 )
-    join_outcomes(machine, [*outcomes, (rest, UNDEFINED)] if rest else outcomes)
+        elif layout is None:
+            raise Unmodelled(f"dropping `{subject}`")
+        elif not self._inner.keys() <= {
+            each.type for members in layout.variants.values() for each in members
+        }:
+            raise Disagreement(f"the drop glue of `{subject}` drops something that is not one of its fields")
+        elif layout.kind == "enum":
+            self._drop_variant(pointer, dict(layout.variants))
+        else:
+            self._drop_fields(pointer, "", layout.variants[""])
+
+    def _length(self, pointer: Pointer) -> int:
+        subject, metadata = self._subject, pointer.metadata
+        given = metadata.known if isinstance(metadata, Int) else None
+        length = self._machine.types.amount(subject.length) if isinstance(subject, ArrayType) else given
+        if length is None or length > _MOST_ELEMENTS:
+            raise Unmodelled(f"dropping `{subject}`")
+        return length
+
+    def _drop_variant(self, pointer: Pointer, variants: dict[str, tuple[Member, ...]]) -> None:
+        machine = self._machine
+        value, tags = tag_of(machine, pointer, self._subject), machine.types.tags(self._subject)
+        tag = value if isinstance(value, Int) else part(value, TAG)
+        if not isinstance(tag, Int) or not tags:
+            raise Unmodelled(f"dropping `{self._subject}`")
+        outcomes: list[Outcome] = []
+        rest: Point | None = machine.out.point
+        for name, members in variants.items():
+            if rest and any(each.type in self._inner for each in members):
+                machine.out.point = rest
+                taken, rest = machine.out.branch(compare(Op.EQ, tag, tags[name]))
+                outcomes += (
+                    machine.attempt(taken, partial(self._drop_fields, pointer, name, members))
+                    if taken
+                    else []
+                )
+        join_outcomes(machine, [*outcomes, (rest, UNDEFINED)] if rest else outcomes)
+
+    def _drop_fields(self, pointer: Pointer, variant: str, members: tuple[Member, ...]) -> list[Outcome]:
+        machine = self._machine
+        for index, member in enumerate(members):
+            if member.type in self._inner:
+                self._drop_part(
+                    machine.pointers.field(pointer, self._subject, variant, index, member.type), member.type
+                )
+        return [(machine.out.point, UNDEFINED)]
+
+    def _drop_part(self, pointer: Pointer, subject: Type) -> None:
+        _Glue(self._machine, self._inner[subject]).run(
+            pointer if isinstance(subject, SliceType) else pointer.with_metadata(None)
+        )
+
+
+def _defined(machine: Machine, call: Effect) -> Function:
+    function = machine.program.module.functions.get(call.symbol) if call.kind is Kind.CALL else None
+    if function is None:
+        raise Unmodelled("dropping a value that the standard library owns, or that ends in a `dyn`")
+    return function
+
+
+def _dropped(machine: Machine, glue: Function) -> Type:
+    return machine.types.debug.first_argument(glue)

@@ -5,10 +5,8 @@ from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.interpreter import casts, constants, operators
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.interpreter.parameters import parameter
 from cuq_lsp.lower.interpreter.places import Places
 from cuq_lsp.lower.interpreter.records import ORDERING, array_of, construct, tag_of
-from cuq_lsp.lower.program.builtin_types import UNKNOWN
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import retype
 from cuq_lsp.lower.values.merging import as_pointer
@@ -22,23 +20,20 @@ from cuq_lsp.lower.values.model import (
     Int,
     Pointer,
     Record,
-    Unread,
     Value,
+    constant,
     is_undefined,
     record,
 )
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.syntax import Operand, Place
 from cuq_lsp.mir.types import (
-    Amount,
     ArrayType,
     FunctionType,
     Path,
     PointerType,
     TupleType,
     Type,
-    named,
-    substitute_path,
 )
 
 _RUNTIME_CHECKS = {"UbChecks": FALSE, "ContractChecks": FALSE, "OverflowChecks": FALSE}
@@ -65,8 +60,8 @@ class Evaluator:
                 return casts.cast(self.machine, kind, value, source, self.frame.concrete(target))
             case mir.Discriminant(place):
                 return self._discriminant(place, self.type_of(destination))
-            case mir.StaticAddress(name):
-                return constants.static_address(self.machine, name, self.type_of(destination))
+            case mir.OffsetOf(subject, steps):
+                return constant(self._types.offset_of(self.frame.concrete(subject), steps), USIZE)
             case mir.Construct():
                 return self._construct(rvalue, self.type_of(destination))
             case mir.ArrayOf(operands):
@@ -77,6 +72,7 @@ class Evaluator:
             case mir.MakePointer(address, metadata):
                 thin, extra = self.operand(address), self.operand(metadata)
                 pointer = as_pointer(thin)
+                self.machine.pointers.note_cast(thin, self.type_of(address), self.type_of(destination))
                 return pointer.with_metadata(None if is_undefined(extra) else extra) if pointer else thin
         return self.operand(rvalue)
 
@@ -85,17 +81,7 @@ class Evaluator:
             case Place():
                 return self.places.read(operand)
             case mir.FunctionItem(path):
-                return _RUNTIME_CHECKS.get(path.plain) or Function(
-                    substitute_path(path, self.frame.instance.generics)
-                )
-            case mir.Construct():
-                return self._construct(operand, None)
-            case mir.ArrayOf(operands):
-                items = [self.operand(each) for each in operands]
-                nested = operands and isinstance(operands[0], mir.ArrayOf)
-                return array_of(
-                    items, len(items[0].parts) if nested and isinstance(items[0], Record) else None
-                )
+                return _RUNTIME_CHECKS.get(path.plain) or Function(self.frame.instance.qualified(path))
         return constants.evaluate(self.machine, operand)
 
     def number(self, operand: Operand, like: Scalar | None = None) -> Int:
@@ -111,16 +97,12 @@ class Evaluator:
         match operand:
             case Place():
                 return self.places.type_of(operand)
-            case mir.Literal() | mir.RawConstant() | mir.AllocationAddress() | mir.StoredConstant():
+            case mir.RawConstant() | mir.AllocationAddress() | mir.StoredConstant() | mir.Text():
                 return self.frame.concrete(operand.type)
-            case mir.Text(content, is_bytes):
-                text = ArrayType(named("u8"), Amount(len(content))) if is_bytes else named("str")
-                return PointerType(text, mutable=False, raw=False)
             case mir.FunctionItem(path):
-                return self.frame.concrete(FunctionType(path))
+                return FunctionType(self.frame.instance.qualified(path))
             case mir.NamedConstant(path):
-                return constants.type_of(self.machine, path)
-        return UNKNOWN
+                return constants.named_constant(self.machine, path)[1]
 
     def checked(self, operation: mir.Operation, destination: Place) -> Value:
         """An operation such as `AddWithOverflow` whose flag is about to be asserted false."""
@@ -133,11 +115,15 @@ class Evaluator:
         moved = casts.on_addresses(self.machine, name, left, right)
         return record(moved or operators.checked(self.out, operators.EXACT[name], *numbers), FALSE)
 
-    def _construct(self, built: mir.Construct, result: Type | None) -> Value:
-        if isinstance(built.type, Path) and built.type.plain in _RUNTIME_CHECKS:
-            return _RUNTIME_CHECKS[built.type.plain]
+    def _construct(self, built: mir.Construct, result: Type) -> Value:
+        if built.path and built.path.plain in _RUNTIME_CHECKS and self._types.scalar(result):
+            return _RUNTIME_CHECKS[built.path.plain]
+        if built.path and isinstance(result, FunctionType):  # a function reads like a unit struct
+            return self.operand(mir.FunctionItem(built.path))
         values = [self.operand(each) for each in built.operands]
-        return construct(self.machine, built.type and self.frame.concrete(built.type), values, result)
+        return construct(
+            self.machine, built.path and self.frame.instance.qualified(built.path), values, result
+        )
 
     def _array(self, items: list[Value], destination: Place) -> Value:
         array = self._types.plain(self.type_of(destination))
@@ -148,10 +134,8 @@ class Evaluator:
         value = (
             places.read(place) if places.is_register(place) else tag_of(self.machine, *places.locate(place))
         )
-        if isinstance(value, Unread):
-            value = parameter(self.machine, value.name, subject)
         tag = value if isinstance(value, Int) else part(value, TAG)
-        if subject == ORDERING:
+        if isinstance(subject, Path) and subject.plain == ORDERING.plain:
             self._note_ordering(place, value, tag)
         return retype(tag, self._types.scalar(result) or WIDE) if isinstance(tag, Int) else tag
 
@@ -165,7 +149,7 @@ class Evaluator:
 
     def _operation(self, operation: mir.Operation, result: Type) -> Value:
         name, operands = operation.name, operation.operands
-        if isinstance(result, Path) and result.plain == name:  # a tuple struct that is named like an operator
+        if isinstance(result, Path) and result.name == name:  # a tuple struct that is named like an operator
             return record(*map(self.operand, operands))
         if name in _RUNTIME_CHECKS:
             return _RUNTIME_CHECKS[name]

@@ -34,15 +34,18 @@ def join(machine: Machine, points: Sequence[Point]) -> Point:
     """A number on which the paths differ gets a new register, which each of them assigns."""
     if len(points) == 1:
         return points[0]
+    registers: dict[tuple[Expr | None, ...], int] = {}
 
     def combine(numbers: Sequence[Int | None]) -> Int:
         if agreed := hull(numbers):
             return agreed
-        target = machine.out.register()
-        for point, number in zip(points, numbers, strict=True):
-            if number is not None:
-                point.node.code.append(Assign(target, number.expr))
-        return covering(numbers, Var(target))
+        # Equal choices share a register, so that a branch on one decides the others.
+        choices = tuple(number.expr if number else None for number in numbers)
+        if choices not in registers:
+            registers[choices] = machine.out.register()
+            for point, expr in zip(points, choices, strict=True):
+                point.node.code += [] if expr is None else [Assign(registers[choices], expr)]
+        return covering(numbers, Var(registers[choices]))
 
     needed = dict.fromkeys(slot for point in points for slot in needed_slots(machine, point.slots))
     slots = {slot: merge([point.slots.get(slot) for point in points], combine) for slot in needed}
@@ -67,7 +70,7 @@ def needed_slots(machine: Machine, slots: Slots) -> Slots:
     """The live locals, and those that they point to."""
     live = {frame.number: frame.live for frame in machine.frames} | {_RESULT[0]: 1}
     needed = {slot: value for slot, value in slots.items() if live.get(slot[0], 0) >> slot[1] & 1}
-    pending = [value for value in needed.values() if isinstance(value, Record)]
+    pending = [value for value in (*needed.values(), *machine.kept) if isinstance(value, Record)]
     while pending:
         value = pending.pop()
         if not isinstance(value, Pointer):
@@ -155,12 +158,12 @@ def _widen(pair: Sequence[Int | None]) -> Int:
     kind = new.kind if old.kind is WIDE else old.kind
     low = old.low if new.low >= old.low else 0 if new.low >= 0 else kind.lowest
     high = old.high if new.high <= old.high else kind.highest
-    return Int(_VARIES, kind, low, high, old.marks | new.marks)
+    return Int(_VARIES, kind, low, high)
 
 
 def _same(old: Value, new: Value) -> bool:
     if isinstance(old, Int) and isinstance(new, Int):
-        return (old.expr, old.low, old.high, old.marks) == (new.expr, new.low, new.high, new.marks)
+        return (old.expr, old.low, old.high) == (new.expr, new.low, new.high)
     if isinstance(old, Record) and isinstance(new, Record) and old is not new:
         return old.parts.keys() == new.parts.keys() and all(
             _same(old.parts[k], new.parts[k]) for k in old.parts

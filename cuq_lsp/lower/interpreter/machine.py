@@ -1,11 +1,10 @@
 """The state of one attempt to lower a kernel."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TypeVar
 
-from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.origin import Borrow
@@ -15,18 +14,15 @@ from cuq_lsp.lower.interpreter.borrows import Borrows
 from cuq_lsp.lower.interpreter.shared_arrays import SharedArrays
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.output.graph import Point
-from cuq_lsp.lower.program.items import Instance, Items
-from cuq_lsp.lower.program.layout import Layouts
-from cuq_lsp.lower.program.types import Types
-from cuq_lsp.lower.ptx import Copy, NotModelled, copies_reached
+from cuq_lsp.lower.program.instance import Instance
+from cuq_lsp.lower.program.program import Program
 from cuq_lsp.lower.storage.access import Storage
 from cuq_lsp.lower.storage.memory import Memory, StoredPointers
 from cuq_lsp.lower.values.merging import Route
 from cuq_lsp.lower.values.model import Int, Pointer, Slot, Value
 from cuq_lsp.mir.body import InlinedCall, Line
 from cuq_lsp.mir.syntax import MirError
-from cuq_lsp.mir.types import Type, substitute
-from cuq_lsp.rust import BuildFailed, Compiled, CompileError, Dialect, emit_ptx
+from cuq_lsp.mir.types import Type
 
 _T = TypeVar("_T")
 Outcome = tuple[Point, Value]  # one way for a call to return
@@ -50,7 +46,7 @@ class Frame:
         return found
 
     def concrete(self, subject: Type) -> Type:
-        return substitute(subject, self.instance.generics)
+        return self.instance.concrete(subject)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,32 +74,6 @@ class Position:
         return outer | own.at(self.line, caller.spans() if caller else ()) if own and self.line else outer
 
 
-@dataclass(frozen=True)
-class Program:
-    """What is known about a crate, for all its kernels."""
-
-    compiled: Compiled
-    types: Types
-    layouts: Layouts
-    items: Items
-    check_budget: Callable[[], object]
-
-    def shared_copies(self, kernel: str) -> list[Copy]:
-        if self.compiled.backend.dialect is not Dialect.STOCK:
-            raise NotModelled("only the backend knows how often it copies the declaration")
-        if self._ptx is None:
-            raise NotModelled("rustc emits no PTX for this crate")
-        return copies_reached(self._ptx, kernel.rpartition("::")[2])
-
-    @cached_property
-    def _ptx(self) -> str | None:
-        budget = Budget(cancelled=lambda: bool(self.check_budget()))  # which raises when the kernel's ends
-        try:
-            return emit_ptx(self.compiled.unit, budget, self.compiled.sources)
-        except (CompileError, BuildFailed):
-            return None
-
-
 @dataclass
 class Lessons:
     """What an attempt passes on to the next."""
@@ -124,19 +94,18 @@ class Machine:
     def __init__(self, program: Program, root: Instance, lessons: Lessons, enter: Enter) -> None:
         self.program = program
         self.types = program.types
-        self.layouts = program.layouts
         self.lessons = lessons
         self.enter = enter
         self.out = Emitter(Position(Frame(0, root, None), 0, None))
-        memory = Memory(self.out, self.types, self.layouts, lessons.pointers)
-        self.storage = Storage(self.out, self.types, self.layouts, memory, lessons.spilled)
+        memory = Memory(self.out, self.types, lessons.pointers)
+        self.storage = Storage(self.out, self.types, memory, lessons.spilled)
         self.pointers = self.storage.pointers
         self.frames: list[Frame] = []
         self.contracts: dict[Expr, Span | None] = {}
         self.varying: dict[tuple[int, int], dict[tuple[Slot, Route], Int]] = {}  # by frame and loop
-        self.constants: dict[Hashable, Value] = {}
-        self.statics: dict[tuple[str, str], list[str]] = {}  # allocations, by crate and name
-        self.evaluating_constant = False
+        self.constants: dict[Hashable, tuple[Value, Type]] = {}
+        self.running_constants: tuple[Instance, ...] = ()
+        self.kept: list[Value] = []  # results on their way to the caller, which no local holds yet
         self.constant_steps = 0
         # The buffers that inline PTX declared outside braces, by name, each with the calls that led there.
         self.ptx_variables: dict[str, dict[tuple[InlinedCall, ...], int]] = {}
@@ -150,6 +119,25 @@ class Machine:
     def position(self) -> Position:
         assert isinstance(self.out.position, Position)
         return self.out.position
+
+    @property
+    def evaluating_constant(self) -> bool:
+        return bool(self.running_constants)
+
+    @property
+    def is_in_compiled_code(self) -> bool:
+        """The IR has overflow checks on, so it may lack code that only a build without them runs."""
+        pairing = self.program.pairing(self.frame.instance)
+        return pairing is not None and pairing.is_compiled(self.position.block)
+
+    @contextmanager
+    def keeping(self, value: Value) -> Iterator[None]:
+        """The locals that the value points to stay alive meanwhile."""
+        self.kept.append(value)
+        try:
+            yield
+        finally:
+            self.kept.pop()
 
     def number(self, key: Hashable) -> int:
         """For a frame, or for anything else that owns slots."""

@@ -8,7 +8,7 @@ from cuq_lsp.kernel.origin import BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.program.builtin_types import Definition, Fields
+from cuq_lsp.lower.program.layout import Layout
 from cuq_lsp.lower.values.arithmetic import clip, compare, retype, select
 from cuq_lsp.lower.values.model import (
     ISIZE,
@@ -20,7 +20,6 @@ from cuq_lsp.lower.values.model import (
     Opaque,
     Pointer,
     Record,
-    Unread,
     Value,
     constant,
     enum_value,
@@ -55,71 +54,74 @@ def parameter(machine: Machine, name: str, subject: Type) -> Value:
         return machine.out.param(name, kind)
     plain = types.plain(subject)
     if isinstance(plain, PointerType):
-        return _pointer(machine, name, plain, may_be_null=plain.raw and plain == subject)
+        return _pointer(
+            machine, name, plain, may_be_null=plain.raw and plain == subject, is_aligned=not plain.raw
+        )
     try:
         unit, count = types.flat(plain)
     except Unmodelled:
-        return Unread(name)
+        return Opaque(f"the argument `{name}`, whose type is not known")
     if count is not None:
         if count > _MOST_ELEMENTS:
             return Opaque(f"an element of `{name}`, an argument with more than {_MOST_ELEMENTS}")
         return record(*(parameter(machine, f"{name}[{k}]", unit) for k in range(count)))
     definition = types.definition(plain)
-    if definition is None:
-        return Unread(name)
-    if definition.kind == "union":
-        return Opaque(f"the union `{name}`")
+    if definition is None or definition.kind == "union":
+        return Opaque(f"the {'union' if definition else 'argument'} `{name}`")
     if definition.kind == "enum":
         return _enum(machine, name, plain, definition)
-    return _fields(machine, name, definition.variants[""], definition)
+    return _fields(machine, name, plain, definition, "")
 
 
-def _pointer(machine: Machine, name: str, pointer: PointerType, may_be_null: bool) -> Value:
+def _pointer(machine: Machine, name: str, pointer: PointerType, may_be_null: bool, is_aligned: bool) -> Value:
     target = machine.types.plain(pointer.target)
     if isinstance(target, BoundType):
         return Opaque(f"the argument `{name}`, whose type is not known")
     is_slice = isinstance(target, SliceType)
     indexed = pointer.raw or is_slice
     try:
-        size = machine.layouts.size(target)
+        size = machine.types.size(target)
     except Unmodelled:
         size = 0
     is_array = isinstance(target, ArrayType) and not indexed
-    origin = BufferOrigin(name, machine.layouts.shape(target), indexed)
+    origin = BufferOrigin(name, machine.types.shape(target), indexed)
     buffer = machine.out.buffer(
         ("argument", name), Buffer(Space.GLOBAL, size if is_array and size else None), origin
     )
+    machine.pointers.note_argument(buffer, machine.types.alignment(target) if is_aligned else 1)
     length = None
-    if is_slice:
+    if is_slice or machine.types.is_unsized(target):
         length = clip(
-            machine.out.param(f"{name}.len()", USIZE), 0, ISIZE.highest // size if size else USIZE.highest
+            machine.out.param(f"{name}.len()", USIZE),
+            0,
+            ISIZE.highest // size if size and is_slice else USIZE.highest,
         )
     return Pointer.to(InBuffer(buffer, may_be_null), ZERO).with_metadata(length)
 
 
-def _fields(machine: Machine, name: str, fields: Fields, definition: Definition) -> Record:
+def _fields(machine: Machine, name: str, subject: Type, layout: Layout, variant: str) -> Record:
     """A library's pointer and length, such as `DisjointSlice`, are named as a slice's are."""
-    foreign = bool(definition.file) and not machine.program.compiled.is_editable(definition.file)
+    library = (
+        machine.program.compiled.crates.get(subject.segments[0].name) if isinstance(subject, Path) else None
+    )
+    foreign = library is not None and not library.is_editable
     renamed = {"ptr": name, "len": f"{name}.len()"} if foreign else {}
     values = []
-    for field, subject in fields:
-        plain = machine.types.plain(subject)
-        if foreign and field == "ptr" and isinstance(plain, PointerType):
-            values.append(_pointer(machine, name, plain, may_be_null=False))
+    for member in layout.variants[variant]:
+        plain = machine.types.plain(member.type)
+        if foreign and member.name == "ptr" and isinstance(plain, PointerType):
+            values.append(_pointer(machine, name, plain, may_be_null=False, is_aligned=True))
         else:
-            values.append(parameter(machine, renamed.get(field, f"{name}.{field}"), subject))
+            values.append(parameter(machine, renamed.get(member.name, f"{name}.{member.name}"), member.type))
     return record(*values)
 
 
-def _enum(machine: Machine, name: str, enum: Type, definition: Definition) -> Value:
-    tags = machine.types.tags(enum)
-    if not tags or not isinstance(enum, Path):
+def _enum(machine: Machine, name: str, enum: Type, layout: Layout) -> Value:
+    possible = [each for each in layout.variants if each in layout.possible_variants]
+    if not (possible and layout.discriminants):
         return Opaque(f"a variant of `{enum}`")
-    variants = {
-        variant: _fields(machine, f"{name}.{variant}", fields, definition)
-        for variant, fields in definition.variants.items()
-    }
-    return enum_value(_tag(machine, name, sorted(tags.values())), variants)
+    variants = {each: _fields(machine, f"{name}.{each}", enum, layout, each) for each in possible}
+    return enum_value(_tag(machine, name, sorted(layout.discriminants[each] for each in possible)), variants)
 
 
 def _tag(machine: Machine, name: str, tags: list[int]) -> Int:

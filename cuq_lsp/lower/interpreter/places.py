@@ -4,13 +4,12 @@ from cuq_lsp.kernel.expr import Op
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import casts
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.interpreter.parameters import parameter
 from cuq_lsp.lower.storage.pointers import require_pointer
 from cuq_lsp.lower.values.arithmetic import binary, retype
-from cuq_lsp.lower.values.model import UNDEFINED, USIZE, WIDE, Int, Opaque, Pointer, Unread, Value, constant
+from cuq_lsp.lower.values.model import UNDEFINED, USIZE, WIDE, Int, Opaque, Pointer, Value, constant
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.syntax import Place
-from cuq_lsp.mir.types import Amount, ArrayType, BoundType, Path, SliceType, Type
+from cuq_lsp.mir.types import Amount, ArrayType, SliceType, Type
 
 _DEREF = (mir.Deref(),)
 
@@ -28,8 +27,6 @@ class Places:
             value = self._machine.out.point.slots.get((self._frame.number, place.local), UNDEFINED)
         else:
             value = self._storage.read(*self.locate(place))
-        if isinstance(value, Unread):
-            return parameter(self._machine, value.name, self.type_of(place))
         if (
             isinstance(value, Int) and value.kind is WIDE
         ):  # a const parameter, which MIR prints without a type
@@ -96,10 +93,10 @@ class Places:
         match step:
             case mir.Deref():
                 return require_pointer(self._storage.read(pointer, subject))
-            case mir.Field(number) if not self._types.is_wrapper(subject):
+            case mir.Field(number):
                 field = self._pointers.field(pointer, subject, variant, number, inner)
                 return (
-                    field if pointer.metadata and self._may_be_unsized(inner) else field.with_metadata(None)
+                    field if pointer.metadata and self._types.is_unsized(inner) else field.with_metadata(None)
                 )
             case mir.Index() | mir.ConstantIndex():
                 return self._pointers.advance(
@@ -122,8 +119,3 @@ class Places:
         if isinstance(sequence, ArrayType):
             return constant(self._types.amount(sequence.length), USIZE)
         return casts.as_number(self._machine, pointer.metadata or UNDEFINED, USIZE)
-
-    def _may_be_unsized(self, subject: Type) -> bool:
-        subject = self._types.plain(subject)
-        arguments = subject.arguments if isinstance(subject, Path) else ()
-        return isinstance(subject, SliceType | BoundType) or any(map(self._may_be_unsized, arguments))

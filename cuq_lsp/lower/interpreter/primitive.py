@@ -24,7 +24,6 @@ from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import clip, compare, wrap
 from cuq_lsp.lower.values.model import (
     BOOL,
-    INDEXED,
     TAG,
     USIZE,
     WIDE,
@@ -47,6 +46,7 @@ class Call:
     args: Sequence[Value]
     arg_types: Sequence[Type]
     result: Type
+    symbol: str = ""  # of the callee in the IR, if it has one
 
     @property
     def out(self) -> Emitter:
@@ -113,11 +113,9 @@ class Call:
         """Records something that an attribute of the kernel states about its launch."""
         self.machine.contracts.setdefault(condition, self.machine.position.spans()[-1])
 
-    def returning(
-        self, expr: Expr, low: int | None = None, high: int | None = None, marks: int = INDEXED
-    ) -> Int:
+    def returning(self, expr: Expr, low: int | None = None, high: int | None = None) -> Int:
         """The result from an expression, which is wrapped to its type unless a range says that it fits."""
-        value = any_of(WIDE, expr, marks)
+        value = any_of(WIDE, expr)
         value = value if low is None or high is None else clip(value, low, high)
         return compare(Op.NE, value, 0) if self.result_kind == BOOL else wrap(self.result_kind, value)
 
@@ -150,7 +148,7 @@ class Call:
     def runtime_buffer(self, name: str, words: int) -> Pointer:
         """Global memory that the driver provides, in 32-bit words that start at 0."""
         known = len(self.out.buffers)
-        origin = BufferOrigin(name, self.machine.layouts.shape(named("u32")), indexed=True)
+        origin = BufferOrigin(name, self.machine.types.shape(named("u32")), indexed=True)
         buffer = self.out.buffer(("runtime", name), Buffer(Space.GLOBAL, 4 * words), origin)
         if buffer == known:
             self.out.initially.append(Initially(buffer, None, 4, 0))
@@ -162,7 +160,7 @@ Table = Mapping[str, Handler]
 
 
 def dynamic_shared(machine: Machine, name: str, item: Type) -> int:
-    origin = BufferOrigin(name, machine.layouts.shape(item), indexed=True)
+    origin = BufferOrigin(name, machine.types.shape(item), indexed=True)
     return machine.out.buffer("dynamic", Buffer(Space.SHARED), origin)
 
 
@@ -170,9 +168,7 @@ def special(geometry: Geometry, axis: int) -> Handler:
     """Reads a thread or block index, or a size."""
     is_index = geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
     most = MAX_BLOCK[axis] if geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_DIM) else MAX_THREADS
-    return lambda call: call.returning(
-        Special(geometry, axis), 1 - is_index, most - is_index, INDEXED * is_index
-    )
+    return lambda call: call.returning(Special(geometry, axis), 1 - is_index, most - is_index)
 
 
 def block_barrier(call: Call) -> None:

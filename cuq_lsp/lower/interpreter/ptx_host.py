@@ -14,7 +14,7 @@ from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine, Position
 from cuq_lsp.lower.interpreter.primitive import dynamic_shared
 from cuq_lsp.lower.interpreter.shared_arrays import Use
-from cuq_lsp.lower.ptx import NotModelled, Variable, declared_in, from_rust_template
+from cuq_lsp.lower.ptx import NotModelled, Variable, declared_in
 from cuq_lsp.mir.flow import flow_of
 from cuq_lsp.mir.types import named
 
@@ -127,13 +127,4 @@ def _is_in_loop(position: Position | None) -> bool:
 
 def _module_variables(machine: Machine) -> Iterator[Variable]:
     """Those of `global_asm!`, which MIR leaves out."""
-    compiled = machine.program.compiled
-    if not any("global_asm" in text for text in compiled.sources.values()):
-        return
-    for call in compiled.expanded.macro_calls(["global_asm"]):
-        values = [
-            machine.types.source.number(text.strip()) for text in re.findall(r"\bconst\s([^,)]+)", call)
-        ]
-        known = {index: value for index, value in enumerate(values) if value is not None}
-        for declaration in _SHARED.findall(call.replace("\\n", " ").replace("\\t", " ")):
-            yield from declared_in(from_rust_template(declaration, known))
+    return (each for text in _SHARED.findall(machine.program.module.assembly) for each in declared_in(text))

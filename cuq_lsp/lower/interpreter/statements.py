@@ -4,12 +4,12 @@ from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.expressions import Evaluator
 from cuq_lsp.lower.storage.access import MOST_UNROLLED, in_memory, move_to_memory
-from cuq_lsp.lower.storage.memory import MAX_COPIED
 from cuq_lsp.lower.storage.pointers import require_pointer
+from cuq_lsp.lower.storage.representation import MAX_COPIED
 from cuq_lsp.lower.values.model import TAG, USIZE, Int, Pointer, Record, Value, constant, is_undefined, record
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.syntax import Place
-from cuq_lsp.mir.types import ArrayType
+from cuq_lsp.mir.types import ArrayType, Path
 
 
 def execute(evaluator: Evaluator, statement: mir.Statement, checks_overflow: bool) -> None:
@@ -44,7 +44,8 @@ def _assign_in_memory(evaluator: Evaluator, place: Place, rvalue: mir.Rvalue) ->
     types = evaluator.machine.types
     subject = types.plain(evaluator.type_of(place))
     if isinstance(rvalue, mir.Construct):
-        if not (rvalue.names and types.is_union(subject)):
+        is_whole = rvalue.path and isinstance(subject, Path) and rvalue.path.name == subject.name
+        if not (is_whole and len(rvalue.names) == 1 and types.is_union(subject, insist=True)):
             return False
         _build_union(evaluator, place, rvalue.operands[0])
         return True

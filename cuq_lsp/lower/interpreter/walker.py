@@ -11,7 +11,7 @@ from cuq_lsp.lower.interpreter.joins import LoopHead, join, needed_slots
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, Position
 from cuq_lsp.lower.interpreter.places import Places
 from cuq_lsp.lower.output.graph import Node, Point
-from cuq_lsp.lower.program.items import Instance
+from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.values.model import BOOL, TAG, Int, Pointer, Record, Value
 from cuq_lsp.mir.flow import Region, flow_of
 from cuq_lsp.mir.syntax import Place
@@ -33,10 +33,10 @@ def enter(machine: Machine, instance: Instance, arguments: Sequence[Value]) -> l
         raise Unmodelled(f"the recursion in `{body.name.rpartition('::')[2]}`")
     if len(machine.frames) >= MAX_CALL_DEPTH:
         raise Unmodelled(f"calls nested more than {MAX_CALL_DEPTH} deep")
-    number = machine.number((caller.frame.number, caller.block, body, *instance.generics.items()))
+    number = machine.number((caller.frame.number, caller.block, instance))
     machine.frames.append(Frame(number, instance, caller if machine.frames else None))
     if machine.program.compiled.backend.dialect is Dialect.STOCK and not machine.evaluating_constant:
-        machine.frame.borrows = Borrows(body, machine.frame.type_of, machine.types, machine.layouts)
+        machine.frame.borrows = Borrows(body, machine.frame.type_of, machine.types)
     try:
         places = Places(machine)
         for local, argument in enumerate(arguments, 1):
@@ -93,7 +93,7 @@ class _Walker:
         lessons = self._machine.lessons
         lessons.steps += 1
         if lessons.steps % 64 == 0:
-            self._machine.program.check_budget()
+            self._machine.program.libraries.budget.check()
             if lessons.steps > MAX_STEPS:
                 raise CannotLower(f"it has more than {MAX_STEPS:,} blocks of MIR once its calls are inlined")
         self._frame.live = self._flow.live[number] | self._frame.instance.body.block(number).usage[1]

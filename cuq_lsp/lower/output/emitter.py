@@ -110,13 +110,13 @@ class Emitter:
             return value
         target = self.register()
         self.emit(Assign(target, value.expr))
-        return Int(Var(target), value.kind, value.low, value.high, value.marks, 1, value.unwrapped)
+        return Int(Var(target), value.kind, value.low, value.high, 1, value.unwrapped)
 
-    def computed(self, expr: Expr, kind: Scalar, marks: int = 0) -> Int:
+    def computed(self, expr: Expr, kind: Scalar) -> Int:
         """A register that holds an expression whose value fits the type."""
         target = self.register()
         self.emit(Assign(target, expr))
-        return any_of(kind, Var(target), marks)
+        return any_of(kind, Var(target))
 
     def havoc(self, kind: Scalar, what: str) -> Int:
         target = self.register()

@@ -1,1 +1,1 @@
-"""What is known about a crate: its types, their layouts, and the body that a path refers to."""
+"""What rustc has decided about a crate: the layout of each type, and the body that each call runs."""

@@ -8,7 +8,6 @@ from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
-from cuq_lsp.lower.program.layout import Layouts
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.lower.storage.memory import PLAIN, Manner, Memory
 from cuq_lsp.lower.storage.pointers import Pointers
@@ -36,21 +35,19 @@ MOST_UNROLLED = 16  # a copy or fill of more items in memory becomes a loop
 
 
 class Storage:
-    def __init__(
-        self, out: Emitter, types: Types, layouts: Layouts, memory: Memory, spilled: Collection[Slot]
-    ) -> None:
+    def __init__(self, out: Emitter, types: Types, memory: Memory, spilled: Collection[Slot]) -> None:
         self._out = out
         self._types = types
-        self._layouts = layouts
         self.memory = memory
-        self.pointers = Pointers(out, types, layouts)
+        self.pointers = Pointers(out, types)
+        memory.on_stored_pointer = self.pointers.note_argument
         self.spilled = spilled
         self.constants: dict[Slot, Value] = {}  # locals that constants point to; they never change
 
     def local(self, slot: Slot, subject: Type, name: Callable[[], str]) -> Pointer:
         if slot in self.spilled:
-            origin = BufferOrigin(name(), self._layouts.shape(subject), indexed=False)
-            buffer = self._out.buffer(slot, Buffer(Space.LOCAL, self._layouts.size(subject)), origin)
+            origin = BufferOrigin(name(), self._types.shape(subject), indexed=False)
+            buffer = self._out.buffer(slot, Buffer(Space.LOCAL, self._types.size(subject)), origin)
             return Pointer.to(InBuffer(buffer), ZERO)
         return Pointer.to(Private(slot, (), *self._types.flat(subject)), ZERO)
 
@@ -65,7 +62,7 @@ class Storage:
         for target in self.cases(pointer):
             if isinstance(target.base, Private):
                 self._write_private(self.pointers.view(target, subject), subject, value)
-            elif self._layouts.size(subject):
+            elif self._types.size(subject):
                 with self._out.when(target.guard):
                     self.memory.store(self.buffer_of(target), target.indices[0], subject, value, manner)
 
@@ -105,6 +102,8 @@ class Storage:
     def copy(self, source: Pointer, destination: Pointer, item: Type, count: Int) -> None:
         """As `ptr::copy` does, so the two ranges may overlap."""
         advance = self.pointers.advance
+        if in_memory(source) and in_memory(destination):
+            item = self._types.as_words(item)
         if self._is_unrolled(count, source, destination):
             items = [self.read(advance(source, constant(k), item), item) for k in range(count.low)]
             for k, value in enumerate(items):
@@ -147,15 +146,16 @@ class Storage:
         if isinstance(base, Private):
             whole = self._out.point.slots.get(base.slot) or self.constants.get(base.slot, UNDEFINED)
             unit, count = self._types.flat(subject)
-            return self._as(read_part(self._out, whole, base, indices, count), base.unit, unit)
-        if self._layouts.size(subject) == 0:
+            return self._as(base, read_part(self._out, whole, base, indices, count), base.unit, unit)
+        if self._types.size(subject) == 0:
             return UNDEFINED
         return self.memory.load(self.buffer_of(target), indices[0], subject, manner)
 
-    def _as(self, value: Value, old: Type, new: Type) -> Value:
-        """Numbers of one type, seen as another of the same width."""
-        if old is new or isinstance(value, Pointer):
+    def _as(self, base: Private, value: Value, old: Type, new: Type) -> Value:
+        """Numbers seen as another type of their width, or pointers seen as pointers to another type."""
+        if old is new or base.slot not in self.pointers.reinterpreted:
             return value
+        self.pointers.note_cast(value, old, new)
         before, after = self._types.scalar(old), self._types.scalar(new)
         if before is None or after is None or before == after:
             return value
@@ -169,7 +169,7 @@ class Storage:
         if base.slot in self.constants:
             raise Unmodelled("a write to a constant")
         slots, (unit, count) = self._out.point.slots, self._types.flat(subject)
-        value = self._as(value, unit, base.unit)
+        value = self._as(base, value, unit, base.unit)
         slots[base.slot] = write_part(
             self._out, slots.get(base.slot, UNDEFINED), base, indices, count, guard, value
         )

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 
-from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.expr import Expr, Op
 from cuq_lsp.kernel.origin import Shape
 from cuq_lsp.kernel.program import Scalar, Space
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
-from cuq_lsp.lower.program.builtin_types import is_unresolved
-from cuq_lsp.lower.program.layout import Layouts
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.lower.values.arithmetic import binary, both, compare, either, negate, retype, select, wrap
 from cuq_lsp.lower.values.merging import as_pointer
@@ -18,30 +16,31 @@ from cuq_lsp.lower.values.model import (
     USIZE,
     WIDE,
     ZERO,
+    Base,
     Element,
+    Function,
     InBuffer,
     Int,
     Nowhere,
     Opaque,
     Pointer,
     Private,
+    Record,
+    Slot,
     Target,
     Value,
 )
 from cuq_lsp.mir.types import (
+    UNKNOWN,
     ArrayType,
     BoundType,
-    ClosureType,
     FunctionType,
-    Path,
     PointerType,
     SliceType,
-    TupleType,
     Type,
-    components,
 )
 
-_ADDRESS_BITS = 48
+_ADDRESS_BITS = 62
 _UNSIZED = 1 << 62
 
 
@@ -52,10 +51,25 @@ def require_pointer(value: Value) -> Pointer:
 
 
 class Pointers:
-    def __init__(self, out: Emitter, types: Types, layouts: Layouts) -> None:
+    def __init__(self, out: Emitter, types: Types) -> None:
         self._out = out
         self._types = types
-        self._layouts = layouts
+        self.alignments: dict[int, int] = {}  # what each buffer's address is sure to be a multiple of
+        # Locals that a pointer of another type may lead to. MIR is well typed, so no other is checked.
+        self.reinterpreted: set[Slot] = set()
+        self._arguments: set[int] = set()
+
+    def note_argument(self, buffer: int, alignment: int) -> None:
+        """The caller chose its address, which may be that of any other global buffer's start or end."""
+        self._arguments.add(buffer)
+        self.alignments.setdefault(buffer, alignment)
+
+    def note_cast(self, value: Value, source: Type, target: Type) -> None:
+        if not isinstance(value, Record) or self._same_pointee(source, target):
+            return
+        self.reinterpreted.update(base.slot for base in value.parts if isinstance(base, Private))
+        for inner in () if isinstance(value, Pointer) else value.parts.values():
+            self.note_cast(inner, UNKNOWN, UNKNOWN)
 
     def advance(self, pointer: Pointer, count: Int, item: Type) -> Pointer:
         """Moves by a number of items, as `offset` does."""
@@ -71,7 +85,23 @@ class Pointers:
 
         return pointer if count.known == 0 else _each(pointer, moved)
 
+    def wrapped(self, pointer: Pointer, bits: int) -> Pointer:
+        """After arithmetic on an address of this width, which may have gone all the way round."""
+
+        def inside(target: Target) -> Target:
+            if isinstance(target.base, Private):
+                return target
+            return target._replace(
+                indices=(retype(wrap(Scalar(bits, signed=True), target.indices[0]), WIDE),)
+            )
+
+        return _each(pointer, inside)
+
     def field(self, pointer: Pointer, parent: Type, variant: str, index: int, field_type: Type) -> Pointer:
+        if self._types.is_wrapper(parent):
+            return pointer
+        self._types.resolver.note_field(parent, variant, index, field_type)
+
         def inside(target: Target) -> Target:
             guard, base, indices = self.view(target, parent)
             if not isinstance(base, Private):
@@ -88,7 +118,7 @@ class Pointers:
     def view(self, target: Target, subject: Type) -> Target:
         """The target as a pointer to this type. A local that is seen as another type goes to memory."""
         base = target.base
-        if not isinstance(base, Private):
+        if not isinstance(base, Private) or base.slot not in self.reinterpreted:
             return target
         unit, _ = self._types.flat(subject)
         if unit is base.unit or self._alike(unit, base.unit):
@@ -98,8 +128,8 @@ class Pointers:
             return target
         definition = self._types.definition(base.unit)
         fields = definition.variants[""] if definition and definition.kind == "struct" else ()
-        if len(fields) == 1:
-            return self.view(self._private_field(target, (0,), fields[0][1]), subject)
+        if len(fields) == 1 and (base.length is None or target.indices[-1].known == 0):
+            return self.view(self._private_field(target, (0,), fields[0].type), subject)
         raise Spill(base.slot)
 
     def distance(self, end: Pointer, start: Pointer, item: Type) -> Int:
@@ -113,8 +143,8 @@ class Pointers:
     def compare(self, op: Op, left: Pointer, right: Pointer, item: Type | None) -> Int:
         if op is Op.NE:
             return negate(self.compare(Op.EQ, left, right, item))
-        common = self._common(left, right, item)
         if op is not Op.EQ:
+            common = self._common(left, right, item)
             if len(common) == len(left.targets) == len(right.targets):
                 return _by_guard([(a.guard, compare(op, a.indices[-1], b.indices[-1])) for a, b in common])
             return compare(op, self.address(left), self.address(right))
@@ -141,13 +171,32 @@ class Pointers:
             return reduce(
                 both, (compare(Op.EQ, a, b) for a, b in zip(left.indices, right.indices, strict=True))
             )
-        if _same_local(left, right) or (isinstance(left.base, Nowhere) and isinstance(right.base, Nowhere)):
+        if isinstance(left.base, Private) and _same_local(left, right):
+            raise Spill(left.base.slot)
+        if self._may_coincide(left.base, right.base) or self._may_coincide(right.base, left.base):
             return compare(Op.EQ, self._address(left), self._address(right))
-        for number, other in ((left, right), (right, left)):
-            may_be_null = isinstance(other.base, InBuffer) and other.base.may_be_null
-            if isinstance(number.base, Nowhere) and (may_be_null or not number.base.dangling):
-                return compare(Op.EQ, self._address(other), self._address(number))
         return FALSE
+
+    def _may_coincide(self, one: Base, other: Base) -> bool:
+        if isinstance(one, Nowhere):
+            return (
+                not one.dangling
+                or isinstance(other, Nowhere)
+                or (isinstance(other, InBuffer) and other.may_be_null)
+            )
+        if isinstance(one, Function):  # the compiler may merge equal functions, or copy one
+            return isinstance(other, Function)
+        is_global = isinstance(other, InBuffer) and self._out.buffers[other.buffer].space is Space.GLOBAL
+        return is_global and isinstance(one, InBuffer) and one.buffer in self._arguments
+
+    def _same_pointee(self, source: Type, target: Type) -> bool:
+        plain = self._types.plain(source), self._types.plain(target)
+        units = [self._unit(each.target) for each in plain if isinstance(each, PointerType)]
+        return len(units) == 2 and units[0] == units[1]
+
+    def _unit(self, subject: Type) -> Type:
+        subject = self._types.plain(subject)
+        return self._unit(subject.element) if isinstance(subject, ArrayType | SliceType) else subject
 
     def _common(self, left: Pointer, right: Pointer, item: Type | None) -> list[tuple[Target, Target]]:
         pairs = [(a, b) for a in left.targets for b in right.targets]
@@ -155,6 +204,13 @@ class Pointers:
             pairs = [
                 (self.view(a, item), self.view(b, item)) if _same_local(a, b) else (a, b) for a, b in pairs
             ]
+        for a, b in pairs:
+            if (
+                isinstance(a.base, Private)
+                and _same_local(a, b)
+                and (a.base != b.base or _outer(a) != _outer(b))
+            ):
+                raise Spill(a.base.slot)  # only memory shows how far apart they are
         return [(a, b) for a, b in pairs if a.base == b.base]
 
     def _address(self, target: Target) -> Int:
@@ -164,8 +220,10 @@ class Pointers:
         if not isinstance(base, InBuffer):
             return self._out.havoc(USIZE, "the address of a local variable or a function")
         origin = self._out.buffer_origins[base.buffer]
-        align = _alignment(origin.shape)
-        units = self._out.param(f"{origin.name} as usize / {align}", Scalar(_ADDRESS_BITS))
+        align = self.alignments.get(base.buffer) or _alignment(origin.shape)
+        earlier = sum(each.name == origin.name for each in self._out.buffer_origins[: base.buffer])
+        name = f"{origin.name}{f' #{earlier + 1}' * bool(earlier)} as usize{f' / {align}' * (align > 1)}"
+        units = self._out.param(name, Scalar(_ADDRESS_BITS - align.bit_length() + 1))
         start = binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not base.may_be_null)), align)
         return binary(Op.ADD, start, target.indices[0])
 
@@ -173,16 +231,14 @@ class Pointers:
         if isinstance(target.base, Private):
             count = self._types.flat(item)[1]
             return 1 if count is None else count
-        return self._layouts.size(item)
+        return self._types.size(item)
 
     def _offset_of(self, parent: Type, variant: str, index: int, field_type: Type) -> int:
-        """The source gave the layout, so check it against what MIR says of the field."""
-        definition = self._types.definition(self._types.plain(parent))
-        if definition and len(definition.variants.get("", ())) == 1:
-            return 0  # whatever the only field's type is
-        members = self._layouts.of(parent).variants.get(variant, ())
-        if index >= len(members) or self._layouts.size(members[index].type) != self._layouts.size(field_type):
+        members = self._types.layout(parent).variants.get(variant, ())
+        if index >= len(members):
             raise Unmodelled(f"the memory layout of `{parent}`")
+        if index == len(members) - 1 and isinstance(self._types.plain(field_type), BoundType):
+            raise Unmodelled(f"the `dyn` field of `{parent}`, whose place depends on its type")
         return members[index].offset
 
     def _private_field(self, target: Target, keys: tuple[int | str, ...], field_type: Type) -> Target:
@@ -201,16 +257,9 @@ class Pointers:
     def _alike(self, left: Type, right: Type) -> bool:
         """Whether values of the two are held in registers in the same way."""
         left, right = self._types.plain(left), self._types.plain(right)
-        if left == right or any(is_unresolved(each) or isinstance(each, BoundType) for each in (left, right)):
+        if left == right or (type(left) is type(right) and isinstance(left, PointerType | FunctionType)):
             return True
-        if isinstance(left, ArrayType | SliceType) and isinstance(right, ArrayType | SliceType):
-            return self._alike(left.element, right.element)
-        if isinstance(left, Path) and isinstance(right, Path):
-            return left.name == right.name and all(map(self._alike, left.arguments, right.arguments))
-        if isinstance(left, TupleType) and isinstance(right, TupleType):
-            same_length = len(left.elements) == len(right.elements)
-            return same_length and all(map(self._alike, components(left), components(right)))
-        return type(left) is type(right) and isinstance(left, PointerType | ClosureType | FunctionType)
+        return self._types.resolver.resolve(left) == self._types.resolver.resolve(right)
 
 
 def _each(pointer: Pointer, change: Callable[[Target], Target]) -> Pointer:
@@ -233,6 +282,10 @@ def _same_local(left: Target, right: Target) -> bool:
         and isinstance(right.base, Private)
         and left.base.slot == right.base.slot
     )
+
+
+def _outer(target: Target) -> list[Expr]:
+    return [each.expr for each in target.indices[:-1]]
 
 
 def _alignment(shape: Shape) -> int:

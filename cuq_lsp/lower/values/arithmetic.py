@@ -23,7 +23,7 @@ def binary(op: Op, left: Int, right: Int | int) -> Int:
         return simpler if simpler.kind == left.kind else retype(simpler, left.kind)
     low, high = _RANGES[op](left, right)
     expr = Binary(op, left.expr, right.expr)
-    return _made(expr, left.kind, low, high, left.marks | right.marks, left.size + right.size + 1)
+    return _made(expr, left.kind, low, high, left.size + right.size + 1)
 
 
 def compare(op: Op, left: Int, right: Int | int) -> Int:
@@ -71,8 +71,7 @@ def select(condition: Int, then: Int, otherwise: Int) -> Int:
         return condition if then.known else negate(condition)
     expr = then.expr if then.expr == otherwise.expr else Select(condition.expr, then.expr, otherwise.expr)
     low, high = min(then.low, otherwise.low), max(then.high, otherwise.high)
-    marks = condition.marks | then.marks | otherwise.marks
-    return _made(expr, then.kind, low, high, marks, condition.size + then.size + otherwise.size + 1)
+    return _made(expr, then.kind, low, high, condition.size + then.size + otherwise.size + 1)
 
 
 def wrap(kind: Scalar, value: Int) -> Int:
@@ -88,24 +87,20 @@ def wrap(kind: Scalar, value: Int) -> Int:
     )
     underflows = not kind.signed and -kind.highest - 1 <= value.low and value.high <= kind.highest
     expr = Wrap(kind.bits, kind.signed, inner)
-    return Int(
-        expr, kind, kind.lowest, kind.highest, value.marks, value.size + 1, value if underflows else None
-    )
+    return Int(expr, kind, kind.lowest, kind.highest, value.size + 1, value if underflows else None)
 
 
 def count(what: BitCount, value: Int) -> Int:
     if value.known is not None:
         return constant(evaluate.count(what, value.known), value.kind)
     least = max(value.low, 0).bit_length() if what is BitCount.LENGTH else int(value.low > 0)
-    return _made(
-        Count(what, value.expr), value.kind, least, value.high.bit_length(), value.marks, value.size + 1
-    )
+    return _made(Count(what, value.expr), value.kind, least, value.high.bit_length(), value.size + 1)
 
 
 def retype(value: Int, kind: Scalar) -> Int:
     """The same number under another type."""
     unwrapped = value.unwrapped if kind.bits == value.kind.bits else None
-    return Int(value.expr, kind, value.low, value.high, value.marks, value.size, unwrapped, value.sides)
+    return Int(value.expr, kind, value.low, value.high, value.size, unwrapped, value.sides)
 
 
 def clip(value: Int, low: int, high: int) -> Int:
@@ -113,16 +108,16 @@ def clip(value: Int, low: int, high: int) -> Int:
     low, high = max(low, value.low), min(high, value.high)
     if low > high or (low, high) == (value.low, value.high):
         return value
-    return Int(value.expr, value.kind, low, high, value.marks, value.size, value.unwrapped, value.sides)
+    return Int(value.expr, value.kind, low, high, value.size, value.unwrapped, value.sides)
 
 
-def _made(expr: Expr, kind: Scalar, low: int, high: int, marks: int, size: int) -> Int:
-    return Int(Const(low), kind, low, high) if low == high else Int(expr, kind, low, high, marks, size)
+def _made(expr: Expr, kind: Scalar, low: int, high: int, size: int) -> Int:
+    return Int(Const(low), kind, low, high) if low == high else Int(expr, kind, low, high, size)
 
 
 def _condition(op: Op, left: Int, right: Int) -> Int:
     expr = Binary(op, left.expr, right.expr)
-    return Int(expr, BOOL, 0, 1, left.marks | right.marks, left.size + right.size + 1, None, (left, right))
+    return Int(expr, BOOL, 0, 1, left.size + right.size + 1, None, (left, right))
 
 
 def _decide(op: Op, left: Int, right: Int) -> bool | None:

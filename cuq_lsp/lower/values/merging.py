@@ -55,13 +55,10 @@ def hull(numbers: Sequence[Int | None]) -> Int | None:
 
 
 def covering(numbers: Sequence[Int | None], expr: Expr, size: int = 1) -> Int:
-    """The expression, with a range and marks that hold for all the numbers."""
+    """The expression, with a range that holds for all the numbers."""
     present = [number for number in numbers if number is not None]
-    marks = 0
-    for number in present:
-        marks |= number.marks
     low, high = min(number.low for number in present), max(number.high for number in present)
-    return Int(expr, present[0].kind, low, high, marks, size)
+    return Int(expr, present[0].kind, low, high, size)
 
 
 def as_pointer(value: Value | None) -> Pointer | None:

@@ -15,8 +15,6 @@ USIZE = Scalar(64)
 ISIZE = Scalar(64, signed=True)
 WIDE = Scalar(130, signed=True)  # holds a value of any integer type; offsets and tags have it
 
-INDEXED = 1  # depends on which thread computes it
-
 
 @dataclass(slots=True, eq=False)
 class Int:
@@ -26,7 +24,6 @@ class Int:
     kind: Scalar
     low: int
     high: int
-    marks: int = 0
     size: int = 1  # nodes in `expr`
     unwrapped: "Int | None" = None  # equal to it modulo 2**bits, and negative where it has wrapped
     sides: "tuple[Int, Int] | None" = None  # of a comparison, a connective or a sum
@@ -45,7 +42,7 @@ class Record:
     """
 
     parts: dict[Hashable, "Value"]
-    note: object = None  # where an `Ordering` was written, or the type of a closure
+    note: object = None  # where an `Ordering` was written
 
 
 @dataclass(slots=True, eq=False)
@@ -85,16 +82,9 @@ class Pointer(Record):
 
 @dataclass(frozen=True, slots=True)
 class Function:
-    """A function item or closure. A function pointer has such as its bases."""
+    """A function item. As a base of a pointer, also a closure, or the type that a vtable is for."""
 
     item: Path | Type
-
-
-@dataclass(frozen=True, slots=True)
-class Concrete:
-    """The metadata of a `dyn` pointer: the type behind it."""
-
-    type: Type
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,14 +94,7 @@ class Opaque:
     what: str
 
 
-@dataclass(frozen=True, slots=True)
-class Unread:
-    """Part of a kernel's argument whose type is learnt only when the code reads it."""
-
-    name: str
-
-
-Value = Int | Record | Function | Concrete | Opaque | Unread
+Value = Int | Record | Function | Opaque
 Slot = tuple[int, int]  # a frame's number and a local's
 
 
@@ -161,8 +144,8 @@ def constant(value: int, kind: Scalar = WIDE) -> Int:
     return Int(Const(value), kind, value, value)
 
 
-def any_of(kind: Scalar, expr: Expr, marks: int = 0) -> Int:
-    return Int(expr, kind, kind.lowest, kind.highest, marks)
+def any_of(kind: Scalar, expr: Expr) -> Int:
+    return Int(expr, kind, kind.lowest, kind.highest)
 
 
 def record(*parts: Value) -> Record:

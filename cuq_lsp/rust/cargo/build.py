@@ -171,7 +171,7 @@ class Build:
         settings = {
             "flags": self.flags,
             "device_flags": device,
-            "opaque_flags": [*self.options.dialect_flags, flags.NO_LINTS],
+            "opaque_flags": [*self.options.dialect_flags, flags.NO_LINTS, *flags.AS_IF_LINKED],
             "host_flags": [flags.NO_LINTS],
             "never_inlined": _NEVER_INLINED,
             "record": str(record),

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
@@ -13,7 +13,7 @@ from cuq_lsp.rust import flags
 from cuq_lsp.rust.cargo.build import Build, build_for
 from cuq_lsp.rust.cargo.manifest import optimises_release
 from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, stamp
-from cuq_lsp.rust.model import Backend, Dialect, Progress, Unit
+from cuq_lsp.rust.model import Backend, Dialect, Library, Progress, Unit
 from cuq_lsp.rust.modules import crate_sources, source_text
 from cuq_lsp.rust.rustc import Printed, Run, run_rustc
 from cuq_lsp.rust.shadow import Shadow, shadow_tree
@@ -27,19 +27,27 @@ def print_cargo_target(
     build = build_for(unit)
     with _replaying(unit, build, budget, overlay, progress) as replay:
         plan = replay.plan
-        run = replay.compile(plan.call, printing)
+        crates = _crates(plan)
+        run = replay.compile(_apart_from(crates, plan.call), printing)
         backend = _backend(unit, build, plan.call, overlay)
         inputs = {file: seen for file, seen in (plan.inputs | run.inputs).items() if not build.owns(file)}
-        return Printed(run.text, backend, replay.sources, build.toolchain, inputs, replay.digest(run))
+        return Printed(
+            run.text,
+            run.ir,
+            backend,
+            replay.sources,
+            build.toolchain,
+            inputs,
+            replay.digest(run),
+            crates=crates,
+        )
 
 
-def print_dependency(
-    unit: Unit, crate: str, budget: Budget, overlay: Mapping[str, str], expanded: bool = False
-) -> str | None:
-    """Its MIR, or its source with macros expanded. None unless exactly one dependency has that name."""
+def print_dependency(unit: Unit, crate: str, budget: Budget, overlay: Mapping[str, str]) -> str | None:
+    """Its MIR. None unless exactly one dependency has that name."""
     with _replaying(unit, build_for(unit), budget, overlay, _ignore) as replay:
         named = [each for each in replay.plan.dependencies if each.call.option("--crate-name") == crate]
-        return replay.print_dependency(named[0], expanded) if len(named) == 1 else None
+        return replay.print_dependency(named[0]) if len(named) == 1 else None
 
 
 @dataclass
@@ -71,11 +79,11 @@ class _Replay:
                     self.shadow.prefix, os.path.basename(each.metadata)
                 )
 
-    def print_dependency(self, dependency: Dependency, expanded: bool) -> str:
-        printing = flags.EXPAND_MACROS if expanded else _printing(dependency)
+    def print_dependency(self, dependency: Dependency) -> str:
+        printing = flags.PRINT_DEPENDENCY
         if dependency.metadata in self.rebuilt:
             return self.compile(dependency.call, printing).text
-        saved = Path(dependency.metadata).with_suffix(".expanded" if expanded else ".mir")
+        saved = Path(dependency.metadata).with_suffix(".mir")
         heading = f"// {digest(repr((stamp(dependency.metadata), printing)))}\n"
         with contextlib.suppress(OSError, ValueError):
             if (text := saved.read_text("utf-8")).startswith(heading):
@@ -98,8 +106,8 @@ class _Replay:
                 yield str(copy)
             elif word.startswith("--extern=") and (file := word.split("=", 2)[-1]) in self.rebuilt:
                 yield word.removesuffix(file) + self.rebuilt[file]
-            elif word.startswith("--crate-type=") and word != "--crate-type=bin":
-                yield "--crate-type=lib"  # a final artifact would need a panic handler and an allocator
+            elif word.startswith("--crate-type="):
+                yield "--crate-type=lib"  # needs no panic handler or allocator, and `main` gets no IR
             elif not word.startswith(_OUTPUT_OPTIONS):
                 yield word
 
@@ -121,13 +129,21 @@ def _replaying(
         yield replay
 
 
-def _printing(dependency: Dependency) -> Sequence[str]:
-    """Inlining throughout a library such as nalgebra takes minutes and gigabytes."""
-    return (
-        flags.FOR_ANALYSIS
-        if dependency.editable
-        else (*flags.ANALYSABLE, "-Zinline-mir=no", *flags.PRINT_MIR)
-    )
+def _crates(plan: Plan) -> dict[str, Library]:
+    names = {each.metadata: each.call.option("--crate-name") for each in plan.dependencies}
+    crates: dict[str, Library] = {}
+    for each in plan.dependencies:
+        direct = [names[file] for file in each.call.libraries if file in names]
+        uses = frozenset(direct).union(*(crates[name].uses for name in direct))
+        crates[names[each.metadata]] = Library(uses, each.metadata in plan.call.libraries, each.editable)
+    return crates
+
+
+def _apart_from(crates: Mapping[str, Library], call: Call) -> Call:
+    """A binary is often named like its package's library, and debug information would mix them up."""
+    name = call.option("--crate-name")
+    renamed = {f"--crate-name={name}": f"--crate-name={name}_unit"} if name in crates else {}
+    return replace(call, arguments=[renamed.get(word, word) for word in call.arguments])
 
 
 def _backend(unit: Unit, build: Build, call: Call, overlay: Mapping[str, str]) -> Backend:

@@ -1,0 +1,58 @@
+"""Volatile accesses, at the widths that the backend gives them."""
+
+from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.kernel.stmt import Order, Scope, Strong
+from cuq_lsp.lower.interpreter.primitive import Call
+from cuq_lsp.lower.storage.access import in_memory
+from cuq_lsp.lower.storage.memory import Manner
+from cuq_lsp.lower.storage.representation import Encoder
+from cuq_lsp.lower.values.arithmetic import negate
+from cuq_lsp.lower.values.model import BOOL, USIZE, Int, Value, constant, is_undefined
+from cuq_lsp.mir.types import named
+
+_VOLATILE = Strong(Order.RELAXED, Scope.SYS)
+_LOAD = Manner(_VOLATILE, "volatile read", "ld.volatile")
+_STORE = Manner(_VOLATILE, "volatile write", "st.volatile")
+_BYTE = named("u8")
+_LARGEST_SPLIT = 64  # bytes; LLVM expands a larger copy into a loop over bytes
+
+
+def volatile_load(call: Call) -> Value:
+    return call.machine.storage.read(call.pointer(0), call.result, _LOAD)
+
+
+def volatile_store(call: Call) -> None:
+    """An aggregate is stored by a volatile `memcpy`, whose widths the optimiser chooses."""
+    storage, subject, value = call.machine.storage, call.generics[0], call.args[1]
+    if not in_memory(call.pointer(0)) or _keeps_its_widths(call):
+        storage.write(call.pointer(0), subject, value, _STORE)
+    elif call.machine.types.size(subject) > _LARGEST_SPLIT:
+        _store_bytes(call)
+    else:  # a proof has to hold either way, and no witness may depend on the choice
+        is_split = call.out.havoc(BOOL, "the widths of a volatile write of several fields")
+        with call.out.when(is_split):
+            storage.write(call.pointer(0), subject, value, _STORE)
+        with call.out.when(negate(is_split)):
+            _store_bytes(call)
+
+
+def _keeps_its_widths(call: Call) -> bool:
+    """A number or a pair of them is stored as such, and words as wide as the alignment cannot be joined."""
+    types, subject = call.machine.types, call.generics[0]
+    layout = types.layout(subject)
+    if layout.size > _LARGEST_SPLIT:
+        return False
+    pieces = [*Encoder(types, call.out).pieces(subject, call.args[1])]
+    numbers = [each for each in pieces if not is_undefined(each.value)]
+    is_pair = len(numbers) <= 2 and layout.align == max((each.size for each in numbers), default=layout.align)
+    return all(each.size == layout.align for each in pieces) or (is_pair and types.flat(subject)[1] is None)
+
+
+def _store_bytes(call: Call) -> None:
+    machine = call.machine
+
+    def store_one(index: Int) -> None:
+        byte = call.out.havoc(Scalar(8), "a byte of a large volatile write")
+        machine.storage.write(machine.pointers.advance(call.pointer(0), index, _BYTE), _BYTE, byte, _STORE)
+
+    call.out.repeat(constant(machine.types.size(call.generics[0]), USIZE), store_one)

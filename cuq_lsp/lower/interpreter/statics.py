@@ -1,0 +1,83 @@
+"""Gives each static that may change its buffer, under the identity that the linker would."""
+
+from collections.abc import Hashable
+
+from cuq_lsp.ir.symbols import demangle
+from cuq_lsp.kernel.origin import BufferOrigin
+from cuq_lsp.kernel.program import Buffer, Initially, Space
+from cuq_lsp.lower.dialects.tables import static_buffer
+from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.values.model import ZERO, InBuffer, Pointer
+from cuq_lsp.mir.crate import Allocation, allocations
+from cuq_lsp.mir.parser import parse_path
+from cuq_lsp.mir.types import LOCAL, Path, PointerType, Type
+
+
+def static_address(
+    machine: Machine, name: str, allocation: Allocation, pointer: PointerType
+) -> Pointer | None:
+    """None for a static that never changes. `name` is the allocation's."""
+    path, subject, out = static_path(machine, allocation), pointer.target, machine.out
+    special, seen_as = static_buffer(machine, path, subject, allocation.size or 0) or (None, subject)
+    if not (special or pointer.raw or allocation.is_extern or machine.types.may_have_cell(subject)):
+        return None
+    buffer = special or Buffer(Space.GLOBAL, allocation.size or None)
+    key = (
+        "dynamic" if buffer == Buffer(Space.SHARED) else _identity(machine, name, path, allocation.is_extern)
+    )
+    count = len(out.buffers)
+    index = out.buffer(key, buffer, _origin(machine, path, seen_as, indexed=buffer.size is None))
+    if allocation.content is None or allocation.size is None:  # it may hold a pointer
+        machine.lessons.pointers.distrusted.add(out.buffer_origins[index].name)
+    if index == count:
+        machine.pointers.alignments[index] = allocation.align or machine.types.alignment(seen_as)
+        if buffer.space is Space.GLOBAL and not pointer.raw:
+            out.initially += _initial_flags(machine, index, allocation, subject)
+    return Pointer.to(InBuffer(index), ZERO)
+
+
+def static_path(machine: Machine, allocation: Allocation) -> Path:
+    return machine.position.frame.instance.qualified(parse_path(allocation.static))
+
+
+def _identity(machine: Machine, allocation: str, path: Path, is_extern: bool) -> Hashable:
+    """Its symbol. One that only this crate's MIR can name needs no more than the number given to it there."""
+    module, user = machine.program.module, machine.position.frame.instance
+    in_reach = set(module.mentions(user.function.symbol) if user.function else module.globals)
+    name = path.name.partition("#")[0]
+    spelled = {
+        symbol: "::".join((machine.types.debug.crate_name(item.crate), *item.path))
+        for symbol, item in module.statics_named(name).items()
+    }
+    declared = {symbol for symbol in spelled if spelled[symbol] == path.plain}
+    is_local = user.crate == LOCAL and (path.segments[0].name == LOCAL or path.owner is not None)
+    if is_extern:
+        symbols = {name} & in_reach  # unless `link_name` gives it another
+    elif is_local and all(demangle(each) for each in declared):
+        return LOCAL, allocation
+    elif not (symbols := declared):  # a re-export, so none of those that are printed as declared
+        printed = {
+            static_path(machine, each).plain for each in allocations(user.body).values() if each.static
+        }
+        symbols = {each for each in spelled if spelled[each] not in printed} | {name} & module.globals.keys()
+        symbols = symbols & in_reach if len(symbols) > 1 else symbols
+    if len(symbols) != 1:
+        raise Unmodelled(f"the static `{name}`, whose symbol is not known")
+    return "symbol", symbols.pop()
+
+
+def _origin(machine: Machine, path: Path, subject: Type, indexed: bool) -> BufferOrigin:
+    declarations = machine.program.static_declarations(path) if path.segments[0].name == LOCAL else []
+    shape = machine.types.shape(machine.types.flat(subject)[0] if indexed else subject)
+    return BufferOrigin(
+        path.name.partition("#")[0], shape, indexed, declarations[0].span if declarations else None
+    )
+
+
+def _initial_flags(machine: Machine, buffer: int, allocation: Allocation, subject: Type) -> list[Initially]:
+    """A lock or counter is otherwise taken to start at 0, which would be wrong for these."""
+    content, kind = allocation.content, machine.types.scalar(subject)
+    if not content or not any(content) or kind is None:
+        return []
+    return [Initially(buffer, 0, len(content), int.from_bytes(content, "little"))]
