@@ -10,7 +10,7 @@ from cuq_lsp.analysis.affected import AffectedKernels
 from cuq_lsp.analysis.edited_crate import EditedCrate
 from cuq_lsp.analysis.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.analysis.regression import Comparison
-from cuq_lsp.base.budget import KernelBudget, OutOfMemory, OutOfTime
+from cuq_lsp.base.budget import Budget, KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.lower import CannotLower
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.report.findings import Code, Fix
@@ -81,16 +81,21 @@ class FixValidator:
     def _harms_no_other(self, crate: EditedCrate) -> bool:
         try:
             with self._original.budget.off_the_clock() as set_up:
-                return all(self._is_no_worse(*each) for each in self._affected.reached_by(crate, set_up))
+                return all(
+                    self._is_no_worse(*each, set_up) for each in self._affected.reached_by(crate, set_up)
+                )
         except (*_CANNOT_CHECK, OutOfTime, OutOfMemory):
             return False
         except Exception:  # a fault that another kernel sets off must not cost this one its verdict
             _log.exception("checking a fix against another kernel failed")
             return False
 
-    def _is_no_worse(self, crate: EditedCrate, source: KernelSource) -> bool:
+    def _is_no_worse(self, crate: EditedCrate, source: KernelSource, set_up: Budget) -> bool:
         """Each of the others has limits of its own, as it has when it is checked for itself."""
         limits = self._original.budget
-        budget = KernelBudget(limits.seconds, limits.cancelled, megabytes=limits.megabytes)
-        before = crate.finder_before(source, self._original.decider, budget)
-        return Comparison(before, crate.finder_like(before)).is_no_worse()
+        with set_up.off_the_clock():  # whose end gives the supervisor the limits of `set_up` again
+            budget = KernelBudget(
+                limits.seconds, limits.cancelled, megabytes=limits.megabytes, announce=limits.announce
+            )
+            before = crate.finder_before(source, self._original.decider, budget)
+            return Comparison(before, crate.finder_like(before)).is_no_worse()
