@@ -154,7 +154,7 @@ pub unsafe fn copied(out: *mut u32, n: usize) {
 }
 """
     root = dialect_package(tmp_path, "cuda_std", source)
-    write_files(root, {".cargo/config.toml": f"{TARGET}rustflags = []\n"})
+    write_files(root, {".cargo/config.toml": f'{TARGET}rustflags = ["{FLAG}"]\n'})
     assert repaired(root)[2] == source.replace("if inside", "if core::hint::black_box(inside)")
 
 
