@@ -173,7 +173,7 @@ def test_every_thread_of_a_random_kernel_acts_as_before():
                 programs.chance.choice((0, n[0] // 2, n[0] - 1)) for n in (launch.grid, launch.block)
             )
             old, new = (Trace(each, launch, Thread(block, rank), attempt) for each in (before, after))
-            assert old.is_kept_by(new), f"seed {seed}"
+            assert old.actions == new.actions, f"seed {seed}"
 
 
 def test_liveness_goes_through_forty_nested_loops():

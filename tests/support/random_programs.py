@@ -217,17 +217,12 @@ class Trace:
     def __init__(self, kernel, launch, thread, seed, most_actions=400):
         self.kernel, self.launch, self.thread, self.most_actions = kernel, launch, thread, most_actions
         self.chance, self.registers, self.private, self.actions = random.Random(seed), {}, {}, []
-        self.overflowed = False
         try:
             for each in executed(kernel.body, self.value):
                 self.step(each)
             self.actions.append("return")
         except _Stopped:
             pass
-
-    def is_kept_by(self, other):
-        """The other may run on past an overflow."""
-        return self.actions == (other.actions[: len(self.actions)] if self.overflowed else other.actions)
 
     def value(self, expr):
         return evaluate(expr, self.leaf)
@@ -243,9 +238,8 @@ class Trace:
                 self.registers[target] = self.value(value)
             case stmt.Havoc(_, target):
                 self.registers[target] = 200
-            case stmt.Assume(_, condition, because):
+            case stmt.Assume(_, condition):
                 if not self.value(condition):
-                    self.overflowed = because is stmt.Because.OVERFLOW
                     raise _Stopped
             case stmt.Loop():
                 pass
