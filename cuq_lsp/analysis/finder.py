@@ -102,7 +102,7 @@ class ViolationFinder:
         """Why a proof of the kernel may not hold of its compiled code."""
         subject = self.subject
         context = KernelContext(subject.compiled, subject.source, subject.lowered)
-        return remaining_doubt(context, lambda kernel: self.decider.proves(kernel, self.budget))
+        return remaining_doubt(context, lambda kernel: self.decider.proves(kernel, self.budget), self.budget)
 
     def _alone(self) -> Bounded | Inconclusive:
         kernel = self.subject.lowered.kernel

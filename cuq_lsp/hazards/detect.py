@@ -10,6 +10,7 @@ from cuq_lsp.hazards.orderings import invalid_orderings
 from cuq_lsp.hazards.references import reference_suspects
 from cuq_lsp.hazards.reordering import Suspect
 from cuq_lsp.hazards.split_barriers import split_barriers
+from cuq_lsp.hazards.sunk_loads import sunk_load_suspects
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.repair.cause import Cause
@@ -24,18 +25,20 @@ def static_causes(compiled: Compiled, source: KernelSource, lowered: Lowered, bu
         *invalid_orderings(context),
         *duplicated_barriers(context, budget),
         *split_barriers(context, budget),
-        *filter(None, (suspect.demonstrate(budget) for suspect in _suspects(context))),
+        *filter(None, (suspect.demonstrate(budget) for suspect in _suspects(context, budget))),
     ]
     return list({(cause.code, cause.span): cause for cause in found}.values())
 
 
-def remaining_doubt(context: KernelContext, proves: Callable[[Kernel], bool]) -> str | None:
+def remaining_doubt(context: KernelContext, proves: Callable[[Kernel], bool], budget: Budget) -> str | None:
     """Why a proof of the kernel may not hold of its compiled code. That no harm was found is not enough."""
-    doubtful = (each for each in _suspects(context) if not (each.worst_case and proves(each.worst_case())))
+    suspects = _suspects(context, budget)
+    doubtful = (each for each in suspects if not (each.worst_case and proves(each.worst_case())))
     return next((each.doubt for each in doubtful), None)
 
 
-def _suspects(context: KernelContext) -> Iterator[Suspect]:
+def _suspects(context: KernelContext, budget: Budget) -> Iterator[Suspect]:
     yield from reference_suspects(context)
     yield from assembly_suspects(context)
     yield from non_coherent_suspects(context)
+    yield from sunk_load_suspects(context, budget)

@@ -9,23 +9,20 @@ from functools import partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.hazards.ptx_flow import BRANCH, PtxFlow, emitted_functions
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.stmt import If, Meet
-from cuq_lsp.lower.ptx import NotModelled
-from cuq_lsp.lower.ptx.module import functions_reached
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.patch import Patch, fixes
 from cuq_lsp.report.findings import Code, Fix
-from cuq_lsp.rust import BuildFailed, CompileError, Dialect, emit_ptx
+from cuq_lsp.rust import Dialect
 
 _MESSAGE = (
     "an optimised build copies this barrier into both arms of a branch that depends on the thread, where "
     "threads may wait for each other for ever; use `_syncthreads`, or `barrier.sync` from sm_70"
 )
 _ALIGNED = re.compile(r"\bbar(?:\.cta)?\.(?:sync|red)|\bbarrier[\w.]*\.aligned")
-_STATEMENT = re.compile(r"[\w$]+:(?!:)|[^;\s][^;]*;")
-_BRANCH = re.compile(r"(?:@!?(%\w+)\s+)?bra(?:\.uni)?\s+([\w$]+)")
 _REGISTER = re.compile(r"%\w+")
 _DIFFERS = re.compile(r"%tid|%laneid|\batom\.|\bshfl\.")
 
@@ -34,12 +31,7 @@ def split_barriers(context: KernelContext, budget: Budget) -> Iterator[Cause]:
     compiled, suspects = context.compiled, _between_varying_branches(context)
     if compiled.backend.dialect is not Dialect.STOCK or not suspects:
         return
-    try:
-        module = emit_ptx(compiled, budget)
-        functions = functions_reached(module, context.source.mir_path)
-    except (CompileError, BuildFailed, NotModelled):
-        return
-    if any(_parts_threads(_STATEMENT.findall(function.text)) for function in functions):
+    if any(map(_parts_threads, emitted_functions(context, budget) or ())):
         span, in_package = context.span(suspects[0]), bool(compiled.unit.cargo)
         candidates = partial(_as_unaligned, context, span)
         yield Cause(
@@ -66,13 +58,12 @@ def _between_varying_branches(context: KernelContext) -> list[int]:
     return [site for site in barriers if varying and varying[0] < site < varying[-1]]
 
 
-def _parts_threads(code: list[str]) -> bool:
+def _parts_threads(function: PtxFlow) -> bool:
     """Whether the two ways out of a branch that depends on the thread lead to different barriers."""
-    labels = {text[:-1]: position for position, text in enumerate(code) if text.endswith(":")}
-    varying = _varying_registers(code)
-    for position, text in enumerate(code):
-        if (branch := _BRANCH.match(text)) and branch[1] in varying and branch[2] in labels:
-            taken, skipped = (_next_barriers(code, labels, at) for at in (labels[branch[2]], position + 1))
+    labels, varying = function.labels, _varying_registers(function.code)
+    for position, text in enumerate(function.code):
+        if (branch := BRANCH.match(text)) and branch[1] in varying and branch[2] in labels:
+            taken, skipped = (function.first(_ALIGNED, at) for at in (labels[branch[2]], position + 1))
             if taken and skipped and taken.isdisjoint(skipped):
                 return True
     return False
@@ -93,23 +84,6 @@ def _varying_registers(code: list[str]) -> set[str]:
         if found <= varying:
             return varying
         varying |= found
-
-
-def _next_barriers(code: list[str], labels: dict[str, int], start: int) -> set[int]:
-    found, seen, pending = set[int](), set[int](), [start]
-    while pending:
-        position = pending.pop()
-        if position in seen or position >= len(code):
-            continue
-        seen.add(position)
-        text = code[position]
-        if _ALIGNED.search(text):
-            found.add(position)
-        elif (branch := _BRANCH.match(text)) and branch[2] in labels:
-            pending += [labels[branch[2]], position + 1] if branch[1] else [labels[branch[2]]]
-        elif text not in ("ret;", "exit;", "trap;"):
-            pending.append(position + 1)
-    return found
 
 
 def _as_unaligned(context: KernelContext, span: Span) -> Iterator[Fix]:

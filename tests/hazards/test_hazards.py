@@ -61,6 +61,7 @@ def test_a_lone_file(file, name, expected):
         ("non_coherent.rs", "behind_a_barrier", "Use an ordinary load"),
         ("non_coherent.rs", "uniform_load", "Use an ordinary load"),
         ("options.rs", "nomem_barrier", "Tell the compiler that it touches memory"),
+        ("sunk_loads.rs", "used_in_a_branch", "Write the fence in PTX"),
     ],
 )
 def test_fixes(file, name, title):
