@@ -51,6 +51,7 @@ pub unsafe fn answers(out: &mut [u32; 8], flag: &AtomicU32) {
     }
     out[5] = order; // 12
     struct Pair([u8; 3]);
+    let _second = Pair([0; 3]); // older compilers describe a local type only if a variable has it
     out[6] = size_of::<Pair>() as u32 + u16::MAX as u32; // 65538
     let erased: &dyn Erased = &0u64;
     out[7] = erased.length(); // 3

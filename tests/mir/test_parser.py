@@ -155,3 +155,8 @@ def test_damaged_files_are_lowered_or_refused():
             lowerer = Lowerer(replace(compiled, mir=damage(compiled.mir, chance)))
             lowered += bool(lowerer.fingerprint(source) and lowerer.lower(source))
     assert lowered > 150
+
+
+def test_older_compilers_print_offset_of_as_an_operator():
+    statement = parse_statement("_1 = OffsetOf(Padded, [(0, 1), (2, 3)])")
+    assert statement.value == mir.OffsetOf(parse_type("Padded"), ((0, 1), (2, 3)))
