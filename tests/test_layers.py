@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-ORDER = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "architecture.md").read_text(), re.MULTILINE)
+ORDER = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/internals/architecture.md").read_text(), re.MULTILINE)
 
 
 def imported(path):

@@ -1,4 +1,4 @@
-"""From MIR to the kernel language. See `docs/lowering.md`."""
+"""From MIR to the kernel language. See `docs/internals/lowering.md`."""
 
 from cuq_lsp.lower.errors import CannotLower
 from cuq_lsp.lower.lowerer import Lowerer
