@@ -3,9 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
-from operator import or_
-from typing import TYPE_CHECKING
 
 from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.kernel.origin import Attribute, Shape
@@ -13,7 +10,7 @@ from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.ptx_host import PtxHost
-from cuq_lsp.lower.ptx import Address, from_rust_template, lower_ptx
+from cuq_lsp.lower.ptx import Address, lower_ptx
 from cuq_lsp.lower.ptx import Value as PtxValue
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import wrap
@@ -29,29 +26,7 @@ from cuq_lsp.lower.values.model import (
     Value,
     constant,
 )
-from cuq_lsp.mir.syntax import Assembly
-from cuq_lsp.mir.types import PointerType, Type, named
-
-if TYPE_CHECKING:
-    from cuq_lsp.lower.interpreter.expressions import Evaluator
-
-_OPTIONS = {"PURE": Attribute.PURE, "NOMEM": Attribute.NOMEM, "READONLY": Attribute.READONLY}
-
-
-def lower_assembly(evaluator: "Evaluator", assembly: Assembly) -> None:
-    operands = dict(enumerate(assembly.operands))
-    constants = {i: evaluator.number(each.constant).known for i, each in operands.items() if each.constant}
-    if None in constants.values():
-        raise Unmodelled("inline PTX with a constant that Cuq cannot evaluate")
-    template = from_rust_template(assembly.template, {i: value or 0 for i, value in constants.items()})
-    inputs = {i: evaluator.operand(each.input) for i, each in operands.items() if each.input}
-    written = {i: each.output for i, each in operands.items() if each.writes}
-    types = {i: evaluator.type_of(place) if place else named("u64") for i, place in written.items()}
-    options = reduce(or_, (_OPTIONS.get(name, Attribute.NONE) for name in assembly.options), Attribute.NONE)
-    results = inline_ptx(evaluator.machine, template, inputs, types, options)
-    for index, place in written.items():
-        if place:
-            evaluator.places.write(place, results[index])
+from cuq_lsp.mir.types import PointerType, Type
 
 
 def inline_ptx(

@@ -8,7 +8,7 @@ from cuq_lsp.ir.module import Effect
 from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc
 from cuq_lsp.lower.errors import Stopped, Unmodelled
-from cuq_lsp.lower.interpreter.assembly import lower_assembly
+from cuq_lsp.lower.interpreter.asm_terminator import lower_assembly
 from cuq_lsp.lower.interpreter.calls import call_value
 from cuq_lsp.lower.interpreter.drops import drop_in_place
 from cuq_lsp.lower.interpreter.expressions import Evaluator
