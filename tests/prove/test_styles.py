@@ -8,7 +8,7 @@ from cuq_lsp.report.findings import Verdict
 from tests.support.checking import alarms, check_file
 
 FOLDER = Path(__file__).parents[1] / "kernels" / "provable"
-# Threads leave its loop on a flag that is rewritten on each trip: a limit in docs/internals/proofs.md.
+# Threads leave its loop on a flag that is rewritten on each trip: a limit in docs/proving.md.
 ONLY_BOUNDED = {"until_all_agree"}
 
 
