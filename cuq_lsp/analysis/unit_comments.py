@@ -1,4 +1,4 @@
-"""The `// cuq:` comments that belong to a whole unit: `allow`, and those above no kernel."""
+"""The `// cuq:` comments that belong to a whole unit: `allow`, `target`, and those above no kernel."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,7 +9,8 @@ from cuq_lsp.assume.allow import Allow, is_allow, read_allow
 from cuq_lsp.assume.comments import InvalidComment, parse_comment
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import Code, Diagnostic, KernelReport, Severity, Verdict
-from cuq_lsp.rust import Compiled
+from cuq_lsp.rust import Comment, Compiled
+from cuq_lsp.rust.comments import stated_sms
 
 _LINES_OF_ATTRIBUTES = 6
 
@@ -24,8 +25,10 @@ class UnitComments:
             try:
                 if is_allow(comment):
                     self.allows.append(read_allow(comment, compiled.sources))
-                elif comment.span not in attached and not self._may_be_above_a_kernel(comment.span):
-                    parse_comment(comment.body)
+                    continue
+                self._check_target(comment)
+                is_loose = comment.span not in attached and not self._may_be_above_a_kernel(comment.span)
+                if is_loose and any(each.data != "target" for each in parse_comment(comment.body)):
                     raise InvalidComment("this comment has no effect here; put it directly above the kernel")
             except InvalidComment as error:
                 self._invalid.append(_warning(Code.INVALID_COMMENT, sentence(str(error)), comment.span))
@@ -37,6 +40,16 @@ class UnitComments:
             owner = self._owner(diagnostic.span)
             reports[owner] = replace(reports[owner], diagnostics=(*reports[owner].diagnostics, diagnostic))
         return reports
+
+    def _check_target(self, comment: Comment) -> None:
+        sm = self._compiled.backend.sm
+        if any(stated != sm for stated in stated_sms(comment)):
+            why = (
+                "a package takes its target from `target-cpu` in `[package.metadata.cuq]`"
+                if self._compiled.unit.cargo
+                else "a file has one target"
+            )
+            raise InvalidComment(f"this is checked for sm_{sm}: {why}")
 
     def _unused(self, reports: list[KernelReport]) -> Iterator[Diagnostic]:
         used = {assumption.span for report in reports for assumption in report.assumptions}

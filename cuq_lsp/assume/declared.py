@@ -23,7 +23,7 @@ def declare(preconditions: Preconditions, comments: tuple[Comment, ...], reader:
             for directive in parse_comment(comment.body):
                 if directive.data == "launch":
                     _declare_launch(preconditions, directive, comment, reader)
-                else:
+                elif directive.data == "requires":
                     _declare_condition(preconditions, directive, comment, reader)
         except InvalidComment as error:
             preconditions.complaints.append(Complaint(comment.span, str(error)))

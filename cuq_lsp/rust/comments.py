@@ -21,6 +21,13 @@ _MISTYPED = re.compile(r"(?:\w+\s*=|(?:block|grid)[\s:]+)\s*[\d(]|allow\s+\w+[-_
 _TWO_WORDS = re.compile(r"\w\s+\w")  # which prose has, and an expression does not
 _LEADING_OPERATOR = re.compile(r"(?:[=!<>]=|<<|>>|[-+*/%<>&|^])\s+[\w(*!]")
 _TRAILING_OPERATOR = re.compile(r"(?:[-+*/%<>=&|^:]|\brequires)$", re.IGNORECASE)
+_TARGET = re.compile(r'(?:^|[,;])\s*target\s*=\s*"?(?:sm|compute)_(\d{2,3})(?!\d)', re.IGNORECASE)
+
+
+def stated_sms(comment: Comment) -> list[int]:
+    """Read apart from the other directives, because the compiler has to be told."""
+    code = _without_remark(comment.body)
+    return [] if _ALLOW.match(code) else [int(number) for number in _TARGET.findall(code)]
 
 
 def directives(syntax: Syntax, node: Node) -> list[Comment]:

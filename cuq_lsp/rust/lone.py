@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.rust import flags
+from cuq_lsp.rust.comments import stated_sms
+from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Progress, Unit
 from cuq_lsp.rust.modules import crate_sources, marks_kernel
 from cuq_lsp.rust.rustc import Printed, run_rustc
@@ -23,10 +25,11 @@ def print_lone_file(
     sources = crate_sources(unit.root, overlay)
     if not sources:
         raise BuildFailed(f"cannot read {unit.root}: no such file")
-    target = _target_flags(toolchain, sources, budget, progress)
+    stated = next((sm for comment in SourceIndex(sources).comments() for sm in stated_sms(comment)), None)
+    target = _target_flags(toolchain, sources, stated, budget, progress)
     # A file's name need not be a valid crate name.
     naming = [] if any("#![crate_name" in text for text in sources.values()) else ["--crate-name=kernels"]
-    backend = Backend(llvm=toolchain.llvm, sm=DEFAULT_SM)
+    backend = Backend(llvm=toolchain.llvm, sm=stated or DEFAULT_SM)
     errors: list[CompileError] = []
     with shadow_tree(sources, unit.folder) as shadow:
         root = str(shadow.path(next(iter(sources))))
@@ -46,10 +49,10 @@ def print_lone_file(
 
 
 def _target_flags(
-    toolchain: Toolchain, sources: Mapping[str, str], budget: Budget, progress: Progress
+    toolchain: Toolchain, sources: Mapping[str, str], sm: int | None, budget: Budget, progress: Progress
 ) -> list[str]:
     """Plain functions that use nothing of the device need no set-up: the host target will do."""
     needs_device = marks_kernel(sources) or any(_NEEDS_DEVICE.search(text) for text in sources.values())
     if needs_device or existing_sysroot(toolchain):
-        return [f"--target={flags.NVPTX}", *device_flags(toolchain, budget, progress)]
+        return [f"--target={flags.NVPTX}", *device_flags(toolchain, budget, progress, f"sm_{sm or DEFAULT_SM}")]
     return []

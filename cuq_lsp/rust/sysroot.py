@@ -11,7 +11,7 @@ from cuq_lsp.base.process import ToolMissing, run
 from cuq_lsp.base.text import digest
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.locks import locked
-from cuq_lsp.rust.model import Progress
+from cuq_lsp.rust.model import BuildFailed, Progress
 from cuq_lsp.rust.toolchain import Toolchain
 
 INSTALL_SOURCE = "rustup component add rust-src"
@@ -36,6 +36,7 @@ def nvptx_sysroot(toolchain: Toolchain, budget: Budget, progress: Progress, cpu:
     source = library_source(toolchain)
     if source is None:
         raise ToolMissing(f"Rust {toolchain.release} has no `core` for {flags.NVPTX}. Run `{INSTALL_SOURCE}`")
+    _require_known(toolchain, cpu, budget)
     sysroot = _cached_sysroot(toolchain, cpu)
     progress(f"Building core for {flags.NVPTX}, {cpu} (once)")
     with budget.off_the_clock() as set_up, locked(sysroot, set_up):
@@ -70,6 +71,13 @@ def library_source(toolchain: Toolchain) -> Path | None:
     if named := os.environ.get("RUST_SRC_PATH"):
         candidates += [Path(named), Path(named, "library")]
     return next((folder for folder in candidates if (folder / "core/src/lib.rs").is_file()), None)
+
+
+def _require_known(toolchain: Toolchain, cpu: str, budget: Budget) -> None:
+    """rustc would only warn, and build for the oldest."""
+    command: list[str | Path] = [toolchain.rustc, "--print=target-cpus", f"--target={flags.NVPTX}"]
+    if cpu not in run(command, budget, env=toolchain.environment()).stdout.split():
+        raise BuildFailed(f"Rust {toolchain.release} does not know the target CPU `{cpu}`")
 
 
 def _cached_sysroot(toolchain: Toolchain, cpu: str) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cuq_lsp.report.findings import Code, Severity
-from tests.support.checking import alarms, check_file, kernel_text
+from tests.support.checking import alarms, check_file, check_text, kernel_text
 from tests.support.projects import dialect_package, manifest, write_files
 
 KERNELS = Path(__file__).with_name("kernels")
@@ -97,6 +97,21 @@ def test_llvm_copies_a_barrier_in_assembly_between_equal_tests(tmp_path, barrier
 def test_swapped_fences_are_too_weak_from_sm_100(tmp_path):
     kernel = in_crate(tmp_path, (KERNELS / "swapped_fences.rs").read_text(), 'target-cpu = "sm_100"')
     assert outcome(kernel) == "violation weak-ordering"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("// cuq: requires", "// cuq: target = sm_100, requires", "violation weak-ordering"),
+        ("use core::arch", '// cuq: Target="sm_100a";\nuse core::arch', "violation weak-ordering"),
+        ("// cuq: requires", "// cuq: target = sm_80, target = sm_100, requires", "proved invalid-comment"),
+        ("// cuq: requires", "// cuq: target = hopper\n// cuq: requires", "proved invalid-comment"),
+    ],
+)
+def test_a_comment_names_the_target_of_a_lone_file(tmp_path, old, new, expected):
+    source = (KERNELS / "swapped_fences.rs").read_text().replace(old, new)
+    assert outcome(check_text(tmp_path, source)) == expected
 
 
 @pytest.mark.slow

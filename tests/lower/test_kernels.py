@@ -171,3 +171,10 @@ def test_many_branches_in_a_row_do_not_count_as_nesting(tmp_path):
         f"if *p == {i} {{ *p = {i + 1}; }} if *p == 999 {{ *p = 0; return; }}\n" for i in range(200)
     )
     assert words(launch(lower_text(tmp_path, kernel_source("p: *mut u32", body))), 1) == [200]
+
+
+def test_the_spin_hint_of_an_arm_host_does_nothing(tmp_path):
+    items = 'unsafe extern "C" { #[link_name = "llvm.aarch64.isb"] fn isb(option: i32); }'
+    source = kernel_source("out: *mut u32", "isb(15); *out = 7;", items)
+    lowered = lower_text(tmp_path, source.replace("feature(", "feature(link_llvm_intrinsics, "))
+    assert words(launch(lowered), 1) == [7]

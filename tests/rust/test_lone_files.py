@@ -199,3 +199,8 @@ def test_a_killed_compiler_is_no_error_in_the_code(tmp_path, monkeypatch):
     monkeypatch.setenv("CUQ_RUSTC", str(fake / "rustc"))
     with pytest.raises(BuildFailed, match="killed by signal 9"):
         compile_text(tmp_path, DEVICE_CRATE + kernel("k"))
+
+
+def test_a_target_that_rustc_does_not_know_is_refused(tmp_path):
+    with pytest.raises(BuildFailed, match="does not know the target CPU `sm_99`"):
+        compile_text(tmp_path, f"{DEVICE_CRATE}// cuq: target = sm_99\n{kernel('k')}")

@@ -223,6 +223,5 @@ PRIMITIVES: Table = {
     "core::mem::size_of": _size_of,
     "core::mem::align_of": _size_of,
     "core::hint::spin_loop": nothing,
-    "core::sse2::pause": nothing,  # what `spin_loop` becomes when plain functions compile for the host
     "alloc::*": unsupported("heap allocation"),
 }

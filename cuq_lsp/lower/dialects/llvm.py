@@ -65,6 +65,8 @@ LINKED: Table = {
     **{f"llvm.nvvm.{name}": handler for name, handler in _NVVM.items()},
     **{f"llvm.{name}.f*": _mathematics for name in _MATHEMATICS.split()},
     "llvm.trap": trap,
+    # What `spin_loop` becomes in code that is compiled for the host.
+    **dict.fromkeys(("llvm.x86.sse2.pause", "llvm.aarch64.isb"), nothing),
     "vprintf": pure,  # it reads its format and a packed copy of its arguments, which are the thread's own
     "__nv_*": _mathematics,
 }
