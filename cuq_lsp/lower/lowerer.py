@@ -1,5 +1,6 @@
 """Lowers the kernels of one compiled crate."""
 
+from collections import Counter
 from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
@@ -95,13 +96,15 @@ def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) ->
     body, frame = instance.body, Frame(0, instance, None)
     names = body.parameter_names()
     written = source.parameters if len(source.parameters) == body.parameter_count else ()
-    arguments = []
+    arguments, taken = [], Counter[str]()
     if instance.function and instance.function.subprogram:
         signature = [frame.type_of(local) for local in range(body.parameter_count + 1)]
         machine.types.resolver.note_call(signature, instance.function.subprogram)
     for local in range(1, body.parameter_count + 1):
         name, span = names.get(local, (f"_{local}", None))
         span = written[local - 1].span if written else span
+        taken[name] += 1  # macros can give two parameters one name
+        name += f" #{taken[name]}" * (taken[name] > 1)
         arguments.append(kernel_argument(machine, name, frame.type_of(local), span))
     return enter(machine, instance, arguments)
 

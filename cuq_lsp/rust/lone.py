@@ -54,5 +54,8 @@ def _target_flags(
     """Plain functions that use nothing of the device need no set-up: the host target will do."""
     needs_device = marks_kernel(sources) or any(_NEEDS_DEVICE.search(text) for text in sources.values())
     if needs_device or existing_sysroot(toolchain):
-        return [f"--target={flags.NVPTX}", *device_flags(toolchain, budget, progress, f"sm_{sm or DEFAULT_SM}")]
+        return [
+            f"--target={flags.NVPTX}",
+            *device_flags(toolchain, budget, progress, f"sm_{sm or DEFAULT_SM}"),
+        ]
     return []

@@ -3,7 +3,7 @@
 import pytest
 
 from cuq_lsp.report.findings import Verdict
-from tests.support.checking import HEADER, check_file
+from tests.support.checking import CLEAN, HEADER, check_file
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +48,19 @@ struct Narrow(u32);
 struct Word(u16);
 mod wide { pub struct Word(pub u64); }
 mod user { use super::wide::Word; pub struct Boxed(pub Word); }
+static ONE: u32 = 1;
+static ALSO_ONE: u32 = 1;
+static FIRST: &u32 = &ONE;
+#[repr(C)]
+struct Halves([u32; 2], [u32; 2]);
+#[inline(never)]
+fn outer<const N: usize>() -> usize {
+    #[inline(always)]
+    fn inner<const N: usize>() -> usize { const { N * 2 } }
+    inner::<0>()
+}
+struct Settings { stride: usize, hits: AtomicU32 }
+static SETTINGS: Settings = Settings { stride: 1, hits: AtomicU32::new(0) };
 
 macro_rules! kernel {
     ($name:ident $($rest:tt)*) => { #[unsafe(no_mangle)] pub unsafe extern "ptx-kernel" fn $name $($rest)* }
@@ -96,9 +109,32 @@ FOUND = {
         *p.add(i) = 1;
         asm!("{{ .reg .pred q; setp.eq.u32 q, {1}, 99; @q bra L; {{ bra L; L: }} st.u32 [{0}], {1}; L: }}",
              in(reg64) o, in(reg32) t as u32);""",
+    "negative_distance": "if (p as isize) - (p.add(1 + t) as isize) < 0 { *o += 1; }",
+    "address_plus_a_negative": """
+        if (p.add(2) as usize + (-4isize as usize)) as *mut u32 == p.add(1) { *o += 1; }""",
+    "signed_address": "if p as isize > -1 { *o += 1; }",
+    "minus_a_negative": """
+        let d: isize = if *p > 0 { -2 } else { -1 };
+        if i == 0 { *o.add(t.wrapping_sub(d as usize)) = 1; } else if i == 1 { *o.add(1) = 2; }""",
+    "next_field": """
+        let halves = Halves([1, 2], [3, 4]);
+        if t < 2 && *(&raw const halves.0).cast::<u32>().add(1 + t) as usize == 2 + t { *o += 1; }""",
+    "constant_of_a_nested_function": "*o.add(i * outer::<5>()) = i as u32;",
 }
 
 NEVER_CLEAN = {
+    "equal_statics": "if !core::ptr::eq(if t < 5 { &ONE } else { &ALSO_ONE }, &ALSO_ONE) { *o += 1; }",
+    "static_by_two_routes": "if core::ptr::eq(FIRST, &ONE) { *o += 1; }",
+    "padding_in_maybe_uninit": """
+        let kept: core::mem::MaybeUninit<(u8, u16)> = core::mem::transmute(u32::MAX);
+        if core::mem::transmute::<_, u32>(kept) == u32::MAX { *o += 1; }""",
+    "no_bool_in_maybe_uninit": """
+        let kept: core::mem::MaybeUninit<bool> = core::mem::transmute(2 | t as u8);
+        if core::mem::transmute::<_, u8>(kept) > 1 { *o += 1; }""",
+    "shared_address_of_zero": """
+        let at: u64;
+        asm!(".shared .align 4 .b8 first[64]; mov.u64 {}, first;", out(reg64) at);
+        if at == 0 { *o += 1; }""",
     "default_of_namesake": "*o.add(i * <a::Same as Zero>::BY) = i as u32;",
     "field_of_imported_namesake": """
         if i == 0 { *o.cast::<user::Boxed>().add(1) = user::Boxed(wide::Word(1)); }
@@ -110,6 +146,12 @@ NEVER_CLEAN = {
         let q = if n > 1 { o.cast_const() } else { x.as_ptr() };
         if core::slice::from_raw_parts(q, n) == &x[..] { *p.add(i) = 1; }
         *o.add(i) = 1;""",
+}
+
+NEVER_FLAGGED = {
+    "field_beside_an_atomic": """
+        SETTINGS.hits.fetch_add(1, Ordering::Relaxed);
+        *o.add(i * SETTINGS.stride) = i as u32;""",
 }
 
 # These overflow on memory that holds zeroes, but not on every input.
@@ -134,9 +176,8 @@ pub unsafe extern "ptx-kernel" fn {name}(o: *mut u32, p: *mut u32, n: usize) {{ 
 @pytest.fixture(scope="module")
 def verdicts(tmp_path_factory):
     path = tmp_path_factory.mktemp("soundness") / "racy.rs"
-    path.write_text(
-        HEADER + ITEMS + "".join(kernel(*each) for each in (FOUND | NEVER_CLEAN | CORRECT).items())
-    )
+    cases = FOUND | NEVER_CLEAN | NEVER_FLAGGED | CORRECT
+    path.write_text(HEADER + ITEMS + "".join(kernel(*each) for each in cases.items()))
     return {each.name: each.verdict for each in check_file(path).kernels}
 
 
@@ -153,3 +194,8 @@ def test_a_race_beyond_the_model_is_not_called_safe(verdicts, name):
 @pytest.mark.parametrize("name", CORRECT)
 def test_an_overflow_that_inputs_can_avoid_does_not_cost_the_proof(verdicts, name):
     assert verdicts[name] is Verdict.PROVED
+
+
+@pytest.mark.parametrize("name", NEVER_FLAGGED)
+def test_a_correct_kernel_is_not_flagged(verdicts, name):
+    assert verdicts[name] in CLEAN

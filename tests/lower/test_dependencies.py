@@ -80,6 +80,27 @@ def test_a_static_is_one_buffer_under_all_its_paths(compiled):
     assert first == second != other
 
 
+def test_what_a_dependency_exports_from_another_is_not_taken_for_its_own(tmp_path):
+    members = (
+        "pub static mut SLOT: u32 = 0; pub struct {0}; impl {0} {{ pub const fn stride() -> u32 {{ {1} }} }}"
+    )
+    files = {
+        "Cargo.toml": manifest("user", '[dependencies]\ndep = { path = "dep" }\n[workspace]\n'),
+        "src/lib.rs": DEVICE_CRATE
+        + kernel("k", "const S: u32 = dep::Tile::stride(); dep::OTHER = S; dep::put(2)")
+        + kernel("own", "dep::SLOT = 1; dep::put(2)"),
+        "dep/Cargo.toml": manifest("dep", '[dependencies]\ninner = { path = "../inner" }\n'),
+        "dep/src/lib.rs": "#![no_std] pub use inner::{Tile, put, SLOT as OTHER};" + members.format("Row", 1),
+        "inner/Cargo.toml": manifest("inner"),
+        "inner/src/lib.rs": "#![no_std] #[inline(never)] pub fn put(v: u32) { unsafe { SLOT = v } }"
+        + members.format("Tile", 7),
+    }
+    compiled = compile_only_unit(write_files(tmp_path, files) / "src/lib.rs")
+    renamed, direct = of_kind(lowered(compiled, "k"), Store)
+    assert (renamed.access, renamed.value) == (direct.access, Const(7))
+    assert len({each.access.buffer for each in of_kind(lowered(compiled, "own"), Store)}) == 2
+
+
 def test_a_module_that_is_named_like_a_dependency_is_refused(tmp_path):
     source = "mod dep { pub const STEP: u32 = 0; }\n" + kernel("k", "*out = ::dep::STEP + dep::STEP")
     with pytest.raises(CannotLower, match="a module named `dep`"):

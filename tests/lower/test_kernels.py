@@ -178,3 +178,8 @@ def test_the_spin_hint_of_an_arm_host_does_nothing(tmp_path):
     source = kernel_source("out: *mut u32", "isb(15); *out = 7;", items)
     lowered = lower_text(tmp_path, source.replace("feature(", "feature(link_llvm_intrinsics, "))
     assert words(launch(lowered), 1) == [7]
+
+
+def test_two_parameters_of_one_name_are_two_arguments(tmp_path):
+    source = kernel_source("out: *mut u32, (a, _): (u32, u32), _2: (u32, u32)", "*out = a - _2.0;")
+    assert words(launch(lower_text(tmp_path, source), **{"_2.0": 7, "_2 #2.0": 2}), 1) == [5]

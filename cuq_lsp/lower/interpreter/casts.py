@@ -1,5 +1,7 @@
 """Casts and transmutes. A pointer that is cast to an integer keeps its base for as long as it can."""
 
+from dataclasses import replace
+
 from cuq_lsp.kernel.expr import ZERO as NOTHING
 from cuq_lsp.kernel.expr import Expr, Op, Param
 from cuq_lsp.kernel.origin import BufferOrigin
@@ -9,7 +11,7 @@ from cuq_lsp.lower.interpreter import operators
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.storage.access import in_memory, move_to_memory
 from cuq_lsp.lower.storage.private import part
-from cuq_lsp.lower.storage.representation import MAX_COPIED, Decoder, Encoder, Piece, as_kind
+from cuq_lsp.lower.storage.representation import INVALID_BYTES, MAX_COPIED, Decoder, Encoder, Piece, as_kind
 from cuq_lsp.lower.values.arithmetic import binary, both, compare, negate, retype, select, wrap
 from cuq_lsp.lower.values.merging import LARGEST_ALIGNMENT, as_pointer
 from cuq_lsp.lower.values.model import (
@@ -66,10 +68,12 @@ def cast(machine: Machine, kind: str, value: Value, source: Type, target: Type) 
 
 
 def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Value:
-    types = machine.types
+    types, written = machine.types, (source, target)
     source, target = types.plain(source), types.plain(target)
     if source == target or isinstance(value, Opaque | Function) or is_undefined(value):
         return value
+    if types.may_hold_invalid(written[1]) and types.flat(source) != types.flat(target):
+        return INVALID_BYTES
     machine.pointers.note_cast(value, source, target)
     if isinstance(source, FunctionType) and isinstance(target, FunctionType):
         return Opaque("a function pointer of another type")
@@ -92,7 +96,7 @@ def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Val
             and types.flat(source) == types.flat(target)
         ):
             return value
-        return _reassemble(machine, value, source, target)
+        return _reassemble(machine, value, source, target, types.has_maybe_uninit(written[0]))
     except Unmodelled:
         return Opaque(f"a transmute from `{source}` to `{target}`")
 
@@ -110,7 +114,7 @@ def is_null(machine: Machine, pointer: Pointer) -> Int:
     return machine.pointers.compare(Op.EQ, pointer, Pointer.to(Nowhere(), ZERO), None)
 
 
-def on_addresses(machine: Machine, name: str, left: Value, right: Value, wraps: bool = False) -> Value | None:
+def on_addresses(machine: Machine, name: str, left: Value, right: Value, kind: Scalar) -> Value | None:
     """Integer arithmetic that moves an address within its buffer, or measures between two."""
     name = name.removesuffix("Unchecked")
     if name in ("Add", "BitAnd") and isinstance(left, Int):
@@ -126,10 +130,10 @@ def on_addresses(machine: Machine, name: str, left: Value, right: Value, wraps: 
         moved = machine.pointers.advance(
             left, distance if name == "Add" else binary(Op.SUB, ZERO, distance), _BYTE
         )
-        # No shared array is near 2 GB, so a 32-bit address that is further off has wrapped around.
-        return machine.pointers.wrapped(moved, right.kind.bits) if wraps or right.kind.bits < 64 else moved
+        # No buffer fills half of its address space, so an address that is further off has wrapped around.
+        return machine.pointers.wrapped(moved, kind.bits)
     if isinstance(right, Pointer) and name == "Sub" and left.parts.keys() == right.parts.keys():
-        return wrap(USIZE, machine.pointers.distance(left, right, _BYTE)) if len(left.targets) == 1 else None
+        return wrap(kind, machine.pointers.distance(left, right, _BYTE)) if len(left.targets) == 1 else None
     return None
 
 
@@ -140,6 +144,19 @@ def _align_down(machine: Machine, pointer: Pointer, mask: Int) -> Pointer | None
         return None
     excess = binary(Op.MOD, machine.pointers.address(pointer), align)
     return machine.pointers.advance(pointer, binary(Op.SUB, ZERO, excess), _BYTE)
+
+
+def compares_as_pointers(machine: Machine, left: Value, right: Value, kind: Scalar | None) -> bool:
+    """An address within shared memory may be any small number. A library's null test is not about those."""
+    pointer, other = (left, right) if isinstance(left, Pointer) else (right, left)
+    if not isinstance(pointer, Pointer) or (kind and kind.signed):
+        return False
+    if kind and isinstance(other, Int) and machine.pointers.is_shared(pointer):
+        is_users = any(
+            machine.program.compiled.is_editable(each.file) for each in machine.position.spans()[:1]
+        )
+        return kind == USIZE and other.known == 0 and not is_users
+    return True
 
 
 def compare_pointers(machine: Machine, name: str, left: Value, right: Value, item: Type | None) -> Value:
@@ -174,7 +191,7 @@ def _number_cast(machine: Machine, value: Value, source: Type, target: Type) -> 
         return value if kind else Opaque(f"a cast to `{target}`")
     if isinstance(value, Pointer) and not kind.is_float:
         # An address in shared memory fits 32 bits.
-        if kind.bits >= 64 or (kind.bits == 32 and machine.pointers.is_shared(value)):
+        if kind.bits == 64 or (kind.bits == 32 and machine.pointers.is_shared(value)):
             return value
     elif isinstance(value, Record) and TAG in value.parts:
         value = value.parts[TAG]
@@ -196,13 +213,15 @@ def _unsized(machine: Machine, source: Type, target: Type) -> Value | None:
     return None
 
 
-def _reassemble(machine: Machine, value: Value, source: Type, target: Type) -> Value:
+def _reassemble(machine: Machine, value: Value, source: Type, target: Type, keeps_padding: bool) -> Value:
     """Cuts the source into numbers by its layout, and builds the target from their bytes."""
     types, size = machine.types, machine.types.size(target)
     if size > MAX_COPIED:
         raise Unmodelled("too large")
     is_number = isinstance(value, Int | Pointer) and not isinstance(source, PointerType)
     pieces = [Piece(0, size, value)] if is_number else [*Encoder(types, machine.out).pieces(source, value)]
+    if keeps_padding:
+        pieces = [replace(each, value=_MIXED) if is_undefined(each.value) else each for each in pieces]
 
     def read_bits(offset: int, size: int) -> Value:
         return _bits(machine, pieces, offset, size)

@@ -155,7 +155,7 @@ def _written_here(machine: Machine, path: Path, value: Value) -> Value:
 def _raw(machine: Machine, bits: int | None, subject: Type) -> Value:
     if bits is None:
         return Function(subject.item) if isinstance(subject, FunctionType) and subject.item else UNDEFINED
-    if kind := machine.types.scalar(subject):
+    if (kind := machine.types.scalar(subject)) and not machine.types.may_hold_invalid(subject):
         return as_kind(constant(bits), kind)
     return _decoded(machine, bits.to_bytes(16, "little"), subject)
 
@@ -196,8 +196,8 @@ def _address(machine: Machine, name: str, offset: int, pointer: Type) -> Value:
     if offset:
         return Opaque("an address within a constant")
     if allocation.content is not None and len(allocation.content) == allocation.size:
-        return _pointer_to(machine, allocation.content, pointer.target)
-    key = allocation, pointer.target
+        return _pointer_to(machine, allocation.content, pointer.target, (name, allocation.static))
+    key = name, allocation, pointer.target
     return _constant_local(machine, key, pointer.target, lambda: _initialiser(machine, allocation))
 
 
@@ -207,13 +207,15 @@ def _initialiser(machine: Machine, allocation: Allocation) -> Value:
     return found[0] if found else _UNKNOWN_DATA
 
 
-def _pointer_to(machine: Machine, content: bytes, subject: Type) -> Pointer:
+def _pointer_to(machine: Machine, content: bytes, subject: Type, identity: Hashable = None) -> Pointer:
     """The bytes may hold many values of the type."""
     plain = machine.types.plain(subject)
     item = plain.element if isinstance(plain, SliceType) else plain
     count = len(content) // (machine.types.size(item) or 1)
     whole = item if count == 1 and item is plain else ArrayType(item, Amount(count))
-    pointer = _constant_local(machine, (content, whole), whole, lambda: _decoded(machine, content, whole))
+    pointer = _constant_local(
+        machine, (identity, content, whole), whole, lambda: _decoded(machine, content, whole)
+    )
     return pointer.with_metadata(None if item is plain else constant(count, USIZE))
 
 

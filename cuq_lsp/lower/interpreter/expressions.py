@@ -112,7 +112,7 @@ class Evaluator:
             return self._operation(operation, pair)
         left, right = map(self.operand, operation.operands)
         numbers = (casts.as_number(self.machine, value, kind) for value in (left, right))
-        moved = casts.on_addresses(self.machine, name, left, right)
+        moved = casts.on_addresses(self.machine, name, left, right, kind)
         return record(moved or operators.checked(self.out, operators.EXACT[name], *numbers), FALSE)
 
     def _construct(self, built: mir.Construct, result: Type) -> Value:
@@ -174,10 +174,10 @@ class Evaluator:
         if name == "Offset":
             pointer, count = as_pointer(left), casts.as_number(machine, right, kinds[1] or USIZE)
             return machine.pointers.advance(pointer, count, self._types.pointee(result)) if pointer else left
-        if name in operators.COMPARISONS and (isinstance(left, Pointer) or isinstance(right, Pointer)):
+        if name in operators.COMPARISONS and casts.compares_as_pointers(machine, left, right, kinds[0]):
             item = next((each.target for each in types if isinstance(each, PointerType)), None)
             return casts.compare_pointers(machine, name, left, right, item)
-        if moved := casts.on_addresses(machine, name, left, right, wraps=True):
+        if moved := casts.on_addresses(machine, name, left, right, kinds[0] or USIZE):
             return moved
         result = result.elements[0] if isinstance(result, TupleType) and result.elements else result
         same = kinds[1] if name in (*operators.COMPARISONS, "Cmp") else self._types.scalar(result)

@@ -1,9 +1,10 @@
 """Gives each static that may change its buffer, under the identity that the linker would."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import islice
 
 from cuq_lsp.ir.symbols import demangle
-from cuq_lsp.kernel.origin import BufferOrigin
+from cuq_lsp.kernel.origin import BufferOrigin, Shape
 from cuq_lsp.kernel.program import Buffer, Initially, Space
 from cuq_lsp.lower.dialects.tables import static_buffer
 from cuq_lsp.lower.errors import Unmodelled
@@ -12,6 +13,8 @@ from cuq_lsp.lower.values.model import ZERO, InBuffer, Pointer
 from cuq_lsp.mir.crate import Allocation, allocations
 from cuq_lsp.mir.parser import parse_path
 from cuq_lsp.mir.types import LOCAL, Path, PointerType, Type
+
+_MOST_CELLS = 32  # each is listed as an assumption
 
 
 def static_address(
@@ -32,8 +35,8 @@ def static_address(
         machine.lessons.pointers.distrusted.add(out.buffer_origins[index].name)
     if index == count:
         machine.pointers.alignments[index] = allocation.align or machine.types.alignment(seen_as)
-        if buffer.space is Space.GLOBAL and not pointer.raw:
-            out.initially += _initial_flags(machine, index, allocation, subject)
+        if buffer.space is Space.GLOBAL and not pointer.raw and allocation.content:
+            out.initially += _initial_values(index, allocation.content, machine.types.shape(subject))
     return Pointer.to(InBuffer(index), ZERO)
 
 
@@ -56,12 +59,14 @@ def _identity(machine: Machine, allocation: str, path: Path, is_extern: bool) ->
         symbols = {name} & in_reach  # unless `link_name` gives it another
     elif is_local and all(demangle(each) for each in declared):
         return LOCAL, allocation
-    elif not (symbols := declared):  # a re-export, so none of those that are printed as declared
-        printed = {
-            static_path(machine, each).plain for each in allocations(user.body).values() if each.static
-        }
-        symbols = {each for each in spelled if spelled[each] not in printed} | {name} & module.globals.keys()
+    else:  # a re-export is printed with the path of its `use` and the name of its declaration
+        symbols = spelled.keys() | {name} & module.globals.keys()
         symbols = symbols & in_reach if len(symbols) > 1 else symbols
+        printed = [
+            static_path(machine, each).plain for each in allocations(user.body).values() if each.static
+        ]
+        if len(symbols) > 1 and printed.count(path.plain) == 1:
+            symbols = declared & symbols or {each for each in symbols if spelled.get(each) not in printed}
     if len(symbols) != 1:
         raise Unmodelled(f"the static `{name}`, whose symbol is not known")
     return "symbol", symbols.pop()
@@ -75,9 +80,21 @@ def _origin(machine: Machine, path: Path, subject: Type, indexed: bool) -> Buffe
     )
 
 
-def _initial_flags(machine: Machine, buffer: int, allocation: Allocation, subject: Type) -> list[Initially]:
-    """A lock or counter is otherwise taken to start at 0, which would be wrong for these."""
-    content, kind = allocation.content, machine.types.scalar(subject)
-    if not content or not any(content) or kind is None:
-        return []
-    return [Initially(buffer, 0, len(content), int.from_bytes(content, "little"))]
+def _initial_values(buffer: int, content: bytes, shape: Shape) -> list[Initially]:
+    """A lock or counter is otherwise taken to start at 0, and any other part to hold anything."""
+    cells = [*islice(_cells(shape, 0), _MOST_CELLS + 1)] if any(content) else []
+    values = (int.from_bytes(content[at : at + size], "little") for at, size in cells)
+    found = [Initially(buffer, *cell, value) for cell, value in zip(cells, values, strict=True)]
+    return found if len(found) <= _MOST_CELLS else []
+
+
+def _cells(shape: Shape, start: int) -> Iterator[tuple[int, int]]:
+    """The offset and size of each number."""
+    if shape.element:
+        for at in range(start, start + shape.size, shape.element.size or 1):
+            yield from _cells(shape.element, at)
+    elif shape.fields:
+        for _, offset, field in shape.fields:
+            yield from _cells(field, start + offset)
+    elif shape.size in (1, 2, 4, 8):
+        yield start, shape.size

@@ -85,6 +85,10 @@ def unwrapped(subject: Type) -> Type | None:
     return UNIT if _EMPTY.fullmatch(name) else None
 
 
+def is_maybe_uninit(subject: Type) -> bool:
+    return isinstance(subject, Path) and subject.in_core and subject.name == "MaybeUninit"
+
+
 def is_cell(subject: Path) -> bool:
     return bool((subject.in_core and _CELL.fullmatch(subject.name)) or _inside_scoped_atomic(subject))
 

@@ -20,6 +20,7 @@ from cuq_lsp.mir.types import LOCAL, UNKNOWN, Amount, BoundType, Path, Type, com
 from cuq_lsp.rust import Compiled
 
 _CONST_PARAMETER = re.compile(r"\b(\w+)/#\d+")
+_UNNAMED = r"(::(\{[^}]*\}|promoted\[\d+\]))+"  # what has no generic parameters of its own
 
 
 class Instances:
@@ -56,11 +57,11 @@ class Instances:
             found = [] if is_generic else self.declarations(path, "const", "static")
             return self.uncompiled(found[0], path.segments[0].name, {}) if len(found) == 1 else None
         for crate, found in self._unnamed(path, user, span):
-            own = [
-                each for each in found if each.name.startswith(f"{user.body.name}::") and crate == user.crate
-            ]
+            is_own = crate == user.crate and re.fullmatch(re.escape(user.body.name) + _UNNAMED, found[0].name)
             if len({each.text for each in found}) == 1:
-                return self.uncompiled(found[0], crate, user.generics if own else self._given(found[0], path))
+                return self.uncompiled(
+                    found[0], crate, user.generics if is_own else self._given(found[0], path)
+                )
             return None
         return None
 
@@ -84,7 +85,7 @@ class Instances:
             if each.name.replace("::r#", "::").removeprefix("r#") == _within_crate(path)
         ]
         in_module = len(path.segments) < 3 or not (path.parent.arguments or path.parent.name[0].isupper())
-        if exact or in_module:
+        if exact or in_module or self._libraries.may_reexport(path.segments[0].name):
             return exact
         # In `f32::<impl f32>::MAX` the impl's module is shown.
         is_impl = any(isinstance(each, BoundType) and not each.dynamic for each in path.parent.arguments[-1:])

@@ -45,6 +45,10 @@ class Libraries:
         dependency = self._compiled.crates.get(name)
         return _STANDARD | dependency.uses if dependency else frozenset()
 
+    def may_reexport(self, name: str) -> bool:
+        """Whether a path that starts with this crate may name an item of another."""
+        return name != LOCAL and bool(self.dependencies_of(name) - _STANDARD)
+
     @functools.cached_property
     def _unambiguous(self) -> frozenset[str]:
         """MIR prints a path into a module and a path into a crate of that name alike."""

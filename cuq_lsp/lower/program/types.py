@@ -145,6 +145,19 @@ class Types:
             self.may_have_cell(member.type) for members in layout.variants.values() for member in members
         )
 
+    def has_maybe_uninit(self, subject: Type) -> bool:
+        """Whether a copy of it keeps bytes that are padding to what it holds."""
+        return any(map(builtin_types.is_maybe_uninit, self._stored_within(subject)))
+
+    def may_hold_invalid(self, subject: Type) -> bool:
+        """Whether it is a `MaybeUninit`, or an array of them, around a type that lacks some bit patterns."""
+        for part in self._stored_within(subject):
+            if builtin_types.is_maybe_uninit(part):
+                return any(map(self._is_bool_or_enum, self._stored_within(part)))
+            if not (isinstance(part, ArrayType) or self.is_wrapper(part)):
+                break
+        return False
+
     def layout(self, subject: Type, insist: bool = True) -> Layout:
         """A slice has the layout of one item. With `insist`, rustc is run again if need be."""
         subject = self.plain(subject)
@@ -198,6 +211,22 @@ class Types:
         members = layout.variants[""] if layout.kind == "struct" else ()
         fields = ((each.name, each.offset, self.shape(each.type)) for each in members)
         return Shape(layout.size, fields=tuple(field for field in fields if field[2].size))
+
+    def _stored_within(self, subject: Type) -> Iterator[Type]:
+        """Itself and its parts at any depth, outermost first and with their wrappers."""
+        subject = self.normalised(subject)
+        yield subject
+        if inner := subject.element if isinstance(subject, ArrayType) else builtin_types.unwrapped(subject):
+            yield from self._stored_within(inner)
+        elif not (is_primitive(subject) or isinstance(subject, PointerType | FunctionType)):
+            layout = self.definition(subject)
+            members = [each.type for fields in layout.variants.values() for each in fields] if layout else []
+            for part in components(subject) if isinstance(subject, TupleType) else members:
+                yield from self._stored_within(part)
+
+    def _is_bool_or_enum(self, subject: Type) -> bool:
+        layout = self.definition(subject) if isinstance(subject, Path) and not is_primitive(subject) else None
+        return subject == named("bool") or (layout is not None and layout.kind == "enum")
 
     def _number_sizes(self, subject: Type) -> Iterator[int]:
         """Those within an enum or union are left out."""

@@ -39,10 +39,10 @@ class Storage:
         self._out = out
         self._types = types
         self.memory = memory
-        self.pointers = Pointers(out, types)
+        self.constants: dict[Slot, Value] = {}  # locals that constants point to; they never change
+        self.pointers = Pointers(out, types, self.constants)
         memory.on_stored_pointer = self.pointers.note_argument
         self.spilled = spilled
-        self.constants: dict[Slot, Value] = {}  # locals that constants point to; they never change
 
     def local(self, slot: Slot, subject: Type, name: Callable[[], str]) -> Pointer:
         if slot in self.spilled:

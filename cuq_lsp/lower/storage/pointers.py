@@ -1,6 +1,6 @@
 """Pointer arithmetic, comparison and projection. A pointer never leaves the base that it came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import reduce
 
 from cuq_lsp.kernel.expr import Expr, Op
@@ -13,6 +13,7 @@ from cuq_lsp.lower.values.arithmetic import binary, both, compare, either, negat
 from cuq_lsp.lower.values.merging import as_pointer
 from cuq_lsp.lower.values.model import (
     FALSE,
+    ISIZE,
     USIZE,
     WIDE,
     ZERO,
@@ -51,9 +52,10 @@ def require_pointer(value: Value) -> Pointer:
 
 
 class Pointers:
-    def __init__(self, out: Emitter, types: Types) -> None:
+    def __init__(self, out: Emitter, types: Types, constants: Container[Slot]) -> None:
         self._out = out
         self._types = types
+        self._constants = constants
         self.alignments: dict[int, int] = {}  # what each buffer's address is sure to be a multiple of
         # Locals that a pointer of another type may lead to. MIR is well typed, so no other is checked.
         self.reinterpreted: set[Slot] = set()
@@ -74,7 +76,7 @@ class Pointers:
     def advance(self, pointer: Pointer, count: Int, item: Type) -> Pointer:
         """Moves by a number of items, as `offset` does."""
         if count.unwrapped and count.kind.bits == 64:  # addresses wrap at 64 bits too
-            count = count.unwrapped
+            count = count.unwrapped if count.unwrapped.low >= ISIZE.lowest else wrap(ISIZE, count.unwrapped)
         count = retype(count, WIDE)
 
         def moved(target: Target) -> Target:
@@ -91,6 +93,8 @@ class Pointers:
         def inside(target: Target) -> Target:
             if isinstance(target.base, Private):
                 return target
+            if isinstance(target.base, Nowhere):
+                return target._replace(indices=(retype(wrap(Scalar(bits), target.indices[0]), WIDE),))
             return target._replace(
                 indices=(retype(wrap(Scalar(bits, signed=True), target.indices[0]), WIDE),)
             )
@@ -138,7 +142,10 @@ class Pointers:
         for left, right in self._common(end, start, item):
             apart = binary(Op.SUB, left.indices[-1], right.indices[-1])
             cases.append((left.guard, binary(Op.QUOT, apart, max(self._step(left, item), 1))))
-        return _by_guard(cases) if cases else binary(Op.SUB, self.address(end), self.address(start))
+        if cases:
+            return _by_guard(cases)
+        apart = wrap(ISIZE, binary(Op.SUB, self.address(end), self.address(start)))
+        return binary(Op.QUOT, retype(apart, WIDE), max(self._types.size(item), 1))
 
     def compare(self, op: Op, left: Pointer, right: Pointer, item: Type | None) -> Int:
         if op is Op.NE:
@@ -167,7 +174,7 @@ class Pointers:
     def _same(self, left: Target, right: Target, item: Type | None) -> Int:
         if item is not None and _same_local(left, right):
             left, right = self.view(left, item), self.view(right, item)
-        if left.base == right.base:
+        if left.base == right.base and not isinstance(left.base, Nowhere):
             return reduce(
                 both, (compare(Op.EQ, a, b) for a, b in zip(left.indices, right.indices, strict=True))
             )
@@ -184,10 +191,15 @@ class Pointers:
                 or isinstance(other, Nowhere)
                 or (isinstance(other, InBuffer) and other.may_be_null)
             )
+        if isinstance(one, Private) and isinstance(other, Private):  # the compiler may merge constants
+            return (one.slot in self._constants and other.slot in self._constants) or self._is_empty(one)
         if isinstance(one, Function):  # the compiler may merge equal functions, or copy one
             return isinstance(other, Function)
         is_global = isinstance(other, InBuffer) and self._out.buffers[other.buffer].space is Space.GLOBAL
         return is_global and isinstance(one, InBuffer) and one.buffer in self._arguments
+
+    def _is_empty(self, base: Private) -> bool:
+        return base.length == 0 or self._types.size(base.unit) == 0
 
     def _same_pointee(self, source: Type, target: Type) -> bool:
         plain = self._types.plain(source), self._types.plain(target)
@@ -211,7 +223,7 @@ class Pointers:
                 and (a.base != b.base or _outer(a) != _outer(b))
             ):
                 raise Spill(a.base.slot)  # only memory shows how far apart they are
-        return [(a, b) for a, b in pairs if a.base == b.base]
+        return [(a, b) for a, b in pairs if a.base == b.base and not isinstance(a.base, Nowhere)]
 
     def _address(self, target: Target) -> Int:
         base = target.base
@@ -224,7 +236,8 @@ class Pointers:
         earlier = sum(each.name == origin.name for each in self._out.buffer_origins[: base.buffer])
         name = f"{origin.name}{f' #{earlier + 1}' * bool(earlier)} as usize{f' / {align}' * (align > 1)}"
         units = self._out.param(name, Scalar(_ADDRESS_BITS - align.bit_length() + 1))
-        start = binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not base.may_be_null)), align)
+        may_be_zero = base.may_be_null or self._out.buffers[base.buffer].space is Space.SHARED
+        start = binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not may_be_zero)), align)
         return binary(Op.ADD, start, target.indices[0])
 
     def _step(self, target: Target, item: Type) -> int:

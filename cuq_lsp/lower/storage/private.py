@@ -28,7 +28,7 @@ _Steps = Sequence[int | str | Element]
 def read_part(out: Emitter, whole: Value, base: Private, indices: Sequence[Int], count: int | None) -> Value:
     """One unit, or an array of `count` of them."""
     *outer, last = indices
-    _stay_in_field(base, last)
+    _stay_in_field(out, base, last, count)
     value = _descend(out, whole, base.steps, outer)
     if base.length is None:
         return value if count is None else Record({0: value})
@@ -50,7 +50,7 @@ def write_part(
 ) -> Value:
     """The local after the write, which happens only where the guard holds."""
     *outer, last = indices
-    _stay_in_field(base, last)
+    _stay_in_field(out, base, last, count)
     if base.length is None:
         return _replace(out, base, whole, base.steps, outer, guard, new if count is None else part(new, 0))
     if count == base.length:
@@ -67,11 +67,12 @@ def part(value: Value, key: int | str) -> Value:
     return value if isinstance(value, Opaque) else Opaque("part of a value whose type is not known")
 
 
-def _stay_in_field(base: Private, index: Int) -> None:
+def _stay_in_field(out: Emitter, base: Private, index: Int, count: int | None) -> None:
     """A pointer to one field may be moved on to the next, and only memory has them side by side."""
-    leaves = index.known != 0 if base.length is None else index.high < 0 or index.low >= base.length > 0
-    if base.steps and leaves:
-        raise Spill(base.slot)
+    if base.steps and base.length != 0:
+        index = out.point.facts.narrow(index)
+        if index.low < 0 or index.high + (count or 1) > (base.length or 1):
+            raise Spill(base.slot)
 
 
 def _descend(out: Emitter, value: Value, steps: _Steps, indices: Sequence[Int]) -> Value:

@@ -30,6 +30,7 @@ from cuq_lsp.mir.types import FunctionType, PointerType, Type
 
 MAX_COPIED = 4096  # numbers in one value that is loaded or stored at once
 _WIDEST_PADDING = 16
+INVALID_BYTES = Opaque("a `MaybeUninit` that may hold no valid `bool` or enum")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,10 @@ class Decoder:
     most: int = MAX_COPIED
 
     def value(self, subject: Type, offset: int = 0) -> Value:
+        valid = self._valid(subject, offset)
+        return INVALID_BYTES if self.types.may_hold_invalid(subject) else valid
+
+    def _valid(self, subject: Type, offset: int) -> Value:
         unit, count = _units(self.types, subject, self.most)
         layout = self.types.layout(unit)
         if count is not None:
