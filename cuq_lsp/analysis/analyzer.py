@@ -8,16 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from cuq_lsp import lower
-from cuq_lsp.analysis.cache import ResultCache
 from cuq_lsp.analysis.checkpoint import Checkpoint
-from cuq_lsp.analysis.coq_client import CoqClient
-from cuq_lsp.analysis.decide import Decider, load_prover
 from cuq_lsp.analysis.inputs import digests_on_disk, inputs_of_failure
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_check import Listener, UnitCheck
 from cuq_lsp.assume.subject import prepare
-from cuq_lsp.base.budget import SET_UP_MEGABYTES, Budget, KernelBudget, OutOfMemory, OutOfTime
+from cuq_lsp.base.budget import SET_UP_MEGABYTES, KernelBudget, OutOfMemory, OutOfTime
+from cuq_lsp.checks.common.cache import ResultCache
+from cuq_lsp.checks.common.coq_client import CoqClient
+from cuq_lsp.checks.registry import CHECKS
 from cuq_lsp.coq.export import export
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.pretty import pretty
@@ -33,16 +33,16 @@ class Analyzer:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._settings = settings
         self._listener = Listener()
-        cache = ResultCache(settings.use_cache)
-        self._decider = Decider(cache)
-        self._coq = CoqClient(settings.coq, cache, lambda doing: self._listener.progress(doing))
+        self._cache = ResultCache(settings.use_cache)
+        self._coq = CoqClient(settings.coq, self._cache, lambda doing: self._listener.progress(doing))
         self._history = History()
 
     def warm_up(self) -> None:
         """Does ahead of time what the first check would wait for. Coq starts in the background."""
         self._coq.warm_up()
         lower.warm_up()
-        load_prover(Budget())
+        for check in CHECKS:
+            check.warm_up()
 
     def check(
         self,
@@ -66,9 +66,7 @@ class Analyzer:
             inputs = inputs_of_failure(unit, error, started)
             return UnitReport(failures=(failure,), sources=digests_on_disk(unit, files), inputs=inputs)
         settings = self._settings.for_project(unit.settings)
-        return UnitCheck(compiled, settings, self._decider, self._coq, listener).run(
-            self._history, checkpoint
-        )
+        return UnitCheck(compiled, settings, self._cache, self._coq, listener).run(self._history, checkpoint)
 
     def theorems(
         self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None

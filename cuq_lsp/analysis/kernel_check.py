@@ -1,138 +1,26 @@
-"""Checks one lowered kernel: its violations, its compiler hazards, then its verdict."""
+"""Runs every registered check on one lowered kernel, and closes its report."""
 
-from dataclasses import replace
-from functools import partial
-
-from cuq_lsp.analysis.assumed_launch import assumed_launches
-from cuq_lsp.analysis.coq_client import CoqClient
-from cuq_lsp.analysis.decide import Bounded, Safe
-from cuq_lsp.analysis.finder import ViolationFinder
-from cuq_lsp.analysis.fix_validation import FixValidator
-from cuq_lsp.analysis.messages import diagnose, not_checked, sentence
-from cuq_lsp.analysis.report_builder import KernelResult, ReportBuilder
-from cuq_lsp.analysis.violations import Violations
-from cuq_lsp.analysis.witness_text import WitnessText, user_span
-from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.base.budget import OutOfMemory, OutOfTime
-from cuq_lsp.coq.outcome import Accepted, Refused
-from cuq_lsp.coq.theorems import refutation, safety
-from cuq_lsp.hazards.non_coherent import WitnessedCause
-from cuq_lsp.repair.cause import Cause
-from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verdict
+from cuq_lsp.checks.check import CheckContext
+from cuq_lsp.checks.comments.kernel_comments import invalid_comments
+from cuq_lsp.checks.common.report_builder import KernelResult
+from cuq_lsp.checks.not_checked.inconclusive import unknown
+from cuq_lsp.checks.registry import CHECKS
 from cuq_lsp.search.outcome import Inconclusive
 
-_OPTIMISED = Assumption("opt-level = 3", "it decides which `.shared` declarations are one array")
-_CONDITIONAL = "The search found it only with particular arguments or contents."
+
+def preview_kernel(context: CheckContext) -> None:
+    for check in CHECKS:
+        check(context).preview()
 
 
-class KernelCheck:
-    def __init__(self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder) -> None:
-        self._finder = finder
-        self._subject = finder.subject
-        self._coq = coq
-        self._builder = builder
-        self._validator = FixValidator(finder)
-        self._violations = Violations(finder, coq, builder, self._validator)
-
-    def preview(self) -> None:
-        """Publishes what a quick search finds, so that no kernel waits for the fixes of another."""
-        self._violations.preview()
-
-    def run(self) -> KernelResult:
-        for complaint in self._subject.facts.complaints:
-            message = sentence(complaint.message)
-            self._builder.add(Diagnostic(Code.INVALID_COMMENT, Severity.WARNING, message, complaint.span))
-        try:
-            verdict = self._verdict()
-            self._builder.is_repeatable &= not self._validator.depends_on_other_kernels
-            return self._builder.close(*verdict)
-        except (OutOfTime, OutOfMemory) as error:
-            self._builder.is_repeatable = False
-            return self._builder.close(
-                *(self._builder.violation() or self._unknown(Inconclusive(str(error))))
-            )
-
-    def _verdict(self) -> tuple[Verdict, str]:
-        subject = self._subject
-        decision = self._violations.report()
-        static = self._finder.static_causes
-        for cause in static:
-            self._add_static(cause)
-        if any(origin.depends_on_optimiser for origin in subject.lowered.buffer_origins):
-            self._builder.assumptions.append(_OPTIMISED)
-            self._builder.is_repeatable = False  # an edit to any other kernel may change what is inlined
-        if violation := self._builder.violation():
-            return violation
-        assert decision is not None
-        if isinstance(decision, Inconclusive):
-            return self._unknown(decision)
-        for diagnostic in assumed_launches(self._finder):
-            self._builder.add(diagnostic)
-        self._builder.assumptions += implicit_assumptions(subject)
-        if isinstance(decision, Bounded):
-            return self._bounded(decision)
-        if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):
-            return Verdict.BOUNDED, "no violation as written, but the compiled kernel may behave otherwise"
-        if doubt := self._finder.remaining_doubt():
-            return Verdict.BOUNDED, f"no violation as written, but {doubt}"
-        return self._safe(decision)
-
-    def _add_static(self, cause: Cause) -> None:
-        severity = Severity.WARNING if cause.code is Code.COMPILER_HAZARD else Severity.ERROR
-        severity = Severity.INFORMATION if cause.is_advice else severity
-        diagnostic = Diagnostic(cause.code, severity, sentence(cause.link), cause.span, related=cause.related)
-        if isinstance(cause, WitnessedCause):
-            diagnostic = self._with_execution(cause)
-        if self._builder.allows(diagnostic):
-            return
-        self._builder.diagnostics.append(diagnostic)
-        self._builder.publish()
-        candidates = () if cause.is_advice else cause.candidates()
-        if valid := self._validator.first_valid(candidates, cause, self._violations.allowed):
-            self._builder.diagnostics[-1] = replace(diagnostic, fixes=(valid.fix,))
-
-    def _with_execution(self, cause: WitnessedCause) -> Diagnostic:
-        """The trace is that of the real kernel. Coq replays the race in the one without ordering."""
-        conflict, budget = cause.conflict, self._finder.budget
-        claim = conflict.weakened, conflict.race.witness
-        outcome = budget.wait_for(self._coq.confirm(*claim, budget))
-        self._builder.record_coq_outcome(outcome, partial(refutation, *claim))
-        text = WitnessText(self._subject.compiled, self._subject.lowered, conflict.execution)
-        caveat = _CONDITIONAL if conflict.race.condition else ""
-        diagnostic = diagnose(text, cause, caveat, is_warning=bool(caveat))
-        return replace(diagnostic, confirmed=isinstance(outcome, Accepted))
-
-    def _bounded(self, decision: Bounded) -> tuple[Verdict, str]:
-        allowed = "apart from what is allowed, " if self._violations.allowed.pairs else ""
-        missing = f"; no proof: {decision.unproved.reason}" if decision.unproved else ""
-        return Verdict.BOUNDED, f"{allowed}{decision.bound}{missing}"
-
-    def _safe(self, decision: Safe) -> tuple[Verdict, str]:
-        claim = f"no race and no barrier divergence for {self._subject.launch}"
-        self._builder.assumptions += [
-            Assumption(text, "a hypothesis of the theorem") for text in decision.hypotheses
-        ]
-        if decision.certificate is None:
-            return Verdict.PASSED, f"the solver shows {claim}; it found no proof for Coq"
-        budget = self._finder.budget
-        evidence = self._subject.lowered.kernel, decision.certificate, decision.example
-        outcome = budget.wait_for(self._coq.check(*evidence, budget))
-        self._builder.record_coq_outcome(outcome, partial(safety, *evidence))
-        if isinstance(outcome, Accepted):
-            return Verdict.PROVED, f"Coq proved {claim}"
-        if isinstance(outcome, Refused):
-            # The prover and Coq disagree, so only what the search saw is claimed.
-            return (
-                Verdict.BOUNDED,
-                "no violation in a few small launches; Coq refused a proof, a fault in Cuq",
-            )
-        return Verdict.PASSED, f"the solver shows {claim}; {outcome.reason}"
-
-    def _unknown(self, doubt: Inconclusive) -> tuple[Verdict, str]:
-        """An unsupported construct has its reason in the side table."""
-        subject = self._subject
-        origin = subject.lowered.origins.get(doubt.site) if doubt.site is not None else None
-        reason = doubt.reason or (origin.operation if origin else "")
-        span = user_span(subject.compiled, origin.frames) if origin else None
-        self._builder.add(not_checked(reason, span or subject.source.name_span))
-        return Verdict.UNKNOWN, reason
+def check_kernel(context: CheckContext) -> KernelResult:
+    builder = context.builder
+    for diagnostic in invalid_comments(context.subject):
+        builder.add(diagnostic)
+    try:
+        verdicts = [check(context).run() for check in CHECKS]
+        return builder.close(*(builder.violation() or verdicts[0]))
+    except (OutOfTime, OutOfMemory) as error:
+        builder.is_repeatable = False
+        return builder.close(*(builder.violation() or unknown(context, Inconclusive(str(error)))))

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from cachetools import LRUCache
 
 from cuq_lsp.analysis.relocation import Relocation
-from cuq_lsp.analysis.report_builder import KernelResult
 from cuq_lsp.assume.allow import Allow
 from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.common.report_builder import KernelResult
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.report.findings import KernelReport
 from cuq_lsp.rust import Compiled, KernelSource, Unit

@@ -8,21 +8,21 @@ from functools import partial
 from typing import TypeVar
 
 from cuq_lsp.analysis.checkpoint import Checkpoint
-from cuq_lsp.analysis.coq_client import CoqClient
-from cuq_lsp.analysis.decide import Decider
-from cuq_lsp.analysis.finder import ViolationFinder
 from cuq_lsp.analysis.inputs import other_inputs, source_digests
-from cuq_lsp.analysis.kernel_check import KernelCheck
+from cuq_lsp.analysis.kernel_check import check_kernel, preview_kernel
 from cuq_lsp.analysis.left_out import left_out
-from cuq_lsp.analysis.messages import not_checked
-from cuq_lsp.analysis.report_builder import PENDING, KernelResult, ReportBuilder
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_comments import UnitComments
-from cuq_lsp.analysis.witness_text import user_span
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.base.budget import KernelBudget, Limits, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.check import CheckContext
+from cuq_lsp.checks.common.cache import ResultCache
+from cuq_lsp.checks.common.coq_client import CoqClient
+from cuq_lsp.checks.common.report_builder import PENDING, KernelResult, ReportBuilder
+from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.not_checked.diagnostic import not_checked
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.report.findings import KernelReport, UnitReport, Verdict
@@ -47,11 +47,11 @@ class Listener:
 
 class UnitCheck:
     def __init__(
-        self, compiled: Compiled, settings: Settings, decider: Decider, coq: CoqClient, listener: Listener
+        self, compiled: Compiled, settings: Settings, cache: ResultCache, coq: CoqClient, listener: Listener
     ) -> None:
         self._compiled = compiled
         self._settings = settings
-        self._decider = decider
+        self._cache = cache
         self._coq = coq
         self._listener = listener
         self._lowerer = Lowerer(compiled)
@@ -76,9 +76,9 @@ class UnitCheck:
         pending = [position for position, report in enumerate(self._reports) if not report.final]
         if len(pending) > 1:
             for position in pending:
-                self._attempt(position, KernelCheck.preview)
+                self._attempt(position, preview_kernel)
         for position in pending:
-            result = self._attempt(position, KernelCheck.run)
+            result = self._attempt(position, check_kernel)
             known.keep(position, result)
             self._reports[position] = result.report
             self._notices |= dict.fromkeys(result.notices)
@@ -101,7 +101,7 @@ class UnitCheck:
             elif position == checkpoint.kernel:
                 self._reports[position] = _cut_short(replace(report, diagnostics=own), checkpoint.reason)
 
-    def _attempt(self, position: int, work: Callable[[KernelCheck], _T]) -> _T | KernelResult:
+    def _attempt(self, position: int, work: Callable[[CheckContext], _T]) -> _T | KernelResult:
         """Whatever goes wrong costs this kernel alone, and only once."""
         source, settings = self._compiled.kernels[position], self._settings
         if position in self._given_up:
@@ -116,7 +116,7 @@ class UnitCheck:
             announce=partial(self._listener.on_limits, position),
         )
         try:
-            return work(self._kernel_check(position, budget))
+            return work(self._context(position, budget))
         except CannotLower as error:
             span = user_span(self._compiled, filter(None, [error.span]))
             failed = KernelResult(_unknown(source, error.reason, span))
@@ -128,13 +128,13 @@ class UnitCheck:
             failed = KernelResult(_unknown(source, reason), is_repeatable=False)
         return self._given_up.setdefault(position, failed)
 
-    def _kernel_check(self, position: int, budget: KernelBudget) -> KernelCheck:
+    def _context(self, position: int, budget: KernelBudget) -> CheckContext:
         if position not in self._subjects:
             source = self._compiled.kernels[position]
             self._subjects[position] = prepare(self._compiled, source, self._lowerer, budget)
         subject = self._subjects[position]
         builder = ReportBuilder(subject, self._comments.allows, partial(self._post, position))
-        return KernelCheck(ViolationFinder(subject, self._decider, budget), self._coq, builder)
+        return CheckContext(subject, budget, self._cache, self._coq, builder)
 
     def _post(self, position: int, report: KernelReport) -> None:
         self._reports[position] = report

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cuq_lsp.base.version import version
+from cuq_lsp.checks.pages import page
 from cuq_lsp.cli.fixing import Fixer
 from cuq_lsp.cli.runner import Runner
 from cuq_lsp.cli.targets import require_kernels, resolve
@@ -72,7 +73,7 @@ class CheckCommand:
             case "json":
                 self._terminal.print(render_json(reports))
             case "sarif":
-                self._terminal.print(render_sarif(reports, version()))
+                self._terminal.print(render_sarif(reports, version(), page))
             case "html":
                 self._terminal.print(html.render(reports))
             case _:

@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from rich.markdown import Markdown
 
+from cuq_lsp.checks.pages import page
 from cuq_lsp.cli.terminal import Terminal
 from cuq_lsp.report.findings import Code
-from cuq_lsp.report.pages import page
 
 
 def main(options: Namespace) -> int:

@@ -1,1 +1,1 @@
-"""From a violation to its cause in the source, and to the edits that might remove it."""
+"""What every fix is made with: the cause of a fault, its place in the source, and edits to it."""

@@ -1,14 +1,13 @@
 """`check --format sarif`: SARIF 2.1.0, which code-scanning services read."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import Code, Diagnostic, Fix, KernelReport, Severity, UnitReport
-from cuq_lsp.report.pages import page
 from cuq_lsp.report.paths import shown
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFORMATION: "note"}
@@ -16,7 +15,7 @@ _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFORM
 _ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": "}}"})
 
 
-def render_sarif(reports: Sequence[UnitReport], version: str) -> str:
+def render_sarif(reports: Sequence[UnitReport], version: str, page: Callable[[Code], str]) -> str:
     failures = [failure for report in reports for failure in report.failures]
     notifications = [
         {

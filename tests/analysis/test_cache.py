@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from cuq_lsp.analysis.cache import ResultCache
 from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.checks.common.cache import ResultCache
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def folder(tmp_path, monkeypatch):
 
 def in_another_process(code):
     """Its connection is closed at the end, so that all is in the database's main file."""
-    program = f"from cuq_lsp.analysis.cache import ResultCache\n{code}"
+    program = f"from cuq_lsp.checks.common.cache import ResultCache\n{code}"
     return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
 
 

@@ -6,10 +6,10 @@ from contextlib import closing
 import diskcache
 import pytest
 
-from cuq_lsp.analysis import decide
 from cuq_lsp.analysis.analyzer import Analyzer
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.budget import Cancelled
+from cuq_lsp.checks.races import decide
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Refused
 from cuq_lsp.report.findings import Code, Verdict
@@ -55,7 +55,7 @@ def save(tmp_path):
 def private_cache(tmp_path, monkeypatch):
     folder = tmp_path / "results"
     folder.mkdir()
-    monkeypatch.setattr("cuq_lsp.analysis.cache.cache_folder", lambda *_: folder)
+    monkeypatch.setattr("cuq_lsp.checks.common.cache.cache_folder", lambda *_: folder)
     return folder
 
 
@@ -88,7 +88,7 @@ def test_only_the_changed_kernel_is_checked_again(save, calls):
 
 def test_a_change_inside_one_kernel_repeats_no_fix_of_another(save, monkeypatch):
     before = save(SAFE + RACY).kernels[1]
-    monkeypatch.setattr("cuq_lsp.analysis.edited_crate.compile_unit", None)
+    monkeypatch.setattr("cuq_lsp.checks.races.validation.edited_crate.compile_unit", None)
     assert save(SAFE.replace("71", "79") + RACY).kernels[1] == before
 
 

@@ -1,12 +1,13 @@
 """Each code has a page, and its examples do what the page says."""
 
 import re
+from pathlib import Path
 
 import pytest
 
 from cuq_lsp.analysis.analyzer import Analyzer
 from cuq_lsp.analysis.settings import Settings
-from cuq_lsp.report import pages
+from cuq_lsp.checks import pages
 from cuq_lsp.report.findings import Code, Verdict
 from cuq_lsp.rust import Unit
 
@@ -26,6 +27,10 @@ def check_example(analyzer, folder, code, heading):
     assert report.failures == ()
     [kernel] = report.kernels
     return kernel
+
+
+def test_each_code_has_exactly_one_page():
+    assert sorted(page.stem for page in Path(pages.__file__).parent.rglob("*.md")) == sorted(Code)
 
 
 @pytest.mark.slow

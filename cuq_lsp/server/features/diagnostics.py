@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from lsprotocol import types
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.report import pages
+from cuq_lsp.checks import pages
 from cuq_lsp.report.findings import Code, Diagnostic, Severity
 from cuq_lsp.server.features.view import View
 from cuq_lsp.server.state.snapshot import not_checked

@@ -1,0 +1,1 @@
+"""`invalid-comment` and `unused-allow`: faults in the `// cuq:` comments themselves."""

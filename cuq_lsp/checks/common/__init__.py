@@ -1,0 +1,1 @@
+"""What every check uses: the result cache, Coq, the report under construction and its wording."""

@@ -1,0 +1,100 @@
+"""Accumulates one kernel's diagnostics and assumptions into its report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from cuq_lsp.assume.allow import Allow, Allowances
+from cuq_lsp.assume.subject import Subject
+from cuq_lsp.checks.common.operations import operations
+from cuq_lsp.coq.outcome import Outcome, Refused, Unavailable
+from cuq_lsp.coq.theorems import Script
+from cuq_lsp.report.findings import Assumption, Code, Diagnostic, KernelReport, Related, Verdict
+
+PENDING = Verdict.UNKNOWN, "being checked"
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    report: KernelReport
+    notices: tuple[str, ...] = ()
+    # False if the clock, a missing program or another kernel had a say, so that another try may differ.
+    is_repeatable: bool = True
+    # False if the report depends on text that neither the kernel nor its MIR shows, such as an import.
+    is_self_contained: bool = False
+    # Each makes a theorem that Coq accepted, or could not be asked about.
+    theorems: tuple[Callable[[], Script], ...] = ()
+
+
+class ReportBuilder:
+    def __init__(
+        self, subject: Subject, allows: list[Allow], on_report: Callable[[KernelReport], None]
+    ) -> None:
+        self._subject = subject
+        self._allowances = Allowances(allows, subject.lowered)
+        self._on_report = on_report
+        self._operations = operations(subject)
+        self._notices: list[str] = []
+        self._theorems: list[Callable[[], Script]] = []
+        self.diagnostics: list[Diagnostic] = []
+        self.assumptions = list(subject.assumptions)
+        self.is_repeatable = True
+
+    def add(self, diagnostic: Diagnostic) -> None:
+        if not self.allows(diagnostic):
+            self.diagnostics.append(diagnostic)
+
+    def allows(self, diagnostic: Diagnostic, buffer: str | None = None) -> bool:
+        """Whether a comment silences it. That comment then becomes one of the assumptions."""
+        allow = self._allowances.covering(diagnostic, buffer)
+        if allow:
+            reason = allow.reason or "no reason given"
+            self.assumptions.append(Assumption(allow.text_for(diagnostic.code), reason, allow.span))
+        return allow is not None
+
+    def with_allow_hints(self, diagnostic: Diagnostic, buffer: str | None) -> Diagnostic:
+        """For one that is not silenced, though a comment on its line allows its code."""
+        message = f"this is about another buffer; `allow({diagnostic.code}: {buffer})` would cover it"
+        hints = [Related(allow.span, message) for allow in self._allowances.at(diagnostic) if buffer]
+        return replace(diagnostic, related=(*diagnostic.related, *hints))
+
+    def record_coq_outcome(self, outcome: Outcome, theorem: Callable[[], Script]) -> None:
+        if not isinstance(outcome, Refused):
+            self._theorems.append(theorem)
+        if isinstance(outcome, Unavailable):
+            self._notices.append(outcome.reason)
+            self.is_repeatable = False
+
+    def violation(self) -> tuple[Verdict, str] | None:
+        """The verdict and its detail, if the diagnostics settle it."""
+        if witnessed := [diagnostic for diagnostic in self.diagnostics if diagnostic.trace]:
+            confirmed = all(diagnostic.confirmed for diagnostic in witnessed)
+            status = "and Coq has replayed it" if confirmed else "not confirmed by Coq"
+            return Verdict.VIOLATION, f"a concrete execution shows it, {status}"
+        if any(diagnostic.code is Code.INVALID_ORDERING for diagnostic in self.diagnostics):
+            return Verdict.VIOLATION, "an atomic operation has an ordering that makes it panic"
+        return None
+
+    def publish(self) -> None:
+        self._on_report(self._report(*(self.violation() or PENDING), final=False))
+
+    def close(self, verdict: Verdict, detail: str) -> KernelResult:
+        return KernelResult(
+            self._report(verdict, detail, final=True),
+            tuple(self._notices),
+            self.is_repeatable,
+            not self.diagnostics and not self._subject.facts.names_constants,
+            tuple(self._theorems),
+        )
+
+    def _report(self, verdict: Verdict, detail: str, *, final: bool) -> KernelReport:
+        return KernelReport(
+            self._subject.source.name,
+            self._subject.source.name_span,
+            verdict,
+            detail,
+            self._subject.launch,
+            tuple(dict.fromkeys(self.assumptions)),
+            tuple(self.diagnostics),
+            self._operations,
+            final,
+        )

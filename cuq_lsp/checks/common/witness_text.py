@@ -1,0 +1,217 @@
+"""Describes a witness execution in source terms: its threads, memory cells, values and steps."""
+
+import struct
+from functools import cached_property
+from math import prod
+
+from cuq_lsp.assume.preconditions import extent_text
+from cuq_lsp.assume.slices import witness_arguments
+from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.kernel.evaluate import wrap
+from cuq_lsp.kernel.expr import Const
+from cuq_lsp.kernel.naming import cell_name, cell_shape
+from cuq_lsp.kernel.origin import PARTNER, Lowered
+from cuq_lsp.kernel.pretty import qualifiers
+from cuq_lsp.kernel.program import WARP_SIZE, Thread, coordinates
+from cuq_lsp.kernel.stmt import Access, Fence, Meet
+from cuq_lsp.kernel.walk import access_of, by_site
+from cuq_lsp.report.findings import Trace, TraceStep, TraceThread
+from cuq_lsp.rust import Compiled
+from cuq_lsp.search.witness import Act, Event, Violation, Witness
+
+_MOST_THREADS = 6
+_MOST_STEPS_OF_A_KIND = 4  # in one lane: the first barrier of a long loop explains nothing
+_FLOAT_FORMATS = {4: "<f", 8: "<d"}
+_VERBS = {Act.LOAD: "reads", Act.STORE: "writes", Act.UPDATE: "updates"}
+
+
+class WitnessText:
+    def __init__(self, compiled: Compiled, lowered: Lowered, witness: Witness) -> None:
+        self._compiled = compiled
+        self._lowered = lowered
+        self._witness = witness
+        self._statements = by_site(lowered.kernel.body)
+        self._partner = next((event.thread for event in witness.events if self._is_partners(event)), None)
+        self.first, self.second = (witness.events[position] for position in sorted(witness.culprits))
+
+    def span(self, event: Event) -> Span | None:
+        if event.act is Act.RETURN or self._is_partners(event):
+            return None
+        return user_span(self._compiled, self._lowered.origins[event.site].frames)
+
+    def who(self, event: Event) -> str:
+        """ "thread 3", with its block where the launch has several."""
+        thread = self._trace_thread(event.thread)
+        several = prod(self._witness.launch.grid) > 1 and self._partner is None
+        return f"{thread.name} of {thread.block}" if several else thread.name
+
+    def does(self, event: Event) -> str:
+        """ "atomically updates"."""
+        strong = self._access(event).strong
+        is_volatile = "volatile" in self._lowered.origins[event.site].operation
+        return f"{'atomically ' if strong and not is_volatile else ''}{_VERBS[event.act]}"
+
+    def cell(self, event: Event) -> str:
+        access = self._access(event)
+        alone = all(
+            other.offset == Const(0)
+            or (isinstance(other.offset, Const) and other.offset.value < self._size(access))
+            for other in map(access_of, self._statements.values())
+            if other and other.buffer == access.buffer
+        )
+        return cell_name(self._lowered.buffer_origins[access.buffer], event.offset, access.width, alone=alone)
+
+    def meeting(self, event: Event) -> str:
+        stmt = self._statements[event.site]
+        default = "warp operation" if isinstance(stmt, Meet) and stmt.mask is not None else "block barrier"
+        return self._lowered.origins[event.site].operation or default
+
+    def launch(self) -> str:
+        launch, lowered = self._witness.launch, self._lowered
+        parts = [f"grid = {extent_text(launch.grid)}", f"block = {extent_text(launch.block)}"]
+        if self._partner:
+            parts = ["a correct partner"]
+        for name, param, value in zip(
+            lowered.param_names, lowered.kernel.params, witness_arguments(lowered, self._witness), strict=True
+        ):
+            parts.append(f"{name} = {_float_text(value, param.bits // 8) if param.is_float else value}")
+        return ", ".join(parts)
+
+    def trace(self, missing_link: tuple[int, int] | None) -> Trace:
+        events = self._witness.events
+        link = missing_link or self._witness.culprits
+        threads = self._shown_threads(link)
+        positions = self._shown_events(threads, {*link, *self._witness.culprits})
+        numbers = {position: number for number, position in enumerate(positions)}
+        others = len({event.thread for event in events}) - len(threads)
+        return Trace(
+            self.launch(),
+            tuple(map(self._trace_thread, threads)),
+            tuple(self._step(position, threads, numbers) for position in positions),
+            (numbers[min(link)], numbers[max(link)]) if self._witness.violation is Violation.RACE else None,
+            f"{others} other thread{'' if others == 1 else 's'}" if others else "",
+        )
+
+    def _shown_threads(self, link: tuple[int, int]) -> list[Thread]:
+        """The racing threads, then those through which order could have passed between them."""
+        events = self._witness.events
+        threads = dict.fromkeys(events[position].thread for position in (*self._witness.culprits, *link))
+        for event in reversed(events):
+            has_room = len(threads) < _MOST_THREADS
+            if (
+                has_room
+                and event.thread in threads
+                and event.source is not None
+                and self._access(event).strong
+            ):
+                threads.setdefault(events[event.source].thread)
+        return sorted(threads)
+
+    def _shown_events(self, threads: list[Thread], needed: set[int]) -> list[int]:
+        events = self._witness.events
+        by_kind: dict[tuple[Thread, Act], list[int]] = {}
+        for position, event in enumerate(events):
+            if event.thread in threads and event.act is not Act.LEAVE and self._matters(event):
+                by_kind.setdefault((event.thread, event.act), []).append(position)
+        kept = needed.union(*(positions[-_MOST_STEPS_OF_A_KIND:] for positions in by_kind.values()))
+        sources = {events[position].source for position in kept}
+        return sorted(
+            kept | {source for source in sources if source is not None and events[source].thread in threads}
+        )
+
+    def _matters(self, event: Event) -> bool:
+        if event.act is Act.RETURN:
+            return any(isinstance(stmt, Meet) for stmt in self._statements.values())
+        return event.act not in _VERBS or self._access(event).strong is not None
+
+    def _step(self, position: int, threads: list[Thread], numbers: dict[int, int]) -> TraceStep:
+        event = self._witness.events[position]
+        stmt = self._statements.get(event.site)
+        span = self.span(event)
+        access = access_of(stmt) if stmt and event.act in _VERBS else None
+        strong = stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
+        return TraceStep(
+            thread=threads.index(event.thread),
+            kind="barrier" if event.act is Act.ARRIVE else event.act.value,
+            text=self._text(event),
+            qualifiers=qualifiers(strong) if strong else "",
+            span=span,
+            source_line=self._compiled.sources[span.file].split("\n")[span.line - 1].strip() if span else "",
+            reads_from=None if event.source is None else numbers.get(event.source),
+            meeting=self._meetings.get(position),
+            in_violation=position in self._witness.culprits,
+        )
+
+    @cached_property
+    def _meetings(self) -> dict[int, int]:
+        """A number for each arrival at a meeting that completed, shared by those that met."""
+        counts: dict[tuple[Thread, int], int] = {}
+        instances: dict[int, tuple[int, ...]] = {}
+        latest: dict[Thread, int] = {}
+        completed: dict[tuple[int, ...], int] = {}
+        for position, event in enumerate(self._witness.events):
+            thread = event.thread
+            if event.act is Act.ARRIVE:
+                stmt = self._statements[event.site]
+                warp = thread.rank // WARP_SIZE if isinstance(stmt, Meet) and stmt.mask is not None else -1
+                counts[thread, event.site] = counts.get((thread, event.site), 0) + 1
+                instances[position] = thread.block, warp, event.site, counts[thread, event.site]
+                latest[thread] = position
+            elif event.act is Act.LEAVE:
+                completed.setdefault(instances[latest[thread]], len(completed))
+        return {position: completed[key] for position, key in instances.items() if key in completed}
+
+    def _text(self, event: Event) -> str:
+        match event.act:
+            case Act.LOAD:
+                return f"{self.cell(event)} → {self._value(event, event.read)}"
+            case Act.STORE:
+                return f"{self.cell(event)} = {self._value(event, event.written)}"
+            case Act.UPDATE:
+                old, new = self._value(event, event.read), self._value(event, event.written)
+                return f"{self.cell(event)}: {old} → {new}"
+            case Act.ARRIVE:
+                return self.meeting(event)
+        return str(event.act.value)
+
+    def _value(self, event: Event, bits: int) -> str:
+        access = self._access(event)
+        shape = cell_shape(self._lowered.buffer_origins[access.buffer], event.offset, access.width)
+        if shape.is_float:
+            return _float_text(bits, access.width)
+        return str(wrap(8 * access.width, shape.signed, bits))
+
+    def _trace_thread(self, thread: Thread) -> TraceThread:
+        if self._partner:
+            return (
+                TraceThread("partner", "a partner")
+                if thread == self._partner
+                else TraceThread("caller", "this function")
+            )
+        launch = self._witness.launch
+        return TraceThread(
+            f"block {_index(thread.block, launch.grid)}", f"thread {_index(thread.rank, launch.block)}"
+        )
+
+    def _is_partners(self, event: Event) -> bool:
+        return event.act is not Act.RETURN and self._lowered.origins[event.site].operation == PARTNER
+
+    def _access(self, event: Event) -> Access:
+        access = access_of(self._statements[event.site])
+        assert access is not None
+        return access
+
+    def _size(self, access: Access) -> int:
+        return self._lowered.buffer_origins[access.buffer].shape.size
+
+
+def _index(linear: int, extent: tuple[int, int, int]) -> str:
+    used = 1 + max((axis for axis, size in enumerate(extent) if size > 1), default=0)
+    return str(linear) if used == 1 else str(coordinates(linear, extent)[:used])
+
+
+def _float_text(bits: int, width: int) -> str:
+    if width not in _FLOAT_FORMATS:
+        return hex(bits)
+    return f"{struct.unpack(_FLOAT_FORMATS[width], bits.to_bytes(width, 'little'))[0]:.4g}"

@@ -1,0 +1,1 @@
+"""`not-checked`: says why a kernel has no verdict."""

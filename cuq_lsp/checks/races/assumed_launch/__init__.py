@@ -1,0 +1,1 @@
+"""`assumed-launch`: an inferred launch that may be hiding a race."""

@@ -1,0 +1,1 @@
+"""`data-race`: races that no stronger ordering or wider scope removes."""

@@ -1,0 +1,1 @@
+"""`barrier-divergence`: threads that wait at different barriers."""

@@ -1,0 +1,162 @@
+"""Enumerates a kernel's counterexamples, identified by the source locations of their two events."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cuq_lsp.assume.subject import Scenario, Subject
+from cuq_lsp.base.budget import KernelBudget
+from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.races.decide import Bounded, Decider, Decision, Question, Safe
+from cuq_lsp.checks.races.static_causes import remaining_doubt, static_causes
+from cuq_lsp.kernel.origin import PARTNER
+from cuq_lsp.kernel.stmt import Load, Update
+from cuq_lsp.kernel.walk import access_of, by_site, unsupported
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.search.example import example_launch
+from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
+
+# What a statement does, to which buffer, and the user's lines that lead to it. Unlike a site, this is
+# the same for the copies of an unrolled loop and can be followed through an edit.
+Place = tuple[str, str, tuple[tuple[str, int], ...]]
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    scenario: Scenario
+    found: Found
+    places: frozenset[Place]  # of its two events
+    anchors: frozenset[Place]  # other violations that involve one of these share its cause
+
+    @property
+    def buffer(self) -> str | None:
+        """The name of the one that is raced on."""
+        return next(iter(self.places))[1] or None
+
+    @property
+    def hint(self) -> Hint:
+        witness = self.found.witness
+        return Hint(witness.launch, tuple(witness.events[position].thread for position in witness.culprits))
+
+
+@dataclass(frozen=True)
+class Exclusions:
+    """Violations to look past."""
+
+    places: frozenset[Place] = frozenset()
+    pairs: frozenset[frozenset[Place]] = frozenset()
+
+    def with_same_cause(self, counterexamples: list[Counterexample]) -> "Exclusions":
+        return replace(self, places=self.places.union(*(each.anchors for each in counterexamples)))
+
+    def with_pair(self, counterexample: Counterexample) -> "Exclusions":
+        return replace(self, pairs=self.pairs | {counterexample.places})
+
+
+@dataclass(frozen=True)
+class ViolationFinder:
+    subject: Subject
+    decider: Decider
+    budget: KernelBudget
+    # For a span of this subject's text, its line in the text that places refer to.
+    line_before: Callable[[Span], int] = lambda span: span.line
+
+    def next(self, skip: Exclusions) -> Counterexample | Safe | Bounded | Inconclusive:
+        decision: Decision | None = None
+        for scenario in self.subject.scenarios:
+            answer = self.decider.decide(self._question(scenario, skip), self.budget)
+            if isinstance(answer, Found):
+                return self._counterexample(scenario, answer)
+            if not isinstance(decision, Inconclusive):
+                decision = answer
+        if self.subject.is_one_thread:
+            return self._alone()
+        assert isinstance(decision, Safe | Bounded | Inconclusive)
+        return decision
+
+    def quick_search(self, skip: Exclusions, like: Counterexample | None = None) -> Counterexample | None:
+        """A quick search, which may also try the launch of another counterexample."""
+        hints = (like.hint,) if like else ()
+        for scenario in self.subject.scenarios:
+            answer = self.decider.quick_search(self._question(scenario, skip), self.budget, hints)
+            if isinstance(answer, Found):
+                return self._counterexample(scenario, answer)
+        return None
+
+    def has(self, counterexample: Counterexample) -> bool:
+        """Whether this subject has a violation at the places of one seen in another version of it."""
+        places = {place for scenario in self.subject.scenarios for place in self._places(scenario).values()}
+        others = frozenset(places - counterexample.places)
+        selves = frozenset(frozenset([place]) for place in counterexample.places) - {counterexample.places}
+        if not counterexample.places <= places:
+            return False
+        return self.quick_search(Exclusions(others, selves), counterexample) is not None
+
+    @cached_property
+    def static_causes(self) -> list[Cause]:
+        subject = self.subject
+        return static_causes(subject.compiled, subject.source, subject.lowered, self.budget)
+
+    def remaining_doubt(self) -> str | None:
+        """Why a proof of the kernel may not hold of its compiled code."""
+        subject = self.subject
+        context = KernelContext(subject.compiled, subject.source, subject.lowered)
+        return remaining_doubt(context, lambda kernel: self.decider.proves(kernel, self.budget), self.budget)
+
+    def _alone(self) -> Bounded | Inconclusive:
+        kernel = self.subject.lowered.kernel
+        if gaps := unsupported(kernel.body):
+            return Inconclusive("", gaps[0].site)
+        if count := len(self.subject.scenarios):
+            return Bounded(
+                f"no race with {count} made-up partner{'' if count == 1 else 's'}, assuming a correct partner"
+            )
+        launch = example_launch(kernel, self.budget)
+        if isinstance(launch, Inconclusive) and not _may_wait(self.subject):
+            return launch
+        return Bounded("no atomic load or store guards plain data, assuming a correct partner")
+
+    def _question(self, scenario: Scenario, skip: Exclusions) -> Question:
+        places = self._places(scenario) if skip != Exclusions() else {}
+        sites = frozenset(site for site, place in places.items() if place in skip.places)
+        paired = [site for site, place in places.items() if any(place in pair for pair in skip.pairs)]
+        pairs = frozenset(
+            (a, b) for a in paired for b in paired if frozenset([places[a], places[b]]) in skip.pairs
+        )
+        return Question(scenario.lowered.kernel, Ignore(sites, pairs), scenario.counts)
+
+    def _counterexample(self, scenario: Scenario, found: Found) -> Counterexample:
+        places, statements = self._places(scenario), by_site(scenario.lowered.kernel.body)
+        sites = [found.witness.events[position].site for position in found.witness.culprits]
+        partners = [site for site in sites if places[site][0] == PARTNER]
+        anchors = partners or [site for site in sites if not isinstance(statements[site], Load)]
+
+        def at(chosen: Iterable[int]) -> frozenset[Place]:
+            return frozenset(places[site] for site in chosen)
+
+        return Counterexample(scenario, found, at(sites), at(anchors))
+
+    def _places(self, scenario: Scenario) -> dict[int, Place]:
+        is_editable = self.subject.compiled.is_editable
+        places = {}
+        for site, stmt in by_site(scenario.lowered.kernel.body).items():
+            if origin := scenario.lowered.origins.get(site):
+                lines = (
+                    (span.file, self.line_before(span)) for span in origin.frames if is_editable(span.file)
+                )
+                kind, access = (
+                    PARTNER if origin.operation == PARTNER else type(stmt).__name__,
+                    access_of(stmt),
+                )
+                buffer = scenario.lowered.buffer_origins[access.buffer].name if access else ""
+                places[site] = kind, buffer, tuple(lines)
+        return places
+
+
+def _may_wait(subject: Subject) -> bool:
+    """A function that reads an atomic may never finish alone, and still be right with a partner."""
+    reads = (
+        stmt for stmt in by_site(subject.lowered.kernel.body).values() if isinstance(stmt, Load | Update)
+    )
+    return any(stmt.access.strong for stmt in reads)

@@ -1,0 +1,48 @@
+"""Builds diagnostics and their messages from a witness and its cause."""
+
+from cuq_lsp.checks.common.witness_text import WitnessText
+from cuq_lsp.checks.common.wording import sentence
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.report.findings import Diagnostic, Related, Severity
+from cuq_lsp.search.witness import Act, Event
+
+
+def diagnose(text: WitnessText, cause: Cause, caveat: str, *, is_warning: bool) -> Diagnostic:
+    first, second = text.first, text.second
+    what = _divergence(text) if first.act is Act.ARRIVE else _race(text)
+    message = f"{what}: {cause.link}" if cause.link else what
+    accesses = [
+        Related(span, _one_side(text, event)) for event in (first, second) if (span := text.span(event))
+    ]
+    if len(accesses) == 1:
+        # A partner has no source, so its access is shown at the operation that it pairs with.
+        [partner] = [event for event in (first, second) if not text.span(event)]
+        accesses.append(Related(cause.span, f"{_one_side(text, partner)} on the other side of this"))
+    return Diagnostic(
+        cause.code,
+        Severity.WARNING if is_warning else Severity.ERROR,
+        f"{sentence(message)} {caveat}".strip(),
+        cause.span,
+        related=tuple(dict.fromkeys((*accesses, *cause.related))),
+        trace=text.trace(cause.events),
+    )
+
+
+def _race(text: WitnessText) -> str:
+    first, second = text.first, text.second
+    cell, other_cell = text.cell(first), text.cell(second)
+    same = "it" if cell == other_cell else f"`{other_cell}`"
+    return f"{_one_side(text, first)} while {text.who(second)} {text.does(second)} {same}"
+
+
+def _divergence(text: WitnessText) -> str:
+    first, second = text.first, text.second
+    here, there = text.meeting(first), text.meeting(second)
+    elsewhere = "another" if here == there else f"a {there}"
+    return f"{text.who(first)} waits at a {here} while {text.who(second)} waits at {elsewhere}"
+
+
+def _one_side(text: WitnessText, event: Event) -> str:
+    if event.act is Act.ARRIVE:
+        return f"{text.who(event)} waits here"
+    return f"{text.who(event)} {text.does(event)} `{text.cell(event)}`"

@@ -1,0 +1,1 @@
+"""`weak-ordering`, `narrow-scope` and `invalid-ordering`: atomics and fences that need to change."""

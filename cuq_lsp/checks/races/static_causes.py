@@ -1,0 +1,44 @@
+"""Runs the detectors that need no race in the kernel as written: invalid orderings and hazards."""
+
+from collections.abc import Callable, Iterator
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.checks.races.hazards.assembly import assembly_suspects
+from cuq_lsp.checks.races.hazards.duplication import duplicated_barriers
+from cuq_lsp.checks.races.hazards.non_coherent import non_coherent_suspects
+from cuq_lsp.checks.races.hazards.references import reference_suspects
+from cuq_lsp.checks.races.hazards.reordering import Suspect
+from cuq_lsp.checks.races.hazards.split_barriers import split_barriers
+from cuq_lsp.checks.races.hazards.sunk_loads import sunk_load_suspects
+from cuq_lsp.checks.races.ordering.invalid import invalid_orderings
+from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.repair.context import KernelContext
+from cuq_lsp.rust import Compiled, KernelSource
+
+
+def static_causes(compiled: Compiled, source: KernelSource, lowered: Lowered, budget: Budget) -> list[Cause]:
+    """Invalid orderings and the hazards that can be shown, each place once."""
+    context = KernelContext(compiled, source, lowered)
+    found = [
+        *invalid_orderings(context),
+        *duplicated_barriers(context, budget),
+        *split_barriers(context, budget),
+        *filter(None, (suspect.demonstrate(budget) for suspect in _suspects(context, budget))),
+    ]
+    return list({(cause.code, cause.span): cause for cause in found}.values())
+
+
+def remaining_doubt(context: KernelContext, proves: Callable[[Kernel], bool], budget: Budget) -> str | None:
+    """Why a proof of the kernel may not hold of its compiled code. That no harm was found is not enough."""
+    suspects = _suspects(context, budget)
+    doubtful = (each for each in suspects if not (each.worst_case and proves(each.worst_case())))
+    return next((each.doubt for each in doubtful), None)
+
+
+def _suspects(context: KernelContext, budget: Budget) -> Iterator[Suspect]:
+    yield from reference_suspects(context)
+    yield from assembly_suspects(context)
+    yield from non_coherent_suspects(context)
+    yield from sunk_load_suspects(context, budget)

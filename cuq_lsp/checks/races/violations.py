@@ -1,0 +1,139 @@
+"""Reports a kernel's violations: each at once, then again with its fixes and Coq's confirmation."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from cuq_lsp.checks.common.coq_client import CoqClient
+from cuq_lsp.checks.common.report_builder import ReportBuilder
+from cuq_lsp.checks.common.witness_text import WitnessText
+from cuq_lsp.checks.races import conditions
+from cuq_lsp.checks.races.blame import causes
+from cuq_lsp.checks.races.decide import Bounded, Safe
+from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
+from cuq_lsp.checks.races.messages import diagnose
+from cuq_lsp.checks.races.validation.validator import FixValidator
+from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import refutation
+from cuq_lsp.repair.cause import Cause
+from cuq_lsp.report.findings import Diagnostic
+from cuq_lsp.search.outcome import Condition, Inconclusive
+
+_MOST_REPORTED = 4
+_MOST_ALLOWED = 24
+
+
+class _WitnessRefused(Exception):
+    """Coq refused a witness."""
+
+
+@dataclass(frozen=True)
+class _Finding:
+    counterexample: Counterexample
+    condition: Condition | None
+    causes: list[tuple[Cause, Diagnostic]]
+
+
+class Violations:
+    def __init__(
+        self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder, validator: FixValidator
+    ) -> None:
+        self._finder = finder
+        self._coq = coq
+        self._builder = builder
+        self._validator = validator
+        self.allowed = Exclusions()
+
+    def preview(self) -> None:
+        counterexample = self._finder.quick_search(self.allowed)
+        if counterexample and (finding := self._unless_allowed(counterexample)):
+            self._builder.diagnostics += [diagnostic for _, diagnostic in finding.causes]
+            self._builder.publish()
+
+    def report(self) -> Safe | Bounded | Inconclusive | None:
+        """What is known of the kernel if there is nothing to report."""
+        while isinstance(outcome := self._finder.next(self.allowed), Counterexample):
+            if finding := self._unless_allowed(outcome):
+                try:
+                    self._report_from(finding)
+                except _WitnessRefused as fault:
+                    return Inconclusive(
+                        f"a fault in Cuq: Coq refused the execution that it found, as {fault}"
+                    )
+                return None
+            if len(self.allowed.pairs) > _MOST_ALLOWED:
+                return Inconclusive(f"more than {_MOST_ALLOWED} violations are allowed")
+        return outcome
+
+    def _report_from(self, first: _Finding) -> None:
+        """The verdict is settled by now, so further causes get only a quick search."""
+        reported: list[Counterexample] = []
+        finding: _Finding | None = first
+        while finding and len(reported) < _MOST_REPORTED and not self._add(finding):
+            reported.append(finding.counterexample)
+            finding = self._another(reported)
+
+    def _another(self, reported: list[Counterexample]) -> _Finding | None:
+        while len(self.allowed.pairs) <= _MOST_ALLOWED:
+            counterexample = self._finder.quick_search(self.allowed.with_same_cause(reported), reported[-1])
+            if counterexample is None:
+                break
+            if finding := self._unless_allowed(counterexample):
+                return finding
+        return None
+
+    def _unless_allowed(self, counterexample: Counterexample) -> _Finding | None:
+        subject, lowered = self._finder.subject, counterexample.scenario.lowered
+        witness = counterexample.found.witness
+        text = WitnessText(subject.compiled, lowered, witness)
+        condition = None if subject.is_one_thread else conditions.condition_of(self._finder, counterexample)
+        caveat = conditions.in_words(condition, subject, counterexample) if condition else ""
+        is_warning = subject.is_one_thread or condition is not None
+        blamed = [
+            (cause, diagnose(text, cause, caveat, is_warning=is_warning))
+            for cause in causes(subject.compiled, subject.source, lowered, witness, self._finder.budget)
+        ]
+        if any(self._builder.allows(diagnostic, counterexample.buffer) for _, diagnostic in blamed):
+            self.allowed = self.allowed.with_pair(counterexample)
+            return None
+        said = {(one.code, one.span) for one in self._builder.diagnostics if one.trace}
+        new = [
+            (cause, self._builder.with_allow_hints(diagnostic, counterexample.buffer))
+            for cause, diagnostic in blamed
+            if (cause.code, cause.span) not in said
+        ]
+        return _Finding(counterexample, condition, new[: _MOST_REPORTED - len(said)])
+
+    def _add(self, finding: _Finding) -> bool:
+        """True if one of its fixes leaves no violation at all."""
+        if not finding.causes:
+            return False
+        diagnostics, budget = self._builder.diagnostics, self._finder.budget
+        start = len(diagnostics)
+        diagnostics += [diagnostic for _, diagnostic in finding.causes]
+        self._builder.publish()
+        claim = finding.counterexample.scenario.lowered.kernel, finding.counterexample.found.witness
+        replay = self._coq.confirm(*claim, budget)
+        try:
+            valid = [
+                self._add_fixes(finding, cause, at) for at, (cause, _) in enumerate(finding.causes, start)
+            ]
+        finally:  # running out of time on a fix does not cost the confirmation
+            outcome = budget.wait_for(replay)
+            self._builder.record_coq_outcome(outcome, partial(refutation, *claim))
+            kept = [] if isinstance(outcome, Refused) else diagnostics[start:]
+            diagnostics[start:] = [replace(one, confirmed=isinstance(outcome, Accepted)) for one in kept]
+        if isinstance(outcome, Refused):
+            raise _WitnessRefused(outcome.reason)
+        return any(valid)
+
+    def _add_fixes(self, finding: _Finding, cause: Cause, position: int) -> bool:
+        subject = self._finder.subject
+        assumptions = conditions.assumption_fixes(finding.condition, subject) if finding.condition else ()
+        valid = [
+            each
+            for fixes in (cause.candidates(), assumptions)
+            if (each := self._validator.first_valid(fixes, finding.counterexample, self.allowed))
+        ]
+        diagnostics = self._builder.diagnostics
+        diagnostics[position] = replace(diagnostics[position], fixes=tuple(each.fix for each in valid))
+        return any(each.is_complete for each in valid)

@@ -1,1 +1,0 @@
-"""Races that stronger orderings, wider scopes or more fences remove."""
