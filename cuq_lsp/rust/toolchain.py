@@ -11,8 +11,9 @@ from cuq_lsp.base.contents import file_digest
 from cuq_lsp.base.process import ToolMissing, run
 
 INSTALL_RUST = "curl --proto '=https' --tlsv1.2 -sSf https://sh.rustup.rs | sh"
-SUPPORTED_MINORS = range(89, 96 + 1)
+SUPPORTED_MINORS = range(90, 96 + 1)
 SUPPORTED = f"1.{SUPPORTED_MINORS[0]} to 1.{SUPPORTED_MINORS[-1]}"
+OLDEST_MINOR_TRIED = 89  # it does not print the bytes of string constants, so some kernels are `unknown`
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 _QUERY_SECONDS = 30
 
@@ -41,7 +42,7 @@ class Toolchain:
             return None
         return (
             f"Cuq supports Rust {SUPPORTED}, and this is {self.release}. If kernels are not checked, "
-            "update Cuq or set CUQ_RUSTC to a supported compiler"
+            "set CUQ_RUSTC to a supported compiler, or look for a later Cuq"
         )
 
     def default_sm(self) -> int:
@@ -72,7 +73,7 @@ def find_toolchain(folder: Path) -> Toolchain:
         real, sysroot = _locate(rustc, folder, choice)
     status = real.stat()  # `rustup update` replaces the compiler in place
     toolchain = _describe(real, sysroot, (status.st_mtime_ns, status.st_ctime_ns))
-    if toolchain.minor < SUPPORTED_MINORS[0]:
+    if toolchain.minor < OLDEST_MINOR_TRIED:
         raise ToolMissing(
             f"{real} is Rust {toolchain.release}, and Cuq supports {SUPPORTED}. "
             "Run `rustup update`, or set CUQ_RUSTC to a later compiler"

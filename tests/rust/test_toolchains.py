@@ -12,7 +12,7 @@ from cuq_lsp.rust.probe import probe_cache, probe_rust
 from cuq_lsp.rust.rustc import resolve_files
 from cuq_lsp.rust.shadow import Shadow
 from cuq_lsp.rust.sysroot import nvptx_sysroot
-from cuq_lsp.rust.toolchain import SUPPORTED, SUPPORTED_MINORS, find_toolchain
+from cuq_lsp.rust.toolchain import OLDEST_MINOR_TRIED, SUPPORTED, SUPPORTED_MINORS, find_toolchain
 from tests.support.projects import DEVICE_CRATE, compile_only_unit, kernel, manifest, write_files, zero
 
 KERNELS = DEVICE_CRATE + kernel("k")
@@ -71,14 +71,15 @@ def claim_release(folder, monkeypatch, minor):
 
 
 def test_a_compiler_that_is_too_old_is_refused_with_the_supported_range(tmp_path, monkeypatch):
-    claim_release(tmp_path, monkeypatch, SUPPORTED_MINORS[0] - 1)
+    claim_release(tmp_path, monkeypatch, OLDEST_MINOR_TRIED - 1)
     with pytest.raises(ToolMissing, match=SUPPORTED):
         compile_only_unit(write_files(tmp_path, {"k.rs": KERNELS}))
     assert SUPPORTED in probe_rust(tmp_path)[0].install
 
 
-def test_a_compiler_that_is_too_new_gets_a_warning(tmp_path, monkeypatch):
-    claim_release(tmp_path, monkeypatch, SUPPORTED_MINORS[-1] + 1)
+@pytest.mark.parametrize("minor", [OLDEST_MINOR_TRIED, SUPPORTED_MINORS[-1] + 1])
+def test_a_compiler_just_outside_the_range_gets_a_warning(tmp_path, monkeypatch, minor):
+    claim_release(tmp_path, monkeypatch, minor)
     assert SUPPORTED in probe_rust(tmp_path)[0].problem
 
 
