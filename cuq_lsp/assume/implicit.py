@@ -25,6 +25,8 @@ def implicit_assumptions(subject: Subject) -> Iterator[Assumption]:
         yield Assumption("buffers do not overlap", ", ".join(f"`{name}`" for name in names))
     if any(map(access_of, stmts)):
         yield Assumption("accesses are in bounds", "each stays in the buffer that its pointer came from")
+    if lowered.uses_addresses:
+        yield Assumption("addresses do not wrap", "a buffer starts below 2^62, and no pointer moves past 0")
     for because, text in _STOPS.items():
         sites = [stmt.site for stmt in stmts if isinstance(stmt, Assume) and stmt.because is because]
         if sites:

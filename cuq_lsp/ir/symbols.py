@@ -200,3 +200,9 @@ class _Reader:
         found = self._text[self._position] == letter
         self._position += found
         return found
+
+
+def type_of_negative(symbol: str, value: int) -> str | None:
+    """The type of the const argument with this value, unless the symbol has it under several."""
+    found = {name for code, name in _BASIC_TYPES.items() if f"K{code}n{-value:x}_" in symbol}
+    return found.pop() if len(found) == 1 else None

@@ -91,3 +91,4 @@ class Lowered:
     buffer_origins: tuple[BufferOrigin, ...]
     # What the kernel's own attributes state about its launch, and where.
     contracts: tuple[tuple[Expr, Span | None], ...] = ()
+    uses_addresses: bool = False  # as numbers, or to order two pointers

@@ -115,4 +115,5 @@ def _finished(machine: Machine, body: Body) -> Lowered:
     sites = sorted({site for site in map(site_of, statements(body)) if site is not None})
     origins = {site: out.origin(site) for site in sites}
     contracts = tuple(machine.contracts.items())
-    return Lowered(kernel, origins, tuple(out.param_names), tuple(out.buffer_origins), contracts)
+    names, buffers = tuple(out.param_names), tuple(out.buffer_origins)
+    return Lowered(kernel, origins, names, buffers, contracts, machine.pointers.uses_addresses)

@@ -59,6 +59,14 @@ fn outer<const N: usize>() -> usize {
     fn inner<const N: usize>() -> usize { const { N * 2 } }
     inner::<0>()
 }
+#[inline(never)]
+fn log2<const N: u32>() -> u32 { 31 - N.leading_zeros() }
+#[inline(never)]
+fn sign<const N: i8>() -> usize { match N { -1 => 0, _ => 1 } }
+struct Row([u32; 2]);
+impl Count<0> { const fn new() -> Self { Count } }
+impl Word { const fn new() -> Self { Word(0) } }
+const WORDS: &[Word] = &[Word::new()];
 struct Settings { stride: usize, hits: AtomicU32 }
 static SETTINGS: Settings = Settings { stride: 1, hits: AtomicU32::new(0) };
 
@@ -119,11 +127,20 @@ FOUND = {
     "next_field": """
         let halves = Halves([1, 2], [3, 4]);
         if t < 2 && *(&raw const halves.0).cast::<u32>().add(1 + t) as usize == 2 + t { *o += 1; }""",
+    "width_of_a_const_parameter": "*o.add(i * log2::<1>() as usize) = i as u32;",
+    "negative_const_parameter": "*o.add(i * sign::<-1>()) = i as u32;",
+    "one_of_two_constructors": "*o.add(i * WORDS[0].0 as usize) = i as u32;",
+    "rows_seen_as_one": """
+        let rows = [Row([1, 2]), Row([3, 4])];
+        if t < 2 && *rows.as_ptr().cast::<u32>().add(1 + t) as usize == 2 + t { *o += 1; }""",
+    "pointer_to_nothing": "let units = [(); 3]; if units.as_ptr().add(2) == units.as_ptr() { *o += 1; }",
+    "negative_sentinel": "if -1isize as *const u32 == usize::MAX as *const u32 { *o += 1; }",
     "constant_of_a_nested_function": "*o.add(i * outer::<5>()) = i as u32;",
 }
 
 NEVER_CLEAN = {
     "equal_statics": "if !core::ptr::eq(if t < 5 { &ONE } else { &ALSO_ONE }, &ALSO_ONE) { *o += 1; }",
+    "static_as_an_argument": "if core::ptr::eq(p, &ONE) { *o += 1; }",
     "static_by_two_routes": "if core::ptr::eq(FIRST, &ONE) { *o += 1; }",
     "padding_in_maybe_uninit": """
         let kept: core::mem::MaybeUninit<(u8, u16)> = core::mem::transmute(u32::MAX);

@@ -71,7 +71,7 @@ def _call_path(call: Call, effect: Effect | None) -> list[Outcome]:
     if effect:
         return _call_symbol(call, effect.symbol)
     if machine.evaluating_constant and (
-        instance := machine.program.instances.const_function(path, len(call.args))
+        instance := machine.program.instances.const_function(path, len(call.args), call.result)
     ):
         return machine.enter(machine, instance, call.args)
     return _call_without_body(call)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 
+from cuq_lsp.ir.symbols import type_of_negative
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.errors import Spill, Stopped, Unmodelled
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Position
@@ -68,10 +69,7 @@ def named_constant(machine: Machine, written: Path) -> tuple[Value, Type]:
     """Its value and its type."""
     user = machine.position.frame.instance
     if is_const_parameter(written):
-        given = user.concrete(written)
-        return constant(int(given.value)) if isinstance(given, Amount) else Opaque(
-            "a const parameter"
-        ), UNKNOWN
+        return _const_argument(user, user.concrete(written))
     path, line = user.qualified(written), machine.position.line
     key = path, user, None if path.name.isidentifier() else line
     if key not in machine.constants:
@@ -80,6 +78,17 @@ def named_constant(machine: Machine, written: Path) -> tuple[Value, Type]:
         found = (way(machine, path) for way in (_size_property, *ways))
         machine.constants[key] = next(filter(None, found), (Opaque(f"the constant `{path}`"), UNKNOWN))
     return machine.constants[key]
+
+
+def _const_argument(user: Instance, given: Type) -> tuple[Value, Type]:
+    """MIR does not show its type. The bits of a negative one depend on that, so the symbol is asked."""
+    if isinstance(given, Amount):
+        value = int(given.value)
+        if value >= 0:
+            return constant(value), UNKNOWN
+        if user.function and (name := type_of_negative(user.function.symbol, value)):
+            return constant(value, SCALARS[name]), named(name)
+    return Opaque("a const parameter"), UNKNOWN
 
 
 def _size_property(machine: Machine, path: Path) -> tuple[Value, Type] | None:

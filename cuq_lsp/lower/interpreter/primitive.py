@@ -74,7 +74,10 @@ class Call:
         return self.machine.types.amount(self.generics[index])
 
     def number(self, index: int) -> Int:
-        kind = self.machine.types.scalar(self.arg_types[index]) or USIZE
+        """MIR does not show a const parameter's type, which for an intrinsic is its type argument."""
+        is_intrinsic = self.path.plain.startswith("core::intrinsics::")
+        shown = self.arg_types[index], *(self.generics[:1] if is_intrinsic and index == 0 else ())
+        kind = next(filter(None, map(self.machine.types.scalar, shown)), USIZE)
         return self.out.point.facts.narrow(casts.as_number(self.machine, self.args[index], kind))
 
     def bits(self, index: int) -> Expr:

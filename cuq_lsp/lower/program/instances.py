@@ -8,6 +8,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.ir.debug import Node
 from cuq_lsp.ir.module import Function
 from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.program.builtin_types import is_unresolved
 from cuq_lsp.lower.program.debug_types import DebugTypes
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.program.libraries import CORE, Libraries
@@ -65,15 +66,13 @@ class Instances:
             return None
         return None
 
-    def const_function(self, path: Path, parameters: int) -> Instance | None:
+    def const_function(self, path: Path, parameters: int, result: Type) -> Instance | None:
         """A constant has no IR, so what it calls is found only if no other item fits."""
-        found = [] if path.trait else self.declarations(path, "fn")
+        crate, found = path.segments[0].name, [] if path.trait else self.declarations(path, "fn")
         found = [each for each in found if each.parameter_count == parameters]
-        return (
-            self.uncompiled(found[0], path.segments[0].name, self._given(found[0], path))
-            if len(found) == 1
-            else None
-        )
+        if len(found) > 1:
+            found = [each for each in found if self._may_return(each, crate, result)]
+        return self.uncompiled(found[0], crate, self._given(found[0], path)) if len(found) == 1 else None
 
     def declarations(self, path: Path, *kinds: str) -> list[Body]:
         """The item of this very path, or else all the members of impls that have its last name."""
@@ -93,6 +92,14 @@ class Instances:
         return [
             each for each in items if each.name.startswith(start) and each.name.endswith(f">::{path.name}")
         ]
+
+    def _may_return(self, function: Body, crate: str, result: Type) -> bool:
+        """False only if it returns another struct, enum or union. A bare name may be a type parameter."""
+        written = function.local_type(0)
+        if not (isinstance(written, Path) and isinstance(result, Path)) or written.owner or result.owner:
+            return True
+        is_declared = len(written.segments) > 1 or self._is_type_at_root(crate, written.name)
+        return not is_declared or is_unresolved(result) or written.name == result.name
 
     def _unnamed(self, path: Path, user: Instance, span: Span | None) -> Iterator[tuple[str, list[Body]]]:
         """By crate, the promoted or inline constants that a path may stand for."""

@@ -26,6 +26,8 @@ from cuq_lsp.rust.declarations import ValueDeclaration
 # A static, assembly, or a call of anything but `core`.
 _BEYOND_CORE = re.compile(r"\((?:extern )?static: |asm!\(|\{(?!core::)[^{}]*\}\)\(|syncthreads|atomic_")
 
+_FIXED_ADDRESS = re.compile(r"inttoptr \(i64 -?\d{5}")  # a smaller number is a dangling pointer
+
 
 class Program:
     def __init__(self, compiled: Compiled, libraries: Libraries) -> None:
@@ -76,12 +78,10 @@ class Program:
         if self.panic_handler is None:
             return any(map(_has_effects, self._handlers_of_dependencies()))
         reached = self.module.reached_from([self.panic_handler.symbol])
-        effects = (
-            each
-            for symbol in reached
-            if (found := self.module.functions.get(symbol))
-            for each in found.effects
-        )
+        functions = [found for symbol in reached if (found := self.module.functions.get(symbol))]
+        effects = (each for function in functions for each in function.effects)
+        if any(_FIXED_ADDRESS.search(each.text) for each in functions):
+            return True
         return any(map(self.module.is_mutable, reached)) or any(
             each.kind in (Kind.ASSEMBLY, Kind.ATOMIC) or each.symbol.startswith("llvm.nvvm.bar")
             for each in effects

@@ -59,6 +59,7 @@ class Pointers:
         self.alignments: dict[int, int] = {}  # what each buffer's address is sure to be a multiple of
         # Locals that a pointer of another type may lead to. MIR is well typed, so no other is checked.
         self.reinterpreted: set[Slot] = set()
+        self.uses_addresses = False  # as numbers, or to order two pointers
         self._arguments: set[int] = set()
 
     def note_argument(self, buffer: int, alignment: int) -> None:
@@ -152,6 +153,7 @@ class Pointers:
             return negate(self.compare(Op.EQ, left, right, item))
         if op is not Op.EQ:
             common = self._common(left, right, item)
+            self.uses_addresses |= any(isinstance(each.base, InBuffer) for each in left.targets)
             if len(common) == len(left.targets) == len(right.targets):
                 return _by_guard([(a.guard, compare(op, a.indices[-1], b.indices[-1])) for a, b in common])
             return compare(op, self.address(left), self.address(right))
@@ -180,23 +182,26 @@ class Pointers:
             )
         if isinstance(left.base, Private) and _same_local(left, right):
             raise Spill(left.base.slot)
-        if self._may_coincide(left.base, right.base) or self._may_coincide(right.base, left.base):
+        if self._may_coincide(left, right.base) or self._may_coincide(right, left.base):
             return compare(Op.EQ, self._address(left), self._address(right))
         return FALSE
 
-    def _may_coincide(self, one: Base, other: Base) -> bool:
+    def _may_coincide(self, target: Target, other: Base) -> bool:
+        one, is_argument = target.base, isinstance(other, InBuffer) and other.buffer in self._arguments
         if isinstance(one, Nowhere):
             return (
                 not one.dangling
                 or isinstance(other, Nowhere)
                 or (isinstance(other, InBuffer) and other.may_be_null)
+                or (is_argument and target.indices[0].known != 0)  # as an empty slice is passed
             )
-        if isinstance(one, Private) and isinstance(other, Private):  # the compiler may merge constants
-            return (one.slot in self._constants and other.slot in self._constants) or self._is_empty(one)
+        if isinstance(one, Private):  # the compiler may merge constants, and a caller may pass a static
+            is_constant = isinstance(other, Private) and other.slot in self._constants
+            is_lasting = one.slot in self._constants and (is_constant or is_argument)
+            return is_lasting or (isinstance(other, Private) and self._is_empty(one))
         if isinstance(one, Function):  # the compiler may merge equal functions, or copy one
             return isinstance(other, Function)
-        is_global = isinstance(other, InBuffer) and self._out.buffers[other.buffer].space is Space.GLOBAL
-        return is_global and isinstance(one, InBuffer) and one.buffer in self._arguments
+        return is_argument and self._out.buffers[one.buffer].space is Space.GLOBAL
 
     def _is_empty(self, base: Private) -> bool:
         return base.length == 0 or self._types.size(base.unit) == 0
@@ -231,6 +236,7 @@ class Pointers:
             return wrap(USIZE, target.indices[0])
         if not isinstance(base, InBuffer):
             return self._out.havoc(USIZE, "the address of a local variable or a function")
+        self.uses_addresses = True
         origin = self._out.buffer_origins[base.buffer]
         align = self.alignments.get(base.buffer) or _alignment(origin.shape)
         earlier = sum(each.name == origin.name for each in self._out.buffer_origins[: base.buffer])
@@ -243,7 +249,7 @@ class Pointers:
     def _step(self, target: Target, item: Type) -> int:
         if isinstance(target.base, Private):
             count = self._types.flat(item)[1]
-            return 1 if count is None else count
+            return 0 if self._is_empty(target.base) else 1 if count is None else count
         return self._types.size(item)
 
     def _offset_of(self, parent: Type, variant: str, index: int, field_type: Type) -> int:
