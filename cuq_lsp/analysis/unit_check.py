@@ -10,19 +10,19 @@ from typing import TypeVar
 from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.inputs import other_inputs, source_digests
 from cuq_lsp.analysis.kernel_check import check_kernel, preview_kernel
-from cuq_lsp.analysis.left_out import left_out
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
-from cuq_lsp.analysis.unit_comments import UnitComments
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.base.budget import KernelBudget, Limits, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.check import CheckContext
+from cuq_lsp.checks.comments.unit_comments import UnitComments
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.coq_client import CoqClient
 from cuq_lsp.checks.common.report_builder import PENDING, KernelResult, ReportBuilder
 from cuq_lsp.checks.common.wording import user_span
 from cuq_lsp.checks.not_checked.diagnostic import not_checked
+from cuq_lsp.checks.not_checked.left_out import left_out
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.report.findings import KernelReport, UnitReport, Verdict

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from cuq_lsp.analysis.messages import sentence
 from cuq_lsp.assume.allow import Allow, is_allow, read_allow
 from cuq_lsp.assume.comments import InvalidComment, parse_comment
 from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.common.wording import sentence
 from cuq_lsp.report.findings import Code, Diagnostic, KernelReport, Severity, Verdict
 from cuq_lsp.rust import Comment, Compiled
 from cuq_lsp.rust.comments import stated_sms

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cuq_lsp.analysis.messages import not_checked
+from cuq_lsp.checks.not_checked.diagnostic import not_checked
 from cuq_lsp.report.findings import KernelReport, Verdict
 from cuq_lsp.report.paths import shown
 from cuq_lsp.rust import Compiled
