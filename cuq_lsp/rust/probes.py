@@ -32,8 +32,14 @@ mod __cuq {
     pub const fn bytes<T, const N: usize>(value: T) -> Bytes<N> {
         ManuallyDrop::into_inner(unsafe { Both { value: ManuallyDrop::new(Marked(2, value)) }.bytes })
     }
+    pub const fn one<T>(value: &T) -> T { unsafe { ::core::ptr::read(value) } }
+    pub const fn all<T, const N: usize>(items: &[T]) -> [T; N] {
+        unsafe { items.as_ptr().cast::<[T; N]>().read() }
+    }
 }
 """
+# Expressions for a constant, for what it refers to, and for the items of a slice.
+ITSELF, REFERENT, ITEMS = "{0}", "crate::__cuq::one({0})", "crate::__cuq::all::<_, {{ {0}.len() }}>({0})"
 _PROBE = (
     " const _: crate::__cuq::Bytes<{{ crate::__cuq::size({0}) }}> = crate::__cuq::bytes({0});"
     " const _: crate::__cuq::Other = /*cuq{1}*/ ({0}, ::core::marker::PhantomData::<{2}>);"

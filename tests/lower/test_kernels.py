@@ -183,3 +183,11 @@ def test_the_spin_hint_of_an_arm_host_does_nothing(tmp_path):
 def test_two_parameters_of_one_name_are_two_arguments(tmp_path):
     source = kernel_source("out: *mut u32, (a, _): (u32, u32), _2: (u32, u32)", "*out = a - _2.0;")
     assert words(launch(lower_text(tmp_path, source), **{"_2.0": 7, "_2 #2.0": 2}), 1) == [5]
+
+
+def test_a_value_of_an_empty_type_panics(tmp_path):
+    body = (
+        "if n > 0 { core::mem::MaybeUninit::<core::convert::Infallible>::uninit().assume_init(); } *out = 7;"
+    )
+    lowered = lower_text(tmp_path, kernel_source("out: *mut u32, n: u32", body))
+    assert [words(launch(lowered, n=n), 1) for n in (0, 1)] == [[7], [0]]

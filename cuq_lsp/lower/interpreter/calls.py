@@ -56,6 +56,8 @@ def call_value(
 
 def _call_path(call: Call, effect: Effect | None) -> list[Outcome]:
     machine, path = call.machine, call.path
+    if effect and path.plain.startswith("core::intrinsics::assert_"):
+        panic(machine)
     if not machine.program.is_users(call.symbol) and (handler := primitive_for(path)):
         return _primitive(call, handler, effect)
     if call.result == NEVER and path.in_core:

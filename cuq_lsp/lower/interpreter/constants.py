@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import partial
 
 from cuq_lsp.ir.symbols import type_of_negative
 from cuq_lsp.kernel.program import Scalar
@@ -43,6 +44,7 @@ from cuq_lsp.mir.types import (
     Type,
     named,
 )
+from cuq_lsp.rust.probes import ITEMS, REFERENT
 
 _MOST_ELEMENTS = 1 << 16
 _BYTE = named("u8")
@@ -75,7 +77,7 @@ def named_constant(machine: Machine, written: Path) -> tuple[Value, Type]:
     if key not in machine.constants:
         # rustc is asked first about a library's constant, since that is quicker than printing the library.
         ways = (_run_own_mir, _probe) if path.segments[0].name == LOCAL else (_probe, _run_own_mir)
-        found = (way(machine, path) for way in (_size_property, *ways))
+        found = (way(machine, path) for way in (_size_property, *ways, _probe_reference))
         machine.constants[key] = next(filter(None, found), (Opaque(f"the constant `{path}`"), UNKNOWN))
     return machine.constants[key]
 
@@ -113,6 +115,17 @@ def _size_property(machine: Machine, path: Path) -> tuple[Value, Type] | None:
 def _probe(machine: Machine, path: Path) -> tuple[Value, Type] | None:
     answer = machine.program.probes.constant(path, machine.position.frame.instance)
     return answer and (_decoded(machine, *answer), answer[1])
+
+
+def _probe_reference(machine: Machine, path: Path) -> tuple[Value, Type] | None:
+    """rustc shows no bytes for a pointer, but does for what a shared reference leads to."""
+    ask = partial(machine.program.probes.constant, path, machine.position.frame.instance)
+    found, length = ask(REFERENT), None
+    target = found[1] if found else UNKNOWN
+    if found is None and (found := ask(ITEMS)) and isinstance(array := found[1], ArrayType):
+        target, length = SliceType(array.element), constant(machine.types.amount(array.length), USIZE)
+    reference = PointerType(target, mutable=False, raw=False)
+    return found and (_pointer_to(machine, *found).with_metadata(length), reference)
 
 
 def _run_own_mir(machine: Machine, path: Path) -> tuple[Value, Type] | None:

@@ -140,6 +140,8 @@ class Pairing:
             return _Step(block, lambda effect: self._drops(effect, path.arguments[0]), is_optional=True)
         if not path.plain.startswith("core::intrinsics::"):
             return _Step(block, lambda effect: _may_be_call_of(effect, path, is_foreign))
+        if path.name.startswith("assert_"):  # about a type, so rustc has decided it
+            return _Step(block, lambda effect: "panic_nounwind" in effect.symbol, is_optional=True)
         if path.name.startswith("atomic_"):
             return _Step(block, Effect(Kind.ATOMIC).__eq__)
         return (

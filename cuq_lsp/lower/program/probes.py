@@ -7,6 +7,7 @@ rustc says back which types it understood by them.
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.lower.program.debug_types import DebugTypes
@@ -22,7 +23,7 @@ from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import LOCAL, Path, TupleType, Type, components
 from cuq_lsp.mir.verbose import without_regions
 from cuq_lsp.rust import Compiled
-from cuq_lsp.rust.probes import Answer, Question, describe_type, evaluate_constants
+from cuq_lsp.rust.probes import ITSELF, Answer, Question, describe_type, evaluate_constants
 
 _TRAIT_CONSTANT = re.compile(r"(?<![*\w])const (<.*?>::\w+)(?=[,;)\]} ])(?! as [^(]*>)")
 _TYPE_ITEMS = ("struct_item", "enum_item", "union_item")
@@ -49,10 +50,11 @@ class Probes:
         self._answers: dict[Question, Answer | None] = {}
         self._described: set[Type] = set()
 
-    def constant(self, path: Path, user: Instance) -> tuple[bytes, Type] | None:
-        """Its bytes and its type. None if it holds a pointer, or cannot be named."""
+    def constant(self, path: Path, user: Instance, form: str = ITSELF) -> tuple[bytes, Type] | None:
+        """Bytes and type of an expression of this form. None if it holds a pointer, or has no name."""
         speller = Speller(self._resolver.is_in_module)
-        questions = self._questions(path, speller)
+        plain = self._questions(path, speller)
+        questions = [replace(each, expression=form.format(each.expression)) for each in plain]
         if not self._answers.keys() >= {*questions}:
             self._ask([*questions, *self._likely_questions(user)])
         answers = {self._answers[each] for each in questions if self._is_understood(each, speller)}

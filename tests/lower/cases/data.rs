@@ -291,3 +291,23 @@ pub fn atomics(xs: &mut [u32], a: u32, b: u32) {
     own.fetch_add(b, Ordering::Relaxed);
     word(9).store(own.into_inner(), Ordering::Relaxed);
 }
+
+trait Stencil {
+    const TAPS: &'static [usize];
+    const CENTRE: &'static (u8, u32);
+}
+
+struct Wide<const N: usize>;
+
+impl<const N: usize> Stencil for Wide<N> {
+    const TAPS: &'static [usize] = &[0, N, 2 * N];
+    const CENTRE: &'static (u8, u32) = &(1, N as u32);
+}
+
+const DIGITS: &[u8; 3] = b"159";
+
+pub fn constants_that_are_references(xs: &mut [u32], a: u32, b: u32) {
+    for tap in Wide::<3>::TAPS {
+        xs[*tap] = a + Wide::<5>::CENTRE.1 + u32::from(DIGITS[b as usize % 3]);
+    }
+}
