@@ -70,6 +70,13 @@ def test_fixes(file, name, title):
 
 
 @pytest.mark.slow
+def test_the_proof_of_a_lone_file_says_that_it_excludes_a_copied_barrier():
+    [kernel] = reports(KERNELS / "duplicated_barrier.rs").values()
+    assert outcome(kernel) == "proved compiler-hazard"
+    assert "the build does not copy barriers" in [each.text for each in kernel.assumptions]
+
+
+@pytest.mark.slow
 def test_a_duplicated_barrier_spoils_the_proof_of_an_optimised_crate(tmp_path):
     kernel = in_crate(tmp_path, (KERNELS / "duplicated_barrier.rs").read_text())
     assert outcome(kernel) == "bounded compiler-hazard"

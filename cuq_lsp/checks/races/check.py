@@ -23,6 +23,7 @@ from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verd
 from cuq_lsp.search.outcome import Inconclusive
 
 _OPTIMISED = Assumption("opt-level = 3", "it decides which `.shared` declarations are one array")
+_NOT_COPIED = Assumption("the build does not copy barriers", "an optimised one would; a lone file names none")
 _CONDITIONAL = "The search found it only with particular arguments or contents."
 
 
@@ -54,6 +55,8 @@ class RaceCheck(Check):
         static = self._finder.static_causes
         for cause in static:
             self._add_static(cause)
+        if advice := next((cause for cause in static if cause.is_advice), None):
+            self._builder.assumptions.append(replace(_NOT_COPIED, span=advice.span))
         if any(origin.depends_on_optimiser for origin in subject.lowered.buffer_origins):
             self._builder.assumptions.append(_OPTIMISED)
             self._builder.is_repeatable = False  # an edit to any other kernel may change what is inlined

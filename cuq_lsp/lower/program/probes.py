@@ -87,7 +87,9 @@ class Probes:
     def _questions(self, path: Path, speller: Speller) -> list[Question]:
         """A local constant is asked about beside its declaration, where it can be named even if private."""
         index, is_local = self._compiled.index, path.owner is None and path.segments[0].name == LOCAL
-        spans = (each.span for each in self._instances.declarations(path, "const")) if is_local else ()
+        spans = [each.span for each in self._instances.declarations(path, "const")] if is_local else []
+        if spans == [None]:
+            spans = self._only_constant(path.name)
         declared = [each for span in spans if span and (each := index.value_at(span)) and not each.macro]
         declared = [each for each in declared if self._compiled.is_editable(each.span.file)]
         if free := [
@@ -103,6 +105,12 @@ class Probes:
         return [Question(expression, each.container) for each in declared] or [
             Question(expression, None, is_foreign=speller.is_foreign)
         ]
+
+    def _only_constant(self, name: str) -> list[Span | None]:
+        """MIR gives no place for a constant that is one literal."""
+        compiled = [each for each in self._libraries.local.under(name) if each.name.endswith(name)]
+        written = self._compiled.index.items_named(name, "const_item")
+        return [*written] if len(compiled) == len(written) == 1 else []
 
     def _among_namesakes(self, expression: str, speller: Speller) -> list[Question]:
         """rustc does not say which trait it understood, so that has to be the only one of its name."""

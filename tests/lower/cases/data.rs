@@ -304,9 +304,8 @@ impl<const N: usize> Stencil for Wide<N> {
     const CENTRE: &'static (u8, u32) = &(1, N as u32);
 }
 
-const DIGITS: &[u8; 3] = b"159";
-
 pub fn constants_that_are_references(xs: &mut [u32], a: u32, b: u32) {
+    const DIGITS: &[u8; 3] = b"159";
     for tap in Wide::<3>::TAPS {
         xs[*tap] = a + Wide::<5>::CENTRE.1 + u32::from(DIGITS[b as usize % 3]);
     }
