@@ -66,7 +66,7 @@ def test_the_machine_sees_the_same_events_before_and_after(path):
         return [
             (replace(event, site=0, source=None, read=0), event.site and lowered.origins[event.site])
             for event in run(kernel, example.launch).events
-            if not (access := walk.access_of(stmts.get(event.site)))
+            if not (access := event.site in stmts and walk.access_of(stmts[event.site]))
             or kernel.buffers[access.buffer].space.value != "local"
         ]
 

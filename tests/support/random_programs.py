@@ -164,6 +164,8 @@ class RandomPrograms:
             yield build.store(build.word(0, at), pick((0, state)))
 
     def access(self):
+        if self.chance.random() < 0.1:  # parts of words, and several at once
+            return stmt.Access(_LOCAL, Const(self.chance.randrange(6)), self.chance.choice((1, 2, 8)))
         if self.chance.random() < 0.3:
             return build.word(_LOCAL, self.chance.choice((0, 0, 1, build.mod(self.leaf(), 2))))
         return stmt.Access(0, self.expr(2), self.chance.choice((1, 4)))

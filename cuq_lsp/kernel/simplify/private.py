@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
 from itertools import count, pairwise
 
-from cuq_lsp.kernel.expr import Const, Var, Wrap
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Var, Wrap
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Access, Assign, Body, Load, Stmt, Store, Update
 from cuq_lsp.kernel.walk import access_of, assigned, expressions, rewrite, statements, variables
@@ -19,21 +20,36 @@ def promote(body: Body, buffers: Sequence[Buffer]) -> Body:
     for stmt in statements(body):
         if (access := access_of(stmt)) and buffers[access.buffer].space is Space.LOCAL:
             users[access.buffer].append(stmt)
-    promoted = {buffer for buffer, stmts in users.items() if _has_separate_cells(stmts)}
-    if not promoted:
+    cuts = {buffer: found for buffer, stmts in users.items() if (found := _boundaries(stmts))}
+    if not cuts:
         return body
     used = assigned(body).union(*(variables(expr) for stmt in statements(body) for expr in expressions(stmt)))
-    cells: dict[tuple[int, object], int] = defaultdict(count(max(used, default=0) + 1).__next__)
+    cells: dict[tuple[int, int], int] = defaultdict(count(max(used, default=0) + 1).__next__)
 
-    def in_registers(stmt: Stmt) -> tuple[Stmt]:
-        if not isinstance(stmt, Load | Store) or stmt.access.buffer not in promoted:
+    def in_registers(stmt: Stmt) -> Body:
+        if not isinstance(stmt, Load | Store) or stmt.access.buffer not in cuts:
             return (stmt,)
-        cell = cells[stmt.access.buffer, stmt.access.offset]
-        if isinstance(stmt, Load):
-            return (Assign(stmt.target, Var(cell)),)
-        return (Assign(cell, Wrap(8 * stmt.access.width, False, stmt.value)),)
+        access = stmt.access
+        assert isinstance(access.offset, Const)
+        start = access.offset.value
+        within = (cut for cut in cuts[access.buffer] if start <= cut <= start + access.width)
+        parts = [
+            (cells[access.buffer, a], Const(256 ** (a - start)), 8 * (b - a)) for a, b in pairwise(within)
+        ]
+        if isinstance(stmt, Store):
+            shifted = (_scaled(Op.DIV, stmt.value, weight) for _, weight, _ in parts)
+            return tuple(
+                Assign(cell, Wrap(bits, False, value))
+                for (cell, _, bits), value in zip(parts, shifted, strict=True)
+            )
+        terms = (_scaled(Op.MUL, Var(cell), weight) for cell, weight, _ in parts)
+        return (Assign(stmt.target, reduce(partial(Binary, Op.ADD), terms)),)
 
     return rewrite(body, in_registers)
+
+
+def _scaled(op: Op, value: Expr, weight: Const) -> Expr:
+    return value if weight == Const(1) else Binary(op, value, weight)
 
 
 def _as_plain(stmt: Stmt, buffers: Sequence[Buffer]) -> Body:
@@ -44,12 +60,13 @@ def _as_plain(stmt: Stmt, buffers: Sequence[Buffer]) -> Body:
     return Load(stmt.site, stmt.target, access), Store(stmt.site, access, stmt.value)
 
 
-def _has_separate_cells(users: list[Stmt]) -> bool:
-    extents = set()
+def _boundaries(users: list[Stmt]) -> list[int]:
+    """Where accesses start or end, so that each covers whole cells. Empty if an offset is computed."""
+    cuts: set[int] = set()
     for stmt in users:
         match access_of(stmt):
             case Access(_, Const(offset), width):
-                extents.add((offset, offset + width))
+                cuts |= {offset, offset + width}
             case _:
-                return False
-    return all(first[1] <= second[0] for first, second in pairwise(sorted(extents)))
+                return []
+    return sorted(cuts)

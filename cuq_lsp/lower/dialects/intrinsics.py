@@ -18,8 +18,10 @@ from cuq_lsp.lower.values.model import (
     FALSE,
     ISIZE,
     TRUE,
+    UNDEFINED,
     USIZE,
     WIDE,
+    Function,
     Int,
     Opaque,
     Pointer,
@@ -28,7 +30,7 @@ from cuq_lsp.lower.values.model import (
     constant,
     record,
 )
-from cuq_lsp.mir.types import UNKNOWN, Amount, SliceType, named
+from cuq_lsp.mir.types import UNKNOWN, Amount, BoundType, SliceType, Type, named
 
 _MOST_COMPARED = 32  # bytes
 _ATOMIC_OPERATIONS = {
@@ -117,6 +119,19 @@ def _distance(call: Call) -> Value:
 
 def _size_of(call: Call) -> Value:
     subject = call.machine.types.plain(call.generics[0])
+    vtable = call.pointer(0).metadata if isinstance(subject, BoundType) and call.args else None
+    if not isinstance(vtable, Pointer):
+        return _size_of_type(call, subject)
+    size: Value = UNDEFINED
+    for guard, base, _ in vtable.targets:
+        known = (
+            _size_of_type(call, base.item) if isinstance(base, Function) else Opaque("the size of a `dyn`")
+        )
+        size = call.out.choose(guard, known, size)
+    return size
+
+
+def _size_of_type(call: Call, subject: Type) -> Value:
     try:
         layout = call.machine.types.layout(subject)
         if not isinstance(subject, SliceType) and call.machine.types.is_unsized(subject):

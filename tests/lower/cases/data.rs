@@ -310,3 +310,9 @@ pub fn constants_that_are_references(xs: &mut [u32], a: u32, b: u32) {
         xs[*tap] = a + Wide::<5>::CENTRE.1 + u32::from(DIGITS[b as usize % 3]);
     }
 }
+
+pub fn sizes_behind_a_vtable(xs: &mut [u32], a: u32, b: u32) {
+    let (short, long) = (a as u16, [b; 3]);
+    let chosen: &dyn core::any::Any = if a > b { &short } else { &long };
+    xs[0] = (size_of_val(chosen) * 16 + align_of_val(chosen)) as u32;
+}
