@@ -21,7 +21,7 @@ class Sample:
 
 async def corpus(folder: Path) -> None:
     """each corpus kernel replaces a trivial one, and then gains a comment"""
-    files = sorted((ROOT / "tests/corpus").rglob("*.rs"))
+    files = sorted(path for path in (ROOT / "tests/corpus").rglob("*.rs") if path.parent.name != "lowering")
     buggy_files = [file for file in files if "//~" in file.read_text()]
     # Two servers, or checking the fix of a buggy kernel would find its correct twin's result ready.
     buggy = await _samples(folder, buggy_files)

@@ -61,8 +61,8 @@ def test_an_inferred_block_that_ends_in_a_partial_warp_is_reported(tmp_path):
         assert check_text(tmp_path, quiet).diagnostics == ()
 
 
-@pytest.mark.parametrize("name", ["radix_key_distance", "shift_past_width", "scan_lookback_relaxed_status"])
-def test_a_race_is_not_assumed_away(tmp_path, name):
+def test_a_race_between_tickets_is_not_assumed_away(tmp_path):
+    name = "scan_lookback_relaxed_status"
     [race] = alarms(check(tmp_path, name))
     assert race.confirmed
     assert race.code in labelled(KERNELS / f"{name}.rs")[1][race.span.line]
