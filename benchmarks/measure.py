@@ -59,7 +59,8 @@ def floor(root: Path) -> float:
     toolchain = find_toolchain(root.parent)
     sysroot = nvptx_sysroot(toolchain, Budget(600), print)
     command = [toolchain.rustc, root, "--crate-name=kernels", "--crate-type=lib", "--edition=2024"]
-    command += [f"--target={flags.NVPTX}", "-Ctarget-cpu=sm_80", f"--sysroot={sysroot}", *flags.FOR_ANALYSIS]
+    command += [f"--target={flags.NVPTX}", "-Ctarget-cpu=sm_80", f"--sysroot={sysroot}", *flags.ANALYSABLE]
+    command += ["-Zunpretty=mir", "-Zmir-include-spans=on"]
     times = []
     for _ in range(3):
         started = time.perf_counter()

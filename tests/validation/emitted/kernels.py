@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.lower import CannotLower, Lowerer
-from cuq_lsp.rust import Unit, emit_ptx
+from cuq_lsp.rust import emit_ptx
 from tests.support.checking import ROOT
 from tests.support.lowering import compile_file
 from tests.validation.emitted.footprint import Mismatch
@@ -50,7 +50,7 @@ def stock_files(folders=("corpus", "kernels")):
 
 
 def emitted_ptx(path):
-    return emit_ptx(Unit(path.resolve()), Budget())
+    return emit_ptx(compile_file(path), Budget())
 
 
 def _compare(compiled, source, lowerer, module, launches):
