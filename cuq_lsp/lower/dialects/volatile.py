@@ -1,5 +1,7 @@
 """Volatile accesses, at the widths that the backend gives them."""
 
+from functools import partial
+
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Order, Scope, Strong
 from cuq_lsp.lower.interpreter.primitive import Call
@@ -14,11 +16,27 @@ _VOLATILE = Strong(Order.RELAXED, Scope.SYS)
 _LOAD = Manner(_VOLATILE, "volatile read", "ld.volatile")
 _STORE = Manner(_VOLATILE, "volatile write", "st.volatile")
 _BYTE = named("u8")
+_WIDEST = 8  # bytes in one volatile access
 _LARGEST_SPLIT = 64  # bytes; LLVM expands a larger copy into a loop over bytes
 
 
 def volatile_load(call: Call) -> Value:
-    return call.machine.storage.read(call.pointer(0), call.result, _LOAD)
+    """A 128-bit number, a packed struct, and an enum or union with fields may be loaded in parts."""
+    machine, types = call.machine, call.machine.types
+    value = machine.storage.read(call.pointer(0), call.result, _LOAD)
+    if in_memory(call.pointer(0)):
+        layout, pieces = types.layout(call.result), Encoder(types, call.out).pieces(call.result, value)
+        numbers = {(each.offset, each.size) for each in pieces if not is_undefined(each.value)}
+        is_too_wide = any(size > min(layout.align, _WIDEST) for _, size in numbers)
+        if is_too_wide or (len(numbers) > 2 and types.has_variants(call.result)):
+            with call.out.when(call.out.havoc(BOOL, "the widths of a volatile read of several fields")):
+                call.out.repeat(constant(layout.size, USIZE), partial(_load_byte, call))
+    return value
+
+
+def _load_byte(call: Call, index: Int) -> None:
+    machine = call.machine
+    machine.storage.read(machine.pointers.advance(call.pointer(0), index, _BYTE), _BYTE, _LOAD)
 
 
 def volatile_store(call: Call) -> None:
@@ -40,12 +58,13 @@ def _keeps_its_widths(call: Call) -> bool:
     """A number or a pair of them is stored as such, and words as wide as the alignment cannot be joined."""
     types, subject = call.machine.types, call.generics[0]
     layout = types.layout(subject)
-    if layout.size > _LARGEST_SPLIT:
+    if layout.size > _LARGEST_SPLIT or layout.align > _WIDEST:
         return False
     pieces = [*Encoder(types, call.out).pieces(subject, call.args[1])]
     numbers = [each for each in pieces if not is_undefined(each.value)]
     is_pair = len(numbers) <= 2 and layout.align == max((each.size for each in numbers), default=layout.align)
-    return all(each.size == layout.align for each in pieces) or (is_pair and types.flat(subject)[1] is None)
+    is_struct = types.flat(subject)[1] is None and not types.has_variants(subject)
+    return all(each.size == layout.align for each in pieces) or (is_pair and is_struct)
 
 
 def _store_bytes(call: Call) -> None:

@@ -149,6 +149,12 @@ class Types:
         """Whether a copy of it keeps bytes that are padding to what it holds."""
         return any(map(builtin_types.is_maybe_uninit, self._stored_within(subject)))
 
+    def has_variants(self, subject: Type) -> bool:
+        """Whether an enum or union is stored in it."""
+        parts = (each for each in self._stored_within(subject) if isinstance(each, Path))
+        layouts = (self.definition(each) for each in parts if not is_primitive(each))
+        return any(each is not None and each.kind in ("enum", "union") for each in layouts)
+
     def may_hold_invalid(self, subject: Type) -> bool:
         """Whether it is a `MaybeUninit`, or an array of them, around a type that lacks some bit patterns."""
         for part in self._stored_within(subject):

@@ -110,9 +110,7 @@ class Memory:
         return Decoder(self._types, self._out, read_bits, read_pointer)
 
     def store(self, buffer: int, offset: Int, subject: Type, value: Value, manner: Manner = PLAIN) -> None:
-        is_local = self._out.buffers[buffer].space is Space.LOCAL  # where nobody sees what is not a value
-        encoded = Encoder(self._types, self._out).pieces(subject, value)
-        pieces = [each for each in encoded if not (is_local and is_undefined(each.value))]
+        pieces = [*Encoder(self._types, self._out).pieces(subject, value)]
         for guard, together in itertools.groupby(pieces, lambda piece: piece.guard):
             with self._out.when(guard):
                 for piece in together:
