@@ -177,7 +177,7 @@ def _call_dynamic(call: Call) -> list[Outcome]:
     receiver = require_pointer(call.args[0])
 
     def call_for(subject: Type) -> list[Outcome]:
-        arguments = [receiver.with_metadata(None), *call.args[1:]]
+        arguments = [machine.pointers.only_to(receiver, subject), *call.args[1:]]
         direct = replace(call, args=arguments, arg_types=[UNKNOWN, *call.arg_types[1:]])
         if isinstance(subject, ClosureType) and call.name in CALL_METHODS:
             return _enter(_spread(direct), indirect.closure_body(module, machine.types, subject))

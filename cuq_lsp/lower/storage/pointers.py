@@ -137,6 +137,21 @@ class Pointers:
             return self.view(self._private_field(target, (0,), fields[0].type), subject)
         raise Spill(base.slot)
 
+    def only_to(self, pointer: Pointer, subject: Type) -> Pointer:
+        """A `dyn` whose vtable is known, without the locals of other types that it was merged with."""
+        unit = self._types.flat(subject)[0] if len(pointer.targets) > 1 else None
+        kept = [
+            each
+            for each in pointer.targets
+            if unit is None
+            or not isinstance(each.base, Private)
+            or each.base.slot in self.reinterpreted
+            or self._alike(each.base.unit, unit)
+        ]
+        if not kept:
+            raise Unmodelled(f"a `dyn` that may point to a `{subject}`")
+        return Pointer.of(kept)
+
     def distance(self, end: Pointer, start: Pointer, item: Type) -> Int:
         """In items. Both must point into the same object."""
         cases = []

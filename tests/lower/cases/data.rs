@@ -316,3 +316,30 @@ pub fn sizes_behind_a_vtable(xs: &mut [u32], a: u32, b: u32) {
     let chosen: &dyn core::any::Any = if a > b { &short } else { &long };
     xs[0] = (size_of_val(chosen) * 16 + align_of_val(chosen)) as u32;
 }
+
+trait Second {
+    fn second(&self) -> u32;
+}
+
+impl Second for (u32, u32) {
+    fn second(&self) -> u32 {
+        self.1
+    }
+}
+
+impl Second for (u32, u8) {
+    fn second(&self) -> u32 {
+        0
+    }
+}
+
+#[inline(never)]
+fn scaled(object: &dyn Second) -> u32 {
+    object.second().wrapping_mul(1000)
+}
+
+pub fn one_of_two_objects_with_fields_of_other_widths(xs: &mut [u32], a: u32, b: u32) {
+    let (wide, narrow) = ((a, b), (b, 1u8));
+    xs[0] = scaled(if b & 2 == 0 { &wide } else { &narrow });
+    xs[1] = scaled(if b & 2 == 0 { &narrow } else { &wide });
+}
