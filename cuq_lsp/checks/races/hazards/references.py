@@ -10,7 +10,6 @@ from functools import partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.races.hazards.reordering import (
-    MemoryStmt,
     Suspect,
     accesses,
     conflicting_sites,
@@ -20,6 +19,7 @@ from cuq_lsp.checks.races.hazards.reordering import (
     without_order,
 )
 from cuq_lsp.kernel.origin import Borrow
+from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.node import SyntaxNode

@@ -17,12 +17,12 @@ from cuq_lsp.kernel.stmt import (
     Havoc,
     Load,
     Meet,
+    MemoryStmt,
     Order,
     Scope,
     Stmt,
     Store,
     Strong,
-    Update,
 )
 from cuq_lsp.kernel.walk import access_of, by_site, map_expressions, rewrite, site_of, statements, substitute
 from cuq_lsp.repair.cause import Cause
@@ -32,7 +32,6 @@ from cuq_lsp.search.outcome import Found, Ignore
 from cuq_lsp.search.run import run
 from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
-MemoryStmt = Load | Store | Update
 SitePair = tuple[int, int]
 
 _BLOCK_Z, _GRID_Z = Special(Geometry.BLOCK_IDX, 2), Special(Geometry.GRID_DIM, 2)
