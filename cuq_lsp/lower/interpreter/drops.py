@@ -29,7 +29,7 @@ def drop_in_place(machine: Machine, pointer: Pointer, call: Effect) -> None:
 
     def drop_as(subject: Type) -> list[Outcome]:
         if glue := indirect.drop_glue(machine.program.module, machine.types, subject):
-            _Glue(machine, glue).run(pointer.with_metadata(None))
+            _Glue(machine, glue).run(machine.pointers.only_to(pointer, subject))
         return [(machine.out.point, UNDEFINED)]
 
     join_outcomes(machine, for_each_function(machine, pointer.metadata or UNDEFINED, drop_as))
