@@ -1,10 +1,10 @@
 """Which axes of the launch a kernel reads, and which it needs without reading them."""
 
+from cuq_lsp.kernel.dataflow import Arbitrary, BufferValue, DataFlow, Source, operand_inputs
 from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Body, Meet, Update
 from cuq_lsp.kernel.walk import access_of, expressions, operands, statements, subexpressions
-from cuq_lsp.search.machine.flow import Arbitrary, Flow, Held, Source, operand_inputs
 
 _SIZE_OF = {Geometry.THREAD_IDX: Geometry.BLOCK_DIM, Geometry.BLOCK_IDX: Geometry.GRID_DIM}
 
@@ -36,12 +36,12 @@ def axes_needed(kernel: Kernel) -> set[Special]:
 def needs_whole_warps(body: Body) -> bool:
     """Whether a warp operation names its lanes without asking which of them exist."""
     masks = [stmt.mask for stmt in statements(body) if isinstance(stmt, Meet) and stmt.mask is not None]
-    flow = Flow(body if masks else ())
+    flow = DataFlow(body if masks else ())
     return not all(any(map(_may_count_lanes, flow.behind(mask))) for mask in masks)
 
 
 def _may_count_lanes(source: Source) -> bool:
-    return isinstance(source, Arbitrary | Held | Param) or source == Special(Geometry.BLOCK_DIM, 0)
+    return isinstance(source, Arbitrary | BufferValue | Param) or source == Special(Geometry.BLOCK_DIM, 0)
 
 
 def _indexes_by_ticket(kernel: Kernel) -> bool:
@@ -53,14 +53,14 @@ def _indexes_by_ticket(kernel: Kernel) -> bool:
     ]
     if not updates:
         return False
-    flow = Flow(kernel.body, operand_inputs)
+    flow = DataFlow(kernel.body, operand_inputs)
     addresses = flow.behind(*(access.offset for access in map(access_of, statements(kernel.body)) if access))
     return any(
         isinstance(part, Binary)
         and part.op in (Op.ADD, Op.SUB)
-        and Held(stmt.access.buffer) in flow.behind(part)
+        and BufferValue(stmt.access.buffer) in flow.behind(part)
         for stmt in updates
-        if Held(stmt.access.buffer) in addresses
+        if BufferValue(stmt.access.buffer) in addresses
         for part in subexpressions(stmt.value)
     )
 

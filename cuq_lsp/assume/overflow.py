@@ -11,11 +11,11 @@ from functools import partial
 from cuq_lsp.assume.sampling import met_by_small_launches
 from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.dataflow import BufferValue, DataFlow, Source, inputs, is_comparison
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Select, Special
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Assume, Because, Body, If, Load, Loop, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, loop_exits, operands, rewrite, statements, variables
-from cuq_lsp.search.machine.flow import Flow, Held, Source, inputs, is_comparison
 
 
 def select_overflow_assumptions(kernel: Kernel, budget: Budget) -> Body:
@@ -51,7 +51,7 @@ def _index_arithmetic(kernel: Kernel) -> set[Source]:
     """What reaches an address that may race or a loop's bound, or guards an index without being data."""
     # What goes to global memory is a result, even where the kernel reads indices from the same buffer.
     body = rewrite(kernel.body, lambda stmt: () if _is_output(kernel, stmt) else (stmt,))
-    values, tests = (Flow(body, partial(_inputs, compared=each)) for each in (False, True))
+    values, tests = (DataFlow(body, partial(_inputs, compared=each)) for each in (False, True))
     addresses = values.behind(*_racing_offsets(kernel))
     loops = (stmt for stmt in statements(kernel.body) if isinstance(stmt, Loop))
     bounds = (test.condition for loop in loops for test, _ in loop_exits(loop))
@@ -62,7 +62,7 @@ def _index_arithmetic(kernel: Kernel) -> set[Source]:
         if isinstance(stmt, If) or (isinstance(stmt, Assume) and stmt.because is Because.PANIC)
         if not indices.isdisjoint(inputs(stmt.condition))
     )
-    data = values.ahead(map(Held, range(len(kernel.buffers))))
+    data = values.ahead(map(BufferValue, range(len(kernel.buffers))))
     return addresses | tests.behind(*bounds) | (tests.behind(*guards) - data)
 
 

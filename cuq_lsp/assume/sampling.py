@@ -10,6 +10,7 @@ from itertools import islice
 from math import prod
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.dataflow import DataFlow
 from cuq_lsp.kernel.evaluate import Leaf, evaluate, launch_value
 from cuq_lsp.kernel.expr import Expr, Param, Var
 from cuq_lsp.kernel.floats import to_bits
@@ -33,7 +34,6 @@ from cuq_lsp.kernel.stmt import (
 )
 from cuq_lsp.kernel.walk import loop_exits, statements
 from cuq_lsp.search.launches.requirements import BLOCK, Requirements
-from cuq_lsp.search.machine.flow import Flow
 
 # Of arguments and elements. An index multiplies several sizes, so only one at a time is middling.
 _TINY, _SMALL, _MIDDLING, _LARGE = 3, 12, 300, 1 << 17
@@ -79,7 +79,7 @@ class _Sampler:
         control = (
             each for each in statements(kernel.body) if isinstance(each, Exit | Return) or _stops(each)
         )
-        self.needed = Flow(kernel.body).slice([*assumptions, *control])
+        self.needed = DataFlow(kernel.body).slice([*assumptions, *control])
         self.kernel = kernel
         self.budget = budget
         self.forced: dict[int, bool] = {}

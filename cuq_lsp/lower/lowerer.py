@@ -11,7 +11,7 @@ from cuq_lsp.kernel.stmt import Body
 from cuq_lsp.kernel.walk import site_of, statements
 from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
 from cuq_lsp.lower.fingerprint import Fingerprints
-from cuq_lsp.lower.interpreter.machine import Frame, Lessons, Machine, Outcome
+from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, RetryState
 from cuq_lsp.lower.interpreter.parameters import kernel_argument
 from cuq_lsp.lower.interpreter.walker import enter
 from cuq_lsp.lower.output.structure import structure
@@ -54,15 +54,15 @@ class Lowerer:
 
     def _lower(self, instance: Instance, source: KernelSource) -> Lowered:
         """Starts again if a local does not fit registers, or a pointer in memory is overwritten."""
-        lessons = Lessons()
+        retry = RetryState()
         while True:
-            machine = Machine(self._program, instance, lessons, enter)
+            machine = Machine(self._program, instance, retry, enter)
             try:
                 machine.attempt(machine.out.point, partial(_enter_kernel, machine, instance, source))
             except Spill as spill:
-                assert spill.slot not in lessons.spilled
-                lessons.spilled.add(spill.slot)
-                lessons.pointers.followed.clear()
+                assert spill.slot not in retry.spilled
+                retry.spilled.add(spill.slot)
+                retry.pointers.followed.clear()
                 continue
             body = structure(machine.out.entry)
             if not machine.must_start_again(body):

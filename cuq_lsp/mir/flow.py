@@ -64,15 +64,15 @@ class Region:
 
 
 @dataclass(frozen=True)
-class Flow:
+class ControlFlow:
     region: Region
     live: dict[int, int]  # a bit set of the locals live on entry to each block
 
 
 @functools.lru_cache(maxsize=16)
-def flow_of(body: Body) -> Flow:
+def flow_of(body: Body) -> ControlFlow:
     graph = Graph(0, lambda number: body.block(number).targets.values())
-    return Flow(_regions(graph), _liveness(body, graph))
+    return ControlFlow(_regions(graph), _liveness(body, graph))
 
 
 def _regions(graph: Graph[int]) -> Region:

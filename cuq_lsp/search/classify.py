@@ -14,17 +14,17 @@ from cuq_lsp.search.machine.program import Trial, launched
 from cuq_lsp.search.machine.record import Record
 from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.outcome import Condition, Found, Need
-from cuq_lsp.search.preconditions import Precondition, Preconditions
+from cuq_lsp.search.preconditions import Precondition, PreconditionCandidates
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
-from cuq_lsp.search.schedules.trial_search import Allowance, TrialSearch
+from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
 from cuq_lsp.search.shrink import shrink
 from cuq_lsp.search.witness import Act, Event, Witness
 
-_UNDER_A_PRECONDITION = Allowance(
+_UNDER_A_PRECONDITION = StepBudget(
     20, first_look=70_000, per_execution=40_000, schedules=10_000, stale_reads=3_000
 )
-_UNLIKE_WRITES = Allowance(8, first_look=40_000, per_execution=60_000)
+_UNLIKE_WRITES = StepBudget(8, first_look=40_000, per_execution=60_000)
 _STEPS_FOR_PRECONDITIONS = 600_000
 _MOST_PARTIAL_PRECONDITIONS = 3
 _RLIMIT = 100_000
@@ -61,7 +61,7 @@ def _precondition(problem: SearchProblem, hit: Hit, witness: Witness) -> tuple[C
     """What the hit needs, and another violation that is there even without that."""
     partial: list[tuple[Precondition, Hit]] = []
     left = _STEPS_FOR_PRECONDITIONS
-    for precondition in Preconditions(problem, witness):
+    for precondition in PreconditionCandidates(problem, witness):
         attempt = _Attempt(problem, precondition, hit)
         if attempt.prevents:
             return precondition.condition, None

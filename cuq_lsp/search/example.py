@@ -19,14 +19,14 @@ from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.outcome import Inconclusive
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.coverage import Coverage
-from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute
+from cuq_lsp.search.schedules.schedule import DefaultPolicy, Execution, Schedule, execute
 from cuq_lsp.search.verdict import NO_MEMORY, why_nothing_finished
 
 _MOST_TRIALS = 60
 _STEPS = 1_500_000
 _RLIMIT = 1_000_000
 _LARGE_DATA = (Pattern((100,)), Pattern((10_000,), 100))  # for kernels that subtract from what they read
-_SCHEDULE = Schedule(Style(skips_spins=False))
+_SCHEDULE = Schedule(DefaultPolicy(skips_spins=False))
 
 
 @dataclass(frozen=True)

@@ -15,21 +15,21 @@ from cuq_lsp.search.outcome import Effort, Filter, Hint, Ignore, Inconclusive, O
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit
 from cuq_lsp.search.schedules.thinning import search_thinned
-from cuq_lsp.search.schedules.trial_search import Allowance, TrialSearch
+from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
 from cuq_lsp.search.verdict import NO_MEMORY, conclude
 
 _NOTHING = Ignore()
 _NATURAL = {
-    Effort.QUICK: Allowance(16, first_look=36_000, per_execution=24_000, schedules=5_000, stale_reads=3_000),
-    Effort.THOROUGH: Allowance(
+    Effort.QUICK: StepBudget(16, first_look=36_000, per_execution=24_000, schedules=5_000, stale_reads=3_000),
+    Effort.THOROUGH: StepBudget(
         120, first_look=150_000, per_execution=70_000, schedules=100_000, stale_reads=30_000
     ),
 }
-_HINTED = Allowance(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
-_THINNED = Allowance(12, first_look=30_000, per_execution=8_000, schedules=50_000, stale_reads=10_000)
-_EXTREMES = Allowance(24, first_look=50_000, per_execution=25_000, schedules=40_000)
-_MANY_BLOCKS = Allowance(2, first_look=160_000, per_execution=300_000)
-_LAST_RESORT = Allowance(1, first_look=200_000, per_execution=1_200_000)
+_HINTED = StepBudget(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
+_THINNED = StepBudget(12, first_look=30_000, per_execution=8_000, schedules=50_000, stale_reads=10_000)
+_EXTREMES = StepBudget(24, first_look=50_000, per_execution=25_000, schedules=40_000)
+_MANY_BLOCKS = StepBudget(2, first_look=160_000, per_execution=300_000)
+_LAST_RESORT = StepBudget(1, first_look=200_000, per_execution=1_200_000)
 _MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 900_000
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement, product
 from math import prod
 
+from cuq_lsp.kernel.dataflow import BufferValue, Source
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.requirements import BLOCK, GRID, holds, launch_with, values_of
 from cuq_lsp.search.machine.contents import Filling, Pattern
-from cuq_lsp.search.machine.flow import Held, Source
 from cuq_lsp.search.outcome import Condition, Need
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.witness import Witness
@@ -32,7 +32,7 @@ class Precondition:
     fillings: Sequence[Filling] = ()  # the only contents to try, if there are any
 
 
-class Preconditions:
+class PreconditionCandidates:
     """For the violation that `witness` shows."""
 
     def __init__(self, problem: SearchProblem, witness: Witness) -> None:
@@ -52,7 +52,7 @@ class Preconditions:
 
     def _contents(self) -> Iterator[Precondition]:
         """Distinct indices; or ranges that keep apart, where other buffers hold their lengths."""
-        indices = [each for each in self._inputs.buffers if Held(each) in self._behind_addresses]
+        indices = [each for each in self._inputs.buffers if BufferValue(each) in self._behind_addresses]
         if not indices or self._expects_collisions():
             return
         distinct = [self._inputs.filled_with(pattern) for pattern in _DISTINCT]

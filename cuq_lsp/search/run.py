@@ -8,7 +8,7 @@ from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.program import Program, Trial
 from cuq_lsp.search.machine.threads import Machine, RunOptions
-from cuq_lsp.search.schedules.schedule import Schedule, Style, execute
+from cuq_lsp.search.schedules.schedule import DefaultPolicy, Schedule, execute
 from cuq_lsp.search.witness import Event, Witness
 
 
@@ -29,7 +29,7 @@ def run(kernel: Kernel, launch: Launch, most_iterations: int = 1_000_000) -> Run
     """Neither the launch nor its arguments are checked against `kernel.requires`."""
     program = Program(kernel)
     trial = Trial(launch, most_threads=prod(launch.grid) * prod(launch.block))
-    schedule = Schedule(Style(skips_spins=False))
+    schedule = Schedule(DefaultPolicy(skips_spins=False))
     execution = execute(program, trial, RunOptions(most_iterations=most_iterations), schedule)
     witness = execution.witness(launch)
     if witness is not None:

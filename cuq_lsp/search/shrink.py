@@ -12,7 +12,7 @@ from cuq_lsp.search.machine.contents import ZEROES, Pattern
 from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit
-from cuq_lsp.search.schedules.trial_search import Allowance
+from cuq_lsp.search.schedules.trial_search import StepBudget
 
 _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
@@ -132,7 +132,7 @@ class _Shrinker:
             return False
         steps = max(_LEAST_PER_ATTEMPT, 2 * self.hit.steps)
         search = self._problem.search()
-        hit = search.run([trial], Allowance(1, steps, steps, stale_reads=steps if self.hit.is_stale else 0))
+        hit = search.run([trial], StepBudget(1, steps, steps, stale_reads=steps if self.hit.is_stale else 0))
         self._left -= search.steps
         self.hit = hit or self.hit
         return hit is not None

@@ -17,7 +17,7 @@ class Answer(Enum):
     UNKNOWN = "unknown"
 
 
-class Session:
+class SmtSession:
     def __init__(self) -> None:
         import z3  # slow to import, and a cached result needs none
 

@@ -5,11 +5,11 @@ import pytest
 
 from cuq_lsp.kernel import stmt, walk
 from cuq_lsp.kernel.expr import RANK, Binary, Const, Op, Param, Select, Var, Wrap
+from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.origin import Lowered, Origin
 from cuq_lsp.kernel.pretty import pretty, pretty_expr
 from cuq_lsp.kernel.program import Buffer, Launch, Scalar, Space, Thread
 from cuq_lsp.kernel.simplify import simplify
-from cuq_lsp.kernel.simplify.liveness import Liveness
 from cuq_lsp.search.run import run
 from tests.support.build import (
     BDIM,

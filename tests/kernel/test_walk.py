@@ -4,7 +4,7 @@ import pytest
 
 from cuq_lsp.kernel import walk
 from cuq_lsp.kernel.evaluate import evaluate
-from cuq_lsp.kernel.simplify.liveness import Liveness
+from cuq_lsp.kernel.liveness import Liveness
 
 
 class NewKind:

@@ -8,8 +8,8 @@ import pytest
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted
-from cuq_lsp.search.judge import Judgement, judge
 from cuq_lsp.search.outcome import Found, Inconclusive
+from cuq_lsp.search.recheck import ReplayResult, recheck
 from tests.support.random_kernels import everyday_kernel, protocol_kernel
 from tests.support.random_programs import RandomPrograms
 from tests.support.searching import search
@@ -39,6 +39,6 @@ def test_every_witness_is_confirmed_and_replays(make, checker):
         assert not (isinstance(outcome, Inconclusive) and "repeated" in outcome.reason), seed
         if isinstance(outcome, Found):
             assert isinstance(checker.confirm(kernel, outcome.witness, Budget(300)), Accepted), seed
-            assert judge(kernel, outcome.witness) is Judgement.RACY, seed
+            assert recheck(kernel, outcome.witness) is ReplayResult.RACY, seed
             confirmed += 1
     assert confirmed >= KERNELS / 5

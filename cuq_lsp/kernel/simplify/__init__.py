@@ -12,7 +12,7 @@ from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify.barriers import join_unaligned_barriers
 from cuq_lsp.kernel.simplify.control import tidy
 from cuq_lsp.kernel.simplify.dead import prune
-from cuq_lsp.kernel.simplify.launch import launch_facts
+from cuq_lsp.kernel.simplify.launch import launch_bounds
 from cuq_lsp.kernel.simplify.numbering import renumbered
 from cuq_lsp.kernel.simplify.private import promote
 from cuq_lsp.kernel.simplify.propagate import Propagation
@@ -26,10 +26,10 @@ _MOST_ROUNDS = 9
 def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
     """Arguments and buffers keep their numbers. Every statement gets a site of its own."""
     kernel = lowered.kernel
-    body, facts, unroller = kernel.body, launch_facts(kernel), Unroller(kernel.buffers)
+    body, bounds, unroller = kernel.body, launch_bounds(kernel), Unroller(kernel.buffers)
     ranges: dict[int, Range] = {}
     for _ in range(_MOST_ROUNDS):
-        propagation = Propagation(promote(body, kernel.buffers), facts, ranges, unroller, budget)
+        propagation = Propagation(promote(body, kernel.buffers), bounds, ranges, unroller, budget)
         rebuilt = prune(propagation.run(), kernel.buffers)
         before = body, ranges
         body = tidy(rebuilt)

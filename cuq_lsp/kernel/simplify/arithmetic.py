@@ -1,4 +1,4 @@
-"""Products, divisions, bit operations and wrapping, in their plainest form under the facts."""
+"""Products, divisions, bit operations and wrapping, in their plainest form under the bounds."""
 
 from math import gcd, inf
 
@@ -31,58 +31,58 @@ def multiply(left: Term, right: Term) -> Term:
     return scale(apply(Kind.MUL, *factors), left.divisor * right.divisor)
 
 
-def divide(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
+def divide(kind: Kind, left: Term, right: Term, bounds: KnownBounds) -> Term:
     """A quotient or remainder of either sort."""
     if kind in (Kind.QUOT, Kind.REM):
-        if facts.range(left)[0] < 0 or facts.range(right)[0] < 0:
+        if bounds.range(left)[0] < 0 or bounds.range(right)[0] < 0:
             return apply(kind, left, right)
         kind = Kind.DIV if kind is Kind.QUOT else Kind.MOD
     if not right.parts and right.constant > 0:
-        return _divide_by(kind, left, right.constant, facts)
-    if facts.is_below(left, right):
+        return _divide_by(kind, left, right.constant, bounds)
+    if bounds.is_below(left, right):
         return FALSE if kind is Kind.DIV else left
     return apply(kind, left, right)
 
 
-def shift(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
+def shift(kind: Kind, left: Term, right: Term, bounds: KnownBounds) -> Term:
     if right.parts or not 0 <= right.constant <= LONGEST_SHIFT:
         return apply(kind, left, right)
     power = 1 << right.constant
-    return scale(left, power) if kind is Kind.SHL else _divide_by(Kind.DIV, left, power, facts)
+    return scale(left, power) if kind is Kind.SHL else _divide_by(Kind.DIV, left, power, bounds)
 
 
-def extreme(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
-    low, high = facts.range(subtract(left, right))
+def extreme(kind: Kind, left: Term, right: Term, bounds: KnownBounds) -> Term:
+    low, high = bounds.range(subtract(left, right))
     if high <= 0 or low >= 0:
         return left if (high <= 0) == (kind is Kind.MIN) else right
     return apply(kind, *constant_last(left, right))
 
 
-def bitwise(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
+def bitwise(kind: Kind, left: Term, right: Term, bounds: KnownBounds) -> Term:
     left, right = constant_last(left, right)
     if left == right:
         return FALSE if kind is Kind.XOR else left
-    if _are_conditions(left, right, facts):
+    if _are_conditions(left, right, bounds):
         if kind is Kind.XOR:
-            return compare(Kind.NE, subtract(left, right), facts)
+            return compare(Kind.NE, subtract(left, right), bounds)
         connective = Kind.BOTH if kind is Kind.AND else Kind.EITHER
-        return connect(connective, truth(left, facts), truth(right, facts), facts)
-    if _lies_under(left, right, facts) or _lies_under(right, left, facts):
+        return connect(connective, truth(left, bounds), truth(right, bounds), bounds)
+    if _lies_under(left, right, bounds) or _lies_under(right, left, bounds):
         return FALSE if kind is Kind.AND else add(left, right)
     if not right.parts and kind is Kind.AND:
-        return _masked(left, right.constant, facts)
-    if not right.parts and kind is Kind.XOR and _flips_all(facts.range(left), right.constant):
+        return _masked(left, right.constant, bounds)
+    if not right.parts and kind is Kind.XOR and _flips_all(bounds.range(left), right.constant):
         return subtract(right, left)
     return apply(kind, left, right)
 
 
-def wrap(bits: int, signed: bool, operand: Term, facts: KnownBounds) -> Term:
+def wrap(bits: int, signed: bool, operand: Term, bounds: KnownBounds) -> Term:
     allowed = of_type(bits, signed)
-    if within(facts.rough_range(operand), allowed):
+    if within(bounds.rough_range(operand), allowed):
         return operand
     congruent = _without_inner_wraps(bits, operand)
     for candidate in dict.fromkeys((operand, congruent)):
-        periods = _period(facts.range(plus(candidate, -int(allowed[0]))), 1 << bits)
+        periods = _period(bounds.range(plus(candidate, -int(allowed[0]))), 1 << bits)
         if periods is not None:
             return plus(candidate, -periods << bits)
     return single(Atom(Kind.WRAP, (congruent,), "signed" if signed else "", bits))
@@ -104,7 +104,7 @@ def _period(values: Range, length: int) -> int | None:
     return int(low // length) if -inf < low and high < inf and low // length == high // length else None
 
 
-def _divide_by(kind: Kind, term: Term, divisor: int, facts: KnownBounds) -> Term:
+def _divide_by(kind: Kind, term: Term, divisor: int, bounds: KnownBounds) -> Term:
     whole = Term(
         tuple(part for part in term.parts if part[1] % divisor == 0),
         0 if term.constant % divisor else term.constant,
@@ -112,7 +112,7 @@ def _divide_by(kind: Kind, term: Term, divisor: int, facts: KnownBounds) -> Term
     rest = subtract(term, whole)
     common = gcd(divisor, *(factor for _, factor in rest.parts))
     reduced, smaller = shrink(rest, common), divisor // common
-    periods = _period(facts.range(reduced), smaller)
+    periods = _period(bounds.range(reduced), smaller)
     if kind is Kind.DIV:
         return add(
             shrink(whole, divisor), _quotient(reduced, smaller) if periods is None else constant(periods)
@@ -137,27 +137,27 @@ def _remainder(term: Term, divisor: int) -> Term:
     return apply(Kind.MOD, term, constant(divisor))
 
 
-def _masked(term: Term, mask: int, facts: KnownBounds) -> Term:
+def _masked(term: Term, mask: int, bounds: KnownBounds) -> Term:
     """One run of bits is a remainder of a quotient."""
     lowest = mask & -mask
     run = mask // lowest + 1
     if run & (run - 1):
         return apply(Kind.AND, term, constant(mask))
-    upper = _divide_by(Kind.DIV, term, lowest, facts)
-    return scale(_divide_by(Kind.MOD, upper, run, facts) if run else upper, lowest)
+    upper = _divide_by(Kind.DIV, term, lowest, bounds)
+    return scale(_divide_by(Kind.MOD, upper, run, bounds) if run else upper, lowest)
 
 
-def _are_conditions(left: Term, right: Term, facts: KnownBounds) -> bool:
+def _are_conditions(left: Term, right: Term, bounds: KnownBounds) -> bool:
     """`t ^ 1` stays arithmetic even where `t` can only be 0 or 1."""
     return any(term.atom and is_condition(term.atom) for term in (left, right)) and all(
-        within(facts.rough_range(term), BOOLEAN) for term in (left, right)
+        within(bounds.rough_range(term), BOOLEAN) for term in (left, right)
     )
 
 
-def _lies_under(small: Term, large: Term, facts: KnownBounds) -> bool:
+def _lies_under(small: Term, large: Term, bounds: KnownBounds) -> bool:
     """Whether every bit of one term is below every bit of the other."""
     divisor = large.divisor
-    return divisor == 0 or within(facts.range(small), (0, (divisor & -divisor) - 1))
+    return divisor == 0 or within(bounds.range(small), (0, (divisor & -divisor) - 1))
 
 
 def _flips_all(values: Range, mask: int) -> bool:

@@ -124,9 +124,9 @@ class KnownBounds:
             self._bound_atom(atom, (int(holds), int(holds)))
 
     def given(self, condition: Term, holds: bool = True) -> "KnownBounds":
-        facts = self.copy()
-        facts.learn(condition, holds)
-        return facts
+        bounds = self.copy()
+        bounds.learn(condition, holds)
+        return bounds
 
     def at_most(self, left: Term, right: Term) -> bool:
         return self.range(add(left, right, -1))[1] <= 0

@@ -1,4 +1,4 @@
-"""Comparisons, connectives and choices, decided where the facts allow."""
+"""Comparisons, connectives and choices, decided where the bounds allow."""
 
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.ranges import is_condition, of_type, within
@@ -20,18 +20,18 @@ from cuq_lsp.kernel.simplify.terms import (
 )
 
 
-def compare(kind: Kind, difference: Term, facts: KnownBounds) -> Term:
+def compare(kind: Kind, difference: Term, bounds: KnownBounds) -> Term:
     """`difference == 0`, `difference != 0` or `difference <= 0`."""
     if kind is Kind.LE:
-        difference = _without_wrap(difference, facts)
-    low, high = facts.range(difference)
+        difference = _without_wrap(difference, bounds)
+    low, high = bounds.range(difference)
     if not difference.parts:
         low = high = difference.constant
     if kind is Kind.LE and (high <= 0 or low > 0):
         return constant(int(high <= 0))
     if kind is not Kind.LE and (low == high or low > 0 or high < 0):
         return constant(int((low == high == 0) == (kind is Kind.EQ)))
-    if (by_cases := _by_cases(kind, difference, facts)) is not None:
+    if (by_cases := _by_cases(kind, difference, bounds)) is not None:
         return by_cases
     factor, parts = primitive(difference)
     if kind is Kind.LE:
@@ -39,12 +39,12 @@ def compare(kind: Kind, difference: Term, facts: KnownBounds) -> Term:
         return apply(kind, plus(scale(Term(parts), 1 if factor > 0 else -1), rounded_up))
     if difference.constant % factor:
         return constant(int(kind is Kind.NE))
-    return settled(apply(kind, Term(parts, difference.constant // factor)), facts)
+    return settled(apply(kind, Term(parts, difference.constant // factor)), bounds)
 
 
-def truth(term: Term, facts: KnownBounds) -> Term:
+def truth(term: Term, bounds: KnownBounds) -> Term:
     """A term that is 0 or 1 by its very form."""
-    return term if _is_boolean(term) else compare(Kind.NE, term, facts)
+    return term if _is_boolean(term) else compare(Kind.NE, term, bounds)
 
 
 def negate(condition: Term) -> Term:
@@ -63,17 +63,17 @@ def negate(condition: Term) -> Term:
     return apply(Kind.EQ, condition)
 
 
-def connect(kind: Kind, left: Term, right: Term, facts: KnownBounds) -> Term:
+def connect(kind: Kind, left: Term, right: Term, bounds: KnownBounds) -> Term:
     neutral, decisive = (TRUE, FALSE) if kind is Kind.BOTH else (FALSE, TRUE)
-    left, right = truth(left, facts), truth(right, facts)
+    left, right = truth(left, bounds), truth(right, bounds)
     if decisive in (left, right):
         return decisive
     if left in (neutral, right):
         return right
-    return left if right == neutral else settled(apply(kind, left, right), facts)
+    return left if right == neutral else settled(apply(kind, left, right), bounds)
 
 
-def select(condition: Term, then: Term, otherwise: Term, facts: KnownBounds) -> Term:
+def select(condition: Term, then: Term, otherwise: Term, bounds: KnownBounds) -> Term:
     """`condition` comes from `truth`."""
     if condition == TRUE or then == otherwise:
         return then
@@ -82,11 +82,11 @@ def select(condition: Term, then: Term, otherwise: Term, facts: KnownBounds) -> 
     if _is_boolean(then) and _is_boolean(otherwise):
         if not otherwise.parts:
             kind, first = (Kind.BOTH, condition) if otherwise == FALSE else (Kind.EITHER, negate(condition))
-            return connect(kind, first, then, facts)
+            return connect(kind, first, then, bounds)
         if not then.parts:
-            return select(negate(condition), otherwise, then, facts)
+            return select(negate(condition), otherwise, then, bounds)
     for test, yes, no in ((condition, then, otherwise), (negate(condition), otherwise, then)):
-        if known := _as_extreme(test, yes, no) or _as_rounding_up(test, yes, no, facts):
+        if known := _as_extreme(test, yes, no) or _as_rounding_up(test, yes, no, bounds):
             return known
     return apply(Kind.SELECT, condition, then, otherwise)
 
@@ -103,23 +103,23 @@ def _as_extreme(condition: Term, then: Term, otherwise: Term) -> Term | None:
     return None
 
 
-def _as_rounding_up(condition: Term, then: Term, otherwise: Term, facts: KnownBounds) -> Term | None:
+def _as_rounding_up(condition: Term, then: Term, otherwise: Term, bounds: KnownBounds) -> Term | None:
     """`div_ceil` adds 1 to a quotient unless the remainder is 0."""
     match condition.atom:
         case Atom(Kind.LE | Kind.EQ, (Term(((Atom(Kind.MOD, (value, divisor)), 1),), 0),)):
             # With a remainder, the quotient plus 1 is at most the value, so it fits where that does.
             wrap = otherwise.atom
             if wrap and wrap.kind is Kind.WRAP and then == apply(Kind.DIV, value, divisor):
-                fits = within(facts.range(value), (0, of_type(wrap.number, bool(wrap.name))[1]))
+                fits = within(bounds.range(value), (0, of_type(wrap.number, bool(wrap.name))[1]))
                 otherwise = wrap.arguments[0] if fits else otherwise
-            if otherwise == plus(then, 1) and facts.range(divisor)[0] > 0:
+            if otherwise == plus(then, 1) and bounds.range(divisor)[0] > 0:
                 exact = subtract(then, apply(Kind.DIV, value, divisor))
                 if len(exact.parts) < len(then.parts):
                     return add(exact, apply(Kind.DIV, plus(add(value, divisor), -1), divisor))
     return None
 
 
-def _without_wrap(difference: Term, facts: KnownBounds) -> Term:
+def _without_wrap(difference: Term, bounds: KnownBounds) -> Term:
     """A checked sum tests `x <= wrap(x + y)`, which for `y >= 0` says that `x + y` fits its type."""
     for atom, factor in difference.parts:
         if atom.kind is Kind.WRAP and abs(factor) == 1:
@@ -127,17 +127,17 @@ def _without_wrap(difference: Term, facts: KnownBounds) -> Term:
             total, rest = atom.arguments[0], add(difference, single(atom), -factor)
             base = rest if factor < 0 else plus(scale(rest, -1), 1)
             lowest, highest = allowed = of_type(atom.number, bool(atom.name))
-            if within(facts.range(subtract(total, base)), (0, highest - lowest)) and within(
-                facts.range(base), allowed
+            if within(bounds.range(subtract(total, base)), (0, highest - lowest)) and within(
+                bounds.range(base), allowed
             ):
                 excess = plus(total, -int(highest))
                 return excess if factor < 0 else plus(scale(excess, -1), 1)
     return difference
 
 
-def settled(term: Term, facts: KnownBounds) -> Term:
-    """A constant, if the facts leave the term only one value."""
-    low, high = facts.rough_range(term)
+def settled(term: Term, bounds: KnownBounds) -> Term:
+    """A constant, if the bounds leave the term only one value."""
+    low, high = bounds.rough_range(term)
     return constant(int(low)) if low == high else term
 
 
@@ -146,7 +146,7 @@ def _is_boolean(term: Term) -> bool:
     return is_condition(atom) if atom else term in (FALSE, TRUE)
 
 
-def _by_cases(kind: Kind, difference: Term, facts: KnownBounds) -> Term | None:
+def _by_cases(kind: Kind, difference: Term, bounds: KnownBounds) -> Term | None:
     """Looks through a condition used as a number, or a choice of constants such as an enum's tag."""
     if len(difference.parts) != 1:
         return None
@@ -157,5 +157,5 @@ def _by_cases(kind: Kind, difference: Term, facts: KnownBounds) -> Term | None:
         condition, *arms = atom.arguments
     else:
         return None
-    then, otherwise = (compare(kind, plus(scale(arm, factor), difference.constant), facts) for arm in arms)
-    return select(condition, then, otherwise, facts)
+    then, otherwise = (compare(kind, plus(scale(arm, factor), difference.constant), bounds) for arm in arms)
+    return select(condition, then, otherwise, bounds)

@@ -8,7 +8,7 @@ from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import compare, negate, truth
 from cuq_lsp.kernel.simplify.loops import Carried, symbol
 from cuq_lsp.kernel.simplify.normalise import substituted
-from cuq_lsp.kernel.simplify.paths import Guard, Output, Path
+from cuq_lsp.kernel.simplify.paths import Guard, Output, SymbolicPath
 from cuq_lsp.kernel.simplify.ranges import of_type
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import (
@@ -36,7 +36,7 @@ class Trip:
     old: Loop
     entry: KnownBounds
     start: Output  # the statements of a trip
-    end: Path
+    end: SymbolicPath
     carried: dict[int, Carried]
     first_register: int  # those below it do not change within the loop
     definitions: Mapping[int, Term]  # of the registers that hold large terms
@@ -51,7 +51,7 @@ class Trip:
 
 
 def normalise_loop(trip: Trip) -> bool:
-    """Makes at most one rewrite, since it leaves the facts about the trip out of date."""
+    """Makes at most one rewrite, since it leaves the bounds of the trip out of date."""
     rewrites = _pointer_walk, _countdown, _inclusive_range, _implied_test
     return any(rewrite(trip, guard) for guard in trip.end.guards for rewrite in rewrites) or _first_step(trip)
 
@@ -94,7 +94,7 @@ def _countdown(trip: Trip, guard: Guard) -> bool:
             exact = trip.fresh()
             trip.carried[exact] = Carried(values.first, add(symbol(exact), step))
             _retest(guard, subtract(symbol(exact), last), trip)
-            guard.draft.bodies[not guard.stays_if].insert(0, Assign(position, spell(symbol(exact))))
+            guard.statement.bodies[not guard.stays_if].insert(0, Assign(position, spell(symbol(exact))))
             return True
     return False
 
@@ -130,14 +130,14 @@ def _inclusive_range(trip: Trip, guard: Guard) -> bool:
     if flag is None or pair is None or guard.old is not trip.old.body[0]:
         return False
     second, leave = pair
-    facts = trip.end.facts
-    is_last = truth(substituted(trip.carried[flag].next, {flag: FALSE}, facts), facts)
+    bounds = trip.end.bounds
+    is_last = truth(substituted(trip.carried[flag].next, {flag: FALSE}, bounds), bounds)
     nexts = {each: _without_choice(values.next, is_last) for each, values in trip.carried.items()}
     nexts[flag] = FALSE
     changed = [each for each in nexts if nexts[each] != trip.carried[each].next]
     if not changed or any(trip.is_used_after(each, leave) for each in changed):
         return False
-    if truth(substituted(second.condition, nexts, facts.given(is_last)), facts.given(is_last)) != FALSE:
+    if truth(substituted(second.condition, nexts, bounds.given(is_last)), bounds.given(is_last)) != FALSE:
         return False
     trip.carried.update({each: replace(trip.carried[each], next=nexts[each]) for each in changed})
     return True
@@ -199,6 +199,6 @@ def _arms(guard: Guard) -> tuple[Body, Body]:
 def _retest(guard: Guard, excess: Term, trip: Trip) -> None:
     """From now on the trip goes on if `excess <= 0`."""
     condition = compare(Kind.LE, excess, KnownBounds(trip.entry.always))
-    head = guard.draft.head
+    head = guard.statement.head
     assert isinstance(head, If)
-    guard.draft.head = replace(head, condition=spell(condition if guard.stays_if else negate(condition)))
+    guard.statement.head = replace(head, condition=spell(condition if guard.stays_if else negate(condition)))

@@ -13,7 +13,7 @@ from cuq_lsp.kernel.simplify.terms import Atom, Kind, leaf
 _AXES = range(3)
 
 
-def launch_facts(kernel: Kernel) -> KnownBounds:
+def launch_bounds(kernel: Kernel) -> KnownBounds:
     always: dict[Atom, Range] = {
         leaf(Param(index)): (param.lowest, param.highest) for index, param in enumerate(kernel.params)
     }
@@ -24,20 +24,20 @@ def launch_facts(kernel: Kernel) -> KnownBounds:
     required = _required(kernel, KnownBounds(always))
     always.update({atom: required.atom_range(atom) for atom in always})
     _bound_indices(always)
-    facts = KnownBounds(always)
+    bounds = KnownBounds(always)
     for axis in _AXES:
-        _relate_indices(facts, axis)
-    return _required(kernel, facts)
+        _relate_indices(bounds, axis)
+    return _required(kernel, bounds)
 
 
 def _atom(geometry: Geometry, axis: int) -> Atom:
     return leaf(Special(geometry, axis))
 
 
-def _required(kernel: Kernel, facts: KnownBounds) -> KnownBounds:
+def _required(kernel: Kernel, bounds: KnownBounds) -> KnownBounds:
     for condition in kernel.requires:
-        facts.learn(truth(normalise(condition, {}, facts), facts))
-    return facts
+        bounds.learn(truth(normalise(condition, {}, bounds), bounds))
+    return bounds
 
 
 def _bound_indices(always: dict[Atom, Range]) -> None:
@@ -51,9 +51,9 @@ def _bound_indices(always: dict[Atom, Range]) -> None:
     always[Atom(Kind.RANK)] = (0, MAX_BLOCK_THREADS - 1)
 
 
-def _relate_indices(facts: KnownBounds, axis: int) -> None:
+def _relate_indices(bounds: KnownBounds, axis: int) -> None:
     def at_most(expr: Expr, limit: int) -> None:
-        facts.bound(normalise(expr, {}, facts), (-inf, limit))
+        bounds.bound(normalise(expr, {}, bounds), (-inf, limit))
 
     thread, block, size, blocks = (Special(geometry, axis) for geometry in Geometry)
     at_most(Binary(Op.SUB, thread, size), -1)

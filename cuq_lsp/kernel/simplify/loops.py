@@ -72,10 +72,10 @@ def updates(carried: Mapping[int, Carried], fresh: Callable[[], int]) -> Iterato
 def _after_a_trip(
     carried: Mapping[int, Carried], guess: Mapping[int, Range], end: KnownBounds
 ) -> dict[int, Range]:
-    facts = end.copy()
+    bounds = end.copy()
     for register, assumed in guess.items():
-        facts.bound(symbol(register), assumed)
-    return {register: facts.range(values.next) for register, values in carried.items()}
+        bounds.bound(symbol(register), assumed)
+    return {register: bounds.range(values.next) for register, values in carried.items()}
 
 
 def _widened(guess: Range, reached: Range) -> Range:

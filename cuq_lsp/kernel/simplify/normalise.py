@@ -49,54 +49,54 @@ _OPERATIONS = {
 }
 
 
-def normalise(expr: Expr, values: Mapping[int, Term], facts: KnownBounds) -> Term:
-    """Equal to the expression wherever the facts hold and the registers have these values."""
+def normalise(expr: Expr, values: Mapping[int, Term], bounds: KnownBounds) -> Term:
+    """Equal to the expression wherever the bounds hold and the registers have these values."""
     if isinstance(expr, Const):
         return constant(expr.value)
     if isinstance(expr, Var):
         return values.get(expr.index, FALSE)
     if isinstance(expr, Binary):
-        if expr.op is Op.ADD and expr == RANK and not _shape_is_known(facts):
+        if expr.op is Op.ADD and expr == RANK and not _shape_is_known(bounds):
             return single(Atom(Kind.RANK))
         return _binary(
-            expr.op, normalise(expr.left, values, facts), normalise(expr.right, values, facts), facts
+            expr.op, normalise(expr.left, values, bounds), normalise(expr.right, values, bounds), bounds
         )
     if isinstance(expr, Wrap):
-        return arithmetic.wrap(expr.bits, expr.signed, normalise(expr.operand, values, facts), facts)
+        return arithmetic.wrap(expr.bits, expr.signed, normalise(expr.operand, values, bounds), bounds)
     if isinstance(expr, Select):
-        return _select(expr, values, facts)
+        return _select(expr, values, bounds)
     if isinstance(expr, Float):
-        left, right = normalise(expr.left, values, facts), normalise(expr.right, values, facts)
+        left, right = normalise(expr.left, values, bounds), normalise(expr.right, values, bounds)
         if left.parts or right.parts:
-            return settled(single(Atom(Kind.FLOAT, (left, right), expr.op.value, expr.bits)), facts)
+            return settled(single(Atom(Kind.FLOAT, (left, right), expr.op.value, expr.bits)), bounds)
         return constant(apply_float(expr.op, expr.bits, left.constant, right.constant))
     if isinstance(expr, Count):
-        operand = normalise(expr.operand, values, facts)
+        operand = normalise(expr.operand, values, bounds)
         if operand.parts:
             return single(Atom(Kind.COUNT, (operand,), expr.what.value))
         return constant(count(expr.what, operand.constant))
     if isinstance(expr, Param | Special):
-        return _fixed(leaf(expr), facts)
+        return _fixed(leaf(expr), bounds)
     assert_never(expr)
 
 
-def substituted(term: Term, replacements: Mapping[int, Term], facts: KnownBounds) -> Term:
+def substituted(term: Term, replacements: Mapping[int, Term], bounds: KnownBounds) -> Term:
     kept = {register: single(leaf(Var(register))) for register in registers(term)}
-    return normalise(spell(term), {**kept, **replacements}, facts)
+    return normalise(spell(term), {**kept, **replacements}, bounds)
 
 
-def _fixed(atom: Atom, facts: KnownBounds) -> Term:
+def _fixed(atom: Atom, bounds: KnownBounds) -> Term:
     """Only what the launch pins is folded: an index stays an index under `if t == 0`."""
-    low, high = facts.always[atom]
+    low, high = bounds.always[atom]
     return constant(int(low)) if low == high else single(atom)
 
 
-def _shape_is_known(facts: KnownBounds) -> bool:
+def _shape_is_known(bounds: KnownBounds) -> bool:
     """Until then `RANK` is kept whole, for launch inference to recognise."""
-    return not _fixed(_HEIGHT, facts).parts and not _fixed(_DEPTH, facts).parts
+    return not _fixed(_HEIGHT, bounds).parts and not _fixed(_DEPTH, bounds).parts
 
 
-def _binary(op: Op, left: Term, right: Term, facts: KnownBounds) -> Term:
+def _binary(op: Op, left: Term, right: Term, bounds: KnownBounds) -> Term:
     if op is Op.ADD or op is Op.SUB:
         return add(left, right, 1 if op is Op.ADD else -1)
     if op is Op.MUL:
@@ -105,16 +105,16 @@ def _binary(op: Op, left: Term, right: Term, facts: KnownBounds) -> Term:
     if not left.parts and not right.parts and not too_far:
         return constant(OPERATORS[op](left.constant, right.constant))
     if op is Op.LT:
-        return compare(Kind.LE, plus(subtract(left, right), 1), facts)
+        return compare(Kind.LE, plus(subtract(left, right), 1), bounds)
     if op in (Op.EQ, Op.NE, Op.LE):
-        return compare(Kind(op.value), subtract(left, right), facts)
-    return _OPERATIONS[op](Kind(op.value), left, right, facts)
+        return compare(Kind(op.value), subtract(left, right), bounds)
+    return _OPERATIONS[op](Kind(op.value), left, right, bounds)
 
 
-def _select(expr: Select, values: Mapping[int, Term], facts: KnownBounds) -> Term:
-    condition = truth(normalise(expr.condition, values, facts), facts)
+def _select(expr: Select, values: Mapping[int, Term], bounds: KnownBounds) -> Term:
+    condition = truth(normalise(expr.condition, values, bounds), bounds)
     if not condition.parts:
-        return normalise(expr.then if condition.constant else expr.otherwise, values, facts)
-    then = normalise(expr.then, values, facts.given(condition))
-    otherwise = normalise(expr.otherwise, values, facts.given(condition, holds=False))
-    return select(condition, then, otherwise, facts)
+        return normalise(expr.then if condition.constant else expr.otherwise, values, bounds)
+    then = normalise(expr.then, values, bounds.given(condition))
+    otherwise = normalise(expr.otherwise, values, bounds.given(condition, holds=False))
+    return select(condition, then, otherwise, bounds)

@@ -12,14 +12,14 @@ from cuq_lsp.kernel.stmt import Access, Block, If, Loop, Stmt
 
 
 @dataclass
-class Draft:
+class OpenStatement:
     """A branch, loop or block whose bodies may still gain the assignments that a later merge needs."""
 
     head: If | Loop | Block
     bodies: tuple["Output", ...]
 
 
-Output = list["Stmt | Draft | Output"]
+Output = list["Stmt | OpenStatement | Output"]
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,20 @@ class Guard:
     """A branch within a loop, one of whose arms jumps away."""
 
     old: If
-    draft: Draft
+    statement: OpenStatement
     stays_if: bool  # which arm goes on
     condition: Term  # under which it goes on
 
 
 @dataclass
-class Path:
+class SymbolicPath:
     values: dict[int, Term]  # by the register of the old body
-    facts: KnownBounds
+    bounds: KnownBounds
     output: Output
     guards: tuple[Guard, ...] = ()  # passed, once each, since the innermost loop's trip began
 
     def term(self, expr: Expr) -> Term:
-        return normalise(expr, self.values, self.facts)
+        return normalise(expr, self.values, self.bounds)
 
     def expr(self, expr: Expr) -> Expr:
         return spell(self.term(expr))
@@ -53,7 +53,7 @@ def finished(output: Output) -> Iterator[Stmt]:
     for item in output:
         if isinstance(item, list):
             yield from finished(item)
-        elif isinstance(item, Draft):
+        elif isinstance(item, OpenStatement):
             head, (first, *others) = item.head, (tuple(finished(body)) for body in item.bodies)
             if isinstance(head, If):
                 yield If(head.site, head.condition, first, others[0])

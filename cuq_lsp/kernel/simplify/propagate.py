@@ -13,13 +13,13 @@ from typing import assert_never
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Expr, Var
+from cuq_lsp.kernel.liveness import Live, Liveness
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import negate, select, truth
 from cuq_lsp.kernel.simplify.idioms import Trip, normalise_loop
-from cuq_lsp.kernel.simplify.liveness import Live, Liveness
 from cuq_lsp.kernel.simplify.loops import Carried, assigned_between_trips, invariant_ranges, symbol, updates
-from cuq_lsp.kernel.simplify.paths import Draft, Guard, Output, Path, finished
+from cuq_lsp.kernel.simplify.paths import Guard, OpenStatement, Output, SymbolicPath, finished
 from cuq_lsp.kernel.simplify.ranges import ANY, BOOLEAN, Range, hull, meet, of_type
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import FALSE, TRUE, Kind, Term, atoms, leaf, registers
@@ -64,7 +64,7 @@ class _Open:
 
     label: int
     live: Live
-    exits: list[Path]
+    exits: list[SymbolicPath]
 
 
 class Propagation:
@@ -73,7 +73,7 @@ class Propagation:
     def __init__(
         self,
         body: Body,
-        facts: KnownBounds,
+        bounds: KnownBounds,
         known: Mapping[int, Range],
         unroller: Unroller,
         budget: Budget | None,
@@ -81,7 +81,7 @@ class Propagation:
         self.loop_ranges: dict[int, Range] = {}
         self._body, self._known, self._unroller = body, known, unroller
         self._budget = budget
-        self._launch = facts.copy()
+        self._launch = bounds.copy()
         self._last_check: tuple[object, Term] = None, TRUE
         self._liveness = Liveness(body)
         self._registers = 0
@@ -92,10 +92,10 @@ class Propagation:
     def run(self) -> Body:
         """No two blocks of the result share a label."""
         output: Output = []
-        self._sequence(self._body, Path({}, self._launch.copy(), output))
+        self._sequence(self._body, SymbolicPath({}, self._launch.copy(), output))
         return tuple(finished(output))
 
-    def _sequence(self, body: Body, path: Path) -> Path | None:
+    def _sequence(self, body: Body, path: SymbolicPath) -> SymbolicPath | None:
         """The path that reaches the end, if any does."""
         if self._budget:
             self._budget.check()
@@ -106,7 +106,7 @@ class Propagation:
             path = following
         return path
 
-    def _statement(self, stmt: Stmt, path: Path) -> Path | None:
+    def _statement(self, stmt: Stmt, path: SymbolicPath) -> SymbolicPath | None:
         if isinstance(stmt, Assign):
             path.values[stmt.target] = self._kept_small(path.term(stmt.value), path)
         elif isinstance(stmt, Assume):
@@ -127,7 +127,7 @@ class Propagation:
             assert_never(stmt)
         return path
 
-    def _action(self, stmt: Stmt, path: Path) -> Stmt:
+    def _action(self, stmt: Stmt, path: SymbolicPath) -> Stmt:
         if isinstance(stmt, Havoc):
             return Havoc(stmt.site, self._receive(stmt.target, of_type(stmt.bits), path), stmt.bits)
         if isinstance(stmt, Store):
@@ -143,17 +143,17 @@ class Propagation:
             return replace(rewritten, target=self._receive(stmt.target, _received(stmt, path), path))
         return rewritten
 
-    def _assume(self, stmt: Assume, path: Path) -> Path | None:
-        condition = truth(path.term(stmt.condition), path.facts)
+    def _assume(self, stmt: Assume, path: SymbolicPath) -> SymbolicPath | None:
+        condition = truth(path.term(stmt.condition), path.bounds)
         if condition != TRUE:
             if self._includes_last_check(condition, stmt.because, path):
                 path.output.pop()
             path.output.append(Assume(stmt.site, spell(condition), stmt.because))
             self._last_check = path.output[-1], condition
-            path.facts.learn(condition)
+            path.bounds.learn(condition)
         return None if condition == FALSE else path
 
-    def _includes_last_check(self, condition: Term, because: Because, path: Path) -> bool:
+    def _includes_last_check(self, condition: Term, because: Because, path: SymbolicPath) -> bool:
         """If `a + b` does not overflow then neither does `a`, and nothing lies between the two checks."""
         last, earlier = self._last_check
         if not path.output or path.output[-1] is not last or because is not Because.OVERFLOW:
@@ -168,34 +168,34 @@ class Propagation:
             and self._launch.at_most(weaker.arguments[0], stronger.arguments[0])
         )
 
-    def _branch(self, stmt: If, path: Path) -> Path | None:
-        condition = truth(path.term(stmt.condition), path.facts)
+    def _branch(self, stmt: If, path: SymbolicPath) -> SymbolicPath | None:
+        condition = truth(path.term(stmt.condition), path.bounds)
         if not condition.parts:
             return self._sequence(stmt.then if condition.constant else stmt.otherwise, path)
         choice = _Choice(condition, self._registers + 1)
         yes, no = (
-            Path(dict(path.values), path.facts.given(condition, holds), [], path.guards)
+            SymbolicPath(dict(path.values), path.bounds.given(condition, holds), [], path.guards)
             for holds in (True, False)
         )
-        draft = Draft(If(stmt.site, spell(condition), ()), (yes.output, no.output))
-        path.output.append(draft)
+        statement = OpenStatement(If(stmt.site, spell(condition), ()), (yes.output, no.output))
+        path.output.append(statement)
         ends = [self._sequence(stmt.then, yes), self._sequence(stmt.otherwise, no)]
         merged = self._merge(ends, self._liveness.at_merge(stmt), path, choice)
         if merged and None in ends:
             holds = ends[0] is not None
-            merged.guards += (Guard(stmt, draft, holds, condition if holds else negate(condition)),)
+            merged.guards += (Guard(stmt, statement, holds, condition if holds else negate(condition)),)
         return merged
 
-    def _block(self, stmt: Block, path: Path) -> Path | None:
+    def _block(self, stmt: Block, path: SymbolicPath) -> SymbolicPath | None:
         outer, block = self._blocks, _Open(next(self._labels), self._liveness.at_merge(stmt), [])
         inside = replace(path, output=[])
-        path.output.append(Draft(Block(block.label, ()), (inside.output,)))
+        path.output.append(OpenStatement(Block(block.label, ()), (inside.output,)))
         self._blocks = {**outer, stmt.label: block}
         end = self._sequence(stmt.body, inside)
         self._blocks = outer
         return self._merge([*block.exits, end], block.live, path)
 
-    def _leave(self, stmt: Exit | Return, path: Path) -> None:
+    def _leave(self, stmt: Exit | Return, path: SymbolicPath) -> None:
         block = self._blocks.get(stmt.label) if isinstance(stmt, Exit) else None
         if block is None:
             path.output.append(Return())
@@ -203,7 +203,7 @@ class Propagation:
             block.exits.append(replace(path, output=[], guards=()))
             path.output += [block.exits[-1].output, Exit(block.label)]
 
-    def _loop(self, stmt: Loop, path: Path) -> None:
+    def _loop(self, stmt: Loop, path: SymbolicPath) -> None:
         constants = {register: term.constant for register, term in path.values.items() if not term.parts}
         for _ in range(self._unroller.trips(stmt, constants)):
             following = self._sequence(stmt.body, path)
@@ -212,9 +212,9 @@ class Propagation:
             path = following
         self._rolled_loop(stmt, path)
 
-    def _rolled_loop(self, stmt: Loop, path: Path) -> None:
+    def _rolled_loop(self, stmt: Loop, path: SymbolicPath) -> None:
         changing = sorted(assigned_between_trips(stmt) & self._liveness.at_merge(stmt))
-        inside = Path(dict(path.values), path.facts.copy(), [])
+        inside = SymbolicPath(dict(path.values), path.bounds.copy(), [])
         start, first_register = inside.output, self._registers + 1
         olds = {self._receive(old, self._known.get(old, ANY), inside): old for old in changing}
         firsts = {new: path.values.get(old, FALSE) for new, old in olds.items()}
@@ -228,18 +228,22 @@ class Propagation:
 
         carried = {new: Carried(firsts[new], end.values[old]) for new, old in olds.items()}
         trip = Trip(
-            stmt, path.facts, start, end, carried, first_register, self._large, is_used_after, self._fresh
+            stmt, path.bounds, start, end, carried, first_register, self._large, is_used_after, self._fresh
         )
         if not normalise_loop(trip):
-            for register, found in invariant_ranges(carried, path.facts, end.facts).items():
-                self.loop_ranges[register] = meet(found, path.facts.always[leaf(Var(register))])
+            for register, found in invariant_ranges(carried, path.bounds, end.bounds).items():
+                self.loop_ranges[register] = meet(found, path.bounds.always[leaf(Var(register))])
         end.output += updates(carried, self._fresh)
         path.output += [Assign(register, spell(values.first)) for register, values in carried.items()]
-        path.output.append(Draft(Loop(stmt.site, ()), (start,)))
+        path.output.append(OpenStatement(Loop(stmt.site, ()), (start,)))
 
     def _merge(
-        self, ends: Sequence[Path | None], live: Live, before: Path, choice: _Choice | None = None
-    ) -> Path | None:
+        self,
+        ends: Sequence[SymbolicPath | None],
+        live: Live,
+        before: SymbolicPath,
+        choice: _Choice | None = None,
+    ) -> SymbolicPath | None:
         paths = [path for path in ends if path is not None]
         if len(paths) < 2:
             return (
@@ -247,35 +251,37 @@ class Propagation:
                 if paths
                 else None
             )
-        merged = Path({}, KnownBounds.common([path.facts for path in paths]), before.output, before.guards)
+        merged = SymbolicPath(
+            {}, KnownBounds.common([path.bounds for path in paths]), before.output, before.guards
+        )
         for register in sorted(live):
             terms = [path.values.get(register, FALSE) for path in paths]
             if all(term == terms[0] for term in terms):
                 merged.values[register] = terms[0]
             elif choice and all(read < choice.first_register for term in terms for read in registers(term)):
-                chosen = select(choice.condition, terms[0], terms[1], merged.facts)
+                chosen = select(choice.condition, terms[0], terms[1], merged.bounds)
                 merged.values[register] = self._kept_small(chosen, merged)
             else:
                 values = reduce(
-                    hull, (path.facts.range(term) for path, term in zip(paths, terms, strict=True))
+                    hull, (path.bounds.range(term) for path, term in zip(paths, terms, strict=True))
                 )
                 target = self._receive(register, values, merged)
                 for path, term in zip(paths, terms, strict=True):
                     path.output.append(Assign(target, spell(term)))
         return merged
 
-    def _kept_small(self, term: Term, path: Path) -> Term:
+    def _kept_small(self, term: Term, path: SymbolicPath) -> Term:
         if len(atoms(term)) <= _LARGEST_TERM:
             return term
         register = self._fresh()
-        path.facts.always[leaf(Var(register))] = path.facts.range(term)
+        path.bounds.always[leaf(Var(register))] = path.bounds.range(term)
         path.output.append(Assign(register, spell(term)))
         self._large[register] = term
         return symbol(register)
 
-    def _receive(self, old: int, values: Range, path: Path) -> int:
+    def _receive(self, old: int, values: Range, path: SymbolicPath) -> int:
         register = self._fresh()
-        path.facts.always[leaf(Var(register))] = values
+        path.bounds.always[leaf(Var(register))] = values
         path.values[old] = symbol(register)
         return register
 
@@ -285,7 +291,7 @@ class Propagation:
         return self._registers
 
 
-def _written(stmt: Store | Update, path: Path) -> Expr:
+def _written(stmt: Store | Update, path: SymbolicPath) -> Expr:
     """A write keeps only the low bits anyway."""
     value = path.term(stmt.value)
     atom = value.atom
@@ -294,12 +300,12 @@ def _written(stmt: Store | Update, path: Path) -> Expr:
     return spell(value)
 
 
-def _received(meet: Meet, path: Path) -> Range:
+def _received(meet: Meet, path: SymbolicPath) -> Range:
     """Lanes may meet at different sites, so what they offer is known only for a block."""
     if meet.collective in (Collective.BALLOT, Collective.MATCH):
         return of_type(WARP_SIZE)
     if meet.mask is None and meet.collective is not Collective.SHUFFLE:
         offer = path.term(meet.offer)
-        if offer == truth(offer, path.facts):
+        if offer == truth(offer, path.bounds):
             return (0, MAX_BLOCK_THREADS) if meet.collective is Collective.SUM else BOOLEAN
     return ANY

@@ -6,15 +6,15 @@ from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Order, Scope, Strong
 from cuq_lsp.lower.interpreter.primitive import Call
 from cuq_lsp.lower.storage.access import in_memory
-from cuq_lsp.lower.storage.memory import Manner
+from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.representation import Encoder
 from cuq_lsp.lower.values.arithmetic import negate
 from cuq_lsp.lower.values.model import BOOL, USIZE, Int, Value, constant, is_undefined
 from cuq_lsp.mir.types import named
 
 _VOLATILE = Strong(Order.RELAXED, Scope.SYS)
-_LOAD = Manner(_VOLATILE, "volatile read", "ld.volatile")
-_STORE = Manner(_VOLATILE, "volatile write", "st.volatile")
+_LOAD = AccessMode(_VOLATILE, "volatile read", "ld.volatile")
+_STORE = AccessMode(_VOLATILE, "volatile write", "st.volatile")
 _BYTE = named("u8")
 _WIDEST = 8  # bytes in one volatile access
 _LARGEST_SPLIT = 64  # bytes; LLVM expands a larger copy into a loop over bytes

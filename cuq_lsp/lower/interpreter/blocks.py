@@ -16,7 +16,7 @@ from cuq_lsp.lower.interpreter.joins import join_outcomes
 from cuq_lsp.lower.interpreter.machine import Machine, Position
 from cuq_lsp.lower.interpreter.panics import panic_unless, runs_handler
 from cuq_lsp.lower.interpreter.statements import execute
-from cuq_lsp.lower.output.graph import Point
+from cuq_lsp.lower.output.graph import OpenPath
 from cuq_lsp.lower.values.arithmetic import compare, negate, wrap
 from cuq_lsp.lower.values.model import Value, constant
 from cuq_lsp.mir import syntax as mir
@@ -26,7 +26,7 @@ from cuq_lsp.mir.body import BasicBlock
 _OVERFLOW_CHECK = re.compile(r"attempt to (negate|shift|compute `\{\} [-+*] )")
 
 RETURN = -1
-Edge = tuple[int, Point]  # the block that a path goes on to, or RETURN
+Edge = tuple[int, OpenPath]  # the block that a path goes on to, or RETURN
 
 
 def lower_block(machine: Machine, number: int) -> list[Edge]:
@@ -58,7 +58,7 @@ def lower_block(machine: Machine, number: int) -> list[Edge]:
     return [(target, machine.out.point) for target in block.targets.values()]
 
 
-def resolves_quietly(machine: Machine, number: int, points: Sequence[Point]) -> bool:
+def resolves_quietly(machine: Machine, number: int, points: Sequence[OpenPath]) -> bool:
     """Tries a block on each path, keeping nothing.
 
     True if it emits no event for any, and if some path decides its `switchInt`, where it has one.
@@ -86,7 +86,7 @@ def _try_quietly(evaluator: Evaluator, number: int) -> bool | None:
     try:
         terminator = _lower_statements(evaluator, number).terminator
         if isinstance(terminator, mir.Switch):
-            return evaluator.out.point.facts.narrow(evaluator.number(terminator.operand)).known is not None
+            return evaluator.out.point.ranges.narrow(evaluator.number(terminator.operand)).known is not None
         if isinstance(terminator, mir.Assert):
             if runs_handler(evaluator.machine):
                 return None
@@ -125,7 +125,7 @@ def _assert(evaluator: Evaluator, assertion: mir.Assert) -> None:
 
 def _switch(evaluator: Evaluator, operand: mir.Operand, block: BasicBlock) -> list[Edge]:
     out, body = evaluator.out, evaluator.frame.instance.body
-    value = out.point.facts.narrow(evaluator.number(operand))
+    value = out.point.ranges.narrow(evaluator.number(operand))
     cases = [(int(label), target) for label, target in block.targets.items() if label.isdigit()]
     otherwise = block.targets.get("otherwise")
     if otherwise is None:
@@ -137,7 +137,7 @@ def _switch(evaluator: Evaluator, operand: mir.Operand, block: BasicBlock) -> li
     edges: list[Edge] = []
     for label, target in cases:
         taken, rest = out.branch(
-            compare(Op.EQ, out.point.facts.narrow(value), wrap(value.kind, constant(label)))
+            compare(Op.EQ, out.point.ranges.narrow(value), wrap(value.kind, constant(label)))
         )
         edges += [(target, taken)] if taken else []
         if rest is None:

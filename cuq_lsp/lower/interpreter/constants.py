@@ -10,11 +10,10 @@ from cuq_lsp.lower.errors import Spill, Stopped, Unmodelled
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Position
 from cuq_lsp.lower.interpreter.records import ORDERING
 from cuq_lsp.lower.interpreter.statics import static_address, static_path
-from cuq_lsp.lower.output.graph import Node, Point
+from cuq_lsp.lower.output.graph import Node, OpenPath
 from cuq_lsp.lower.program.builtin_types import SCALARS, is_const_parameter
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.storage.representation import Decoder, as_kind
-from cuq_lsp.lower.values.facts import Facts
 from cuq_lsp.lower.values.merging import as_pointer
 from cuq_lsp.lower.values.model import (
     ISIZE,
@@ -30,6 +29,7 @@ from cuq_lsp.lower.values.model import (
     Value,
     constant,
 )
+from cuq_lsp.lower.values.path_ranges import PathRanges
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.crate import Allocation, allocations
 from cuq_lsp.mir.types import (
@@ -147,7 +147,7 @@ def _run(machine: Machine, instance: Instance) -> Value | None:
         return None
     out = machine.out
     saved = out.point, out.position, machine.frames, machine.running_constants
-    out.point = start = Point(Node(), {}, Facts())
+    out.point = start = OpenPath(Node(), {}, PathRanges())
     out.position = Position(Frame(machine.number(instance), instance, None), 0, None)
     machine.frames, machine.running_constants = [machine.position.frame], (*saved[3], instance)
     try:

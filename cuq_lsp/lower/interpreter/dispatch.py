@@ -5,7 +5,7 @@ from functools import partial
 
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine, Outcome
-from cuq_lsp.lower.output.graph import Point
+from cuq_lsp.lower.output.graph import OpenPath
 from cuq_lsp.lower.values.model import TRUE, Function, Opaque, Pointer, Value
 from cuq_lsp.mir.types import Type
 
@@ -25,7 +25,7 @@ def for_each_function(
 
     outcomes: list[Outcome] = []
     targets = machine.storage.cases(pointer)
-    rest: Point | None = machine.out.point
+    rest: OpenPath | None = machine.out.point
     for target in targets:
         if rest:
             machine.out.point = rest

@@ -9,7 +9,7 @@ from cuq_lsp.lower.interpreter.dispatch import for_each_function
 from cuq_lsp.lower.interpreter.joins import join_outcomes
 from cuq_lsp.lower.interpreter.machine import Machine, Outcome
 from cuq_lsp.lower.interpreter.records import tag_of
-from cuq_lsp.lower.output.graph import Point
+from cuq_lsp.lower.output.graph import OpenPath
 from cuq_lsp.lower.program import indirect
 from cuq_lsp.lower.program.layout import Member
 from cuq_lsp.lower.program.pairing import is_drop_glue, is_helper
@@ -85,7 +85,7 @@ class _Glue:
         if not isinstance(tag, Int) or not tags:
             raise Unmodelled(f"dropping `{self._subject}`")
         outcomes: list[Outcome] = []
-        rest: Point | None = machine.out.point
+        rest: OpenPath | None = machine.out.point
         for name, members in variants.items():
             if rest and any(each.type in self._inner for each in members):
                 machine.out.point = rest

@@ -9,8 +9,7 @@ from cuq_lsp.kernel.walk import variables
 from cuq_lsp.lower.errors import Stopped
 from cuq_lsp.lower.interpreter.machine import Machine, Outcome
 from cuq_lsp.lower.output.emitter import Emitter
-from cuq_lsp.lower.output.graph import Node, Point
-from cuq_lsp.lower.values.facts import Facts
+from cuq_lsp.lower.output.graph import Node, OpenPath
 from cuq_lsp.lower.values.merging import Route, as_pointer, covering, hull, map_numbers, merge
 from cuq_lsp.lower.values.model import (
     METADATA,
@@ -24,13 +23,14 @@ from cuq_lsp.lower.values.model import (
     Value,
     absent_target,
 )
+from cuq_lsp.lower.values.path_ranges import PathRanges
 
 Slots = dict[Slot, Value]
 _VARIES = Var(0)  # no register has this number
 _RESULT = (-1, 0)
 
 
-def join(machine: Machine, points: Sequence[Point]) -> Point:
+def join(machine: Machine, points: Sequence[OpenPath]) -> OpenPath:
     """A number on which the paths differ gets a new register, which each of them assigns."""
     if len(points) == 1:
         return points[0]
@@ -53,7 +53,7 @@ def join(machine: Machine, points: Sequence[Point]) -> Point:
     for point in points:
         point.node.end = node
     matched = points[0].matched if all(point.matched == points[0].matched for point in points) else ()
-    return Point(node, slots, Facts.common([point.facts for point in points]), matched)
+    return OpenPath(node, slots, PathRanges.common([point.ranges for point in points]), matched)
 
 
 def join_outcomes(machine: Machine, outcomes: Sequence[Outcome]) -> Value:
@@ -117,7 +117,7 @@ class LoopHead:
         self._shape = self._shape | wider
         return False
 
-    def assign(self, out: Emitter, point: Point) -> None:
+    def assign(self, out: Emitter, point: OpenPath) -> None:
         """Gives the registers the values that a path brings, all at once."""
         moves: dict[int, Expr] = {}
         for (slot, route), target in self._registers.items():

@@ -13,7 +13,7 @@ from cuq_lsp.lower.errors import Spill, Stopped, Unmodelled
 from cuq_lsp.lower.interpreter.borrows import Borrows
 from cuq_lsp.lower.interpreter.shared_arrays import SharedArrays
 from cuq_lsp.lower.output.emitter import Emitter
-from cuq_lsp.lower.output.graph import Point
+from cuq_lsp.lower.output.graph import OpenPath
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.program.program import Program
 from cuq_lsp.lower.storage.access import Storage
@@ -25,7 +25,7 @@ from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import Type
 
 _T = TypeVar("_T")
-Outcome = tuple[Point, Value]  # one way for a call to return
+Outcome = tuple[OpenPath, Value]  # one way for a call to return
 
 
 @dataclass(eq=False)
@@ -75,7 +75,7 @@ class Position:
 
 
 @dataclass
-class Lessons:
+class RetryState:
     """What an attempt passes on to the next."""
 
     frames: dict[Hashable, int] = field(default_factory=dict)
@@ -91,14 +91,14 @@ Enter = Callable[["Machine", Instance, Sequence[Value]], list[Outcome]]
 class Machine:
     """`enter` lowers a call of a printed body. It is passed in because it depends on nearly everything."""
 
-    def __init__(self, program: Program, root: Instance, lessons: Lessons, enter: Enter) -> None:
+    def __init__(self, program: Program, root: Instance, retry: RetryState, enter: Enter) -> None:
         self.program = program
         self.types = program.types
-        self.lessons = lessons
+        self.retry = retry
         self.enter = enter
         self.out = Emitter(Position(Frame(0, root, None), 0, None))
-        memory = Memory(self.out, self.types, lessons.pointers)
-        self.storage = Storage(self.out, self.types, memory, lessons.spilled)
+        memory = Memory(self.out, self.types, retry.pointers)
+        self.storage = Storage(self.out, self.types, memory, retry.spilled)
         self.pointers = self.storage.pointers
         self.frames: list[Frame] = []
         self.contracts: dict[Expr, Span | None] = {}
@@ -141,7 +141,7 @@ class Machine:
 
     def number(self, key: Hashable) -> int:
         """For a frame, or for anything else that owns slots."""
-        return self.lessons.frames.setdefault(key, len(self.lessons.frames) + 1)
+        return self.retry.frames.setdefault(key, len(self.retry.frames) + 1)
 
     def temporary(self, value: Value, subject: Type) -> Pointer:
         """A pointer to a copy of the value."""
@@ -152,10 +152,10 @@ class Machine:
 
     def must_start_again(self, body: Body) -> bool:
         """Whether the finished kernel refutes something that this attempt supposed."""
-        overwritten = self.lessons.pointers.distrust_overwritten(body, self.out.buffer_origins)
-        return self.lessons.shared.learn(lambda: self.program.shared_copies(self._kernel)) or overwritten
+        overwritten = self.retry.pointers.distrust_overwritten(body, self.out.buffer_origins)
+        return self.retry.shared.learn(lambda: self.program.shared_copies(self._kernel)) or overwritten
 
-    def attempt(self, point: Point, action: Callable[[], list[_T]]) -> list[_T]:
+    def attempt(self, point: OpenPath, action: Callable[[], list[_T]]) -> list[_T]:
         """Goes on from a point. Gives nothing if the path ends there, as in a panic or `Unsupported`."""
         self.out.point = point
         try:

@@ -46,7 +46,7 @@ def operate(out: Emitter, name: str, left: Int, right: Int) -> Value:
         left, right = right, left
     if left.kind.is_float:
         return _float_operator(out, name, left, right)
-    left, right = out.point.facts.narrow(left), out.point.facts.narrow(right)
+    left, right = out.point.ranges.narrow(left), out.point.ranges.narrow(right)
     if name in COMPARISONS:
         return compare(COMPARISONS[name], left, right)
     if name == "Cmp":
@@ -65,7 +65,7 @@ def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     An `Assume` about the register with the mathematical result offers that it does not. Nothing is
     learnt from the offer here, so `assume/overflow.py` is free to delete it.
     """
-    left, right, kind = out.point.facts.narrow(left), out.point.facts.narrow(right), left.kind
+    left, right, kind = out.point.ranges.narrow(left), out.point.ranges.narrow(right), left.kind
     result, differences = exact(out, op, left, right), (_difference(left), _difference(right))
     if _fits(result, kind).known is None:
         result = _in_register(out, result)
@@ -101,7 +101,7 @@ def _in_register(out: Emitter, value: Int) -> Int:
 
 def exact(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     result = binary(op, left, right)
-    least = out.point.facts.least_difference(left, right) if op is Op.SUB else None
+    least = out.point.ranges.least_difference(left, right) if op is Op.SUB else None
     return result if least is None else clip(result, least, result.high)
 
 
@@ -119,7 +119,7 @@ def minus(out: Emitter, value: Int) -> Int:
 
 def convert(out: Emitter, value: Int, kind: Scalar) -> Int:
     """An `as` cast between numbers."""
-    value = out.point.facts.narrow(value)
+    value = out.point.ranges.narrow(value)
     if kind.is_float:
         if value.kind == kind:
             return value

@@ -53,7 +53,7 @@ class PtxHost:
         return self._out.buffer(("unspecified", name), Buffer(Space.GLOBAL, size), origin)
 
     def declare(self, variable: Variable, in_braces: bool) -> int:
-        machine, arrays = self._machine, self._machine.lessons.shared
+        machine, arrays = self._machine, self._machine.retry.shared
         if variable.size is None:
             buffer = self._array(variable, None)
         else:
@@ -81,7 +81,7 @@ class PtxHost:
     def _array(self, variable: Variable, identity: object) -> int:
         if variable.size is None:
             return dynamic_shared(self._machine, variable.name, named("u8"))
-        arrays, span = self._machine.lessons.shared, self._machine.position.spans()[0]
+        arrays, span = self._machine.retry.shared, self._machine.position.spans()[0]
         was_asked = variable in arrays.settled or variable in arrays.unsettled
         origin = BufferOrigin(
             variable.name, Shape(1), indexed=True, span=span, depends_on_optimiser=was_asked
@@ -104,7 +104,7 @@ class PtxHost:
     def _refuse_repeats(self, use: Use, buffer: int, reason: str) -> None:
         """What a thread does until it declares the variable again is still searched."""
         refusal = Unsupported(self._out.site(f"which shared array `{use.variable.name}` is here: {reason}"))
-        if self._machine.lessons.shared.is_first(use):
+        if self._machine.retry.shared.is_first(use):
             self._out.emit(If(self._out.site("branch"), Var(_FIRST_FLAG + buffer), (refusal,)))
             self._out.emit(Assign(_FIRST_FLAG + buffer, Const(1)))
         else:

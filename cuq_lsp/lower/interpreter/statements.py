@@ -34,7 +34,7 @@ def execute(evaluator: Evaluator, statement: mir.Statement, checks_overflow: boo
             if isinstance(holds, Int) and holds.known == 0:
                 machine.out.stop(Because.PANIC, "unreachable code")
             if isinstance(holds, Int):
-                machine.out.point.facts.learn(holds)  # anything else would be undefined behaviour
+                machine.out.point.ranges.learn(holds)  # anything else would be undefined behaviour
 
 
 def _assign_in_memory(evaluator: Evaluator, place: Place, rvalue: mir.Rvalue) -> bool:

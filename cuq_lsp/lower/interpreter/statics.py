@@ -32,7 +32,7 @@ def static_address(
     count = len(out.buffers)
     index = out.buffer(key, buffer, _origin(machine, path, seen_as, indexed=buffer.size is None))
     if allocation.content is None or allocation.size is None:  # it may hold a pointer
-        machine.lessons.pointers.distrusted.add(out.buffer_origins[index].name)
+        machine.retry.pointers.distrusted.add(out.buffer_origins[index].name)
     if index == count:
         machine.pointers.alignments[index] = allocation.align or machine.types.alignment(seen_as)
         if buffer.space is Space.GLOBAL and not pointer.raw and allocation.content:

@@ -10,7 +10,7 @@ from cuq_lsp.lower.interpreter.borrows import Borrows
 from cuq_lsp.lower.interpreter.joins import LoopHead, join, needed_slots
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, Position
 from cuq_lsp.lower.interpreter.places import Places
-from cuq_lsp.lower.output.graph import Node, Point
+from cuq_lsp.lower.output.graph import Node, OpenPath
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.values.model import BOOL, TAG, Int, Pointer, Record, Value
 from cuq_lsp.mir.flow import Region, flow_of
@@ -23,7 +23,7 @@ MAX_STEPS = 200_000  # blocks lowered for one kernel, counting each time that a 
 MAX_CONSTANT_STEPS = 50_000  # blocks run for all its constants
 _MOST_KEPT_APART = 6
 
-_Pending = dict[int, list[Point]]
+_Pending = dict[int, list[OpenPath]]
 
 
 def enter(machine: Machine, instance: Instance, arguments: Sequence[Value]) -> list[Outcome]:
@@ -62,12 +62,12 @@ class _Walker:
         self._frame = machine.frame
         self._flow = flow_of(machine.frame.instance.body)
 
-    def function(self) -> list[Point]:
+    def function(self) -> list[OpenPath]:
         pending: _Pending = defaultdict(list, {0: [self._out.point]})
         self._region(self._flow.region, pending)
         return pending[RETURN]
 
-    def constant(self) -> list[Point]:
+    def constant(self) -> list[OpenPath]:
         """Runs the blocks one after another, since every branch is decided."""
         number, point = 0, self._out.point
         while number != RETURN:
@@ -89,12 +89,12 @@ class _Walker:
                     for target, point in self._lower(number, self._join(number, group)):
                         pending[target].append(point)
 
-    def _lower(self, number: int, point: Point) -> list[Edge]:
-        lessons = self._machine.lessons
-        lessons.steps += 1
-        if lessons.steps % 64 == 0:
+    def _lower(self, number: int, point: OpenPath) -> list[Edge]:
+        retry = self._machine.retry
+        retry.steps += 1
+        if retry.steps % 64 == 0:
             self._machine.program.libraries.budget.check()
-            if lessons.steps > MAX_STEPS:
+            if retry.steps > MAX_STEPS:
                 raise CannotLower(f"it has more than {MAX_STEPS:,} blocks of MIR once its calls are inlined")
         self._frame.live = self._flow.live[number] | self._frame.instance.body.block(number).usage[1]
         edges = self._machine.attempt(point, partial(lower_block, self._machine, number))
@@ -102,11 +102,11 @@ class _Walker:
             self._frame.borrows.note(number, lambda local: point.slots.get((self._frame.number, local)))
         return edges
 
-    def _join(self, number: int, points: list[Point]) -> Point:
+    def _join(self, number: int, points: list[OpenPath]) -> OpenPath:
         self._frame.live = self._flow.live[number]
         return join(self._machine, points)
 
-    def _groups(self, number: int, points: list[Point]) -> list[list[Point]]:
+    def _groups(self, number: int, points: list[OpenPath]) -> list[list[OpenPath]]:
         """Paths that hold different variants stay apart until the `match` that tells them apart.
 
         That turns `for` loops and `?` back into plain branches. It stops at the first block that
@@ -114,7 +114,7 @@ class _Walker:
         """
         if len(points) == 1:
             return [points]
-        groups: dict[Hashable, list[Point]] = defaultdict(list)
+        groups: dict[Hashable, list[OpenPath]] = defaultdict(list)
         live = self._frame.live = self._flow.live[number]
         for point in points:
             known = (
@@ -127,7 +127,7 @@ class _Walker:
             return list(groups.values())
         return [points]
 
-    def _loop(self, region: Region, points: list[Point], pending: _Pending) -> None:
+    def _loop(self, region: Region, points: list[OpenPath], pending: _Pending) -> None:
         machine, header = self._machine, region.header
         entry = self._join(header, points)
         self._out.position = Position(self._frame, header, self._frame.instance.body.block(header).last)
@@ -136,7 +136,9 @@ class _Walker:
         head, mark = LoopHead(needed_slots(machine, entry.slots), varying), self._out.mark()
         while True:
             node, slots = Node(loop_site=node_site), head.instantiate(self._out)
-            inside: _Pending = defaultdict(list, {header: [Point(node, slots.copy(), entry.facts.copy())]})
+            inside: _Pending = defaultdict(
+                list, {header: [OpenPath(node, slots.copy(), entry.ranges.copy())]}
+            )
             self._region(region, inside)
             repeats = inside.pop(header, [])
             again = self._join(header, repeats) if repeats else None

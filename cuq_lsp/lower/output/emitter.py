@@ -12,11 +12,11 @@ from cuq_lsp.kernel.origin import Attribute, Borrow, BufferOrigin, OrderingUse, 
 from cuq_lsp.kernel.program import Buffer, Initially, Scalar
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt, Unsupported
 from cuq_lsp.lower.errors import Stopped, Unmodelled
-from cuq_lsp.lower.output.graph import Branch, Node, Point, Stop
+from cuq_lsp.lower.output.graph import Branch, Node, OpenPath, Stop
 from cuq_lsp.lower.values import arithmetic
-from cuq_lsp.lower.values.facts import Facts
 from cuq_lsp.lower.values.merging import hull, merge
 from cuq_lsp.lower.values.model import USIZE, Int, Value, any_of
+from cuq_lsp.lower.values.path_ranges import PathRanges
 
 _LARGEST_EXPRESSION = 14
 _FILL_LABEL = 1 << 20  # apart from the labels that `structure` gives out
@@ -45,7 +45,7 @@ class _Site:
 class Emitter:
     def __init__(self, position: Position) -> None:
         self.entry = Node()
-        self.point = Point(self.entry, {}, Facts())
+        self.point = OpenPath(self.entry, {}, PathRanges())
         self.position = position
         self.params: list[Scalar] = []
         self.param_names: list[str] = []
@@ -136,26 +136,26 @@ class Emitter:
         return merge([then, otherwise], pick)
 
     def assume(self, condition: Int, because: Because, operation: str) -> None:
-        condition = self.point.facts.narrow(condition)
+        condition = self.point.ranges.narrow(condition)
         if condition.known == 0:
             self.stop(because, operation)
         if condition.known is None:
             self.emit(Assume(self.site(operation), condition.expr, because))
-            self.point.facts.learn(condition)
+            self.point.ranges.learn(condition)
 
     def stop(self, because: Because, operation: str, orderings: Sequence[OrderingUse] = ()) -> NoReturn:
         self.point.node.end = Stop(self.site(operation, orderings=orderings), because)
         raise Stopped
 
-    def branch(self, condition: Int) -> tuple[Point | None, Point | None]:
+    def branch(self, condition: Int) -> tuple[OpenPath | None, OpenPath | None]:
         """Ends the current point, and gives one for each outcome that is possible."""
-        condition = self.point.facts.narrow(condition)
+        condition = self.point.ranges.narrow(condition)
         if condition.known is not None:
             return (self.point, None) if condition.known else (None, self.point)
         negated = arithmetic.negate(condition)
         then, otherwise = self.point.fork(), self.point.fork()
-        then.facts.learn(condition)
-        otherwise.facts.learn(negated)
+        then.ranges.learn(condition)
+        otherwise.ranges.learn(negated)
         self.point.node.end = Branch(
             self.site("branch"), condition.expr, negated.expr, then.node, otherwise.node
         )
@@ -186,7 +186,7 @@ class Emitter:
     @contextmanager
     def _nested(self) -> Iterator[list[Stmt]]:
         outer = self.point
-        inner = self.point = Point(Node(), outer.slots, outer.facts.copy(), outer.matched)
+        inner = self.point = OpenPath(Node(), outer.slots, outer.ranges.copy(), outer.matched)
         try:
             yield inner.node.code
         except Stopped:

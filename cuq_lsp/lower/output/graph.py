@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.stmt import Because, Stmt
-from cuq_lsp.lower.values.facts import Facts
 from cuq_lsp.lower.values.model import Slot, Value
+from cuq_lsp.lower.values.path_ranges import PathRanges
 
 
 @dataclass(eq=False, slots=True)
@@ -33,12 +33,12 @@ class Stop:
 
 
 @dataclass(eq=False, slots=True)
-class Point:
+class OpenPath:
     """The open end of a path, and what is known there."""
 
     node: Node
     slots: dict[Slot, Value]
-    facts: Facts
+    ranges: PathRanges
     matched: tuple[tuple[Hashable, OrderingUse], ...] = ()  # the last two orderings, by their place
 
     @property
@@ -46,9 +46,9 @@ class Point:
         """Those that the path last matched on. One that is not a constant has an empty name."""
         return [use for _, use in self.matched]
 
-    def fork(self) -> "Point":
+    def fork(self) -> "OpenPath":
         """A copy at a new node, which nothing leads to yet."""
-        return Point(Node(), self.slots.copy(), self.facts.copy(), self.matched)
+        return OpenPath(Node(), self.slots.copy(), self.ranges.copy(), self.matched)
 
 
 def successors(node: Node) -> tuple[Node, ...]:

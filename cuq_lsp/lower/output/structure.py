@@ -31,7 +31,7 @@ def _tidy(entry: Node) -> None:
             _tidy_branch(node, node.end)
         if isinstance(node.end, Node):
             node.end = _skip_empty(node.end)
-            if stop := _doom(node.end):
+            if stop := _silent_stop(node.end):
                 node.end = stop
     graph = Graph(entry, successors)
     absorbed = set()
@@ -44,8 +44,11 @@ def _tidy(entry: Node) -> None:
 
 def _tidy_branch(node: Node, branch: Branch) -> None:
     then, otherwise = _skip_empty(branch.then), _skip_empty(branch.otherwise)
-    for doomed, condition, other in ((otherwise, branch.condition, then), (then, branch.negated, otherwise)):
-        if stop := _doom(doomed):
+    for stopping, condition, other in (
+        (otherwise, branch.condition, then),
+        (then, branch.negated, otherwise),
+    ):
+        if stop := _silent_stop(stopping):
             node.code.append(Assume(stop.site, condition, stop.because))
             node.end = other
             return
@@ -59,7 +62,7 @@ def _skip_empty(node: Node) -> Node:
     return node
 
 
-def _doom(node: Node) -> Stop | None:
+def _silent_stop(node: Node) -> Stop | None:
     """The stop that a node comes to without doing anything that another thread could notice."""
     return node.end if isinstance(node.end, Stop) and _is_silent(node) else None
 

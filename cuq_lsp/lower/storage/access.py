@@ -9,7 +9,7 @@ from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.program.types import Types
-from cuq_lsp.lower.storage.memory import PLAIN, Manner, Memory
+from cuq_lsp.lower.storage.memory import PLAIN, AccessMode, Memory
 from cuq_lsp.lower.storage.pointers import Pointers
 from cuq_lsp.lower.storage.private import read_part, write_part
 from cuq_lsp.lower.values.arithmetic import binary, compare, retype, select, wrap
@@ -51,12 +51,12 @@ class Storage:
             return Pointer.to(InBuffer(buffer), ZERO)
         return Pointer.to(Private(slot, (), *self._types.flat(subject)), ZERO)
 
-    def read(self, pointer: Pointer, subject: Type, manner: Manner = PLAIN) -> Value:
+    def read(self, pointer: Pointer, subject: Type, mode: AccessMode = PLAIN) -> Value:
         if self._types.plain(subject) == UNIT:
             return UNDEFINED
-        return self.through(pointer, lambda target: self._read(target, subject, manner))
+        return self.through(pointer, lambda target: self._read(target, subject, mode))
 
-    def write(self, pointer: Pointer, subject: Type, value: Value, manner: Manner = PLAIN) -> None:
+    def write(self, pointer: Pointer, subject: Type, value: Value, mode: AccessMode = PLAIN) -> None:
         if self._types.plain(subject) == UNIT:
             return
         for target in self.cases(pointer):
@@ -64,7 +64,7 @@ class Storage:
                 self._write_private(self.pointers.view(target, subject), subject, value)
             elif self._types.size(subject):
                 with self._out.when(target.guard):
-                    self.memory.store(self.buffer_of(target), target.indices[0], subject, value, manner)
+                    self.memory.store(self.buffer_of(target), target.indices[0], subject, value, mode)
 
     def through(self, pointer: Pointer, action: Callable[[Target], Value]) -> Value:
         """Does something that changes no local for whichever target the pointer has."""
@@ -84,7 +84,7 @@ class Storage:
         targets = pointer.targets
         if len(targets) > 1:
             narrowed = (
-                target._replace(guard=self._out.point.facts.narrow(target.guard)) for target in targets
+                target._replace(guard=self._out.point.ranges.narrow(target.guard)) for target in targets
             )
             targets = [target for target in narrowed if target.guard.known != 0] or targets[:1]
         return [targets[0]._replace(guard=TRUE)] if len(targets) == 1 else targets
@@ -141,7 +141,7 @@ class Storage:
         limit = MOST_UNROLLED * (1 if all(map(in_memory, pointers)) else 4)
         return count.known is not None and count.low <= limit
 
-    def _read(self, target: Target, subject: Type, manner: Manner) -> Value:
+    def _read(self, target: Target, subject: Type, mode: AccessMode) -> Value:
         _, base, indices = self.pointers.view(target, subject)
         if isinstance(base, Private):
             whole = self._out.point.slots.get(base.slot) or self.constants.get(base.slot, UNDEFINED)
@@ -149,7 +149,7 @@ class Storage:
             return self._as(base, read_part(self._out, whole, base, indices, count), base.unit, unit)
         if self._types.size(subject) == 0:
             return UNDEFINED
-        return self.memory.load(self.buffer_of(target), indices[0], subject, manner)
+        return self.memory.load(self.buffer_of(target), indices[0], subject, mode)
 
     def _as(self, base: Private, value: Value, old: Type, new: Type) -> Value:
         """Numbers seen as another type of their width, or pointers seen as pointers to another type."""

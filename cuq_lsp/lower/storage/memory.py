@@ -29,7 +29,7 @@ from cuq_lsp.mir.types import BoundType, FunctionType, PointerType, Type
 
 
 @dataclass(frozen=True, slots=True)
-class Manner:
+class AccessMode:
     """How an access is made, and what to call it."""
 
     strong: Strong | None = None
@@ -37,7 +37,7 @@ class Manner:
     ptx: str = ""
 
 
-PLAIN = Manner()
+PLAIN = AccessMode()
 
 
 @dataclass
@@ -72,10 +72,10 @@ class Memory:
         self._pointers = pointers
         self.on_stored_pointer: Callable[[int, int], None] = lambda buffer, alignment: None
 
-    def load(self, buffer: int, offset: Int, subject: Type, manner: Manner = PLAIN) -> Value:
+    def load(self, buffer: int, offset: Int, subject: Type, mode: AccessMode = PLAIN) -> Value:
         """Padding is read too."""
         loaded: dict[tuple[int, int], Value] = {}
-        decoder = self.decoder(buffer, offset, manner, loaded)
+        decoder = self.decoder(buffer, offset, mode, loaded)
         value, size, at = decoder.value(subject), self._types.size(subject), 0
         for start, length in sorted([*loaded, (size, 0)]):
             for gap, width in aligned_words(at, start):
@@ -87,7 +87,7 @@ class Memory:
         self,
         buffer: int,
         offset: Int,
-        manner: Manner = PLAIN,
+        mode: AccessMode = PLAIN,
         loaded: dict[tuple[int, int], Value] | None = None,
     ) -> Decoder:
         """Variants share their bytes, which are loaded once."""
@@ -96,10 +96,10 @@ class Memory:
         def read_bits(at: int, size: int) -> Value:
             if (at, size) not in known:
                 access, target = (
-                    self.access(buffer, _after(offset, at), size, manner.strong),
+                    self.access(buffer, _after(offset, at), size, mode.strong),
                     self._out.register(),
                 )
-                self._out.emit(Load(self._out.site(manner.operation or "read", manner.ptx), target, access))
+                self._out.emit(Load(self._out.site(mode.operation or "read", mode.ptx), target, access))
                 known[at, size] = from_bits(target, Scalar(8 * size))
             return known[at, size]
 
@@ -109,15 +109,15 @@ class Memory:
 
         return Decoder(self._types, self._out, read_bits, read_pointer)
 
-    def store(self, buffer: int, offset: Int, subject: Type, value: Value, manner: Manner = PLAIN) -> None:
+    def store(self, buffer: int, offset: Int, subject: Type, value: Value, mode: AccessMode = PLAIN) -> None:
         pieces = [*Encoder(self._types, self._out).pieces(subject, value)]
         for guard, together in itertools.groupby(pieces, lambda piece: piece.guard):
             with self._out.when(guard):
                 for piece in together:
                     bits = self.bits(piece.value, Scalar(8 * piece.size))
-                    access = self.access(buffer, _after(offset, piece.offset), piece.size, manner.strong)
+                    access = self.access(buffer, _after(offset, piece.offset), piece.size, mode.strong)
                     self._out.emit(
-                        Store(self._out.site(manner.operation or "write", manner.ptx), access, bits.expr)
+                        Store(self._out.site(mode.operation or "write", mode.ptx), access, bits.expr)
                     )
 
     def access(self, buffer: int, offset: Int, width: int, strong: Strong | None) -> Access:

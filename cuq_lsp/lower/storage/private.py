@@ -70,7 +70,7 @@ def part(value: Value, key: int | str) -> Value:
 def _stay_in_field(out: Emitter, base: Private, index: Int, count: int | None) -> None:
     """A pointer to one field may be moved on to the next, and only memory has them side by side."""
     if base.steps and base.length != 0:
-        index = out.point.facts.narrow(index)
+        index = out.point.ranges.narrow(index)
         if index.low < 0 or index.high + (count or 1) > (base.length or 1):
             raise Spill(base.slot)
 
@@ -87,7 +87,7 @@ def _descend(out: Emitter, value: Value, steps: _Steps, indices: Sequence[Int]) 
 
 
 def _element(out: Emitter, array: Value, index: Int, length: int) -> Value:
-    index = out.point.facts.narrow(index)
+    index = out.point.ranges.narrow(index)
     choices = _choices(index, _extent(array, length))
     if len(choices) > _MOST_READ_CHOICES:
         return Opaque(f"an element of a table with more than {_MOST_READ_CHOICES} entries")
@@ -114,7 +114,7 @@ def _replace(
         return old if isinstance(old, Opaque) else Opaque("a changed value whose type is not known")
     step, parts = steps[0], old.parts.copy()
     if isinstance(step, Element):
-        index = out.point.facts.narrow(indices[0])
+        index = out.point.ranges.narrow(indices[0])
         choices = _choices(index, step.length)
         if len(choices) > (_MOST_POINTERS if _has_pointer(new) else _MOST_WRITE_CHOICES):
             raise Spill(base.slot)

@@ -6,7 +6,7 @@ from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.formula import Conj, Formula, Nonneg, equation
 from cuq_lsp.prove.arith.polynomial import Monomial, Polynomial
 from cuq_lsp.smt import terms as smt
-from cuq_lsp.smt.session import Answer, Session
+from cuq_lsp.smt.session import Answer, SmtSession
 
 _LINEAR_LIMIT = 400_000
 _NONLINEAR_LIMIT = 60_000
@@ -16,7 +16,7 @@ class LinearSolver:
     """Solves one problem after another; `begin` forgets the last."""
 
     def __init__(self) -> None:
-        self._session = Session()
+        self._session = SmtSession()
         self._session.send("(push)")
         self._texts: dict[Formula, str] = {}
         self._declared: dict[str, Monomial] = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 
-from cuq_lsp.kernel.simplify.liveness import Liveness
+from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.walk import assigned
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.context import ProofContext

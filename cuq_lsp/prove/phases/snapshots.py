@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Const
-from cuq_lsp.kernel.simplify.liveness import Liveness
+from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.context import ProofContext

@@ -42,7 +42,7 @@ class _Entry:
     acquired: Event | None
 
 
-class _Discipline:
+class _MutualExclusion:
     """What a lock and a sequence of turns share."""
 
     context: ProtocolContext
@@ -190,7 +190,7 @@ class _Discipline:
 
 
 @dataclass(frozen=True, eq=False)
-class Lock(Succession, _Discipline):
+class Lock(Succession, _MutualExclusion):
     """Taken by an atomic operation that finds it free, and given back by any write that makes it so."""
 
     free: int
@@ -287,7 +287,7 @@ class Lock(Succession, _Discipline):
 
 
 @dataclass(frozen=True, eq=False)
-class Turns(_Discipline):
+class Turns(_MutualExclusion):
     """Each thread waits for a value that is its own, such as a ticket, and then writes the next."""
 
     context: ProtocolContext

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 
+from cuq_lsp.kernel.dataflow import BufferValue, Source, is_comparison
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Special
 from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
 from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.kernel.walk import expressions, operands, subexpressions
-from cuq_lsp.search.machine.flow import Held, Source, is_comparison
 from cuq_lsp.search.machine.static_facts import StaticFacts
 
 _SMALLEST_LIMIT, _LARGEST_LIMIT = 4, 10_000
@@ -22,7 +22,7 @@ def thresholds(facts: StaticFacts) -> dict[Source, list[int]]:
         for constant, other in (operands(part), operands(part)[::-1]) if is_comparison(part) else ():
             if isinstance(constant, Const) and (value := _number(part, constant.value)) is not None:
                 for source in facts.flow.behind(other):
-                    if isinstance(source, Param | Held):
+                    if isinstance(source, Param | BufferValue):
                         found[source].add(value)
     return {source: sorted(values, key=abs) for source, values in found.items()}
 

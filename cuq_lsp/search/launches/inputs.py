@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
+from cuq_lsp.kernel.dataflow import BufferValue, Source
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Space
@@ -12,7 +13,6 @@ from cuq_lsp.kernel.stmt import If, Loop, Stmt
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
-from cuq_lsp.search.machine.flow import Held, Source
 from cuq_lsp.search.machine.static_facts import StaticFacts
 
 # An argument's value, given how many threads lie along the launch's longest axis.
@@ -69,7 +69,7 @@ class Inputs:
             index
             for index, buffer in enumerate(facts.kernel.buffers)
             if buffer.space is Space.GLOBAL
-            and Held(index) in facts.steering.values
+            and BufferValue(index) in facts.steering.values
             and index not in facts.flags
         ]
 
@@ -122,7 +122,7 @@ class Inputs:
         """Indices rise, each buffer from its own start. Other data is jumbled, to take both branches."""
         indices = self._facts.behind_addresses(self._facts.accesses)
         return {
-            buffer: Pattern((start,), 1) if Held(buffer) in indices else _JUMBLED
+            buffer: Pattern((start,), 1) if BufferValue(buffer) in indices else _JUMBLED
             for start, buffer in enumerate(self.buffers, 1)
         }
 
@@ -133,7 +133,7 @@ class Inputs:
         for buffer in usual:
             if len(usual) > 1:
                 found += [({**usual, buffer: pattern}, 2) for pattern in (ZEROES, _ONES, _NEGATIVE)]
-            for value in self._thresholds(Held(buffer)):
+            for value in self._thresholds(BufferValue(buffer)):
                 # Every thread on one side of the comparison, and then some on each.
                 for steps, rank in (((0,), 2), ((1,), 2), ((-1,), 3), ((0, 0, 1, 1, -1, -1), 3)):
                     found.append(({**usual, buffer: Pattern(tuple(value + step for step in steps))}, rank))

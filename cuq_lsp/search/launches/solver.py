@@ -27,7 +27,7 @@ from cuq_lsp.search.launches.symbolic import OWN, SymbolicThread, Visit, name_of
 from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.outcome import Hint
 from cuq_lsp.smt import terms as smt
-from cuq_lsp.smt.session import Answer, Session
+from cuq_lsp.smt.session import Answer, SmtSession
 from cuq_lsp.smt.terms import Formula
 
 _SIDES = ("_a", "_b")
@@ -87,7 +87,7 @@ class LaunchSolver:
     def _solve(self, goals: list[Formula], sides: tuple[str, ...]) -> Iterator[Hint]:
         if not goals:
             return
-        session = Session()
+        session = SmtSession()
         session.send(*self._declarations(sides), _definition("background", "Bool", self._background(sides)))
         for side, (at, read) in product(sides, enumerate(self._thread.inputs)):
             fields = smt.choose(read.guard, 1, 0), read.offset, read.value
@@ -102,7 +102,9 @@ class LaunchSolver:
             if answer is not Answer.UNSAT and (hint := next(filter(None, smaller), hint)):
                 yield hint
 
-    def _check(self, session: Session, goal: Formula, sides: tuple[str, ...]) -> tuple[Answer, Hint | None]:
+    def _check(
+        self, session: SmtSession, goal: Formula, sides: tuple[str, ...]
+    ) -> tuple[Answer, Hint | None]:
         self._budget.check()
         session.send(f"(push)(assert background)(assert {smt.text(goal)})")
         before = session.steps()
@@ -195,7 +197,7 @@ class LaunchSolver:
 
         return smt.either(*map(matches, self._thread.visits[site]))
 
-    def _hint(self, session: Session, sides: tuple[str, ...]) -> Hint:
+    def _hint(self, session: SmtSession, sides: tuple[str, ...]) -> Hint:
         def numbers(names: Iterable[str], side: str = "") -> tuple[int, ...]:
             return tuple(session.values([name.replace(OWN, side) for name in names]).values())
 

@@ -43,7 +43,7 @@ class Message(NamedTuple):
 NO_MESSAGE = Message(0, NO_VIEWS)
 
 
-class Observer:
+class ThreadView:
     """One thread's place in the order."""
 
     __slots__ = ("block", "fenced", "heard", "heard_at", "rank", "released_at", "segment", "view")
@@ -82,11 +82,11 @@ class Causality:
         self._segments: Iterator[int] = count()
         self._sc_fences = NO_VIEWS
 
-    def open_segment(self, observer: Observer) -> None:
-        observer.segment = segment = next(self._segments)
-        observer.view |= 1 << segment
+    def open_segment(self, thread: ThreadView) -> None:
+        thread.segment = segment = next(self._segments)
+        thread.view |= 1 << segment
 
-    def publish(self, writer: Observer, location: Hashable, strong: Strong, read: Message) -> Message:
+    def publish(self, writer: ThreadView, location: Hashable, strong: Strong, read: Message) -> Message:
         """Ends the segment of a strong write. An atomic passes on the message that it `read`."""
         released = writer.released_at.get(location, NO_VIEWS)
         if strong.order.releases:
@@ -95,25 +95,27 @@ class Causality:
         self.open_segment(writer)
         return message
 
-    def fence(self, observer: Observer, strong: Strong) -> None:
+    def fence(self, thread: ThreadView, strong: Strong) -> None:
         if strong.order.acquires:
-            observer.acquire(observer.heard, strong.scope)
+            thread.acquire(thread.heard, strong.scope)
         if strong.order is Order.SC:
-            observer.acquire(self._sc_fences, strong.scope)
-            self._sc_fences = self._sc_fences.join(observer.offer(strong.scope))
+            thread.acquire(self._sc_fences, strong.scope)
+            self._sc_fences = self._sc_fences.join(thread.offer(strong.scope))
         if strong.order.releases:
-            observer.fenced = observer.fenced.join(observer.offer(strong.scope))
-            self.open_segment(observer)
+            thread.fenced = thread.fenced.join(thread.offer(strong.scope))
+            self.open_segment(thread)
 
-    def meet(self, observers: Sequence[Observer]) -> None:
+    def meet(self, threads: Sequence[ThreadView]) -> None:
         view = 0
-        for observer in observers:
-            view |= observer.view
-        for observer, segment in zip(observers, self._segments, strict=False):
-            observer.segment = segment
-            observer.view = view | 1 << segment
+        for thread in threads:
+            view |= thread.view
+        for thread, segment in zip(threads, self._segments, strict=False):
+            thread.segment = segment
+            thread.view = view | 1 << segment
 
 
-def in_each_others_scope(first: Observer, first_scope: Scope, second: Observer, second_scope: Scope) -> bool:
+def in_each_others_scope(
+    first: ThreadView, first_scope: Scope, second: ThreadView, second_scope: Scope
+) -> bool:
     distance = Scope.between(first.block == second.block)
     return first_scope.covers(distance) and second_scope.covers(distance)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cuq_lsp.search.machine.causality import Message, Observer
+from cuq_lsp.search.machine.causality import Message, ThreadView
 from cuq_lsp.search.machine.contents import Contents
 from cuq_lsp.search.machine.points import Halt, Point, Stop
 from cuq_lsp.search.machine.poison import Unknown
@@ -12,7 +12,7 @@ from cuq_lsp.search.machine.static_facts import BufferUse
 OFFSET_LIMIT = 2**31
 
 # An access: its segment, its thread, its statement, and its position in a recorded execution.
-PastAccess = tuple[int, Observer, Point, int]
+PastAccess = tuple[int, ThreadView, Point, int]
 
 
 class Misaligned(Exception):
@@ -28,10 +28,10 @@ class Version(NamedTuple):
     access: PastAccess
     offset: int
     message: Message
-    overwritten: "Snapshot"
+    overwritten: "CellsRead"
 
 
-class Snapshot(NamedTuple):
+class CellsRead(NamedTuple):
     """What a read of some cells would find."""
 
     value: int
@@ -52,7 +52,7 @@ class Cell:
         self.strong: dict[tuple[int, int, int], list[PastAccess]] | None = None
 
 
-class Place:
+class BufferCopy:
     """One copy of a buffer, in cells of `unit` bytes that come into being when first touched."""
 
     __slots__ = ("cells", "contents", "unit", "unset", "use")

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, assert_never
 
 from cuq_lsp.kernel import evaluate
+from cuq_lsp.kernel.dataflow import BufferValue, inputs
 from cuq_lsp.kernel.expr import (
     Binary,
     Const,
@@ -47,7 +48,6 @@ from cuq_lsp.kernel.stmt import (
 )
 from cuq_lsp.kernel.walk import operands, target_of
 from cuq_lsp.search.machine import poison
-from cuq_lsp.search.machine.flow import Held, inputs
 from cuq_lsp.search.machine.points import Halt, Point, Stop
 from cuq_lsp.search.machine.runner import Arrival, PendingOperation
 from cuq_lsp.search.machine.static_facts import StaticFacts
@@ -274,9 +274,9 @@ class _Writer:
         self._line(f"{'hold' if scheduled else 'commit'}(t, operation, {written})")
 
     def _written(self, stmt: Store | Update) -> str:
-        return self._value(Wrap(8 * stmt.access.width, False, stmt.value), Held(stmt.access.buffer))
+        return self._value(Wrap(8 * stmt.access.width, False, stmt.value), BufferValue(stmt.access.buffer))
 
-    def _value(self, expr: Expr, destination: int | Held | None) -> str:
+    def _value(self, expr: Expr, destination: int | BufferValue | None) -> str:
         needed = self.detail is not Detail.SKELETON or destination in self.facts.needed.values
         return self._expression(expr) if needed else "0"
 

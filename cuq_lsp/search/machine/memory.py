@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from cuq_lsp.search.machine.causality import NO_MESSAGE, Causality, Message, in_each_others_scope
-from cuq_lsp.search.machine.cells import Cell, PastAccess, Snapshot, Version, gather, scatter
+from cuq_lsp.search.machine.cells import Cell, CellsRead, PastAccess, Version, gather, scatter
 from cuq_lsp.search.machine.points import Point
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.record import Record
@@ -98,7 +98,7 @@ class Memory:
             return self.readable(runner, operation, runner.lag)[runner.lag].value
         return gather(operation.cells, operation.point.width)
 
-    def readable(self, runner: Runner, operation: PendingOperation, most_lag: int) -> list[Snapshot]:
+    def readable(self, runner: Runner, operation: PendingOperation, most_lag: int) -> list[CellsRead]:
         """What a strong load may read, latest first. It cannot overlook a write that is in its view."""
         found = [_snapshot(*operation)]
         while (
@@ -213,14 +213,14 @@ def _changes_memory(operation: PendingOperation, written: int) -> bool:
     return shadow(written) != shadow(gather(operation.cells, point.width))
 
 
-def _snapshot(point: Point, offset: int, cells: tuple[Cell, ...]) -> Snapshot:
+def _snapshot(point: Point, offset: int, cells: tuple[Cell, ...]) -> CellsRead:
     version = cells[0].version
     if version is not None and (
         (version.offset, version.access[2].width) != (offset, point.width)
         or any(cell.version is not version for cell in cells[1:])
     ):
         version = None
-    return Snapshot(gather(cells, point.width), tuple([cell.source for cell in cells]), version)
+    return CellsRead(gather(cells, point.width), tuple([cell.source for cell in cells]), version)
 
 
 def _message(reader: Runner, point: Point, version: Version | None) -> Message:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cuq_lsp.kernel.program import Initially, Launch, Thread
-from cuq_lsp.search.machine.cells import Snapshot
+from cuq_lsp.search.machine.cells import CellsRead
 from cuq_lsp.search.machine.points import Point
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.runner import Runner
@@ -23,7 +23,7 @@ class Record:
         position = self._add(runner, Act.LOAD, point.site, offset, value)
         self._inputs[position] = [Initially(point.buffer, int(offset), point.width, value)]
 
-    def access(self, runner: Runner, point: Point, offset: int, found: Snapshot | None, written: int) -> int:
+    def access(self, runner: Runner, point: Point, offset: int, found: CellsRead | None, written: int) -> int:
         if found is None:
             return self._add(runner, Act.STORE, point.site, offset, 0, written)
         sources = [source[3] for source in found.sources if source is not None]

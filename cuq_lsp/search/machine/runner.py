@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cuq_lsp.search.machine.causality import Observer
-from cuq_lsp.search.machine.cells import Cell, Place
+from cuq_lsp.search.machine.causality import ThreadView
+from cuq_lsp.search.machine.cells import BufferCopy, Cell
 from cuq_lsp.search.machine.points import Halt, Point
 
 
@@ -23,7 +23,7 @@ class Arrival(NamedTuple):
     lane: int
 
 
-class Runner(Observer):
+class Runner(ThreadView):
     __slots__ = (
         "arrival",
         "code",
@@ -44,7 +44,7 @@ class Runner(Observer):
 
     code: Iterator[PendingOperation | Arrival]
 
-    def __init__(self, block: int, rank: int, index: int, places: list[Place]) -> None:
+    def __init__(self, block: int, rank: int, index: int, places: list[BufferCopy]) -> None:
         super().__init__(block, rank)
         self.index = index  # among the machine's runners
         self.places = places  # its copy of each buffer

@@ -6,9 +6,18 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
 
+from cuq_lsp.kernel.dataflow import (
+    Arbitrary,
+    BufferValue,
+    DataFlow,
+    Slice,
+    Source,
+    copied_inputs,
+    operand_inputs,
+)
 from cuq_lsp.kernel.expr import Float, FloatOp
+from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.simplify.liveness import Liveness
 from cuq_lsp.kernel.stmt import (
     Assume,
     Because,
@@ -36,15 +45,6 @@ from cuq_lsp.kernel.walk import (
     statements,
     subexpressions,
 )
-from cuq_lsp.search.machine.flow import (
-    Arbitrary,
-    Flow,
-    Held,
-    Slice,
-    Source,
-    copied_inputs,
-    operand_inputs,
-)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class StaticFacts:
         self.accesses = [stmt for stmt in self.statements if isinstance(stmt, MemoryStmt)]
         self.meetings = [stmt for stmt in self.statements if isinstance(stmt, Meet)]
         self.fences = [stmt for stmt in self.statements if isinstance(stmt, Fence)]
-        self.flow = Flow(kernel.body)
+        self.flow = DataFlow(kernel.body)
         self.uses = [self._use(buffer) for buffer in range(len(kernel.buffers))]
 
     @cached_property
@@ -95,7 +95,7 @@ class StaticFacts:
             for stmt in self.contested
             if stmt.access.strong is not None
             and (
-                Held(stmt.access.buffer) in self.steering.values
+                BufferValue(stmt.access.buffer) in self.steering.values
                 or (not isinstance(stmt, Store) and (fenced or self._orders_by_reading(stmt)))
             )
         )
@@ -127,8 +127,8 @@ class StaticFacts:
         return self._operand_flow.behind(*(stmt.access.offset for stmt in accesses))
 
     @cached_property
-    def _operand_flow(self) -> Flow:
-        return Flow(self.kernel.body, operand_inputs)
+    def _operand_flow(self) -> DataFlow:
+        return DataFlow(self.kernel.body, operand_inputs)
 
     @cached_property
     def has_schedules(self) -> bool:
@@ -148,7 +148,7 @@ class StaticFacts:
     def uncertain(self) -> set[Source]:
         """What may hold poison."""
         buffers = enumerate(self.kernel.buffers)
-        unset = [Held(index) for index, buffer in buffers if buffer.space is not Space.GLOBAL]
+        unset = [BufferValue(index) for index, buffer in buffers if buffer.space is not Space.GLOBAL]
         return self.flow.ahead([Arbitrary(), *unset])
 
     @cached_property
@@ -162,8 +162,8 @@ class StaticFacts:
             if isinstance(part, Float) and part.op is not FloatOp.FROM_INT
             for operand in operands(part)
         ]
-        copied = Flow(self.kernel.body, copied_inputs).behind(*operands_used)
-        return frozenset(source.buffer for source in copied if isinstance(source, Held))
+        copied = DataFlow(self.kernel.body, copied_inputs).behind(*operands_used)
+        return frozenset(source.buffer for source in copied if isinstance(source, BufferValue))
 
     @cached_property
     def _steered(self) -> list[Stmt]:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.dataflow import BufferValue
 from cuq_lsp.kernel.program import Space, coordinates
-from cuq_lsp.search.machine.causality import Observer
-from cuq_lsp.search.machine.cells import PastAccess, Place
+from cuq_lsp.search.machine.causality import ThreadView
+from cuq_lsp.search.machine.cells import BufferCopy, PastAccess
 from cuq_lsp.search.machine.codegen import ITERATIONS_PER_COUNT, Detail
 from cuq_lsp.search.machine.contents import Contents
-from cuq_lsp.search.machine.flow import Held
 from cuq_lsp.search.machine.meetings import Meeting, Meetings
 from cuq_lsp.search.machine.memory import Memory, is_unobservable
 from cuq_lsp.search.machine.points import Halt, Stop
@@ -31,7 +31,7 @@ class Violated(Exception):
     def __init__(
         self,
         violation: Violation,
-        runners: tuple[Observer, Observer],
+        runners: tuple[ThreadView, ThreadView],
         sites: tuple[int, int],
         culprits: tuple[int, int],
     ) -> None:
@@ -127,16 +127,16 @@ class Machine:
             self._meetings[block] = Meetings(runners)
         self.memory.steps += 20 + 2 * len(self.runners)
 
-    def _own_copies(self, places: list[Place], space: Space, trial: Trial) -> list[Place]:
+    def _own_copies(self, places: list[BufferCopy], space: Space, trial: Trial) -> list[BufferCopy]:
         buffers = enumerate(self._program.facts.kernel.buffers)
         return [self._place(at, trial) if buffer.space is space else places[at] for at, buffer in buffers]
 
-    def _place(self, buffer: int, trial: Trial) -> Place:
+    def _place(self, buffer: int, trial: Trial) -> BufferCopy:
         facts = self._program.facts
         is_global = facts.kernel.buffers[buffer].space is Space.GLOBAL
         contents = Contents(facts, buffer, trial.launch, trial.patterns) if is_global else None
-        unset = self.unknown if Held(buffer) in facts.steering.values else guess
-        return Place(facts.uses[buffer], self._program.units[buffer], contents, unset)
+        unset = self.unknown if BufferValue(buffer) in facts.steering.values else guess
+        return BufferCopy(facts.uses[buffer], self._program.units[buffer], contents, unset)
 
     def _settle(self) -> None:
         memory, ready = self.memory, self._ready

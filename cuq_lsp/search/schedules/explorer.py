@@ -17,19 +17,19 @@ from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.program import Program, Trial
 from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.schedules.coverage import Coverage
-from cuq_lsp.search.schedules.schedule import Execution, Schedule, Style, execute
-from cuq_lsp.search.schedules.trace import Choice, Trace, Variation
+from cuq_lsp.search.schedules.schedule import DefaultPolicy, Execution, Schedule, execute
+from cuq_lsp.search.schedules.trace import Choice, ScheduleTrace, Variation
 from cuq_lsp.search.witness import Violation, Witness
 
 MOST_STALE_READS = 2
 _MOST_MOVABLE = 8  # with more threads than this, only representatives change places
 
-_FORWARDS = Style()
-_BACKWARDS = Style(backwards=True)
+_FORWARDS = DefaultPolicy()
+_BACKWARDS = DefaultPolicy(backwards=True)
 # Skipping spins ends some waiting threads, so these two let every thread run to its end.
-_ALTERNATING = Style(alternating=True, skips_spins=False)
-_BACKWARDS_SPINNING = Style(backwards=True, skips_spins=False)
-_PATIENT = (Style(backwards=True, patient=True), Style(patient=True))
+_ALTERNATING = DefaultPolicy(alternating=True, skips_spins=False)
+_BACKWARDS_SPINNING = DefaultPolicy(backwards=True, skips_spins=False)
+_PATIENT = (DefaultPolicy(backwards=True, patient=True), DefaultPolicy(patient=True))
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,8 @@ class Explorer:
         self.first_to_reach: list[tuple[int, Schedule]] = []  # a bit for each site that was new
         self._program = program
         self._options = options
-        self._styles = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
-        self._next_style = 0
+        self._policies = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
+        self._next_policy = 0
         self._gaps = False  # some schedule was left out or cut short
         self._pending: dict[bool, list[tuple[int, int, Variation]]] = {False: [], True: []}  # by staleness
         self._kinds: Counter[object] = Counter()
@@ -71,7 +71,7 @@ class Explorer:
         self._refused: set[int] = set()  # attempts that were failed spins
 
     def has_more(self, stale: bool) -> bool:
-        return bool(self._pending[stale]) or (not stale and self._next_style < len(self._styles))
+        return bool(self._pending[stale]) or (not stale and self._next_policy < len(self._policies))
 
     @property
     def is_complete(self) -> bool:
@@ -82,9 +82,9 @@ class Explorer:
         limit = self.steps + steps
         options = replace(self._options, most_steps=most_per_execution)
         while self.steps < limit and self.has_more(stale):
-            if not stale and self._next_style < len(self._styles):
-                self._next_style += 1
-                hit = self._run(Schedule(self._styles[self._next_style - 1]), options)
+            if not stale and self._next_policy < len(self._policies):
+                self._next_policy += 1
+                hit = self._run(Schedule(self._policies[self._next_policy - 1]), options)
             else:
                 hit = self._vary(heapq.heappop(self._pending[stale])[2], options)
             if hit is not None:
@@ -120,7 +120,7 @@ class Explorer:
         self.coverage.add(execution)
         if new := self.coverage.reached & ~before:
             self.first_to_reach.append((new, schedule))
-        if schedule.style in (_FORWARDS, _BACKWARDS):
+        if schedule.policy in (_FORWARDS, _BACKWARDS):
             self._learn(execution)
         return None
 
@@ -133,10 +133,10 @@ class Explorer:
             *([_BACKWARDS_SPINNING] if Stop.IDLE in stops else []),
             *(_PATIENT if any(self._program.facts.carried.values()) else ()),
         ]
-        self._styles += [style for style in wanted if style not in self._styles]
+        self._policies += [policy for policy in wanted if policy not in self._policies]
         self._suggest(execution.trace)
 
-    def _suggest(self, trace: Trace) -> None:
+    def _suggest(self, trace: ScheduleTrace) -> None:
         for step in trace.steps:
             self._containing[step.key] = self._containing.get(step.key, 0) | 1 << self.coverage.executions
         movable = trace.representatives(_MOST_MOVABLE)

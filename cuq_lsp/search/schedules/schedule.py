@@ -1,4 +1,4 @@
-"""Runs one execution: some given steps, and then the rest in a fixed style."""
+"""Runs one execution: some given steps, and then the rest under a fixed policy."""
 
 from collections import defaultdict, deque
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.program import Program, Trial
 from cuq_lsp.search.machine.runner import PendingOperation, Runner
 from cuq_lsp.search.machine.threads import Exhausted, Machine, RunOptions, Violated
-from cuq_lsp.search.schedules.trace import Choice, ScheduledStep, Trace
+from cuq_lsp.search.schedules.trace import Choice, ScheduledStep, ScheduleTrace
 from cuq_lsp.search.witness import Event, Witness
 
 MOST_LAG = 3
@@ -18,7 +18,7 @@ _LONGEST_TURN = 48
 _PATIENCE = 48  # rounds in which every thread polls and finds nothing new
 
 
-class Style(NamedTuple):
+class DefaultPolicy(NamedTuple):
     backwards: bool = False  # the last thread first
     alternating: bool = False  # threads take turns, rather than each running until it has to wait
     skips_spins: bool = True
@@ -26,14 +26,14 @@ class Style(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    style: Style = Style()
+    policy: DefaultPolicy = DefaultPolicy()
     prefix: tuple[Choice, ...] = ()
 
 
 @dataclass
 class Execution:
     machine: Machine
-    trace: Trace
+    trace: ScheduleTrace
     violated: Violated | None = None
     feasible: bool = True  # every step of the prefix could be taken
     cut_short: bool = False  # it ran out of steps
@@ -52,10 +52,10 @@ class Execution:
 
 def execute(program: Program, trial: Trial, options: RunOptions, schedule: Schedule) -> Execution:
     while True:
-        machine = Machine(program, trial, replace(options, skips_spins=schedule.style.skips_spins))
-        execution = Execution(machine, Trace())
+        machine = Machine(program, trial, replace(options, skips_spins=schedule.policy.skips_spins))
+        execution = Execution(machine, ScheduleTrace())
         try:
-            _Scheduler(execution, schedule.style).run(schedule.prefix)
+            _Scheduler(execution, schedule.policy).run(schedule.prefix)
         except Violated as violated:
             execution.violated = violated.with_traceback(None)
         except Exhausted:
@@ -67,10 +67,10 @@ def execute(program: Program, trial: Trial, options: RunOptions, schedule: Sched
 
 
 class _Scheduler:
-    def __init__(self, execution: Execution, style: Style) -> None:
+    def __init__(self, execution: Execution, policy: DefaultPolicy) -> None:
         self._execution = execution
         self._machine = execution.machine
-        self._style = style
+        self._policy = policy
         self._queue: deque[Runner] = deque()
         self._resting: list[Runner] = []
         self._failed: dict[int, set[int]] = defaultdict(set)  # by runner, values that its spin rejected
@@ -81,7 +81,7 @@ class _Scheduler:
 
     def run(self, prefix: tuple[Choice, ...]) -> None:
         machine = self._machine
-        order = machine.runners[::-1] if self._style.backwards else machine.runners
+        order = machine.runners[::-1] if self._policy.backwards else machine.runners
         machine.start(order)
         if not all(self._step(machine.runners[runner], lag) for runner, lag in prefix):
             self._execution.feasible = False
@@ -108,7 +108,7 @@ class _Scheduler:
         """Gives the threads that could go on, but would only read again what they read before."""
         queue, poised = self._queue, self._machine.poised
         while True:
-            if self._style.alternating:
+            if self._policy.alternating:
                 queue.extend(poised)
             else:
                 queue.extendleft(reversed(poised))
@@ -147,7 +147,7 @@ class _Scheduler:
         return False
 
     def _gives_way(self, runner: Runner) -> bool:
-        if self._style.patient and self._stubborn is None:
+        if self._policy.patient and self._stubborn is None:
             self._stubborn = runner
         return runner is not self._stubborn
 

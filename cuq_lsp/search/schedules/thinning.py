@@ -14,13 +14,13 @@ from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.schedules.explorer import Explorer, Hit
 from cuq_lsp.search.schedules.schedule import Schedule
 from cuq_lsp.search.schedules.trace import Choice
-from cuq_lsp.search.schedules.trial_search import Allowance, TrialSearch
+from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
 
 _SMALLEST_BLOCK = 16
 _STEPS_TO_CONFIRM = 600_000
 
 
-def search_thinned(search: TrialSearch, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+def search_thinned(search: TrialSearch, trials: Iterable[Trial], allowance: StepBudget) -> Hit | None:
     """Adds to `search` the real executions that follow a violation, or that reach code which it has not."""
     program = search.program
     if not (program.facts.has_schedules and program.facts.meetings):

@@ -83,7 +83,7 @@ class Variation(NamedTuple):
         return hash((moved.name, moved.found, past))
 
 
-class Trace:
+class ScheduleTrace:
     def __init__(self) -> None:
         self.steps: list[ScheduledStep] = []
         self.blocked: list[ScheduledStep] = []  # those that threads still waited to take at the end

@@ -11,7 +11,7 @@ from cuq_lsp.search.schedules.explorer import Explorer, Hit
 
 
 @dataclass(frozen=True)
-class Allowance:
+class StepBudget:
     """A step is roughly one plain load by one thread."""
 
     trials: int
@@ -38,7 +38,7 @@ class TrialSearch:
             total.include(explorer.coverage)
         return total
 
-    def run(self, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+    def run(self, trials: Iterable[Trial], allowance: StepBudget) -> Hit | None:
         """An execution without stale reads is easier to understand, so those come first."""
         known = len(self.explorers)
         return (
@@ -47,7 +47,7 @@ class TrialSearch:
             or self._look_further(self.explorers[known:], allowance.stale_reads, allowance, stale=True)
         )
 
-    def _first_look(self, trials: Iterable[Trial], allowance: Allowance) -> Hit | None:
+    def _first_look(self, trials: Iterable[Trial], allowance: StepBudget) -> Hit | None:
         left = allowance.first_look
         share = allowance.first_look // min(allowance.trials, 8)
         too_long: list[Trial] = []
@@ -64,7 +64,7 @@ class TrialSearch:
         return None
 
     def _look_further(
-        self, explorers: list[Explorer], steps: int, allowance: Allowance, stale: bool
+        self, explorers: list[Explorer], steps: int, allowance: StepBudget, stale: bool
     ) -> Hit | None:
         """Each trial in turn gets a third of what is left. Those with the shortest executions go first."""
         explorers = sorted(explorers, key=lambda each: each.steps // max(each.coverage.executions, 1))

@@ -17,8 +17,8 @@ from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Fence, Order, Scope, Update
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.search.find import find_violation
-from cuq_lsp.search.judge import Judgement, judge
 from cuq_lsp.search.outcome import Effort, Found, Hint, Ignore
+from cuq_lsp.search.recheck import ReplayResult, recheck
 from cuq_lsp.search.witness import Act, Violation, Witness
 
 _MOST_WITNESSES = 6
@@ -101,7 +101,7 @@ class Minimiser:
 
     def _removes_race(self, needs: list[Need], witness: Witness) -> bool:
         self.budget.check()
-        return judge(self._changed(needs), witness) is not Judgement.RACY
+        return recheck(self._changed(needs), witness) is not ReplayResult.RACY
 
     def _search(self, needs: list[Need]) -> Found | None:
         context = self.context

@@ -7,17 +7,17 @@ from cuq_lsp.lower.values.model import BOOL, Int, constant
 _REMEMBERED = 96
 
 
-class Facts:
+class PathRanges:
     """Ranges by expression. They stay true because a register changes only where its loop repeats."""
 
     def __init__(self, ranges: dict[Expr, tuple[int, int]] | None = None) -> None:
         self._ranges = ranges or {}
 
-    def copy(self) -> "Facts":
-        return Facts(self._ranges.copy())
+    def copy(self) -> "PathRanges":
+        return PathRanges(self._ranges.copy())
 
     @staticmethod
-    def common(paths: list["Facts"]) -> "Facts":
+    def common(paths: list["PathRanges"]) -> "PathRanges":
         first, *others = (path._ranges for path in paths)
         for other in others:
             first = {
@@ -25,7 +25,7 @@ class Facts:
                 for expr, (low, high) in first.items()
                 if (found := other.get(expr))
             }
-        return Facts(first)
+        return PathRanges(first)
 
     def narrow(self, value: Int) -> Int:
         found = None if value.low == value.high else self._ranges.get(value.expr)

@@ -1,4 +1,4 @@
-"""A witness is judged again under changed qualifiers and fences."""
+"""A witness is replayed again under changed qualifiers and fences."""
 
 from dataclasses import replace
 
@@ -6,7 +6,7 @@ import pytest
 
 from cuq_lsp.kernel.stmt import Fence
 from cuq_lsp.kernel.walk import rewrite, site_of
-from cuq_lsp.search.judge import Judgement, judge
+from cuq_lsp.search.recheck import ReplayResult, recheck
 from tests.support.build import BID, GLOBAL, eq, fence, kernel, load, store, strong, sub, when, word
 from tests.support.searching import DATA, READ_DATA, WRITE_DATA, X, flag, found, wait_for
 
@@ -33,29 +33,29 @@ def with_fences_before(original, sites, order):
 
 
 @pytest.mark.parametrize(
-    ("changed", "judgement"),
+    ("changed", "result"),
     [
-        (message(), Judgement.RACY),
-        (message(stored="release"), Judgement.RACY),
-        (message("release", "acquire"), Judgement.ORDERED),
-        (with_fences_before(message(), {POST}, "acq_rel"), Judgement.RACY),
-        (with_fences_before(message(), {POST, READ}, "acq_rel"), Judgement.ORDERED),
-        (with_fences_before(message(loaded="acquire"), {POST}, "acq_rel"), Judgement.ORDERED),
+        (message(), ReplayResult.RACY),
+        (message(stored="release"), ReplayResult.RACY),
+        (message("release", "acquire"), ReplayResult.ORDERED),
+        (with_fences_before(message(), {POST}, "acq_rel"), ReplayResult.RACY),
+        (with_fences_before(message(), {POST, READ}, "acq_rel"), ReplayResult.ORDERED),
+        (with_fences_before(message(loaded="acquire"), {POST}, "acq_rel"), ReplayResult.ORDERED),
     ],
 )
-def test_a_hand_over_needs_both_of_its_ends(changed, judgement):
-    assert judge(changed, found(message()).witness) is judgement
+def test_a_hand_over_needs_both_of_its_ends(changed, result):
+    assert recheck(changed, found(message()).witness) is result
 
 
 def test_sc_fences_rule_a_stale_read_out():
     witness = found(dekker("acq_rel")).witness
-    assert [judge(dekker(order), witness) for order in ("acq_rel", "sc")] == [
-        Judgement.RACY,
-        Judgement.IMPOSSIBLE,
+    assert [recheck(dekker(order), witness) for order in ("acq_rel", "sc")] == [
+        ReplayResult.RACY,
+        ReplayResult.IMPOSSIBLE,
     ]
 
 
 def test_sc_fences_that_could_run_in_the_other_order_repair_nothing():
     done = store(flag("relaxed", index=BID), 1)
     racy = kernel(when(eq(BID, 0), WRITE_DATA, done, otherwise=[READ_DATA]), **SIZES)
-    assert judge(with_fences_before(racy, {3, 4}, "sc"), found(racy).witness) is Judgement.RACY
+    assert recheck(with_fences_before(racy, {3, 4}, "sc"), found(racy).witness) is ReplayResult.RACY

@@ -32,7 +32,7 @@ _COMPARISONS = (Op.EQ, Op.NE, Op.LT, Op.LE, FloatOp.EQ, FloatOp.LT, FloatOp.LE)
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class BufferValue:
     """Whatever a buffer holds."""
 
     buffer: int
@@ -44,7 +44,7 @@ class Arbitrary:
 
 
 # A register is its number.
-Source = int | Param | Special | Held | Arbitrary
+Source = int | Param | Special | BufferValue | Arbitrary
 
 
 def inputs(expr: Expr) -> set[Source]:
@@ -77,7 +77,7 @@ def copied_inputs(expr: Expr) -> set[Source]:
     return set().union(*map(copied_inputs, parts)) if parts else inputs(expr)
 
 
-class Flow:
+class DataFlow:
     """Data flow through registers and memory, and the branches that each statement is under."""
 
     def __init__(self, body: Body, reads: Callable[[Expr], set[Source]] = inputs) -> None:
@@ -136,9 +136,9 @@ class Flow:
                 yield target, {Arbitrary()}
             case Load() | Store() | Update():
                 if not isinstance(stmt, Store):
-                    yield stmt.target, {Held(stmt.access.buffer)}
+                    yield stmt.target, {BufferValue(stmt.access.buffer)}
                 if not isinstance(stmt, Load):
-                    yield Held(stmt.access.buffer), self._reads(stmt.value)
+                    yield BufferValue(stmt.access.buffer), self._reads(stmt.value)
             case Meet():
                 if stmt.target is not None:
                     yield stmt.target, {Arbitrary(), *self._reads(stmt.offer), *self._reads(stmt.lane)}

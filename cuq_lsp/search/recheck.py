@@ -18,31 +18,31 @@ from cuq_lsp.search.witness import Act, Event, Violation, Witness
 _MOST_ITERATIONS = 100_000
 
 
-class Judgement(Enum):
+class ReplayResult(Enum):
     RACY = "racy"  # the violation is still there
     ORDERED = "ordered"  # the same events happen, and the two accesses do not race
     IMPOSSIBLE = "impossible"  # a stale read is ruled out, or the threads no longer take these steps
 
 
-def judge(kernel: Kernel, witness: Witness) -> Judgement:
+def recheck(kernel: Kernel, witness: Witness) -> ReplayResult:
     """Fences may have come, gone or moved; new ones need sites of their own.
 
-    Only this one execution is judged, so a repair still has to be searched.
+    Only this one execution is replayed, so a repair still has to be searched.
     """
     program = Program(kernel)
-    judgement = _judge(program, witness, eager=False)
+    result = _replay(program, witness, eager=False)
     # The order of `fence.sc` operations is a choice, so one that happens to help proves little.
-    if judgement is not Judgement.RACY and any(f.strong.order is Order.SC for f in program.facts.fences):
-        return Judgement.RACY if _judge(program, witness, eager=True) is Judgement.RACY else judgement
-    return judgement
+    if result is not ReplayResult.RACY and any(f.strong.order is Order.SC for f in program.facts.fences):
+        return ReplayResult.RACY if _replay(program, witness, eager=True) is ReplayResult.RACY else result
+    return result
 
 
-def _judge(program: Program, witness: Witness, eager: bool) -> Judgement:
+def _replay(program: Program, witness: Witness, eager: bool) -> ReplayResult:
     while True:
         try:
             return _Replay(program, witness, eager).run()
         except Violated:
-            return Judgement.RACY
+            return ReplayResult.RACY
         except Misaligned as misaligned:
             program.units[misaligned.buffer] = 1
 
@@ -62,7 +62,7 @@ class _Replay:
         self._machine = Machine(program, Trial(witness.launch, focus=threads), options)
         self._runners = {runner.thread: runner for runner in self._machine.runners}
 
-    def run(self) -> Judgement:
+    def run(self) -> ReplayResult:
         self._machine.start(self._machine.runners)
         final = max(self._witness.culprits)
         for position, (event, lag) in enumerate(
@@ -70,8 +70,8 @@ class _Replay:
         ):
             self._last = position == final
             if not self._follow(self._runners[event.thread], event, lag):
-                return Judgement.IMPOSSIBLE
-        return Judgement.ORDERED
+                return ReplayResult.IMPOSSIBLE
+        return ReplayResult.ORDERED
 
     def _follow(self, runner: Runner, event: Event, lag: int) -> bool:
         if self._eager:
