@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Var, Wrap
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Loop, Return, Stmt
+from cuq_lsp.kernel.stmt import Assign, Block, Body, If, Loop, Stmt
 from cuq_lsp.kernel.walk import (
     assigned,
+    ends_in_jump,
     map_expressions,
     operands,
     statements,
@@ -76,8 +77,8 @@ def _walk(
             refuted = Binary(Op.EQ, stmt.condition, ZERO)
             yield from _walk(stmt.then, dict(known), (*guards, *_conjuncts(stmt.condition)), counters)
             yield from _walk(stmt.otherwise, dict(known), (*guards, *_conjuncts(refuted)), counters)
-            if _leaves(stmt.then) != _leaves(stmt.otherwise):
-                guards += _conjuncts(refuted if _leaves(stmt.then) else stmt.condition)
+            if ends_in_jump(stmt.then) != ends_in_jump(stmt.otherwise):
+                guards += _conjuncts(refuted if ends_in_jump(stmt.then) else stmt.condition)
         elif isinstance(stmt, Block):
             yield from _walk(stmt.body, dict(known), guards, counters)
         elif isinstance(stmt, Loop):
@@ -123,10 +124,6 @@ def _forget(known: dict[Expr, Expr], registers: set[int]) -> None:
             name for name, value in known.items() if (variables(name) | variables(value)) & registers
         ]:
             del known[name]
-
-
-def _leaves(body: Body) -> bool:
-    return bool(body) and isinstance(body[-1], Exit | Return)
 
 
 def _is_small(expr: Expr) -> bool:

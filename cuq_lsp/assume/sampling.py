@@ -32,7 +32,7 @@ from cuq_lsp.kernel.stmt import (
     Store,
     Update,
 )
-from cuq_lsp.kernel.walk import loop_exits, statements
+from cuq_lsp.kernel.walk import ends_in_jump, loop_exits, statements
 from cuq_lsp.search.launches.requirements import BLOCK, Requirements
 
 # Of arguments and elements. An index multiplies several sizes, so only one at a time is middling.
@@ -114,7 +114,7 @@ class _Sampler:
             went = set[bool]().union(*(run.get(id(stmt), ()) for run in runs))
             if len(went) == 1 and isinstance(stmt, If):
                 taken, other = (stmt.then, stmt.otherwise)[:: 1 if True in went else -1]
-                skips = bool(taken) and isinstance(taken[-1], Exit | Return)
+                skips = ends_in_jump(taken)
                 if not leads_there(taken) and (skips or leads_there(other)):
                     self.forced.setdefault(id(stmt), False in went)
             elif went == {False} and _stops(stmt):

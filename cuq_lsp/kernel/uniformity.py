@@ -1,29 +1,27 @@
 """Divergence analysis: which values and branches differ between the threads of a block. No proof uses it."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from math import prod
 
+from cuq_lsp.kernel.dataflow import Arbitrary, Source, inputs
+from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.evaluate import evaluate, launch_value
 from cuq_lsp.kernel.expr import Expr, Geometry, Param, Special, Var
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Space, Thread
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, Havoc, If, Load, Meet, Stmt, Store, Update
+from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Load, Meet, Stmt, Store
 from cuq_lsp.kernel.walk import bodies, enclosing, statements, subexpressions, target_of
 
 
 class Uniformity:
     def __init__(self, kernel: Kernel, indices: Set[Geometry] = frozenset([Geometry.THREAD_IDX])) -> None:
         self._kernel = kernel
-        self._indices = indices
-        self._varying: set[int] = set()
-        while found := set(self._newly_varying(kernel.body, under_branch=False)) - self._varying:
-            self._varying |= found
+        self._dependences = Dependences[Source]()
+        self._visit(kernel.body, set())
+        roots = [Special(index, axis) for index in indices for axis in range(3)]
+        self._varying = self._dependences.ahead([Arbitrary(), *roots])
 
     def varies(self, expr: Expr) -> bool:
-        return any(
-            (isinstance(part, Var) and part.index in self._varying)
-            or (isinstance(part, Special) and part.geometry in self._indices)
-            for part in subexpressions(expr)
-        )
+        return not self._varying.isdisjoint(inputs(expr))
 
     def dividers(self, site: int) -> list[If]:
         """The branches that decide, thread by thread, whether or how often a site is reached."""
@@ -33,25 +31,27 @@ class Uniformity:
         found = {branch.site: branch for branch in (*around, *skipping) if self.varies(branch.condition)}
         return sorted(found.values(), key=lambda branch: branch.site)
 
-    def _newly_varying(self, body: Body, under_branch: bool) -> Iterator[int]:
+    def _visit(self, body: Body, deciding: set[Source]) -> None:
+        """`deciding` is what the branches around the body read."""
         for stmt in body:
-            target = target_of(stmt)
-            if target is not None and self._differs(stmt, under_branch):
-                yield target
-            divides = under_branch or any(self.varies(branch.condition) for branch in self._branches(stmt))
+            if (target := target_of(stmt)) is not None:
+                self._dependences.add(target, self._sources(stmt, deciding))
             for inner in bodies(stmt):
-                yield from self._newly_varying(inner, divides)
+                self._visit(inner, deciding.union(*(inputs(each.condition) for each in self._branches(stmt))))
 
     def _branches(self, stmt: Stmt) -> list[If]:
         return [stmt] if isinstance(stmt, If) else _exits(stmt) if isinstance(stmt, Block) else []
 
-    def _differs(self, stmt: Stmt, under_branch: bool) -> bool:
+    def _sources(self, stmt: Stmt, deciding: set[Source]) -> set[Source]:
+        """The result varies if one of these does."""
         if isinstance(stmt, Assign):
-            return under_branch or self.varies(stmt.value)
-        if isinstance(stmt, Load):
-            is_private = self._kernel.buffers[stmt.access.buffer].space is Space.LOCAL
-            return is_private or stmt.access.strong is not None or self.varies(stmt.access.offset)
-        return isinstance(stmt, Update | Havoc) or (isinstance(stmt, Meet) and stmt.mask is not None)
+            return deciding | inputs(stmt.value)
+        if isinstance(stmt, Load) and not self._is_private(stmt) and stmt.access.strong is None:
+            return inputs(stmt.access.offset)
+        return set() if isinstance(stmt, Meet) and stmt.mask is None else {Arbitrary()}
+
+    def _is_private(self, load: Load) -> bool:
+        return self._kernel.buffers[load.access.buffer].space is Space.LOCAL
 
 
 class IndexDependence(Uniformity):
@@ -65,16 +65,14 @@ class IndexDependence(Uniformity):
         """A guard around the site only selects the threads that come."""
         return [] if any(stmt is each for each in self._path) else super()._branches(stmt)
 
-    def _differs(self, stmt: Stmt, under_branch: bool) -> bool:
-        if isinstance(stmt, Load):
-            buffer = stmt.access.buffer
+    def _sources(self, stmt: Stmt, deciding: set[Source]) -> set[Source]:
+        if isinstance(stmt, Load) and self._is_private(stmt):
             stores = (each for each in statements(self._kernel.body) if isinstance(each, Store))
-            return self._kernel.buffers[buffer].space is Space.LOCAL and any(
-                self.varies(each.value) for each in stores if each.access.buffer == buffer
-            )
+            stored = (each.value for each in stores if each.access.buffer == stmt.access.buffer)
+            return set().union(*map(inputs, stored))
         if isinstance(stmt, Meet):
-            return self.varies(stmt.offer)
-        return isinstance(stmt, Assign) and super()._differs(stmt, under_branch)
+            return inputs(stmt.offer)
+        return super()._sources(stmt, deciding) if isinstance(stmt, Assign) else set()
 
 
 def keeps_warps_whole(condition: Expr, launch: Launch) -> bool:

@@ -105,13 +105,17 @@ def statements(body: Body) -> Iterator[Stmt]:
             pending += inner[::-1]
 
 
+def ends_in_jump(body: Body) -> bool:
+    return bool(body) and isinstance(body[-1], Exit | Return)
+
+
 def loop_exits(loop: Loop) -> Iterator[tuple[If, Body]]:
     """Each branch within the loop that has an arm which ends by leaving it, with that arm."""
     within = list(statements(loop.body))
     inner = {Exit(stmt.label) for stmt in within if isinstance(stmt, Block)}
     for branch in (stmt for stmt in within if isinstance(stmt, If)):
         for arm in bodies(branch):
-            if arm and isinstance(arm[-1], Exit | Return) and arm[-1] not in inner:
+            if ends_in_jump(arm) and arm[-1] not in inner:
                 yield branch, arm
 
 

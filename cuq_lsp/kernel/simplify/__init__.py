@@ -8,6 +8,7 @@ if it cannot fail or another includes it.
 from dataclasses import replace
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.intervals import Range
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify.barriers import join_unaligned_barriers
 from cuq_lsp.kernel.simplify.control import tidy
@@ -16,7 +17,6 @@ from cuq_lsp.kernel.simplify.launch import launch_bounds
 from cuq_lsp.kernel.simplify.numbering import renumbered
 from cuq_lsp.kernel.simplify.private import promote
 from cuq_lsp.kernel.simplify.propagate import Propagation
-from cuq_lsp.kernel.simplify.ranges import Range
 from cuq_lsp.kernel.simplify.unroll import Unroller
 from cuq_lsp.kernel.walk import assigned
 

@@ -3,9 +3,9 @@
 from math import gcd, inf
 
 from cuq_lsp.kernel.evaluate import wrap as wrap_value
+from cuq_lsp.kernel.intervals import BOOLEAN, LONGEST_SHIFT, Range, of_type, within
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import compare, connect, truth
-from cuq_lsp.kernel.simplify.ranges import BOOLEAN, LONGEST_SHIFT, Range, is_condition, of_type, within
 from cuq_lsp.kernel.simplify.terms import (
     FALSE,
     Atom,
@@ -15,6 +15,7 @@ from cuq_lsp.kernel.simplify.terms import (
     apply,
     constant,
     constant_last,
+    is_condition,
     plus,
     scale,
     shrink,

@@ -4,9 +4,32 @@ from collections.abc import Sequence
 from itertools import islice
 from math import inf
 
-from cuq_lsp.kernel.simplify import ranges
-from cuq_lsp.kernel.simplify.ranges import ANY, Range, add_multiple, divided, hull, limited, meet
-from cuq_lsp.kernel.simplify.terms import Atom, Kind, Parts, Term, add, apply, plus, primitive, scale, single
+from cuq_lsp.kernel.expr import FloatOp, Op
+from cuq_lsp.kernel.intervals import (
+    ANY,
+    BOOLEAN,
+    Range,
+    add_multiple,
+    divided,
+    hull,
+    limited,
+    meet,
+    of_operation,
+    of_type,
+)
+from cuq_lsp.kernel.simplify.terms import (
+    Atom,
+    Kind,
+    Parts,
+    Term,
+    add,
+    apply,
+    is_condition,
+    plus,
+    primitive,
+    scale,
+    single,
+)
 
 _MOST_RELATIONS = 40  # the earliest, which come from the launch and outer guards, and the latest
 _REWRITABLE = (Kind.MIN, Kind.MAX, Kind.MOD)
@@ -62,10 +85,8 @@ class KnownBounds:
                 return ANY
             remainder = add(first, apply(Kind.DIV, first, second), -second.constant)
             return self.rough_range(add(rest, remainder, factor))
-        kind = Kind.MIN if (atom.kind is Kind.MIN) == (factor > 0) else Kind.MAX
-        return ranges.by_arguments(
-            kind, [self.rough_range(add(rest, each, factor)) for each in (first, second)]
-        )
+        op = Op.MIN if (atom.kind is Kind.MIN) == (factor > 0) else Op.MAX
+        return of_operation(op, *(self.rough_range(add(rest, each, factor)) for each in (first, second)))
 
     def rough_range(self, term: Term) -> Range:
         total = start = limited(term.constant, term.constant)
@@ -80,12 +101,23 @@ class KnownBounds:
     def atom_range(self, atom: Atom) -> Range:
         found = self._computed.get(atom)
         if found is None:
-            if not atom.arguments:
-                found = self.always.get(atom, ANY)
-            elif (found := ranges.by_kind(atom)) is None:
-                found = ranges.by_arguments(atom.kind, [self.rough_range(each) for each in atom.arguments])
+            found = self._of_application(atom) if atom.arguments else self.always.get(atom, ANY)
             found = self._computed[atom] = _narrowed(found, self._atoms.get(atom, ANY))
         return found
+
+    def _of_application(self, atom: Atom) -> Range:
+        if is_condition(atom):
+            return BOOLEAN
+        if atom.kind is Kind.WRAP:
+            return of_type(atom.number, bool(atom.name))
+        if atom.kind is Kind.FLOAT:
+            return ANY if atom.name == FloatOp.TO_INT.value else of_type(atom.number)
+        if atom.kind is Kind.SELECT:
+            return hull(*map(self.rough_range, atom.arguments[1:]))
+        if atom.kind is Kind.COUNT:
+            _, high = self.rough_range(atom.arguments[0])
+            return 0, inf if high == inf else max(int(high), 0).bit_length()
+        return limited(*of_operation(Op(atom.kind.value), *map(self.rough_range, atom.arguments)))
 
     def bound(self, term: Term, allowed: Range) -> None:
         """Learns that the term lies in a range."""
@@ -108,7 +140,7 @@ class KnownBounds:
 
     def learn(self, condition: Term, holds: bool = True) -> None:
         atom = condition.atom
-        if atom is None or not ranges.is_condition(atom):
+        if atom is None or not is_condition(atom):
             return
         first = atom.arguments[0]
         if atom.kind is Kind.LE:

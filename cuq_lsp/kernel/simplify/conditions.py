@@ -1,7 +1,7 @@
 """Comparisons, connectives and choices, decided where the bounds allow."""
 
+from cuq_lsp.kernel.intervals import of_type, within
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
-from cuq_lsp.kernel.simplify.ranges import is_condition, of_type, within
 from cuq_lsp.kernel.simplify.terms import (
     FALSE,
     TRUE,
@@ -12,6 +12,7 @@ from cuq_lsp.kernel.simplify.terms import (
     apply,
     constant,
     constant_last,
+    is_condition,
     plus,
     primitive,
     scale,

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
+from cuq_lsp.kernel.intervals import of_type
 from cuq_lsp.kernel.simplify.arithmetic import multiply
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import compare, negate, truth
 from cuq_lsp.kernel.simplify.loops import Carried, symbol
 from cuq_lsp.kernel.simplify.normalise import substituted
 from cuq_lsp.kernel.simplify.paths import Guard, Output, SymbolicPath
-from cuq_lsp.kernel.simplify.ranges import of_type
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import (
     FALSE,

@@ -3,11 +3,11 @@
 from math import inf, prod
 
 from cuq_lsp.kernel.expr import Binary, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.intervals import Range
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Kernel
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import truth
 from cuq_lsp.kernel.simplify.normalise import normalise
-from cuq_lsp.kernel.simplify.ranges import Range
 from cuq_lsp.kernel.simplify.terms import Atom, Kind, leaf
 
 _AXES = range(3)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from math import inf
 
 from cuq_lsp.kernel.expr import Binary, Expr, Op, Var
+from cuq_lsp.kernel.intervals import Range, hull, within
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
-from cuq_lsp.kernel.simplify.ranges import Range, hull, within
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import Term, leaf, registers, single, subtract
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Loop, Return, Stmt
-from cuq_lsp.kernel.walk import bodies, statements, target_of, variables
+from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Loop, Stmt
+from cuq_lsp.kernel.walk import bodies, ends_in_jump, statements, target_of, variables
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,9 @@ def assigned_between_trips(loop: Loop) -> set[int]:
     inner = {Exit(stmt.label) for stmt in statements(loop.body) if isinstance(stmt, Block)}
 
     def staying(body: Body) -> Iterator[Stmt]:
-        leaves = body and isinstance(body[-1], Exit | Return)
-        if not leaves or any(isinstance(stmt, Exit) and stmt in inner for stmt in statements(body)):
+        if not ends_in_jump(body) or any(
+            isinstance(stmt, Exit) and stmt in inner for stmt in statements(body)
+        ):
             for stmt in body:
                 yield stmt
                 for arm in bodies(stmt):

@@ -20,10 +20,10 @@ from cuq_lsp.kernel.expr import (
     Wrap,
 )
 from cuq_lsp.kernel.floats import apply_float
+from cuq_lsp.kernel.intervals import LONGEST_SHIFT
 from cuq_lsp.kernel.simplify import arithmetic
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import compare, connect, select, settled, truth
-from cuq_lsp.kernel.simplify.ranges import LONGEST_SHIFT
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import (
     FALSE,

@@ -13,6 +13,7 @@ from typing import assert_never
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Expr, Var
+from cuq_lsp.kernel.intervals import ANY, BOOLEAN, Range, hull, meet, of_type
 from cuq_lsp.kernel.liveness import Live, Liveness
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
@@ -20,7 +21,6 @@ from cuq_lsp.kernel.simplify.conditions import negate, select, truth
 from cuq_lsp.kernel.simplify.idioms import Trip, normalise_loop
 from cuq_lsp.kernel.simplify.loops import Carried, assigned_between_trips, invariant_ranges, symbol, updates
 from cuq_lsp.kernel.simplify.paths import Guard, OpenStatement, Output, SymbolicPath, finished
-from cuq_lsp.kernel.simplify.ranges import ANY, BOOLEAN, Range, hull, meet, of_type
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import FALSE, TRUE, Kind, Term, atoms, leaf, registers
 from cuq_lsp.kernel.simplify.unroll import Unroller

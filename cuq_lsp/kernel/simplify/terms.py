@@ -7,7 +7,7 @@ from enum import StrEnum
 from math import gcd
 from typing import NamedTuple
 
-from cuq_lsp.kernel.expr import Param, Special, Var
+from cuq_lsp.kernel.expr import FloatOp, Param, Special, Var
 
 
 class Kind(StrEnum):
@@ -38,6 +38,10 @@ class Kind(StrEnum):
     RANK = "rank"
     PARAM = "param"
     REGISTER = "register"
+
+
+_CONDITIONS = (Kind.EQ, Kind.NE, Kind.LE, Kind.BOTH, Kind.EITHER)
+_FLOAT_CONDITIONS = (FloatOp.EQ.value, FloatOp.LT.value, FloatOp.LE.value)
 
 
 class Atom(NamedTuple):
@@ -82,6 +86,10 @@ def single(atom: Atom) -> Term:
 
 def apply(kind: Kind, *arguments: Term) -> Term:
     return single(Atom(kind, arguments))
+
+
+def is_condition(atom: Atom) -> bool:
+    return atom.kind in _CONDITIONS or (atom.kind is Kind.FLOAT and atom.name in _FLOAT_CONDITIONS)
 
 
 def leaf(expr: Var | Param | Special) -> Atom:

@@ -7,7 +7,7 @@ from cuq_lsp.kernel.evaluate import Leaf, evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Select, Var
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Assign, Body, Exit, If, Load, Loop, Meet, Return, Stmt, Store
-from cuq_lsp.kernel.walk import assigned, expressions, statements, subexpressions, variables
+from cuq_lsp.kernel.walk import assigned, ends_in_jump, expressions, statements, subexpressions, variables
 
 _MOST_TRIPS = 65  # the last one usually only finds that the loop is over
 _MOST_STATEMENTS = 2000
@@ -103,5 +103,5 @@ def _arm_that_stays(stmt: If, known: Mapping[int, int]) -> Body | None:
     condition = _value(stmt.condition, known)
     if condition is not None:
         return stmt.then if condition else stmt.otherwise
-    staying = [arm for arm in (stmt.then, stmt.otherwise) if not (arm and isinstance(arm[-1], Exit | Return))]
+    staying = [arm for arm in (stmt.then, stmt.otherwise) if not ends_in_jump(arm)]
     return staying[0] if len(staying) == 1 else None

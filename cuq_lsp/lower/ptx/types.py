@@ -26,7 +26,7 @@ class Type:
         return Wrap(self.bits, self.kind == "s", value)
 
 
-PREDICATE, U32, S32 = Type("pred", 1), Type("u", 32), Type("s", 32)
+PREDICATE, U32 = Type("pred", 1), Type("u", 32)
 
 
 def type_named(qualifier: str) -> Type | None:

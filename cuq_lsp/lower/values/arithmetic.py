@@ -1,13 +1,10 @@
 """Builds exact integer expressions, folding what the operands' ranges decide."""
 
-from collections.abc import Callable
-
-from cuq_lsp.kernel import evaluate
+from cuq_lsp.kernel import evaluate, intervals
 from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Op, Select, Wrap
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.values.model import BOOL, FALSE, TRUE, Int, constant
 
-_Range = tuple[int, int]
 _OPPOSITE = {Op.EQ: Op.NE, Op.NE: Op.EQ, Op.LT: Op.LE, Op.LE: Op.LT}
 _NEUTRAL_RIGHT = {Op.ADD: 0, Op.SUB: 0, Op.MUL: 1, Op.DIV: 1, Op.OR: 0, Op.XOR: 0}
 _NEUTRAL_LEFT = {Op.ADD: 0, Op.MUL: 1, Op.OR: 0, Op.XOR: 0}
@@ -21,7 +18,7 @@ def binary(op: Op, left: Int, right: Int | int) -> Int:
         return constant(evaluate.OPERATORS[op](left.low, right.low), left.kind)
     if (simpler := _simpler(op, left, right)) is not None:
         return simpler if simpler.kind == left.kind else retype(simpler, left.kind)
-    low, high = _RANGES[op](left, right)
+    low, high = map(int, intervals.of_operation(op, (left.low, left.high), (right.low, right.high)))
     expr = Binary(op, left.expr, right.expr)
     return _made(expr, left.kind, low, high, left.size + right.size + 1)
 
@@ -149,59 +146,3 @@ def _simpler(op: Op, left: Int, right: Int) -> Int | None:
     if op in (Op.MIN, Op.MAX) and (left.high <= right.low or right.high <= left.low):
         return left if (left.high <= right.low) == (op is Op.MIN) else right
     return constant(0) if op is Op.SUB and left.expr == right.expr else None
-
-
-def _corners(op: Op) -> Callable[[Int, Int], _Range]:
-    """For operations that are monotonic in each operand."""
-
-    def extremes(left: Int, right: Int) -> _Range:
-        apply = evaluate.OPERATORS[op]
-        results = [apply(x, y) for x in (left.low, left.high) for y in (right.low, right.high)]
-        return min(results), max(results)
-
-    return extremes
-
-
-def _quotient(left: Int, right: Int) -> _Range:
-    if right.low > 0 and (left.low >= 0 or right.known is not None):
-        lowest = left.low // (right.high if left.low >= 0 else right.low)
-        return lowest, max(left.high // right.low, 0)
-    most = max(-left.low, left.high)
-    return (0, most) if left.low >= 0 and right.low >= 0 else (-most, most)
-
-
-def _modulus(left: Int, right: Int) -> _Range:
-    if right.low > 0:
-        return 0, right.high - 1 if left.low < 0 else min(left.high, right.high - 1)
-    if left.low >= 0 and right.low == 0:
-        return 0, left.high
-    return min(left.low, right.low, 0), max(left.high, right.high, 0)
-
-
-def _remainder(left: Int, right: Int) -> _Range:
-    most = right.high - 1 if right.low > 0 else max(-left.low, left.high)
-    return max(min(left.low, 0), -most), min(max(left.high, 0), most)
-
-
-def _bitwise(left: Int, right: Int) -> _Range:
-    bits = max(bound.bit_length() for bound in (left.low, left.high, right.low, right.high))
-    return 0 if left.low >= 0 and right.low >= 0 else -(1 << bits), (1 << bits) - 1
-
-
-def _masked(left: Int, right: Int) -> _Range:
-    limits = [side.high for side in (left, right) if side.low >= 0]
-    return (0, min(limits)) if limits else _bitwise(left, right)
-
-
-_RANGES: dict[Op, Callable[[Int, Int], _Range]] = {
-    Op.ADD: lambda left, right: (left.low + right.low, left.high + right.high),
-    Op.SUB: lambda left, right: (left.low - right.high, left.high - right.low),
-    **{op: _corners(op) for op in (Op.MUL, Op.MIN, Op.MAX, Op.SHL, Op.SHR)},
-    Op.DIV: _quotient,
-    Op.QUOT: _quotient,
-    Op.MOD: _modulus,
-    Op.REM: _remainder,
-    Op.AND: _masked,
-    Op.OR: _bitwise,
-    Op.XOR: _bitwise,
-}

@@ -9,7 +9,6 @@ from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.mir.types import Path, Type
 
 BOOL = Scalar(1)
-U8 = Scalar(8)
 U32 = Scalar(32)
 USIZE = Scalar(64)
 ISIZE = Scalar(64, signed=True)

@@ -160,7 +160,7 @@ class LaunchSolver:
         )
 
     def _may_coincide(self, first: int, second: int) -> bool:
-        """RunOptions out, without the solver, what is never reached or lies between other barriers."""
+        """Rules out, without the solver, what is never reached or lies between other barriers."""
         phases = [{visit.block_barriers for visit in self._thread.visits[site]} for site in (first, second)]
         stmt = self._facts.sites[first]
         in_one_block = not (isinstance(stmt, MemoryStmt) and _is_global(self._facts, stmt))

@@ -1,10 +1,9 @@
-"""Interval arithmetic."""
+"""Interval arithmetic on the operators of the kernel language."""
 
-from collections.abc import Sequence
 from math import inf
+from typing import assert_never
 
-from cuq_lsp.kernel.expr import FloatOp
-from cuq_lsp.kernel.simplify.terms import Atom, Kind
+from cuq_lsp.kernel.expr import Op
 
 # The lowest and highest value. A finite end is an int.
 Range = tuple[float, float]
@@ -13,9 +12,8 @@ ANY: Range = (-inf, inf)
 BOOLEAN: Range = (0, 1)
 LONGEST_SHIFT = 256
 
+_ZERO: Range = (0, 0)
 _HUGE = 2**LONGEST_SHIFT  # ends stay below this, so that they can be added to an infinity
-_CONDITIONS = (Kind.EQ, Kind.NE, Kind.LE, Kind.BOTH, Kind.EITHER)
-_FLOAT_CONDITIONS = (FloatOp.EQ.value, FloatOp.LT.value, FloatOp.LE.value)
 
 
 def of_type(bits: int, signed: bool = False) -> Range:
@@ -55,53 +53,40 @@ def divided(total: Range, factor: int) -> Range:
     return -_floor(-low, abs(factor)), _floor(high, abs(factor))
 
 
-def is_condition(atom: Atom) -> bool:
-    return atom.kind in _CONDITIONS or (atom.kind is Kind.FLOAT and atom.name in _FLOAT_CONDITIONS)
-
-
-def by_kind(atom: Atom) -> Range | None:
-    """For the atoms whose range does not depend on their arguments."""
-    if is_condition(atom):
-        return BOOLEAN
-    if atom.kind is Kind.WRAP:
-        return of_type(atom.number, bool(atom.name))
-    if atom.kind is Kind.FLOAT:
-        return ANY if atom.name == FloatOp.TO_INT.value else of_type(atom.number)
-    return None
-
-
-def by_arguments(kind: Kind, arguments: Sequence[Range]) -> Range:
-    match kind, arguments:
-        case Kind.COUNT, [(_, high)]:
-            return 0, inf if high == inf else max(int(high), 0).bit_length()
-        case Kind.SELECT, [_, then, otherwise]:
-            return hull(then, otherwise)
-        case Kind.MIN, [a, b]:
+def of_operation(op: Op, a: Range, b: Range) -> Range:
+    """Finite if `a` and `b` are, unless a shift may be negative or longer than `LONGEST_SHIFT`."""
+    match op:
+        case Op.ADD:
+            return a[0] + b[0], a[1] + b[1]
+        case Op.SUB:
+            return a[0] - b[1], a[1] - b[0]
+        case Op.MIN:
             return min(a[0], b[0]), min(a[1], b[1])
-        case Kind.MAX, [a, b]:
+        case Op.MAX:
             return max(a[0], b[0]), max(a[1], b[1])
-        case Kind.MUL, [a, b]:
+        case Op.MUL:
             return _product(a, b)
-        case Kind.SHL, [a, b] if b[0] >= 0:
-            return _product(a, _powers(b))
-        case Kind.SHR, [a, b] if b[0] >= 0:
-            return _quotient(a, _powers(b))
-        case Kind.DIV, [a, b] if b[0] >= 0:
+        case Op.SHL | Op.SHR:
+            return ANY if b[0] < 0 else (_product if op is Op.SHL else _quotient)(a, _powers(b))
+        case Op.DIV | Op.QUOT:
+            if b[0] < 0:
+                return hull(a, (-a[1], -a[0]))
             quotient = _quotient(a, (max(b[0], 1), max(b[1], 1)))
-            return quotient if b[0] > 0 else hull(quotient, (0, 0))
-        case Kind.MOD, [a, b] if b[0] > 0:
-            return 0, min(b[1] - 1, a[1] if a[0] >= 0 else inf)
-        case Kind.MOD, [a, b] if a[0] >= 0 and b[0] >= 0:
-            return 0, a[1]
-        case Kind.QUOT, [a, b]:
-            return hull(a, (0, 0)) if b[0] >= 0 else hull(a, (-a[1], -a[0]))
-        case Kind.REM, [a, b]:
-            return meet(hull(a, (0, 0)), (1 - b[1], b[1] - 1) if b[0] > 0 else ANY)
-        case Kind.AND, [a, b] if a[0] >= 0 or b[0] >= 0:
-            return 0, min(high for low, high in arguments if low >= 0)
-        case Kind.AND | Kind.OR | Kind.XOR, [a, b]:
+            return quotient if op is Op.DIV and b[0] > 0 else hull(quotient, _ZERO)
+        case Op.MOD:
+            if b[0] > 0:
+                return 0, min(b[1] - 1, a[1] if a[0] >= 0 else inf)
+            return (0, a[1]) if a[0] >= 0 and b[0] == 0 else hull(hull(a, b), _ZERO)
+        case Op.REM:
+            return meet(hull(a, _ZERO), (1 - b[1], b[1] - 1) if b[0] > 0 else ANY)
+        case Op.AND if a[0] >= 0 or b[0] >= 0:
+            return 0, min(high for low, high in (a, b) if low >= 0)
+        case Op.AND | Op.OR | Op.XOR:
             return _bitwise(*hull(a, b))
-    return ANY
+        case Op.EQ | Op.NE | Op.LT | Op.LE | Op.BOTH | Op.EITHER:
+            return BOOLEAN
+        case _:
+            assert_never(op)
 
 
 def _floor(value: float, divisor: float) -> float:
@@ -112,7 +97,7 @@ def _floor(value: float, divisor: float) -> float:
 
 def _product(a: Range, b: Range) -> Range:
     corners = [x * y if x and y else 0 for x in a for y in b]
-    return limited(min(corners), max(corners))
+    return min(corners), max(corners)
 
 
 def _quotient(a: Range, divisor: Range) -> Range:
