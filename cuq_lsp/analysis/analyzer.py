@@ -12,16 +12,15 @@ from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.inputs import digests_on_disk, inputs_of_failure
 from cuq_lsp.analysis.reuse import History
 from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.analysis.theorem import Theorem, export_theorems
 from cuq_lsp.analysis.unit_check import Listener, UnitCheck
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import SET_UP_MEGABYTES, KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.coq_client import CoqClient
-from cuq_lsp.checks.registry import CHECKS
-from cuq_lsp.coq.export import export
-from cuq_lsp.coq.theorems import Script
+from cuq_lsp.checks.registry import enabled
 from cuq_lsp.kernel.pretty import pretty
-from cuq_lsp.report.findings import Failure, UnitReport, Verdict
+from cuq_lsp.report.findings import Failure, KernelReport, UnitReport, Verdict
 from cuq_lsp.rust import CompileError, ToolMissing, Unit, compile_unit
 
 # A search makes millions of short-lived objects; at Python's default a quarter of it is collection.
@@ -41,7 +40,7 @@ class Analyzer:
         """Does ahead of time what the first check would wait for. Coq starts in the background."""
         self._coq.warm_up()
         lower.warm_up()
-        for check in CHECKS:
+        for check in enabled(self._settings.checks):
             check.warm_up()
 
     def check(
@@ -70,17 +69,16 @@ class Analyzer:
 
     def theorems(
         self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None
-    ) -> tuple[UnitReport, list[tuple[str, Script]]]:
-        """Also gives each kernel's proof or refutations, under its name."""
+    ) -> tuple[UnitReport, list[Theorem]]:
+        """Also gives the proof or refutations of each check of each kernel."""
         self.forget(unit)
         if checkpoint:  # theorems were lost with the process, so only what had none stays settled
-            kernels = tuple(
-                replace(kernel, final=kernel.final and kernel.verdict is Verdict.UNKNOWN)
-                for kernel in checkpoint.report.kernels
-            )
+            kernels = tuple(map(_without_theorems, checkpoint.report.kernels))
             checkpoint = replace(checkpoint, report=replace(checkpoint.report, kernels=kernels))
-        found: list[tuple[str, Script]] = []
-        collecting = replace(listener, on_theorem=lambda name, make: found.append((name, make())))
+        found: list[Theorem] = []
+        collecting = replace(
+            listener, on_theorem=lambda kernel, check, make: found.append(Theorem(kernel, check, make()))
+        )
         return self.run(unit, collecting, checkpoint), found
 
     def export(
@@ -88,7 +86,7 @@ class Analyzer:
     ) -> dict[str, Path]:
         """The first file of each kernel that has a theorem."""
         _, theorems = self.theorems(unit, listener, checkpoint)
-        files = zip((name for name, _ in theorems), export(folder, theorems), strict=True)
+        files = zip((each.kernel for each in theorems), export_theorems(folder, theorems), strict=True)
         return dict(reversed(list(files)))
 
     def show_kernel(self, unit: Unit, name: str, listener: Listener) -> str:
@@ -119,6 +117,13 @@ class Analyzer:
             megabytes=max(settings.memory_limit, SET_UP_MEGABYTES),
             announce=partial(listener.on_limits, None),
         )
+
+
+def _without_theorems(kernel: KernelReport) -> KernelReport:
+    checks = tuple(
+        replace(each, final=each.final and each.verdict is Verdict.UNKNOWN) for each in kernel.checks
+    )
+    return replace(kernel, checks=checks, final=all(each.final for each in checks))
 
 
 def _failure(unit: Unit, error: Exception) -> Failure:

@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass
 
-from cuq_lsp.report.findings import UnitReport
+from cuq_lsp.report.findings import CheckName, UnitReport
+
+
+@dataclass(frozen=True)
+class Task:
+    """Work that has limits of its own."""
+
+    kernel: int  # its position in the report
+    check: CheckName | None  # None for its lowering
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     report: UnitReport  # the last one that was published
-    kernel: int  # the position of the kernel that was being checked, which is not tried again
+    task: Task  # the one that was running, which is not tried again
     reason: str

@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 
 from cachetools import LRUCache
 
+from cuq_lsp.analysis.kernel_check import UnitContext
 from cuq_lsp.analysis.relocation import Relocation
-from cuq_lsp.assume.allow import Allow
 from cuq_lsp.base.spans import Span
-from cuq_lsp.checks.common.report_builder import KernelResult
-from cuq_lsp.lower import Lowerer
 from cuq_lsp.report.findings import KernelReport
-from cuq_lsp.rust import Compiled, KernelSource, Unit
+from cuq_lsp.rust import KernelSource, Unit
 
 _UNITS_REMEMBERED = 32
 
@@ -26,13 +24,12 @@ class _Kept:
 class Reports:
     """Those that hold for one version of a unit's text."""
 
-    def __init__(
-        self, compiled: Compiled, lowerer: Lowerer, allows: list[Allow], before: "Reports | None"
-    ) -> None:
-        self.sources: Mapping[str, str] = compiled.sources
-        allowed = tuple((allow.targets, allow.reason, allow.subject) for allow in allows)
+    def __init__(self, unit: UnitContext, before: "Reports | None") -> None:
+        self.sources: Mapping[str, str] = unit.compiled.sources
+        allowed = tuple((allow.targets, allow.reason, allow.subject) for allow in unit.allows)
         self._kernels = [
-            (source, (_inputs(source), lowerer.fingerprint(source), allowed)) for source in compiled.kernels
+            (source, (_inputs(source), unit.lowerer.fingerprint(source), allowed, unit.checks))
+            for source in unit.compiled.kernels
         ]
         self._kept: dict[object, _Kept] = {}
         if before:
@@ -42,10 +39,9 @@ class Reports:
         kept = self._kept.get(self._kernels[position][1])
         return kept.report if kept else None
 
-    def keep(self, position: int, result: KernelResult) -> None:
+    def keep(self, position: int, report: KernelReport, is_self_contained: bool) -> None:
         source, key = self._kernels[position]
-        if result.is_repeatable:
-            self._kept[key] = _Kept(source.item_span, result.report, result.is_self_contained)
+        self._kept[key] = _Kept(source.item_span, report, is_self_contained)
 
     def _inherit(self, before: "Reports") -> None:
         relocation = Relocation(before.sources, self.sources)
@@ -65,10 +61,10 @@ class History:
     def __init__(self) -> None:
         self._latest = LRUCache[Unit, Reports](_UNITS_REMEMBERED)
 
-    def advance(self, compiled: Compiled, lowerer: Lowerer, allows: list[Allow]) -> Reports:
+    def advance(self, unit: UnitContext) -> Reports:
         """The reports that still hold for this new version of the unit."""
-        reports = Reports(compiled, lowerer, allows, self._latest.pop(compiled.unit, None))
-        self._latest[compiled.unit] = reports
+        reports = Reports(unit, self._latest.pop(unit.compiled.unit, None))
+        self._latest[unit.compiled.unit] = reports
         return reports
 
     def files(self, unit: Unit) -> list[str]:

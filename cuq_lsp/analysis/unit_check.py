@@ -1,36 +1,26 @@
-"""Checks each kernel of a compiled crate in turn, within its limits, and publishes partial reports."""
+"""Runs each check over the kernels of a compiled crate, and publishes partial reports."""
 
-import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
-from cuq_lsp.analysis.checkpoint import Checkpoint
+from cuq_lsp.analysis.checkpoint import Checkpoint, Task
 from cuq_lsp.analysis.inputs import other_inputs, source_digests
-from cuq_lsp.analysis.kernel_check import check_kernel, preview_kernel
-from cuq_lsp.analysis.reuse import History
+from cuq_lsp.analysis.kernel_check import KernelCheck, UnitContext
+from cuq_lsp.analysis.reuse import History, Reports
 from cuq_lsp.analysis.settings import Settings
-from cuq_lsp.assume.subject import Subject, prepare
-from cuq_lsp.base.budget import KernelBudget, Limits, OutOfMemory, OutOfTime
-from cuq_lsp.base.spans import Span
-from cuq_lsp.checks.check import CheckContext
+from cuq_lsp.base.budget import KernelBudget, Limits
+from cuq_lsp.checks import registry
+from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.comments.unit_comments import UnitComments
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.coq_client import CoqClient
-from cuq_lsp.checks.common.report_builder import PENDING, KernelResult, ReportBuilder
-from cuq_lsp.checks.common.wording import user_span
-from cuq_lsp.checks.not_checked.diagnostic import not_checked
 from cuq_lsp.checks.not_checked.left_out import left_out
 from cuq_lsp.coq.theorems import Script
-from cuq_lsp.lower import CannotLower, Lowerer
-from cuq_lsp.report.findings import KernelReport, UnitReport, Verdict
-from cuq_lsp.rust import Compiled, KernelSource, ToolMissing
-
-_log = logging.getLogger(__name__)
-
-_T = TypeVar("_T")
+from cuq_lsp.lower import Lowerer
+from cuq_lsp.report.findings import CheckName, UnitReport
+from cuq_lsp.rust import Compiled
 
 _SECONDS_BETWEEN_QUIET_REPORTS = 0.25
 
@@ -40,120 +30,100 @@ class Listener:
     on_report: Callable[[UnitReport], None] = lambda report: None
     cancelled: Callable[[], bool] = lambda: False
     progress: Callable[[str], None] = lambda doing: None
-    on_theorem: Callable[[str, Callable[[], Script]], None] = lambda kernel, make: None
-    # Those that apply from now on, to the kernel at this position or else to the whole unit.
-    on_limits: Callable[[int | None, Limits], None] = lambda kernel, limits: None
+    on_theorem: Callable[[str, CheckName, Callable[[], Script]], None] = lambda kernel, check, make: None
+    # Those that apply from now on, to this task or else to the whole unit.
+    on_limits: Callable[[Task | None, Limits], None] = lambda task, limits: None
 
 
 class UnitCheck:
+    """A check sees every kernel before the next starts, so that no race waits for a proof of bounds."""
+
     def __init__(
         self, compiled: Compiled, settings: Settings, cache: ResultCache, coq: CoqClient, listener: Listener
     ) -> None:
-        self._compiled = compiled
+        checks = registry.enabled(settings.checks)
         self._settings = settings
-        self._cache = cache
-        self._coq = coq
         self._listener = listener
-        self._lowerer = Lowerer(compiled)
-        self._comments = UnitComments(compiled)
+        self._comments = UnitComments(compiled, registry.CHECKS)
+        self._unit = UnitContext(compiled, Lowerer(compiled), self._comments.allows, checks, cache, coq)
         self._sources = source_digests(compiled)
         self._inputs = other_inputs(compiled)
-        self._left_out = left_out(compiled)
-        self._reports: list[KernelReport] = []
-        self._subjects: dict[int, Subject] = {}
-        self._given_up: dict[int, KernelResult] = {}
+        self._left_out = left_out(compiled, [check.name for check in checks])
+        self._kernels = [
+            KernelCheck(self._unit, source, partial(self._budget, position), self._post)
+            for position, source in enumerate(compiled.kernels)
+        ]
         self._notices = dict.fromkeys(filter(None, (compiled.toolchain.caveat, *self._left_out.notices)))
         self._posted = float("-inf")
 
     def run(self, history: History, checkpoint: Checkpoint | None = None) -> UnitReport:
-        known = history.advance(self._compiled, self._lowerer, self._comments.allows)
-        self._reports = [
-            known.get(position) or KernelReport(source.name, source.name_span, *PENDING, final=False)
-            for position, source in enumerate(self._compiled.kernels)
-        ]
+        known = history.advance(self._unit)
+        for position, kernel in enumerate(self._kernels):
+            kernel.report = known.get(position) or kernel.report
         if checkpoint:
             self._resume(checkpoint)
-        pending = [position for position, report in enumerate(self._reports) if not report.final]
-        if len(pending) > 1:
-            for position in pending:
-                self._attempt(position, preview_kernel)
-        for position in pending:
-            result = self._attempt(position, check_kernel)
-            known.keep(position, result)
-            self._reports[position] = result.report
-            self._notices |= dict.fromkeys(result.notices)
-            for theorem in result.theorems:
-                self._listener.on_theorem(result.report.name, theorem)
+        for check in self._unit.checks:
+            self._run_check(check, known)
         return self._state()
+
+    def _run_check(self, check: type[Check], known: Reports) -> None:
+        waiting = [(at, kernel) for at, kernel in enumerate(self._kernels) if kernel.awaits(check)]
+        self._posted = float("-inf")  # so that what the last check found is published first
+        for _, kernel in waiting if len(waiting) > 1 else ():
+            self._announce(kernel)
+            kernel.preview(check)
+        for position, kernel in waiting:
+            if kernel.awaits(check):
+                self._announce(kernel)
+                if result := kernel.run(check):
+                    self._notices |= dict.fromkeys(result.notices)
+                    for theorem in result.theorems:
+                        self._listener.on_theorem(kernel.report.name, check.name, theorem)
+            if kernel.report.final and kernel.is_repeatable:
+                known.keep(position, kernel.report, kernel.is_self_contained)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         """Takes over the finished reports if they are of the same text, and closes the one that was open."""
         count = len(checkpoint.report.kernels) - len(self._left_out.reports)
         earlier = replace(checkpoint.report, kernels=checkpoint.report.kernels[:count])
-        if (earlier.sources, earlier.inputs, count) != (self._sources, self._inputs, len(self._reports)):
+        if (earlier.sources, earlier.inputs, count) != (self._sources, self._inputs, len(self._kernels)):
             return
         self._notices |= dict.fromkeys(earlier.notices)
         bare = self._comments.added_to([replace(report, diagnostics=()) for report in earlier.kernels])
-        for position, report in enumerate(earlier.kernels):
-            own = tuple(each for each in report.diagnostics if each not in bare[position].diagnostics)
+        for position, (kernel, report) in enumerate(zip(self._kernels, earlier.kernels, strict=True)):
+            stopped = checkpoint.task.check if position == checkpoint.task.kernel else None
             if report.final:
-                self._reports[position] = replace(report, diagnostics=own)
-            elif position == checkpoint.kernel:
-                self._reports[position] = _cut_short(replace(report, diagnostics=own), checkpoint.reason)
+                own = tuple(each for each in report.diagnostics if each not in bare[position].diagnostics)
+                kernel.report = replace(report, diagnostics=own)
+            elif checkpoint.task == Task(position, None):
+                kernel.give_up(checkpoint.reason)
+            else:
+                kernel.resume(report, stopped, checkpoint.reason)
+        self._post()
+        for kernel in self._kernels:
+            if not any(map(kernel.awaits, self._unit.checks)):
+                kernel.lower()  # for the part of its report that belongs to no check
 
-    def _attempt(self, position: int, work: Callable[[CheckContext], _T]) -> _T | KernelResult:
-        """Whatever goes wrong costs this kernel alone, and only once."""
-        source, settings = self._compiled.kernels[position], self._settings
-        if position in self._given_up:
-            return self._given_up[position]
-        self._listener.progress(f"Checking {source.name}")
-        if time.monotonic() - self._posted > _SECONDS_BETWEEN_QUIET_REPORTS:
-            self._post(position, self._reports[position])
-        budget = KernelBudget(
-            settings.time_limit,
+    def _budget(self, position: int, check: CheckName | None) -> KernelBudget:
+        """The first check has the whole time limit, and the others share as much again."""
+        later = [each.name for each in self._unit.checks[1:]]
+        return KernelBudget(
+            self._settings.time_limit / (len(later) if check in later else 1),
             self._listener.cancelled,
-            megabytes=settings.memory_limit,
-            announce=partial(self._listener.on_limits, position),
+            megabytes=self._settings.memory_limit,
+            announce=partial(self._listener.on_limits, Task(position, check)),
         )
-        try:
-            return work(self._context(position, budget))
-        except CannotLower as error:
-            span = user_span(self._compiled, filter(None, [error.span]))
-            failed = KernelResult(_unknown(source, error.reason, span))
-        except (OutOfTime, OutOfMemory, ToolMissing, OSError) as error:
-            failed = KernelResult(_unknown(source, str(error)), is_repeatable=False)
-        except Exception as error:
-            _log.exception("checking %s failed", source.name)
-            reason = f"a fault in Cuq stopped the check ({error!r})"
-            failed = KernelResult(_unknown(source, reason), is_repeatable=False)
-        return self._given_up.setdefault(position, failed)
 
-    def _context(self, position: int, budget: KernelBudget) -> CheckContext:
-        if position not in self._subjects:
-            source = self._compiled.kernels[position]
-            self._subjects[position] = prepare(self._compiled, source, self._lowerer, budget)
-        subject = self._subjects[position]
-        builder = ReportBuilder(subject, self._comments.allows, partial(self._post, position))
-        return CheckContext(subject, budget, self._cache, self._coq, builder)
+    def _announce(self, kernel: KernelCheck) -> None:
+        self._listener.progress(f"Checking {kernel.report.name}")
+        if time.monotonic() - self._posted > _SECONDS_BETWEEN_QUIET_REPORTS:
+            self._post()
 
-    def _post(self, position: int, report: KernelReport) -> None:
-        self._reports[position] = report
+    def _post(self) -> None:
         self._posted = time.monotonic()
         self._listener.on_report(self._state())
 
     def _state(self) -> UnitReport:
-        kernels = (*self._comments.added_to(self._reports), *self._left_out.reports)
+        own = self._comments.added_to([kernel.report for kernel in self._kernels])
+        kernels = (*own, *self._left_out.reports)
         return UnitReport(kernels, (), self._sources, tuple(self._notices), self._inputs)
-
-
-def _unknown(source: KernelSource, reason: str, span: Span | None = None) -> KernelReport:
-    diagnostic = not_checked(reason, span or source.name_span)
-    return KernelReport(source.name, source.name_span, Verdict.UNKNOWN, reason, diagnostics=(diagnostic,))
-
-
-def _cut_short(report: KernelReport, reason: str) -> KernelReport:
-    """A violation that was already found stands."""
-    if report.verdict is Verdict.VIOLATION:
-        return replace(report, final=True)
-    diagnostics = (*report.diagnostics, not_checked(reason, report.span))
-    return replace(report, detail=reason, diagnostics=diagnostics, final=True)

@@ -9,7 +9,8 @@ from importlib import import_module
 from pathlib import Path
 
 from cuq_lsp.base.version import version
-from cuq_lsp.report.findings import Code, Verdict
+from cuq_lsp.cli.requirements import Requirement
+from cuq_lsp.report.findings import CheckName, Code
 
 _INTERRUPTED = 130
 
@@ -68,8 +69,14 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--no-cache", action="store_true", help="neither read nor write stored results")
     check.add_argument(
         "--require",
-        choices=[Verdict.PROVED.value, Verdict.PASSED.value, Verdict.BOUNDED.value],
-        help="fail unless every kernel has this verdict or a better one",
+        type=Requirement.read,
+        action="append",
+        default=[],
+        metavar="[CHECK=]LEVEL",
+        help="fail unless every kernel is proved, passed or bounded, or better; CHECK may be `all`",
+    )
+    check.add_argument(
+        "--checks", type=_checks, action="extend", metavar="LIST", help=f"some of {','.join(CheckName)}"
     )
     check.add_argument("--time-limit", type=_positive, metavar="SECONDS", help="for each kernel")
     check.add_argument("--memory-limit", type=_positive, metavar="MB", help="for each kernel")
@@ -86,6 +93,13 @@ def _parser() -> argparse.ArgumentParser:
 
     commands.add_parser("doctor", help="show what was found, what is missing and how to install it")
     return parser
+
+
+def _checks(text: str) -> list[CheckName]:
+    try:
+        return [CheckName(name) for name in text.lower().replace(",", " ").split() or [text]]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected some of {','.join(CheckName)}, not {text!r}") from None
 
 
 def _positive(text: str) -> int:

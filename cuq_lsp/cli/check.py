@@ -13,6 +13,8 @@ def main(options: Namespace) -> int:
         options.time_limit or defaults.time_limit,
         options.memory_limit or defaults.memory_limit,
         use_cache=not options.no_cache,
+        checks=tuple(options.checks or defaults.checks),
+        checks_from_flag=bool(options.checks),
     )
     with closing(Runner(settings, options.jobs or (1 if options.watch else None))) as runner:
         # Imports are most of a cached check, so ours run while the first worker does its own.

@@ -14,15 +14,13 @@ from cuq_lsp.cli.runner import Runner
 from cuq_lsp.cli.targets import require_kernels, resolve
 from cuq_lsp.cli.terminal import Terminal, note
 from cuq_lsp.report import html
-from cuq_lsp.report.findings import Fix, Severity, UnitReport, Verdict
+from cuq_lsp.report.findings import Fix, Severity, UnitReport
 from cuq_lsp.report.json_format import render_json
 from cuq_lsp.report.paths import shown
 from cuq_lsp.report.printable import printable
 from cuq_lsp.report.sarif import render_sarif
 from cuq_lsp.report.text import render_summary, render_text
 from cuq_lsp.rust import Unit
-
-_BEST_FIRST = [Verdict.PROVED, Verdict.PASSED, Verdict.BOUNDED]
 
 
 class CheckCommand:
@@ -86,13 +84,8 @@ class CheckCommand:
         if any(report.failures for report in reports):
             return 2
         kernels = [kernel for report in reports for kernel in report.kernels]
-        if required := self._options.require:
-            if not kernels:
-                note(f"not {required}: no kernel was found")
-                return 1
-            enough = _BEST_FIRST[: _BEST_FIRST.index(Verdict(required)) + 1]
-            if short := [kernel.name for kernel in kernels if kernel.verdict not in enough]:
-                note(f"not {required}: {', '.join(short)}")
-                return 1
+        if unmet := [each for required in self._options.require for each in required.complaints(kernels)]:
+            note("\n".join(dict.fromkeys(unmet)))
+            return 1
         severities = {diagnostic.severity for kernel in kernels for diagnostic in kernel.diagnostics}
         return int(bool(severities - {Severity.INFORMATION}))

@@ -15,6 +15,13 @@ class Verdict(StrEnum):
     UNKNOWN = "unknown"
 
 
+class CheckName(StrEnum):
+    RACES = "races"
+    BOUNDS = "bounds"
+    INIT = "init"
+    PROGRESS = "progress"
+
+
 class Code(StrEnum):
     WEAK_ORDERING = "weak-ordering"
     NARROW_SCOPE = "narrow-scope"
@@ -111,7 +118,25 @@ class SyncOperation:
 
 
 @dataclass(frozen=True)
+class CheckReport:
+    """What one check says of one kernel."""
+
+    name: CheckName
+    verdict: Verdict
+    detail: str
+    diagnostics: tuple[Diagnostic, ...] = ()
+    assumptions: tuple[Assumption, ...] = ()  # beyond those that all checks of the kernel share
+    needs: tuple[str, ...] = ()  # of the caller, in the syntax of `requires`
+    discharges: tuple[str, ...] = ()  # the texts of the assumptions that its proof makes unnecessary
+    place: Span | None = None  # of what made it `unknown`
+    final: bool = True
+    seconds: float = field(default=0.0, compare=False)  # of processor time
+
+
+@dataclass(frozen=True)
 class KernelReport:
+    """It gathers the diagnostics, assumptions and needs of its checks."""
+
     name: str
     span: Span  # of its name
     verdict: Verdict
@@ -121,6 +146,10 @@ class KernelReport:
     diagnostics: tuple[Diagnostic, ...] = ()
     operations: tuple[SyncOperation, ...] = ()
     final: bool = True  # False while the search, Coq or the check of a fix is still running
+    checks: tuple[CheckReport, ...] = ()
+    needs: tuple[str, ...] = ()
+    require_needs: Fix | None = None
+    seconds: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import Diagnostic, KernelReport, UnitReport
+from cuq_lsp.report.headlines import check_detail
 from cuq_lsp.report.paths import shown
 
 _VERSION = 1
@@ -23,6 +24,10 @@ def render_json(reports: Sequence[UnitReport]) -> str:
     return json.dumps(document, indent=2)
 
 
+def verdicts_by_check(kernel: KernelReport) -> dict[str, dict[str, str]]:
+    return {check.name: {"verdict": check.verdict, "detail": check_detail(check)} for check in kernel.checks}
+
+
 def _kernel(kernel: KernelReport) -> dict[str, object]:
     return {
         "name": kernel.name,
@@ -30,6 +35,9 @@ def _kernel(kernel: KernelReport) -> dict[str, object]:
         "line": kernel.span.line,
         "verdict": kernel.verdict,
         "detail": kernel.detail,
+        "seconds": round(kernel.seconds, 3),
+        "checks": verdicts_by_check(kernel),
+        "needs": kernel.needs,
         "assumptions": [f"{assumption.text} ({assumption.reason})" for assumption in kernel.assumptions],
         "diagnostics": [_diagnostic(diagnostic) for diagnostic in kernel.diagnostics],
     }

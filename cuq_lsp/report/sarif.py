@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import Code, Diagnostic, Fix, KernelReport, Severity, UnitReport
+from cuq_lsp.report.json_format import verdicts_by_check
 from cuq_lsp.report.paths import shown
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFORMATION: "note"}
@@ -36,9 +37,21 @@ def render_sarif(reports: Sequence[UnitReport], version: str, page: Callable[[Co
             for kernel in report.kernels
             for diagnostic in kernel.diagnostics
         ],
+        "properties": {"kernels": [_kernel(kernel) for report in reports for kernel in report.kernels]},
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _kernel(kernel: KernelReport) -> dict[str, object]:
+    """SARIF has results only for findings, so verdicts go in the run's property bag."""
+    return {
+        "name": kernel.name,
+        "location": _location(kernel.span),
+        "verdict": kernel.verdict,
+        "checks": verdicts_by_check(kernel),
+        "needs": kernel.needs,
+    }
 
 
 def _result(kernel: KernelReport, diagnostic: Diagnostic) -> dict[str, object]:

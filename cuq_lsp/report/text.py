@@ -11,6 +11,7 @@ from rich.text import Text
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import read_source
 from cuq_lsp.report.findings import Diagnostic, KernelReport, Related, Severity, UnitReport, Verdict
+from cuq_lsp.report.headlines import check_detail
 from cuq_lsp.report.paths import shown
 from cuq_lsp.report.printable import printable
 
@@ -64,7 +65,11 @@ def _verdict(kernel: KernelReport) -> Iterator[Text]:
         (kernel.name, "bold"),
         f" ({shown(kernel.span.file)}:{kernel.span.line})",
     )
-    yield Text(indent + kernel.detail)
+    for check in kernel.checks:
+        verdict = (check.verdict.value, _VERDICT_STYLES[check.verdict])
+        yield Text.assemble(f"{indent}{check.name} ", verdict, f": {check_detail(check)}")
+    for need in kernel.needs:
+        yield Text(f"{indent}needs {need}")
     for assumption in kernel.assumptions:
         yield Text(f"{indent}assumes {assumption.text} ({assumption.reason})", "dim")
 

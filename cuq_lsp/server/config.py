@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from cuq_lsp.analysis.settings import Settings
 
 _MOST_WORKERS = 16
-_KEYS = frozenset(["timeLimit", "memoryLimit", "coqPath", "workers", "cache", "codeLens", "inlayHints"])
+_KEYS = frozenset(
+    ["checks", "timeLimit", "memoryLimit", "coqPath", "workers", "cache", "codeLens", "inlayHints"]
+)
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,15 @@ class Config:
     def read(*layers: object) -> "Config":
         """Later layers override earlier ones. A missing or unusable value gets its default."""
         section = {key: value for layer in layers for key, value in (section_of(layer) or {}).items()}
-        limits = {"time-limit": section.get("timeLimit"), "memory-limit": section.get("memoryLimit")}
+        chosen = {
+            "time-limit": section.get("timeLimit"),
+            "memory-limit": section.get("memoryLimit"),
+            "checks": section.get("checks"),
+        }
         coq, workers = section.get("coqPath"), section.get("workers")
         return Config(
             analysis=replace(
-                Settings().for_project(limits),
+                Settings().for_project(chosen),
                 use_cache=section.get("cache") is not False,
                 coq=os.path.expanduser(coq) if isinstance(coq, str) and coq else None,
             ),

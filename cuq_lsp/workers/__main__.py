@@ -105,7 +105,7 @@ class _Job:
             self._report,
             interrupted.is_set,
             lambda text: send(messages.Activity(text)),
-            on_limits=lambda kernel, limits: send(messages.Enforce(kernel, limits)),
+            on_limits=lambda task, limits: send(messages.Enforce(task, limits)),
         )
 
     def attempt(self, start: messages.Start) -> messages.Outcome:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from cuq_lsp.analysis.checkpoint import Checkpoint
+from cuq_lsp.analysis.checkpoint import Checkpoint, Task
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.budget import Limits
 from cuq_lsp.report.findings import KernelReport, UnitReport
@@ -64,7 +64,7 @@ class Interrupt:
 class Enforce:
     """Asks the supervisor to hold the worker to these limits from now on."""
 
-    kernel: int | None  # its position in the report, or None for work on the whole unit
+    task: Task | None  # None for work on the whole unit
     limits: Limits
 
 

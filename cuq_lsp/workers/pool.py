@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from cuq_lsp.analysis.checkpoint import Checkpoint
+from cuq_lsp.analysis.checkpoint import Checkpoint, Task
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.report.findings import UnitReport
@@ -114,12 +114,12 @@ class _WorkerQueue:
             if not job.result.done():
                 job.listener(news)
 
-        given_up: set[int] = set()
+        given_up: set[Task] = set()
         outcome = await self._start(messages.Start(job.request), pass_on)
         while isinstance(outcome, Checkpoint):
-            if outcome.kernel in given_up:  # the files changed, so the checkpoint did not apply
+            if outcome.task in given_up:  # the files changed, so the checkpoint did not apply
                 return messages.Failed(outcome.reason)
-            given_up.add(outcome.kernel)
+            given_up.add(outcome.task)
             outcome = await self._start(messages.Start(job.request, outcome), pass_on)
         return outcome
 

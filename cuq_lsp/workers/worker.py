@@ -75,12 +75,8 @@ class Worker:
             if message is None or isinstance(message, _Overrun):
                 self.stop()
                 reason = message or f"the analysis process {_fate(self._process.returncode)}"
-                kernel = self._enforced.kernel if self._enforced else None
-                return (
-                    messages.Failed(str(reason))
-                    if kernel is None
-                    else Checkpoint(report, kernel, str(reason))
-                )
+                task = self._enforced.task if self._enforced else None
+                return Checkpoint(report, task, str(reason)) if task else messages.Failed(str(reason))
             if not self._ready and self._interrupted_at is not None:
                 self._interrupted_at = time.monotonic()  # it could not have answered while starting
             self._ready = self.has_begun = True

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import stat
 
 import pytest
@@ -124,7 +125,7 @@ def test_several_jobs_give_the_same_results_in_the_same_order(tmp_path):
     for number, text in enumerate([RELAXED, SAFE, CURED]):
         (tmp_path / f"k{number}.rs").write_text(text)
     one, two = (cuq("check", "--format", "json", "--jobs", jobs, tmp_path).stdout for jobs in (1, 2))
-    assert one == two
+    assert re.sub(r'"seconds": .*', "", one) == re.sub(r'"seconds": .*', "", two)
     assert [kernel["verdict"] for kernel in json.loads(two)["kernels"]] == ["violation", "proved", "bounded"]
 
 

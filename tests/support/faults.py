@@ -17,13 +17,13 @@ FAULTS = {
 }
 
 if "cuq_lsp.workers" in sys.orig_argv:
-    from cuq_lsp.analysis import unit_check
+    from cuq_lsp.analysis import kernel_check
 
-    def prepare(compiled, source, *rest, real=unit_check.prepare):
+    def prepare(compiled, source, *rest, real=kernel_check.prepare):
         FAULTS.get(source.name, int)()
         return real(compiled, source, *rest)
 
-    unit_check.prepare = prepare
+    kernel_check.prepare = prepare
 """
 
 

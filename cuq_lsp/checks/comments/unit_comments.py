@@ -1,12 +1,13 @@
 """The `// cuq:` comments that belong to a whole unit: `allow`, `target`, and those above no kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from cuq_lsp.assume.allow import Allow, is_allow, read_allow
 from cuq_lsp.assume.comments import InvalidComment, parse_comment
 from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.wording import sentence
 from cuq_lsp.report.findings import Code, Diagnostic, KernelReport, Severity, Verdict
 from cuq_lsp.rust import Comment, Compiled
@@ -16,7 +17,8 @@ _LINES_OF_ATTRIBUTES = 6
 
 
 class UnitComments:
-    def __init__(self, compiled: Compiled) -> None:
+    def __init__(self, compiled: Compiled, checks: Sequence[type[Check]]) -> None:
+        self._checks = checks
         self._compiled = compiled
         self.allows: list[Allow] = []
         self._invalid: list[Diagnostic] = []
@@ -59,13 +61,17 @@ class UnitComments:
                 for source, report in zip(self._compiled.kernels, reports, strict=True)
                 if source.item_span.contains(allow.span)
             ]
-            # A search that gave up, or stopped at a violation, may not have come to this finding.
-            searched = all(
-                report.final and report.verdict not in (Verdict.UNKNOWN, Verdict.VIOLATION)
-                for report in inside or reports
-            )
+            searched = all(self._has_searched(report, allow) for report in inside or reports)
             if searched and allow.span not in used and (inside or self._is_own(allow.span)):
                 yield _warning(Code.UNUSED_ALLOW, "This `allow` silences nothing.", allow.span)
+
+    def _has_searched(self, report: KernelReport, allow: Allow) -> bool:
+        """A check that is off, gave up or stopped at a violation may not have come to this finding."""
+        owners = [check for check in self._checks if any(map(allow.buffers, check.codes))]
+        clean = {
+            each.name for each in report.checks if each.verdict not in (Verdict.UNKNOWN, Verdict.VIOLATION)
+        }
+        return report.final and all(check.name in clean for check in owners or self._checks[:1])
 
     def _is_own(self, span: Span) -> bool:
         """A helper crate's comment may be there for the kernels of another unit."""

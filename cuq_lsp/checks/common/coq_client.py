@@ -9,6 +9,7 @@ from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Outcome, Unavailable
 from cuq_lsp.coq.program import CoqUnavailable, find_coq
+from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.search.witness import Witness
 
@@ -36,6 +37,9 @@ class CoqClient:
         return self._ask(
             (kernel, certificate), lambda: self._checker.check(kernel, certificate, example, budget)
         )
+
+    def load(self, script: Script, budget: Budget) -> Future[Outcome]:
+        return self._ask(script, lambda: self._checker.load(script, budget))
 
     def close(self) -> None:
         self._closing = True

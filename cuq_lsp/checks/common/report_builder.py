@@ -1,43 +1,43 @@
-"""Accumulates one kernel's diagnostics and assumptions into its report."""
+"""Accumulates what one check finds in one kernel."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cuq_lsp.assume.allow import Allow, Allowances
 from cuq_lsp.assume.subject import Subject
-from cuq_lsp.checks.common.operations import operations
+from cuq_lsp.base.spans import Span
 from cuq_lsp.coq.outcome import Outcome, Refused, Unavailable
 from cuq_lsp.coq.theorems import Script
-from cuq_lsp.report.findings import Assumption, Code, Diagnostic, KernelReport, Related, Verdict
-
-PENDING = Verdict.UNKNOWN, "being checked"
+from cuq_lsp.report.findings import Assumption, CheckName, CheckReport, Code, Diagnostic, Related, Verdict
+from cuq_lsp.report.verdicts import pending
 
 
 @dataclass(frozen=True)
-class KernelResult:
-    report: KernelReport
-    notices: tuple[str, ...] = ()
-    # False if the clock, a missing program or another kernel had a say, so that another try may differ.
-    is_repeatable: bool = True
-    # False if the report depends on text that neither the kernel nor its MIR shows, such as an import.
-    is_self_contained: bool = False
+class CheckResult:
+    report: CheckReport
+    notices: tuple[str, ...]
     # Each makes a theorem that Coq accepted, or could not be asked about.
-    theorems: tuple[Callable[[], Script], ...] = ()
+    theorems: tuple[Callable[[], Script], ...]
 
 
 class ReportBuilder:
     def __init__(
-        self, subject: Subject, allows: list[Allow], on_report: Callable[[KernelReport], None]
+        self, name: CheckName, subject: Subject, allows: list[Allow], on_report: Callable[[CheckReport], None]
     ) -> None:
-        self._subject = subject
+        self._pending = pending(name)
         self._allowances = Allowances(allows, subject.lowered)
         self._on_report = on_report
-        self._operations = operations(subject)
         self._notices: list[str] = []
         self._theorems: list[Callable[[], Script]] = []
         self.diagnostics: list[Diagnostic] = []
-        self.assumptions = list(subject.assumptions)
+        self.assumptions: list[Assumption] = []
+        self.needs: list[str] = []
+        self.discharges: list[str] = []
+        self.place: Span | None = None
+        # False if the clock, a missing program or another kernel had a say, so that another try may differ.
         self.is_repeatable = True
+        # True if the result depends on text that neither the kernel nor its MIR shows, such as host code.
+        self.reads_other_text = False
 
     def add(self, diagnostic: Diagnostic) -> None:
         if not self.allows(diagnostic):
@@ -75,26 +75,22 @@ class ReportBuilder:
         return None
 
     def publish(self) -> None:
-        self._on_report(self._report(*(self.violation() or PENDING), final=False))
+        verdict = self.violation() or (self._pending.verdict, self._pending.detail)
+        self._on_report(self._report(*verdict, final=False))
 
-    def close(self, verdict: Verdict, detail: str) -> KernelResult:
-        return KernelResult(
-            self._report(verdict, detail, final=True),
-            tuple(self._notices),
-            self.is_repeatable,
-            not self.diagnostics and not self._subject.facts.names_constants,
-            tuple(self._theorems),
-        )
+    def close(self, verdict: Verdict, detail: str) -> CheckResult:
+        report = self._report(verdict, detail, final=True)
+        return CheckResult(report, tuple(self._notices), tuple(self._theorems))
 
-    def _report(self, verdict: Verdict, detail: str, *, final: bool) -> KernelReport:
-        return KernelReport(
-            self._subject.source.name,
-            self._subject.source.name_span,
+    def _report(self, verdict: Verdict, detail: str, *, final: bool) -> CheckReport:
+        return CheckReport(
+            self._pending.name,
             verdict,
             detail,
-            self._subject.launch,
-            tuple(dict.fromkeys(self.assumptions)),
             tuple(self.diagnostics),
-            self._operations,
+            tuple(self.assumptions),
+            tuple(self.needs),
+            tuple(self.discharges),
+            self.place,
             final,
         )

@@ -2,16 +2,21 @@
 
 from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.wording import user_span
-from cuq_lsp.checks.not_checked.diagnostic import not_checked
 from cuq_lsp.report.findings import Verdict
+from cuq_lsp.report.verdicts import not_checked
 from cuq_lsp.search.outcome import Inconclusive
 
 
 def unknown(context: CheckContext, doubt: Inconclusive) -> tuple[Verdict, str]:
-    """An unsupported construct has its reason in the side table."""
+    """An unsupported construct has its reason in the side table.
+
+    Only the first check, whose verdict is the kernel's, underlines the cause.
+    """
     subject = context.subject
     origin = subject.lowered.origins.get(doubt.site) if doubt.site is not None else None
     reason = doubt.reason or (origin.operation if origin else "")
     span = user_span(subject.compiled, origin.frames) if origin else None
-    context.builder.add(not_checked(reason, span or subject.source.name_span))
+    if not context.earlier:
+        context.builder.add(not_checked(reason, span or subject.source.name_span))
+    context.builder.place = span
     return Verdict.UNKNOWN, reason

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from cuq_lsp.checks.not_checked.diagnostic import not_checked
-from cuq_lsp.report.findings import KernelReport, Verdict
+from cuq_lsp.report.findings import CheckName, KernelReport
 from cuq_lsp.report.paths import shown
+from cuq_lsp.report.verdicts import unchecked
 from cuq_lsp.rust import Compiled
 from cuq_lsp.rust.cargo.settings import FEATURE_KEYS
 from cuq_lsp.rust.disabled import disabled_kernels
@@ -16,7 +16,7 @@ class LeftOut:
     notices: list[str] = field(default_factory=list)
 
 
-def left_out(compiled: Compiled) -> LeftOut:
+def left_out(compiled: Compiled, checks: list[CheckName]) -> LeftOut:
     """A kernel whose feature is off only by default is `unknown`, so that `--require` fails.
 
     Any other gets a notice: the project chose its features, or no setting could turn the kernel on.
@@ -27,10 +27,7 @@ def left_out(compiled: Compiled) -> LeftOut:
         reason, span = f"this build leaves it out, under {kernel.condition}", kernel.name_span
         if by_default and "feature" in kernel.condition.replace("target_feature", ""):
             reason += "; set `features` or `all-features` in `[package.metadata.cuq]`"
-            diagnostics = (not_checked(reason, span),)
-            found.reports.append(
-                KernelReport(kernel.name, span, Verdict.UNKNOWN, reason, diagnostics=diagnostics)
-            )
+            found.reports.append(unchecked(kernel.name, span, checks, reason))
         else:
             found.notices.append(f"`{kernel.name}` in {shown(span.file)} was not checked: {reason}")
     return found

@@ -6,6 +6,7 @@ from functools import partial
 from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.check import Check, CheckContext
+from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import sentence
 from cuq_lsp.checks.not_checked.inconclusive import unknown
@@ -16,10 +17,10 @@ from cuq_lsp.checks.races.hazards.non_coherent import WitnessedCause
 from cuq_lsp.checks.races.messages import diagnose
 from cuq_lsp.checks.races.validation.validator import FixValidator
 from cuq_lsp.checks.races.violations import Violations
-from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.outcome import Accepted
 from cuq_lsp.coq.theorems import refutation, safety
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.report.findings import Assumption, Code, Diagnostic, Severity, Verdict
+from cuq_lsp.report.findings import Assumption, CheckName, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
 
 _OPTIMISED = Assumption("opt-level = 3", "it decides which `.shared` declarations are one array")
@@ -28,6 +29,19 @@ _CONDITIONAL = "The search found it only with particular arguments or contents."
 
 
 class RaceCheck(Check):
+    name = CheckName.RACES
+    codes = frozenset(
+        [
+            Code.DATA_RACE,
+            Code.WEAK_ORDERING,
+            Code.NARROW_SCOPE,
+            Code.BARRIER_DIVERGENCE,
+            Code.INVALID_ORDERING,
+            Code.COMPILER_HAZARD,
+            Code.ASSUMED_LAUNCH,
+        ]
+    )
+
     def __init__(self, context: CheckContext) -> None:
         super().__init__(context)
         self._subject = context.subject
@@ -117,12 +131,4 @@ class RaceCheck(Check):
         evidence = self._subject.lowered.kernel, decision.certificate, decision.example
         outcome = budget.wait_for(self._coq.check(*evidence, budget))
         self._builder.record_coq_outcome(outcome, partial(safety, *evidence))
-        if isinstance(outcome, Accepted):
-            return Verdict.PROVED, f"Coq proved {claim}"
-        if isinstance(outcome, Refused):
-            # The prover and Coq disagree, so only what the search saw is claimed.
-            return (
-                Verdict.BOUNDED,
-                "no violation in a few small launches; Coq refused a proof, a fault in Cuq",
-            )
-        return Verdict.PASSED, f"the solver shows {claim}; {outcome.reason}"
+        return proof_verdict(outcome, claim)

@@ -6,7 +6,7 @@ from cuq_lsp.assume.axes import axes_read
 from cuq_lsp.assume.preconditions import extent_text
 from cuq_lsp.assume.stated import condition_text
 from cuq_lsp.assume.subject import Subject
-from cuq_lsp.base.spans import Edit, Span
+from cuq_lsp.checks.common.comment_fixes import declare_launch, require
 from cuq_lsp.checks.races.decide import Question
 from cuq_lsp.checks.races.finder import Counterexample, ViolationFinder
 from cuq_lsp.kernel.expr import Special
@@ -70,12 +70,7 @@ def assumption_fixes(condition: Condition, subject: Subject) -> Iterator[Fix]:
     if launch := ", ".join(f"{name} = {extent_text(extent)}" for name, extent in shapes.items() if extent):
         yield declare_launch(subject, launch)
     if condition.requires is not None:
-        text = condition_text(condition.requires, subject.lowered.param_names)
-        yield Fix(f"Require {text}", (_comment_above(subject, f"requires {text}"),))
-
-
-def declare_launch(subject: Subject, launch: str) -> Fix:
-    return Fix(f"Declare launch {launch}", (_comment_above(subject, launch),))
+        yield require(subject, condition_text(condition.requires, subject.lowered.param_names))
 
 
 def quick_search_with(
@@ -84,11 +79,3 @@ def quick_search_with(
     subject = finder.subject
     kernel = simplify(subject.facts.loosened(at_most).imposed_on(subject.general), finder.budget).kernel
     return finder.decider.quick_search(Question(kernel), finder.budget, hints)
-
-
-def _comment_above(subject: Subject, text: str) -> Edit:
-    item = subject.source.item_span
-    line = subject.compiled.sources[item.file].split("\n")[item.line - 1]
-    indent = line[: len(line) - len(line.lstrip())]
-    start = Span(item.file, item.line, 1, item.line, 1)
-    return Edit(start, f"{indent}// cuq: {text}\n")

@@ -8,7 +8,7 @@ from importlib import resources
 
 from cuq_lsp.report import picture
 from cuq_lsp.report.findings import Diagnostic, KernelReport, Trace, UnitReport
-from cuq_lsp.report.headlines import fix_title, headline
+from cuq_lsp.report.headlines import check_detail, check_state, fix_title, headline
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -50,8 +50,14 @@ def section(kernel: KernelReport) -> str:
     parts = [
         f'<h2><code>{escape(kernel.name)}</code> <span class="verdict {kernel.verdict}">'
         f'{escape(headline(kernel))}</span> <span class="place">{escape(place)}</span></h2>',
-        f"<p>{_prose(kernel.detail)}</p>" if not kernel.diagnostics else "",
+        *(
+            f'<p>{check.name} <span class="{check.verdict}">{check_state(check)}</span>: '
+            f"{_prose(check_detail(check))}</p>"
+            for check in kernel.checks
+            if not check.diagnostics
+        ),
         *(_finding(position, diagnostic) for position, diagnostic in enumerate(kernel.diagnostics)),
+        f"<p>Needs of its caller: {_needs(kernel)}</p>" if kernel.needs else "",
         _assumptions(kernel),
     ]
     return f"<section>{''.join(parts)}</section>"
@@ -87,6 +93,10 @@ def _legend(trace: Trace) -> Iterator[str]:
         yield '<span class="key meeting">barrier</span>'
     if trace.missing_link:
         yield '<span class="key missing">missing link</span>'
+
+
+def _needs(kernel: KernelReport) -> str:
+    return ", ".join(f"<code>{escape(need)}</code>" for need in kernel.needs)
 
 
 def _assumptions(kernel: KernelReport) -> str:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from cuq_lsp.report.findings import CheckName
 from cuq_lsp.rust.model import BuildFailed
 
 FEATURE_KEYS = ("features", "all-features", "no-default-features")
@@ -25,11 +26,16 @@ def _is_names(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(name, str) for name in value)
 
 
+def _is_checks(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and all(name in tuple(CheckName) for name in value)
+
+
 _KEYS: dict[str, tuple[Callable[[object], object], str]] = {
     "features": (_is_names, 'a list of strings, such as ["shared-memory"]'),
     "all-features": (_is_flag, "true or false, without quotes"),
     "no-default-features": (_is_flag, "true or false, without quotes"),
     "target-cpu": (lambda value: CPU.fullmatch(str(value)), 'a string such as "sm_80"'),
+    "checks": (_is_checks, f"a list of one or more of {json.dumps(list(CheckName))}"),
     "time-limit": (_is_amount, "a finite number of seconds above 0"),
     "memory-limit": (_is_amount, "a finite number of megabytes above 0"),
 }

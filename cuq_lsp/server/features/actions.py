@@ -32,8 +32,9 @@ def _is_pending(view: View, path: str, params: types.CodeActionParams) -> bool:
         document = view.documents.at(path)
         is_saved = document is None or document.text == document.saved_text
         return unfinished and is_saved and _wants(params, FIX_ALL)
-    if here := [kernel for kernel, _, _ in _findings_at(view, path, params.range)]:
-        return view.state.outdated or not all(kernel.final for kernel in here)
+    if here := list(_findings_at(view, path, params.range)):
+        owners = (check for kernel, found, _ in here for check in kernel.checks if found in check.diagnostics)
+        return view.state.outdated or not all(check.final for check in owners)
     return unfinished and any(each.source == "cuq" for each in params.context.diagnostics)
 
 
@@ -67,8 +68,12 @@ def _findings_at(
     """Anywhere on the line will do: few people put the cursor on the squiggle first."""
     for kernel, diagnostic in view.snapshot.findings():
         found = view.range(diagnostic.span) if diagnostic.span.file == path else None
-        if found and found.start.line <= where.end.line and where.start.line <= found.end.line:
+        if found and _share_a_line(found, where):
             yield kernel, diagnostic, found
+
+
+def _share_a_line(one: types.Range, other: types.Range) -> bool:
+    return one.start.line <= other.end.line and other.start.line <= one.end.line
 
 
 class _Builder:
@@ -87,6 +92,15 @@ class _Builder:
                         is_preferred=fix.preferred,
                         edit=edit,
                     )
+        for kernel in self._view.snapshot.kernels_in(path):
+            name, needs = self._view.range(kernel.span), kernel.require_needs
+            if (
+                needs
+                and name
+                and _share_a_line(name, where)
+                and (edit := self._workspace_edit(needs.edits, path))
+            ):
+                yield types.CodeAction(title=needs.title, kind=types.CodeActionKind.QuickFix, edit=edit)
 
     def fix_all(self, path: str, at_least: int) -> Iterator[types.CodeAction]:
         chosen: set[Edit] = set()

@@ -1,4 +1,4 @@
-"""Hovers: a kernel's verdict and assumptions, or the PTX of an atomic, fence or barrier."""
+"""Hovers: a kernel's verdicts, needs and assumptions, or the PTX of an atomic, fence or barrier."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from lsprotocol import types
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import KernelReport, SyncOperation
+from cuq_lsp.report.headlines import check_state
 from cuq_lsp.server.features.lenses import summary
 from cuq_lsp.server.features.markdown import code_block, prose
 from cuq_lsp.server.features.view import View
@@ -50,7 +51,13 @@ class _Writer:
         title = self._text(summary(view, kernel))
         yield f"**{title}**" if self._markdown else title
         if not (view.state.outdated or view.is_edited() or title.endswith(self._text(kernel.detail))):
-            yield self._text(kernel.detail[:1].upper() + kernel.detail[1:])
+            yield "\n".join(
+                self._item(view, f"{each.name} {check_state(each)}: {each.detail}", each.place, kernel.span)
+                for each in kernel.checks
+            )
+        if kernel.needs:
+            yield "Needs of its caller:"
+            yield "\n".join(self._item(view, f"`{need}`", None, kernel.span) for need in kernel.needs)
         if kernel.assumptions:
             yield "Assuming:"
             yield "\n".join(

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from lsprotocol import types
 
 from cuq_lsp.report.findings import KernelReport, Verdict
-from cuq_lsp.report.headlines import headline
+from cuq_lsp.report.headlines import check_state, headline, other_checks
+from cuq_lsp.report.verdicts import is_settled
 from cuq_lsp.server.features import commands
 from cuq_lsp.server.features.view import View
 
@@ -38,7 +39,16 @@ def summary(view: View, kernel: KernelReport) -> str:
     has_failed = kernel.verdict is Verdict.UNKNOWN and view.snapshot.report.failures
     if view.is_edited() and not has_failed:
         return "Edited: save to check"
-    if not kernel.final and kernel.verdict is not Verdict.VIOLATION:
+    others = [] if _is_unchecked(kernel) else other_checks(kernel)
+    return " · ".join([_own_verdict(kernel), *(f"{check.name} {check_state(check)}" for check in others)])
+
+
+def _is_unchecked(kernel: KernelReport) -> bool:
+    return all(check.verdict is Verdict.UNKNOWN for check in kernel.checks)
+
+
+def _own_verdict(kernel: KernelReport) -> str:
+    if not is_settled(kernel) and kernel.verdict is not Verdict.VIOLATION:
         return headline(kernel)
     if kernel.verdict is Verdict.UNKNOWN:
         return f"{headline(kernel)}: {textwrap.shorten(kernel.detail, _LONGEST_DETAIL, placeholder='…')}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.base.text import digest
 from cuq_lsp.report.findings import Code, Diagnostic, Failure, KernelReport, Severity, UnitReport, Verdict
+from cuq_lsp.report.verdicts import cut_short, is_settled, unchecked
 from cuq_lsp.server.state.documents import read_if_present
 
 
@@ -32,8 +33,10 @@ class Snapshot:
     def abandoned(self, failure: Failure, keep_finished: bool) -> "Snapshot":
         """After a failure, each kernel that has no fresh result of its own is unknown."""
         kernels = tuple(
-            replace(kernel, final=True)
-            if keep_finished and (kernel.final or kernel.verdict is Verdict.VIOLATION)
+            replace(
+                kernel, final=True, checks=tuple(cut_short(each, failure.message) for each in kernel.checks)
+            )
+            if keep_finished and (is_settled(kernel) or kernel.verdict is Verdict.VIOLATION)
             else _unknown(kernel, failure)
             for kernel in self.report.kernels
         )
@@ -49,7 +52,8 @@ class Snapshot:
 def _unknown(kernel: KernelReport, failure: Failure) -> KernelReport:
     # Underlining a compile error is rust-analyzer's job.
     diagnostics = () if failure.is_compile_error else (not_checked(failure, kernel.span),)
-    return KernelReport(kernel.name, kernel.span, Verdict.UNKNOWN, failure.message, diagnostics=diagnostics)
+    checks = (check.name for check in kernel.checks)
+    return replace(unchecked(kernel.name, kernel.span, checks, failure.message), diagnostics=diagnostics)
 
 
 def not_checked(failure: Failure, span: Span) -> Diagnostic:
