@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from cuq_lsp.assume.comments import InvalidComment, Node, nodes, parse_comment, tokens
+from cuq_lsp.assume.elements import ELEMENT, EveryElement, element_shape, is_written
+from cuq_lsp.assume.preconditions import Requirement
+from cuq_lsp.assume.slices import with_length
 from cuq_lsp.kernel.evaluate import evaluate
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import ZERO, Binary, BitCount, Const, Count, Expr, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.origin import Lowered, Shape
 from cuq_lsp.kernel.program import Initially, Scalar, Space
 from cuq_lsp.kernel.walk import subexpressions
@@ -14,10 +17,14 @@ from cuq_lsp.kernel.walk import subexpressions
 SIZES = {"block": Geometry.BLOCK_DIM, "grid": Geometry.GRID_DIM}
 
 _ARITHMETIC = {"+": Op.ADD, "-": Op.SUB, "*": Op.MUL, "/": Op.QUOT, "%": Op.REM}
+_BITWISE = {"&": Op.AND, "|": Op.OR, "^": Op.XOR}
 _COMPARISONS = {"==": Op.EQ, "!=": Op.NE, "<": Op.LT, "<=": Op.LE}
 _MIRRORED = {">": Op.LT, ">=": Op.LE}
 _LOGIC = {"both": Op.BOTH, "either": Op.EITHER}
+_OPERATORS = _ARITHMETIC | _BITWISE | _COMPARISONS
+_METHODS = {"min": Op.MIN, "max": Op.MAX, "div_euclid": Op.DIV, "rem_euclid": Op.MOD}
 _DEEPEST_CONSTANT = 8
+_FARTHEST_SHIFT = 128
 
 
 @dataclass(frozen=True)
@@ -27,38 +34,72 @@ class _Cell:
     shape: Shape
 
 
-@dataclass(frozen=True)
+@dataclass
 class ConditionReader:
     """The names that a kernel's comments may use."""
 
-    lowered: Lowered
+    lowered: Lowered  # gains an argument for each length of a raw pointer that is named
     definition_of: Callable[[str], str | None]  # the source text of a `const`'s value
     depth: int = 0
 
-    def requirements(self, node: Node) -> Iterator[Expr | Initially]:
+    def requirements(self, node: Node) -> Iterator[Requirement]:
         if node.data == "both":
             for part in nodes(node):
                 yield from self.requirements(part)
-        elif node.data == "compare" and (cell := self._cell(nodes(node)[0])):
-            if tokens(node) != ["=="]:
-                raise InvalidComment("memory at launch can only be given one value, as in `*lock == 0`")
-            yield _initially(cell, self.constant(nodes(node)[1]))
+        elif start := self._starting_value(node):
+            yield start
         elif node.data in ("number", "arithmetic", "sign"):
             raise InvalidComment("expected a condition, such as `n > 0`")
+        elif (buffer := self._quantified(node)) is not None:
+            yield EveryElement(buffer, self._expression(node))
         else:
             yield self._expression(node)
 
     def constant(self, node: Node) -> int:
-        expr = self._expression(node)
-        if any(isinstance(part, Param | Special) for part in subexpressions(expr)):
+        value = _value(self._expression(node))
+        if value is None:
             raise InvalidComment("expected a constant here; relations belong in `requires`")
-        return evaluate(expr, lambda leaf: 0)
+        return value
+
+    def _starting_value(self, node: Node) -> Initially | None:
+        if node.data != "compare" or not (cell := self._cell(nodes(node)[0])):
+            return None
+        is_equality = tokens(node) == ["=="]
+        if cell.offset is None and not (is_equality and _value(self._expression(nodes(node)[1])) is not None):
+            return None
+        if not is_equality:
+            raise InvalidComment("memory at launch can only be given one value, as in `*lock == 0`")
+        return _initially(cell, self.constant(nodes(node)[1]))
+
+    def _quantified(self, node: Node) -> int | None:
+        """The buffer of whose every element the condition speaks."""
+        cells = {self._cell(each) for each in node.find_data("every_element")}
+        if not cells:
+            return None
+        if len(cells) > 1:
+            raise InvalidComment("one comparison can speak of the elements of only one buffer")
+        cell = cells.pop()
+        if cell is None or cell.offset is not None:
+            raise InvalidComment("only a whole buffer's elements can be compared, as in `order[..] < rows`")
+        origin = self.lowered.buffer_origins[cell.buffer]
+        if element_shape(origin) is None:
+            raise InvalidComment(f"the elements of `{origin.name}` are not integers")
+        if is_written(self.lowered.kernel, cell.buffer):
+            raise InvalidComment(
+                f"the kernel writes `{origin.name}`, so its elements can only be given one value at launch, "
+                f"as in `{origin.name}[..] == 0`"
+            )
+        return cell.buffer
 
     def _expression(self, node: Node) -> Expr:
-        if node.data in ("name", "field", "method"):
-            return self._named(_path(node))
-        if node.data in ("pointee", "element", "every_element"):
-            raise InvalidComment("memory can only stand on the left of `==`, as in `*lock == 0`")
+        if node.data == "method":
+            return self._method(node)
+        if node.data == "every_element":
+            return ELEMENT
+        if node.data in ("name", "field") or self._path(node) in self.lowered.param_names:
+            return self._named(self._path(node))
+        if node.data in ("pointee", "element"):
+            raise InvalidComment("one cell of memory can only stand on the left of `==`, as in `*lock == 0`")
         sign = "".join(tokens(node))
         if node.data == "number":
             digits = re.sub(r"_|[ui].*", "", sign.lower())
@@ -70,7 +111,58 @@ class ConditionReader:
             return Binary(_ARITHMETIC[sign], ZERO, parts[0])
         if sign in _MIRRORED:
             return Binary(_MIRRORED[sign], parts[1], parts[0])
-        return Binary(_LOGIC.get(node.data) or (_ARITHMETIC | _COMPARISONS)[sign], parts[0], parts[1])
+        if sign in ("<<", ">>"):
+            return _shift(Op(sign), parts[0], parts[1])
+        return Binary(_LOGIC.get(node.data) or _OPERATORS[sign], parts[0], parts[1])
+
+    def _method(self, node: Node) -> Expr:
+        name, (receiver, *arguments) = str(tokens(node)[0]), nodes(node)
+        if name == "len" and not arguments:
+            return self._length(receiver)
+        match name, [self._expression(each) for each in (receiver, *arguments)]:
+            case "is_power_of_two", [value]:
+                return Binary(Op.EQ, Count(BitCount.ONES, value), Const(1))
+            case "div_ceil", [value, divisor]:
+                return Binary(Op.DIV, Binary(Op.SUB, Binary(Op.ADD, value, divisor), Const(1)), divisor)
+            case _, [value, other] if name in _METHODS:
+                return Binary(_METHODS[name], value, other)
+        known = ", ".join(f"`{each}(x)`" for each in (*_METHODS, "div_ceil"))
+        raise InvalidComment(
+            f"the methods are `len()`, `is_power_of_two()`, {known}; `{name}` is not used so"
+        )
+
+    def _length(self, node: Node) -> Expr:
+        path = self._path(node)
+        if f"{path}.len()" in self.lowered.param_names:
+            return self._named(f"{path}.len()")
+        buffer, cell = self._buffer(path), self._cell(node)
+        if cell and cell.shape.size and cell.shape.element and cell.shape.element.size:
+            return Const(cell.shape.size // cell.shape.element.size)
+        if buffer is None:
+            raise InvalidComment(
+                f"`{path}` is not a slice or a pointer that this kernel has, so it has no length"
+            )
+        origin = self.lowered.buffer_origins[buffer]
+        if not (origin.indexed and origin.shape.size):
+            raise InvalidComment(f"`{path}` points to one value or to nothing, so it has no length")
+        self.lowered, length = with_length(self.lowered, buffer)
+        return length
+
+    def _buffer(self, path: str) -> int | None:
+        buffers = enumerate(zip(self.lowered.buffer_origins, self.lowered.kernel.buffers, strict=True))
+        found = (at for at, (origin, each) in buffers if origin.name == path and each.space is Space.GLOBAL)
+        return next(found, None)
+
+    def _path(self, node: Node) -> str:
+        """As the side table spells names: "dims.width", "tables[1]"."""
+        if node.data == "name":
+            return str(tokens(node)[0])
+        if node.data == "field":
+            outer = nodes(node)[0]
+            return f"{self._path(nodes(outer)[0] if outer.data == 'pointee' else outer)}.{tokens(node)[0]}"
+        if node.data == "element":
+            return f"{self._path(nodes(node)[0])}[{self.constant(nodes(node)[1])}]"
+        return "…"
 
     def _named(self, path: str) -> Expr:
         names = self.lowered.param_names
@@ -100,17 +192,19 @@ class ConditionReader:
         """The memory that a node names, if it names any."""
         if node.data not in ("name", "field", "pointee", "element", "every_element"):
             return None
-        path = _path(node)
+        path = self._path(node)
         if path in self.lowered.param_names:
             return None
-        for index, origin in enumerate(self.lowered.buffer_origins):
-            if origin.name == path and self.lowered.kernel.buffers[index].space is Space.GLOBAL:
-                return _Cell(index, 0, Shape(0, element=origin.shape) if origin.indexed else origin.shape)
+        if (buffer := self._buffer(path)) is not None:
+            origin = self.lowered.buffer_origins[buffer]
+            return _Cell(buffer, 0, Shape(0, element=origin.shape) if origin.indexed else origin.shape)
         outer = self._cell(nodes(node)[0]) if nodes(node) else None
         if outer is None:
             if node.data in ("name", "field"):
                 return None
-            raise InvalidComment(f"`{_path(nodes(node)[0])}` is not a pointer argument or a global static")
+            raise InvalidComment(
+                f"`{self._path(nodes(node)[0])}` is not a pointer argument or a global static"
+            )
         return self._within(outer, node)
 
     def _within(self, outer: _Cell, node: Node) -> _Cell:
@@ -126,7 +220,7 @@ class ConditionReader:
                     return _Cell(outer.buffer, outer.offset + offset, shape)
             raise InvalidComment(f"there is no field `{tokens(node)[0]}`")
         if element is None:
-            raise InvalidComment(f"`{_path(nodes(node)[0])}` cannot be indexed")
+            raise InvalidComment(f"`{self._path(nodes(node)[0])}` cannot be indexed")
         if node.data == "element":
             return _Cell(outer.buffer, outer.offset + self.constant(nodes(node)[1]) * element.size, element)
         if nodes(node)[0].data == "name" or not outer.shape.size:
@@ -149,10 +243,16 @@ def _initially(cell: _Cell, value: int) -> Initially:
     return Initially(cell.buffer, cell.offset, width, value % (1 << 8 * width))
 
 
-def _path(node: Node) -> str:
-    """As the side table spells names: "dims.width", "xs.len()"."""
-    if node.data == "name":
-        return str(tokens(node)[0])
-    if node.data in ("field", "method"):
-        return f"{_path(nodes(node)[0])}.{tokens(node)[0]}{'()' if node.data == 'method' else ''}"
-    return "…"
+def _value(expr: Expr) -> int | None:
+    is_constant = not any(isinstance(part, Param | Special | Var) for part in subexpressions(expr))
+    return evaluate(expr, lambda leaf: 0) if is_constant else None
+
+
+def _shift(op: Op, value: Expr, distance: Expr) -> Expr:
+    """An argument may be any distance, and a number of 2^32 bits is more than a search can hold."""
+    known = _value(distance)
+    if known is None:
+        return Binary(op, value, Binary(Op.MIN, Binary(Op.MAX, distance, ZERO), Const(_FARTHEST_SHIFT)))
+    if not 0 <= known <= _FARTHEST_SHIFT:
+        raise InvalidComment(f"a shift is by 0 to {_FARTHEST_SHIFT} bits")
+    return Binary(op, value, Const(known))

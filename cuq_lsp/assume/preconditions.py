@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from cuq_lsp.assume.comments import Complaint
+from cuq_lsp.assume.elements import EveryElement
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special
@@ -15,6 +16,8 @@ from cuq_lsp.report.findings import Assumption
 
 BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
 GRID = tuple(Special(Geometry.GRID_DIM, axis) for axis in range(3))
+
+Requirement = Expr | Initially | EveryElement
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Preconditions:
     requires: list[Expr] = field(default_factory=list)
     limits: list[Expr] = field(default_factory=list)  # upper bounds, which leave a size open
     initially: list[Initially] = field(default_factory=list)
+    elements: list[EveryElement] = field(default_factory=list)
     shown: list[Assumption] = field(default_factory=list)  # all but the sizes
     _texts: list[tuple[Expr, str]] = field(default_factory=list)  # of `requires` and `limits`
     complaints: list[Complaint] = field(default_factory=list)
@@ -41,14 +45,21 @@ class Preconditions:
     def pin(self, axis: Special, size: Size) -> None:
         self.sizes.setdefault(axis, size)
 
-    def require(self, requirements: Iterable[Expr | Initially], shown: Assumption) -> None:
+    def require(self, requirements: Iterable[Requirement], shown: Assumption) -> None:
         for requirement in list(requirements):
             if isinstance(requirement, Initially):
                 self.initially.append(requirement)
+            elif isinstance(requirement, EveryElement):
+                self.elements.append(requirement)
             else:
                 self.requires.append(requirement)
                 self._texts.append((requirement, shown.text))
         self.shown.append(shown)
+
+    @property
+    def conditions(self) -> list[Expr]:
+        """Every required expression, with those about elements."""
+        return [*self.requires, *(each.condition for each in self.elements)]
 
     def limit(self, condition: Expr, shown: Assumption) -> None:
         self.limits.append(condition)

@@ -1,18 +1,34 @@
-"""Keeps executions within the lengths that slice arguments carry, even past `get_unchecked`."""
+"""Keeps executions within the lengths that slices carry or comments state, even past `get_unchecked`."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Param
 from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import Scalar, Space
 from cuq_lsp.kernel.stmt import Access, Assume, Because, Load, Stmt, Store, Update
 from cuq_lsp.kernel.walk import access_of, by_site, expressions, rewrite, statements, subexpressions
 from cuq_lsp.search.witness import Witness
 
+_LENGTH = Scalar(64, is_length=True)
+
+
+def with_length(lowered: Lowered, buffer: int) -> tuple[Lowered, Param]:
+    """The argument that counts the pointees of a global buffer, appended unless it is there already."""
+    name = length_name(lowered, buffer)
+    if name not in lowered.param_names:
+        kernel = replace(lowered.kernel, params=(*lowered.kernel.params, _LENGTH))
+        lowered = replace(lowered, kernel=kernel, param_names=(*lowered.param_names, name))
+    return lowered, Param(lowered.param_names.index(name))
+
+
+def length_name(lowered: Lowered, buffer: int) -> str:
+    return f"{lowered.buffer_origins[buffer].name}.len()"
+
 
 def kept_within_slices(lowered: Lowered, requires: Iterable[Expr]) -> Lowered:
     """Assumes each length that the kernel or a requirement reads. Any other is as long as it needs to be."""
-    kernel, lengths = lowered.kernel, _lengths(lowered)
+    kernel, lengths = lowered.kernel, lengths_of(lowered)
     if not lengths:
         return lowered
     exprs = (*requires, *(expr for stmt in statements(kernel.body) for expr in expressions(stmt)))
@@ -32,7 +48,7 @@ def witness_arguments(lowered: Lowered, witness: Witness) -> tuple[int, ...]:
     """With each length that nothing reads made long enough for the accesses."""
     arguments, lengths, stmts = (
         list(witness.launch.arguments),
-        _lengths(lowered),
+        lengths_of(lowered),
         by_site(lowered.kernel.body),
     )
     for event in witness.events:
@@ -49,11 +65,13 @@ def inside(access: Access, size: Expr) -> Expr:
     return Binary(Op.BOTH, Binary(Op.LE, ZERO, access.offset), Binary(Op.LE, end, size))
 
 
-def _lengths(lowered: Lowered) -> dict[int, Param]:
+def lengths_of(lowered: Lowered) -> dict[int, Param]:
     """By buffer, the argument that counts its elements."""
     params = {name: Param(index) for index, name in enumerate(lowered.param_names)}
     return {
         buffer: params[name]
         for buffer, origin in enumerate(lowered.buffer_origins)
-        if (name := f"{origin.name}.len()") in params and origin.shape.size
+        if (name := length_name(lowered, buffer)) in params
+        and origin.shape.size
+        and lowered.kernel.buffers[buffer].space is Space.GLOBAL
     }

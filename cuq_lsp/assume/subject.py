@@ -6,6 +6,7 @@ from functools import cached_property
 from cuq_lsp.assume.axes import axes_read
 from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.declared import declare
+from cuq_lsp.assume.elements import assuming_elements
 from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, require_whole_warps, start_flags
 from cuq_lsp.assume.overflow import select_overflow_assumptions
 from cuq_lsp.assume.partner import ThroughFlag, partners
@@ -76,9 +77,10 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
         adopt_contracts(facts, source, reader)
         adopt_launches(facts, source.launches)
         pin_unread_axes(facts, general.kernel, x_too=True)
+    general = reader.lowered
     body = select_overflow_assumptions(facts.imposed_on(general).kernel, budget)
     general = replace(general, kernel=replace(general.kernel, body=body))
-    general = kept_within_slices(general, facts.requires)
+    general = assuming_elements(kept_within_slices(general, facts.conditions), facts.elements)
     lowered = simplify(facts.imposed_on(general), budget)
     if not is_one_thread:
         lowered = _infer(facts, lowered, budget)

@@ -54,7 +54,7 @@ _BY_BINDING = (
     (Op.ADD, Op.SUB),
     (Op.MUL, Op.DIV, Op.MOD),
 )
-_BINDING = {op: level for level, ops in enumerate(_BY_BINDING, 1) for op in ops}
+BINDING = {op: level for level, ops in enumerate(_BY_BINDING, 1) for op in ops}
 _UNARY = (FloatOp.SQRT, FloatOp.FROM_INT, FloatOp.TO_INT, FloatOp.RESIZE)
 
 
@@ -81,9 +81,9 @@ def pretty_expr(expr: Expr, param_names: Sequence[str] = (), binding: int = 0) -
             return param_names[index] if index < len(param_names) else f"p{index}"
         case Special(geometry, axis):
             return f"{geometry.value}.{'xyz'[axis]}"
-        case Binary(op, left, right) if op in _BINDING:
-            level = _BINDING[op]
-            first = pretty_expr(left, param_names, level + (level == _BINDING[Op.EQ]))
+        case Binary(op, left, right) if op in BINDING:
+            level = BINDING[op]
+            first = pretty_expr(left, param_names, level + (level == BINDING[Op.EQ]))
             text = f"{first} {op.value} {pretty_expr(right, param_names, level + 1)}"
             return f"({text})" if level < binding else text
         case Binary(op, left, right):

@@ -35,6 +35,7 @@ class Scalar:
     bits: int
     signed: bool = False
     is_float: bool = False
+    is_length: bool = False  # of a buffer whose pointer carries none, so that only assumptions read it
 
     @property
     def lowest(self) -> int:

@@ -78,6 +78,7 @@ class Because(Enum):
     PANIC = "panic"
     OVERFLOW = "overflow"
     BOUNDS = "bounds"  # of a shared array or another buffer of known size
+    ELEMENTS = "elements"  # what is required of every element of a buffer holds of the one just loaded
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ from math import prod
 from cuq_lsp.kernel.evaluate import Leaf
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.program import Extent, Launch, Thread, coordinates
-from cuq_lsp.search.launches.requirements import BLOCK, GRID, launch_with, values_of
+from cuq_lsp.search.launches.requirements import BLOCK, GRID, values_of
 from cuq_lsp.search.machine.contents import ZEROES, Pattern
 from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.problem import SearchProblem
@@ -24,6 +24,7 @@ _SMALL_BLOCKS = (2, 4, 8, 64)
 def shrink(problem: SearchProblem, hit: Hit) -> Hit:
     """Any violation that the problem counts will do in place of this one."""
     shrinker = _Shrinker(problem, hit)
+    shrinker.set(problem.requirements.lengths_for(values_of(hit.trial.launch)))
     for index, usual in enumerate(problem.inputs.usual_arguments):
         if index not in problem.inputs.sizes:
             shrinker.set({Param(index): usual})
@@ -47,11 +48,13 @@ class _Shrinker:
 
     def set(self, changes: Mapping[Leaf, int]) -> bool:
         trial = self.hit.trial
-        launch = launch_with(trial.launch, changes)
+        launch = self._requirements.moved(trial.launch, changes)
         if launch == trial.launch or launch in self._failed or not self._requirements.admits(launch):
             return False
         moved = replace(trial, launch=launch, focus=tuple(_relocated(self._focus(), trial.launch, launch)))
-        if any(leaf in self._problem.facts.needed.values or not isinstance(leaf, Param) for leaf in changes):
+        before = values_of(trial.launch)
+        changed = (leaf for leaf, value in values_of(launch).items() if value != before[leaf])
+        if any(leaf in self._problem.facts.needed.values or not isinstance(leaf, Param) for leaf in changed):
             self._failed.add(launch)
             return self._attempt(moved)
         self.hit = replace(self.hit, trial=replace(trial, launch=launch))

@@ -3,11 +3,13 @@ import random
 import pytest
 
 from cuq_lsp.assume.comments import InvalidComment, parse_comment
+from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.conditions import ConditionReader, parse_condition
 from cuq_lsp.assume.declared import declare
 from cuq_lsp.assume.preconditions import Preconditions
-from cuq_lsp.assume.stated import condition_text
 from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.evaluate import evaluate
+from cuq_lsp.kernel.expr import Binary, Const, Op, Param, Select, Wrap
 from cuq_lsp.kernel.origin import BufferOrigin, Lowered, Shape
 from cuq_lsp.kernel.program import Initially, Kernel, Scalar
 from cuq_lsp.rust import Comment
@@ -26,13 +28,17 @@ LOWERED = Lowered(
         BufferOrigin("state", STATE, False),
     ),
 )
-READER = ConditionReader(LOWERED, {"TILE": "16", "THREADS": "TILE * TILE", "ODD": "f(2)", "LOOP": "LOOP"}.get)
+CONSTANTS = {"TILE": "1 << 4", "THREADS": "TILE * TILE", "ODD": "f(2)", "LOOP": "LOOP"}
+
+
+def reader():
+    return ConditionReader(LOWERED, CONSTANTS.get)
 
 
 def declared(*bodies):
     facts = Preconditions()
     comments = [Comment(body, Span("k.rs", n, 1, n, 9), body, True) for n, body in enumerate(bodies, 1)]
-    declare(facts, tuple(comments), READER)
+    declare(facts, tuple(comments), reader())
     return facts
 
 
@@ -58,10 +64,54 @@ def test_a_launch_is_read(body, launch):
         ("xs.len() == dims.width * (block.x + 1)", ["xs.len() == dims.width * (block.x + 1)"]),
         ("n == 1 || !(n < TILE)", ["n == 1 || (n < 16) == 0"]),
         ("n < u16::MAX", ["n < 65535"]),
+        ("n * 2 <= flags.len()", ["flags.len() >= n * 2"]),
+        ("state.slots.len() == n", ["2 == n"]),
+        ("n > flags[..] && 0 <= flags[..]", ["flags[..] < n", "flags[..] >= 0"]),
+        ("flags[..] * n + 4 <= xs.len()", ["flags[..] * n + 4 <= xs.len()"]),
+        ("flags[..] == n", ["flags[..] == n"]),
+        ("(n + 1).is_power_of_two()", ["(n + 1).is_power_of_two()"]),
+        ("n&n-1==0||(n|1)^2<<3>n>>1", ["n & n - 1 == 0 || n >> 1 < (n | 1) ^ 2 << 3"]),
+        ("n / 2 % 3 <= 8.min(n).max(grid.x)", ["n / 2 % 3 <= n.min(8).max(grid.x)"]),
+        ("grid.x == n.div_ceil(block.x)", ["grid.x == (n + block.x - 1) / block.x"]),
     ],
 )
 def test_a_condition_is_read(text, meaning):
-    assert [condition_text(expr, NAMES) for expr in declared(f"Requires {text}").requires] == meaning
+    names = reader()
+    required = list(names.requirements(parse_condition(text)))
+    assert [condition_text(each, names.lowered) for each in required] == meaning
+
+
+def test_a_pointer_gains_one_length_when_it_is_named():
+    names = reader()
+    list(names.requirements(parse_condition("n > 0")))
+    assert names.lowered == LOWERED
+    list(names.requirements(parse_condition("flags.len() > 0 && flags.len() < n")))
+    assert names.lowered.param_names == (*NAMES, "flags.len()")
+    assert names.lowered.kernel.params[-1].bits == 64
+
+
+def test_a_printed_condition_reads_back_with_the_same_meaning():
+    generator = random.Random(2)
+    by_constant = (Op.DIV, Op.MOD, Op.SHL, Op.SHR)
+
+    def expression(depth):
+        if not depth:
+            return generator.choice([Param(0), Param(1), Const(generator.randrange(-9, 9))])
+        op, first = generator.choice([*Op, Wrap, Select]), expression(generator.randrange(depth))
+        if op is Wrap:
+            return Wrap(3, generator.random() < 0.5, first)
+        if op is Select:
+            return Select(first, expression(0), expression(depth - 1))
+        return Binary(
+            op, first, Const(generator.randrange(5)) if op in by_constant else expression(depth - 1)
+        )
+
+    for _ in range(500):
+        condition = Binary(Op.LT, expression(3), expression(2))
+        [again] = reader().requirements(parse_condition(condition_text(condition, LOWERED)))
+        values = {Param(0): generator.randrange(9), Param(1): generator.randrange(9)}
+        assert evaluate(again.left, values.get) == evaluate(condition.left, values.get)
+        assert evaluate(again.right, values.get) == evaluate(condition.right, values.get)
 
 
 @pytest.mark.parametrize(
@@ -77,7 +127,7 @@ def test_a_condition_is_read(text, meaning):
     ],
 )
 def test_memory_at_launch_is_read(text, cell):
-    assert list(READER.requirements(parse_condition(text))) == [cell]
+    assert list(reader().requirements(parse_condition(text))) == [cell]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +146,14 @@ def test_memory_at_launch_is_read(text, cell):
         ("requires n + 1", "expected a condition"),
         ("requires scale > 0", "is a float"),
         ("requires *lock < 2", "only be given one value"),
+        ("requires lock.len() == 1", "points to one value"),
+        ("requires n.len() == 1", "has no length"),
+        ("requires n.pow(2) == 1", "the methods are"),
+        ("requires n < 1 << 9999999999", "a shift is by 0 to 128"),
+        ("requires flags[..] < state.slots[..]", "only one buffer"),
+        ("requires n < state.slots[..]", "only a whole buffer"),
+        ("requires flags[0] < n", "only be given one value"),
+        ("block = flags[..]", "expected a constant"),
         ("requires *n == 0", "not a pointer"),
         ("requires state.key == 0", "no field `key`"),
         ("requires *lock == 4294967296", "does not fit"),
@@ -112,6 +170,7 @@ def test_any_text_is_read_or_refused():
     pieces = (
         "block grid requires allow = == ( ) , * & && || ! - [ ] .. . 0 7 0x n flags state lock x len é //"
     )
+    pieces += " min <<"
     words, generator = pieces.split(), random.Random(1)
     refused = 0
     for _ in range(4000):

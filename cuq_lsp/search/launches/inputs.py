@@ -12,6 +12,7 @@ from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import If, Loop, Stmt
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.search.launches import constants
+from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
 from cuq_lsp.search.machine.static_facts import StaticFacts
 
@@ -61,9 +62,14 @@ class Inputs:
         self._facts = facts
         params = facts.kernel.params
         steering = [index for index in range(len(params)) if Param(index) in facts.steering.values]
-        self.sizes = [index for index in steering if not params[index].is_float]
+        following = Requirements(facts.kernel).least_lengths
+        self.sizes = [
+            index for index in steering if not (params[index].is_float or Param(index) in following)
+        ]
         self._floats = [index for index in steering if params[index].is_float]
-        self.usual_arguments = tuple(to_bits(1, each.bits) if each.is_float else 1 for each in params)
+        self.usual_arguments = tuple(
+            to_bits(1, each.bits) if each.is_float else int(not each.is_length) for each in params
+        )
         # Flags, locks and counters are not data: they start at 0, or as the kernel requires.
         self.buffers = [
             index

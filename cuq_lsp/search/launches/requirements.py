@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from math import lcm, prod
 
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.program import (
     MAX_BLOCK,
     MAX_BLOCK_THREADS,
@@ -16,7 +16,7 @@ from cuq_lsp.kernel.program import (
     Kernel,
     Launch,
 )
-from cuq_lsp.kernel.walk import subexpressions
+from cuq_lsp.kernel.walk import subexpressions, substitute
 
 BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
 THREAD_IDX = tuple(Special(Geometry.THREAD_IDX, axis) for axis in range(3))
@@ -32,7 +32,10 @@ class Requirements:
         self._extra = tuple(extra)
         self.conditions = [part for whole in (*kernel.requires, *self._extra) for part in _conjuncts(whole)]
         self.pinned: Values = dict(pin for condition in self.conditions for pin in _pins(condition))
-        self._leaves = {condition: _leaves(condition) for condition in self.conditions}
+        self.least_lengths = _least_lengths(kernel, self.conditions)
+        # What is left to meet when each length follows the other arguments.
+        self._independent = [substitute(condition, self.least_lengths) for condition in self.conditions]
+        self._leaves = {condition: _leaves(condition) for condition in self._independent}
         self._of_sizes = [
             condition
             for condition, leaves in self._leaves.items()
@@ -59,8 +62,29 @@ class Requirements:
         values = values_of(launch)
         for index, scalar in enumerate(self._kernel.params):
             values[Param(index)] = min(max(values.get(Param(index), 1), scalar.lowest), scalar.highest)
-        repaired = self._repair(values, self.conditions)
-        return None if repaired is None else launch_with(launch, repaired)
+        if self.admits(given := launch_with(launch, values)):
+            return given
+        repaired = self._repair(values, self._independent)
+        if repaired is None:
+            return None
+        fitted = launch_with(launch, repaired | self.lengths_for(repaired))
+        return fitted if self.admits(fitted) else None
+
+    def lengths_for(self, values: Values) -> Values:
+        """The least that are allowed, of those lengths that only assumptions read."""
+        return {
+            length: evaluate(least, partial(_value, values))
+            for length, least in self.least_lengths.items()
+            if isinstance(length, Param)
+        }
+
+    def moved(self, launch: Launch, changes: Mapping[Leaf, int]) -> Launch:
+        """A length that was the least allowed stays so."""
+        before = values_of(launch)
+        least = self.lengths_for(before)
+        after = self.lengths_for(before | dict(changes))
+        following = {length: after[length] for length in least if before[length] == least[length]}
+        return launch_with(launch, following | dict(changes))
 
     def _repair(self, values: Values, conditions: list[Expr]) -> Values | None:
         values = values | self.pinned
@@ -162,6 +186,30 @@ def _conjuncts(condition: Expr) -> list[Expr]:
     if isinstance(condition, Binary) and condition.op is Op.BOTH:
         return [*_conjuncts(condition.left), *_conjuncts(condition.right)]
     return [condition]
+
+
+def _least_lengths(kernel: Kernel, conditions: list[Expr]) -> dict[Expr, Expr]:
+    """For each length with a lower bound, its least value in terms of what has none."""
+    lengths = [Param(index) for index, scalar in enumerate(kernel.params) if scalar.is_length]
+    least: dict[Expr, Expr] = {}
+    for length in lengths:
+        stated = (bound for condition in conditions for bound in _lower_bounds(condition, length))
+        bounds = [substitute(bound, least) for bound in stated]
+        if usable := [bound for bound in bounds if length not in _leaves(bound)]:
+            value = reduce(partial(Binary, Op.MAX), [ZERO, *usable])
+            least = {other: substitute(each, {length: value}) for other, each in least.items()}
+            least[length] = value
+    return least
+
+
+def _lower_bounds(condition: Expr, length: Param) -> Iterator[Expr]:
+    match condition:
+        case Binary(Op.EQ | Op.LE, bound, other) if other == length:
+            yield bound
+        case Binary(Op.EQ, other, bound) if other == length:
+            yield bound
+        case Binary(Op.LT, bound, other) if other == length:
+            yield Binary(Op.ADD, bound, Const(1))
 
 
 def _pins(condition: Expr) -> Iterator[tuple[Leaf, int]]:

@@ -15,6 +15,7 @@ class Stop(Enum):
     PANIC = "panics"
     OVERFLOW = "overflows"
     BOUNDS = "indexes out of bounds"
+    ELEMENTS = "reads an element that the assumptions rule out"
     OUT_OF_RANGE = "computes an offset or a shift that no real launch has"
     UNSUPPORTED = "reaches a construct that is not understood"
     POISON = "branches or indexes on a value that is not known"
