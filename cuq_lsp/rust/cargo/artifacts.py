@@ -15,7 +15,7 @@ from typing import Any, Literal
 from cuq_lsp.base.contents import file_digests
 from cuq_lsp.base.text import read_source, write_atomically
 from cuq_lsp.rust.cargo.manifest import source_folders
-from cuq_lsp.rust.cargo.wrapper import RECORD_SUFFIX
+from cuq_lsp.rust.cargo.wrapper import RECORD_SUFFIX, SCRIPT_SUFFIX
 from cuq_lsp.rust.depinfo import both_names, parse_dep_info
 
 _RERUN = re.compile(r"^cargo::?rerun-if-(changed|env-changed)=(.*)$", re.MULTILINE)
@@ -94,7 +94,7 @@ def _compiled(message: Message, workspace: Path, is_generated: Callable[[str], b
         Path(message["manifest_path"]).parent,
         _is_local(message),
         sorted(file for file in files if not is_generated(file)),
-        [*outputs, log.with_suffix(RECORD_SUFFIX)],
+        [*outputs, log.with_suffix(SCRIPT_SUFFIX if is_script else RECORD_SUFFIX)],
         read.variables,
         log,
     )

@@ -94,7 +94,8 @@ class Build:
 
     def _unit_folder(self) -> Path:
         variables = sorted(item for item in os.environ.items() if _FLAG_VARIABLES.fullmatch(item[0]))
-        return cache_folder("cargo", "units", _key(self.target_folder(), self.options.selection, variables))
+        key = _key(self.target_folder(), self.options.selection, variables, wrapper.AS_RELEASED)
+        return cache_folder("cargo", "units", key)
 
     def _has_core(self, call: Call, budget: Budget, progress: Progress) -> bool:
         """Builds it again if it was deleted."""
@@ -205,7 +206,7 @@ class Build:
 
         It also hashes the profile, so each workspace gets its own value of a setting that is harmless.
         """
-        mark = int(_key(self.target.workspace), 16) % (2**31 - 1) + 1
+        mark = int(_key(self.target.workspace, wrapper.AS_RELEASED), 16) % (2**31 - 1) + 1
         units = {"dev": mark, "dev.build-override": mark, 'dev.package."*"': _SHARED_CODEGEN_UNITS}
         return [f"--config=profile.{profile}.codegen-units={count}" for profile, count in units.items()]
 

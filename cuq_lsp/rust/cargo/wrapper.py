@@ -6,6 +6,7 @@ because it discards the flags in the project's `.cargo/config.toml`.
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import zlib
@@ -13,11 +14,14 @@ import zlib
 SETTINGS_VARIABLE = "CUQ_WRAPPER"
 STOP_FLAG = "--cuq-record-only"
 RECORD_SUFFIX = ".call.json"
+SCRIPT_SUFFIX = ".script"
+AS_RELEASED = "unset CARGO_CFG_DEBUG_ASSERTIONS; PROFILE=release OPT_LEVEL=3 exec"
 _DROPPED = ("--cap-lints", "--remap-path-prefix", "--sysroot", "-Zcodegen-backend", "-Cincremental")
 
 
 def main(rustc: str, arguments: list[str]) -> int:
     settings = json.loads(os.environ[SETTINGS_VARIABLE])
+    is_local = "--cap-lints" not in arguments  # cargo silences only published packages
     arguments = [_absolute(word) for word in _joined(arguments) if not word.startswith(_DROPPED)]
     if settings["device_flags"] and any(word.startswith("--target=") for word in arguments):
         arguments = [word for word in arguments if not word.startswith("-Ctarget-cpu=")]
@@ -27,16 +31,28 @@ def main(rustc: str, arguments: list[str]) -> int:
         arguments.remove(STOP_FLAG)
         _record(settings["record"], arguments, settings["inherited"])
         return 1  # so cargo never takes this crate for up to date
+    name = options.get("--crate-name", "")
+    stem = os.path.join(options.get("--out-dir", ""), name + options.get("-Cextra-filename", ""))
     if "--target" in options and "-Cextra-filename" in options:
-        stem = os.path.join(options["--out-dir"], options["--crate-name"] + options["-Cextra-filename"])
         _record(stem + RECORD_SUFFIX, arguments, settings["inherited"])
     if "--print" not in options:
         arguments += settings[_flags_key(options, settings["never_inlined"])]
-    return subprocess.call([rustc, *arguments], close_fds=False)
+    status = subprocess.call([rustc, *arguments], close_fds=False)
+    if status == 0 and is_local and name.startswith("build_script_") and os.path.isfile(stem):
+        _run_as_released(stem)
+    return status
 
 
 def checksum(value: str) -> int:
     return zlib.crc32(os.fsencode(value))
+
+
+def _run_as_released(script: str) -> None:
+    """Cargo records a check only in its `dev` profile, and a build script may choose code by the profile."""
+    os.replace(script, script + SCRIPT_SUFFIX)
+    with open(script, "wb") as stream:
+        stream.write(os.fsencode(f"#!/bin/sh\n{AS_RELEASED} {shlex.quote(script + SCRIPT_SUFFIX)}\n"))
+    os.chmod(script, 0o755)
 
 
 def _flags_key(options: dict[str, str], never_inlined: list[str]) -> str:
