@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
@@ -10,7 +11,7 @@ from cuq_lsp.ir.module import Module
 from cuq_lsp.rust import flags, oxide
 from cuq_lsp.rust.compiled import Compiled
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.kernels import add_expanded_kernels, as_compiled, find_kernels
+from cuq_lsp.rust.kernels import add_expanded_kernels, as_compiled, find_kernels, has_unexplained_entry
 from cuq_lsp.rust.lone import print_lone_file
 from cuq_lsp.rust.model import BuildFailed, CompileError, Dialect, Progress, Unit
 from cuq_lsp.rust.modules import macros_mark_kernel, marks_kernel
@@ -96,7 +97,9 @@ def _read(unit: Unit, printed: Printed, budget: Budget) -> Compiled:
     )
     if has_host_code:
         kernels = oxide.with_launches(kernels, index)
-    elif any(macros_mark_kernel(path, text) for path, text in sources.items()):
+    elif has_unexplained_entry(kernels, mir, ir, unit.dialect) or any(
+        starmap(macros_mark_kernel, sources.items())
+    ):
         kernels = add_expanded_kernels(
             kernels, mir, index, print_again(compiled, flags.EXPAND_MACROS, budget).text
         )

@@ -1,14 +1,16 @@
 """Finds the kernels that the source marks and a `cfg` keeps from the compiler."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from tree_sitter import Node
+
 from cuq_lsp.base.spans import Span
-from cuq_lsp.rust import Compiled
+from cuq_lsp.rust import Compiled, KernelSource
 from cuq_lsp.rust.modules import ModuleFile, crate_files
-from cuq_lsp.rust.outline import outline
-from cuq_lsp.rust.syntax import COMMENTS, parse
+from cuq_lsp.rust.outline import Outline, outline
+from cuq_lsp.rust.syntax import COMMENTS, Syntax, parse
 
 _CONDITION = re.compile(r"#!?\[\s*(cfg\s*\(.*\)|cfg_attr\s*\(.*\bkernel\b.*\))\s*\]", re.DOTALL)
 
@@ -24,18 +26,27 @@ def disabled_kernels(compiled: Compiled) -> list[DisabledKernel]:
     if not any("cfg" in text for text in compiled.sources.values()):
         return []
     files = crate_files(compiled.unit.root, compiled.sources)
-    kept = {kernel.name_span for kernel in compiled.kernels}
-    absent = (
-        function
-        for path, file in files.items()
-        for function in outline(path, file.text).functions
-        if function.is_marked_kernel and not function.macro and function.name_span not in kept
-    )
-    return [
-        DisabledKernel(each.name, each.name_span, condition)
-        for each in absent
-        if (condition := " and ".join(dict.fromkeys(_conditions(each.name_span, files))))
-    ]
+    found = []
+    for name, places in _absent(compiled.kernels, [outline(path, file.text) for path, file in files.items()]):
+        if conditions := dict.fromkeys(each for place in places for each in _conditions(place, files)):
+            found.append(DisabledKernel(name, places[0], " and ".join(conditions)))
+    return list({each.name_span: each for each in found}.values())
+
+
+def _absent(kept: Sequence[KernelSource], outlines: list[Outline]) -> Iterator[tuple[str, list[Span]]]:
+    """Each with the place of its name, and for a macro's call also that of the function in the macro."""
+    names, items = {each.name_span for each in kept}, {each.item_span for each in kept}
+    marked = (function for each in outlines for function in each.functions if function.is_marked_kernel)
+    for function in marked:
+        if any(map(function.span.contains, names)):
+            continue
+        if not function.macro:
+            yield function.name, [function.name_span]
+        for call in (call for each in outlines for call in each.macro_calls if call.name == function.macro):
+            if call.span not in items:
+                words = call.identifiers if function.name.startswith("$") else ()
+                name, span = next(iter(words), (function.name, call.span))
+                yield name, [span, function.name_span]
 
 
 def _conditions(place: Span | None, files: Mapping[str, ModuleFile]) -> Iterator[str]:
@@ -47,10 +58,14 @@ def _conditions(place: Span | None, files: Mapping[str, ModuleFile]) -> Iterator
 
 def _conditions_in_file(place: Span, text: str) -> Iterator[str]:
     syntax = parse(place.file, text)
-    column = len(text.split("\n")[place.end_line - 1][: place.end_column - 2].encode("utf-8", "replace"))
+    column = len(
+        text.split("\n")[place.end_line - 1][: max(place.end_column - 2, 0)].encode("utf-8", "replace")
+    )
     point = (place.end_line - 1, column)
     node = syntax.root.descendant_for_point_range(point, (point[0], column + 1))
     while node:
+        if node.parent and node.parent.type.startswith("token_"):
+            yield from _conditions_in_tokens(node, syntax)
         marks = [child for child in node.named_children if child.type == "inner_attribute_item"]
         before = node.prev_named_sibling
         while before and before.type in (*COMMENTS, "attribute_item"):
@@ -58,5 +73,27 @@ def _conditions_in_file(place: Span, text: str) -> Iterator[str]:
             before = before.prev_named_sibling
         for mark in marks:
             if found := _CONDITION.fullmatch(syntax.text(mark)):
-                yield f"`{' '.join(found[1].split())}`"
+                yield _quoted(found[1])
         node = node.parent
+
+
+def _conditions_in_tokens(node: Node, syntax: Syntax) -> Iterator[str]:
+    """Inside a macro: attributes since the last item, `cfg_if!`'s branches and `cfg_select!`'s arms."""
+    tokens, negation = [], ""
+    before = node.prev_sibling
+    while before and (text := syntax.text(before)) != ";":
+        if text == "else":
+            negation, before = "not ", before.prev_sibling or before
+        elif text.startswith("{"):
+            break
+        elif found := _CONDITION.fullmatch(f"#{text}"):
+            yield negation + _quoted(found[1])
+        tokens.append(text)
+        before = before.prev_sibling
+    call = node.parent and node.parent.parent
+    if call and syntax.field(call, "macro").endswith("cfg_select") and tokens[:1] == ["=>"]:
+        yield _quoted(" ".join(reversed(tokens)).lstrip(", "))
+
+
+def _quoted(condition: str) -> str:
+    return f"`{' '.join(condition.split())}`"

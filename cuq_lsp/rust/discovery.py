@@ -7,6 +7,7 @@ from pathlib import Path
 from cuq_lsp.rust.cargo.manifest import (
     MANIFEST,
     Package,
+    Target,
     forget_errors,
     is_template,
     package_around,
@@ -15,7 +16,7 @@ from cuq_lsp.rust.cargo.manifest import (
     source_folders,
 )
 from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
-from cuq_lsp.rust.modules import crate_sources, marks_kernel, source_text
+from cuq_lsp.rust.modules import crate_sources, enables_kernel_abi, marks_kernel, source_text
 from cuq_lsp.rust.outline import outline
 
 _DIALECTS = {"cuda-device": Dialect.OXIDE, "cuda_std": Dialect.RUST_CUDA}
@@ -67,6 +68,7 @@ def likely_inputs(unit: Unit) -> list[str]:
 def _in_folder(folder: Path) -> list[Unit]:
     packages = packages_under(folder)
     units = [unit for package in packages for unit in _package_units(package)]
+    units += map(Unit, filter(_is_stray_crate, dict.fromkeys(_rust_files(folder, []))))
     if around := package_around(folder):
         inside = (unit for unit in _package_units(around) if unit not in units)
         return [unit for unit in inside if _has_file_under(unit, folder)] + units
@@ -83,7 +85,7 @@ def _around_file(file: Path) -> list[Unit]:
     if any(str(file) in _sources(library.root) for library in libraries):
         users = (each for each in packages_under(package.workspace) if package in _closure(each))
         units += [unit for user in users for unit in _package_units(user) if unit not in units]
-    elif not units and _is_stray_kernel_file(file, package):
+    elif not units and _is_stray_crate(file):
         return [Unit(file)]
     return units
 
@@ -92,15 +94,7 @@ def _package_units(package: Package) -> Iterator[Unit]:
     if package.error and not is_template(package):
         yield from _unreadable_units(package)
     for target in package.targets:
-        if not marks_kernel(sources := _sources(target.root)):
-            continue
-        dialect = _dialect(package, dev=target.kind not in ("lib", "bin"))
-        # A dependency that cannot be read may be the one that brings `#[kernel]`.
-        if (
-            dialect is not Dialect.STOCK
-            or marks_kernel(sources, by_attribute=False)
-            or any(each.error for each in _closure(package))
-        ):
+        if _may_have_kernels(target, package):
             cargo = CargoTarget(
                 package.manifest,
                 package.workspace,
@@ -109,7 +103,18 @@ def _package_units(package: Package) -> Iterator[Unit]:
                 target.name,
                 target.required_features,
             )
-            yield Unit(target.root.resolve(), dialect, cargo, package.settings)
+            yield Unit(target.root.resolve(), _dialect(target, package), cargo, package.settings)
+
+
+def _may_have_kernels(target: Target, package: Package) -> bool:
+    """A crate that enables the ABI counts without a mark: a macro or its build script may write them."""
+    sources = _sources(target.root)
+    if enables_kernel_abi(str(target.root), _text(target.root)) or marks_kernel(sources, by_attribute=False):
+        return True
+    if sources and not marks_kernel(sources):  # one that cannot be read counts, so compiling it says why
+        return False
+    # A dependency that cannot be read may be the one that brings `#[kernel]`.
+    return _dialect(target, package) is not Dialect.STOCK or any(each.error for each in _closure(package))
 
 
 def _unreadable_units(package: Package) -> Iterator[Unit]:
@@ -122,7 +127,8 @@ def _unreadable_units(package: Package) -> Iterator[Unit]:
             )
 
 
-def _dialect(package: Package, *, dev: bool) -> Dialect:
+def _dialect(target: Target, package: Package) -> Dialect:
+    dev = target.kind not in ("lib", "bin")
     names = {each.name for each in package.dependencies if dev and each.kind == "dev"}
     for reached in _closure(package):
         names.update(each.name for each in reached.dependencies if each.kind == "normal")
@@ -188,11 +194,15 @@ def _declaring_module(file: Path) -> Iterator[Path]:
             yield from list(outer) or [candidate.resolve()]
 
 
-def _is_stray_kernel_file(file: Path, package: Package) -> bool:
-    """A whole device crate in one file that lies in a package's folder, outside all its targets."""
-    if package.error or "ptx-kernel" not in (text := _text(file)) or not outline(str(file), text).no_std:
+def _is_stray_crate(file: Path) -> bool:
+    """The root of a device crate that lies in a package's folder, outside all its targets."""
+    if not enables_kernel_abi(str(file), text := _text(file)) or not outline(str(file), text).no_std:
         return False
-    return not any(str(file) in _sources(target.root) for target in package.targets)
+    package = package_around(file.parent)
+    if package is None or package.error:
+        return False
+    roots = [target.root.resolve() for target in package.targets]
+    return file not in roots and not any(str(file) in _sources(root) for root in roots)
 
 
 def _has_file_under(unit: Unit, folder: Path) -> bool:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from cuq_lsp.base.spans import Span
 from cuq_lsp.ir.module import Function as CompiledFunction
 from cuq_lsp.ir.module import Module
+from cuq_lsp.ir.symbols import demangle
 from cuq_lsp.rust import oxide
 from cuq_lsp.rust.declarations import Function
 from cuq_lsp.rust.index import SourceIndex
@@ -40,6 +41,15 @@ def find_kernels(mir: str, index: SourceIndex, dialect: Dialect, *, plain: bool)
     return sorted(found.values(), key=lambda kernel: (kernel.name_span, kernel.name))
 
 
+def has_unexplained_entry(kernels: list[KernelSource], mir: str, ir: Module, dialect: Dialect) -> bool:
+    """A procedural macro or a renamed attribute makes a kernel without a mark in the source."""
+    known = {kernel.symbol for kernel in as_compiled(kernels, mir, ir)}
+    others = (each for symbol, each in ir.functions.items() if symbol not in known)
+    if dialect is Dialect.RUST_CUDA:
+        return any(demangle(each.symbol) is None for each in others)
+    return any("ptx_kernel " in each.text.partition("@")[0] for each in others)
+
+
 def add_expanded_kernels(
     kernels: list[KernelSource], mir: str, index: SourceIndex, expanded: str
 ) -> list[KernelSource]:
@@ -47,11 +57,13 @@ def add_expanded_kernels(
     functions = outline("expanded", expanded).functions
     paths = {"::".join((*each.scope, each.name)) for each in functions if each.is_marked_kernel}
     paths -= {kernel.mir_path for kernel in kernels}
-    return kernels + [
-        _describe(mir_path.rpartition("::")[2], mir_path, None, place, index)
-        for mir_path, place in _bodies(mir)
-        if mir_path in paths
-    ]
+    added = []
+    for mir_path, place in _bodies(mir):
+        if mir_path in paths:
+            name, function = mir_path.rpartition("::")[2], index.function_at(place)
+            written = function if function and function.name == name else None
+            added.append(_describe(name, mir_path, written, place, index))
+    return kernels + added
 
 
 def as_compiled(kernels: list[KernelSource], mir: str, ir: Module) -> list[KernelSource]:
@@ -122,10 +134,20 @@ def _describe(
 
 def _at_macro_call(kernel: KernelSource, function: Function, index: SourceIndex) -> KernelSource:
     """A kernel that a macro made is shown where its name is written."""
-    for path in index.files:
-        for call in index.outline(path).macro_calls:
-            name_span = dict(call.identifiers).get(kernel.name)
-            if call.name == function.macro and name_span:
-                comments = (*kernel.comments, *call.comments)
-                return replace(kernel, name_span=name_span, item_span=call.span, comments=comments)
-    return kernel
+    calls = [
+        call
+        for path in index.files
+        for call in index.outline(path).macro_calls
+        if call.name == function.macro and kernel.name in dict(call.identifiers)
+    ]
+    if not calls:
+        return kernel
+    # Nothing tells which of several calls a `cfg` kept, so a comment counts only if they all have it.
+    agreed = set.intersection(*({comment.body for comment in call.comments} for call in calls))
+    stated = (comment for call in calls for comment in call.comments if comment.body in agreed)
+    return replace(
+        kernel,
+        name_span=dict(calls[0].identifiers)[kernel.name],
+        item_span=calls[0].span,
+        comments=(*kernel.comments, *stated),
+    )

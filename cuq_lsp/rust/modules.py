@@ -15,15 +15,16 @@ from cuq_lsp.rust.syntax import parse
 MAX_FILE_BYTES = 8 << 20
 _KERNEL_ABI = re.compile(r'\bextern\s*"(?:ptx|gpu)-kernel"')
 _KERNEL_MARK = re.compile(rf"{_KERNEL_ABI.pattern}|#\[(?:cfg_attr[^\]]*,\s*)?[\w:]*\bkernel\b")
+_ABI_FEATURE = re.compile(r"\babi_(?:ptx|gpu_kernel)\b")
 _INCLUDE = re.compile(r'\binclude!\s*[(\[{]\s*"([^"]+)"')
 
-_Candidate = tuple[Path, bool, Span | None]  # a file, whether its modules lie beside it, and its `mod` item
+_Candidate = tuple[Path, bool, Span | None]  # a file, whether its modules lie beside it, and what names it
 
 
 @dataclass(frozen=True)
 class ModuleFile:
     text: str
-    declaration: Span | None  # the `mod` item that leads to it
+    declaration: Span | None  # the `mod` item or `include!` that leads to it
 
 
 def crate_sources(root: Path, overlay: Mapping[str, str]) -> dict[str, str]:
@@ -54,6 +55,14 @@ def marks_kernel(sources: Mapping[str, str], *, by_attribute: bool = True) -> bo
     )
 
 
+def enables_kernel_abi(path: str, text: str) -> bool:
+    """Whether a crate's root turns on the feature that stock kernels need."""
+    return _ABI_FEATURE.search(text) is not None and any(
+        each.name == "feature" and _ABI_FEATURE.search(each.arguments)
+        for each in outline(path, text).crate_attributes
+    )
+
+
 def macros_mark_kernel(path: str, text: str) -> bool:
     """Whether a `macro_rules!` has a kernel's mark, even if what follows it is not yet a function."""
     if "macro_rules" not in text or not _KERNEL_MARK.search(text):
@@ -73,8 +82,10 @@ def source_text(path: str, overlay: Mapping[str, str]) -> str:
 
 
 def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterator[_Candidate]:
-    for included in _INCLUDE.findall(text):
-        yield path.parent / included, True, None
+    for included in _INCLUDE.finditer(text):
+        line = text.count("\n", 0, included.end()) + 1
+        column = included.end() - text.rfind("\n", 0, included.end())
+        yield path.parent / included[1], True, Span(real, line, column, line, column)
     if not re.search(r"\bmod\s+[\w#]+\s*;", text):
         return
     children = path.parent if owns_folder else path.with_suffix("")

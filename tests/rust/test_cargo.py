@@ -326,3 +326,33 @@ def test_generic_kernels_come_as_the_instances_in_use(tmp_path):
     assert compiled.kernels[0].requires == ("n >= 1", "n.pow(2) < 9")
     assert "\nfn main(" not in compiled.mir
     assert list(compiled.sources) == [str(compiled.unit.root)]
+
+
+def test_a_build_script_writes_the_kernels_of_a_release_build(tmp_path):
+    files = {
+        "Cargo.toml": manifest("k"),
+        "build.rs": """
+            use std::env::var;
+            fn main() {
+                let is_optimised = var("OPT_LEVEL").unwrap() == "3";
+                let has_assertions = var("CARGO_CFG_DEBUG_ASSERTIONS").is_ok();
+                assert!(is_optimised && !has_assertions);
+                std::fs::copy(var("PROFILE").unwrap(), var("OUT_DIR").unwrap() + "/k.rs").unwrap();
+            }
+        """,
+        "debug": kernel("slow"),
+        "release": kernel("fast"),
+        "src/lib.rs": DEVICE_CRATE + 'include!(concat!(env!("OUT_DIR"), "/k.rs"));',
+    }
+    assert [each.name for each in compile_only_unit(write_files(tmp_path, files)).kernels] == ["fast"]
+
+
+def test_a_kernel_whose_attribute_only_expansion_shows_is_found(tmp_path):
+    source = """
+        macro_rules! entry { ($mark:meta, { $item:item }) => { #[unsafe(no_mangle)] #[$mark] $item } }
+        #[cuda_std::kernel]
+        pub unsafe fn marked(out: *mut u32) {}
+        entry!(nvvm_internal::kernel, { pub unsafe fn made(out: *mut u32) {} });
+    """
+    compiled = compile_only_unit(dialect_package(tmp_path, "cuda_std", source))
+    assert [each.name for each in compiled.kernels] == ["marked", "made"]

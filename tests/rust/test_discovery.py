@@ -1,6 +1,7 @@
 import pytest
 
 from cuq_lsp.rust import BuildFailed, Dialect, find_units
+from cuq_lsp.rust.modules import MAX_FILE_BYTES
 from cuq_lsp.rust.toolchain import find_toolchain
 from tests.support.projects import DEVICE_CRATE, SAMPLES, compile_only_unit, kernel, manifest, write_files
 
@@ -133,6 +134,7 @@ def test_a_template_under_the_workspace_is_no_package(tmp_path):
         ("cuq.memory-limit = inf", "`memory-limit` must be a finite number"),
         ("cuq.time-limit = true", "`time-limit` must be a finite number"),
         ("cuq = 5", "must be a table"),
+        ("cuq-lsp.all-features = true", "must be a table"),
     ],
 )
 def test_a_wrong_setting_is_named(tmp_path, setting, message):
@@ -152,3 +154,25 @@ def test_a_whole_kernel_file_outside_a_package_s_targets_is_checked_alone(tmp_pa
     files = {"Cargo.toml": manifest("host"), "src/main.rs": "fn main() {}", "gpu/k.rs": KERNELS}
     (unit,) = find_units(write_files(tmp_path, files) / "gpu/k.rs")
     assert unit.cargo is None
+    assert find_units(tmp_path) == find_units(tmp_path / "gpu") == [unit]
+
+
+def test_a_workspace_has_its_members_wherever_they_lie(tmp_path):
+    files = {"top/Cargo.toml": '[workspace]\nmembers = ["../outer", ".hidden"]\nresolver = "3"'}
+    files |= {"outer/Cargo.toml": manifest("outer", 'workspace = "../top"'), "outer/src/lib.rs": KERNELS}
+    files |= {"top/.hidden/Cargo.toml": manifest("hidden"), "top/.hidden/src/lib.rs": KERNELS}
+    folder = write_files(tmp_path, files)
+    assert sorted(found(folder / "top")) == ["hidden", "outer"]
+    assert found(folder / "outer") == ["outer"]
+
+
+def test_a_broken_manifest_is_no_template_for_having_braces(tmp_path):
+    broken = manifest("k", 'description = "{{ and }}"\n[dependencies')
+    assert found(write_files(tmp_path, {"Cargo.toml": broken, "src/lib.rs": KERNELS}))
+
+
+def test_a_module_past_the_size_limit_does_not_hide_a_package(tmp_path):
+    files = {"Cargo.toml": manifest("k"), "src/lib.rs": KERNELS + "mod table;"}
+    write_files(tmp_path, files | {"src/table.rs": "//" + "x" * MAX_FILE_BYTES})
+    with pytest.raises(BuildFailed, match="larger than the limit"):
+        compile_only_unit(tmp_path)

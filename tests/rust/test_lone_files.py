@@ -204,3 +204,20 @@ def test_a_killed_compiler_is_no_error_in_the_code(tmp_path, monkeypatch):
 def test_a_target_that_rustc_does_not_know_is_refused(tmp_path):
     with pytest.raises(BuildFailed, match="does not know the target CPU `sm_99`"):
         compile_text(tmp_path, f"{DEVICE_CRATE}// cuq: target = sm_99\n{kernel('k')}")
+
+
+def test_a_kernel_whose_abi_comes_from_a_macro_s_argument_is_found(tmp_path):
+    made = kernel("made").replace('"ptx-kernel"', "$abi")
+    macro = f'macro_rules! make {{ ($abi:literal) => {{ {made} }} }}\nmake!("ptx-kernel");'
+    compiled = compile_text(tmp_path, DEVICE_CRATE + kernel("written") + macro)
+    assert [each.name for each in compiled.kernels] == ["written", "made"]
+
+
+def test_a_comment_on_a_macro_call_that_is_left_out_is_not_assumed(tmp_path):
+    source = f"""{DEVICE_CRATE}macro_rules! make {{ ($name:ident) => {{ {kernel("$name")} }} }}
+// cuq: grid = 1, block = 1
+#[cfg(any())]
+make!(k);
+make!(k);
+"""
+    assert [each.comments for each in compile_text(tmp_path, source).kernels] == [()]

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ from cuq_lsp.rust.toolchain import find_toolchain
 
 MANIFEST = "Cargo.toml"
 _TARGET_FOLDERS = ("src/bin", "examples", "tests", "benches")
+_TEMPLATE_NAME = re.compile(r"^\s*name\s*=.*\{\{", re.MULTILINE)
+_OUR_TABLE = re.compile(r"cuq(?:[-_]lsp)?", re.IGNORECASE)
 _PROGRAM_KINDS = ("bin", "example", "test", "bench")
 
 
@@ -57,6 +60,7 @@ class Package:
 class _Answer:
     package: Package | None
     inputs: dict[str, str]
+    members: tuple[Path, ...]  # of the workspace whose root this is
 
 
 _answers: dict[Path, _Answer] = {}
@@ -77,7 +81,8 @@ def read_package(folder: Path) -> Package | None:
         packages[folder] = Package(folder, folder, error=str(error))
     for each, package in packages.items():
         inputs = _deciding_files(each, package.workspace if package else each)
-        _answers[each] = _Answer(package, file_digests(inputs, started))
+        members = tuple(one.folder for one in packages.values() if one and one.workspace == each)
+        _answers[each] = _Answer(package, file_digests(inputs, started), members)
     return packages[folder]
 
 
@@ -93,8 +98,11 @@ def package_around(path: Path) -> Package | None:
 
 
 def packages_under(folder: Path) -> list[Package]:
-    packages = (read_package(inner) for inner, files in source_folders(folder) if MANIFEST in files)
-    return [package for package in packages if package]
+    """With every member of the workspaces there, even one in a hidden, linked or outer folder."""
+    found = {inner: read_package(inner) for inner, files in source_folders(folder) if MANIFEST in files}
+    members = [member for answer in map(_answers.get, found) if answer for member in answer.members]
+    found |= {member: read_package(member) for member in members if member not in found}
+    return list(filter(None, found.values()))
 
 
 def source_folders(folder: Path) -> Iterator[tuple[Path, list[str]]]:
@@ -109,7 +117,10 @@ def source_folders(folder: Path) -> Iterator[tuple[Path, list[str]]]:
 
 def is_template(package: Package) -> bool:
     """One of cargo-generate's, whose placeholders cargo cannot read."""
-    return bool(package.error) and "{{" in read_source(package.manifest)
+    return bool(package.error) and (
+        (package.folder / "cargo-generate.toml").is_file()
+        or _TEMPLATE_NAME.search(read_source(package.manifest)) is not None
+    )
 
 
 def optimises_release(workspace: Path) -> bool:
@@ -163,9 +174,12 @@ def _target(target: Mapping[str, Any]) -> Target:
 
 
 def _settings(owner: Mapping[str, Any]) -> dict[str, object]:
-    """Anything but a table is kept under its own name, for `check_settings` to refuse."""
-    table = owner["metadata"].get("cuq", {}) if isinstance(owner["metadata"], dict) else {}
-    return table if isinstance(table, dict) else {"cuq": table}
+    """Anything but a table named `cuq` is kept under that name, for `check_settings` to refuse."""
+    settings: dict[str, object] = {}
+    for name, table in owner["metadata"].items() if isinstance(owner["metadata"], dict) else ():
+        if _OUR_TABLE.fullmatch(name):
+            settings |= table if name == "cuq" and isinstance(table, dict) else {"cuq": table}
+    return settings
 
 
 def _deciding_files(folder: Path, workspace: Path) -> Iterator[Path]:
