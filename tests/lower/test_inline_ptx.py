@@ -108,6 +108,10 @@ class Run(Recorder):
         ("ex2.approx.f32 $0, $1;", [1], 0xBAD),
         ("add.sat.s32 $0, $1, 1;", [1], 0xBAD),
         ("mov.u32 $0, %smid;", [], 0xBAD),
+        ("mov.b32 $0, 0fFFC00000;", [], 0xBAD),
+        ("mul.rn.f32 $0, $1, $1;", [to_bits(1.5, 32)], to_bits(2.25, 32)),
+        ("mul.f32 $0, $1, $1;", [to_bits(1.5, 32)], 0xBAD),
+        ("cvt.u32.u64 $0, $1;", [POINTER], 0xBAD),
     ],
 )
 def test_arithmetic(template, inputs, expected):
@@ -188,6 +192,12 @@ def test_addresses_survive_arithmetic_and_accesses_to_shared_arrays_are_bounded(
         assert (bounds.condition, load.access) == (Const(inside), stmt.Access(1, Const(4 * index + 4), 4))
 
 
+def test_a_shared_address_wraps_over_several_additions():
+    template = """.shared .b8 s[16]; .reg .u32 a;
+        mov.u32 a, s; add.u32 a, a, $1; add.u32 a, a, $1; st.shared.u32 [a], 1;"""
+    assert Run(template, 2**31 + 2).events[-1].access.offset == Const(4)
+
+
 @pytest.mark.parametrize(
     ("mode", "operand", "control", "lane", "source"),
     [
@@ -247,6 +257,8 @@ def test_a_spin_loop_with_branches_both_ways():
         ("shfl.down.b32 $0, 1, 1, 31;", "shfl.down"),
         ("cvta.shared.u64 $0, elsewhere;", "elsewhere"),
         ("bra inside; top: mov.u32 $0, 1; inside: bra top;", "bra"),
+        ("add.u32 $2, $2, 1;", "only an input"),
+        ("{ .reg .b32 %r<3>; mov.u32 %r1, 0; mov.u32 $0, $2; }", "may hide an operand"),
         ("st.u32 [$1] 1", "could not be read"),
     ],
 )

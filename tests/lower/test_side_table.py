@@ -115,11 +115,13 @@ def test_arguments_are_flattened_and_named_as_in_the_source(tmp_path):
     ]
 
 
-def test_only_references_to_plain_data_are_assumed_exclusive(tmp_path):
+def test_the_parameters_that_rustc_marks_noalias_are_assumed_exclusive(tmp_path):
     types = "pub struct Lock { word: AtomicU32, data: u32 }"
     parameters = "raw: *mut u32, one: &mut u32, many: &[f32], flags: &[AtomicU32], lock: &Lock"
+    parameters += ", own: &mut Lock, maybe: Option<&u32>, pair: (&u32, u32)"
     lowered = lower_text(tmp_path, kernel_source(parameters, "", types))
-    assert [each.name for each in lowered.buffer_origins if each.assumed_exclusive] == ["one", "many"]
+    exclusive = [each.name for each in lowered.buffer_origins if each.assumed_exclusive]
+    assert exclusive == ["one", "many", "own", "maybe.Some.0"]
 
 
 def test_shared_memory_takes_its_shape_from_the_pointer_and_is_bounded(tmp_path):

@@ -56,7 +56,7 @@ def _atomic(call: Call) -> Value | None:
         return None
     operation = _ATOMIC_OPERATIONS.get(intrinsic)
     if operation is None or not orderings:
-        raise Unmodelled("`compiler_fence`" if intrinsic == "singlethreadfence" else f"`{call.name}`")
+        raise Unmodelled(f"`{call.name}`")
     kind = call.machine.types.scalar(call.generics[0]) or USIZE
     operands = [_operand(call, index, kind) for index in range(1, len(call.args))]
     old = atomics.atomic(call.machine, operation, call.pointer(0), kind, operands, orderings)
@@ -64,6 +64,10 @@ def _atomic(call: Call) -> Value | None:
     if operation == "compare_exchange" and isinstance(old, Int):
         return record(value, compare(Op.EQ, old, operands[0]))
     return value
+
+
+def _compiler_fence(_call: Call) -> None:
+    raise Unmodelled("`compiler_fence`, which LLVM does not compile to PTX")
 
 
 def _operand(call: Call, index: int, kind: Scalar) -> Int:
@@ -205,11 +209,10 @@ def _select(call: Call) -> Value:
 
 
 _INTRINSICS: Table = {
+    "atomic_singlethreadfence": _compiler_fence,
     "atomic_*": _atomic,
     "volatile_load": volatile_load,
     "volatile_store": volatile_store,
-    "unaligned_volatile_load": volatile_load,
-    "unaligned_volatile_store": volatile_store,
     "copy": _copy,
     "copy_nonoverlapping": _copy,
     "write_bytes": _write_bytes,

@@ -2,6 +2,7 @@
 
 import re
 
+from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
 from cuq_lsp.kernel.origin import Attribute, OrderingUse
 from cuq_lsp.kernel.program import Buffer, Space
@@ -25,7 +26,7 @@ from cuq_lsp.lower.interpreter.primitive import (
 )
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.ptx import from_llvm_template
-from cuq_lsp.lower.values.model import UNDEFINED, Pointer, Value, constant, record
+from cuq_lsp.lower.values.model import BOOL, UNDEFINED, Pointer, Value, constant, record
 from cuq_lsp.mir.types import UNKNOWN, ArrayType, Path, TupleType, Type, named
 
 _REGISTERS = {
@@ -108,14 +109,24 @@ def _ptx_asm(call: Call) -> Value:
     inputs = {}
     for argument, constraint in enumerate(constraints[count:], 3):
         operand = count + argument - 3
-        if constraint == "C":  # a piece of the template
-            piece = call.text(argument).rstrip("\0").replace("\\", r"\\")
+        if constraint in ("C", "n"):  # a piece of the template
+            piece = _piece(call, argument, constraint).replace("\\", r"\\")
             template = re.sub(rf"\${operand}(?!\d)", piece, template)
         else:  # a number ties the input to that output
             inputs[int(constraint) if constraint.isdigit() else operand] = call.args[argument]
     outputs = dict(enumerate(types[:count]))
     results = list(inline_ptx(call.machine, template, inputs, outputs, _asm_options(call)).values())
     return record(*results) if count > 1 else results[0] if results else UNDEFINED
+
+
+def _piece(call: Call, argument: int, constraint: str) -> str:
+    """LLVM prints every immediate as signed."""
+    if constraint == "C":
+        return call.text(argument).rstrip("\0")
+    number = call.number(argument)
+    if number.known is None:
+        raise Unmodelled("inline PTX with a constant that Cuq cannot evaluate")
+    return str(wrap(number.kind.bits, number.kind != BOOL, number.known))
 
 
 def _asm_options(call: Call) -> Attribute:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeGuard
 
 from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.kernel.origin import Attribute, Shape
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.interpreter.casts import address_as
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.ptx_host import PtxHost
 from cuq_lsp.lower.ptx import Address, lower_ptx
@@ -15,6 +17,7 @@ from cuq_lsp.lower.ptx import Value as PtxValue
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import wrap
 from cuq_lsp.lower.values.model import (
+    BOOL,
     WIDE,
     InBuffer,
     Int,
@@ -41,8 +44,21 @@ def inline_ptx(
         if isinstance(value, Pointer) and len(machine.storage.cases(value)) > 1:
             return _for_each_buffer(machine, template, inputs, outputs, options, index)
     given = {index: _to_ptx(machine, value) for index, value in inputs.items()}
-    results = lower_ptx(PtxHost(machine, options), template, given, outputs)
-    return {index: _from_ptx(machine, results[index], subject) for index, subject in outputs.items()}
+    widths = {index: value.kind.bits for index, value in inputs.items() if _has_unset_bits(value)}
+    results = lower_ptx(PtxHost(machine, options), template, given, outputs, widths)
+    pointers = (value for value in inputs.values() if isinstance(value, Pointer))
+    bases = [base for each in pointers for base in each.parts if isinstance(base, InBuffer)]
+    nullable = {base.buffer for base in bases if base.may_be_null}
+    return {
+        index: _from_ptx(machine, results[index], subject, nullable) for index, subject in outputs.items()
+    }
+
+
+def _has_unset_bits(value: Value) -> TypeGuard[Int]:
+    """In a wider register. A small constant is the same however it is extended."""
+    if not isinstance(value, Int) or value.kind == BOOL:
+        return False
+    return not (isinstance(value.expr, Const) and 0 <= value.low < 1 << value.kind.bits - 1)
 
 
 def _for_each_buffer(
@@ -79,13 +95,13 @@ def _to_ptx(machine: Machine, value: Value) -> PtxValue | None:
     return Address(machine.storage.buffer_of(target), target.indices[0].expr)
 
 
-def _from_ptx(machine: Machine, value: PtxValue, subject: Type) -> Value:
-    plain = machine.types.plain(subject)
+def _from_ptx(machine: Machine, value: PtxValue, subject: Type, nullable: set[int]) -> Value:
+    plain, kind = machine.types.plain(subject), machine.types.scalar(subject)
     if isinstance(value, Address):
         if isinstance(plain, PointerType):
             _learn_shape(machine, value.buffer, plain.target)
-        return Pointer.to(InBuffer(value.buffer), _number(machine, value.offset))
-    kind = machine.types.scalar(subject)
+        pointer = Pointer.to(InBuffer(value.buffer, value.buffer in nullable), _number(machine, value.offset))
+        return address_as(machine, pointer, kind) if kind else pointer
     return wrap(kind, _number(machine, value)) if kind else Opaque("a pointer that inline PTX made")
 
 

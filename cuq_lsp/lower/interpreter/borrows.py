@@ -44,7 +44,9 @@ class Borrows:
         for chain in _enclosing(self._body, self._body.block(block).last.scope):
             for local in calls[chain].parameters:
                 value = value_of(local)
-                if isinstance(value, Record) and (buffers := {*self._buffers(self._type_of(local), value)}):
+                if isinstance(value, Record) and (
+                    buffers := {*noalias_buffers(self._types, self._type_of(local), value)}
+                ):
                     self._held[chain].setdefault(local, set()).update(buffers)
 
     def at(self, line: Line, callers: tuple[Span, ...]) -> dict[Borrow, bool]:
@@ -59,22 +61,6 @@ class Borrows:
                 for borrow in (Borrow(function, calls, buffer) for buffer in sorted(buffers)):
                     found[borrow] = may_use or found.get(borrow, False)
         return found
-
-    def _buffers(self, subject: Type, value: Value | None) -> Iterator[int]:
-        plain = self._types.plain(subject)
-        if isinstance(plain, PointerType):
-            if isinstance(value, Pointer) and not plain.raw:
-                bases = [each.base.buffer for each in value.targets if isinstance(each.base, InBuffer)]
-                if bases and (plain.mutable or not self._types.may_have_cell(plain.target)):
-                    yield from bases
-        elif isinstance(value, Record) and (definition := self._types.definition(plain)):
-            if definition.size > _MOST_IN_REGISTERS:
-                return
-            for variant, fields in definition.variants.items():
-                parts = value.parts.get(variant) if variant else value
-                for index, member in enumerate(fields if isinstance(parts, Record) else ()):
-                    assert isinstance(parts, Record)
-                    yield from self._buffers(member.type, parts.parts.get(index))
 
     def _derived_from(self, chain: Chain, parameter: int) -> set[int] | None:
         """The locals that may hold a pointer based on a parameter; None if a number may."""
@@ -96,6 +82,24 @@ class Borrows:
                 pending += {*_locals(line)} - numbers - found
                 found.update(pending)
         return found
+
+
+def noalias_buffers(
+    types: Types, subject: Type, value: Value | None, most: int = _MOST_IN_REGISTERS
+) -> Iterator[int]:
+    """Those behind the references in an argument, if it is one or has at most so many bytes."""
+    plain = types.plain(subject)
+    if isinstance(plain, PointerType):
+        if isinstance(value, Pointer) and not plain.raw:
+            bases = [each.base.buffer for each in value.targets if isinstance(each.base, InBuffer)]
+            if bases and (plain.mutable or not types.may_have_cell(plain.target)):
+                yield from bases
+    elif isinstance(value, Record) and (definition := types.definition(plain)) and definition.size <= most:
+        for variant, fields in definition.variants.items():
+            parts = value.parts.get(variant) if variant else value
+            for index, member in enumerate(fields if isinstance(parts, Record) else ()):
+                assert isinstance(parts, Record)
+                yield from noalias_buffers(types, member.type, parts.parts.get(index))
 
 
 @functools.lru_cache(maxsize=16)

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
-from cuq_lsp.kernel.expr import ZERO as NOTHING
-from cuq_lsp.kernel.expr import Expr, Op, Param
+from cuq_lsp.kernel.expr import Op, Param
 from cuq_lsp.kernel.origin import BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
+from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import operators
 from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.program.builtin_types import is_non_zero
 from cuq_lsp.lower.storage.access import in_memory, move_to_memory
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.storage.representation import INVALID_BYTES, MAX_COPIED, Decoder, Encoder, Piece, as_kind
@@ -16,6 +17,7 @@ from cuq_lsp.lower.values.arithmetic import binary, both, compare, negate, retyp
 from cuq_lsp.lower.values.merging import LARGEST_ALIGNMENT, as_pointer
 from cuq_lsp.lower.values.model import (
     TAG,
+    UNDEFINED,
     USIZE,
     WIDE,
     ZERO,
@@ -64,6 +66,8 @@ def cast(machine: Machine, kind: str, value: Value, source: Type, target: Type) 
         return Pointer.to(value, ZERO)
     if kind in ("UnsafeFnPointer", "Subtype"):
         return value
+    if isinstance(value, Int) and is_non_zero(source):  # as in its `get`
+        machine.out.assume(compare(Op.NE, value, 0), Because.PANIC, "unreachable code")
     return transmute(machine, value, source, target)
 
 
@@ -81,7 +85,7 @@ def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Val
         is_wide = pointer.metadata and isinstance(target, PointerType) and types.is_unsized(target.target)
         return pointer if is_wide else pointer.with_metadata(None)
     if (kind := types.scalar(target)) and isinstance(value, Int | Pointer):
-        return as_kind(value, kind) if isinstance(value, Int) else value.with_metadata(None)
+        return as_kind(value, kind) if isinstance(value, Int) else address_as(machine, value, kind)
     if types.has_zero_niche(target) and isinstance(value, Int | Pointer):
         present = compare(Op.NE, value, 0) if isinstance(value, Int) else negate(is_null(machine, value))
         inner = transmute(machine, value, source, components(target)[0])
@@ -99,6 +103,13 @@ def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Val
         return _reassemble(machine, value, source, target, types.has_maybe_uninit(written[0]))
     except Unmodelled:
         return Opaque(f"a transmute from `{source}` to `{target}`")
+
+
+def address_as(machine: Machine, pointer: Pointer, kind: Scalar) -> Value:
+    """It stays a pointer in an integer that is exactly as wide as an address."""
+    if not kind.is_float and (kind.bits == 64 or (kind.bits == 32 and machine.pointers.is_shared(pointer))):
+        return pointer.with_metadata(None)
+    return as_number(machine, pointer, kind)
 
 
 def as_number(machine: Machine, value: Value, kind: Scalar) -> Int:
@@ -171,17 +182,19 @@ def compare_pointers(machine: Machine, name: str, left: Value, right: Value, ite
 
 
 def _argument_as_address(machine: Machine, address: Int, item: Type) -> Pointer | None:
-    """A 64-bit argument that is cast to a pointer, perhaps after an addition, is a pointer argument."""
-    out, start = machine.out, address.expr
-    rest: Expr = NOTHING
-    if address.sides and address.sides[1].high < 1 << 47:  # a sum; this much cannot be a second address
-        start, rest = (side.expr for side in address.sides)
+    """A 64-bit argument that is cast to a pointer, perhaps after additions, is a pointer argument."""
+    out, offset = machine.out, ZERO
+    while address.sides and address.high > 1:  # a sum, and no comparison
+        distance, address = sorted(address.sides, key=lambda side: side.high)
+        if distance.high >= 1 << 47:  # it could be a second address
+            return None
+        offset = binary(Op.ADD, offset, retype(distance, WIDE))
+    start = address.expr
     if not isinstance(start, Param) or out.params[start.index] != USIZE:
         return None
     name = out.param_names[start.index]
     origin = BufferOrigin(name, machine.types.shape(item), indexed=True)
     buffer = out.buffer(("argument", name), Buffer(Space.GLOBAL), origin)
-    offset = ZERO if rest is NOTHING else Int(rest, WIDE, 0, USIZE.highest, address.size)
     return Pointer.to(InBuffer(buffer, may_be_null=True), offset)
 
 
@@ -189,14 +202,14 @@ def _number_cast(machine: Machine, value: Value, source: Type, target: Type) -> 
     kind = machine.types.scalar(target)
     if kind is None or isinstance(value, Opaque):
         return value if kind else Opaque(f"a cast to `{target}`")
+    before = machine.types.scalar(source) or USIZE
     if isinstance(value, Pointer) and not kind.is_float:
-        # An address in shared memory fits 32 bits.
-        if kind.bits == 64 or (kind.bits == 32 and machine.pointers.is_shared(value)):
-            return value
+        if kind.bits <= before.bits or (kind.bits == 64 and not before.signed):
+            return address_as(machine, value, kind)
     elif isinstance(value, Record) and TAG in value.parts:
         value = value.parts[TAG]
     if not isinstance(value, Int):
-        value = as_number(machine, value, machine.types.scalar(source) or USIZE)
+        value = as_number(machine, value, before)
     return operators.convert(machine.out, value, kind)
 
 
@@ -234,12 +247,14 @@ def _reassemble(machine: Machine, value: Value, source: Type, target: Type, keep
 
 
 def _bits(machine: Machine, pieces: list[Piece], start: int, size: int) -> Value:
-    """Padding counts as 0, since reading it is undefined."""
+    """Padding within a number counts as 0, since reading it is undefined."""
     overlapping = [
         each
         for each in pieces
         if start - each.size < each.offset < start + size and not is_undefined(each.value)
     ]
+    if not overlapping:
+        return UNDEFINED
     if [(each.offset, each.size, each.guard.known) for each in overlapping] == [(start, size, 1)]:
         return as_kind(overlapping[0].value, Scalar(8 * size))
     total = ZERO

@@ -7,6 +7,7 @@ from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.origin import BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
 from cuq_lsp.lower.errors import Unmodelled
+from cuq_lsp.lower.interpreter.borrows import noalias_buffers
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.program.layout import Layout
 from cuq_lsp.lower.values.arithmetic import clip, compare, retype, select
@@ -29,6 +30,7 @@ from cuq_lsp.mir.types import ArrayType, BoundType, Path, PointerType, SliceType
 from cuq_lsp.rust import Dialect
 
 _MOST_ELEMENTS = 256
+_MOST_AS_POINTER = 8  # bytes; a kernel gets a larger struct, tuple or enum as plain words
 
 
 def kernel_argument(machine: Machine, name: str, subject: Type, span: Span | None) -> Value:
@@ -36,14 +38,12 @@ def kernel_argument(machine: Machine, name: str, subject: Type, span: Span | Non
     first = len(out.buffers)
     value = parameter(machine, name, subject)
     # Only stock rustc tells LLVM that nobody else changes what a reference parameter points to.
-    exclusive = (
-        machine.program.compiled.backend.dialect is Dialect.STOCK
-        and isinstance(subject, PointerType)
-        and not subject.raw
-        and not machine.types.may_have_cell(subject.target)
-    )
+    is_stock = machine.program.compiled.backend.dialect is Dialect.STOCK
+    exclusive = {*noalias_buffers(machine.types, subject, value, _MOST_AS_POINTER)} if is_stock else ()
     for index in range(first, len(out.buffers)):
-        out.buffer_origins[index] = replace(out.buffer_origins[index], span=span, assumed_exclusive=exclusive)
+        out.buffer_origins[index] = replace(
+            out.buffer_origins[index], span=span, assumed_exclusive=index in exclusive
+        )
     return value
 
 

@@ -85,6 +85,10 @@ def unwrapped(subject: Type) -> Type | None:
     return UNIT if _EMPTY.fullmatch(name) else None
 
 
+def is_non_zero(subject: Type) -> bool:
+    return isinstance(subject, Path) and subject.in_core and subject.name == "NonZero"
+
+
 def is_maybe_uninit(subject: Type) -> bool:
     return isinstance(subject, Path) and subject.in_core and subject.name == "MaybeUninit"
 

@@ -1,8 +1,10 @@
 """Instructions that touch only registers. Those not followed exactly give arbitrary values."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Float, FloatOp, Op, Select, Wrap
+from cuq_lsp.kernel.program import Space
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Value
 from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand, Pair, Vector
@@ -85,13 +87,16 @@ def _exact(frame: Frame, instruction: Instruction) -> Value | None:
             return address if isinstance(address, Address) else None
         case "cvt", [], [source] if all(each.is_integer for each in types):
             value = frame.value(source, type_)
-            keeps_address = isinstance(value, Address) and min(each.bits for each in types) >= 32
-            return value if keeps_address else types[0].view(frame.number(source, type_))
+            if isinstance(value, Address) and min(each.bits for each in types) >= _width(frame, value):
+                return value
+            return types[0].view(frame.number(source, type_))
         case "selp", [], [then, otherwise, condition]:
             arms = frame.number(then, type_), frame.number(otherwise, type_)
             return Select(frame.number(condition, PREDICATE), *arms)
         case "setp", [relation], [left, right] if relation in _RELATIONS:
             return _compare(relation, type_, frame.number(left, type_), frame.number(right, type_))
+        case "mul", [], _ if type_.kind == "f":  # without `.rn`, ptxas may fuse it with an addition
+            return None
         case opcode, [] | ["rn"], [left, right] if type_.kind == "f" and opcode in _FLOAT:
             return Float(_FLOAT[opcode], type_.bits, frame.number(left, type_), frame.number(right, type_))
     if type_.is_integer or type_ == PREDICATE:
@@ -126,13 +131,18 @@ def _integer(
     return None
 
 
+def _width(frame: Frame, address: Address) -> int:
+    return 64 if frame.host.buffer(address.buffer).space is Space.GLOBAL else 32
+
+
 def _sum(op: Op, type_: Type, left: Value, right: Value) -> Value | None:
     if op is Op.ADD and isinstance(right, Address):
         left, right = right, left
     if isinstance(right, Address):
         return None
     if isinstance(left, Address):
-        return Address(left.buffer, Binary(op, left.offset, Wrap(type_.bits, True, right)))
+        moved = Binary(op, left.offset, Wrap(type_.bits, True, right))
+        return replace(left, offset=moved if type_.bits == 64 else Wrap(type_.bits, True, moved))
     return type_.view(Binary(op, left, right))
 
 

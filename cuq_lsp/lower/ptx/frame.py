@@ -1,5 +1,6 @@
 """The registers and names of one piece of inline PTX, and the statements made for it."""
 
+import math
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator
@@ -47,6 +48,8 @@ class Register:
     buffer: int | None = None
     written: bool = False
     constant: int | None = None  # what an input operand holds, until it is overwritten
+    bits: int = _WIDEST  # those above an input operand's own are undefined
+    is_input_only: bool = False
 
     @property
     def value(self) -> Value:
@@ -62,6 +65,8 @@ class Frame:
     conditional: bool = False  # whether the current instruction may be skipped or repeated
 
     def value(self, operand: Operand, type_: Type) -> Value:
+        if isinstance(operand, float) and math.isnan(operand):
+            return self.arbitrary("the bits of a NaN", type_.bits)
         if isinstance(operand, int | float):
             if type_.kind == "f" or (isinstance(operand, float) and type_.bits in (32, 64)):
                 return Const(to_bits(float(operand), type_.bits))
@@ -72,6 +77,9 @@ class Frame:
         value = self.named(operand.text)
         if isinstance(value, Address):
             return value
+        if isinstance(register := self.names.get(operand.text), Register) and register.bits < type_.bits:
+            above = self.arbitrary("the upper bits of a register that holds a narrower operand")
+            value = Binary(Op.ADD, value, Binary(Op.MUL, above, Const(1 << register.bits)))
         return Binary(Op.EQ, value, Const(0)) if operand.negated else type_.view(value)
 
     def number(self, operand: Operand, type_: Type) -> Expr:
@@ -85,12 +93,15 @@ class Frame:
         register = self.names.get(operand.text) if isinstance(operand, Name) else None
         if not isinstance(operand, Name) or not isinstance(register, Register):
             raise NotModelled("inline PTX that writes to a register that it does not declare")
+        if register.is_input_only:
+            raise NotModelled("inline PTX that writes to an operand which is only an input")
         buffer = value.buffer if isinstance(value, Address) else None
         if self.conditional and register.written and register.buffer != buffer:
             raise NotModelled("inline PTX that chooses between addresses")
         if self.conditional and not register.written:
             self._leave_unset(operand.text, register)
         register.buffer, register.written, register.constant = buffer, True, None
+        register.bits = register.bits if self.conditional else _WIDEST
         self.statements.append(Assign(register.index, value.offset if isinstance(value, Address) else value))
 
     def constant(self, operand: Operand) -> int | None:

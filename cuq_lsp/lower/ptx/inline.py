@@ -1,5 +1,6 @@
 """Lowers each piece of inline PTX in a kernel."""
 
+import re
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -13,6 +14,7 @@ from cuq_lsp.lower.ptx.shared import VECTOR_LENGTHS, variables_of
 from cuq_lsp.lower.ptx.syntax import Braces, Declaration, Instruction, Item, Label, Name, parse
 
 _MOST_COPIES = 4096
+_COMPILERS_REGISTER = re.compile(r"%(r[sdq]?|fd?)[1-9]\d*")  # what LLVM writes for an operand
 
 
 def _trap(frame: Frame, instruction: Instruction) -> None:
@@ -38,18 +40,23 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
 
 
 def lower_ptx(
-    host: Host, template: str, inputs: Mapping[int, Value | None], outputs: Collection[int]
+    host: Host,
+    template: str,
+    inputs: Mapping[int, Value | None],
+    outputs: Collection[int],
+    widths: Mapping[int, int] | None = None,
 ) -> dict[int, Value]:
     """Emits the statements, or one `Unsupported`, and gives the value of each output operand.
 
-    An input of None is unknown. The caller wraps an integer result to its type.
+    An input of None is unknown, and so are the bits of one above its entry in `widths`. The caller wraps an
+    integer result to its type.
     """
-    frame = _frame(host, inputs, outputs)
+    frame = _frame(host, inputs, outputs, widths or {})
     try:
         control.structure(frame, parse(template), {}, partial(_item, frame))
     except (NotModelled, RecursionError) as problem:
         reason = str(problem) if isinstance(problem, NotModelled) else "inline PTX that nests too deeply"
-        frame = _frame(host, {}, outputs)
+        frame = _frame(host, {}, outputs, {})
         frame.statements.append(Unsupported(host.site(reason)))
     results = {index: frame.named(f"${index}") for index in sorted(outputs)}
     for stmt in (*frame.prologue, *frame.statements):
@@ -57,13 +64,16 @@ def lower_ptx(
     return results
 
 
-def _frame(host: Host, inputs: Mapping[int, Value | None], outputs: Collection[int]) -> Frame:
+def _frame(
+    host: Host, inputs: Mapping[int, Value | None], outputs: Collection[int], widths: Mapping[int, int]
+) -> Frame:
     frame = Frame(host, ChainMap())
     for index in sorted({*inputs, *outputs}):
         register = frame.names[f"${index}"] = Register(host.register())
         if (value := inputs.get(index)) is not None:
             frame.write(Name(f"${index}"), value)
             register.constant = value.value if isinstance(value, Const) else None
+        register.bits, register.is_input_only = widths.get(index, register.bits), index not in outputs
     return frame
 
 
@@ -88,7 +98,10 @@ def _declare(frame: Frame, declaration: Declaration) -> None:
     elif directives[0] == "reg" and not VECTOR_LENGTHS.keys() & directives:
         for declared in declaration.names:
             suffixes = [""] if declared.copies is None else range(min(declared.copies, _MOST_COPIES))
-            frame.names.update({f"{declared.name}{n}": Register(host.register()) for n in suffixes})
+            names = [f"{declared.name}{n}" for n in suffixes]
+            if "$0" in frame.names and any(map(_COMPILERS_REGISTER.fullmatch, names)):
+                raise NotModelled(f"the register `{declared.name}` in inline PTX, which may hide an operand")
+            frame.names.update({name: Register(host.register()) for name in names})
     elif directives[0] != "pragma":
         raise NotModelled(f"the PTX directive `.{directives[0]}`")
 
