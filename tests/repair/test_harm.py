@@ -63,6 +63,12 @@ def test_nor_if_that_kernel_cannot_be_checked(fix, tmp_path):
     assert (tmp_path / "k.rs").read_text() == text
 
 
+def test_nor_if_a_cfg_leaves_that_kernel_out(fix, tmp_path):
+    text = HEADER + HELPER + ALL_THREADS + ONE_THREAD.replace(BLOCK, '#[cfg(feature = "extra")]')
+    assert fix({"k.rs": text}) == {"all": ["violation", "data-race"]}
+    assert (tmp_path / "k.rs").read_text() == text
+
+
 def test_a_fix_is_withdrawn_once_another_kernel_starts_to_call_the_helper_in_a_branch(tmp_path):
     path, text = tmp_path / "k.rs", HEADER + HELPER + ALL_THREADS + ONE_THREAD
     for version, count in ((text.replace("if t == 0 { mirror(out, t); }", ""), 1), (text, 0)):

@@ -65,7 +65,9 @@ class FixValidator:
                 )
                 return next(filter(None, completed), None)
             if self._harms_no_other(crate):
-                return ValidFix(replace(fix, shared=self._affected.shared_edits(fix.edits)), not left)
+                preferred = fix.preferred and not self._affected.may_reach_disabled(fix.edits)
+                shared = self._affected.shared_edits(crate)
+                return ValidFix(replace(fix, preferred=preferred, shared=shared), not left)
         return None
 
     def _completed(self, fix: Fix, crate: EditedCrate, new: list[Cause]) -> Iterator[Fix]:
