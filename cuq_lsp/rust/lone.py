@@ -8,7 +8,7 @@ from cuq_lsp.rust import flags
 from cuq_lsp.rust.comments import stated_sms
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import Backend, BuildFailed, CompileError, Progress, Unit
-from cuq_lsp.rust.modules import crate_sources, marks_kernel
+from cuq_lsp.rust.modules import crate_files, link_digests, marks_kernel, texts
 from cuq_lsp.rust.rustc import Printed, run_rustc
 from cuq_lsp.rust.shadow import shadow_tree
 from cuq_lsp.rust.sysroot import DEFAULT_SM, device_flags, existing_sysroot
@@ -22,7 +22,8 @@ def print_lone_file(
     unit: Unit, printing: Sequence[str], budget: Budget, overlay: Mapping[str, str], progress: Progress
 ) -> Printed:
     toolchain = find_toolchain(unit.package_folder)
-    sources = crate_sources(unit.root, overlay)
+    files = crate_files(unit.root, overlay)
+    sources, links = texts(files), link_digests(files)
     if not sources:
         raise BuildFailed(f"cannot read {unit.root}: no such file")
     stated = next((sm for comment in SourceIndex(sources).comments() for sm in stated_sms(comment)), None)
@@ -41,7 +42,7 @@ def print_lone_file(
                 run = run_rustc(command, budget, unit.folder, toolchain.environment(), shadow)
                 inputs_digest = toolchain.identity + run.digest
                 return Printed(
-                    run.text, run.ir, backend, sources, toolchain, run.inputs, inputs_digest, edition
+                    run.text, run.ir, backend, sources, toolchain, links | run.inputs, inputs_digest, edition
                 )
             except CompileError as error:
                 errors.append(error)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from cuq_lsp.base.contents import file_digests
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import normalise, read_source
 from cuq_lsp.rust.model import BuildFailed
@@ -25,11 +26,21 @@ _Candidate = tuple[Path, bool, Span | None]  # a file, whether its modules lie b
 class ModuleFile:
     text: str
     declaration: Span | None  # the `mod` item or `include!` that leads to it
+    name: str  # as the compiler finds it, which may be through a link
 
 
 def crate_sources(root: Path, overlay: Mapping[str, str]) -> dict[str, str]:
     """The text of every file that the crate may include, whatever its `cfg`. The root comes first."""
-    return {path: file.text for path, file in crate_files(root, overlay).items()}
+    return texts(crate_files(root, overlay))
+
+
+def texts(files: Mapping[str, ModuleFile]) -> dict[str, str]:
+    return {path: file.text for path, file in files.items()}
+
+
+def link_digests(files: Mapping[str, ModuleFile]) -> dict[str, str]:
+    """A link that is pointed elsewhere changes the crate, and none of its files."""
+    return file_digests(file.name for path, file in files.items() if file.name != path)
 
 
 def crate_files(root: Path, overlay: Mapping[str, str]) -> dict[str, ModuleFile]:
@@ -39,7 +50,7 @@ def crate_files(root: Path, overlay: Mapping[str, str]) -> dict[str, ModuleFile]
         path, owns_folder, declaration = pending.pop(0)
         real = os.path.realpath(path)
         if real not in files and (real in overlay or os.path.isfile(real)):
-            files[real] = ModuleFile(source_text(real, overlay), declaration)
+            files[real] = ModuleFile(source_text(real, overlay), declaration, os.path.abspath(path))
             pending += _module_files(path, real, files[real].text, owns_folder)
     return files
 

@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cuq_lsp.base.budget import Budget, Cancelled
+from cuq_lsp.base.contents import are_current
 from cuq_lsp.rust import Backend, BuildFailed, CompileError, Dialect, compile_unit, find_units
 from cuq_lsp.rust.cargo import storage
 from cuq_lsp.rust.compiler import compile_dependency
 from cuq_lsp.rust.probe import probe_cache
+from cuq_lsp.rust.toolchain import find_toolchain
 from tests.support.projects import (
     DEVICE_CRATE,
     compile_only_unit,
@@ -356,3 +358,31 @@ def test_a_kernel_whose_attribute_only_expansion_shows_is_found(tmp_path):
     """
     compiled = compile_only_unit(dialect_package(tmp_path, "cuda_std", source))
     assert [each.name for each in compiled.kernels] == ["marked", "made"]
+
+
+@pytest.mark.parametrize("file", ["home/config", ".cargo/more/flags.toml"])
+def test_every_file_of_cargo_s_configuration_counts(tmp_path, monkeypatch, file):
+    if "more" in file and find_toolchain(tmp_path).minor < 94:
+        pytest.skip("cargo reads `include` from 1.94")
+    files = {
+        "Cargo.toml": manifest("k"),
+        "src/lib.rs": DEVICE_CRATE + kernel("k") + "#[cfg(extra)]" + kernel("extra"),
+        ".cargo/config.toml": 'include = ["more/first.toml"]',
+        ".cargo/more/first.toml": 'include = [{ path = "flags.toml", optional = true }]',
+    }
+    monkeypatch.setenv("CARGO_HOME", str(tmp_path / "home"))
+    assert len(compile_only_unit(write_files(tmp_path, files)).kernels) == 1
+    write_files(tmp_path, {file: 'build.rustflags = ["--cfg=extra"]'})
+    assert len(compile_only_unit(tmp_path).kernels) == 2
+
+
+@pytest.mark.parametrize("project", [{}, {"Cargo.toml": manifest("k")}], ids=["lone file", "package"])
+def test_a_link_to_a_module_is_among_the_inputs(tmp_path, project):
+    files = {"src/lib.rs": DEVICE_CRATE + "mod part;", "a.rs": kernel("a"), "b.rs": kernel("b")}
+    link = write_files(tmp_path, files | project) / "src/part.rs"
+    link.symlink_to("../a.rs")
+    inputs = compile_only_unit(tmp_path / "src/lib.rs").inputs
+    assert are_current(inputs)
+    link.unlink()
+    link.symlink_to("../b.rs")
+    assert not are_current({file: seen for file, seen in inputs.items() if file.endswith(".rs")})

@@ -9,7 +9,7 @@ from pathlib import Path
 from cuq_lsp.base.contents import file_digests
 from cuq_lsp.base.text import digest
 from cuq_lsp.rust.cargo.artifacts import Artifact, beside
-from cuq_lsp.rust.cargo.manifest import MANIFEST
+from cuq_lsp.rust.cargo.manifest import MANIFEST, included_configuration
 from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, read_call, stamps
 from cuq_lsp.rust.cargo.wrapper import RECORD_SUFFIX
 from cuq_lsp.rust.model import CargoTarget
@@ -74,9 +74,13 @@ def _configuration(target: CargoTarget) -> Iterator[Path]:
     """Absent files count too: creating one changes the build."""
     package = target.manifest.parent
     yield from (target.workspace / "Cargo.lock", target.workspace / MANIFEST, package / "build.rs")
-    yield Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo", "config.toml")
-    for folder in _with_parents(package):
-        yield from (folder / MANIFEST, folder / ".cargo/config.toml", folder / ".cargo/config")
+    yield from (folder / MANIFEST for folder in _with_parents(package))
+    home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
+    folders = (home, *(folder / ".cargo" for folder in _with_parents(package)))
+    files = [folder / name for folder in folders for name in ("config.toml", "config")]
+    for file in files:
+        files += [each for each in included_configuration(file) if each not in files]
+    yield from files
 
 
 def _with_parents(folder: Path) -> list[Path]:

@@ -131,6 +131,15 @@ def optimises_release(workspace: Path) -> bool:
     return True
 
 
+def included_configuration(file: Path) -> list[Path]:
+    """The files that one of cargo's configuration files names under `include`."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        if "include" in (text := read_source(file)):
+            names = (each["path"] if isinstance(each, dict) else each for each in _parse(text)["include"])
+            return [Path(os.path.abspath(file.parent / name)) for name in names]
+    return []
+
+
 @functools.lru_cache(maxsize=32)
 def _parse(text: str) -> dict[str, Any]:
     import tomlkit  # slow to import; unlike tomllib, it reads TOML 1.1

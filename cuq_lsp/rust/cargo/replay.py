@@ -14,7 +14,7 @@ from cuq_lsp.rust.cargo.build import Build, build_for
 from cuq_lsp.rust.cargo.manifest import optimises_release
 from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, stamp
 from cuq_lsp.rust.model import Backend, Dialect, Library, Progress, Unit
-from cuq_lsp.rust.modules import crate_sources, source_text
+from cuq_lsp.rust.modules import crate_files, link_digests, source_text, texts
 from cuq_lsp.rust.rustc import Printed, Run, run_rustc
 from cuq_lsp.rust.shadow import Shadow, shadow_tree
 
@@ -30,7 +30,8 @@ def print_cargo_target(
         crates = _crates(plan)
         run = replay.compile(_apart_from(crates, plan.call), printing)
         backend = _backend(unit, build, plan.call, overlay)
-        inputs = {file: seen for file, seen in (plan.inputs | run.inputs).items() if not build.owns(file)}
+        read = plan.inputs | replay.links | run.inputs
+        inputs = {file: seen for file, seen in read.items() if not build.owns(file)}
         return Printed(
             run.text,
             run.ir,
@@ -57,6 +58,7 @@ class _Replay:
     budget: Budget
     shadow: Shadow
     sources: dict[str, str]
+    links: dict[str, str]
     rebuilt: dict[str, str] = field(default_factory=dict)  # cargo's metadata files, and ours in their place
 
     def compile(self, call: Call, extra: Sequence[str]) -> Run:
@@ -117,14 +119,15 @@ def _replaying(
     unit: Unit, build: Build, budget: Budget, overlay: Mapping[str, str], progress: Progress
 ) -> Iterator[_Replay]:
     plan = build.plan(budget, progress)
-    own = crate_sources(plan.call.root, overlay)
+    modules = crate_files(plan.call.root, overlay)
+    own, links = texts(modules), link_digests(modules)
     files = (file for each in plan.dependencies if each.editable for file in each.files)
     helpers = {file: source_text(file, {}) for file in files if not build.owns(file)}
     changed = {file: normalise(overlay[file]) for file in helpers.keys() & overlay.keys()}
     changed = {file: text for file, text in changed.items() if text != helpers[file]}
     sources = own | helpers | changed
     with shadow_tree({**overlay, **(sources if changed else own)}, unit.folder) as shadow:
-        replay = _Replay(build, plan, budget, shadow, sources)
+        replay = _Replay(build, plan, budget, shadow, sources, links)
         replay.rebuild_users_of(set(changed))
         yield replay
 
