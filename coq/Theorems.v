@@ -5,8 +5,9 @@
     Each checker takes evidence that Python found, and nothing is assumed of that evidence. *)
 
 From Coq Require Import List.
-From Cuq Require Import Kernel.Safety Kernel.Counters.
+From Cuq Require Import Kernel.Safety Kernel.Counters Kernel.Bounds.
 From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide.Finite.
+From Cuq Require Proof.Bounds Witness.Bounds.
 
 (** * Verdict [proved]
 
@@ -32,6 +33,12 @@ Theorem counting_certificates_are_sound : forall counters k certificate evidence
   race_free_among (orderly counters) k /\ divergence_free k.
 Proof. exact Protocol.Sound.protocol_safe_if_unwrapped. Qed.
 
+(** No access leaves its buffer or is misaligned, and no index overflows. *)
+
+Theorem bounds_certificates_are_sound : forall T k view evidence,
+  Proof.Bounds.certifies_bounds T k view evidence = true -> memory_safe T k.
+Proof. exact Proof.Bounds.certified_in_bounds. Qed.
+
 (** Each proof comes with a launch, which shows that the assumptions can be met. *)
 
 Theorem examples_are_sound : forall k example,
@@ -53,6 +60,10 @@ Theorem divergence_witnesses_are_sound : forall k witness,
   Check.check_divergence k witness = Check.Confirmed ->
   ~ divergence_free k.
 Proof. exact Check.divergence_confirmed. Qed.
+
+Theorem bounds_witnesses_are_sound : forall T k witness,
+  Witness.Bounds.check_bounds T k witness = Check.Confirmed -> ~ memory_safe T k.
+Proof. exact Witness.Bounds.fault_confirmed. Qed.
 
 (** * Litmus tests
 

@@ -14,7 +14,8 @@ Inductive action :=
 | Fenced (s : site) (o : order) (among : scope)
 | Arrived (s : site) (g : group) (c : collective) (offer lane : Z)
 | Left (received : Z)
-| Returned.
+| Returned
+| Failed (s : site).
 
 Inductive frame := Do (s : stmt) | EndOf (name : positive) | Waiting (x : option register).
 
@@ -73,6 +74,7 @@ Definition step (c : context) (now : state) (v : Z) : option (option action * st
       | Block name inner => Some (None, State (Do inner :: EndOf name :: rest) r)
       | Exit name => Some (None, State (after name rest) r)
       | Return => Some (Some Returned, State [] r)
+      | Fail site => Some (Some (Failed site), State [] r)
       end
   end.
 

@@ -31,7 +31,10 @@ Inductive stmt :=
 | Loop (body : stmt)                                  (* until an [Exit] or [Return] *)
 | Block (name : positive) (body : stmt)
 | Exit (name : positive)                              (* goes on after the innermost such [Block] *)
-| Return.
+| Return
+| Fail (s : site).                                    (* ends the thread at a fault *)
+
+Definition Assert (s : site) (e : expr) : stmt := If e Skip (Fail s).
 
 (** A global cell's value at launch; with no offset, that of every cell of this width. *)
 Record initially := Initially { cell_buffer : Z; cell_offset : option Z; cell_width : Z; cell_value : Z }.

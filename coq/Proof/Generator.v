@@ -156,7 +156,7 @@ Section Generator.
     | Loop inner => repeat_body (hd (LoopHint [] [] false []) hints) (execute inner (tl hints)) K
     | Block name inner => catch name (execute inner hints K)
     | Exit name => Result None [(name, K)] [] []
-    | Return => Result None [] (steps (act s K K)) []
+    | Return | Fail _ => Result None [] (steps (act s K K)) []
     end.
 
   (** Only the [followed] keys get terms; whatever depends on another one is unknown. *)

@@ -334,7 +334,7 @@ Section Soundness.
       { intros regs log o past trips Inner Circling Linked. apply (Trip _ _ _ _ _ _ _ Inner TopGoals).
         unfold top. destruct (looks_back hint); eauto using uncounted, any_trip_sound, restate_sound. }
       intros regs log o Runs. remember (Loop inner) as loop eqn:E.
-      induction Runs as [| | | | | | | | | | | ? regs regs' l l' o Inner _ _ IH | ? regs l o Inner _ Off | | |];
+      induction Runs as [| | | | | | | | | | | ? regs regs' l l' o Inner _ _ IH | ? regs l o Inner _ Off | | | |];
         try discriminate; try (now subst); intros past trips Circling Linked.
       - split; [apply described_nil | exact I].
       - injection E as ->. destruct
@@ -371,7 +371,7 @@ Section Soundness.
 
   Lemma execute_sound s : forall hints, simulates (execute update s hints) (performs c s).
   Proof.
-    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | |];
+    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | | |];
       intros hints;
       try (apply repeat_body_sound, IH); intros K regs log ending past n v Runs Goals H;
       inversion Runs; subst; try discriminate; try (split; [apply described_nil | exact I]); cbn [execute] in *;
@@ -400,6 +400,8 @@ Section Soundness.
     - eapply catch_sound, IH; eassumption.
     - split; [apply described_nil|]. rewrite app_nil_r. exists K. simpl. auto.
     - split; [| exact I]. apply (act_sound _ _ K K _ (Transition Return Returned regs regs) H). intros w.
+      apply explains_now.
+    - split; [| exact I]. apply (act_sound _ _ K K _ (Transition (Fail s) (Failed s) regs regs) H). intros w.
       apply explains_now.
   Qed.
 

@@ -12,6 +12,18 @@ Lemma Forall_each {A B} (P : B -> Prop) (f : A -> list B) l a :
   Forall P (flat_map f l) -> In a l -> Forall P (f a).
 Proof. rewrite Forall_flat_map, Forall_forall. auto. Qed.
 
+Lemma multiple_of_sound c v n e : n <> 0 -> multiple_of n e = true -> (n | eval c v e).
+Proof.
+  intros Nonzero.
+  induction e as [value | | | | op a IHa b IHb | | | test _ a IHa b IHb |]; try destruct op; simpl;
+    try (intros ->%Z.eqb_eq; apply Z.divide_1_l); rewrite ?andb_true_iff, ?orb_true_iff.
+  - now rewrite Z.eqb_eq, Z.mod_divide.
+  - intros []. auto using Z.divide_add_r.
+  - intros []. auto using Z.divide_sub_r.
+  - intros []; auto using Z.divide_mul_l, Z.divide_mul_r.
+  - intros []. destruct (truth _); auto.
+Qed.
+
 Lemma lookup_in {A} s (l : list (site * A)) a : lookup s l = Some a -> In (s, a) l.
 Proof.
   unfold lookup. destruct (find _ _) as [[other b]|] eqn:Found; [intros [= <-] | discriminate].

@@ -96,6 +96,10 @@ Qed.
 Lemma without_variables_eval c v e : eval c v (without_variables e) = eval c (fun _ => 0) e.
 Proof. apply rename_eval. now intros []. Qed.
 
+Lemma at_origin_eval L t v e :
+  eval (context_of L t) v (at_origin e) = eval (context_of L (Thread 0 0 0)) (fun _ => 0) e.
+Proof. apply rename_eval. intros [| | | [] [] | | | | |]; try easy; cbn; now rewrite ?Zdiv_0_l, ?Zmod_0_l. Qed.
+
 Section Extent.
   Variable d : extent.
   Hypothesis nonempty : forall a, 0 < along d a.
@@ -154,9 +158,8 @@ Section Launch.
   Proof.
     intros Launched. unfold one_thread. rewrite !Forall_app, Forall_map.
     repeat split; auto using size_facts_hold, index_facts_hold.
-    eapply Forall_impl; [| apply (requirements_met _ _ admitted)]. intros e. unfold holds, at_origin.
-    erewrite rename_eval; [exact (fun H => H)|]. intros [| | | [] [] | | | | |]; try easy; simpl;
-      now rewrite ?Zdiv_0_l, ?Zmod_0_l.
+    eapply Forall_impl; [| apply (requirements_met _ _ admitted)]. intros e. unfold holds.
+    now rewrite at_origin_eval.
   Qed.
 
   Lemma rank_term_eval t v : eval (context_of L t) v rank_term = rank t.

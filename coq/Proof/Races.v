@@ -5,18 +5,6 @@ From Cuq Require Export Proof.Convergence Proof.Ordering.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Lemma multiple_of_sound c v n e : n <> 0 -> multiple_of n e = true -> (n | eval c v e).
-Proof.
-  intros Nonzero.
-  induction e as [value | | | | op a IHa b IHb | | | test _ a IHa b IHb |]; try destruct op; simpl;
-    try (intros ->%Z.eqb_eq; apply Z.divide_1_l); rewrite ?andb_true_iff, ?orb_true_iff.
-  - now rewrite Z.eqb_eq, Z.mod_divide.
-  - intros []. auto using Z.divide_add_r.
-  - intros []. auto using Z.divide_sub_r.
-  - intros []; auto using Z.divide_mul_l, Z.divide_mul_r.
-  - intros []. destruct (truth _); auto.
-Qed.
-
 Lemma race_sym G e f : race G e f -> race G f e.
 Proof.
   intros (Different & (p & offset & First & Second) & Writes & Weak & Before & After).

@@ -59,7 +59,8 @@ Section Thread.
   | performs_last inner r l o : performs inner r l o -> is_ending o = false -> performs (Loop inner) r l o
   | performs_block name inner r l o : performs inner r l o -> performs (Block name inner) r l (caught name o)
   | performs_exit name r : performs (Exit name) r [] (Exits name r)
-  | performs_return r : performs Return r [Transition Return Returned r r] Stops.
+  | performs_return r : performs Return r [Transition Return Returned r r] Stops
+  | performs_fail site r : performs (Fail site) r [Transition (Fail site) (Failed site) r r] Stops.
 
   (** * From small steps to statements *)
 
@@ -139,6 +140,8 @@ Section Thread.
       + eapply (resumes_do _ _ _ [_; _]); [apply performs_meet | assumption].
     - exists (Transition Return Returned r r). split; [reflexivity|]. inversion H; subst.
       apply (resumes_do _ _ _ [_] Stops []); constructor.
+    - exists (Transition (Fail s) (Failed s) r r). split; [reflexivity|]. inversion H; subst.
+      apply (resumes_do _ _ _ [_] Stops []); constructor.
   Qed.
 
   Lemma runs_back from actions now :
@@ -196,6 +199,7 @@ Section Thread.
           g = group_of (on_entry m) mask what /\ offered = value offer /\ from = value lane
     | Left _ => doing m = Skip
     | Returned => doing m = Return
+    | Failed site => doing m = Fail site
     end.
 
   Lemma get_set r x v y : get (set r x v) y = if Pos.eqb y x then v else get r y.
@@ -206,7 +210,7 @@ Section Thread.
 
   Lemma performs_faithful s r l o : performs s r l o -> Forall faithful l.
   Proof.
-    induction 1 as [| | | | | | | s v a r r' Memory Step | | | | | | | |];
+    induction 1 as [| | | | | | | s v a r r' Memory Step | | | | | | | | |];
       try (apply Forall_app; split); try assumption; repeat constructor.
     2, 3: unfold faithful; simpl; eauto 9.
     destruct s; try discriminate; unfold step in Step; cbn [todo values] in Step;

@@ -159,7 +159,7 @@ Section Thread.
       by (apply rename_eval; now intros []).
     revert true_to. unfold faithful. destruct (performed m); try now intros ->.
     - intros (a & access & -> & -> & -> & -> & values). unfold offset_term. rewrite access, entering.
-      split; [reflexivity|]. destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | |]; try easy;
+      split; [reflexivity|]. destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | | |]; try easy;
         injection access as <- <- <-; cbn [value_term eval value_in]; rewrite ?entering; symmetry; apply values.
     - now intros (x & ? & ? & ? & -> & _).
   Qed.

@@ -28,6 +28,7 @@ Definition numbers_in (a : action) : Z :=
   | Arrived s _ _ offer _ => Zpos s + offer
   | Left v => v
   | Returned => 0
+  | Failed s => Zpos s
   end.
 
 Definition checksum (log : list entry) : Z :=
@@ -36,7 +37,8 @@ Definition checksum (log : list entry) : Z :=
 
 Definition at_time (log : list entry) (t : Z) : option entry := find (fun x => Zpos (time x) =? t) log.
 
-Definition check (violates : list entry -> entry -> entry -> bool) (k : kernel) (w : witness) : judgement :=
+Definition check_with (sum : list entry -> Z) (violates : list entry -> entry -> entry -> bool) (k : kernel)
+    (w : witness) : judgement :=
   let L := launch_for k (launched_as w) in
   let horizons := fold_left (fun all read => bind all [fst read] (Some (snd read))) (stale_reads w)
     (constant None) in
@@ -45,7 +47,7 @@ Definition check (violates : list entry -> entry -> entry -> bool) (k : kernel) 
   | inr stuck => Stuck (Zpos stuck)
   | inl final =>
       let log := logged final in
-      if negb (checksum log =? expected_sum w) then OtherValues else
+      if negb (sum log =? expected_sum w) then OtherValues else
       if negb (staleness_allowed log) then Inconsistent else
       match at_time log (first_culprit w), at_time log (second_culprit w) with
       | Some x, Some y => if violates log x y then Confirmed else NoViolation
@@ -53,11 +55,13 @@ Definition check (violates : list entry -> entry -> entry -> bool) (k : kernel) 
       end
   end.
 
-Lemma check_sound violates k w : check violates k w = Confirmed ->
-  exists L log x y, valid L log /\ executes (execution_of L log) k /\ In x log /\ In y log /\
-    violates log x y = true.
+Definition check := check_with checksum.
+
+Lemma check_with_sound sum violates k w : check_with sum violates k w = Confirmed ->
+  let L := launch_for k (launched_as w) in
+  exists log x y, valid L log /\ executes (execution_of L log) k /\ In x log /\ In y log /\ violates log x y = true.
 Proof.
-  unfold check. set (L := launch_for k _). set (horizons := fold_left _ _ _).
+  unfold check_with. set (L := launch_for k _). set (horizons := fold_left _ _ _).
   destruct (admitted k L) eqn:allowed; [| easy].
   pose proof (replay_sound (body k) L horizons (launch_holds_bytes _ _) (schedule w)) as replayed.
   destruct (replay _ _ _ _) as [final |]; [| easy]. destruct replayed as [ok _ running _ _]. cbn [negb].
@@ -65,13 +69,18 @@ Proof.
   destruct (at_time _ (first_culprit w)) as [x |] eqn:in_x; [| easy].
   destruct (at_time _ (second_culprit w)) as [y |] eqn:in_y; [| easy].
   destruct (violates _ x y) eqn:violation; [| easy]. intros _.
-  apply find_some in in_x, in_y. exists L, (logged final), x, y. split; [easy |]. split; [| tauto]. split.
+  apply find_some in in_x, in_y. exists (logged final), x, y. split; [easy |]. split; [| tauto]. split.
   - now apply admitted_sound.
   - now apply active_threads_launched.
   - intros t. eexists. apply running.
   - now apply log_meetings_complete.
   - now apply log_consistent.
 Qed.
+
+Corollary check_sound violates k w : check violates k w = Confirmed ->
+  exists L log x y, valid L log /\ executes (execution_of L log) k /\ In x log /\ In y log /\
+    violates log x y = true.
+Proof. intros confirmed%check_with_sound. eexists. exact confirmed. Qed.
 
 (** * Races *)
 

@@ -1,10 +1,11 @@
 """Chooses the operations that a proof may suppose not to overflow. All others wrap.
 
-The lowering offers an `Assume` for each `+`, `-` and `*`, and is exact without any of them. One stays
-only if it is about index arithmetic, and if small launches meet it.
+The lowering offers an `Assume` for each `+`, `-`, `*`, `<<` and narrowing cast, and is exact without any of
+them. One stays only if it is about index arithmetic, and if small launches meet it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -13,19 +14,48 @@ from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow, Source, inputs, is_comparison
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Select, Special
+from cuq_lsp.kernel.origin import CAST, LOCAL_INDEX, SHIFT, Lowered
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.stmt import Assume, Because, Body, If, Load, Loop, Stmt, Store
+from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, If, Load, Loop, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, loop_exits, operands, rewrite, statements, variables
 
 
-def select_overflow_assumptions(kernel: Kernel, budget: Budget) -> Body:
-    offers = overflow_offers(kernel.body)
+def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
+    """For a race proof, in which casts and shifts stay exact."""
+    kernel, offers = lowered.kernel, overflow_offers(lowered.kernel.body)
     if not offers:
         return kernel.body
-    indexing = _index_arithmetic(kernel)
-    wanted = {register: offer for register, offer in offers.items() if register in indexing}
-    body = sink_assumptions(_with_only(wanted.values(), kernel.body), wanted)
-    return _with_only(met_by_small_launches(replace(kernel, body=body), list(wanted.values()), budget), body)
+    flow = _IndexFlow(kernel)
+    indexing = flow.reaching(_racing_offsets(kernel)) | flow.loop_bounds()
+    wanted = {
+        register: offer
+        for register, offer in offers.items()
+        if register in indexing and lowered.origins[offer.site].operation not in (CAST, SHIFT, LOCAL_INDEX)
+    }
+    return _selected(replace(kernel, body=_without(offers.values(), kernel.body)), wanted, budget)
+
+
+def for_every_access(
+    lowered: Lowered, offers: Mapping[int, Assume], budget: Budget
+) -> tuple[Body, dict[int, set[int]]]:
+    """Adds to the chosen offers those that bear on any access. Gives the buffers that each site bears on."""
+    kernel, chosen = lowered.kernel, overflow_offers(lowered.kernel.body)
+    local = {key: each for key, each in offers.items() if lowered.origins[each.site].operation == LOCAL_INDEX}
+    offsets = defaultdict(list)
+    for access in filter(None, map(access_of, statements(kernel.body)) if offers else ()):
+        offsets[access.buffer].append(access.offset)
+    flow = _IndexFlow(kernel)
+    reaching = {buffer: flow.reaching(each) for buffer, each in offsets.items()}
+    buffers = {key: {buffer for buffer in reaching if key in reaching[buffer]} for key in offers}
+    wanted = {key: each for key, each in offers.items() if buffers[key] and key not in chosen}
+    body = _with(local, _selected(kernel, wanted, budget))
+    return body, {offer.site: buffers[key] for key, offer in offers.items()}
+
+
+def _selected(kernel: Kernel, wanted: Mapping[int, Assume], budget: Budget) -> Body:
+    body = sink_assumptions(_with(wanted, kernel.body), wanted)
+    met = met_by_small_launches(replace(kernel, body=body), list(wanted.values()), budget)
+    return _without(set(wanted.values()).difference(met), body)
 
 
 def overflow_offers(body: Body) -> dict[int, Assume]:
@@ -42,28 +72,42 @@ def _result(condition: Expr) -> int:
     return register
 
 
-def _with_only(offers: Iterable[Assume], body: Body) -> Body:
-    dropped = set(overflow_offers(body).values()).difference(offers)
+def _with(offers: Mapping[int, Assume], body: Body) -> Body:
+    def followed(stmt: Stmt) -> tuple[Stmt, ...]:
+        return (stmt, offers[stmt.target]) if isinstance(stmt, Assign) and stmt.target in offers else (stmt,)
+
+    return rewrite(body, followed) if offers else body
+
+
+def _without(offers: Iterable[Assume], body: Body) -> Body:
+    dropped = set(offers)
     return rewrite(body, lambda stmt: () if isinstance(stmt, Assume) and stmt in dropped else (stmt,))
 
 
-def _index_arithmetic(kernel: Kernel) -> set[Source]:
-    """What reaches an address that may race or a loop's bound, or guards an index without being data."""
-    # What goes to global memory is a result, even where the kernel reads indices from the same buffer.
-    body = rewrite(kernel.body, lambda stmt: () if _is_output(kernel, stmt) else (stmt,))
-    values, tests = (DataFlow(body, partial(_inputs, compared=each)) for each in (False, True))
-    addresses = values.behind(*_racing_offsets(kernel))
-    loops = (stmt for stmt in statements(kernel.body) if isinstance(stmt, Loop))
-    bounds = (test.condition for loop in loops for test, _ in loop_exits(loop))
-    indices = tests.ahead(filter(_varies, addresses))
-    guards = (
-        stmt.condition
-        for stmt in statements(kernel.body)
-        if isinstance(stmt, If) or (isinstance(stmt, Assume) and stmt.because is Because.PANIC)
-        if not indices.isdisjoint(inputs(stmt.condition))
-    )
-    data = values.ahead(map(BufferValue, range(len(kernel.buffers))))
-    return addresses | tests.behind(*bounds) | (tests.behind(*guards) - data)
+class _IndexFlow:
+    def __init__(self, kernel: Kernel) -> None:
+        # What goes to global memory is a result, even where the kernel reads indices from the same buffer.
+        body = rewrite(kernel.body, lambda stmt: () if _is_output(kernel, stmt) else (stmt,))
+        self._values, self._tests = (
+            DataFlow(body, partial(_inputs, compared=each)) for each in (False, True)
+        )
+        self._data = self._values.ahead(map(BufferValue, range(len(kernel.buffers))))
+        self._loops = [stmt for stmt in statements(kernel.body) if isinstance(stmt, Loop)]
+        self._guards = [
+            (stmt.condition, inputs(stmt.condition))
+            for stmt in statements(kernel.body)
+            if isinstance(stmt, If) or (isinstance(stmt, Assume) and stmt.because is Because.PANIC)
+        ]
+
+    def reaching(self, offsets: Iterable[Expr]) -> set[Source]:
+        """What reaches one of these, or guards its index without being data."""
+        addresses = self._values.behind(*offsets)
+        indices = self._tests.ahead(filter(_varies, addresses))
+        guards = (guard for guard, reads in self._guards if not indices.isdisjoint(reads))
+        return addresses | (self._tests.behind(*guards) - self._data)
+
+    def loop_bounds(self) -> set[Source]:
+        return self._tests.behind(*(test.condition for loop in self._loops for test, _ in loop_exits(loop)))
 
 
 def _is_output(kernel: Kernel, stmt: Stmt) -> bool:

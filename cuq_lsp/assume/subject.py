@@ -1,5 +1,6 @@
 """A kernel made ready to check: its assumptions settled and imposed, and its body simplified."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.declared import declare
 from cuq_lsp.assume.elements import assuming_elements
 from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, require_whole_warps, start_flags
-from cuq_lsp.assume.overflow import select_overflow_assumptions
+from cuq_lsp.assume.overflow import overflow_offers, select_overflow_assumptions
 from cuq_lsp.assume.partner import ThroughFlag, partners
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
 from cuq_lsp.assume.slices import kept_within_slices
@@ -16,6 +17,7 @@ from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.kernel.stmt import Assume
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import Compiled, KernelSource
@@ -37,6 +39,7 @@ class Subject:
     general: Lowered  # with no size folded into it, so that other launches can be tried
     lowered: Lowered
     is_one_thread: bool  # a plain function that reads no thread index
+    offers: Mapping[int, Assume]  # every overflow assumption that the lowering offered, by its register
 
     @cached_property
     def scenarios(self) -> list[Scenario]:
@@ -78,13 +81,14 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
         adopt_launches(facts, source.launches)
         pin_unread_axes(facts, general.kernel, x_too=True)
     general = reader.lowered
-    body = select_overflow_assumptions(facts.imposed_on(general).kernel, budget)
+    offers = overflow_offers(general.kernel.body)
+    body = select_overflow_assumptions(facts.imposed_on(general), budget)
     general = replace(general, kernel=replace(general.kernel, body=body))
     general = assuming_elements(kept_within_slices(general, facts.conditions), facts.elements)
     lowered = simplify(facts.imposed_on(general), budget)
     if not is_one_thread:
         lowered = _infer(facts, lowered, budget)
-    return Subject(compiled, source, facts, general, lowered, is_one_thread)
+    return Subject(compiled, source, facts, general, lowered, is_one_thread, offers)
 
 
 def _infer(facts: Preconditions, lowered: Lowered, budget: Budget) -> Lowered:

@@ -31,8 +31,8 @@ class Inadmissible(Exception):
 # By the prefix that they are printed with. Those of `coq/Kernel` and `coq/Ptx` have none.
 _CONSTRUCTORS = {
     "": """Kernel Initially Extent Skip Seq Assign Havoc Assume Load Store Update Fence Meet If Loop Block
-        Exit Return Access Global Shared Local Weak Strong Relaxed Acquire Release AcqRel Sc Cta Gpu Sys
-        CSync CShuffle CBallot CMatch CSum CMin CMax CAnd COr CXor
+        Exit Return Assert Access Global Shared Local Weak Strong Relaxed Acquire Release AcqRel Sc
+        Cta Gpu Sys CSync CShuffle CBallot CMatch CSum CMin CMax CAnd COr CXor
         Const Var Param Special Binary Count Wrap Select Float Ones Length
         ThreadIdx BlockIdx BlockDim GridDim AxisX AxisY AxisZ
         OAdd OSub OMul ODiv OMod OQuot ORem OMin OMax OAnd OOr OXor OShl OShr OEq ONe OLt OLe OBoth OEither
@@ -40,6 +40,7 @@ _CONSTRUCTORS = {
         Thread Memory Fencing Other Read Write Atom Red Footprint InGlobal true false""",
     "Finite.": "Candidates",
     "Example.": "Example",
+    "Bounds.": "Layout Allocation",
     "Check.": "Witness",
     "Replay.": "Turns",
     "Evidence.": """Make Done At Solved ForLeft ForRight Subterm Number Apply BitLength End With NoMore Use

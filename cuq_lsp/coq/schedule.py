@@ -98,7 +98,7 @@ def _stale_reads(events: Sequence[Event], sites: dict[int, Stmt]) -> Iterator[tu
 def _checksum(events: Sequence[Event]) -> int:
     """The sum of the running sums of each event's numbers, as `Witness.Check.checksum` has it."""
     running = total = 0
-    for event in events:
+    for event in (each for each in events if each.act is not Act.FAIL):
         site = 0 if event.act in (Act.LEAVE, Act.RETURN) else event.site + 1
         running += site + event.offset + event.read + event.written
         total += running

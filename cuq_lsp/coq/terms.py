@@ -2,10 +2,12 @@
 
 from typing import assert_never
 
-from cuq_lsp.coq.data import LONGEST_LITERAL, Node, boolean, camel_case, chain, node, option, positive
+from cuq_lsp.coq.data import LONGEST_LITERAL, Node, boolean, camel_case, chain, node, option, pair, positive
 from cuq_lsp.kernel import expr as e
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Initially, Kernel, Launch
+from cuq_lsp.kernel.walk import statements
 
 
 def kernel(source: Kernel) -> Node:
@@ -25,6 +27,22 @@ def requirements(source: Kernel) -> list[e.Expr]:
 def example(launch: Launch) -> Node:
     sizes = node("Extent", *launch.grid), node("Extent", *launch.block)
     return node("Example.Example", *sizes, tuple(launch.arguments), tuple(map(_cell, launch.memory)))
+
+
+def layout(source: Kernel, allocations: Layout) -> Node:
+    listed = tuple(
+        node(
+            "Bounds.Allocation",
+            buffer(index, source),
+            expression(each.bytes),
+            each.boundary,
+            option(None if each.base is None else expression(each.base)),
+        )
+        for index, each in allocations.items()
+    )
+    accesses = (each for each in statements(source.body) if isinstance(each, s.MemoryStmt))
+    aligned = (pair(site(each.site), each.access.alignment) for each in accesses if each.access.alignment > 1)
+    return node("Bounds.Layout", listed, tuple(aligned))
 
 
 def expression(expr: e.Expr) -> Node:
@@ -72,8 +90,8 @@ def qualifiers(strong: s.Strong) -> tuple[Node, Node]:
     return node(camel_case(strong.order.name)), node(camel_case(strong.scope.name))
 
 
-def _body(statements: s.Body, source: Kernel) -> Node:
-    parts = tuple(_statement(each, source) for each in statements)
+def _body(body: s.Body, source: Kernel) -> Node:
+    parts = tuple(_statement(each, source) for each in body)
     if len(parts) > LONGEST_LITERAL:
         return node("List.fold_right", node("Seq"), node("Skip"), parts)
     return chain((node("Seq", part) for part in parts), node("Skip"))
@@ -85,6 +103,8 @@ def _statement(stmt: s.Stmt, source: Kernel) -> Node:
             return node("Assign", positive(target), expression(value))
         case s.Havoc(_, target, bits):
             return node("Havoc", positive(target), bits)
+        case s.Assert(at, condition):
+            return node("Assert", site(at), expression(condition))
         case s.Assume(_, condition):
             return node("Assume", expression(condition))
         case s.Unsupported():

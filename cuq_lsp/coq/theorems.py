@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from cuq_lsp.coq import terms
 from cuq_lsp.coq.certificate import Certificate
-from cuq_lsp.coq.data import Inadmissible, text
+from cuq_lsp.coq.data import Data, Inadmissible, definition, text
 from cuq_lsp.coq.schedule import schedule
 from cuq_lsp.coq.sources import ROOT
+from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.search.witness import Violation, Witness
@@ -14,6 +15,8 @@ from cuq_lsp.search.witness import Violation, Witness
 WITNESS_MODULE = "Witness.Check"
 PHASES_MODULE = "Proof.Sound"
 PROTOCOL_MODULE = "Protocol.Sound"
+_BOUNDS_MODULE = "Proof.Bounds"
+_BOUNDS_WITNESS_MODULE = "Witness.Bounds"
 _EXAMPLE_MODULE = "Witness.Example"
 
 
@@ -44,10 +47,39 @@ def diagnosis(kernel: Kernel, witness: Witness) -> Script:
     return _about(kernel, (WITNESS_MODULE,), _witness_definition(kernel, witness) + command)
 
 
+def bounds_refutation(kernel: Kernel, layout: Layout, witness: Witness) -> Script:
+    theorem = """
+Theorem verdict : ~ Kernel.Bounds.memory_safe the_layout the_kernel.
+Proof.
+  apply (Witness.Bounds.fault_confirmed the_layout the_kernel the_witness).
+  vm_cast_no_check (eq_refl Check.Confirmed).
+Qed.
+"""
+    definitions = _layout_definition(kernel, layout) + _witness_definition(kernel, witness)
+    return _about(kernel, (_BOUNDS_WITNESS_MODULE,), definitions + theorem)
+
+
 def safety(kernel: Kernel, certificate: Certificate, launch: Launch) -> Script:
+    module, race_free, proof = _soundness(certificate)
+    claim = f"{race_free} the_kernel /\\ divergence_free the_kernel"
+    return _proved(kernel, launch, module, certificate.definitions(), claim, proof)
+
+
+def memory_safety(kernel: Kernel, layout: Layout, view: Data, refutations: Data, launch: Launch) -> Script:
+    definitions = (
+        _layout_definition(kernel, layout)
+        + definition("the_view", "Obligations.view", view)
+        + definition("the_refutations", "list Refutation.refutation", refutations)
+    )
+    claim = "Kernel.Bounds.memory_safe the_layout the_kernel"
+    proof = "Proof.Bounds.certified_in_bounds the_layout the_kernel the_view the_refutations"
+    return _proved(kernel, launch, _BOUNDS_MODULE, definitions, claim, proof)
+
+
+def _proved(kernel: Kernel, launch: Launch, module: str, definitions: str, claim: str, proof: str) -> Script:
+    """`proof` turns a checker's `true` into the claim."""
     if unsupported(kernel.body):
         raise Inadmissible("the kernel has a construct that is not modelled")
-    module, race_free, proof = _soundness(certificate)
     theorems = f"""\
 Theorem assumptions_can_be_met : exists L, admits the_kernel L.
 Proof.
@@ -55,8 +87,8 @@ Proof.
   vm_cast_no_check (eq_refl true).
 Qed.
 
-{certificate.definitions()}
-Theorem verdict : {race_free} the_kernel /\\ divergence_free the_kernel.
+{definitions}
+Theorem verdict : {claim}.
 Proof.
   apply ({proof}).
   vm_cast_no_check (eq_refl true).
@@ -90,3 +122,7 @@ From {ROOT} Require {" ".join(modules)}.
 
 def _witness_definition(kernel: Kernel, witness: Witness) -> str:
     return f"Definition the_witness : Check.witness := {text(schedule(kernel, witness))}.\n"
+
+
+def _layout_definition(kernel: Kernel, layout: Layout) -> str:
+    return f"Definition the_layout : Kernel.Bounds.layout := {text(terms.layout(kernel, layout))}.\n"

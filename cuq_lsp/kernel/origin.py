@@ -10,6 +10,10 @@ from cuq_lsp.kernel.program import Kernel
 
 # The `operation` of each site of the thread that is made up to run beside a plain function.
 PARTNER = "partner"
+# That of the panic of a checked index.
+CHECKED_INDEX = "index out of bounds"
+# Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
+CAST, SHIFT, LOCAL_INDEX = "`as`", "`<<`", "index into a local variable"
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +85,8 @@ class BufferOrigin:
     assumed_exclusive: bool = False
     # Which declarations share this array was read from the PTX of a release build of the whole crate.
     depends_on_optimiser: bool = False
+    alignment: int | None = None  # of its start; None if the caller or the driver chooses that
+    address: Expr | None = None  # of its start, if the kernel looks at it
 
 
 @dataclass(frozen=True)

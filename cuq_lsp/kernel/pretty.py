@@ -22,6 +22,7 @@ from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Initially, Kernel, Scalar
 from cuq_lsp.kernel.stmt import (
     Access,
+    Assert,
     Assign,
     Assume,
     Block,
@@ -146,6 +147,8 @@ class _Printer:
                 return f"r{target} = {self._expr(value)}"
             case Havoc(_, target, bits):
                 return f"r{target} = any b{bits}"
+            case Assert(_, condition, because):
+                return f"assert.{because.value} {self._expr(condition)}"
             case Assume(_, condition, because):
                 return f"assume.{because.value} {self._expr(condition)}"
             case Unsupported():

@@ -57,6 +57,7 @@ class Access:
     offset: Expr
     width: int
     strong: Strong | None = None
+    alignment: int = 1  # that its address must have
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +89,13 @@ class Assume:
     site: int
     condition: Expr
     because: Because
+
+
+@dataclass(frozen=True, slots=True)
+class Assert(Assume):
+    """To stop here is a fault: `value` is out of range."""
+
+    value: Expr
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from typing import assert_never
 from cuq_lsp.kernel.expr import Binary, Const, Count, Expr, Float, Op, Param, Select, Special, Var, Wrap
 from cuq_lsp.kernel.stmt import (
     Access,
+    Assert,
     Assign,
     Assume,
     Block,
@@ -128,6 +129,8 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
     """Those of the statement itself, not of the statements within it."""
     if isinstance(stmt, Assign):
         return (stmt.value,)
+    if isinstance(stmt, Assert):
+        return stmt.condition, stmt.value
     if isinstance(stmt, Assume | If):
         return (stmt.condition,)
     if isinstance(stmt, Load):
@@ -184,6 +187,8 @@ def map_expressions(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
     """Changes the expressions of the statement itself, not those of the statements within it."""
     if isinstance(stmt, Assign):
         return Assign(stmt.target, change(stmt.value))
+    if isinstance(stmt, Assert):
+        return replace(stmt, condition=change(stmt.condition), value=change(stmt.value))
     if isinstance(stmt, Assume | If):
         return replace(stmt, condition=change(stmt.condition))
     if isinstance(stmt, MemoryStmt):

@@ -1,6 +1,6 @@
-"""Searches for a race or a divergence, trying the cheapest sources of launches first."""
+"""Searches for a violation, trying the cheapest sources of launches first."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 
 from cuq_lsp.base.budget import Budget
@@ -11,12 +11,14 @@ from cuq_lsp.search.launches.requirements import can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.program import Trial, prepared
 from cuq_lsp.search.machine.threads import RunOptions
-from cuq_lsp.search.outcome import Effort, Filter, Hint, Ignore, Inconclusive, Outcome
+from cuq_lsp.search.outcome import Effort, Explored, Filter, Hint, Ignore, Inconclusive, Outcome
 from cuq_lsp.search.problem import SearchProblem
-from cuq_lsp.search.schedules.explorer import Hit
+from cuq_lsp.search.schedules.explorer import Hit, replay
 from cuq_lsp.search.schedules.thinning import search_thinned
 from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
+from cuq_lsp.search.shrink import shrink
 from cuq_lsp.search.verdict import NO_MEMORY, conclude
+from cuq_lsp.search.witness import Witness
 
 _NOTHING = Ignore()
 _NATURAL = {
@@ -26,12 +28,14 @@ _NATURAL = {
     ),
 }
 _HINTED = StepBudget(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
+_HINTED_FAULT = StepBudget(8, first_look=40_000, per_execution=60_000)
 _THINNED = StepBudget(12, first_look=30_000, per_execution=8_000, schedules=50_000, stale_reads=10_000)
 _EXTREMES = StepBudget(24, first_look=50_000, per_execution=25_000, schedules=40_000)
 _MANY_BLOCKS = StepBudget(2, first_look=160_000, per_execution=300_000)
 _LAST_RESORT = StepBudget(1, first_look=200_000, per_execution=1_200_000)
 _MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 900_000
+_HUGE_BUFFER = 2**48  # an index overflows only far into one
 
 
 def find_violation(
@@ -67,6 +71,38 @@ def find_violation(
     return classify(problem, hit) or Inconclusive(
         "a violation appeared that could not be repeated", hit.sites[1]
     )
+
+
+def find_fault(
+    kernel: Kernel, sites: Collection[int], budget: Budget, hints: Sequence[Hint], effort: Effort
+) -> Witness | Explored | Inconclusive:
+    """Looks for a small execution in which the `Assert` at one of these sites fails. Races do not count."""
+    options = RunOptions(
+        Detail.SKELETON,
+        counts=lambda first, _: first in sites,
+        most_iterations=_MOST_ITERATIONS[effort],
+        offset_limit=_HUGE_BUFFER,
+        budget=budget,
+    )
+    problem = SearchProblem.of(prepared(kernel), options)
+    search = problem.search()
+    try:
+        hit = search.run(problem.trials.natural(), _NATURAL[Effort.QUICK]) or search.run(
+            hinted(problem, hints), _HINTED_FAULT
+        )
+        if hit is None and effort is Effort.THOROUGH:
+            hit = (
+                search.run(hinted(problem, problem.solver(_RLIMIT).reaching(sites)), _HINTED)
+                or search.run(problem.trials.extremes(), _EXTREMES)
+                or search.run(problem.trials.natural(), _NATURAL[effort])
+            )
+    except TooDeep:
+        return Inconclusive(TOO_DEEP)
+    if hit is None:
+        return conclude(problem.facts, search, must_finish=True)
+    problem = problem.only(hit.sites)
+    witness = replay(problem.program, shrink(problem, hit), problem.options)
+    return witness or Inconclusive("a violation appeared that could not be repeated", hit.sites[0])
 
 
 def _look_harder(problem: SearchProblem, search: TrialSearch) -> Hit | None:

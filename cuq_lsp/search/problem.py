@@ -43,4 +43,4 @@ class SearchProblem:
         return TrialSearch(self.program, self.options)
 
     def solver(self, rlimit: int) -> LaunchSolver:
-        return LaunchSolver(self.facts, self.requirements, self.options.budget, rlimit)
+        return LaunchSolver(self.facts, self.requirements, self.options, rlimit)

@@ -14,6 +14,7 @@ class Act(Enum):
     ARRIVE = "arrive"  # at a `Meet`
     LEAVE = "leave"  # the same `Meet`, once every member has arrived or returned
     RETURN = "return"
+    FAIL = "fail"  # at an `Assert`, whose value is in `written`
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Event:
 class Violation(Enum):
     RACE = "race"
     DIVERGENCE = "divergence"
+    FAULT = "fault"  # of one thread, whose last event is both culprits
 
 
 @dataclass(frozen=True, slots=True)

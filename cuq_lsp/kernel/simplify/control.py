@@ -1,10 +1,11 @@
 """Removes needless jumps and blocks, and gives loops the form `Block{Loop{If(c){...}else{Exit}}}`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Expr, Op
-from cuq_lsp.kernel.stmt import Assume, Because, Block, Body, Exit, If, Loop, Return, SimpleStmt, Stmt
+from cuq_lsp.kernel.stmt import Assume, Block, Body, Exit, If, Loop, Return, SimpleStmt, Stmt
 from cuq_lsp.kernel.walk import assigned, bodies, statements, variables
 
 Jump = Exit | Return
@@ -123,13 +124,13 @@ def _branch(old: If, then: Body, otherwise: Body, rest: Body) -> Body:
     if not _never_ends(then):
         return _joined(If(old.site, condition, then, otherwise), rest)
     if isinstance(then[0], Assume) and then[0].condition == ZERO:
-        return (Assume(then[0].site, negation(condition), then[0].because), *otherwise, *rest)
+        return (replace(then[0], condition=negation(condition)), *otherwise, *rest)
     return (If(old.site, condition, then), *otherwise, *rest)
 
 
-def _checks(body: Body) -> list[tuple[Expr, Because]] | None:
+def _checks(body: Body) -> list[Assume] | None:
     """What a body assumes, if it does nothing else."""
-    found = [(stmt.condition, stmt.because) for stmt in body if isinstance(stmt, Assume)]
+    found = [replace(stmt, site=0) for stmt in body if isinstance(stmt, Assume)]
     return found if len(found) == len(body) else None
 
 

@@ -1,7 +1,7 @@
 """One control-flow path of constant propagation: its values, its bounds and its output."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
@@ -46,7 +46,7 @@ class SymbolicPath:
         return spell(self.term(expr))
 
     def access(self, access: Access) -> Access:
-        return Access(access.buffer, self.expr(access.offset), access.width, access.strong)
+        return replace(access, offset=self.expr(access.offset))
 
 
 def finished(output: Output) -> Iterator[Stmt]:

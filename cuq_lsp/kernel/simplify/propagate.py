@@ -25,6 +25,7 @@ from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import FALSE, TRUE, Kind, Term, atoms, leaf, registers
 from cuq_lsp.kernel.simplify.unroll import Unroller
 from cuq_lsp.kernel.stmt import (
+    Assert,
     Assign,
     Assume,
     Because,
@@ -148,7 +149,8 @@ class Propagation:
         if condition != TRUE:
             if self._includes_last_check(condition, stmt.because, path):
                 path.output.pop()
-            path.output.append(Assume(stmt.site, spell(condition), stmt.because))
+            kept = replace(stmt, value=path.expr(stmt.value)) if isinstance(stmt, Assert) else stmt
+            path.output.append(replace(kept, condition=spell(condition)))
             self._last_check = path.output[-1], condition
             path.bounds.learn(condition)
         return None if condition == FALSE else path

@@ -41,3 +41,10 @@ def _look_up(name: str) -> Handler | None:
         if long_enough and crate in ("*", segments[0]) and all(map(fnmatchcase, segments[::-1], tail[::-1])):
             return handler
     return None
+
+
+def requested_alignment(machine: Machine, subject: Type) -> int:
+    """cuda-oxide's `SharedArray<T, N, ALIGN>` is aligned by the backend, and not by its type."""
+    if isinstance(subject, Path) and subject.segments[0].name == "cuda_device" and subject.arguments[2:]:
+        return machine.types.amount(subject.arguments[2])
+    return 1

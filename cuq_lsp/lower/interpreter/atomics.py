@@ -54,7 +54,7 @@ def atomic(
 
     def perform(target: Target) -> Value:
         access = storage.memory.access(
-            storage.buffer_of(target), target.indices[0], bytes_of(kind), code.strong
+            storage.buffer_of(target), target.indices[0], bytes_of(kind), code.strong, bytes_of(kind)
         )
         if operation == "store":
             out.emit(Store(site(), access, storage.memory.bits(operands[0], kind).expr))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cuq_lsp.kernel.expr import Const, Float, FloatOp, Op
 from cuq_lsp.kernel.floats import apply_float
+from cuq_lsp.kernel.origin import CAST, SHIFT
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.lower.errors import Unmodelled
@@ -127,7 +128,17 @@ def convert(out: Emitter, value: Int, kind: Scalar) -> Int:
     if value.kind.is_float:
         whole = floating(out, FloatOp.TO_INT, value.kind, value)
         return retype(binary(Op.MIN, binary(Op.MAX, whole, kind.lowest), kind.highest), kind)
-    return out.small(wrap(kind, value))
+    is_narrowed = kind.bits < value.kind.bits
+    return out.small(wrap(kind, _offered(out, value, kind, CAST) if is_narrowed else value))
+
+
+def _offered(out: Emitter, result: Int, kind: Scalar, operation: str) -> Int:
+    """Offers that a cast or shift cuts off no bits, as `checked` does. To fewer than 32 bits it is a mask."""
+    if kind.bits < 32 or result.unwrapped or _fits(result, kind).known is not None:
+        return result
+    result = _in_register(out, result)
+    out.emit(Assume(out.site(operation), _fits(result, kind).expr, Because.OVERFLOW))
+    return result
 
 
 def floating(out: Emitter, op: FloatOp, kind: Scalar, left: Int, right: Int = ZERO) -> Int:
@@ -166,7 +177,8 @@ def _integer_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:
         return clip(binary(Op.QUOT if name == "Div" else Op.REM, left, right), kind.lowest, kind.highest)
     if name[:3] in ("Shl", "Shr"):
         distance = binary(Op.MOD, right, kind.bits)
-        return wrap(kind, binary(Op.SHL if name[:3] == "Shl" else Op.SHR, left, distance))
+        shifted = binary(Op.SHL if name[:3] == "Shl" else Op.SHR, left, distance)
+        return wrap(kind, _offered(out, shifted, kind, SHIFT) if name == "Shl" else shifted)
     raise Unmodelled(f"the operator `{name}`")
 
 

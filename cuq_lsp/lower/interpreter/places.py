@@ -4,9 +4,10 @@ from cuq_lsp.kernel.expr import Op
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import casts
 from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.pointers import require_pointer
 from cuq_lsp.lower.values.arithmetic import binary, retype
-from cuq_lsp.lower.values.model import UNDEFINED, USIZE, WIDE, Int, Opaque, Pointer, Value, constant
+from cuq_lsp.lower.values.model import UNDEFINED, USIZE, WIDE, Int, Opaque, Pointer, Private, Value, constant
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.syntax import Place
 from cuq_lsp.mir.types import Amount, ArrayType, SliceType, Type
@@ -26,7 +27,7 @@ class Places:
         if self.is_register(place):
             value = self._machine.out.point.slots.get((self._frame.number, place.local), UNDEFINED)
         else:
-            value = self._storage.read(*self.locate(place))
+            value = self._storage.read(*self._locate_aligned(place))
         if (
             isinstance(value, Int) and value.kind is WIDE
         ):  # a const parameter, which MIR prints without a type
@@ -37,7 +38,8 @@ class Places:
         if self.is_register(place):
             self._machine.out.point.slots[self._frame.number, place.local] = value
         else:
-            self._storage.write(*self.locate(place), value)
+            pointer, subject, mode = self._locate_aligned(place)
+            self._storage.write(pointer, subject, value, mode)
 
     def borrow(self, place: Place) -> Value:
         """Taking an address touches no memory, so it need not fail for a pointer that is not known."""
@@ -53,6 +55,10 @@ class Places:
 
     def locate(self, place: Place) -> tuple[Pointer, Type]:
         """A pointer to the place, and the place's type."""
+        return self._locate_aligned(place)[:2]
+
+    def _locate_aligned(self, place: Place) -> tuple[Pointer, Type, AccessMode]:
+        """A first field has the alignment of the whole, and a field of a packed struct no more than that."""
         subject, projections, variant = self._frame.type_of(place.local), place.projections, ""
         if projections[:1] == _DEREF:
             pointer = require_pointer(self.read(Place(place.local)))
@@ -60,11 +66,18 @@ class Places:
         else:
             slot, body = (self._frame.number, place.local), self._frame.instance.body
             pointer = self._storage.local(slot, subject, lambda: body.local_name(place.local))
+        alignment = None
         for projection in projections:
             inner = self._projected(subject, projection)
-            pointer = self._project(pointer, subject, variant, projection, inner)
+            outer, pointer = pointer, self._project(pointer, subject, variant, projection, inner)
+            if isinstance(projection, mir.Deref) or all(isinstance(t.base, Private) for t in pointer.targets):
+                alignment = None
+            else:
+                alignment = alignment or self._types.alignment(subject)
+                if pointer.targets != outer.targets:
+                    alignment = min(alignment, self._types.alignment(inner))
             subject, variant = inner, projection.variant if isinstance(projection, mir.Downcast) else ""
-        return pointer, subject
+        return pointer, subject, AccessMode(alignment=alignment)
 
     def type_of(self, place: Place) -> Type:
         subject = self._frame.type_of(place.local)

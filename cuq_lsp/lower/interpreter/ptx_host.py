@@ -84,7 +84,12 @@ class PtxHost:
         arrays, span = self._machine.retry.shared, self._machine.position.spans()[0]
         was_asked = variable in arrays.settled or variable in arrays.unsettled
         origin = BufferOrigin(
-            variable.name, Shape(1), indexed=True, span=span, depends_on_optimiser=was_asked
+            variable.name,
+            Shape(1),
+            indexed=True,
+            span=span,
+            depends_on_optimiser=was_asked,
+            alignment=variable.alignment,
         )
         return self._out.buffer(("ptx", identity), Buffer(Space.SHARED, variable.size), origin)
 

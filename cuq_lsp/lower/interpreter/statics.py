@@ -1,12 +1,13 @@
 """Gives each static that may change its buffer, under the identity that the linker would."""
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from cuq_lsp.ir.symbols import demangle
 from cuq_lsp.kernel.origin import BufferOrigin, Shape
 from cuq_lsp.kernel.program import Buffer, Initially, Space
-from cuq_lsp.lower.dialects.tables import static_buffer
+from cuq_lsp.lower.dialects.tables import requested_alignment, static_buffer
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.values.model import ZERO, InBuffer, Pointer
@@ -34,7 +35,11 @@ def static_address(
     if allocation.content is None or allocation.size is None:  # it may hold a pointer
         machine.retry.pointers.distrusted.add(out.buffer_origins[index].name)
     if index == count:
-        machine.pointers.alignments[index] = allocation.align or machine.types.alignment(seen_as)
+        alignment = max(allocation.align or 1, machine.types.alignment(seen_as))
+        machine.pointers.alignments[index] = alignment
+        if buffer.size is not None:
+            asked = requested_alignment(machine, subject)
+            out.buffer_origins[index] = replace(out.buffer_origins[index], alignment=max(alignment, asked))
         if buffer.space is Space.GLOBAL and not pointer.raw and allocation.content:
             out.initially += _initial_values(index, allocation.content, machine.types.shape(subject))
     return Pointer.to(InBuffer(index), ZERO)

@@ -1,6 +1,6 @@
 """What inline PTX needs from the lowering of the code around it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from cuq_lsp.kernel.expr import Expr
@@ -24,6 +24,7 @@ class Variable:
 
     name: str
     size: int | None
+    alignment: int = field(default=1, compare=False)
 
 
 class Host(Protocol):

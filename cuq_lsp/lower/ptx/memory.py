@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
+from math import gcd
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Select, Var, Wrap
 from cuq_lsp.kernel.origin import Attribute
@@ -152,7 +153,10 @@ def _accesses(frame: Frame, instruction: Instruction, form: _Form, memory: Opera
         inside = Binary(Op.BOTH, Binary(Op.LE, Const(0), start), Binary(Op.LE, start, last))
         frame.statements.append(Assume(frame.host.site("bounds of an access"), inside, Because.BOUNDS))
     first = Access(address.buffer, start, width, form.strong)
-    return [replace(first, offset=Binary(Op.ADD, start, Const(k * width))) for k in range(form.length)]
+    return [
+        replace(first, offset=Binary(Op.ADD, start, Const(at)), alignment=gcd(width * form.length, at))
+        for at in range(0, width * form.length, width)
+    ]
 
 
 def _updated(frame: Frame, form: _Form, old: Expr, inputs: list[Expr]) -> Expr:

@@ -32,7 +32,10 @@ def variables_of(declaration: Declaration) -> Iterator[Variable]:
             raise NotModelled(f"the declaration of `{declared.name}` in inline PTX")
         lengths = [*filter(None, declared.dimensions), *(VECTOR_LENGTHS.get(name, 1) for name in directives)]
         is_dynamic = "extern" in directives or None in declared.dimensions
-        yield Variable(declared.name, None if is_dynamic else types[0].bits // 8 * math.prod(lengths))
+        element = types[0].bits // 8
+        natural = element * math.prod(VECTOR_LENGTHS.get(name, 1) for name in directives)
+        size = None if is_dynamic else element * math.prod(lengths)
+        yield Variable(declared.name, size, declaration.alignment or natural)
 
 
 def declared_in(text: str) -> Iterator[Variable]:

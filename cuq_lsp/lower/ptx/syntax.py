@@ -3,6 +3,7 @@
 import functools
 import struct
 from dataclasses import dataclass
+from itertools import pairwise
 
 from lark import Lark, LarkError, Token, Transformer, v_args
 
@@ -96,6 +97,7 @@ class Declared:
 class Declaration:
     directives: tuple[str, ...]  # without their dots
     names: tuple[Declared, ...]
+    alignment: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,7 +147,9 @@ class _Builder(Transformer[Token, tuple[Item, ...]]):
 
     def declaration(self, *parts: Token | Declared | None) -> Declaration:
         directives = (part[1:] for part in parts if isinstance(part, Token) and part.type == "DIRECTIVE")
-        return Declaration(tuple(directives), tuple(part for part in parts if isinstance(part, Declared)))
+        names = tuple(part for part in parts if isinstance(part, Declared))
+        aligned = (after for part, after in pairwise(parts) if part == ".align" and isinstance(after, Token))
+        return Declaration(tuple(directives), names, next(map(self.integer, aligned), None))
 
     def declared(self, word: Token, copies: Token | None, *dimensions: int | None) -> Declared:
         return Declared(str(word), None if copies is None else self.integer(copies), dimensions)

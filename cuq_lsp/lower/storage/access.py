@@ -3,16 +3,16 @@
 from collections.abc import Callable, Collection
 
 from cuq_lsp.kernel.expr import Op
-from cuq_lsp.kernel.origin import BufferOrigin
+from cuq_lsp.kernel.origin import LOCAL_INDEX, BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Space
-from cuq_lsp.kernel.stmt import Because
+from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.lower.storage.memory import PLAIN, AccessMode, Memory
 from cuq_lsp.lower.storage.pointers import Pointers
 from cuq_lsp.lower.storage.private import read_part, write_part
-from cuq_lsp.lower.values.arithmetic import binary, compare, retype, select, wrap
+from cuq_lsp.lower.values.arithmetic import binary, both, compare, retype, select, within, wrap
 from cuq_lsp.lower.values.merging import map_numbers
 from cuq_lsp.lower.values.model import (
     TRUE,
@@ -46,7 +46,8 @@ class Storage:
 
     def local(self, slot: Slot, subject: Type, name: Callable[[], str]) -> Pointer:
         if slot in self.spilled:
-            origin = BufferOrigin(name(), self._types.shape(subject), indexed=False)
+            shape, alignment = self._types.shape(subject), self._types.alignment(subject)
+            origin = BufferOrigin(name(), shape, indexed=False, alignment=alignment)
             buffer = self._out.buffer(slot, Buffer(Space.LOCAL, self._types.size(subject)), origin)
             return Pointer.to(InBuffer(buffer), ZERO)
         return Pointer.to(Private(slot, (), *self._types.flat(subject)), ZERO)
@@ -61,6 +62,7 @@ class Storage:
             return
         for target in self.cases(pointer):
             if isinstance(target.base, Private):
+                self._offer_inside(target, subject, mode)
                 self._write_private(self.pointers.view(target, subject), subject, value)
             elif self._types.size(subject):
                 with self._out.when(target.guard):
@@ -132,7 +134,8 @@ class Storage:
             for k in range(count.high):
                 place = self.pointers.advance(destination, constant(k), item)
                 filled = compare(Op.LT, constant(k), count)
-                self.write(place, item, self._out.choose(filled, value, self.read(place, item)))
+                mode = AccessMode(only_if=filled)
+                self.write(place, item, self._out.choose(filled, value, self.read(place, item, mode)), mode)
         else:
             move_to_memory(destination)
             self._out.repeat(count, fill_one)
@@ -144,12 +147,24 @@ class Storage:
     def _read(self, target: Target, subject: Type, mode: AccessMode) -> Value:
         _, base, indices = self.pointers.view(target, subject)
         if isinstance(base, Private):
+            self._offer_inside(target, subject, mode)
             whole = self._out.point.slots.get(base.slot) or self.constants.get(base.slot, UNDEFINED)
             unit, count = self._types.flat(subject)
             return self._as(base, read_part(self._out, whole, base, indices, count), base.unit, unit)
         if self._types.size(subject) == 0:
             return UNDEFINED
         return self.memory.load(self.buffer_of(target), indices[0], subject, mode)
+
+    def _offer_inside(self, target: Target, subject: Type, mode: AccessMode) -> None:
+        """Registers have no neighbours, so nothing else would show an index that leaves them."""
+        guard, base, indices = self.pointers.view(target, subject)
+        if isinstance(base, Private) and not base.steps and base.length != 0:
+            index, count = self._out.point.ranges.narrow(indices[-1]), self._types.flat(subject)[1] or 1
+            last = (base.length or 1) - count
+            if within(index, 0, last).known != 1:
+                index = select(both(guard, mode.only_if), index, ZERO)
+                inside = within(self._out.computed(index.expr, WIDE), 0, last)
+                self._out.emit(Assume(self._out.site(LOCAL_INDEX), inside.expr, Because.OVERFLOW))
 
     def _as(self, base: Private, value: Value, old: Type, new: Type) -> Value:
         """Numbers seen as another type of their width, or pointers seen as pointers to another type."""

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import gcd
 
 from cuq_lsp.kernel.expr import Const, Op, Var
 from cuq_lsp.kernel.origin import BufferOrigin, Shape
@@ -16,6 +17,7 @@ from cuq_lsp.lower.storage.representation import Decoder, Encoder, aligned_words
 from cuq_lsp.lower.values.arithmetic import binary, compare, within, wrap
 from cuq_lsp.lower.values.model import (
     BOOL,
+    TRUE,
     ZERO,
     InBuffer,
     Int,
@@ -35,6 +37,8 @@ class AccessMode:
     strong: Strong | None = None
     operation: str = ""
     ptx: str = ""
+    alignment: int | None = None  # by default, that of the accessed type
+    only_if: Int = TRUE  # otherwise an access to registers changes nothing, and its result is discarded
 
 
 PLAIN = AccessMode()
@@ -75,6 +79,7 @@ class Memory:
     def load(self, buffer: int, offset: Int, subject: Type, mode: AccessMode = PLAIN) -> Value:
         """Padding is read too."""
         loaded: dict[tuple[int, int], Value] = {}
+        mode = self._aligned_for(subject, mode)
         decoder = self.decoder(buffer, offset, mode, loaded)
         value, size, at = decoder.value(subject), self._types.size(subject), 0
         for start, length in sorted([*loaded, (size, 0)]):
@@ -95,10 +100,7 @@ class Memory:
 
         def read_bits(at: int, size: int) -> Value:
             if (at, size) not in known:
-                access, target = (
-                    self.access(buffer, _after(offset, at), size, mode.strong),
-                    self._out.register(),
-                )
+                access, target = self._piece(buffer, offset, at, size, mode), self._out.register()
                 self._out.emit(Load(self._out.site(mode.operation or "read", mode.ptx), target, access))
                 known[at, size] = from_bits(target, Scalar(8 * size))
             return known[at, size]
@@ -110,23 +112,30 @@ class Memory:
         return Decoder(self._types, self._out, read_bits, read_pointer)
 
     def store(self, buffer: int, offset: Int, subject: Type, value: Value, mode: AccessMode = PLAIN) -> None:
+        mode = self._aligned_for(subject, mode)
         pieces = [*Encoder(self._types, self._out).pieces(subject, value)]
         for guard, together in itertools.groupby(pieces, lambda piece: piece.guard):
             with self._out.when(guard):
                 for piece in together:
                     bits = self.bits(piece.value, Scalar(8 * piece.size))
-                    access = self.access(buffer, _after(offset, piece.offset), piece.size, mode.strong)
+                    access = self._piece(buffer, offset, piece.offset, piece.size, mode)
                     self._out.emit(
                         Store(self._out.site(mode.operation or "write", mode.ptx), access, bits.expr)
                     )
 
-    def access(self, buffer: int, offset: Int, width: int, strong: Strong | None) -> Access:
+    def access(self, buffer: int, offset: Int, width: int, strong: Strong | None, alignment: int) -> Access:
         """Assumes first that it is in bounds, where the buffer's size is known."""
         size = self._out.buffers[buffer].size
         if size is not None:
             name = self._out.buffer_origins[buffer].name
             self._out.assume(within(offset, 0, size - width), Because.BOUNDS, f"index into `{name}`")
-        return Access(buffer, offset.expr, width, strong)
+        return Access(buffer, offset.expr, width, strong, alignment)
+
+    def _piece(self, buffer: int, start: Int, at: int, size: int, mode: AccessMode) -> Access:
+        return self.access(buffer, _after(start, at), size, mode.strong, gcd(mode.alignment or 1, at))
+
+    def _aligned_for(self, subject: Type, mode: AccessMode) -> AccessMode:
+        return replace(mode, alignment=mode.alignment or self._types.alignment(subject))
 
     def bits(self, value: Value, kind: Scalar) -> Int:
         """What memory holds for a value."""

@@ -1,6 +1,7 @@
 """Pointer arithmetic, comparison and projection. A pointer never leaves the base that it came from."""
 
 from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from cuq_lsp.kernel.expr import Expr, Op
@@ -259,6 +260,7 @@ class Pointers:
         units = self._out.param(name, Scalar(_ADDRESS_BITS - align.bit_length() + 1))
         may_be_zero = base.may_be_null or self._out.buffers[base.buffer].space is Space.SHARED
         start = binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not may_be_zero)), align)
+        self._out.buffer_origins[base.buffer] = replace(origin, address=start.expr)
         return binary(Op.ADD, start, target.indices[0])
 
     def _step(self, target: Target, item: Type) -> int:

@@ -72,8 +72,8 @@ Formula = Nonneg | Conj | Disj
 class Algebra:
     """Turns terms into polynomials and formulas. Equal formulas are one object."""
 
-    def __init__(self) -> None:
-        self.terms = Terms()
+    def __init__(self, terms: Terms | None = None) -> None:
+        self.terms = terms or Terms()
         self.nonneg = cache(Nonneg)
         self._conj, self._disj = cache(Conj), cache(Disj)
         self.polynomial = cache(self._polynomial)

@@ -13,7 +13,7 @@ from cuq_lsp.prove.phases.views import Outline, Plan, UniformLoad, View
 def outline_data(context: ProofContext, outline: Outline) -> Node:
     return node(
         "Obligations.Certificate",
-        _view(context, outline.across_blocks),
+        view_data(context, outline.across_blocks),
         tuple(pair(*entry) for entry in outline.thread_regions.items()),
         tuple(pair(*entry) for entry in outline.block_regions.items()),
         _plan(context, outline.ordering),
@@ -30,14 +30,14 @@ def positives(numbers: Iterable[int]) -> Data:
 
 
 def _plan(context: ProofContext, plan: Plan) -> Node:
-    data = node("Obligations.Always", _view(context, plan.views[-1]))
+    data = node("Obligations.Always", view_data(context, plan.views[-1]))
     for distinction, view in reversed(list(zip(plan.classes, plan.views, strict=False))):
         test = expression(context.formulas.expression(distinction))
-        data = node("Obligations.Split", test, _view(context, view), data)
+        data = node("Obligations.Split", test, view_data(context, view), data)
     return data
 
 
-def _view(context: ProofContext, view: View) -> Node:
+def view_data(context: ProofContext, view: View) -> Node:
     return node(
         "Obligations.View",
         tuple(pair(site(at), _terms(context, saved)) for at, saved in view.boundaries.items()),

@@ -1,9 +1,10 @@
 """What the steps of one proof attempt share: the terms, the solver, and the goals of an outline."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Collective
 from cuq_lsp.prove.arith.terms import Term
@@ -19,8 +20,8 @@ from cuq_lsp.prove.phases.views import Outline, Plan, View
 
 
 class ProofContext:
-    def __init__(self, kernel: Kernel, budget: Budget) -> None:
-        self.kernel, self.budget = kernel, budget
+    def __init__(self, kernel: Kernel, budget: Budget, watched: Mapping[int, Expr] | None = None) -> None:
+        self.kernel, self.budget, self._watched = kernel, budget, watched
         self.formulas = Formulas()
         self.pairs = Pairs(kernel, self.formulas)
         self.solver = GoalSolver(self.pairs, budget)
@@ -28,7 +29,7 @@ class ProofContext:
 
     @cached_property
     def relevance(self) -> Relevance:
-        return Relevance(self.kernel, self.budget)
+        return Relevance(self.kernel, self.budget, self._watched)
 
     def goals(self, outline: Outline) -> Iterator[Goal]:
         """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`, with nothing deferred."""

@@ -107,6 +107,9 @@ class Generator:
                 return state.revise({register_key(target): term_of(state.known, term(value))})
             case s.Havoc(_, target, bits):
                 return self._arbitrary(target, bits, state)
+            case s.Assert(_, condition):
+                self._act(statement, state, state.suppose(negation(term(condition))), into)
+                return state.suppose(term(condition))
             case s.Assume(_, condition):
                 return state.suppose(term(condition))
             case s.Unsupported():

@@ -32,6 +32,7 @@ class Purpose(Enum):
     REGION = "region"
     AGREEMENT = "agreement"
     RETURN = "return"
+    BOUNDS = "bounds"
     APART_WITHIN = "apart within a block"
     APART_ACROSS = "apart across blocks"
 

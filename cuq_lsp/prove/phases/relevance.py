@@ -1,7 +1,7 @@
-"""Slices a kernel to the registers and accesses that bear on races. An error only loses a proof."""
+"""Slices a kernel to the registers and accesses that bear on a proof. An error only loses a proof."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
@@ -9,11 +9,13 @@ from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.expr import Const, Expr, Float
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import MemoryStmt
-from cuq_lsp.kernel.walk import expressions, statements, subexpressions, target_of, variables
+from cuq_lsp.kernel.walk import expressions, site_of, statements, subexpressions, target_of, variables
 
 
 class Relevance:
-    def __init__(self, kernel: Kernel, budget: Budget) -> None:
+    """`watched` has, by site, each value that a proof is about. For races those are the contested offsets."""
+
+    def __init__(self, kernel: Kernel, budget: Budget, watched: Mapping[int, Expr] | None = None) -> None:
         self._kernel, self._budget = kernel, budget
         everything = list(statements(kernel.body))
         accesses = [stmt for stmt in everything if isinstance(stmt, MemoryStmt)]
@@ -35,7 +37,10 @@ class Relevance:
         # The registers that decide which meetings a thread goes to.
         self.steering = self._closure(masks, lambda stmt: isinstance(stmt, s.Meet), through_floats=True)
         # Those, and the registers that decide where and whether it makes a contested access.
-        self.essential = self.steering | self._closure(offsets, self._is_contested, through_floats=False)
+        if watched is None:
+            self.essential = self.steering | self._closure(offsets, self._is_contested, through_floats=False)
+        else:
+            self.essential = self._closure(watched.values(), lambda stmt: site_of(stmt) in watched, True)
         self.followed = self.essential | self._computed_from(self.essential)
 
     def following(self, wanted: Iterable[s.Stmt]) -> frozenset[int]:

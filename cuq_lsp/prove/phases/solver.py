@@ -38,7 +38,7 @@ class GoalSolver:
 
     def refute(self, goal: Goal) -> Node | Model | Undecided:
         """A model satisfies all of the goal."""
-        if quick := next(filter(None, self._attempts(goal)), None):
+        if quick := self.refute_quickly(goal):
             return quick
         focus = (*goal.phase, *goal.supposed)
         verdict = self._settle(
@@ -46,9 +46,12 @@ class GoalSolver:
         )
         return self._settle(goal.hypotheses, goal.hypotheses) if isinstance(verdict, Model) else verdict
 
+    def refute_quickly(self, goal: Goal) -> Node | None:
+        return next(filter(None, self._attempts(goal)), None)
+
     def is_refuted(self, goal: Goal) -> bool:
         """For guesses, so it tries only the quick ways."""
-        return any(self._attempts(goal))
+        return self.refute_quickly(goal) is not None
 
     def is_contradictory(self, hypotheses: _Terms) -> bool:
         """Gives up early, so a contradiction may be missed."""

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from itertools import combinations, combinations_with_replacement, islice, product
 
-from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Op, Param, Special
 from cuq_lsp.kernel.program import (
     MAX_BLOCK,
@@ -25,6 +24,7 @@ from cuq_lsp.kernel.stmt import Load, MemoryStmt, Scope
 from cuq_lsp.search.launches.requirements import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Requirements
 from cuq_lsp.search.launches.symbolic import OWN, SymbolicThread, Visit, name_of
 from cuq_lsp.search.machine.static_facts import StaticFacts
+from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.outcome import Hint
 from cuq_lsp.smt import terms as smt
 from cuq_lsp.smt.session import Answer, SmtSession
@@ -41,14 +41,16 @@ _VISIT_FIELDS = ("offset", "block_barriers", "warp_barriers")
 
 
 class LaunchSolver:
-    def __init__(self, facts: StaticFacts, requirements: Requirements, budget: Budget, rlimit: int) -> None:
+    def __init__(
+        self, facts: StaticFacts, requirements: Requirements, options: RunOptions, rlimit: int
+    ) -> None:
         self._facts = facts
         self._requirements = requirements
         self._arguments = [Param(index) for index in range(len(facts.kernel.params))]
         self._leaves: list[Param | Special] = [*BLOCK, *GRID, *self._arguments]
-        self._budget = budget
+        self._budget = options.budget
         self._rlimit = rlimit
-        self._thread = SymbolicThread(facts, requirements)
+        self._thread = SymbolicThread(facts, requirements, options.offset_limit)
         self._spent = 0
 
     def clashing_sites(self) -> list[tuple[int, int]]:

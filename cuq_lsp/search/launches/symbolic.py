@@ -25,6 +25,7 @@ from cuq_lsp.kernel.expr import (
 )
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import (
+    Assert,
     Assign,
     Assume,
     Block,
@@ -46,7 +47,6 @@ from cuq_lsp.kernel.stmt import (
 )
 from cuq_lsp.kernel.walk import assigned, statements
 from cuq_lsp.search.launches.requirements import Requirements
-from cuq_lsp.search.machine.cells import OFFSET_LIMIT
 from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.smt import terms as smt
 from cuq_lsp.smt.terms import Formula, Term
@@ -60,7 +60,7 @@ _BLOCK_BARRIERS, _WARP_BARRIERS = -1, -2
 
 
 class Visit(NamedTuple):
-    """One occurrence of an access or a meeting."""
+    """One occurrence of an access, a meeting or a failed assertion."""
 
     guard: Formula
     offset: Term
@@ -95,12 +95,12 @@ def name_of(leaf: Param | Special) -> str:
 
 
 class SymbolicThread:
-    def __init__(self, facts: StaticFacts, requirements: Requirements) -> None:
+    def __init__(self, facts: StaticFacts, requirements: Requirements, offset_limit: int) -> None:
         self.lines: list[str] = []
         self.ranges: list[Formula] = []
         self.visits: dict[int, list[Visit]] = defaultdict(list)
         self.inputs: list[Transfer] = []  # reads of memory as it was at launch, unless written first
-        self._facts = facts
+        self._facts, self._offset_limit = facts, offset_limit
         self._pinned = requirements.pinned
         self._exits: dict[int, list[_State]] = defaultdict(list)
         self._own_stores: dict[int, list[Transfer]] = defaultdict(list)
@@ -144,8 +144,11 @@ class SymbolicThread:
                 state.guard = False
             case Unsupported():
                 state.guard = False
-            case Assume(_, condition):
-                state.guard = self._also(state, smt.truth(self._term(condition, state)))
+            case Assume(site, condition):
+                holds = smt.truth(self._term(condition, state))
+                if isinstance(stmt, Assert):
+                    self._visit(site, 0, state.under(self._also(state, smt.negated(holds))))
+                state.guard = self._also(state, holds)
             case Assign(target, value):
                 state.registers[target] = self._term(value, state)
             case Havoc(_, target):
@@ -195,7 +198,7 @@ class SymbolicThread:
     def _access(self, stmt: MemoryStmt, state: _State) -> None:
         buffer, width = stmt.access.buffer, stmt.access.width
         offset = self._term(stmt.access.offset, state)
-        state.guard = self._also(state, smt.within(0, offset, OFFSET_LIMIT - width))
+        state.guard = self._also(state, smt.within(0, offset, self._offset_limit - width))
         self._visit(stmt.site, offset, state)
         space = self._facts.kernel.buffers[buffer].space
         if isinstance(stmt, Store):

@@ -55,13 +55,16 @@ class Cell:
 class BufferCopy:
     """One copy of a buffer, in cells of `unit` bytes that come into being when first touched."""
 
-    __slots__ = ("cells", "contents", "unit", "unset", "use")
+    __slots__ = ("cells", "contents", "limit", "unit", "unset", "use")
 
-    def __init__(self, use: BufferUse, unit: int, contents: Contents | None, unset: Unknown) -> None:
+    def __init__(
+        self, use: BufferUse, unit: int, contents: Contents | None, unset: Unknown, limit: int
+    ) -> None:
         self.use = use
         self.unit = unit
         self.contents = contents  # shared and local memory has none
         self.unset = unset  # gives the value of a cell that has none
+        self.limit = limit  # of offsets
         self.cells: dict[int, Cell] = {}
 
     def span(self, point: Point, offset: int) -> tuple[Cell, ...]:
@@ -82,7 +85,7 @@ class BufferCopy:
         return 0 if self.contents is None else self.contents.read(offset, 1)
 
     def create(self, point: Point, offset: int) -> Cell:
-        if not 0 <= offset < OFFSET_LIMIT:
+        if not 0 <= offset < self.limit:
             raise Halt(Stop.OUT_OF_RANGE, point.site)
         if offset % self.unit:
             raise Misaligned(point.buffer)

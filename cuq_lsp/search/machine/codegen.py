@@ -28,6 +28,7 @@ from cuq_lsp.kernel.expr import (
 )
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.stmt import (
+    Assert,
     Assign,
     Assume,
     Block,
@@ -171,6 +172,9 @@ class _Writer:
                 self._line(
                     f"r{target} = " + (f"unknown(0, {site})" if self.facts.steering.has(stmt) else "0")
                 )
+            case Assert(site, _, because, value):
+                operands = f"t, Stop.{because.name}, {site}, {self._expression(value)}"
+                self._line(f"if not {self._condition(stmt)}: machine.fail({operands})")
             case Assume(site, _, because):
                 self._line(f"if not {self._condition(stmt)}: raise Halt(Stop.{because.name}, {site})")
             case Unsupported(site):

@@ -65,6 +65,9 @@ class Record:
     def finish(self, runner: Runner) -> int:
         return self._add(runner, Act.RETURN, 0)
 
+    def fail(self, runner: Runner, site: int, value: int) -> int:
+        return self._add(runner, Act.FAIL, site, written=value)
+
     def launch(self, launch: Launch, positions: Sequence[int]) -> Launch:
         """The launch with just the memory that these events read."""
         cells = dict.fromkeys(cell for at in positions for cell in self._inputs.get(at, ()) if cell.value)

@@ -19,6 +19,7 @@ from cuq_lsp.kernel.expr import Float, FloatOp
 from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import (
+    Assert,
     Assume,
     Because,
     Body,
@@ -173,7 +174,7 @@ class StaticFacts:
             *(
                 stmt
                 for stmt in self.statements
-                if isinstance(stmt, control)
+                if isinstance(stmt, control | Assert)
                 or (isinstance(stmt, Assume) and stmt.because is not Because.OVERFLOW)
             ),
         ]

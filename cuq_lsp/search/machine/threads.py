@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue
 from cuq_lsp.kernel.program import Space, coordinates
 from cuq_lsp.search.machine.causality import ThreadView
-from cuq_lsp.search.machine.cells import BufferCopy, PastAccess
+from cuq_lsp.search.machine.cells import OFFSET_LIMIT, BufferCopy, PastAccess
 from cuq_lsp.search.machine.codegen import ITERATIONS_PER_COUNT, Detail
 from cuq_lsp.search.machine.contents import Contents
 from cuq_lsp.search.machine.meetings import Meeting, Meetings
@@ -53,6 +54,7 @@ class RunOptions:
     confirms: Callable[[Record, tuple[int, int]], bool] | None = None
     most_steps: float = float("inf")
     most_iterations: float = float("inf")  # for each thread
+    offset_limit: int = OFFSET_LIMIT
     skips_spins: bool = False
     guesses: bool = False  # takes 0 for what is not known, rather than poison
     budget: Budget = field(default_factory=Budget)
@@ -87,6 +89,14 @@ class Machine:
         self._check_limits()
         if iterations > self.options.most_iterations:
             raise Halt(Stop.LONG_LOOP, site)
+
+    def fail(self, runner: Runner, stop: Stop, site: int, value: int) -> NoReturn:
+        """Ends the execution if the fault counts, and else only its thread."""
+        self.memory.flush()
+        if not self.options.counts(site, site):
+            raise Halt(stop, site)
+        position = 0 if self.record is None else self.record.fail(runner, site, value)
+        raise Violated(Violation.FAULT, (runner, runner), (site, site), (position, position))
 
     def skip_if_spinning(
         self, runner: Runner, before: _LoopState | None, carried: tuple[int, ...], site: int
@@ -136,7 +146,9 @@ class Machine:
         is_global = facts.kernel.buffers[buffer].space is Space.GLOBAL
         contents = Contents(facts, buffer, trial.launch, trial.patterns) if is_global else None
         unset = self.unknown if BufferValue(buffer) in facts.steering.values else guess
-        return BufferCopy(facts.uses[buffer], self._program.units[buffer], contents, unset)
+        return BufferCopy(
+            facts.uses[buffer], self._program.units[buffer], contents, unset, self.options.offset_limit
+        )
 
     def _settle(self) -> None:
         memory, ready = self.memory, self._ready
