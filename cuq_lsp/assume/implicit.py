@@ -13,22 +13,28 @@ from cuq_lsp.kernel.stmt import Assume, Because, Load
 from cuq_lsp.kernel.walk import access_of, statements
 from cuq_lsp.report.findings import Assumption
 
-_STOPS = {Because.OVERFLOW: "indices do not overflow", Because.PANIC: "a panic stops its thread"}
+IN_BOUNDS, NO_OVERFLOW = "accesses are in bounds", "indices do not overflow"
+_STOPS = {Because.OVERFLOW: NO_OVERFLOW, Because.PANIC: "a panic stops its thread"}
 _MOST_QUOTED = 3
 _LONGEST_QUOTE = 48
 
 
 def implicit_assumptions(subject: Subject) -> Iterator[Assumption]:
     lowered = subject.lowered
-    stmts = list(statements(lowered.kernel.body))
     if names := _kept_apart(lowered):
         yield Assumption("buffers do not overlap", ", ".join(f"`{name}`" for name in names))
-    if any(map(access_of, stmts)):
-        yield Assumption("accesses are in bounds", "each stays in the buffer that its pointer came from")
+    if any(map(access_of, statements(lowered.kernel.body))):
+        yield Assumption(IN_BOUNDS, "each stays in the buffer that its pointer came from")
+    yield from one_thread_assumptions(subject, lowered)
+
+
+def one_thread_assumptions(subject: Subject, lowered: Lowered) -> Iterator[Assumption]:
+    """Those that any proof about this version of the kernel makes. An `Assert` is none."""
+    stmts = list(statements(lowered.kernel.body))
     if lowered.uses_addresses:
         yield Assumption("addresses do not wrap", "a buffer starts below 2^62, and no pointer moves past 0")
     for because, text in _STOPS.items():
-        sites = [stmt.site for stmt in stmts if isinstance(stmt, Assume) and stmt.because is because]
+        sites = [stmt.site for stmt in stmts if type(stmt) is Assume and stmt.because is because]
         if sites:
             spans = _outermost(lowered, sites)
             yield Assumption(text, _quoted(subject, spans), spans[0] if spans else None)

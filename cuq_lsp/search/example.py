@@ -20,7 +20,7 @@ from cuq_lsp.search.outcome import Inconclusive
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.schedule import DefaultPolicy, Execution, Schedule, execute
-from cuq_lsp.search.verdict import NO_MEMORY, why_nothing_finished
+from cuq_lsp.search.verdict import NO_LAUNCH, NO_MEMORY, why_nothing_finished
 
 _MOST_TRIALS = 60
 _STEPS = 1_500_000
@@ -43,6 +43,14 @@ def example_launch(kernel: Kernel, budget: Budget) -> Example | Inconclusive:
         return _example(_without_idle_loads(prepared(kernel)), budget)
     except TooDeep:
         return Inconclusive(TOO_DEEP)
+
+
+def admitted_launch(kernel: Kernel, budget: Budget) -> Launch | Inconclusive:
+    """One that meets the assumptions. It is not run."""
+    if not can_all_hold(kernel.initially):
+        return Inconclusive(NO_MEMORY)
+    trial = next(_trials(SearchProblem.of(prepared(kernel), RunOptions(budget=budget))), None)
+    return trial.launch if trial else Inconclusive(NO_LAUNCH)
 
 
 def _without_idle_loads(program: Program) -> Program:

@@ -1,6 +1,7 @@
 """Searches for a violation, trying the cheapest sources of launches first."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from math import prod
 
 from cuq_lsp.base.budget import Budget
@@ -99,7 +100,9 @@ def find_fault(
     except TooDeep:
         return Inconclusive(TOO_DEEP)
     if hit is None:
-        return conclude(problem.facts, search, must_finish=True)
+        outcome, reached = conclude(problem.facts, search, must_finish=True), search.coverage.reached
+        unreached = tuple(site for site, bit in problem.facts.site_bits.items() if not reached & bit)
+        return replace(outcome, unreached=unreached) if isinstance(outcome, Explored) else outcome
     problem = problem.only(hit.sites)
     witness = replay(problem.program, shrink(problem, hit), problem.options)
     return witness or Inconclusive("a violation appeared that could not be repeated", hit.sites[0])

@@ -141,7 +141,7 @@ def test_special_registers(register, expected):
 )
 def test_qualifiers_of_accesses(template, expected):
     (event,) = Run(template, POINTER).events
-    assert event.access == stmt.Access(0, Const(8), 4, expected)
+    assert event.access == stmt.Access(0, Const(8), 4, expected, alignment=4)
 
 
 @pytest.mark.parametrize(

@@ -174,6 +174,7 @@ class _Writer:
                 )
             case Assert(site, _, because, value):
                 operands = f"t, Stop.{because.name}, {site}, {self._expression(value)}"
+                self._line(f"t.sites |= {self.facts.site_bits[site]}")
                 self._line(f"if not {self._condition(stmt)}: machine.fail({operands})")
             case Assume(site, _, because):
                 self._line(f"if not {self._condition(stmt)}: raise Halt(Stop.{because.name}, {site})")
