@@ -189,7 +189,10 @@ def test_addresses_survive_arithmetic_and_accesses_to_shared_arrays_are_bounded(
         .reg .u32 a; mov.u32 a, tile; mad.lo.u32 a, $1, 4, a; ld.shared.f32 $0, [a + 4];"""
     for index, inside in ((14, 1), (15, 0)):
         bounds, load = Run(template, index).events
-        assert (bounds.condition, load.access) == (Const(inside), stmt.Access(1, Const(4 * index + 4), 4))
+        assert (bounds.condition, load.access) == (
+            Const(inside),
+            stmt.Access(1, Const(4 * index + 4), 4, None, 4),
+        )
 
 
 def test_a_shared_address_wraps_over_several_additions():
