@@ -1,5 +1,6 @@
 """Which crates with kernels a path stands for. Nothing is built."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -108,11 +109,13 @@ def _package_units(package: Package) -> Iterator[Unit]:
 
 def _may_have_kernels(target: Target, package: Package) -> bool:
     """A crate that enables the ABI counts without a mark: a macro or its build script may write them."""
-    sources = _sources(target.root)
-    if enables_kernel_abi(str(target.root), _text(target.root)) or marks_kernel(sources, by_attribute=False):
+    sources, text = _sources(target.root), _text(target.root)
+    if enables_kernel_abi(str(target.root), text) or marks_kernel(sources, by_attribute=False):
         return True
-    if sources and not marks_kernel(sources):  # one that cannot be read counts, so compiling it says why
+    if sources and not marks_kernel(sources):
         return False
+    if not text and target.root.is_file():  # it cannot be read, and compiling it says why
+        return True
     # A dependency that cannot be read may be the one that brings `#[kernel]`.
     return _dialect(target, package) is not Dialect.STOCK or any(each.error for each in _closure(package))
 
@@ -151,7 +154,7 @@ def _dependency_folders(package: Package) -> list[Path]:
 
 def _rust_files(folder: Path, left_out: list[Path]) -> list[Path]:
     return [
-        (inner / name).resolve()
+        Path(os.path.realpath(inner / name))  # `resolve` fails on a loop of links
         for inner, names in source_folders(folder)
         if not any(map(inner.is_relative_to, left_out))
         for name in names

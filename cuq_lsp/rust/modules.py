@@ -14,6 +14,7 @@ from cuq_lsp.rust.outline import outline
 from cuq_lsp.rust.syntax import parse
 
 MAX_FILE_BYTES = 8 << 20
+_UTF16_BOM = "\ufffd\ufffd"  # as it reads in UTF-8
 _KERNEL_ABI = re.compile(r'\bextern\s*"(?:ptx|gpu)-kernel"')
 _KERNEL_MARK = re.compile(rf"{_KERNEL_ABI.pattern}|#\[(?:cfg_attr[^\]]*,\s*)?[\w:]*\bkernel\b")
 _ABI_FEATURE = re.compile(r"\babi_(?:ptx|gpu_kernel)\b")
@@ -87,9 +88,12 @@ def source_text(path: str, overlay: Mapping[str, str]) -> str:
     try:
         if os.path.getsize(path) > MAX_FILE_BYTES:
             raise BuildFailed(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB")
-        return read_source(path)
+        text = read_source(path)
     except OSError as error:
         raise BuildFailed(f"cannot read {path}: {error.strerror}") from error
+    if text.startswith(_UTF16_BOM):  # else it would pass for a file without kernels
+        raise BuildFailed(f"{path} is not saved as UTF-8, which Rust needs")
+    return text
 
 
 def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterator[_Candidate]:

@@ -176,3 +176,12 @@ def test_a_module_past_the_size_limit_does_not_hide_a_package(tmp_path):
     write_files(tmp_path, files | {"src/table.rs": "//" + "x" * MAX_FILE_BYTES})
     with pytest.raises(BuildFailed, match="larger than the limit"):
         compile_only_unit(tmp_path)
+
+
+@pytest.mark.parametrize("project", [{}, {"Cargo.toml": manifest("k")}], ids=["lone file", "package"])
+def test_a_file_in_utf16_is_an_error_and_a_loop_of_links_is_none(tmp_path, project):
+    folder = write_files(tmp_path, {"src/lib.rs": "", **project})
+    (folder / "src/lib.rs").write_text(KERNELS, "utf-16")
+    (folder / "loop.rs").symlink_to("loop.rs")
+    with pytest.raises(BuildFailed, match="not saved as UTF-8"):
+        compile_only_unit(folder)

@@ -48,7 +48,7 @@ def check_settings(settings: Mapping[str, object], manifest: Path) -> None:
 
 def _problem(key: str, value: object) -> str | None:
     if key == "cuq":
-        return "it must be a table of settings"
+        return "it must be a table of settings, with exactly that name"
     if key not in _KEYS:
         (nearest,) = difflib.get_close_matches(key.lower(), _KEYS, n=1, cutoff=0)
         return f"there is no setting `{key}`, and the nearest is `{nearest}`"
