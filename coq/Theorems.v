@@ -8,6 +8,7 @@ From Coq Require Import List.
 From Cuq Require Import Kernel.Safety Kernel.Counters Kernel.Bounds.
 From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide.Finite.
 From Cuq Require Proof.Bounds Witness.Bounds.
+From Cuq Require Kernel.Lockstep Lockstep.Lanes.
 
 (** * Verdict [proved]
 
@@ -60,6 +61,13 @@ Theorem divergence_witnesses_are_sound : forall k witness,
   Check.check_divergence k witness = Check.Confirmed ->
   ~ divergence_free k.
 Proof. exact Check.divergence_confirmed. Qed.
+
+(** The sites are those of the volatile accesses through which lanes exchange data. *)
+
+Theorem lockstep_witnesses_are_sound : forall sites k witness,
+  Lanes.check_lanes sites k witness = Check.Confirmed ->
+  ~ Kernel.Lockstep.lanes_ordered sites k.
+Proof. exact Lanes.lanes_confirmed. Qed.
 
 Theorem bounds_witnesses_are_sound : forall T k witness,
   Witness.Bounds.check_bounds T k witness = Check.Confirmed -> ~ memory_safe T k.

@@ -4,9 +4,10 @@ from functools import partial, reduce
 
 from cuq_lsp.assume.axes import axes_needed, axes_read, needs_whole_warps
 from cuq_lsp.assume.block_size import block_bounds
+from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.flags import unstated_flags
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
-from cuq_lsp.assume.stated import condition_text, starting_value
+from cuq_lsp.assume.stated import starting_value
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel
@@ -53,7 +54,7 @@ def require_whole_warps(preconditions: Preconditions, body: Body) -> None:
         threads = reduce(partial(Binary, Op.MUL), list[Expr](axes))
         condition = Binary(Op.EQ, Binary(Op.MOD, threads, Const(WARP_SIZE)), ZERO)
         reason = "inferred: its warp operations need whole warps"
-        preconditions.require([condition], Assumption(condition_text(condition, ()), reason))
+        preconditions.require([condition], Assumption(condition_text(condition), reason))
 
 
 def start_flags(preconditions: Preconditions, lowered: Lowered) -> None:

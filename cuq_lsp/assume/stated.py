@@ -4,13 +4,13 @@ import contextlib
 from functools import reduce
 
 from cuq_lsp.assume.comments import InvalidComment
+from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.conditions import ConditionReader, parse_condition
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size, axis_name
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
 from cuq_lsp.kernel.naming import cell_name
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.pretty import pretty_expr
 from cuq_lsp.kernel.program import Initially
 from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.report.findings import Assumption
@@ -28,7 +28,7 @@ def adopt_contracts(preconditions: Preconditions, source: KernelSource, reader: 
             case Binary(Op.EQ, Special() as axis, Const(value)):
                 preconditions.pin(axis, Size(value, _CONTRACT, span))
             case _ if not declared.intersection(subexpressions(condition)):
-                preconditions.limit(condition, Assumption(condition_text(condition, ()), _CONTRACT, span))
+                preconditions.limit(condition, Assumption(condition_text(condition), _CONTRACT, span))
     for text in source.requires:
         with contextlib.suppress(InvalidComment):
             preconditions.require(reader.requirements(parse_condition(text)), Assumption(text, _CONTRACT))
@@ -74,8 +74,3 @@ def _adopt_sizes(preconditions: Preconditions, axis: Special, sizes: list[int], 
     preconditions.require(
         [reduce(lambda a, b: Binary(Op.EITHER, a, b), options)], Assumption(text, _LAUNCHES, span)
     )
-
-
-def condition_text(condition: Expr, param_names: tuple[str, ...]) -> str:
-    """As a comment would spell it."""
-    return pretty_expr(condition, param_names).replace("block_dim.", "block.").replace("grid_dim.", "grid.")

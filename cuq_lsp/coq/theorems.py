@@ -17,6 +17,7 @@ PHASES_MODULE = "Proof.Sound"
 PROTOCOL_MODULE = "Protocol.Sound"
 _BOUNDS_MODULE = "Proof.Bounds"
 _BOUNDS_WITNESS_MODULE = "Witness.Bounds"
+_LANES_MODULE = "Lockstep.Lanes"
 _EXAMPLE_MODULE = "Witness.Example"
 
 
@@ -38,6 +39,18 @@ Proof.
 Qed.
 """
     return _about(kernel, (WITNESS_MODULE,), _witness_definition(kernel, witness) + theorem)
+
+
+def lockstep_refutation(kernel: Kernel, sites: list[int], witness: Witness) -> Script:
+    listed = text(tuple(map(terms.site, sites)))
+    theorem = f"""
+Theorem verdict : ~ Kernel.Lockstep.lanes_ordered {listed} the_kernel.
+Proof.
+  apply (Lanes.lanes_confirmed {listed} the_kernel the_witness).
+  vm_cast_no_check (eq_refl Check.Confirmed).
+Qed.
+"""
+    return _about(kernel, (_LANES_MODULE,), _witness_definition(kernel, witness) + theorem)
 
 
 def diagnosis(kernel: Kernel, witness: Witness) -> Script:

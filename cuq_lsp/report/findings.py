@@ -29,6 +29,7 @@ class Code(StrEnum):
     BARRIER_DIVERGENCE = "barrier-divergence"
     INVALID_ORDERING = "invalid-ordering"
     COMPILER_HAZARD = "compiler-hazard"
+    LOCKSTEP_ASSUMPTION = "lockstep-assumption"
     ASSUMED_LAUNCH = "assumed-launch"
     NOT_CHECKED = "not-checked"
     INVALID_COMMENT = "invalid-comment"

@@ -49,7 +49,8 @@ class WitnessText:
     def does(self, event: Event) -> str:
         """ "atomically updates"."""
         strong = self._access(event).strong
-        is_volatile = "volatile" in self._lowered.origins[event.site].operation
+        origin = self._lowered.origins[event.site]
+        is_volatile = ".volatile" in origin.ptx and not origin.orderings
         return f"{'atomically ' if strong and not is_volatile else ''}{_VERBS[event.act]}"
 
     def cell(self, event: Event) -> str:

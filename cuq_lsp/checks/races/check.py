@@ -14,11 +14,12 @@ from cuq_lsp.checks.races.assumed_launch.diagnostics import assumed_launches
 from cuq_lsp.checks.races.decide import Bounded, Decider, Safe, load_prover
 from cuq_lsp.checks.races.finder import ViolationFinder
 from cuq_lsp.checks.races.hazards.non_coherent import WitnessedCause
+from cuq_lsp.checks.races.lockstep.suspects import UnorderedLanes
 from cuq_lsp.checks.races.messages import diagnose
 from cuq_lsp.checks.races.validation.validator import FixValidator
 from cuq_lsp.checks.races.violations import Violations
-from cuq_lsp.coq.outcome import Accepted
-from cuq_lsp.coq.theorems import refutation, safety
+from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import lockstep_refutation, refutation, safety
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.report.findings import Assumption, CheckName, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
@@ -38,6 +39,7 @@ class RaceCheck(Check):
             Code.BARRIER_DIVERGENCE,
             Code.INVALID_ORDERING,
             Code.COMPILER_HAZARD,
+            Code.LOCKSTEP_ASSUMPTION,
             Code.ASSUMED_LAUNCH,
         ]
     )
@@ -96,6 +98,14 @@ class RaceCheck(Check):
         diagnostic = Diagnostic(cause.code, severity, sentence(cause.link), cause.span, related=cause.related)
         if isinstance(cause, WitnessedCause):
             diagnostic = self._with_execution(cause)
+        elif isinstance(cause, UnorderedLanes):
+            lowered = self._subject.lowered
+            outcome = self._context.ask_coq(lockstep_refutation(lowered.kernel, cause.sites, cause.witness))
+            if isinstance(outcome, Refused):
+                return
+            text = WitnessText(self._subject.compiled, lowered, cause.witness)
+            diagnostic = diagnose(text, cause, "", is_warning=True)
+            diagnostic = replace(diagnostic, confirmed=isinstance(outcome, Accepted))
         if self._builder.allows(diagnostic):
             return
         self._builder.diagnostics.append(diagnostic)

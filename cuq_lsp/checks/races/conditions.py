@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 from cuq_lsp.assume.axes import axes_read
+from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.preconditions import extent_text
-from cuq_lsp.assume.stated import condition_text
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.checks.common.comment_fixes import declare_launch, require
 from cuq_lsp.checks.races.decide import Question
@@ -57,7 +57,7 @@ def in_words(condition: Condition, subject: Subject, counterexample: Counterexam
         )
         return f"This needs particular contents of {which}, such as a repeated index."
     if condition.holds is not None:
-        needs = f"`{condition_text(condition.holds, lowered.param_names)}`"
+        needs = f"`{condition_text(condition.holds, lowered)}`"
     elif condition.need is Need.LAUNCH:
         needs = f"a launch such as grid = {extent_text(launch.grid)}, block = {extent_text(launch.block)}"
     else:
@@ -70,7 +70,7 @@ def assumption_fixes(condition: Condition, subject: Subject) -> Iterator[Fix]:
     if launch := ", ".join(f"{name} = {extent_text(extent)}" for name, extent in shapes.items() if extent):
         yield declare_launch(subject, launch)
     if condition.requires is not None:
-        yield require(subject, condition_text(condition.requires, subject.lowered.param_names))
+        yield require(subject, condition_text(condition.requires, subject.lowered))
 
 
 def quick_search_with(

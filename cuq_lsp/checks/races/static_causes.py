@@ -1,4 +1,4 @@
-"""Runs the detectors that need no race in the kernel as written: invalid orderings and hazards."""
+"""Runs the detectors that need no race in the kernel as written: invalid orderings, hazards, lock-step."""
 
 from collections.abc import Callable, Iterator
 
@@ -10,6 +10,7 @@ from cuq_lsp.checks.races.hazards.references import reference_suspects
 from cuq_lsp.checks.races.hazards.reordering import Suspect
 from cuq_lsp.checks.races.hazards.split_barriers import split_barriers
 from cuq_lsp.checks.races.hazards.sunk_loads import sunk_load_suspects
+from cuq_lsp.checks.races.lockstep.suspects import lockstep_suspects
 from cuq_lsp.checks.races.ordering.invalid import invalid_orderings
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel
@@ -42,3 +43,4 @@ def _suspects(context: KernelContext, budget: Budget) -> Iterator[Suspect]:
     yield from assembly_suspects(context)
     yield from non_coherent_suspects(context)
     yield from sunk_load_suspects(context, budget)
+    yield from lockstep_suspects(context, budget)

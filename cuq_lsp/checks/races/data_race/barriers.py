@@ -33,7 +33,7 @@ def barrier_insertions(context: KernelContext, witness: Witness) -> Iterator[tup
         return
     dividers = [branch for event in (first, second) for branch in context.uniformity.dividers(event.site)]
     if is_within_warp(context, witness):
-        splitting = _splitting_warps(context, dividers, witness)
+        splitting = splitting_warps(context, dividers, witness)
         for patch in islice(
             _patches(context, witness, splitting, SnippetWriter.warp_barrier), _MOST_WARP_BARRIERS
         ):
@@ -51,11 +51,11 @@ def is_within_warp(context: KernelContext, witness: Witness) -> bool:
         return False
     dividers = [context.uniformity.dividers(event.site) for event in (first, second)]
     return _works_by_warps(context) or all(
-        _splitting_warps(context, each, witness) != each for each in dividers
+        splitting_warps(context, each, witness) != each for each in dividers
     )
 
 
-def _splitting_warps(context: KernelContext, dividers: list[If], witness: Witness) -> list[If]:
+def splitting_warps(context: KernelContext, dividers: list[If], witness: Witness) -> list[If]:
     """A branch of the source splits a warp if any of its unrolled copies does."""
     branches = [stmt for stmt in context.statements.values() if isinstance(stmt, If)]
     return [
@@ -94,8 +94,8 @@ def _patches(
 ) -> Iterator[Patch]:
     sites = _in_program_order(context, *(witness.events[position].site for position in witness.culprits))
     divided = [construct.span for branch in dividers for construct in constructs(context, branch)]
-    chains = [_chain(context, site) for site in sites]
-    earlier, later = (_uniform_part(chain, divided) for chain in chains)
+    chains = [statement_chain(context, site) for site in sites]
+    earlier, later = (uniform_part(chain, divided) for chain in chains)
     if not earlier or not later:
         return
     spans_trips = _spans_trips(context, witness, sites)
@@ -184,12 +184,12 @@ def _gaps(earlier: list[SyntaxNode], later: list[SyntaxNode], spans_trips: bool)
     ]
 
 
-def _chain(context: KernelContext, site: int) -> list[SyntaxNode]:
+def statement_chain(context: KernelContext, site: int) -> list[SyntaxNode]:
     """The statements that lead from the kernel's body to a site."""
     return [each for frame in context.frames(site) for each in context.node(frame).statements()][::-1]
 
 
-def _uniform_part(chain: list[SyntaxNode], divided: list[Span]) -> list[SyntaxNode]:
+def uniform_part(chain: list[SyntaxNode], divided: list[Span]) -> list[SyntaxNode]:
     """As far as all threads come along."""
     for depth, statement in enumerate(chain):
         inner = statement.children[0] if statement.kind == "expression_statement" else statement

@@ -1,0 +1,1 @@
+"""`lockstep-assumption`: lanes of a warp that exchange data through volatile accesses."""
