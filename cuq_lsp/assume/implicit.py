@@ -32,7 +32,9 @@ def one_thread_assumptions(subject: Subject, lowered: Lowered) -> Iterator[Assum
     """Those that any proof about this version of the kernel makes. An `Assert` is none."""
     stmts = list(statements(lowered.kernel.body))
     if lowered.uses_addresses:
-        yield Assumption("addresses do not wrap", "a buffer starts below 2^62, and no pointer moves past 0")
+        yield Assumption(
+            "addresses do not wrap", "a buffer starts below 2^62, and no pointer moves past 0 or 2^63"
+        )
     for because, text in _STOPS.items():
         sites = [stmt.site for stmt in stmts if type(stmt) is Assume and stmt.because is because]
         if sites:

@@ -197,8 +197,8 @@ def test_addresses_survive_arithmetic_and_accesses_to_shared_arrays_are_bounded(
 
 def test_a_shared_address_wraps_over_several_additions():
     template = """.shared .b8 s[16]; .reg .u32 a;
-        mov.u32 a, s; add.u32 a, a, $1; add.u32 a, a, $1; st.shared.u32 [a], 1;"""
-    assert Run(template, 2**31 + 2).events[-1].access.offset == Const(4)
+        mov.u32 a, s; add.u32 a, a, $1; add.u32 a, a, $1; st.shared.u32 [a + 0xfffffffc], 1;"""
+    assert Run(template, 2**31 + 4).events[-1].access.offset == Const(4)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,7 @@ _NOT_MODELLED = {
     "tensor cores": ("wgmma::*", "wmma::*", "tcgen05::*", "mma_frag::*"),
 }
 _GRID_SYNC = "*grid::sync"
+_DYNAMIC_ALIGNMENT = 16  # the default, which MIR leaves out
 
 
 def static_buffer(machine: Machine, path: Path, subject: Type, size: int) -> tuple[Buffer, Type] | None:
@@ -97,6 +98,8 @@ def _shared_element(call: Call) -> Value:
 
 def _dynamic_shared(call: Call) -> Value:
     start = call.dynamic_shared(call.generics[0])
+    alignment = call.amount(1) if call.generics[1:] else _DYNAMIC_ALIGNMENT
+    call.machine.pointers.alignments.setdefault(call.machine.storage.buffer_of(start.targets[0]), alignment)
     return call.machine.storage.pointers.advance(start, call.number(0), named("u8")) if call.args else start
 
 

@@ -92,6 +92,8 @@ def _to_ptx(machine: Machine, value: Value) -> PtxValue | None:
     (target,) = machine.storage.cases(value)
     if isinstance(target.base, Nowhere):
         return target.indices[0].expr
+    if isinstance(target.base, InBuffer):
+        return Address(target.base.buffer, target.indices[0].expr, target.base.in_window)
     return Address(machine.storage.buffer_of(target), target.indices[0].expr)
 
 
@@ -100,7 +102,9 @@ def _from_ptx(machine: Machine, value: PtxValue, subject: Type, nullable: set[in
     if isinstance(value, Address):
         if isinstance(plain, PointerType):
             _learn_shape(machine, value.buffer, plain.target)
-        pointer = Pointer.to(InBuffer(value.buffer, value.buffer in nullable), _number(machine, value.offset))
+        pointer = Pointer.to(
+            InBuffer(value.buffer, value.buffer in nullable, value.in_window), _number(machine, value.offset)
+        )
         return address_as(machine, pointer, kind) if kind else pointer
     return wrap(kind, _number(machine, value)) if kind else Opaque("a pointer that inline PTX made")
 

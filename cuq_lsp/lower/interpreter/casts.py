@@ -1,6 +1,7 @@
 """Casts and transmutes. A pointer that is cast to an integer keeps its base for as long as it can."""
 
 from dataclasses import replace
+from functools import partial
 
 from cuq_lsp.kernel.expr import Op, Param
 from cuq_lsp.kernel.origin import BufferOrigin
@@ -11,6 +12,7 @@ from cuq_lsp.lower.interpreter import operators
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.program.builtin_types import is_non_zero
 from cuq_lsp.lower.storage.access import in_memory, move_to_memory
+from cuq_lsp.lower.storage.pointers import Argument
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.storage.representation import INVALID_BYTES, MAX_COPIED, Decoder, Encoder, Piece, as_kind
 from cuq_lsp.lower.values.arithmetic import binary, both, compare, negate, retype, select, wrap
@@ -29,6 +31,7 @@ from cuq_lsp.lower.values.model import (
     Pointer,
     Record,
     Value,
+    any_of,
     constant,
     is_undefined,
     record,
@@ -107,8 +110,10 @@ def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Val
 
 def address_as(machine: Machine, pointer: Pointer, kind: Scalar) -> Value:
     """It stays a pointer in an integer that is exactly as wide as an address."""
-    if not kind.is_float and (kind.bits == 64 or (kind.bits == 32 and machine.pointers.is_shared(pointer))):
+    if not kind.is_float and kind.bits == 64:
         return pointer.with_metadata(None)
+    if not kind.is_float and kind.bits == 32 and machine.pointers.is_shared(pointer):
+        return machine.pointers.in_window(pointer)
     return as_number(machine, pointer, kind)
 
 
@@ -195,6 +200,7 @@ def _argument_as_address(machine: Machine, address: Int, item: Type) -> Pointer 
     name = out.param_names[start.index]
     origin = BufferOrigin(name, machine.types.shape(item), indexed=True)
     buffer = out.buffer(("argument", name), Buffer(Space.GLOBAL), origin)
+    machine.pointers.note_argument(buffer, Argument(may_be_null=True, address=partial(any_of, USIZE, start)))
     return Pointer.to(InBuffer(buffer, may_be_null=True), offset)
 
 

@@ -152,8 +152,8 @@ class Machine:
 
     def must_start_again(self, body: Body) -> bool:
         """Whether the finished kernel refutes something that this attempt supposed."""
-        overwritten = self.retry.pointers.distrust_overwritten(body, self.out.buffer_origins)
-        return self.retry.shared.learn(lambda: self.program.shared_copies(self._kernel)) or overwritten
+        refuted = self.retry.pointers.learn(body, self.out.buffer_origins)
+        return self.retry.shared.learn(lambda: self.program.shared_copies(self._kernel)) or refuted
 
     def attempt(self, point: OpenPath, action: Callable[[], list[_T]]) -> list[_T]:
         """Goes on from a point. Gives nothing if the path ends there, as in a panic or `Unsupported`."""

@@ -10,6 +10,7 @@ from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.borrows import noalias_buffers
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.program.layout import Layout
+from cuq_lsp.lower.storage.pointers import Argument
 from cuq_lsp.lower.values.arithmetic import clip, compare, retype, select
 from cuq_lsp.lower.values.model import (
     ISIZE,
@@ -88,7 +89,9 @@ def _pointer(machine: Machine, name: str, pointer: PointerType, may_be_null: boo
     buffer = machine.out.buffer(
         ("argument", name), Buffer(Space.GLOBAL, size if is_array and size else None), origin
     )
-    machine.pointers.note_argument(buffer, machine.types.alignment(target) if is_aligned else 1)
+    machine.pointers.note_argument(
+        buffer, Argument(machine.types.alignment(target) if is_aligned else 1, may_be_null)
+    )
     length = None
     if is_slice or machine.types.is_unsized(target):
         length = clip(

@@ -80,7 +80,9 @@ class PtxHost:
 
     def _array(self, variable: Variable, identity: object) -> int:
         if variable.size is None:
-            return dynamic_shared(self._machine, variable.name, named("u8"))
+            buffer = dynamic_shared(self._machine, variable.name, named("u8"))
+            self._machine.pointers.alignments.setdefault(buffer, variable.alignment)
+            return buffer
         arrays, span = self._machine.retry.shared, self._machine.position.spans()[0]
         was_asked = variable in arrays.settled or variable in arrays.unsettled
         origin = BufferOrigin(

@@ -83,12 +83,13 @@ def _exact(frame: Frame, instruction: Instruction) -> Value | None:
         case "mov", [], [source]:
             return frame.value(source, type_)
         case "cvta", _, [source] if _WINDOWS.issuperset(modifiers):
-            address = frame.value(source, type_)
-            return address if isinstance(address, Address) else None
+            address, in_window = frame.value(source, type_), "to" in modifiers and "global" not in modifiers
+            return replace(address, in_window=in_window) if isinstance(address, Address) else None
         case "cvt", [], [source] if all(each.is_integer for each in types):
             value = frame.value(source, type_)
-            if isinstance(value, Address) and min(each.bits for each in types) >= _width(frame, value):
-                return value
+            bits = min(each.bits for each in types)
+            if isinstance(value, Address) and bits >= _width(frame, value):
+                return replace(value, in_window=value.in_window or bits == 32)
             return types[0].view(frame.number(source, type_))
         case "selp", [], [then, otherwise, condition]:
             arms = frame.number(then, type_), frame.number(otherwise, type_)

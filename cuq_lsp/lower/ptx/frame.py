@@ -5,7 +5,7 @@ import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.floats import to_bits
@@ -45,7 +45,7 @@ class Register:
     """Which buffer an address belongs to is known statically; the register holds the offset."""
 
     index: int
-    buffer: int | None = None
+    address: Address | None = None
     written: bool = False
     constant: int | None = None  # what an input operand holds, until it is overwritten
     bits: int = _WIDEST  # those above an input operand's own are undefined
@@ -53,7 +53,7 @@ class Register:
 
     @property
     def value(self) -> Value:
-        return Var(self.index) if self.buffer is None else Address(self.buffer, Var(self.index))
+        return self.address or Var(self.index)
 
 
 @dataclass
@@ -95,12 +95,12 @@ class Frame:
             raise NotModelled("inline PTX that writes to a register that it does not declare")
         if register.is_input_only:
             raise NotModelled("inline PTX that writes to an operand which is only an input")
-        buffer = value.buffer if isinstance(value, Address) else None
-        if self.conditional and register.written and register.buffer != buffer:
+        address = replace(value, offset=Var(register.index)) if isinstance(value, Address) else None
+        if self.conditional and register.written and register.address != address:
             raise NotModelled("inline PTX that chooses between addresses")
         if self.conditional and not register.written:
             self._leave_unset(operand.text, register)
-        register.buffer, register.written, register.constant = buffer, True, None
+        register.address, register.written, register.constant = address, True, None
         register.bits = register.bits if self.conditional else _WIDEST
         self.statements.append(Assign(register.index, value.offset if isinstance(value, Address) else value))
 
@@ -149,7 +149,7 @@ class Frame:
         if _UNPREDICTABLE.fullmatch(name):
             return self.arbitrary(f"`{name}`")
         if (buffer := self.host.lookup(name)) is not None:
-            return Address(buffer, Const(0))
+            return Address(buffer, Const(0), in_window=True)
         raise NotModelled(f"`{name}`, which this inline PTX does not declare")
 
     def _leave_unset(self, name: str, register: Register) -> None:

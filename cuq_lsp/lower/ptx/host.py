@@ -13,6 +13,7 @@ from cuq_lsp.kernel.stmt import Stmt
 class Address:
     buffer: int
     offset: Expr
+    in_window: bool = False  # it counts from the start of shared or local memory, so is not generic
 
 
 Value = Expr | Address

@@ -94,7 +94,8 @@ def _declare(frame: Frame, declaration: Declaration) -> None:
     directives, host = declaration.directives, frame.host
     if "shared" in directives:
         for variable in variables_of(declaration):
-            frame.names[variable.name] = Address(host.declare(variable, len(frame.names.maps) > 1), Const(0))
+            buffer = host.declare(variable, len(frame.names.maps) > 1)
+            frame.names[variable.name] = Address(buffer, Const(0), in_window=True)
     elif directives[0] == "reg" and not VECTOR_LENGTHS.keys() & directives:
         for declared in declaration.names:
             suffixes = [""] if declared.copies is None else range(min(declared.copies, _MOST_COPIES))

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import gcd
 
+from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Select, Var, Wrap
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import Access, Assume, Because, Fence, Load, Order, Scope, Store, Strong, Update
-from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
+from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled, operands_of
 from cuq_lsp.lower.ptx.host import Address
-from cuq_lsp.lower.ptx.syntax import Instruction, Memory, Operand, Vector
+from cuq_lsp.lower.ptx.syntax import Instruction, Memory, Name, Operand, Vector
 from cuq_lsp.lower.ptx.types import Type, type_named
 
 SCOPES = {"cta": Scope.CTA, "gpu": Scope.GPU, "sys": Scope.SYS}
@@ -146,8 +147,12 @@ def _accesses(frame: Frame, instruction: Instruction, form: _Form, memory: Opera
     buffer = frame.host.buffer(address.buffer)
     if form.space not in (None, buffer.space):
         raise not_modelled(instruction, f" on {buffer.space.value} memory")
+    is_in_register = isinstance(memory.base, Name) and isinstance(frame.names.get(memory.base.text), Register)
+    if form.space is None and address.in_window and is_in_register:
+        raise not_modelled(instruction, " at an address that lacks a `cvta`")
     width = form.type.bits // 8
-    start = frame.hold(Binary(Op.ADD, address.offset, Const(memory.displacement)))
+    displacement = wrap(32 if address.in_window else 64, True, memory.displacement)
+    start = frame.hold(Binary(Op.ADD, address.offset, Const(displacement)))
     if buffer.size is not None:
         last = Const(buffer.size - width * form.length)
         inside = Binary(Op.BOTH, Binary(Op.LE, Const(0), start), Binary(Op.LE, start, last))

@@ -148,7 +148,11 @@ class _Builder(Transformer[Token, tuple[Item, ...]]):
     def declaration(self, *parts: Token | Declared | None) -> Declaration:
         directives = (part[1:] for part in parts if isinstance(part, Token) and part.type == "DIRECTIVE")
         names = tuple(part for part in parts if isinstance(part, Declared))
-        aligned = (after for part, after in pairwise(parts) if part == ".align" and isinstance(after, Token))
+        aligned = (
+            after
+            for part, after in pairwise(parts)
+            if part == ".align" and isinstance(after, Token) and after.type == "INTEGER"
+        )
         return Declaration(tuple(directives), names, next(map(self.integer, aligned), None))
 
     def declared(self, word: Token, copies: Token | None, *dimensions: int | None) -> Declared:

@@ -99,6 +99,8 @@ class Storage:
             if isinstance(target.base, Nowhere) and target.base.dangling:
                 self._out.stop(Because.BOUNDS, "an access through a null pointer")
             raise Unmodelled("an access through a pointer that was made from a number")
+        if target.base.in_window:
+            raise Unmodelled("an access through an address that lacks a `cvta`")
         return target.base.buffer
 
     def copy(self, source: Pointer, destination: Pointer, item: Type, count: Int) -> None:

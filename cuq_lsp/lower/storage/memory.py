@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import gcd
 
 from cuq_lsp.kernel.expr import Const, Op, Var
@@ -13,6 +14,7 @@ from cuq_lsp.kernel.walk import statements
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.program.layout import bytes_of
 from cuq_lsp.lower.program.types import Types
+from cuq_lsp.lower.storage.pointers import Argument
 from cuq_lsp.lower.storage.representation import Decoder, Encoder, aligned_words
 from cuq_lsp.lower.values.arithmetic import binary, compare, within, wrap
 from cuq_lsp.lower.values.model import (
@@ -27,7 +29,7 @@ from cuq_lsp.lower.values.model import (
     any_of,
     is_undefined,
 )
-from cuq_lsp.mir.types import BoundType, FunctionType, PointerType, Type
+from cuq_lsp.mir.types import BoundType, FunctionType, PointerType, Type, named
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +55,10 @@ class StoredPointers:
 
     distrusted: set[str] = field(default_factory=set)  # the names of buffers
     followed: set[tuple[int, int]] = field(default_factory=set)  # buffer and offset
+    numbers: set[tuple[int, int]] = field(default_factory=set)  # likewise, the words read as numbers
+    also_numbers: set[tuple[str, int]] = field(default_factory=set)  # both, by the buffer's name
 
-    def distrust_overwritten(self, body: Body, origins: Sequence[BufferOrigin]) -> bool:
+    def learn(self, body: Body, origins: Sequence[BufferOrigin]) -> bool:
         """True if the kernel has to be lowered again."""
         stmts = statements(body) if self.followed else ()
         overwritten = {
@@ -64,9 +68,13 @@ class StoredPointers:
             if access.buffer == buffer
             and (not isinstance(access.offset, Const) or -access.width < access.offset.value - offset < 8)
         }
+        both = {(origins[buffer].name, offset) for buffer, offset in self.followed & self.numbers}
+        is_news = bool(overwritten or both - self.also_numbers)
         self.distrusted |= overwritten
+        self.also_numbers |= both
         self.followed.clear()
-        return bool(overwritten)
+        self.numbers.clear()
+        return is_news
 
 
 class Memory:
@@ -74,7 +82,7 @@ class Memory:
         self._out = out
         self._types = types
         self._pointers = pointers
-        self.on_stored_pointer: Callable[[int, int], None] = lambda buffer, alignment: None
+        self.on_stored_pointer: Callable[[int, Argument], None] = lambda buffer, argument: None
 
     def load(self, buffer: int, offset: Int, subject: Type, mode: AccessMode = PLAIN) -> Value:
         """Padding is read too."""
@@ -105,11 +113,16 @@ class Memory:
                 known[at, size] = from_bits(target, Scalar(8 * size))
             return known[at, size]
 
+        def read_number(at: int, size: int) -> Value:
+            if isinstance(offset.expr, Const):
+                self._pointers.numbers.add((buffer, (offset.low + at) // 8 * 8))
+            return read_bits(at, size)
+
         def read_pointer(at: int, pointer: PointerType | FunctionType) -> Value:
             words = [read_bits(at + word, 8) for word in range(0, self._types.size(pointer), 8)]
             return self._stored_pointer(buffer, _after(offset, at), pointer, words[1] if words[1:] else None)
 
-        return Decoder(self._types, self._out, read_bits, read_pointer)
+        return Decoder(self._types, self._out, read_number, read_pointer)
 
     def store(self, buffer: int, offset: Int, subject: Type, value: Value, mode: AccessMode = PLAIN) -> None:
         mode = self._aligned_for(subject, mode)
@@ -160,8 +173,17 @@ class Memory:
             name, self._types.shape(pointer.target), indexed, self._out.buffer_origins[buffer].span
         )
         inner = self._out.buffer(("stored", buffer, offset.low), Buffer(Space.GLOBAL), origin)
-        self.on_stored_pointer(inner, 1 if pointer.raw else self._types.alignment(pointer.target))
+        # The same word may also be read as a raw pointer, so even a reference's address may be 0.
+        argument = Argument(1 if pointer.raw else self._types.alignment(pointer.target), may_be_null=True)
+        if pointer.raw and (self._out.buffer_origins[buffer].name, offset.low) in self._pointers.also_numbers:
+            argument = replace(argument, address=partial(self._load_address, buffer, offset))
+        self.on_stored_pointer(inner, argument)
         return Pointer.to(InBuffer(inner, may_be_null=pointer.raw), ZERO).with_metadata(length)
+
+    def _load_address(self, buffer: int, offset: Int) -> Int:
+        word = self.load(buffer, offset, named("usize"))
+        assert isinstance(word, Int)
+        return word
 
 
 def from_bits(register: int, kind: Scalar) -> Int:

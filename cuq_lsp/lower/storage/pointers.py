@@ -1,17 +1,27 @@
 """Pointer arithmetic, comparison and projection. A pointer never leaves the base that it came from."""
 
 from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
-from functools import reduce
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 
-from cuq_lsp.kernel.expr import Expr, Op
-from cuq_lsp.kernel.origin import Shape
+from cuq_lsp.kernel.expr import Expr, Op, Var
 from cuq_lsp.kernel.program import Scalar, Space
+from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.program.types import Types
-from cuq_lsp.lower.values.arithmetic import binary, both, compare, either, negate, retype, select, wrap
-from cuq_lsp.lower.values.merging import as_pointer
+from cuq_lsp.lower.values.arithmetic import (
+    binary,
+    both,
+    compare,
+    either,
+    negate,
+    retype,
+    select,
+    within,
+    wrap,
+)
+from cuq_lsp.lower.values.merging import LARGEST_ALIGNMENT, as_pointer
 from cuq_lsp.lower.values.model import (
     FALSE,
     ISIZE,
@@ -43,7 +53,17 @@ from cuq_lsp.mir.types import (
 )
 
 _ADDRESS_BITS = 62
+_WINDOW_BITS = 32  # of an address within shared or local memory
 _UNSIZED = 1 << 62
+
+
+@dataclass(frozen=True)
+class Argument:
+    """A buffer whose address the caller chose. It may be that of any other global buffer's start or end."""
+
+    alignment: int = 1
+    may_be_null: bool = False
+    address: Callable[[], Int] | None = None  # if the kernel is also given it as a number
 
 
 def require_pointer(value: Value) -> Pointer:
@@ -61,12 +81,11 @@ class Pointers:
         # Locals that a pointer of another type may lead to. MIR is well typed, so no other is checked.
         self.reinterpreted: set[Slot] = set()
         self.uses_addresses = False  # as numbers, or to order two pointers
-        self._arguments: set[int] = set()
+        self._arguments: dict[int, Argument] = {}
 
-    def note_argument(self, buffer: int, alignment: int) -> None:
-        """The caller chose its address, which may be that of any other global buffer's start or end."""
-        self._arguments.add(buffer)
-        self.alignments.setdefault(buffer, alignment)
+    def note_argument(self, buffer: int, argument: Argument) -> None:
+        self._arguments.setdefault(buffer, argument)
+        self.alignments.setdefault(buffer, argument.alignment)
 
     def note_cast(self, value: Value, source: Type, target: Type) -> None:
         if not isinstance(value, Record) or self._same_pointee(source, target):
@@ -96,12 +115,18 @@ class Pointers:
             if isinstance(target.base, Private):
                 return target
             if isinstance(target.base, Nowhere):
-                return target._replace(indices=(retype(wrap(Scalar(bits), target.indices[0]), WIDE),))
+                number = retype(wrap(Scalar(bits), target.indices[0]), WIDE)
+                dangling = target.base.dangling and number.high <= LARGEST_ALIGNMENT
+                return Target(target.guard, Nowhere(dangling), (number,))
             return target._replace(
                 indices=(retype(wrap(Scalar(bits, signed=True), target.indices[0]), WIDE),)
             )
 
         return _each(pointer, inside)
+
+    def in_window(self, pointer: Pointer) -> Pointer:
+        """The low half of an address in shared memory."""
+        return _each(pointer.with_metadata(None), _in_window)
 
     def field(self, pointer: Pointer, parent: Type, variant: str, index: int, field_type: Type) -> Pointer:
         if self._types.is_wrapper(parent):
@@ -167,15 +192,8 @@ class Pointers:
     def compare(self, op: Op, left: Pointer, right: Pointer, item: Type | None) -> Int:
         if op is Op.NE:
             return negate(self.compare(Op.EQ, left, right, item))
-        if op is not Op.EQ:
-            common = self._common(left, right, item)
-            self.uses_addresses |= any(isinstance(each.base, InBuffer) for each in left.targets)
-            if len(common) == len(left.targets) == len(right.targets):
-                return _by_guard([(a.guard, compare(op, a.indices[-1], b.indices[-1])) for a, b in common])
-            return compare(op, self.address(left), self.address(right))
-        cases = [
-            both(both(a.guard, b.guard), self._same(a, b, item)) for a in left.targets for b in right.targets
-        ]
+        test = self._same if op is Op.EQ else partial(self._ordered, op)
+        cases = [both(both(a.guard, b.guard), test(a, b, item)) for a, b in _possible_pairs(left, right)]
         return reduce(either, cases, FALSE)
 
     def address(self, pointer: Pointer) -> Int:
@@ -189,6 +207,12 @@ class Pointers:
             for base in bases
         )
 
+    def _ordered(self, op: Op, left: Target, right: Target, item: Type | None) -> Int:
+        self.uses_addresses |= isinstance(left.base, InBuffer)
+        for a, b in self._common(Pointer.of([left]), Pointer.of([right]), item):
+            return compare(op, a.indices[-1], b.indices[-1])
+        return compare(op, self._address(left), self._address(right))
+
     def _same(self, left: Target, right: Target, item: Type | None) -> Int:
         if item is not None and _same_local(left, right):
             left, right = self.view(left, item), self.view(right, item)
@@ -200,7 +224,25 @@ class Pointers:
             raise Spill(left.base.slot)
         if self._may_coincide(left, right.base) or self._may_coincide(right, left.base):
             return compare(Op.EQ, self._address(left), self._address(right))
-        return FALSE
+        if (space := self._space(left.base)) is None or space is not self._space(right.base):
+            return FALSE
+        # One object may start where another ends.
+        outside = either(negate(self._is_inside(left)), negate(self._is_inside(right)))
+        if self._out.point.ranges.narrow(outside).known == 0:
+            return FALSE
+        return both(outside, compare(Op.EQ, self._address(left), self._address(right)))
+
+    def _space(self, base: Base) -> Space | None:
+        if isinstance(base, InBuffer):
+            return self._out.buffers[base.buffer].space
+        return Space.LOCAL if isinstance(base, Private) else None
+
+    def _is_inside(self, target: Target) -> Int:
+        base, index = target.base, target.indices[-1]
+        if isinstance(base, InBuffer):
+            return within(index, 0, (self._out.buffers[base.buffer].size or _UNSIZED) - 1)
+        assert isinstance(base, Private)
+        return within(index, 0, (base.length or 1) - 1)
 
     def _may_coincide(self, target: Target, other: Base) -> bool:
         one, is_argument = target.base, isinstance(other, InBuffer) and other.buffer in self._arguments
@@ -217,6 +259,8 @@ class Pointers:
             return is_lasting or (isinstance(other, Private) and self._is_empty(one))
         if isinstance(one, Function):  # the compiler may merge equal functions, or copy one
             return isinstance(other, Function)
+        if isinstance(other, InBuffer) and other.buffer == one.buffer:
+            return True
         return is_argument and self._out.buffers[one.buffer].space is Space.GLOBAL
 
     def _is_empty(self, base: Private) -> bool:
@@ -253,15 +297,33 @@ class Pointers:
         if not isinstance(base, InBuffer):
             return self._out.havoc(USIZE, "the address of a local variable or a function")
         self.uses_addresses = True
-        origin = self._out.buffer_origins[base.buffer]
-        align = self.alignments.get(base.buffer) or _alignment(origin.shape)
-        earlier = sum(each.name == origin.name for each in self._out.buffer_origins[: base.buffer])
+        argument = self._arguments.get(base.buffer)
+        start = argument.address() if argument and argument.address else self._start(base.buffer)
+        if not any(isinstance(each, Var) for each in subexpressions(start.expr)):
+            origins = self._out.buffer_origins
+            origins[base.buffer] = replace(origins[base.buffer], address=start.expr)
+        space = self._out.buffers[base.buffer].space
+        if space is not Space.GLOBAL and not base.in_window:
+            windows = self._out.param(
+                f"{space.value} memory / 2^32", Scalar(_ADDRESS_BITS - _WINDOW_BITS - 1)
+            )
+            start = binary(
+                Op.ADD, binary(Op.SHL, binary(Op.ADD, retype(windows, WIDE), 1), _WINDOW_BITS), start
+            )
+        return binary(Op.ADD, retype(start, WIDE), target.indices[0])
+
+    def _start(self, buffer: int) -> Int:
+        """Of a buffer that is not global, within its window."""
+        origin, argument = self._out.buffer_origins[buffer], self._arguments.get(buffer)
+        is_global = self._out.buffers[buffer].space is Space.GLOBAL
+        align = origin.alignment or self.alignments.get(buffer) or 1
+        earlier = sum(each.name == origin.name for each in self._out.buffer_origins[:buffer])
         name = f"{origin.name}{f' #{earlier + 1}' * bool(earlier)} as usize{f' / {align}' * (align > 1)}"
-        units = self._out.param(name, Scalar(_ADDRESS_BITS - align.bit_length() + 1))
-        may_be_zero = base.may_be_null or self._out.buffers[base.buffer].space is Space.SHARED
-        start = binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not may_be_zero)), align)
-        self._out.buffer_origins[base.buffer] = replace(origin, address=start.expr)
-        return binary(Op.ADD, start, target.indices[0])
+        units = self._out.param(
+            name, Scalar((_ADDRESS_BITS if is_global else _WINDOW_BITS) - align.bit_length() + 1)
+        )
+        may_be_zero = not is_global or bool(argument and argument.may_be_null)
+        return binary(Op.MUL, binary(Op.ADD, retype(units, WIDE), int(not may_be_zero)), align)
 
     def _step(self, target: Target, item: Type) -> int:
         if isinstance(target.base, Private):
@@ -305,6 +367,18 @@ def _each(pointer: Pointer, change: Callable[[Target], Target]) -> Pointer:
     return Pointer.of(targets, pointer.metadata)
 
 
+def _in_window(target: Target) -> Target:
+    assert isinstance(target.base, InBuffer)
+    return target._replace(base=replace(target.base, in_window=True))
+
+
+def _possible_pairs(left: Pointer, right: Pointer) -> list[tuple[Target, Target]]:
+    """Pointers that one choice made, such as the ends of a slice, have the same guards."""
+    if [each.guard.expr for each in left.targets] == [each.guard.expr for each in right.targets]:
+        return [*zip(left.targets, right.targets, strict=True)]
+    return [(a, b) for a in left.targets for b in right.targets]
+
+
 def _by_guard(cases: Sequence[tuple[Int, Int]]) -> Int:
     result = cases[-1][1]
     for guard, value in cases[-2::-1]:
@@ -322,10 +396,3 @@ def _same_local(left: Target, right: Target) -> bool:
 
 def _outer(target: Target) -> list[Expr]:
     return [each.expr for each in target.indices[:-1]]
-
-
-def _alignment(shape: Shape) -> int:
-    """What any pointer to a value of this shape is sure to have."""
-    if shape.element:
-        return _alignment(shape.element)
-    return shape.size if shape.size in (2, 4, 8) and not shape.fields else 1

@@ -103,6 +103,7 @@ class InBuffer:
 
     buffer: int
     may_be_null: bool = False
+    in_window: bool = False  # the address counts from the start of shared or local memory, so is not generic
 
 
 @dataclass(frozen=True, slots=True)
