@@ -81,6 +81,12 @@ def test_operands(text, expected):
     assert parse_operand(text) == expected
 
 
+@pytest.mark.parametrize(("operator", "constant"), [("SizeOf", "SIZE"), ("AlignOf", "ALIGN")])
+def test_an_older_compiler_s_operator_is_a_newer_one_s_constant(operator, constant):
+    newer = parse_statement(f"_1 = const <[u8] as core::mem::SizedTypeProperties>::{constant}")
+    assert parse_statement(f"_1 = {operator}([u8])") == newer
+
+
 def test_scopes_spans_and_allocations(tmp_path):
     items = "static mut DATA: [u16; 2] = [1, 258];\nfn put(n: u16) {\n\tunsafe { DATA[0] = n }\n}"
     compiled = compile_text(tmp_path, kernel_source("", "put(3);", items))
