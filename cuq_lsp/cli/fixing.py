@@ -1,12 +1,13 @@
 """`check --fix`: writes preferred fixes into the user's files, and checks again, until none is left."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cuq_lsp.base.spans import Edit, are_disjoint, by_file
+from cuq_lsp.base.spans import Edit, by_file
 from cuq_lsp.base.text import apply_edits, digest
+from cuq_lsp.repair.selection import independent, preferred
 from cuq_lsp.report.findings import Failure, Fix, UnitReport
 from cuq_lsp.rust import Unit
 
@@ -32,14 +33,14 @@ class Fixer:
     def _settled(self, unit: Unit, report: UnitReport) -> UnitReport:
         if any(report.sources.get(file, now) != now for file, now in self._digests.items()):
             report = self._check(unit)
-        while self._apply(list(_independent(self._first_fixes(report))), report):
+        while self._apply(list(independent(self._first_fixes(report))), report):
             report = self._check(unit)
         return report
 
     def _first_fixes(self, report: UnitReport) -> Iterator[Fix]:
-        """One for each kernel, since each was checked without the kernel's other fixes."""
+        """One for each kernel, since it may make the kernel's other fixes needless."""
         for kernel in report.kernels:
-            fixes = (fix for diagnostic in kernel.diagnostics for fix in diagnostic.fixes if fix.preferred)
+            fixes = preferred(kernel.diagnostics)
             if fix := next((fix for fix in fixes if all(map(self._is_writable, by_file(fix.edits)))), None):
                 yield fix
 
@@ -79,19 +80,6 @@ class Fixer:
     def _with_failures(self, report: UnitReport) -> UnitReport:
         files = [file for file in self._unwritable if file in report.sources]
         return replace(report, failures=(*report.failures, *map(self._unwritable.pop, files)))
-
-
-def _independent(fixes: Iterable[Fix]) -> Iterator[Fix]:
-    """Fixes that agree in all that other kernels can see leave each kernel as it was checked."""
-    taken: set[Edit] = set()
-    shared: tuple[Edit, ...] = ()
-    for fix in fixes:
-        if not taken or (
-            fix.shared == shared and set(fix.edits) - taken and are_disjoint({*fix.edits, *taken})
-        ):
-            shared = fix.shared
-            taken.update(fix.edits)
-            yield fix
 
 
 def _write_all(old: Mapping[str, str], new: Mapping[str, str]) -> None:

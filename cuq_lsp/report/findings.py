@@ -51,6 +51,7 @@ class Fix:
     # It keeps what the author meant and adds no assumption. At most one for each diagnostic.
     preferred: bool = False
     shared: tuple[Edit, ...] = ()  # those of its edits that other kernels may see
+    combines: bool = False  # it was also checked together with the kernel's other fixes that say so
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import pytest
 from lsprotocol import types
 from pygls.uris import to_fs_path
 
+from tests.support import checking
 from tests.support.editor import write
 from tests.support.programs import FIXED, HEADER, RACY, RACY_FILL, SAFE_FILL, TWO_FINDINGS, fill
 
@@ -62,6 +63,23 @@ async def test_fix_all_applies_every_preferred_fix(editor, path):
     assert "store(1, Ordering::Release)" in editor.texts[path]
     assert await editor.check(path) == []
     assert await editor.actions(path, "#![no_std]", only="source.fixAll") == []
+
+
+@pytest.mark.parametrize("kernels", [1, 2])
+async def test_fix_all_leaves_a_fix_that_needs_an_import_which_another_removes(editor, path, kernels):
+    header = checking.HEADER.replace("Ordering, fence", "Ordering::Relaxed, Ordering::Acquire")
+    post = "if b == 0 { *out = 1; f.store(1, Relaxed); } else { while f.load(Acquire) == 0 {} *out = 2; }"
+    count = "*out.add(1) += 1;"
+    text = header
+    for number, body in enumerate([post, count] if kernels == 2 else [f"{count}\n{post}"]):
+        kernel = checking.kernel_text("out: *mut u32, f: &AtomicU32", body, "// cuq: block = 1, grid = 2")
+        text += kernel.removeprefix(checking.HEADER).replace("fn kernel", f"fn k{number}")
+    assert len(await editor.check(path, text)) == 2
+    for left in (1, 0):
+        [action] = await editor.actions(path, "#![no_std]", only="source.fixAll")
+        editor.apply(action)
+        assert len(await editor.check(path)) == left
+        assert not editor.status.problems
 
 
 async def test_actions_are_only_those_of_the_line_and_kind(editor, path):

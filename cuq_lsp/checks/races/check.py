@@ -71,6 +71,8 @@ class RaceCheck(Check):
         static = self._finder.static_causes
         for cause in static:
             self._add_static(cause)
+        diagnostics = self._builder.diagnostics
+        diagnostics[:] = self._validator.with_combined_fixes(diagnostics, self._violations.allowed)
         if advice := next((cause for cause in static if cause.is_advice), None):
             self._builder.assumptions.append(replace(_NOT_COPIED, span=advice.span))
         if any(origin.depends_on_optimiser for origin in subject.lowered.buffer_origins):

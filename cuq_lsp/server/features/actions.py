@@ -10,7 +10,8 @@ from lsprotocol import types
 
 from cuq_lsp.base.spans import Edit, are_disjoint, by_file
 from cuq_lsp.base.text import apply_edits, digest
-from cuq_lsp.report.findings import Diagnostic, KernelReport
+from cuq_lsp.repair.selection import independent, merged, preferred
+from cuq_lsp.report.findings import Diagnostic, Fix, KernelReport
 from cuq_lsp.server.features.diagnostics import convert
 from cuq_lsp.server.features.view import View
 from cuq_lsp.server.state.documents import read_if_present
@@ -76,6 +77,14 @@ def _share_a_line(one: types.Range, other: types.Range) -> bool:
     return one.start.line <= other.end.line and other.start.line <= one.end.line
 
 
+def _checked(kernel: KernelReport, path: str) -> list[Fix]:
+    """As many of the kernel's fixes as were checked together, if it has one for this file."""
+    here = preferred(each for each in kernel.diagnostics if each.span.file == path)
+    if any(fix.combines for fix in here):
+        return [fix for fix in preferred(kernel.diagnostics) if fix.combines]
+    return here[:1]
+
+
 class _Builder:
     def __init__(self, view: View, versioned: bool) -> None:
         self._view = view
@@ -103,16 +112,16 @@ class _Builder:
                 yield types.CodeAction(title=needs.title, kind=types.CodeActionKind.QuickFix, edit=edit)
 
     def fix_all(self, path: str, at_least: int) -> Iterator[types.CodeAction]:
-        chosen: set[Edit] = set()
-        count = 0
-        findings = (diagnostic for _, diagnostic in self._view.snapshot.findings())
-        for fix in (fix for each in findings if each.span.file == path for fix in each.fixes):
-            new = set(fix.edits) - chosen - (self._applied(path) or set())
-            placeable = all(self._view.offsets(edit.span) for edit in new)
-            if fix.preferred and new and placeable and are_disjoint(new | chosen):
-                chosen |= new
-                count += 1
-        if count >= at_least and (edit := self._workspace_edit(sorted(chosen), path)):
+        groups = [group for kernel in self._view.snapshot.report.kernels if (group := _checked(kernel, path))]
+        chosen = {edit for fix in independent(map(merged, groups)) for edit in fix.edits}
+        applied = self._applied(path) or frozenset()
+        taken = {fix.edits for group in groups for fix in group if chosen.issuperset(fix.edits)}
+        left = {edits for edits in taken if not applied.issuperset(edits)}
+        if (
+            len(left) >= at_least
+            and applied <= chosen
+            and (edit := self._workspace_edit(sorted(chosen), path))
+        ):
             yield types.CodeAction(title="Fix all Cuq findings", kind=FIX_ALL, edit=edit)
 
     def _workspace_edit(self, edits: Sequence[Edit], origin: str) -> types.WorkspaceEdit | None:

@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from cuq_lsp.base.budget import Budget, KernelBudget, OutOfMemory, OutOfTime
+from cuq_lsp.base.spans import are_disjoint
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.checks.races.validation.affected import AffectedKernels
 from cuq_lsp.checks.races.validation.edited_crate import EditedCrate
 from cuq_lsp.checks.races.validation.regression import Comparison
 from cuq_lsp.lower import CannotLower
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.report.findings import Code, Fix
+from cuq_lsp.repair.selection import merged, preferred
+from cuq_lsp.report.findings import Code, Diagnostic, Fix
 from cuq_lsp.rust import CompileError, KernelSource, ToolMissing
 
 _log = logging.getLogger(__name__)
@@ -51,7 +53,23 @@ class FixValidator:
                 return valid
         return None
 
-    def _validated(self, fix: Fix, fault: Counterexample | Cause, allowed: Exclusions) -> ValidFix | None:
+    def with_combined_fixes(self, diagnostics: list[Diagnostic], allowed: Exclusions) -> list[Diagnostic]:
+        """Marks the preferred fixes if the kernel, and every other, is also no worse with all of them."""
+        fixes = preferred(diagnostics)
+        together = merged(fixes)
+        if len({fix.edits for fix in fixes}) < 2 or not are_disjoint(together.edits):
+            return diagnostics
+        self._follow_ups_left = 0
+        if not self._validated(together, None, allowed):
+            return diagnostics
+        return [
+            replace(each, fixes=tuple(replace(fix, combines=fix.preferred) for fix in each.fixes))
+            for each in diagnostics
+        ]
+
+    def _validated(
+        self, fix: Fix, fault: Counterexample | Cause | None, allowed: Exclusions
+    ) -> ValidFix | None:
         original = self._original
         with suppress(*_CANNOT_CHECK):
             crate = EditedCrate(original.subject.compiled, fix.edits, original.budget)
@@ -65,9 +83,9 @@ class FixValidator:
                 )
                 return next(filter(None, completed), None)
             if self._harms_no_other(crate):
-                preferred = fix.preferred and not self._affected.may_reach_disabled(fix.edits)
+                is_preferred = fix.preferred and not self._affected.may_reach_disabled(fix.edits)
                 shared = self._affected.shared_edits(crate)
-                return ValidFix(replace(fix, preferred=preferred, shared=shared), not left)
+                return ValidFix(replace(fix, preferred=is_preferred, shared=shared), not left)
         return None
 
     def _completed(self, fix: Fix, crate: EditedCrate, new: list[Cause]) -> Iterator[Fix]:
