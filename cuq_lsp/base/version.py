@@ -1,8 +1,10 @@
 """Which release this is."""
 
+from functools import cache
 from importlib import metadata
 
 
+@cache
 def version() -> str:
     try:
         return metadata.version("cuq-lsp")

@@ -6,12 +6,11 @@ from functools import cached_property
 
 from cuq_lsp.ir.errors import IrError
 
-_DEFINITION = re.compile(r"^!(\d+) = (?:distinct )?(.*)", re.MULTILINE)
+_DEFINITION = re.compile(r"\n!(\d+) = (?:distinct )?(.*)")
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')
 _COMPOSITE = re.compile(
-    r'^!(\d+) = (?:distinct )?!DICompositeType\(tag: DW_TAG_(?:structure|union|enumeration)_type, name: "'
-    r'([(&*]|[^"<]*)',
-    re.MULTILINE,
+    r'\n!(\d+) = (?:distinct )?!DICompositeType\(tag: DW_TAG_(?:structure|union|enumeration)_type, name: "'
+    r'([(&*]|[^"<]*)'
 )
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2}|\\)")
 _ARGUMENT_MARK = re.compile(r"->|[<(\[{]|[>)\]}]|,")

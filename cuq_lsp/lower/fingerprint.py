@@ -16,8 +16,9 @@ _COMMENT = re.compile(
     r"; +// (?:in |return place in |bb\S+ )(scope \d+) at .*(?:\n +//.*)*|\) \{ +// at .*|// numbered .*"
 )
 _POSITION = re.compile(r":\d+:\d+: \d+:\d+|DefId\(\d+:\d+")
-_ALLOCATION = re.compile(r"\balloc\d+\b")
-_SEPARATORS = {code: " " for code in range(128) if not (chr(code).isalnum() or chr(code) == "_")}
+_ALLOCATION = re.compile(r"alloc(?<!\walloc)\d+\b")  # a pattern that starts with a literal is found faster
+_PUNCTUATION = bytes(code for code in range(128) if not (chr(code).isalnum() or chr(code) == "_"))
+_SEPARATORS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 # What is numbered across the module. A global's own text stands in for its name.
 _IR_NUMBER = re.compile(r"[!#]\d+|@(?:alloc_|anon\.|vtable\.)[\w.]+")
 _LOCATION = re.compile(r"<\{ ptr, \[16 x i8\] \}> <\{ ptr @alloc_")  # of a panic: its file, line and column
@@ -101,8 +102,9 @@ class Fingerprints:
                 code = _ALLOCATION.sub(lambda name: repr((order.index(name[0]), found.get(name[0]))), code)
             if "<impl at " in code or "DefId(" in code:
                 code = _by_first_use(code)
-            names = self._names.intersection(code.translate(_SEPARATORS).split())
-            self._summaries[item] = hashlib.sha256(code.encode()).digest(), sorted(names)
+            encoded = code.encode()
+            names = self._names.intersection(encoded.translate(_SEPARATORS).decode().split())
+            self._summaries[item] = hashlib.sha256(encoded).digest(), sorted(names)
         return self._summaries[item]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.mir.parser import parse_operand, parse_statement, parse_terminator, parse_type
@@ -227,6 +227,7 @@ class Body:
         return scopes
 
 
+@lru_cache(maxsize=4096)
 def parse_span(text: str) -> Span | None:
     found = _SPAN.match(text)
     return Span(found[1], int(found[2]), int(found[3]), int(found[4]), int(found[5])) if found else None

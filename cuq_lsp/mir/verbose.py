@@ -7,9 +7,8 @@ parameter, which would otherwise read like the constant `N`.
 import re
 from collections.abc import Callable
 
-_REGION = re.compile(
-    r"'(?:\{erased\}|\^[\d_]+(?:\.Named\(DefId\([^)]*\)[^)]*\))?|\w+/#\d+)|for<Region\([^>]*> "
-)
+_REGION = re.compile(r"'(?:\{erased\}|\^[\d_]+(?:\.Named\(DefId\([^)]*\)[^)]*\))?|\w+/#\d+)")
+_BINDER = re.compile(r"for<Region\([^>]*> ")
 _FUNCTION = re.compile(r'ConstValue\(ZeroSized: (?=unsafe |extern "|fn\(|#\[)')
 _CLOSURE_DETAILS = re.compile(" closure_kind_ty=")
 _BRANCH = re.compile(r"Branch\(")
@@ -18,7 +17,7 @@ _MARKS = {"()": re.compile("[()]"), "{}": re.compile("[{}]")}
 
 def without_regions(text: str) -> str:
     """Some are numbered across the crate, so they would make equal code read differently."""
-    return _REGION.sub(lambda found: "'_" if found[0][0] == "'" else "", text).replace("&'_ ", "&")
+    return _REGION.sub("'_", _BINDER.sub("", text)).replace("&'_ ", "&")
 
 
 def shortened(code: str) -> str:

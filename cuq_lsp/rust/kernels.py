@@ -17,7 +17,7 @@ from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import Dialect, KernelSource
 from cuq_lsp.rust.outline import outline
 
-_HEADER = re.compile(r"^fn (.+?)\((?=_1: |\))", re.MULTILINE)
+_HEADER = re.compile(r"\nfn (.+?)\((?=_1: |\))")
 _RETURN_PLACE = re.compile(r"// return place in scope 0 at (.+):(\d+):(\d+): (\d+):(\d+)$", re.MULTILINE)
 
 

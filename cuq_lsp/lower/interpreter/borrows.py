@@ -108,18 +108,22 @@ def _calls_in(body: Body) -> dict[Chain, _Call]:
     calls: dict[Chain, _Call] = defaultdict(_Call)
     mentioned: dict[int, set[int]] = defaultdict(set)  # the scopes of each local
     read: dict[int, set[int]] = defaultdict(set)
+    lines: dict[int, list[Line]] = defaultdict(list)  # by scope
     for block in map(body.block, flow_of(body).live):
         for line in (*block.lines, block.last):
-            for chain in _enclosing(body, line.scope):
-                calls[chain].lines.append(line)
+            lines[line.scope].append(line)
             for position, local in enumerate(_locals(line)):
                 mentioned[local].add(line.scope)
                 if position or not line.code.startswith(f"_{local} = "):
                     read[local].add(line.scope)
+    chains = {scope: {*_enclosing(body, scope)} for scope in lines}  # hashing a chain is slow
+    for scope, own in lines.items():
+        for chain in chains[scope]:
+            calls[chain].lines += own
     for local, scopes in read.items():
-        around = [{*_enclosing(body, scope)} for scope in mentioned[local]]
+        around = [chains[scope] for scope in mentioned[local]]
         owners = set() if 0 < local <= body.parameter_count else set.intersection(*around)
-        for chain in {chain for scope in scopes for chain in _enclosing(body, scope)} - owners:
+        for chain in set().union(*(chains[scope] for scope in scopes)) - owners:
             calls[chain].parameters.add(local)
     return calls
 

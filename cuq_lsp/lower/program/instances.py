@@ -175,7 +175,7 @@ class Instances:
 
 def _bound(body: Body, values: Mapping[str, Type]) -> dict[Type, Type]:
     """By the way in which the body prints each parameter."""
-    constants = _CONST_PARAMETER.finditer(body.text)
+    constants = _CONST_PARAMETER.finditer(body.text) if values and "/#" in body.text else ()
     bound: dict[Type, Type] = {named(each[0]): values[each[1]] for each in constants if each[1] in values}
     for name, value in values.items():
         with suppress(MirError):
