@@ -14,7 +14,7 @@ from cuq_lsp.assume.slices import inside
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, WARP_SIZE, Kernel
-from cuq_lsp.kernel.stmt import Assume, Because, Load, Stmt, Store, Update
+from cuq_lsp.kernel.stmt import Assume, Because, Load, MemoryStmt, Stmt, Store
 from cuq_lsp.kernel.walk import subexpressions, variables
 
 # A loop that steps by less than this walks neighbours; it does not stand in for the block's size.
@@ -86,7 +86,7 @@ def _index_limits(kernel: Kernel, stmt: Stmt) -> Iterator[tuple[int, Expr]]:
     """What a statement asks of its thread: to stay in a buffer of known size, or not to panic."""
     if isinstance(stmt, Assume) and stmt.because is Because.PANIC:
         yield stmt.site, stmt.condition
-    elif isinstance(stmt, Load | Store | Update) and (size := kernel.buffers[stmt.access.buffer].size):
+    elif isinstance(stmt, MemoryStmt) and (size := kernel.buffers[stmt.access.buffer].size):
         yield stmt.site, inside(stmt.access, Const(size))
 
 

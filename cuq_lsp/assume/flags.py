@@ -3,20 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.expr import Binary, Const, Op, Select, Var
 from cuq_lsp.kernel.program import Initially, Kernel, Space
-from cuq_lsp.kernel.stmt import Assign, Body, If, Load, Meet, Store, Update
+from cuq_lsp.kernel.stmt import Assign, Body, If, Load, Meet, MemoryStmt, Store, Update
 from cuq_lsp.kernel.walk import access_of, expressions, keeps_zero, statements, variables
-
-_Accessor = Load | Store | Update
 
 
 def unstated_flags(kernel: Kernel) -> Iterator[Initially]:
     """A starting value for each cell that is written atomically and whose value steers a thread."""
     steering = _steering_registers(kernel.body)
-    by_buffer: dict[int, list[_Accessor]] = defaultdict(list)
+    by_buffer: dict[int, list[MemoryStmt]] = defaultdict(list)
     for stmt in statements(kernel.body):
-        if isinstance(stmt, _Accessor) and stmt.access.strong:
+        if isinstance(stmt, MemoryStmt) and stmt.access.strong:
             by_buffer[stmt.access.buffer].append(stmt)
     for buffer, accesses in sorted(by_buffer.items()):
         writes = [stmt for stmt in accesses if not isinstance(stmt, Load)]
@@ -59,22 +58,17 @@ def _expected(stmt: Store | Update) -> int | None:
 def _steering_registers(body: Body) -> set[int]:
     """Those whose value can reach a branch, an address, a meeting or, through shared memory, others."""
     steering: set[int] = set()
-    feeds: dict[int, set[int]] = defaultdict(set)
+    feeds = Dependences[int]()
     for stmt in statements(body):
         if isinstance(stmt, Assign):
-            feeds[stmt.target] |= variables(stmt.value)
+            feeds.add(stmt.target, variables(stmt.value))
         elif isinstance(stmt, If | Meet):
             steering.update(*map(variables, expressions(stmt)))
         elif access := access_of(stmt):
             steering |= variables(access.offset)
             # A buffer stands in the graph as a negative number.
             if isinstance(stmt, Store):
-                feeds[~access.buffer] |= variables(stmt.value)
+                feeds.add(~access.buffer, variables(stmt.value))
             elif isinstance(stmt, Load):
-                feeds[stmt.target].add(~access.buffer)
-    pending = list(steering)
-    while pending:
-        fresh = feeds[pending.pop()] - steering
-        steering |= fresh
-        pending += fresh
-    return steering
+                feeds.add(stmt.target, [~access.buffer])
+    return feeds.behind(steering)

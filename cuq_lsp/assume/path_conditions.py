@@ -9,6 +9,7 @@ from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Var, Wrap
 from cuq_lsp.kernel.stmt import Assign, Block, Body, If, Loop, Stmt
 from cuq_lsp.kernel.walk import (
     assigned,
+    conjuncts,
     ends_in_jump,
     map_expressions,
     operands,
@@ -75,10 +76,10 @@ def _walk(
         inner = counters
         if isinstance(stmt, If):
             refuted = Binary(Op.EQ, stmt.condition, ZERO)
-            yield from _walk(stmt.then, dict(known), (*guards, *_conjuncts(stmt.condition)), counters)
-            yield from _walk(stmt.otherwise, dict(known), (*guards, *_conjuncts(refuted)), counters)
+            yield from _walk(stmt.then, dict(known), (*guards, *conjuncts(stmt.condition)), counters)
+            yield from _walk(stmt.otherwise, dict(known), (*guards, *conjuncts(refuted)), counters)
             if ends_in_jump(stmt.then) != ends_in_jump(stmt.otherwise):
-                guards += _conjuncts(refuted if ends_in_jump(stmt.then) else stmt.condition)
+                guards += conjuncts(refuted if ends_in_jump(stmt.then) else stmt.condition)
         elif isinstance(stmt, Block):
             yield from _walk(stmt.body, dict(known), guards, counters)
         elif isinstance(stmt, Loop):
@@ -88,15 +89,6 @@ def _walk(
             yield from _walk(stmt.body, dict(known), guards, inner)
         elif isinstance(stmt, Assign) and _is_small(stmt.value) and stmt.target not in variables(stmt.value):
             known[Var(stmt.target)] = stmt.value
-
-
-def _conjuncts(condition: Expr) -> tuple[Expr, ...]:
-    match condition:
-        case Binary(Op.BOTH, left, right):
-            return _conjuncts(left) + _conjuncts(right)
-        case Binary(Op.EQ, Binary(Op.EITHER, left, right), Const(0)):
-            return _conjuncts(Binary(Op.EQ, left, ZERO)) + _conjuncts(Binary(Op.EQ, right, ZERO))
-    return (condition,)
 
 
 def _counters(body: Body, known: Mapping[Expr, Expr]) -> dict[Expr, LoopCounter]:

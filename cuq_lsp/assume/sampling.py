@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from math import prod
+from typing import assert_never
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import DataFlow
@@ -22,14 +23,17 @@ from cuq_lsp.kernel.stmt import (
     Block,
     Body,
     Exit,
+    Fence,
     Havoc,
     If,
     Load,
     Loop,
     Meet,
+    MemoryStmt,
     Return,
     Stmt,
     Store,
+    Unsupported,
     Update,
 )
 from cuq_lsp.kernel.walk import ends_in_jump, loop_exits, statements
@@ -184,6 +188,10 @@ class _Run:
                 self._registers[target] = 1
             case Meet(target=int(target), offer=offer):
                 self._registers[target] = self._value(offer)
+            case Meet() | Fence() | Unsupported():
+                pass
+            case _:
+                assert_never(stmt)
         return None
 
     def _loop(self, loop: Loop) -> _Jump:
@@ -195,7 +203,7 @@ class _Run:
                 break
         return next((self._body(arm) for _, arm in loop_exits(loop)), Return())
 
-    def _access(self, stmt: Load | Store | Update) -> None:
+    def _access(self, stmt: MemoryStmt) -> None:
         """Flags and counters start at 0, and other elements rise from the launch's size."""
         access, offset = stmt.access, self._value(stmt.access.offset)
         owners = {Space.GLOBAL: None, Space.SHARED: self._thread.block, Space.LOCAL: self._thread}

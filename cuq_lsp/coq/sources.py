@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from pathlib import Path
 
+from cuq_lsp.base.graphs import reachable
+
 ROOT = "Cuq"
 
 _REQUIRE = re.compile(r"(?:\bFrom\s+(\S+)\s+)?\bRequire\s+(?:(?:Import|Export)\s+)?([\w.\s]+?)\.(?=\s|$)")
@@ -53,13 +55,8 @@ class Sources:
 
     def closure(self, names: Iterable[str]) -> list[Module]:
         """These modules and all that they require, each after its requirements."""
-        graph: dict[str, tuple[str, ...]] = {}
-        pending = sorted(names)
-        while pending:
-            name = pending.pop()
-            if name not in graph:
-                graph[name] = self.module(name).requires
-                pending += graph[name]
+        required = reachable(sorted(names), lambda name: self.module(name).requires)
+        graph = {name: self.module(name).requires for name in required}
         return [self.module(name) for name in TopologicalSorter(graph).static_order()]
 
     def required_by(self, text: str) -> tuple[str, ...]:

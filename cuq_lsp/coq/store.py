@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.base.locks import locked
 from cuq_lsp.base.text import write_atomically
 
 MAX_BYTES = 256 << 20
@@ -42,21 +43,10 @@ def keep(key: str, content: bytes) -> None:
 @contextlib.contextmanager
 def building(key: str, budget: Budget) -> Iterator[None]:
     """Lets one process at a time build an entry. The lock only saves work, so failing to take it is fine."""
-    import filelock  # slow to import, and a warm cache needs no lock
-
-    lock = filelock.FileLock(_folder() / f"{key}.lock")
-    while not lock.is_locked:
-        budget.check()
-        try:
-            lock.acquire(timeout=0.05)
-        except filelock.Timeout:
-            continue
-        except (OSError, NotImplementedError):
-            break
-    try:
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError, NotImplementedError):
+            held.enter_context(locked(_folder(), budget, key))
         yield
-    finally:
-        lock.release()
 
 
 def prune(max_bytes: int = MAX_BYTES) -> None:

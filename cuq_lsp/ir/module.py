@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -149,17 +148,6 @@ class Module:
         if function := self.functions.get(symbol):
             return list(dict.fromkeys(map(_unquoted, _SYMBOL.findall(function.text)[1:])))
         return list(map(_unquoted, _SYMBOL.findall(_STRING.sub("", self.globals.get(symbol, "")))))
-
-    def reached_from(
-        self, symbols: Iterable[str], mentions: Callable[[str], list[str]] | None = None
-    ) -> list[str]:
-        reached = dict.fromkeys(symbols)
-        pending = list(reached)
-        while pending:
-            new = [symbol for symbol in (mentions or self.mentions)(pending.pop()) if symbol not in reached]
-            reached.update(dict.fromkeys(new))
-            pending += new
-        return list(reached)
 
     def _static(self, symbol: str) -> Item | None:
         described = re.search(r", !dbg (!\d+)$", self.globals[symbol][-40:])

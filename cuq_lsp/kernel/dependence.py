@@ -1,8 +1,10 @@
 """Flow-insensitive data dependence. Each user says what its values are and what each is computed from."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
+
+from cuq_lsp.base.graphs import reachable
 
 _Value = TypeVar("_Value", bound=Hashable)
 
@@ -23,18 +25,8 @@ class Dependences(Generic[_Value]):
 
     def behind(self, values: Iterable[_Value]) -> set[_Value]:
         """These, and everything that they are computed from."""
-        return _reachable(values, self._sources)
+        return set(reachable(values, self.sources))
 
     def ahead(self, values: Iterable[_Value]) -> set[_Value]:
         """These, and everything that is computed from them."""
-        return _reachable(values, self._users)
-
-
-def _reachable(start: Iterable[_Value], edges: Mapping[_Value, set[_Value]]) -> set[_Value]:
-    found = set(start)
-    pending = list(found)
-    while pending:
-        fresh = edges.get(pending.pop(), set()) - found
-        found |= fresh
-        pending += fresh
-    return found
+        return set(reachable(values, lambda value: self._users.get(value, ())))

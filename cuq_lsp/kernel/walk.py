@@ -3,11 +3,11 @@
 Each function names every kind that it passes over, so a new kind fails type checking until it is handled.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import assert_never
 
-from cuq_lsp.kernel.expr import Binary, Const, Count, Expr, Float, Op, Param, Select, Special, Var, Wrap
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Count, Expr, Float, Op, Param, Select, Special, Var, Wrap
 from cuq_lsp.kernel.stmt import (
     Access,
     Assert,
@@ -63,6 +63,15 @@ def variables(expr: Expr) -> set[int]:
     return {part.index for part in subexpressions(expr) if isinstance(part, Var)}
 
 
+def conjuncts(condition: Expr) -> tuple[Expr, ...]:
+    match condition:
+        case Binary(Op.BOTH, left, right):
+            return conjuncts(left) + conjuncts(right)
+        case Binary(Op.EQ, Binary(Op.EITHER, left, right), Const(0)):
+            return conjuncts(Binary(Op.EQ, left, ZERO)) + conjuncts(Binary(Op.EQ, right, ZERO))
+    return (condition,)
+
+
 def map_operands(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
     if isinstance(expr, Binary):
         return Binary(expr.op, change(expr.left), change(expr.right))
@@ -108,6 +117,14 @@ def statements(body: Body) -> Iterator[Stmt]:
 
 def ends_in_jump(body: Body) -> bool:
     return bool(body) and isinstance(body[-1], Exit | Return)
+
+
+def never_ends(body: Sequence[Stmt]) -> bool:
+    """Whether no thread falls off its end."""
+    last = body[-1] if body else None
+    if isinstance(last, If):
+        return never_ends(last.then) and never_ends(last.otherwise)
+    return isinstance(last, Exit | Return | Loop) or (isinstance(last, Assume) and last.condition == ZERO)
 
 
 def loop_exits(loop: Loop) -> Iterator[tuple[If, Body]]:

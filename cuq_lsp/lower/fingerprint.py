@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from cuq_lsp.base.graphs import reachable
 from cuq_lsp.ir.debug import Node
 from cuq_lsp.ir.module import Module
 from cuq_lsp.mir.body import Body
@@ -60,7 +61,7 @@ class Fingerprints:
         if kernel is None or kernel.subprogram is None:
             return repr(self._compiled.sources).encode()
         roots = filter(None, [kernel, module.panic_handler])
-        reached = module.reached_from((each.symbol for each in roots), lambda symbol: self._symbol(symbol)[1])
+        reached = reachable((each.symbol for each in roots), lambda symbol: self._symbol(symbol)[1])
         names = " ".join(_described(kernel.subprogram.required("type"), set()))
         return names.encode() + b"".join(self._symbol(symbol)[0] for symbol in reached)
 
@@ -83,14 +84,10 @@ class Fingerprints:
         return self._symbols[symbol]
 
     def _reach(self, roots: list[Body]) -> bytes:
-        reached = dict.fromkeys(roots)
-        pending = list(reached)
-        while pending:
-            for name in self._summary(pending.pop())[1]:
-                new = [item for item in self._crate.under(name) if item not in reached]
-                reached.update(dict.fromkeys(new))
-                pending += new
-        return b"".join(self._summary(item)[0] for item in reached)
+        def named_in(item: Body) -> Iterator[Body]:
+            return (each for name in self._summary(item)[1] for each in self._crate.under(name))
+
+        return b"".join(self._summary(item)[0] for item in reachable(roots, named_in))
 
     def _summary(self, item: Body) -> tuple[bytes, list[str]]:
         if item not in self._summaries:

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.base.locks import locked
 from cuq_lsp.base.text import digest, write_atomically
 from cuq_lsp.rust import flags
 from cuq_lsp.rust.compiled import Compiled
-from cuq_lsp.rust.locks import locked
 from cuq_lsp.rust.model import BuildFailed, CompileError
 from cuq_lsp.rust.rustc import run_rustc
 from cuq_lsp.rust.shadow import shadow_tree

@@ -7,10 +7,10 @@ from pathlib import Path
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.contents import file_digest
 from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.base.locks import locked
 from cuq_lsp.base.process import ToolMissing, run
 from cuq_lsp.base.text import digest
 from cuq_lsp.rust import flags
-from cuq_lsp.rust.locks import locked
 from cuq_lsp.rust.model import BuildFailed, Progress
 from cuq_lsp.rust.toolchain import Toolchain
 

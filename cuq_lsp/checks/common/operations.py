@@ -14,12 +14,12 @@ from cuq_lsp.kernel.stmt import (
     If,
     Load,
     Meet,
+    MemoryStmt,
     Order,
     Scope,
     Stmt,
     Store,
     Strong,
-    Update,
 )
 from cuq_lsp.kernel.walk import enclosing, site_of, statements
 from cuq_lsp.report.findings import Related, SyncOperation
@@ -27,7 +27,7 @@ from cuq_lsp.report.findings import Related, SyncOperation
 _AUDIENCES = {Scope.CTA: "the same block", Scope.GPU: "the whole device", Scope.SYS: "the whole system"}
 _MOST_ACCESSES = 6  # on each side
 
-_Event = Load | Store | Update | Fence | Meet
+_Event = MemoryStmt | Fence | Meet
 
 
 def operations(subject: Subject) -> tuple[SyncOperation, ...]:
@@ -92,7 +92,7 @@ def _explain(stmt: _Event) -> str:
 def _strong(stmt: Stmt) -> Strong | None:
     if isinstance(stmt, Fence):
         return stmt.strong
-    return stmt.access.strong if isinstance(stmt, Load | Store | Update) else None
+    return stmt.access.strong if isinstance(stmt, MemoryStmt) else None
 
 
 def _is_barrier(stmt: Stmt) -> bool:

@@ -2,10 +2,28 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import assert_never
 
 from cuq_lsp.kernel.expr import ZERO, Var, Wrap
 from cuq_lsp.kernel.program import Buffer, Kernel, Space
-from cuq_lsp.kernel.stmt import Access, Assign, Fence, Havoc, Load, Meet, Stmt, Store, Update
+from cuq_lsp.kernel.stmt import (
+    Access,
+    Assign,
+    Assume,
+    Block,
+    Exit,
+    Fence,
+    Havoc,
+    If,
+    Load,
+    Loop,
+    Meet,
+    Return,
+    Stmt,
+    Store,
+    Unsupported,
+    Update,
+)
 from cuq_lsp.kernel.walk import assigned, by_site, rewrite
 
 _MEETING_BITS = 128  # more than any meeting gives
@@ -28,7 +46,12 @@ def racing_if_reached(kernel: Kernel, sites: Collection[int]) -> Kernel:
                 return Havoc(site, target, _MEETING_BITS), Assign(
                     target, Wrap(_MEETING_BITS, True, Var(target))
                 )
-        return () if isinstance(stmt, Store | Meet | Fence) else (stmt,)
+            case Store() | Meet() | Fence():
+                return ()
+            case Assign() | Assume() | Havoc() | Unsupported() | If() | Loop() | Block() | Exit() | Return():
+                return (stmt,)
+            case _:
+                assert_never(stmt)
 
     read = Load(max(by_site(kernel.body)) + 1, max(assigned(kernel.body), default=0) + 1, cell)
     body = (read, *rewrite(kernel.body, isolated))

@@ -6,7 +6,7 @@ from itertools import count
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Expr, Op
 from cuq_lsp.kernel.stmt import Assume, Block, Body, Exit, If, Loop, Return, SimpleStmt, Stmt
-from cuq_lsp.kernel.walk import assigned, bodies, statements, variables
+from cuq_lsp.kernel.walk import assigned, bodies, never_ends, statements, variables
 
 Jump = Exit | Return
 # The jumps that go where falling off the end of a body goes.
@@ -63,7 +63,7 @@ class _Tidier:
         inside |= {jump: leave for jump in onward if jump not in renamed}
         body = self.sequence(loop.body, frozenset(), inside)
         for position, test in enumerate(body):
-            if isinstance(test, If) and not test.otherwise and _never_ends(test.then):
+            if isinstance(test, If) and not test.otherwise and never_ends(test.then):
                 return self._with_test(loop.site, body[:position], test, body[position + 1 :], leave)
         return _block(leave.label, (Loop(loop.site, body),))
 
@@ -107,21 +107,14 @@ def _block(label: int, body: Body) -> Body:
     return body
 
 
-def _never_ends(body: Body) -> bool:
-    last = body[-1] if body else None
-    if isinstance(last, If):
-        return _never_ends(last.then) and _never_ends(last.otherwise)
-    return isinstance(last, Exit | Return | Loop) or (isinstance(last, Assume) and last.condition == ZERO)
-
-
 def _branch(old: If, then: Body, otherwise: Body, rest: Body) -> Body:
     """An arm that never ends comes first, and the other one then follows the branch."""
     condition = old.condition
     if _checks(then) is not None and _checks(then) == _checks(otherwise):
         return then + rest
-    if not then or (_never_ends(otherwise) and (not _never_ends(then) or len(otherwise) < len(then))):
+    if not then or (never_ends(otherwise) and (not never_ends(then) or len(otherwise) < len(then))):
         condition, then, otherwise = negation(condition), otherwise, then
-    if not _never_ends(then):
+    if not never_ends(then):
         return _joined(If(old.site, condition, then, otherwise), rest)
     if isinstance(then[0], Assume) and then[0].condition == ZERO:
         return (replace(then[0], condition=negation(condition)), *otherwise, *rest)
@@ -136,7 +129,7 @@ def _checks(body: Body) -> list[Assume] | None:
 
 def _joined(first: If, rest: Body) -> Body:
     match first, rest:
-        case If(site, outer, (If(_, inner, leaving, ()),), ()), _ if _never_ends(leaving):
+        case If(site, outer, (If(_, inner, leaving, ()),), ()), _ if never_ends(leaving):
             return (If(site, Binary(Op.BOTH, outer, inner), leaving), *rest)
         case _, (If(_, condition, then, otherwise), *later) if _repeats(first, condition):
             if condition != first.condition:

@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from cuq_lsp.kernel.expr import ZERO, Expr
 from cuq_lsp.kernel.stmt import Assign, Assume, Block, Body, Exit, Havoc, If, Loop, Meet, Return, Stmt
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import never_ends, statements
 from cuq_lsp.lower.errors import CannotLower
 from cuq_lsp.lower.output.graph import Branch, Node, Stop, successors
 from cuq_lsp.mir.flow import Graph
@@ -154,11 +154,11 @@ class _Structure:
         (condition, small), (negated, large) = sorted(arms, key=lambda arm: self._size(arm[1], after))
         first = self._arm(small, after, depth)
         is_early = after is None and not _meets(first) and self._size(large, after) > _SHORT
-        if is_early and _falls_through(first):
+        if is_early and not never_ends(first):
             first.append(Return())
-        if depth > _DEEPEST_ELSE and _falls_through(first):
+        if depth > _DEEPEST_ELSE and not never_ends(first):
             first.append(self._jump(after) if after else Return())
-        if not _falls_through(first):
+        if never_ends(first):
             code.append(If(branch.site, condition, tuple(first)))
             return self._go(large, after, code)
         second = self._arm(large, after, depth)
@@ -233,18 +233,12 @@ class _Structure:
 def _two_way(site: int, arms: list[tuple[Expr, list[Stmt]]], ends_kernel: bool) -> list[Stmt]:
     """An arm that leaves is not followed by `else`, so an early return puts no barrier in a branch."""
     for (condition, code), (_, other) in (arms, arms[::-1]):
-        if ends_kernel and _meets(other) and not _meets(code) and _falls_through(code):
+        if ends_kernel and _meets(other) and not _meets(code) and not never_ends(code):
             return [If(site, condition, (*code, Return())), *other]
-        if not _falls_through(code):
+        if never_ends(code):
             return [If(site, condition, tuple(code)), *other]
     (condition, code), (_, other) = arms if arms[0][1] else arms[::-1]
     return [If(site, condition, tuple(code), tuple(other))]
-
-
-def _falls_through(code: list[Stmt]) -> bool:
-    last = code[-1] if code else None
-    stops = isinstance(last, Assume) and last.condition == ZERO
-    return not (stops or isinstance(last, Exit | Return | Loop))
 
 
 def _meets(code: list[Stmt]) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from cuq_lsp.base.graphs import reachable
 from cuq_lsp.ir.module import Function, Kind
 from cuq_lsp.lower.errors import CannotLower
 from cuq_lsp.lower.program.builtin_types import PRIMITIVE_NAMES
@@ -77,7 +78,7 @@ class Program:
         """Whether the panic handler may touch what other threads can, or leave a barrier to them."""
         if self.panic_handler is None:
             return any(map(_has_effects, self._handlers_of_dependencies()))
-        reached = self.module.reached_from([self.panic_handler.symbol])
+        reached = reachable([self.panic_handler.symbol], self.module.mentions)
         functions = [found for symbol in reached if (found := self.module.functions.get(symbol))]
         effects = (each for function in functions for each in function.effects)
         if any(_FIXED_ADDRESS.search(each.text) for each in functions):

@@ -63,6 +63,12 @@ class Succession:
             P.WRITES, event
         )
 
+    def in_order(self, x: Event, y: Event) -> list[Term]:
+        """Two takes of one cell, of which `y` is the later and still early."""
+        say = self.context.say
+        distinct = negation(say.same_event(x, y))
+        return [self.takes(x), self.takes(y), say.same_cell(x, y), distinct, say.no_later(x, y), say.early(y)]
+
     def gave(self, take: Event, source: Event) -> Term:
         return self.context.say.same_event(take, source)
 
@@ -88,12 +94,7 @@ class Succession:
         )
         first = say.bears_one_of(marks(self.cell.roots), source)
         impossible = [
-            self.takes(x),
-            self.takes(y),
-            say.same_cell(x, y),
-            negation(say.same_event(x, y)),
-            say.no_later(x, y),
-            say.early(y),
+            *self.in_order(x, y),
             say.has(P.FRESH, y) | both(say.has(P.FEEDS, source, y), say.tidy(source, y), first | skipped),
         ]
         return self.context.lemma(impossible, self._prove_no_gap, say.of(Q.TIME, x) + say.of(Q.TIME, y))

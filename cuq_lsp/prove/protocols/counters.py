@@ -184,12 +184,7 @@ class Counter(Succession):
                         self._rising(found, source, y).close()
 
         impossible = [
-            self.takes(x),
-            self.takes(y),
-            say.same_cell(x, y),
-            negation(say.same_event(x, y)),
-            say.no_later(x, y),
-            say.early(y),
+            *self.in_order(x, y),
             self._less(say.of(Q.VALUE, y), say.of(Q.WRITTEN, x)),
         ]
         return self.context.lemma(impossible, prove, say.of(Q.TIME, y))

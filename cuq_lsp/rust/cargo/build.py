@@ -16,6 +16,7 @@ from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.folders import cache_folder
+from cuq_lsp.base.locks import locked
 from cuq_lsp.base.process import run, run_watching
 from cuq_lsp.base.text import write_atomically
 from cuq_lsp.rust import flags
@@ -27,7 +28,6 @@ from cuq_lsp.rust.cargo.options import BuildOptions, build_options
 from cuq_lsp.rust.cargo.plan import Call, Plan, load_plan, read_call, save_plan
 from cuq_lsp.rust.cargo.storage import LOCK_FILE, is_damaged_lock_file, trim_builds
 from cuq_lsp.rust.depinfo import both_names
-from cuq_lsp.rust.locks import locked
 from cuq_lsp.rust.model import CargoTarget, Progress, Unit
 from cuq_lsp.rust.sysroot import device_flags
 from cuq_lsp.rust.toolchain import Toolchain, find_toolchain

@@ -16,7 +16,7 @@ from cuq_lsp.kernel.program import (
     Kernel,
     Launch,
 )
-from cuq_lsp.kernel.walk import subexpressions, substitute
+from cuq_lsp.kernel.walk import conjuncts, subexpressions, substitute
 
 BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
 THREAD_IDX = tuple(Special(Geometry.THREAD_IDX, axis) for axis in range(3))
@@ -30,7 +30,7 @@ class Requirements:
     def __init__(self, kernel: Kernel, extra: Iterable[Expr] = ()) -> None:
         self._kernel = kernel
         self._extra = tuple(extra)
-        self.conditions = [part for whole in (*kernel.requires, *self._extra) for part in _conjuncts(whole)]
+        self.conditions = [part for whole in (*kernel.requires, *self._extra) for part in conjuncts(whole)]
         self.pinned: Values = dict(pin for condition in self.conditions for pin in _pins(condition))
         self.least_lengths = _least_lengths(kernel, self.conditions)
         # What is left to meet when each length follows the other arguments.
@@ -180,12 +180,6 @@ def _nearby(current: int, seen: set[int]) -> set[int]:
         *(current + first - second for first in seen for second in seen),
     }
     return {1, power, power // 2, *(base + offset for base in bases for offset in (-1, 0, 1))}
-
-
-def _conjuncts(condition: Expr) -> list[Expr]:
-    if isinstance(condition, Binary) and condition.op is Op.BOTH:
-        return [*_conjuncts(condition.left), *_conjuncts(condition.right)]
-    return [condition]
 
 
 def _least_lengths(kernel: Kernel, conditions: list[Expr]) -> dict[Expr, Expr]:

@@ -18,7 +18,7 @@ from cuq_lsp.checks.races.hazards.reordering import (
 )
 from cuq_lsp.checks.races.hazards.stale_loads import stale_load_suspects
 from cuq_lsp.kernel.origin import Attribute
-from cuq_lsp.kernel.stmt import If, Load, Meet, Stmt, Store, Update
+from cuq_lsp.kernel.stmt import If, Load, Meet, MemoryStmt, Stmt, Store, Update
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.patch import Patch, fixes
@@ -80,9 +80,7 @@ def _crossed_synchronisation(context: KernelContext, sites: list[int], budget: B
 
 def _hidden_access(context: KernelContext, stmt: Stmt) -> Iterator[Suspect]:
     """It keeps its place among barriers and other assembly, but not among its thread's ordinary accesses."""
-    if isinstance(stmt, Load | Store | Update) and (
-        pairs := conflicting_sites([stmt], _ordinary_accesses(context))
-    ):
+    if isinstance(stmt, MemoryStmt) and (pairs := conflicting_sites([stmt], _ordinary_accesses(context))):
 
         def demonstrate(budget: Budget) -> Cause | None:
             twinned = with_twin_blocks(context.lowered.kernel, stmt.access.buffer)
@@ -94,7 +92,7 @@ def _hidden_access(context: KernelContext, stmt: Stmt) -> Iterator[Suspect]:
         yield Suspect(f"inline PTX accesses `{name}` without telling the compiler", demonstrate)
 
 
-def _ordinary_accesses(context: KernelContext) -> list[Load | Store | Update]:
+def _ordinary_accesses(context: KernelContext) -> list[MemoryStmt]:
     """The plain ones that the compiler makes itself."""
     origins = context.lowered.origins
     return [stmt for stmt in accesses(context) if not stmt.access.strong and not origins[stmt.site].ptx]

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import assert_never
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Span
@@ -21,10 +22,13 @@ from cuq_lsp.checks.races.hazards.reordering import (
 )
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import (
+    Assign,
+    Assume,
     Block,
     Body,
     Exit,
     Fence,
+    Havoc,
     If,
     Load,
     Loop,
@@ -34,6 +38,7 @@ from cuq_lsp.kernel.stmt import (
     Stmt,
     Store,
     Strong,
+    Unsupported,
     Update,
 )
 from cuq_lsp.kernel.walk import rewrite
@@ -113,7 +118,10 @@ class _Sinking:
             case Exit():
                 self._leaving[stmt.label] |= moving
                 return frozenset()
-        return moving
+            case Assign() | Assume() | Havoc() | Unsupported() | Load() | Fence() | Meet():
+                return moving
+            case _:
+                assert_never(stmt)
 
 
 def _loads_right_after_a_fence(function: PtxFlow) -> bool:

@@ -7,7 +7,7 @@ from enum import IntEnum
 from itertools import count
 
 from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.kernel.stmt import Fence, Load, Order, Scope, Stmt, Store, Strong, Update
+from cuq_lsp.kernel.stmt import Fence, Load, MemoryStmt, Order, Scope, Stmt, Store, Strong
 from cuq_lsp.kernel.walk import access_of, rewrite, site_of
 from cuq_lsp.repair.context import KernelContext
 
@@ -70,7 +70,7 @@ def strengthened(kernel: Kernel, needs: Collection[Need], first_free_site: int) 
             yield Fence(
                 stmt.site, replace(strong, order=Order.SC) if Guarantee.TOTAL_ORDER in wanted else strong
             )
-        elif isinstance(stmt, Load | Store | Update):
+        elif isinstance(stmt, MemoryStmt):
             if Guarantee.TOTAL_ORDER in wanted:
                 yield Fence(next(sites), Strong(Order.SC, Scope.GPU))
             yield replace(
@@ -80,7 +80,7 @@ def strengthened(kernel: Kernel, needs: Collection[Need], first_free_site: int) 
     return replace(kernel, body=rewrite(kernel.body, change))
 
 
-def _impossible(stmt: Load | Store | Update) -> set[Guarantee]:
+def _impossible(stmt: MemoryStmt) -> set[Guarantee]:
     if isinstance(stmt, Load):
         return {Guarantee.RELEASE}
     return {Guarantee.ACQUIRE} if isinstance(stmt, Store) or stmt.reduction else set()

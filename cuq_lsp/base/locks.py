@@ -10,11 +10,11 @@ _POLL_SECONDS = 0.05
 
 
 @contextlib.contextmanager
-def locked(folder: Path, budget: Budget) -> Iterator[None]:
+def locked(folder: Path, budget: Budget, name: str = "cuq") -> Iterator[None]:
     import filelock  # slow to import, and a warm check takes no lock
 
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / "cuq.lock")
+    lock = filelock.FileLock(folder / f"{name}.lock")
     while not lock.is_locked:
         budget.check()
         with contextlib.suppress(filelock.Timeout):
