@@ -35,16 +35,18 @@ def disabled_kernels(compiled: Compiled) -> list[DisabledKernel]:
 
 def _absent(kept: Sequence[KernelSource], outlines: list[Outline]) -> Iterator[tuple[str, list[Span]]]:
     """Each with the place of its name, and for a macro's call also that of the function in the macro."""
-    names, items = {each.name_span for each in kept}, {each.item_span for each in kept}
+    names = {each.name_span for each in kept}
     marked = (function for each in outlines for function in each.functions if function.is_marked_kernel)
     for function in marked:
         if any(map(function.span.contains, names)):
             continue
         if not function.macro:
             yield function.name, [function.name_span]
+        # A kernel that is shown at a macro's call still has its parameters in the macro.
+        made = {each.item_span for each in kept if each.parameters == function.parameters}
         for call in (call for each in outlines for call in each.macro_calls if call.name == function.macro):
-            if call.span not in items:
-                words = call.identifiers if function.name.startswith("$") else ()
+            if call.span not in made:
+                words = [word for word in call.identifiers if "$" in function.name and word[1] not in names]
                 name, span = next(iter(words), (function.name, call.span))
                 yield name, [span, function.name_span]
 

@@ -10,7 +10,7 @@ macro_rules! cfg_if {{
 }}
 macro_rules! items {{ ($($each:item)*) => {{ $($each)* }} }}
 macro_rules! make {{ ($name:ident) => {{ {kernel("$name")} }} }}
-macro_rules! gated {{ ($name:ident) => {{ #[cfg(feature = "inside")] {kernel("$name")} }} }}
+macro_rules! gated {{ ($a:ident, $b:ident) => {{ {kernel("$a")} #[cfg(feature = "g")] {kernel("$b")} }} }}
 
 cfg_if! {{ if #[cfg(feature = "a")] {{ mod apart; {kernel("first")} }} else {{ {kernel("kept")} }} }}
 cfg_if! {{ if #[cfg(not(feature = "b"))] {{ {kernel("kept_too")} }} else {{ {kernel("otherwise")} }} }}
@@ -20,7 +20,7 @@ items! {{ #[cfg(feature = "d")] {kernel("wrapped")} {kernel("next")} }}
 make!(called);
 #[cfg(not(feature = "e"))]
 make!(made);
-gated!(within);
+gated!(beside, within);
 #[cfg(feature = "f")]
 include!("included.rs");
 """
@@ -29,7 +29,14 @@ include!("included.rs");
 def test_each_is_named_with_its_condition(tmp_path):
     files = {"k.rs": SOURCE, "apart.rs": kernel("in_module"), "included.rs": kernel("included")}
     compiled = compile_only_unit(write_files(tmp_path, files) / "k.rs")
-    assert {each.name for each in compiled.kernels} == {"kept", "kept_too", "last_arm", "next", "made"}
+    assert {each.name for each in compiled.kernels} == {
+        "kept",
+        "kept_too",
+        "last_arm",
+        "next",
+        "made",
+        "beside",
+    }
     assert {each.name: each.condition for each in disabled_kernels(compiled)} == {
         "first": '`cfg(feature = "a")`',
         "in_module": '`cfg(feature = "a")`',
@@ -37,6 +44,6 @@ def test_each_is_named_with_its_condition(tmp_path):
         "arm": '`feature = "c" =>`',
         "wrapped": '`cfg(feature = "d")`',
         "called": '`cfg(feature = "e")`',
-        "within": '`cfg(feature = "inside")`',
+        "within": '`cfg(feature = "g")`',
         "included": '`cfg(feature = "f")`',
     }
