@@ -79,6 +79,6 @@ def _inputs(source: KernelSource) -> object:
     return (
         source.name,
         tuple(comment.body for comment in source.comments),
-        tuple((launch.block, launch.grid) for launch in source.launches),
+        tuple((launch.block, launch.grid, launch.values) for launch in source.launches),
         source.requires,
     )

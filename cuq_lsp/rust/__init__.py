@@ -5,11 +5,13 @@ from cuq_lsp.rust.compiled import Compiled
 from cuq_lsp.rust.compiler import compile_optimised, compile_unit, emit_ptx
 from cuq_lsp.rust.discovery import find_units
 from cuq_lsp.rust.model import (
+    BYTES,
     Backend,
     BuildFailed,
     Comment,
     CompileError,
     Dialect,
+    HostValues,
     KernelSource,
     Parameter,
     StatedLaunch,
@@ -17,12 +19,14 @@ from cuq_lsp.rust.model import (
 )
 
 __all__ = [
+    "BYTES",
     "Backend",
     "BuildFailed",
     "Comment",
     "CompileError",
     "Compiled",
     "Dialect",
+    "HostValues",
     "KernelSource",
     "Parameter",
     "StatedLaunch",

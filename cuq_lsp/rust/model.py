@@ -8,6 +8,8 @@ from typing import Any
 
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.program import Scalar
 
 Progress = Callable[[str], None]
 
@@ -108,12 +110,34 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class HostSymbol:
+    """A value of the host that the source does not tell."""
+
+    text: str
+    type: Scalar | None
+
+
+@dataclass(frozen=True)
+class HostValues:
+    """What one launch passes. In each expression `Var(n)` is the symbol at position n."""
+
+    symbols: tuple[HostSymbol, ...] = ()
+    sizes: tuple[Expr | None, ...] = (None,) * 6  # of the block and then the grid
+    # For each argument, its numbers by what follows its name: "", ".width", ".len()" or `BYTES`.
+    arguments: tuple[tuple[tuple[str, Expr], ...], ...] = ()
+
+
+BYTES = ".num_bytes()"  # of the buffer that a raw pointer leads to
+
+
+@dataclass(frozen=True)
 class StatedLaunch:
     """A launch site of a kernel. An extent that is not a constant there is None."""
 
     block: tuple[int | None, int | None, int | None]
     grid: tuple[int | None, int | None, int | None]
     span: Span
+    values: HostValues = HostValues()
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from cuq_lsp.rust.declarations import Function
+from cuq_lsp.rust.host.launches import find_launches
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.launches import find_launches
 from cuq_lsp.rust.model import KernelSource
 from cuq_lsp.rust.outline import split_arguments
 
@@ -37,7 +37,7 @@ def contract_conditions(function: Function) -> tuple[str, ...]:
 def with_launches(kernels: list[KernelSource], index: SourceIndex) -> list[KernelSource]:
     """A launch site does not say which of two kernels of one name it means."""
     names = [kernel.name for kernel in kernels]
-    launches = find_launches(set(names), index)
+    launches = find_launches({kernel.name: len(kernel.parameters) for kernel in kernels}, index)
     return [
         replace(kernel, launches=tuple(launches.get(kernel.name, ())))
         if names.count(kernel.name) == 1

@@ -1,7 +1,7 @@
 import pytest
 
+from cuq_lsp.rust.host.launches import find_launches
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.launches import find_launches
 
 OPEN = (None, None, None)
 CONFIG = "LaunchConfig { grid_dim: (2, 1, 1), block_dim: (64, 1, 1), shared_mem_bytes: 0 }"
@@ -13,7 +13,7 @@ def launches(host):
         f"const TILE: u32 = 1 << 4;\nmod gpu {{ pub const WARP: u32 = 0x20; }}\nfn host(n: u32) {{ {host} }}"
     )
     return [
-        (each.block, each.grid) for each in find_launches({"map"}, SourceIndex({"/main.rs": text}))["map"]
+        (each.block, each.grid) for each in find_launches({"map": 1}, SourceIndex({"/main.rs": text}))["map"]
     ]
 
 

@@ -1,0 +1,401 @@
+"""Evaluates the sizes in host code: numbers, the lengths of vectors and buffers, and launch shapes."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from tree_sitter import Node
+
+from cuq_lsp.kernel.expr import ZERO, Const, Expr, Op, Var
+from cuq_lsp.rust.host.bindings import Binding, Scopes
+from cuq_lsp.rust.host.values import (
+    DeviceBuffer,
+    DevicePointer,
+    Items,
+    Number,
+    Unknown,
+    Value,
+    binary,
+    cast,
+    converted,
+    div_ceil,
+    primitive,
+)
+from cuq_lsp.rust.index import SourceIndex
+from cuq_lsp.rust.model import HostSymbol
+from cuq_lsp.rust.syntax import Syntax, operands
+
+_MAX_STEPS = 2000
+_MAX_DEPTH = 60
+_MAX_CALLS = 3
+_LARGEST = 1 << 128
+_THREADS_PER_BLOCK = Const(256)  # what cuda-oxide's `LaunchConfig::for_num_elems` picks
+_LITERAL = re.compile(r"(0x[0-9a-fA-F]+|0b[01]+|0o[0-7]+|\d+)(?:[iu]\w+)?")
+_SUFFIX = re.compile(r"-?(?!0x)[\d_.e]+([iuf]\w+)|0x\w+?([iu]\w+)")
+_LIST_TYPE = re.compile(r"(?:&\s*(?:mut\s+)?)?(?:Vec<|DeviceBuffer<|Box<\[|\[)\s*(\w*)")
+_OPERATORS = {"/": Op.QUOT, "%": Op.REM} | {sign: Op(sign) for sign in ("+", "-", "*", "&", "|", "^", ">>")}
+_UNWRAPPING = ("unwrap", "expect", "map_err", "context", "with_context")
+_SAME_ITEMS = (
+    "iter",
+    "into_iter",
+    "copied",
+    "cloned",
+    "rev",
+    "to_vec",
+    "to_owned",
+    "as_slice",
+    "into_boxed_slice",
+)
+_FROM_HOST = ("from_host", "from_host_async_unchecked")
+
+
+@dataclass(frozen=True)
+class _Frame:
+    call: tuple[int, int]
+    arguments: dict[Node, Value]  # by the parameter that takes each
+
+
+class Evaluator:
+    """For one launch site, whose expressions share their symbols."""
+
+    def __init__(self, index: SourceIndex, scopes: Scopes) -> None:
+        self._index = index
+        self._scopes = scopes
+        self._symbols: dict[Hashable, HostSymbol] = {}
+        self._frames: list[_Frame] = []
+        self._steps = self._depth = 0
+
+    @property
+    def symbols(self) -> tuple[HostSymbol, ...]:
+        return tuple(self._symbols.values())
+
+    def evaluate(self, node: Node, syntax: Syntax) -> Value:
+        self._steps = 0
+        return self._value(node, syntax)
+
+    def number(self, value: Value | None) -> Expr | None:
+        number = self._as_number(value)
+        return number.expr if number else None
+
+    def length(self, value: Value) -> Expr | None:
+        if isinstance(value, Unknown):
+            return self.number(Unknown((value.key, value.version, "len"), f"{value.text}.len()", "usize"))
+        return value.count if isinstance(value, Items | DeviceBuffer) else None
+
+    def _as_number(self, value: Value | None) -> Number | None:
+        if not isinstance(value, Unknown):
+            return value if isinstance(value, Number) else None
+        scalar = primitive(value.type)
+        if scalar and scalar.is_float:
+            return None
+        self._symbols.setdefault(value.key, HostSymbol(value.text, scalar))
+        return Number(Var(list(self._symbols).index(value.key)), is_integer=scalar is not None)
+
+    def _value(self, node: Node, syntax: Syntax, declared: str = "") -> Value:
+        """`declared` is the type of the `let` that it is the value of."""
+        self._steps += 1
+        self._depth += 1
+        is_in_reach = self._steps <= _MAX_STEPS and self._depth <= _MAX_DEPTH
+        value = self._compute(node, syntax, declared) if is_in_reach else None
+        self._depth -= 1
+        is_huge = (
+            isinstance(value, Number) and isinstance(value.expr, Const) and abs(value.expr.value) > _LARGEST
+        )
+        return self._unknown(node, syntax) if value is None or is_huge else value
+
+    def _compute(self, node: Node, syntax: Syntax, declared: str) -> Value | None:
+        parts = operands(node)
+        if not parts and node.type not in ("integer_literal", "identifier", "self"):
+            return None
+        match node.type:
+            case "integer_literal":
+                digits = _LITERAL.fullmatch(syntax.text(node).replace("_", ""))
+                return digits and Number(Const(int(digits[1], 10 if digits[1].isdigit() else 0)))
+            case "parenthesized_expression" | "try_expression" | "unsafe_block" | "block":
+                inner = self._value(parts[-1], syntax, declared)
+                is_opaque = isinstance(inner, Unknown) and node.type == "try_expression"
+                return None if is_opaque or re.search(r"\bbreak\s+'", syntax.text(node)) else inner
+            case "reference_expression":
+                is_temporary = len(parts) > 1 and parts[-1].type not in ("identifier", "field_expression")
+                return None if is_temporary else self._value(parts[-1], syntax)
+            case "unary_expression" if syntax.text(node).startswith("-"):
+                return self._arithmetic(Op.SUB, Number(ZERO, is_integer=False), self._value(parts[0], syntax))
+            case "binary_expression":
+                return self._operator(
+                    syntax.field(node, "operator"), *(self._value(p, syntax) for p in parts)
+                )
+            case "type_cast_expression":
+                return self._cast(self._value(parts[0], syntax), syntax.field(node, "type"), node, syntax)
+            case "tuple_expression":
+                return {str(position): self._value(part, syntax) for position, part in enumerate(parts)}
+            case "struct_expression":
+                return self._struct(node, syntax)
+            case "field_expression":
+                return _member(self._value(parts[0], syntax), syntax.field(node, "field"))
+            case "array_expression":
+                return self._array(node, syntax)
+            case "macro_invocation" if syntax.field(node, "macro") == "vec":
+                array = syntax.expression(parts[-1], parts[-1])
+                return self._array(array, syntax) if array and array.type == "array_expression" else None
+            case "range_expression":
+                return self._range(node, syntax, None)
+            case "index_expression" if parts[-1].type == "range_expression":
+                return self._range(parts[-1], syntax, self._value(parts[0], syntax))
+            case "call_expression":
+                return self._call(node, syntax, declared)
+            case "identifier" | "self":
+                return self._variable(node, syntax)
+            case "scoped_identifier":
+                return self._item(syntax.text(node))
+        return None
+
+    def _operator(self, sign: str, left: Value, right: Value) -> Value | None:
+        """A shift's operands need not have one type, and it may drop bits without overflowing."""
+        if sign in ("<<", ">>"):
+            first, distance = self.number(left), self.number(right)
+            if (
+                first is None
+                or not isinstance(distance, Const)
+                or (sign == "<<" and not isinstance(first, Const))
+            ):
+                return None
+            return Number(binary(Op(sign), first, distance))
+        return self._arithmetic(_OPERATORS[sign], left, right) if sign in _OPERATORS else None
+
+    def _arithmetic(self, op: Op, left: Value, right: Value) -> Number | None:
+        first, second = self._as_number(left), self._as_number(right)
+        if first is None or second is None or (op in (Op.QUOT, Op.REM) and second.expr == ZERO):
+            return None
+        return Number(binary(op, first.expr, second.expr), first.is_integer or second.is_integer)
+
+    def _cast(self, value: Value, type_text: str, node: Node, syntax: Syntax) -> Value | None:
+        scalar = primitive(type_text)
+        if isinstance(value, DevicePointer):
+            return value if type_text.startswith("*") or type_text in ("u64", "usize") else None
+        number = self._as_number(value) if scalar and not scalar.is_float else None
+        if scalar is None or number is None or not (number.is_integer or isinstance(value, Unknown)):
+            return replace(self._unknown(node, syntax), type=type_text)
+        return Number(cast(scalar, number.expr))
+
+    def _struct(self, node: Node, syntax: Syntax) -> Value:
+        fields: dict[str, Value] = {}
+        for entry in operands(node.child_by_field_name("body")):
+            value = self._value(operands(entry)[-1], syntax)
+            if entry.type != "base_field_initializer":
+                fields[syntax.text(operands(entry)[0])] = value
+            elif isinstance(value, dict):
+                fields = value | fields
+        return fields
+
+    def _array(self, node: Node, syntax: Syntax) -> Items | None:
+        items, length = operands(node), node.child_by_field_name("length")
+        if any(child.type == "attribute_item" for child in node.named_children):
+            return None
+        count = self.number(self._value(length, syntax)) if length else Const(len(items))
+        return Items(count, _evident_type(items[0], syntax) if items else "") if count else None
+
+    def _range(self, node: Node, syntax: Syntax, sliced: Value | None) -> Items | None:
+        """The items of a range, or those that it cuts from `sliced`."""
+        dots = next(child for child in node.children if child.type.startswith(".."))
+        start, end = dots.prev_named_sibling, dots.next_named_sibling
+        first = self.number(self._value(start, syntax)) if start else ZERO
+        last = self.number(self._value(end, syntax)) if end else sliced and self.length(sliced)
+        if first is None or not last:
+            return None
+        count = converted(
+            binary(Op.MAX, ZERO, binary(Op.ADD, binary(Op.SUB, last, first), Const(dots.type != "..")))
+        )
+        is_whole = first == ZERO and dots.type == ".." and sliced is not None
+        return Items(last if is_whole else count, _item_type(sliced))
+
+    def _call(self, node: Node, syntax: Syntax, declared: str) -> Value | None:
+        callee, generics = node.child_by_field_name("function"), ""
+        if callee is not None and callee.type == "generic_function":
+            generics = syntax.field(callee, "type_arguments")[1:-1]
+            callee = callee.child_by_field_name("function")
+        arguments = operands(node.child_by_field_name("arguments"))
+        if (
+            callee is not None
+            and callee.type == "identifier"
+            and (helper := self._scopes.binding_of(callee, syntax))
+        ):
+            return self._result_of(helper.node, node, arguments, syntax)
+        if callee is None or callee.type != "field_expression":
+            return self._function(syntax.text(callee), generics, arguments, syntax)
+        method = syntax.field(callee, "field")
+        if method.startswith("prepare_") and self._scopes.is_launcher(method):
+            return self._value(arguments[-1], syntax) if arguments else None
+        receiver = self._value(operands(callee)[0], syntax)
+        if isinstance(receiver, Items) and method in ("map", "collect", *_SAME_ITEMS):
+            return _adapted(receiver, method, generics or declared, arguments, syntax)
+        return self._method(receiver, method, arguments, syntax)
+
+    def _result_of(self, function: Node, call: Node, arguments: list[Node], syntax: Syntax) -> Value | None:
+        """Of a function of the same file, which gives what its last expression does."""
+        parameters, body = (
+            operands(function.child_by_field_name("parameters")),
+            function.child_by_field_name("body"),
+        )
+        if function.type != "function_item" or body is None or len(parameters) != len(arguments):
+            return None
+        if re.search(r"\breturn\b(?!\s*Err\b)", syntax.text(body)) or len(self._frames) >= _MAX_CALLS:
+            return None
+        passed = {each: self._value(given, syntax) for each, given in zip(parameters, arguments, strict=True)}
+        self._frames.append(_Frame(call.byte_range, passed))
+        result = self._value(body, syntax, syntax.field(function, "return_type"))
+        self._frames.pop()
+        return result
+
+    def _method(self, receiver: Value, method: str, arguments: list[Node], syntax: Syntax) -> Value | None:
+        if method in (*_UNWRAPPING, "clone", "cast_elem"):
+            return None if isinstance(receiver, Unknown) else receiver
+        if method == "len":
+            count = self.length(receiver)
+            return Number(count) if count else None
+        if isinstance(receiver, DeviceBuffer):
+            scalar = primitive(receiver.item_type)
+            if scalar is None or method not in ("cu_deviceptr", "num_bytes"):
+                return None
+            size = binary(Op.MUL, receiver.count, Const(scalar.bits // 8))
+            return DevicePointer(size) if method == "cu_deviceptr" else Number(size)
+        if method in ("into", "try_into") and isinstance(receiver, Number) and receiver.is_integer:
+            return Number(converted(receiver.expr))
+        if method in ("min", "max") and len(arguments) == 1:
+            return self._arithmetic(Op(method), receiver, self._value(arguments[0], syntax))
+        if method in ("div_ceil", "next_multiple_of") and len(arguments) == 1:
+            value, step = self.number(receiver), self.number(self._value(arguments[0], syntax))
+            if value is None or step is None or step == ZERO:
+                return None
+            return Number(
+                div_ceil(value, step) if method == "div_ceil" else binary(Op.MUL, div_ceil(value, step), step)
+            )
+        return None
+
+    def _function(self, path: str, generics: str, arguments: list[Node], syntax: Syntax) -> Value | None:
+        owner_generics = re.search(r"::<(.*)>", path)
+        *_, owner, name = ["", *re.sub(r"::<.*>", "", path).split("::")]
+        if path == "Ok" and len(arguments) == 1:
+            return self._value(arguments[0], syntax)
+        if name == "size_of" and (scalar := primitive(generics)):
+            return Number(Const(scalar.bits // 8))
+        if not (primitive(owner) or owner.startswith(("LaunchConfig", "DeviceBuffer", "RowWidth"))):
+            return None
+        item_type = owner_generics[1] if owner_generics else ""
+        match owner, name, [self._value(each, syntax) for each in arguments]:
+            case "DeviceBuffer", "zeroed" | "uninitialized_async", [_, count] if length := self.number(count):
+                return DeviceBuffer(length, item_type)
+            case "DeviceBuffer", _, [_, data] if name in _FROM_HOST and (length := self.length(data)):
+                return DeviceBuffer(length, item_type or _item_type(data))
+            case "RowWidth" | "RowWidthOwned", "new", [buffer, _]:
+                return buffer
+            case "LaunchConfig", "for_num_elems", [count] if length := self.number(count):
+                return _config(Number(div_ceil(length, _THREADS_PER_BLOCK)), Number(_THREADS_PER_BLOCK), 1)
+            case "LaunchConfig1D" | "LaunchConfig2D" | "LaunchConfig3D", "new", [grid, block, _]:
+                return _config(grid, block, int(owner[-2]))
+            case _, "from" | "try_from", [value] if owner[0] in "iu" and (number := self.number(value)):
+                return Number(converted(number))
+        return None
+
+    def _variable(self, use: Node, syntax: Syntax) -> Value | None:
+        name, binding = syntax.text(use), self._scopes.binding_of(use, syntax)
+        if binding is None:
+            return self._item(name) if name.isupper() else None
+        value = self._initial(binding, syntax)
+        is_shared = binding.type.startswith("&") and "mut" not in binding.type
+        may_be_borrow = isinstance(value, Unknown) and not (is_shared or primitive(binding.type))
+        if binding.node.type == "const_item" or not (binding.is_mutable or may_be_borrow):
+            return value
+        changes = self._scopes.changes_before(use, binding, syntax, may_be_borrow=may_be_borrow)
+        version = (
+            (self._key(binding.node, syntax), changes) if changes is not None else self._key(use, syntax)
+        )
+        if changes == 0:
+            return value
+        if isinstance(value, Unknown) and not binding.is_mutable:
+            return replace(value, version=version)
+        return Unknown((name, version), name, binding.type)
+
+    def _initial(self, binding: Binding, syntax: Syntax) -> Value:
+        value = binding.value and self._value(binding.value, syntax, binding.type)
+        if self._frames and "mut" not in binding.type:
+            value = self._frames[-1].arguments.get(binding.node, value)
+        value = _member(value, binding.field) if value and binding.field else value
+        is_lent = binding.value is not None and re.match(r"&\s*mut\b", syntax.text(binding.value))
+        if value is None or is_lent:
+            value = Unknown((self._key(binding.node, syntax), binding.name), binding.name)
+        declared = binding.node.child_by_field_name("type")
+        if isinstance(value, Unknown) and declared and (length := declared.child_by_field_name("length")):
+            value = Items(count) if (count := self.number(self._value(length, syntax))) else value
+        if isinstance(value, Unknown):
+            return replace(value, text=binding.name, type=binding.type or value.type)
+        if isinstance(value, Items | DeviceBuffer) and (listed := _LIST_TYPE.match(binding.type)):
+            return replace(value, item_type=listed[1] if primitive(listed[1]) else value.item_type)
+        return value
+
+    def _key(self, node: Node, syntax: Syntax) -> Hashable:
+        """An expression in a function has a value of its own in each call."""
+        return syntax.path, node.byte_range, tuple(frame.call for frame in self._frames)
+
+    def _unknown(self, node: Node, syntax: Syntax) -> Unknown:
+        return Unknown(self._key(node, syntax), " ".join(syntax.text(node).split()))
+
+    def _item(self, path: str) -> Value | None:
+        owner, _, name = path.rpartition("::")
+        if (scalar := primitive(owner)) and not scalar.is_float:
+            return {"MIN": Number(Const(scalar.lowest)), "MAX": Number(Const(scalar.highest))}.get(name)
+        declaration = self._index.value(path)
+        if declaration is None or declaration.kind != "const" or (declaration.owner not in path):
+            return None
+        syntax = self._index.syntax(declaration.span.file)
+        items = (
+            node
+            for node in self._scopes.constants(syntax)
+            if node.end_point[0] == declaration.span.end_line - 1
+        )
+        item = next((node for node in items if syntax.field(node, "name") == declaration.name), None)
+        value = item and item.child_by_field_name("value")
+        return item and self._initial(
+            Binding(path, item, item, value, type=syntax.field(item, "type")), syntax
+        )
+
+
+def _member(whole: Value, name: str) -> Value | None:
+    if isinstance(whole, Unknown):
+        return Unknown((whole.key, whole.version, name), f"{whole.text}.{name}")
+    return whole.get(name) if isinstance(whole, dict) else None
+
+
+def _adapted(items: Items, method: str, target: str, arguments: list[Node], syntax: Syntax) -> Items | None:
+    """A set may collect fewer items than it is given."""
+    if method == "collect":
+        listed = _LIST_TYPE.match(target)
+        return listed and Items(items.count, listed[1] if primitive(listed[1]) else items.item_type)
+    if method == "map":
+        body = arguments[0].child_by_field_name("body") if arguments else None
+        return Items(items.count, _evident_type(body, syntax) if body else "")
+    return items
+
+
+def _evident_type(node: Node, syntax: Syntax) -> str:
+    suffix = _SUFFIX.fullmatch(syntax.text(node))
+    return (
+        syntax.field(node, "type")
+        if node.type == "type_cast_expression"
+        else suffix[1] or suffix[2]
+        if suffix
+        else ""
+    )
+
+
+def _item_type(value: Value | None) -> str:
+    listed = _LIST_TYPE.match(value.type) if isinstance(value, Unknown) else None
+    return value.item_type if isinstance(value, Items) else listed[1] if listed else ""
+
+
+def _config(grid: Value, block: Value, axes: int) -> Value:
+    def extents(given: Value) -> Value:
+        named = {"0": given} if axes == 1 else {str(at): _member(given, str(at)) for at in range(axes)}
+        filled = dict.fromkeys("012", Number(Const(1))) | named
+        return {axis: extent for axis, extent in filled.items() if extent is not None}
+
+    return {"grid_dim": extents(grid), "block_dim": extents(block)}
