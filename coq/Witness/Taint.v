@@ -14,19 +14,19 @@ Proof. rewrite any_iff. eauto. Qed.
 
 (** * The pass
 
-    An event is a seed if it is the origin or observes it, reached if a seed precedes it, and hot
+    An event is a seed if it is the origin or observes it, reached if a seed precedes it, and tainted
     if it is either. Marks are lists of entries, filed under these keys. *)
 
 Definition marks := table (list entry).
 
-Definition hot_in (t : thread) : key := [block t; rank t].         (* its hot events *)
-Definition releases_in (t : thread) : key := [0; block t; rank t]. (* its hot releases *)
-Definition pending_in (t : thread) : key := [1; block t; rank t].  (* its reads that observed a hot release *)
-Definition hot_fences : key := [].
-Definition hot_at (m : meeting) : key := 0 :: 0 :: meeting_key m.
+Definition tainted_in (t : thread) : key := [block t; rank t].     (* its tainted events *)
+Definition releases_in (t : thread) : key := [0; block t; rank t]. (* its tainted releases *)
+Definition pending_in (t : thread) : key := [1; block t; rank t].  (* its reads that observed such a release *)
+Definition tainted_fences : key := [].
+Definition tainted_at (m : meeting) : key := 0 :: 0 :: meeting_key m.
 Definition seed_at (x : entry) : key := [Zpos (time x)].
 Definition reached_at (x : entry) : key := [Zneg (time x)].
-Definition observed_by (x : entry) : key := [-1; Zpos (time x)].   (* the hot releases that a read observes *)
+Definition observed_by (x : entry) : key := [-1; Zpos (time x)].   (* such releases that a read observes *)
 Definition carried_by (x : entry) : key := [-2; Zpos (time x)].    (* those that reading a write would observe *)
 
 Definition marked (m : marks) (k : key) : bool := match lookup m k with [] => false | _ => true end.
@@ -46,31 +46,31 @@ Definition strong_with (x : entry) (others : list entry) : bool :=
   any (fun y : entry => mutually_strong y x) others.
 
 Definition is_reached (m : marks) (x : entry) : bool :=
-  marked m (hot_in (who x)) ||
-  match departed x with Some meeting => marked m (hot_at meeting) | None => false end ||
-  (is_sc x && strong_with x (lookup m hot_fences)) ||
+  marked m (tainted_in (who x)) ||
+  match departed x with Some meeting => marked m (tainted_at meeting) | None => false end ||
+  (is_sc x && strong_with x (lookup m tainted_fences)) ||
   (acquire_shape x x && strong_with x (observed m x)) ||
   (is_acquire x &&
    any (fun r : entry => acquire_shape r x &&
      strong_with x (lookup m (observed_by r))) (lookup m (pending_in (who x)))).
 
-Definition news_of (origin : positive) (m : marks) (x : entry) : list (key * list entry) :=
+Definition new_marks (origin : positive) (m : marks) (x : entry) : list (key * list entry) :=
   let provided (condition : bool) := if condition then [x] else [] in
   let seed := is_seed origin m x in
   let reached := is_reached m x in
-  let hot := seed || reached in
+  let tainted := seed || reached in
   let seen := observed m x in
-  let release := provided (hot && is_release x) in
+  let release := provided (tainted && is_release x) in
   let headed :=
     if is_strong x then filter (fun first : entry => release_shape first x)
       (release ++ lookup m (releases_in (who x)))
     else [] in
   [ (seed_at x, provided seed);
     (reached_at x, provided (reached && negb (is_other x)));
-    (hot_in (who x), provided hot);
+    (tainted_in (who x), provided tainted);
     (releases_in (who x), release);
-    (hot_fences, provided (hot && is_sc x));
-    match joined x with Some meeting => (hot_at meeting, provided (hot &&
+    (tainted_fences, provided (tainted && is_sc x));
+    match joined x with Some meeting => (tainted_at meeting, provided (tainted &&
       is_barrier meeting)) | None => ([], []) end;
     (observed_by x, seen);
     (pending_in (who x), match seen with [] => [] | _ => [x] end);
@@ -79,7 +79,7 @@ Definition news_of (origin : positive) (m : marks) (x : entry) : list (key * lis
 Fixpoint marks_from (origin : positive) (log : list entry) : marks :=
   match log with
   | [] => constant []
-  | x :: past => let m := marks_from origin past in fold_left note (news_of origin m x) m
+  | x :: past => let m := marks_from origin past in fold_left note (new_marks origin m x) m
   end.
 
 (** Apply this to one origin and then to many entries, and the pass runs once. *)
@@ -120,18 +120,18 @@ Section Soundness.
 
   Definition seed (e : event) : Prop := origin = e \/ observation G origin e.
   Definition reached (e : event) : Prop := exists s, seed s /\ precedes L log s e.
-  Definition hot (e : event) : Prop := seed e \/ reached e.
+  Definition tainted (e : event) : Prop := seed e \/ reached e.
 
   Record recorded (m : marks) (e : event) : Prop := {
     seed_recorded : seed e -> In (E e) (lookup m (seed_at (E e)));
     reached_recorded : reached e -> acts G e -> In (E e) (lookup m (reached_at (E e)));
-    hot_recorded : hot e -> In (E e) (lookup m (hot_in (thread_of e)));
-    release_recorded : hot e -> releases G e -> In (E e) (lookup m (releases_in (thread_of e)));
-    fence_recorded : hot e -> is_sc (E e) = true -> In (E e) (lookup m hot_fences);
-    arrival_recorded : forall meeting, hot e -> attends log e meeting -> In (E e) (lookup m (hot_at meeting));
-    observed_recorded : forall first w, hot first -> release_pattern G first w -> observation G w e ->
+    tainted_recorded : tainted e -> In (E e) (lookup m (tainted_in (thread_of e)));
+    release_recorded : tainted e -> releases G e -> In (E e) (lookup m (releases_in (thread_of e)));
+    fence_recorded : tainted e -> is_sc (E e) = true -> In (E e) (lookup m tainted_fences);
+    arrival_recorded : forall meeting, tainted e -> attends log e meeting -> In (E e) (lookup m (tainted_at meeting));
+    observed_recorded : forall first w, tainted first -> release_pattern G first w -> observation G w e ->
       In (E first) (lookup m (observed_by (E e))) /\ In (E e) (lookup m (pending_in (thread_of e)));
-    carried_recorded : forall first w, hot first -> release_pattern G first w -> w = e \/ observation G w e ->
+    carried_recorded : forall first w, tainted first -> release_pattern G first w -> w = e \/ observation G w e ->
       In (E first) (lookup m (carried_by (E e)))
   }.
 
@@ -151,10 +151,10 @@ Section Soundness.
     apply filter_In. now rewrite !(node_agrees L), mutually_strong_iff.
   Qed.
 
-  Lemma last_link e : reached e -> exists f, hot f /\ link L log f e.
+  Lemma last_link e : reached e -> exists f, tainted f /\ link L log f e.
   Proof.
     intros (s & seeded & path%clos_trans_tn1). destruct path as [| f ? ? ?%clos_tn1_trans].
-    - exists s. unfold hot. auto.
+    - exists s. unfold tainted. auto.
     - exists f. split; [right; now exists s | easy].
   Qed.
 
@@ -171,7 +171,7 @@ Section Soundness.
       apply orb_true_iff. right. apply (any_intro _ _ _ listed), marked_intro with (E v). now apply so_far.
     Qed.
 
-    Lemma observed_found first w : hot first -> release_pattern G first w -> observation G w e ->
+    Lemma observed_found first w : tainted first -> release_pattern G first w -> observation G w e ->
       In (E first) (observed m (E e)).
     Proof.
       intros ? ? (v & ? & ? & ? & ?)%last_observation. apply in_flat_map. exists (E v). split; [easy |].
@@ -200,22 +200,22 @@ Section Soundness.
       - do 3 left. right. apply marked_intro with (E f). now apply known.
     Qed.
 
-    Lemma hot_found : hot e -> is_seed start m (E e) || is_reached m (E e) = true.
+    Lemma tainted_found : tainted e -> is_seed start m (E e) || is_reached m (E e) = true.
     Proof. rewrite orb_true_iff. intros [? | ?]; auto using seed_found, reached_found. Qed.
 
     Local Ltac filed_at position := eapply (notes_add _ position); [cbn; rewrite ?who_entry_at; reflexivity |].
 
-    Lemma step_records : recorded (fold_left note (news_of start m (E e)) m) e.
+    Lemma step_records : recorded (fold_left note (new_marks start m (E e)) m) e.
     Proof.
       split.
       - intros ?. filed_at 0%nat. rewrite seed_found by easy. now left.
       - intros ? acting. filed_at 1%nat. rewrite reached_found, (node_agrees L), acting by easy. now left.
-      - intros ?. filed_at 2%nat. rewrite hot_found by easy. now left.
-      - intros ? releasing%is_release_iff. filed_at 3%nat. rewrite hot_found, (node_agrees L), releasing by easy.
+      - intros ?. filed_at 2%nat. rewrite tainted_found by easy. now left.
+      - intros ? releasing%is_release_iff. filed_at 3%nat. rewrite tainted_found, (node_agrees L), releasing by easy.
         now left.
-      - intros ? fence. filed_at 4%nat. rewrite hot_found, fence by easy. now left.
+      - intros ? fence. filed_at 4%nat. rewrite tainted_found, fence by easy. now left.
       - intros meeting ? (_ & named & ordering). eapply (notes_add _ 5); [cbn; now rewrite named |].
-        rewrite hot_found, ordering by easy. now left.
+        rewrite tainted_found, ordering by easy. now left.
       - intros first w ? ? ?. assert (In (E first) (observed m (E e))) by eauto using observed_found.
         split; [now filed_at 6%nat |]. filed_at 7%nat. destruct (observed m (E e)); [easy | now left].
       - intros first w heated release [-> | chain]; filed_at 8%nat; apply in_or_app;
@@ -223,7 +223,7 @@ Section Soundness.
         pose proof release as (releasing & _ & strong%is_strong_iff & _).
         apply release_pattern_iff in release as [shape position]. rewrite <- !(node_agrees L log log_valid) in *.
         rewrite strong. apply filter_In. split; [| easy]. apply in_or_app. destruct position as [-> | ordered].
-        + left. apply is_release_iff in releasing. rewrite hot_found, (node_agrees L), releasing by easy. now left.
+        + left. apply is_release_iff in releasing. rewrite tainted_found, (node_agrees L), releasing by easy. now left.
         + right. pose proof ordered as (_ & _ & <- & _). now apply (recorded_before first).
     Qed.
   End Step.
