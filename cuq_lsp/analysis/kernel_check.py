@@ -128,7 +128,8 @@ class KernelCheck:
         unit = self._unit
         earlier = {each.name: self._checks[each.name] for each in unit.checks[: unit.checks.index(check)]}
         builder = ReportBuilder(check.name, subject, unit.allows, self._publish)
-        return CheckContext(subject, self._budget_for(check.name), unit.cache, unit.coq, builder, earlier)
+        budget = self._budget_for(check.name)
+        return CheckContext(subject, budget, unit.cache, unit.coq, builder, earlier, check, unit.checks)
 
     def _stopped(self, context: CheckContext, error: Exception) -> tuple[Verdict, str]:
         context.builder.is_repeatable = False

@@ -1,7 +1,7 @@
 """What a check is given, and what it must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -10,6 +10,7 @@ from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.coq_client import CoqClient
 from cuq_lsp.checks.common.report_builder import ReportBuilder
+from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.coq.outcome import Outcome
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.report.findings import CheckName, CheckReport, Code, Verdict
@@ -25,6 +26,12 @@ class CheckContext:
     coq: CoqClient
     builder: ReportBuilder  # takes the diagnostics, assumptions, needs and theorems
     earlier: Mapping[CheckName, CheckReport]  # of the enabled checks that ran before this one
+    check: type["Check"]
+    enabled: tuple[type["Check"], ...]
+
+    @property
+    def version(self) -> Version:
+        return Version(self.subject, self.cache, self.budget)
 
     def ask_coq(self, script: Script) -> Outcome:
         """Unless Coq refuses the script, `export` holds it. Its theorem is named `verdict`."""
@@ -45,6 +52,16 @@ class Check(ABC):
     @staticmethod  # noqa: B027
     def warm_up() -> None:
         """Does ahead of time what the first kernel would wait for."""
+
+    @classmethod
+    @abstractmethod
+    def quick_findings(cls, version: Version) -> Iterable[Hashable]:
+        """What a short search finds, with no proof and no Coq. An edit elsewhere leaves each one equal."""
+
+    @classmethod
+    def is_no_worse(cls, before: Version, after: Version) -> bool:
+        found = set(cls.quick_findings(after))
+        return not found or found <= set(cls.quick_findings(before))
 
     def preview(self) -> None:  # noqa: B027
         """Publishes what is quick to find, so that no kernel waits for the fixes of another."""

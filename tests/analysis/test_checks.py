@@ -8,15 +8,17 @@ from cuq_lsp.analysis.checkpoint import Checkpoint, Task
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.theorem import export_theorems
 from cuq_lsp.analysis.unit_check import Listener
+from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.base.text import apply_edits
 from cuq_lsp.checks import registry
 from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
+from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.races.check import RaceCheck
 from cuq_lsp.cli.requirements import Requirement
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.report import html
-from cuq_lsp.report.findings import CheckName, Code, Diagnostic, Severity, Verdict
+from cuq_lsp.report.findings import CheckName, Code, Diagnostic, Fix, Severity, Verdict
 from cuq_lsp.report.json_format import render_json
 from cuq_lsp.report.text import render_text
 from cuq_lsp.rust import find_units
@@ -30,10 +32,11 @@ IN_BOUNDS = "accesses are in bounds"
 def beside_races(tmp_path, monkeypatch):
     """The unit of `text`, with `run` as the second check."""
 
-    def unit(text, run):
+    def unit(text, run, quick_findings=lambda version: ()):
         members = {
             "name": CheckName.BOUNDS,
             "codes": {Code.ASSUMED_LAUNCH},
+            "quick_findings": staticmethod(quick_findings),
             "run": lambda self: run(self._context),
         }
         monkeypatch.setattr(registry, "CHECKS", (RaceCheck, type("Second", (Check,), members)))
@@ -157,6 +160,41 @@ def test_an_allow_is_unused_only_if_its_check_came_to_an_end(beside_races, repor
 
     [kernel] = analyzer().check(beside_races("// cuq: allow(assumed-launch) why\n" + fill(), run)).kernels
     assert [each.code for each in kernel.diagnostics] == codes
+
+
+def updates(version):
+    return [place for place in version.places().values() if place[0] == "Update"]
+
+
+@pytest.mark.parametrize(
+    ("quick_findings", "offered"),
+    [
+        (lambda version: ["before and after"], True),
+        (updates, False),
+        (lambda version: 1 / 0, True),
+        (lambda version: [1 / (not updates(version))], False),
+    ],
+    ids=["an old finding", "a new finding", "always fails", "fails on the fix"],
+)
+def test_a_fix_of_a_race_must_not_make_another_check_worse(beside_races, quick_findings, offered):
+    text = fill().replace("*out.add((i) as usize) = i", "*out += i")
+    [kernel] = analyzer().check(beside_races(text, lambda _: (Verdict.BOUNDED, ""), quick_findings)).kernels
+    assert [fix.title for fix in kernel.diagnostics[0].fixes] == ["Use atomic add"] * offered
+
+
+def test_a_fix_of_another_check_must_compile_cure_its_finding_and_bring_no_race(beside_races):
+    text = fill("i + 1")
+    lines = (HEADER + text).split("\n")
+    [(line, column)] = [(n, each.index("i + 1") + 1) for n, each in enumerate(lines, 1) if "i + 1" in each]
+
+    def run(context):
+        span = Span(context.subject.source.name_span.file, line, column, line, column + len("i + 1"))
+        fixes = (Fix(new, (Edit(span, new),)) for new in ["i +", "(i + 1)", "i / 2", "i"])
+        was = context.subject.lowered.kernel
+        fix = FixValidator(context).first_valid(fixes, lambda after: after.subject.lowered.kernel != was)
+        return Verdict.VIOLATION, fix.title
+
+    assert analyzer().check(beside_races(text, run)).kernels[0].detail == "i"
 
 
 def test_the_flag_chooses_the_checks_then_the_project_then_the_editor():

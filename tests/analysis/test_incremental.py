@@ -88,7 +88,7 @@ def test_only_the_changed_kernel_is_checked_again(save, calls):
 
 def test_a_change_inside_one_kernel_repeats_no_fix_of_another(save, monkeypatch):
     before = save(SAFE + RACY).kernels[1]
-    monkeypatch.setattr("cuq_lsp.checks.races.validation.edited_crate.compile_unit", None)
+    monkeypatch.setattr("cuq_lsp.checks.common.validation.edited_crate.compile_unit", None)
     assert save(SAFE.replace("71", "79") + RACY).kernels[1] == before
 
 

@@ -1,5 +1,6 @@
 """Finds a kernel's races, barrier divergence and compiler hazards, or proves that it has none."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -7,16 +8,19 @@ from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.check import Check, CheckContext
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
+from cuq_lsp.checks.common.validation.validator import FixValidator
+from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import sentence
 from cuq_lsp.checks.not_checked.inconclusive import unknown
 from cuq_lsp.checks.races.assumed_launch.diagnostics import assumed_launches
-from cuq_lsp.checks.races.decide import Bounded, Decider, Safe, load_prover
-from cuq_lsp.checks.races.finder import ViolationFinder
+from cuq_lsp.checks.races.decide import Bounded, Safe, load_prover
+from cuq_lsp.checks.races.finder import Exclusions, ViolationFinder
+from cuq_lsp.checks.races.fix_trials import FixTrials
 from cuq_lsp.checks.races.hazards.non_coherent import WitnessedCause
 from cuq_lsp.checks.races.lockstep.suspects import UnorderedLanes
 from cuq_lsp.checks.races.messages import diagnose
-from cuq_lsp.checks.races.validation.validator import FixValidator
+from cuq_lsp.checks.races.regression import Comparison
 from cuq_lsp.checks.races.violations import Violations
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import lockstep_refutation, refutation, safety
@@ -49,30 +53,34 @@ class RaceCheck(Check):
         self._subject = context.subject
         self._coq = context.coq
         self._builder = context.builder
-        self._finder = ViolationFinder(context.subject, Decider(context.cache), context.budget)
-        self._validator = FixValidator(self._finder)
-        self._violations = Violations(self._finder, self._coq, self._builder, self._validator)
+        self._finder = ViolationFinder.of(context.version)
+        self._trials = FixTrials(self._finder, FixValidator(context))
+        self._violations = Violations(self._finder, self._coq, self._builder, self._trials)
 
     @staticmethod
     def warm_up() -> None:
         load_prover(Budget())
 
+    @classmethod
+    def quick_findings(cls, version: Version) -> Iterable[Hashable]:
+        found = ViolationFinder.of(version).quick_search(Exclusions())
+        return [found.places] if found else []
+
+    @classmethod
+    def is_no_worse(cls, before: Version, after: Version) -> bool:
+        return Comparison(ViolationFinder.of(before), ViolationFinder.of(after)).is_no_worse()
+
     def preview(self) -> None:
         self._violations.preview()
 
     def run(self) -> tuple[Verdict, str]:
-        verdict = self._verdict()
-        self._builder.is_repeatable &= not self._validator.depends_on_other_kernels
-        return verdict
-
-    def _verdict(self) -> tuple[Verdict, str]:
         subject = self._subject
         decision = self._violations.report()
         static = self._finder.static_causes
         for cause in static:
             self._add_static(cause)
         diagnostics = self._builder.diagnostics
-        diagnostics[:] = self._validator.with_combined_fixes(diagnostics, self._violations.allowed)
+        diagnostics[:] = self._trials.with_combined_fixes(diagnostics, self._violations.allowed)
         if advice := next((cause for cause in static if cause.is_advice), None):
             self._builder.assumptions.append(replace(_NOT_COPIED, span=advice.span))
         if any(origin.depends_on_optimiser for origin in subject.lowered.buffer_origins):
@@ -113,7 +121,7 @@ class RaceCheck(Check):
         self._builder.diagnostics.append(diagnostic)
         self._builder.publish()
         candidates = () if cause.is_advice else cause.candidates()
-        if valid := self._validator.first_valid(candidates, cause, self._violations.allowed):
+        if valid := self._trials.first_valid(candidates, cause, self._violations.allowed):
             self._builder.diagnostics[-1] = replace(diagnostic, fixes=(valid.fix,))
 
     def _with_execution(self, cause: WitnessedCause) -> Diagnostic:

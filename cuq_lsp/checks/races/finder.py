@@ -7,19 +7,16 @@ from functools import cached_property
 from cuq_lsp.assume.subject import Scenario, Subject
 from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.common.validation.version import Place, Version, places_by_site
 from cuq_lsp.checks.races.decide import Bounded, Decider, Decision, Question, Safe
 from cuq_lsp.checks.races.static_causes import remaining_doubt, static_causes
 from cuq_lsp.kernel.origin import PARTNER
 from cuq_lsp.kernel.stmt import Load, Update
-from cuq_lsp.kernel.walk import access_of, by_site, unsupported
+from cuq_lsp.kernel.walk import by_site, unsupported
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
-
-# What a statement does, to which buffer, and the user's lines that lead to it. Unlike a site, this is
-# the same for the copies of an unrolled loop and can be followed through an edit.
-Place = tuple[str, str, tuple[tuple[str, int], ...]]
 
 
 @dataclass(frozen=True)
@@ -61,6 +58,10 @@ class ViolationFinder:
     budget: KernelBudget
     # For a span of this subject's text, its line in the text that places refer to.
     line_before: Callable[[Span], int] = lambda span: span.line
+
+    @staticmethod
+    def of(version: Version) -> "ViolationFinder":
+        return ViolationFinder(version.subject, Decider(version.cache), version.budget, version.line_before)
 
     def next(self, skip: Exclusions) -> Counterexample | Safe | Bounded | Inconclusive:
         decision: Decision | None = None
@@ -138,20 +139,7 @@ class ViolationFinder:
         return Counterexample(scenario, found, at(sites), at(anchors))
 
     def _places(self, scenario: Scenario) -> dict[int, Place]:
-        is_editable = self.subject.compiled.is_editable
-        places = {}
-        for site, stmt in by_site(scenario.lowered.kernel.body).items():
-            if origin := scenario.lowered.origins.get(site):
-                lines = (
-                    (span.file, self.line_before(span)) for span in origin.frames if is_editable(span.file)
-                )
-                kind, access = (
-                    PARTNER if origin.operation == PARTNER else type(stmt).__name__,
-                    access_of(stmt),
-                )
-                buffer = scenario.lowered.buffer_origins[access.buffer].name if access else ""
-                places[site] = kind, buffer, tuple(lines)
-        return places
+        return places_by_site(self.subject.compiled, scenario.lowered, self.line_before)
 
 
 def _may_wait(subject: Subject) -> bool:

@@ -10,8 +10,8 @@ from cuq_lsp.checks.races import conditions
 from cuq_lsp.checks.races.blame import causes
 from cuq_lsp.checks.races.decide import Bounded, Safe
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
+from cuq_lsp.checks.races.fix_trials import FixTrials
 from cuq_lsp.checks.races.messages import diagnose
-from cuq_lsp.checks.races.validation.validator import FixValidator
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.repair.cause import Cause
@@ -35,12 +35,12 @@ class _Finding:
 
 class Violations:
     def __init__(
-        self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder, validator: FixValidator
+        self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder, trials: FixTrials
     ) -> None:
         self._finder = finder
         self._coq = coq
         self._builder = builder
-        self._validator = validator
+        self._trials = trials
         self.allowed = Exclusions()
 
     def preview(self) -> None:
@@ -132,7 +132,7 @@ class Violations:
         valid = [
             each
             for fixes in (cause.candidates(), assumptions)
-            if (each := self._validator.first_valid(fixes, finding.counterexample, self.allowed))
+            if (each := self._trials.first_valid(fixes, finding.counterexample, self.allowed))
         ]
         diagnostics = self._builder.diagnostics
         diagnostics[position] = replace(diagnostics[position], fixes=tuple(each.fix for each in valid))

@@ -6,7 +6,7 @@ from itertools import chain
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Edit, by_file
-from cuq_lsp.checks.races.validation.edited_crate import EditedCrate
+from cuq_lsp.checks.common.validation.edited_crate import EditedCrate
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.rust import Compiled, KernelSource, Unit, compile_unit, find_units
 from cuq_lsp.rust.disabled import disabled_kernels

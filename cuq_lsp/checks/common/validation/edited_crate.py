@@ -8,8 +8,8 @@ from cuq_lsp.base.alignment import Alignment
 from cuq_lsp.base.budget import Budget, KernelBudget
 from cuq_lsp.base.spans import Edit, Span, by_file
 from cuq_lsp.base.text import apply_edits, offsets, read_source
-from cuq_lsp.checks.races.decide import Decider
-from cuq_lsp.checks.races.finder import ViolationFinder
+from cuq_lsp.checks.common.cache import ResultCache
+from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.rust import Compiled, CompileError, KernelSource, compile_unit
 
@@ -33,13 +33,12 @@ class EditedCrate:
             return False
         return self._lowerer_before.fingerprint(source) != self._lowerer.fingerprint(self._edited(source))
 
-    def finder_before(self, source: KernelSource, decider: Decider, budget: KernelBudget) -> ViolationFinder:
-        return ViolationFinder(prepare(self.before, source, self._lowerer_before, budget), decider, budget)
+    def version_before(self, source: KernelSource, results: ResultCache, budget: KernelBudget) -> Version:
+        return Version(prepare(self.before, source, self._lowerer_before, budget), results, budget)
 
-    def finder_like(self, before: ViolationFinder) -> ViolationFinder:
-        """For the same kernel after the edits. It gives places in the text before them."""
+    def version_after(self, before: Version) -> Version:
         subject = prepare(self.after, self._edited(before.subject.source), self._lowerer, before.budget)
-        return ViolationFinder(subject, before.decider, before.budget, cache(self._line_before))
+        return Version(subject, before.cache, before.budget, cache(self._line_before))
 
     def followed_by(self, edits: Iterable[Edit]) -> tuple[Edit, ...]:
         """These edits and further ones to the edited text, as edits to the text before."""

@@ -18,9 +18,9 @@ class Comparison:
     after: ViolationFinder
 
     def is_no_worse(self) -> bool:
-        """For a kernel that the edit was not made for. One that cannot be checked in full may be worse."""
+        """For an edit that was made for another kernel or check."""
         old, new = self.before.subject, self.after.subject
-        if _gaps(self.after) or old.launch != new.launch or self.new_causes():
+        if self.new_causes():
             return False
         return old.lowered.kernel == new.lowered.kernel or self.violations_left(Exclusions()) is not None
 
@@ -55,8 +55,6 @@ class Comparison:
         return {_identity(self.after, cause): cause for cause in self.after.static_causes}
 
     def _is_as_well_known(self, now: Safe | Bounded | Inconclusive, allowed: Exclusions) -> bool:
-        if len(self.after.subject.facts.complaints) > len(self.before.subject.facts.complaints):
-            return False
         if isinstance(now, Inconclusive):
             return not now.reason and 0 < _gaps(self.after) <= _gaps(self.before)
         was = self.before.next(allowed)
