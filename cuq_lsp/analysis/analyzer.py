@@ -53,8 +53,13 @@ class Analyzer:
         """`on_report` gets the states before the last, which is returned. Raises only `Cancelled`."""
         return self.run(unit, Listener(on_report, cancelled, progress))
 
-    def run(self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None) -> UnitReport:
-        """Like `check`, and can carry on from where another process was killed."""
+    def run(
+        self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None, *, early: bool = False
+    ) -> UnitReport:
+        """Like `check`, and can carry on from where another process was killed.
+
+        If `early`, it does without Coq for as long as Coq's theory is being built.
+        """
         self._listener, started = listener, time.time_ns()
         try:
             compiled = compile_unit(unit, self._unit_budget(unit, listener), progress=listener.progress)
@@ -64,6 +69,10 @@ class Analyzer:
             files = [str(unit.root), failure.file, *self._history.files(unit)]
             inputs = inputs_of_failure(unit, error, started)
             return UnitReport(failures=(failure,), sources=digests_on_disk(unit, files), inputs=inputs)
+        self._coq.is_patient = not early
+        if not early:
+            with self._unit_budget(unit, listener).off_the_clock() as set_up:
+                self._coq.wait_for_build(set_up)
         settings = self._settings.for_project(unit.settings)
         return UnitCheck(compiled, settings, self._cache, self._coq, listener).run(self._history, checkpoint)
 

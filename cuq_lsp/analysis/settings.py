@@ -1,8 +1,9 @@
 """The limits and options of the analysis. A project may set limits and checks, and never names a program."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from cuq_lsp.analysis.selection import Selection
 from cuq_lsp.report.findings import CheckName
 
 
@@ -14,6 +15,7 @@ class Settings:
     coq: str | None = None  # the path of `coqtop` or `rocq`
     checks: tuple[CheckName, ...] = tuple(CheckName)
     checks_from_flag: bool = False  # then a project's choice gives way
+    selection: Selection = field(default_factory=Selection)
 
     def for_project(self, metadata: Mapping[str, object]) -> "Settings":
         """With the limits and checks of `[package.metadata.cuq]`."""

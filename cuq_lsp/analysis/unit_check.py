@@ -58,8 +58,11 @@ class UnitCheck:
 
     def run(self, history: History, checkpoint: Checkpoint | None = None) -> UnitReport:
         known = history.advance(self._unit)
+        asked = set(self._settings.selection.positions(self._unit.compiled.unit.root, self._state()))
         for position, kernel in enumerate(self._kernels):
             kernel.report = known.get(position) or kernel.report
+            if position not in asked:
+                kernel.give_up("it was not asked about")
         if checkpoint:
             self._resume(checkpoint)
         for check in self._unit.checks:
@@ -79,6 +82,8 @@ class UnitCheck:
                     self._notices |= dict.fromkeys(result.notices)
                     for theorem in result.theorems:
                         self._listener.on_theorem(kernel.report.name, check.name, theorem)
+            if kernel.report.diagnostics:
+                self._posted = float("-inf")  # a finding does not wait for the next kernel
             if kernel.report.final and kernel.is_repeatable:
                 known.keep(position, kernel.report, kernel.is_self_contained)
 

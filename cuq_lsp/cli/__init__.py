@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help(sys.stderr)
         return 2
-    from cuq_lsp.cli.terminal import CannotWrite, note
+    from cuq_lsp.cli.terminal import BadUsage, CannotWrite, note
 
     try:
         status: int = import_module(f"cuq_lsp.cli.{options.command}").main(options)
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERRUPTED
     except CannotWrite as error:
         note(f"error: cannot write the output: {error}")
-    except OSError as error:
+    except (BadUsage, OSError) as error:
         note(f"error: {error}")
     except Exception:  # Python would exit with 1, which here means a finding
         note(f"{traceback.format_exc()}error: a fault in Cuq stopped the command")
@@ -61,8 +61,14 @@ def _parser() -> argparse.ArgumentParser:
         help="check files, folders, cargo packages or workspaces",
         epilog="Exits 0 if clean, 1 on an error, a warning or an unmet --require, 2 if it could not check.",
     )
-    check.add_argument("paths", nargs="+", type=Path, metavar="PATH")
-    check.add_argument("--format", choices=["text", "json", "sarif", "html"], default="text")
+    check.add_argument("paths", nargs="*", type=Path, default=[Path()], metavar="PATH", help="by default, .")
+    check.add_argument("--format", choices=["text", "json", "sarif", "html", "github"], default="text")
+    check.add_argument("--verbose", "-v", action="store_true", help="list every kernel, with what it assumes")
+    check.add_argument(
+        "--kernel", action="append", default=[], metavar="GLOB", help="only the kernels that match"
+    )
+    check.add_argument("--baseline", type=Path, metavar="FILE", help="fail only on what is new or got worse")
+    check.add_argument("--update-baseline", action="store_true", help="record these results in the baseline")
     check.add_argument("--fix", action="store_true", help="apply the preferred fixes that change code")
     check.add_argument("--watch", action="store_true", help="check again whenever a file changes")
     check.add_argument("--jobs", "-j", type=_positive, metavar="N", help="crates to check at once")
@@ -92,6 +98,9 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument("code", type=str.lower, choices=[code.value for code in Code], metavar="CODE")
 
     commands.add_parser("doctor", help="show what was found, what is missing and how to install it")
+
+    setup = commands.add_parser("setup", help="install what is missing, and build the Coq theory")
+    setup.add_argument("--yes", "-y", action="store_true", help="do not ask before installing")
     return parser
 
 

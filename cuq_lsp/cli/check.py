@@ -1,28 +1,49 @@
 """`cuq-lsp check`: checks the given paths, prints a report and sets the exit status."""
 
+import signal
 from argparse import Namespace
 from contextlib import closing
 
+from cuq_lsp.analysis.selection import Selection
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.cli.runner import Runner
+from cuq_lsp.cli.terminal import BadUsage
 
 
 def main(options: Namespace) -> int:
+    if options.update_baseline and not options.baseline:
+        raise BadUsage("--update-baseline needs --baseline FILE")
+    # CI and `timeout` end a run with SIGTERM, and it should print what it has then too.
+    former = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _check(options, _settings(options))
+    finally:
+        signal.signal(signal.SIGTERM, former)
+
+
+def _check(options: Namespace, settings: Settings) -> int:
+    with closing(Runner(settings, options.jobs or (1 if options.watch else None))) as runner:
+        # Imports are most of a cached check, so ours run while the first worker does its own.
+        from cuq_lsp.cli.check_command import CheckRun
+
+        if options.watch:
+            from cuq_lsp.cli.watch import watch
+
+            watch(options.paths, lambda: CheckRun(options, settings.selection, runner).run())
+        once = CheckRun(options, settings.selection, runner)
+        once.run()
+        return once.status
+
+
+def _settings(options: Namespace) -> Settings:
     defaults = Settings()
-    settings = Settings(
+    paths = (path.resolve() for path in options.paths)
+    places = tuple(path.parent if path.name == "Cargo.toml" else path for path in paths)
+    return Settings(
         options.time_limit or defaults.time_limit,
         options.memory_limit or defaults.memory_limit,
         use_cache=not options.no_cache,
         checks=tuple(options.checks or defaults.checks),
         checks_from_flag=bool(options.checks),
+        selection=Selection(places, tuple(options.kernel)),
     )
-    with closing(Runner(settings, options.jobs or (1 if options.watch else None))) as runner:
-        # Imports are most of a cached check, so ours run while the first worker does its own.
-        from cuq_lsp.cli.check_command import CheckCommand
-
-        command = CheckCommand(options, runner)
-        if options.watch:
-            from cuq_lsp.cli.watch import watch
-
-            watch(options.paths, command.run)
-        return command.status(command.run())

@@ -28,7 +28,10 @@ def main(options: Namespace) -> int:
         )
         if probe.problem:
             terminal.print(f"WARNING  {probe.tool:{width}}  {probe.problem}")
-    return 0 if all(probe.found for probe in probes) else 2
+    if all(probe.found for probe in probes):
+        return 0
+    terminal.print("`cuq-lsp setup` installs Coq and the source of `core`, once Rust is there.")
+    return 2
 
 
 def _coq() -> Probe:

@@ -1,14 +1,28 @@
 """`check --require`: the least verdict that every kernel must have, as a whole or in one check."""
 
 from argparse import ArgumentTypeError
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.report.findings import CheckName, KernelReport, Verdict
-from cuq_lsp.report.verdicts import is_worse
+from cuq_lsp.report.headlines import check_detail
+from cuq_lsp.report.verdicts import deciding, is_worse
 
 _ALL = "all"
 _LEVELS = (Verdict.PROVED, Verdict.PASSED, Verdict.BOUNDED)
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A verdict that fails the run."""
+
+    heading: str
+    kernel: KernelReport | None = None
+    reason: str = ""
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.heading}: {self.reason}" if self.reason else self.heading
 
 
 @dataclass(frozen=True)
@@ -27,20 +41,26 @@ class Requirement:
             raise ArgumentTypeError(f"there is no level {level!r}; choose from {', '.join(_LEVELS)}")
         return Requirement(check, Verdict(level))
 
-    def complaints(self, kernels: Sequence[KernelReport]) -> Iterator[str]:
+    def unmet(
+        self, kernels: Sequence[KernelReport], accepted: Callable[[KernelReport], Collection[str]]
+    ) -> Iterator[Shortfall]:
+        """`accepted` gives the checks of a kernel that a baseline judges instead."""
         if not kernels:
-            yield f"not {self.level}: no kernel was found"
-        short: dict[str, list[str]] = {}
+            yield Shortfall(f"not {self.level}: no kernel was found")
         for kernel in kernels:
-            for heading in self._unmet_by(kernel):
-                short.setdefault(heading, []).append(kernel.name)
-        yield from (f"{heading}: {', '.join(names)}" for heading, names in short.items())
+            named = [check for check in kernel.checks if self.check in (_ALL, check.name)]
+            if self.check and not named:
+                yield Shortfall(f"{self.check} is required, but is not among the checks that ran", kernel)
+            for check in named if self.check else [deciding(kernel.checks)]:
+                if is_worse(check.verdict, self.level) and check.name not in accepted(kernel):
+                    heading = f"{check.name} not {self.level}" if self.check else f"not {self.level}"
+                    yield Shortfall(heading, kernel, check_detail(check))
 
-    def _unmet_by(self, kernel: KernelReport) -> Iterator[str]:
-        if not self.check:
-            yield from [f"not {self.level}"] if is_worse(kernel.verdict, self.level) else ()
-            return
-        checks = [check for check in kernel.checks if self.check in (_ALL, check.name)]
-        if not checks:
-            yield f"{self.check} is required, but is not among the checks that ran"
-        yield from (f"{each.name} not {self.level}" for each in checks if is_worse(each.verdict, self.level))
+
+def in_words(shortfalls: Iterable[Shortfall]) -> Iterator[str]:
+    """One line for each way of falling short."""
+    names: dict[str, dict[str, None]] = {}
+    for each in shortfalls:
+        names.setdefault(each.heading, {}).update({each.kernel.name: None} if each.kernel else {})
+    for heading, kernels in names.items():
+        yield f"{heading}: {', '.join(kernels)}" if kernels else heading

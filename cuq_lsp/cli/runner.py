@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import queue
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cuq_lsp.analysis.settings import Settings
@@ -22,6 +24,16 @@ _MOST_DEFAULT_JOBS = 4
 _UNITS_WORTH_A_JOB = 3
 
 
+@dataclass(frozen=True)
+class Update:
+    unit: int  # its position
+    report: UnitReport
+    has_ended: bool
+
+
+_Tell = Callable[[Update | messages.Activity], None]
+
+
 class Runner:
     def __init__(self, settings: Settings, jobs: int | None) -> None:
         self._jobs = jobs
@@ -31,12 +43,14 @@ class Runner:
         self._loop.call_soon(self._pool.start)
         self._thread.start()
 
-    def check(self, units: Sequence["Unit"], progress: Callable[[str], None]) -> Iterator[UnitReport]:
-        """One report for each unit, in their order."""
-        jobs = self._jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, len(units) // _UNITS_WORTH_A_JOB)
-        slots = asyncio.Semaphore(max(jobs, 1))
-        checks = [self._submit(self._check(unit, progress, slots)) for unit in units]
-        return (check.result() for check in checks)
+    def check(self, units: Sequence["Unit"], *, early: bool) -> Iterator[Update | messages.Activity]:
+        """As they come. If `early`, no crate's findings wait while Coq's theory is being built."""
+        news = queue.SimpleQueue[Update | messages.Activity | None]()
+        checks = self._submit(self._check_all(units, early, news.put))
+        checks.add_done_callback(lambda _: news.put(None))
+        while (item := news.get()) is not None:
+            yield item
+        checks.result()
 
     def run(self, request: messages.Request) -> Any:
         """Raises `WorkerFault`."""
@@ -51,24 +65,31 @@ class Runner:
     def _submit(self, work: Coroutine[Any, Any, _T]) -> Future[_T]:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
+    async def _check_all(self, units: Sequence["Unit"], early: bool, tell: _Tell) -> None:
+        jobs = self._jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, len(units) // _UNITS_WORTH_A_JOB)
+        slots = asyncio.Semaphore(max(jobs, 1))
+        await asyncio.gather(*(self._check(*each, early, tell, slots) for each in enumerate(units)))
+
     async def _check(
-        self, unit: "Unit", progress: Callable[[str], None], slots: asyncio.Semaphore
-    ) -> UnitReport:
+        self, position: int, unit: "Unit", early: bool, tell: _Tell, slots: asyncio.Semaphore
+    ) -> None:
         latest = UnitReport()
 
         def hear(news: UnitReport | messages.Activity) -> None:
             nonlocal latest
             if isinstance(news, UnitReport):
                 latest = news
-            else:
-                progress(news.text)
+            tell(Update(position, news, has_ended=False) if isinstance(news, UnitReport) else news)
 
         try:
             async with slots:
-                await self._pool.run(messages.Check(unit), hear, urgent=False)
+                awaits_coq = await self._pool.run(messages.Check(unit, early=early), hear, urgent=False)
+            if awaits_coq:
+                async with slots:  # behind every crate that has not had its turn
+                    await self._pool.confirm(unit, hear)
         except WorkerFault as fault:
-            return UnitReport(failures=(Failure(str(unit.root), str(fault)),), sources=latest.sources)
-        return latest
+            latest = UnitReport(failures=(Failure(str(unit.root), str(fault)),), sources=latest.sources)
+        tell(Update(position, latest, has_ended=True))
 
     async def _close(self) -> None:
         self._pool.close()

@@ -16,6 +16,10 @@ class CannotWrite(Exception):
     """Standard output is closed or full, so the results are lost."""
 
 
+class BadUsage(Exception):
+    """The message says what is wrong with the command line, or with a file that it names."""
+
+
 class Terminal:
     def __init__(self, encoding: str | None = None) -> None:
         """Standard output keeps the locale's encoding, unless a document has named its own."""

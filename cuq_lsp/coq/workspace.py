@@ -86,10 +86,10 @@ class Workspace:
         key = self._key(module)
         if cached := store.fetch(key):
             return cached
+        self._progress(f"compiling the Coq module {module.name}")  # here, or in the process that has the lock
         with store.building(key, budget):
             if cached := store.fetch(key):
                 return cached
-            self._progress(f"compiling the Coq module {module.name}")
             if printed := self.compile(module.path, module.text, budget):
                 self._echo(printed)
             compiled = (self.folder / module.path).with_suffix(".vo").read_bytes()

@@ -100,6 +100,7 @@ class Diagnostic:
     related: tuple[Related, ...] = ()
     fixes: tuple[Fix, ...] = ()
     trace: Trace | None = None
+    in_baseline: bool | None = None  # None without a baseline, and for information
 
 
 @dataclass(frozen=True)

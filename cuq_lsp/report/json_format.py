@@ -49,6 +49,7 @@ def _diagnostic(diagnostic: Diagnostic) -> dict[str, object]:
         "severity": diagnostic.severity,
         "message": diagnostic.message,
         "confirmed": diagnostic.confirmed,
+        **({} if diagnostic.in_baseline is None else {"in_baseline": diagnostic.in_baseline}),
         **_place(diagnostic.span),
         "related": [{**_place(related.span), "message": related.message} for related in diagnostic.related],
         "fixes": [

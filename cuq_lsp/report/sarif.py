@@ -1,17 +1,21 @@
 """`check --format sarif`: SARIF 2.1.0, which code-scanning services read."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.base.text import digest
 from cuq_lsp.report.findings import Code, Diagnostic, Fix, KernelReport, Severity, UnitReport
+from cuq_lsp.report.identity import identity
 from cuq_lsp.report.json_format import verdicts_by_check
 from cuq_lsp.report.paths import shown
 
 _LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFORMATION: "note"}
+_BASELINE_STATES = {None: {}, True: {"baselineState": "unchanged"}, False: {"baselineState": "new"}}
 # SARIF reads brackets as links and braces as placeholders.
 _ESCAPES = str.maketrans({"[": "\\[", "]": "\\]", "\\": "\\\\", "{": "{{", "}": "}}"})
 
@@ -26,17 +30,12 @@ def render_sarif(reports: Sequence[UnitReport], version: str, page: Callable[[Co
         }
         for failure in failures
     ]
-    rules = [{"id": code, "help": {"text": page(code), "markdown": page(code)}} for code in Code]
+    rules = [_rule(code, page(code)) for code in Code]
     run = {
         "tool": {"driver": {"name": "Cuq", "version": version, "rules": rules}},
         "columnKind": "unicodeCodePoints",
         "invocations": [{"executionSuccessful": not failures, "toolExecutionNotifications": notifications}],
-        "results": [
-            _result(kernel, diagnostic)
-            for report in reports
-            for kernel in report.kernels
-            for diagnostic in kernel.diagnostics
-        ],
+        "results": [result for report in reports for kernel in report.kernels for result in _results(kernel)],
         "properties": {"kernels": [_kernel(kernel) for report in reports for kernel in report.kernels]},
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -51,7 +50,29 @@ def _kernel(kernel: KernelReport) -> dict[str, object]:
         "verdict": kernel.verdict,
         "checks": verdicts_by_check(kernel),
         "needs": kernel.needs,
+        "seconds": round(kernel.seconds, 3),
     }
+
+
+def _rule(code: Code, page: str) -> dict[str, object]:
+    """A page opens with its heading, and then a paragraph that says what the code means."""
+    meaning = " ".join(page.split("\n\n")[1].split())
+    return {
+        "id": code,
+        "name": code.title().replace("-", ""),
+        "shortDescription": {"text": f"{meaning.partition('. ')[0].rstrip('.')}."},
+        "fullDescription": {"text": meaning},
+        "help": {"text": page, "markdown": page},
+    }
+
+
+def _results(kernel: KernelReport) -> Iterator[dict[str, object]]:
+    seen = Counter[str]()
+    for diagnostic in kernel.diagnostics:
+        known_as = digest(f"{shown(kernel.span.file)}\n{kernel.name}\n{identity(diagnostic)}")[:32]
+        seen[known_as] += 1
+        fingerprints = {"cuqFinding/v1": f"{known_as}:{seen[known_as]}"}
+        yield _result(kernel, diagnostic) | {"partialFingerprints": fingerprints}
 
 
 def _result(kernel: KernelReport, diagnostic: Diagnostic) -> dict[str, object]:
@@ -67,6 +88,7 @@ def _result(kernel: KernelReport, diagnostic: Diagnostic) -> dict[str, object]:
         ],
         "fixes": [_fix(fix) for fix in diagnostic.fixes],
         "properties": {"confirmed": diagnostic.confirmed},
+        **_BASELINE_STATES[diagnostic.in_baseline],
     }
 
 

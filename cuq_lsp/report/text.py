@@ -1,4 +1,4 @@
-"""`check --format text`: diagnostics in rustc's style, then a verdict for each kernel."""
+"""`check --format text`: findings in rustc's style, the verdicts that fall short of a proof, and totals."""
 
 import contextlib
 from collections import Counter
@@ -10,7 +10,16 @@ from rich.text import Text
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import read_source
-from cuq_lsp.report.findings import Diagnostic, KernelReport, Related, Severity, UnitReport, Verdict
+from cuq_lsp.report.findings import (
+    CheckReport,
+    Diagnostic,
+    Failure,
+    KernelReport,
+    Related,
+    Severity,
+    UnitReport,
+    Verdict,
+)
 from cuq_lsp.report.headlines import check_detail
 from cuq_lsp.report.paths import shown
 from cuq_lsp.report.printable import printable
@@ -32,49 +41,74 @@ _VERDICT_WIDTH = max(map(len, Verdict)) + 1
 _TAB = "    "
 
 
-def render_text(report: UnitReport) -> Iterator[Text]:
-    for failure in report.failures:
-        yield Text.assemble(("error", "bold red"), f": {shown(failure.file)}: {failure.message}")
-    for kernel in report.kernels:
-        for diagnostic in kernel.diagnostics:
-            yield from _diagnostic(diagnostic)
-            yield Text()
-        yield from _verdict(kernel)
+def render_failure(failure: Failure) -> Text:
+    return Text.assemble(("error", "bold red"), f": {shown(failure.file)}: {failure.message}")
+
+
+def render_verdicts(reports: Sequence[UnitReport], *, verbose: bool) -> Iterator[Text]:
+    """Of the checks that are not proved. `verbose` lists all, with what they rest on."""
+    kernels = (kernel for report in reports for kernel in report.kernels)
+    if listed := [kernel for kernel in kernels if verbose or _unproved(kernel)]:
+        for kernel in listed:
+            yield from _verdict(kernel, verbose)
         yield Text()
 
 
 def render_summary(reports: Sequence[UnitReport]) -> Text:
-    counts = Counter(kernel.verdict for report in reports for kernel in report.kernels)
-    total = counts.total()
-    summary = Text(f"{total} kernel{'' if total == 1 else 's'}{': ' if total else ''}")
+    kernels = [kernel for report in reports for kernel in report.kernels]
+    counts = Counter(kernel.verdict for kernel in kernels)
+    summary = Text(f"{len(kernels)} kernel{'' if len(kernels) == 1 else 's'}{': ' if kernels else ''}")
     parts = [
         Text(f"{counts[verdict]} {verdict}", _VERDICT_STYLES[verdict])
         for verdict in Verdict
         if counts[verdict]
     ]
     summary += Text(", ").join(parts)
+    for remark in _remarks(kernels):
+        summary.append(f"; {remark}")
     if failed := sum(bool(report.failures) for report in reports):
         summary.append(f"; {failed} could not be checked", "bold red")
     return summary
 
 
-def _verdict(kernel: KernelReport) -> Iterator[Text]:
+def _remarks(kernels: Sequence[KernelReport]) -> Iterator[str]:
+    """What the count of proved kernels and the findings shown would otherwise hide."""
+    proved = [kernel for kernel in kernels if kernel.verdict is Verdict.PROVED]
+    for name, count in Counter(check.name for kernel in proved for check in _unproved(kernel)).items():
+        yield f"{name} not proved in {count} of the proved"
+    if needy := sum(bool(kernel.needs) for kernel in kernels):
+        yield f"{needy} with needs of the caller"
+    if known := sum(bool(each.in_baseline) for kernel in kernels for each in kernel.diagnostics):
+        yield f"{known} finding{'' if known == 1 else 's'} in the baseline"
+
+
+def _unproved(kernel: KernelReport) -> list[CheckReport]:
+    return [check for check in kernel.checks if check.verdict is not Verdict.PROVED]
+
+
+def _verdict(kernel: KernelReport, verbose: bool) -> Iterator[Text]:
     indent = " " * _VERDICT_WIDTH
     yield Text.assemble(
         (kernel.verdict.ljust(_VERDICT_WIDTH), _VERDICT_STYLES[kernel.verdict]),
         (kernel.name, "bold"),
         f" ({shown(kernel.span.file)}:{kernel.span.line})",
+        (f" in {kernel.seconds:.1f} s" if verbose else "", "dim"),
     )
-    for check in kernel.checks:
-        verdict = (check.verdict.value, _VERDICT_STYLES[check.verdict])
-        yield Text.assemble(f"{indent}{check.name} ", verdict, f": {check_detail(check)}")
-    for need in kernel.needs:
-        yield Text(f"{indent}needs {need}")
-    for assumption in kernel.assumptions:
-        yield Text(f"{indent}assumes {assumption.text} ({assumption.reason})", "dim")
+    names: dict[tuple[Verdict, str], list[str]] = {}
+    for check in kernel.checks if verbose else _unproved(kernel):
+        names.setdefault((check.verdict, check_detail(check)), []).append(check.name)
+    for (verdict, detail), alike in names.items():
+        yield Text.assemble(
+            f"{indent}{', '.join(alike)} ", (verdict, _VERDICT_STYLES[verdict]), f": {detail}"
+        )
+    if verbose:
+        for need in kernel.needs:
+            yield Text(f"{indent}needs {need}")
+        for assumption in kernel.assumptions:
+            yield Text(f"{indent}assumes {assumption.text} ({assumption.reason})", "dim")
 
 
-def _diagnostic(diagnostic: Diagnostic) -> Iterator[Text]:
+def render_finding(diagnostic: Diagnostic) -> Iterator[Text]:
     style = _SEVERITY_STYLES[diagnostic.severity]
     primary = Related(diagnostic.span, "")
     marks = [*diagnostic.related]
@@ -98,14 +132,16 @@ def _diagnostic(diagnostic: Diagnostic) -> Iterator[Text]:
                 symbol, colour = ("^", style) if mark.span == primary.span else ("-", _GUTTER)
                 underline = f"{_underline(line, mark.span, symbol)} {mark.message}".rstrip()
                 yield Text.assemble((f"{margin} | ", _GUTTER), (underline, colour))
-    for label, note in _notes(diagnostic):
+    for label, note in notes(diagnostic):
         yield Text.assemble((f"{margin} = ", _GUTTER), (label, "bold"), f": {note}")
 
 
-def _notes(diagnostic: Diagnostic) -> Iterator[tuple[str, str]]:
+def notes(diagnostic: Diagnostic) -> Iterator[tuple[str, str]]:
     if diagnostic.trace:
         status = "confirmed by Coq" if diagnostic.confirmed else "not confirmed by Coq"
         yield "note", f"happens with {diagnostic.trace.launch}; {status}"
+    if diagnostic.in_baseline:
+        yield "note", "this is in the baseline"
     for fix in diagnostic.fixes:
         yield "fix", fix.title
 

@@ -21,6 +21,14 @@ def is_worse(verdict: Verdict, than: Verdict) -> bool:
     return BEST_FIRST.index(verdict) > BEST_FIRST.index(than)
 
 
+def worst_first(kernels: Iterable[KernelReport]) -> list[KernelReport]:
+    def rank(kernel: KernelReport) -> tuple[int, bool]:
+        verdicts = (kernel.verdict, *(check.verdict for check in kernel.checks))
+        return -max(map(BEST_FIRST.index, verdicts)), not kernel.diagnostics
+
+    return sorted(kernels, key=rank)
+
+
 def deciding(checks: Sequence[CheckReport]) -> CheckReport:
     """The one whose verdict the kernel has."""
     return next((check for check in checks if check.verdict is Verdict.VIOLATION), checks[0])
@@ -57,6 +65,14 @@ def cut_short(check: CheckReport, reason: str) -> CheckReport:
     if check.final or check.verdict is Verdict.VIOLATION:
         return replace(check, final=True)
     return replace(check, detail=reason, final=True)
+
+
+def stopped(kernel: KernelReport, reason: str) -> KernelReport:
+    """With each check that was still running cut short."""
+    if kernel.final:
+        return kernel
+    checks = tuple(cut_short(check, reason) for check in kernel.checks)
+    return replace(kernel, detail=deciding(checks).detail, checks=checks, final=True)
 
 
 def unchecked(

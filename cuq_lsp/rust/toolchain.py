@@ -51,7 +51,7 @@ class Toolchain:
 
     @property
     def cargo(self) -> Path:
-        found = shutil.which("cargo", path=self.rustc.parent) or _find_program("cargo")
+        found = shutil.which("cargo", path=self.rustc.parent) or find_program("cargo")
         if found is None:
             raise ToolMissing(f"cargo was not found. Install Rust with `{INSTALL_RUST}`")
         return Path(found)
@@ -63,7 +63,7 @@ class Toolchain:
 
 def find_toolchain(folder: Path) -> Toolchain:
     """The one that rustup chooses in the folder if that is installed, else the default one."""
-    rustc = os.environ.get("CUQ_RUSTC") or os.environ.get("RUSTC") or _find_program("rustc")
+    rustc = os.environ.get("CUQ_RUSTC") or os.environ.get("RUSTC") or find_program("rustc")
     if rustc is None:
         raise ToolMissing(f"rustc was not found. Install Rust with `{INSTALL_RUST}`")
     choice = (os.environ.get("RUSTUP_TOOLCHAIN"), *map(file_digest, selecting_files(folder)))
@@ -88,7 +88,7 @@ def selecting_files(folder: Path) -> list[Path]:
     return [path for path in (settings, *pins) if os.path.isfile(path)]
 
 
-def _find_program(name: str) -> str | None:
+def find_program(name: str) -> str | None:
     """Editors started from a desktop often lack cargo's folder in their PATH."""
     cargo_home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
     return shutil.which(name) or shutil.which(name, path=cargo_home / "bin")

@@ -14,6 +14,7 @@ from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_check import Listener
 from cuq_lsp.base.budget import MEGABYTE, Cancelled, resident_bytes
+from cuq_lsp.checks.common.coq_client import STILL_BUILDING
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.report.printable import printable
 from cuq_lsp.workers import messages
@@ -122,11 +123,11 @@ class _Job:
     def _perform(self, request: messages.Request, checkpoint: Checkpoint | None) -> object:
         analyzer, listener = self._analyzer, self._listener
         match request:
-            case messages.Check(unit, afresh):
+            case messages.Check(unit, afresh, early):
                 if afresh:
                     analyzer.forget(unit)
-                self._report(analyzer.run(unit, listener, checkpoint))
-                return None
+                self._report(analyzer.run(unit, listener, checkpoint, early=early))
+                return STILL_BUILDING in self._reported.notices
             case messages.ShowKernel(unit, name):
                 return analyzer.show_kernel(unit, name, listener)
             case messages.Theorems(unit):

@@ -25,8 +25,11 @@ class Options:
 
 @dataclass(frozen=True)
 class Check:
+    """Its result says whether the report did without Coq, so that it is worth another check."""
+
     unit: "Unit"
     afresh: bool = False  # reuse no report of an earlier check
+    early: bool = False  # do without Coq while its theory is being built
 
 
 @dataclass(frozen=True)

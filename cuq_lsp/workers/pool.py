@@ -43,6 +43,19 @@ class Pool:
         self._affinity[request.unit].add(job, urgent)
         return await job.result
 
+    async def confirm(self, unit: "Unit", listener: Listener) -> None:
+        """Follows an early check that did without Coq. Its findings stay on show until this one has ended."""
+        reports: deque[UnitReport] = deque(maxlen=1)
+
+        def hear(news: UnitReport | messages.Activity) -> None:
+            if isinstance(news, UnitReport):
+                reports.append(news)
+            else:
+                listener(news)
+
+        await self.run(messages.Check(unit), hear, urgent=False)
+        listener(reports.pop())
+
     def forget(self, unit: "Unit") -> None:
         self._affinity.pop(unit, None)
 

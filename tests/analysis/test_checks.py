@@ -15,12 +15,12 @@ from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.races.check import RaceCheck
-from cuq_lsp.cli.requirements import Requirement
+from cuq_lsp.cli.requirements import Requirement, in_words
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.report import html
 from cuq_lsp.report.findings import CheckName, Code, Diagnostic, Fix, Severity, Verdict
 from cuq_lsp.report.json_format import render_json
-from cuq_lsp.report.text import render_text
+from cuq_lsp.report.text import render_verdicts
 from cuq_lsp.rust import find_units
 from tests.support.checking import analyzer
 from tests.support.programs import HEADER, fill
@@ -67,7 +67,7 @@ def test_each_check_has_its_verdict_needs_and_theorem(beside_races, tmp_path):
     assert (kernel["needs"], kernel["seconds"] > 0) == (["out.len() >= 64", "grid.x <= 2"], True)
     assert not any(IN_BOUNDS in each for each in kernel["assumptions"])
     assert [file.name for file in export_theorems(tmp_path / "out", theorems)] == ["k.v", "k_bounds.v"]
-    assert "needs out.len() >= 64" in "".join(map(str, render_text(report)))
+    assert "needs out.len() >= 64" in "".join(map(str, render_verdicts([report], verbose=True)))
     assert "out.len() &gt;= 64" in html.render([report])
     fix = report.kernels[0].require_needs
     assert not fix.preferred
@@ -81,7 +81,7 @@ def test_only_a_proof_drops_an_assumption(beside_races):
     assert IN_BOUNDS in [each.text for each in kernel.assumptions]
 
     def complaints(text):
-        return list(Requirement.read(text).complaints([kernel]))
+        return list(in_words(Requirement.read(text).unmet([kernel], lambda _: ())))
 
     assert complaints("proved") == complaints("races=proved") == complaints("all=bounded") == []
     assert complaints("all=proved") == complaints("Bounds = proved") == [f"bounds not proved: {kernel.name}"]

@@ -30,12 +30,15 @@ def theory(tmp_path, monkeypatch):
 
 def compiled(theory, budget=None):
     """The modules that had to be compiled for `High.Top`."""
-    messages = []
+    paths, messages = [], []
     workspace = Workspace(find_coq(), Sources(theory), messages.append)
+    workspace.compile = lambda path, *rest, real=workspace.compile: paths.append(path) or real(path, *rest)
     workspace.install(["High.Top"], budget or Budget())
     assert (workspace.folder / "High/Top.vo").exists()
     workspace.close()
-    return [message.split()[-1] for message in messages]
+    names = [".".join(path.with_suffix("").parts) for path in paths]
+    assert set(names) <= {message.split()[-1] for message in messages}
+    return names
 
 
 def entries():

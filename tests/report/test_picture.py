@@ -115,6 +115,7 @@ def test_user_text_stays_text_and_the_page_loads_nothing():
     parser.handle_data = data.append
     parser.feed(html.render([UnitReport(kernels, (Failure(text, text),), notices=(text,))]))
     assert {tag for tag, _ in tags} >= {"svg", "section"}
-    assert not [tag for tag, attributes in tags if tag == "script" or {"src", "href"} & attributes.keys()]
+    assert not [tag for tag, attributes in tags if tag == "script" or "src" in attributes]
+    assert all(attributes.get("href", "#").startswith("#") for _, attributes in tags)
     assert text in data
     assert "url(" not in html.style()

@@ -26,8 +26,34 @@ if "cuq_lsp.workers" in sys.orig_argv:
     kernel_check.prepare = prepare
 """
 
+_SLOW_THEORY = """
+import os, sys, time
+
+if "cuq_lsp.workers" in sys.orig_argv:
+    from cuq_lsp.coq.workspace import Workspace
+
+    def compiled(self, module, budget, real=Workspace._compiled):
+        if not os.path.exists({signal!r}):
+            self._progress("compiling the Coq module " + module.name)
+        while not os.path.exists({signal!r}):
+            budget.check()
+            time.sleep(0.05)
+        return real(self, module, budget)
+
+    Workspace._compiled = compiled
+"""
+
 
 def faulty_workers(folder):
     """The environment variables that bring this about."""
-    (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+    return _customised(folder, _SITECUSTOMIZE)
+
+
+def slow_theory(folder, signal):
+    """Those under which Coq's theory takes until the file `signal` exists to build."""
+    return _customised(folder, _SLOW_THEORY.format(signal=str(signal)))
+
+
+def _customised(folder, code):
+    (folder / "sitecustomize.py").write_text(code)
     return {"PYTHONPATH": os.pathsep.join([str(folder), *filter(None, [os.environ.get("PYTHONPATH")])])}

@@ -1,7 +1,8 @@
 """Has Coq check witnesses and certificates in the background, and caches the outcomes."""
 
+import contextlib
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, ThreadPoolExecutor, wait
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.common.cache import ResultCache
@@ -13,6 +14,23 @@ from cuq_lsp.coq.theorems import Script
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.search.witness import Witness
 
+STILL_BUILDING = "Coq is building its theory, which happens once; results are confirmed when it is ready"
+
+_POLL_SECONDS = 0.05
+
+
+class _UnlessBuilding(Future[Outcome]):
+    """Stops waiting for an answer as soon as the theory has to be built first."""
+
+    def __init__(self, answer: Future[Outcome], build: Callable[[], Future[Outcome]]) -> None:
+        super().__init__()
+        self._answer = answer
+        self._build = build
+
+    def result(self, timeout: float | None = None) -> Outcome:
+        wait([self._answer, build := self._build()], timeout, FIRST_COMPLETED)
+        return self._answer.result() if self._answer.done() else build.result(0)
+
 
 class CoqClient:
     """Coq is driven from a thread of its own, so that it works while fixes are being checked."""
@@ -20,13 +38,23 @@ class CoqClient:
     def __init__(self, program: str | None, cache: ResultCache, progress: Callable[[str], None]) -> None:
         self._program = program
         self._cache = cache
-        self._checker = CoqChecker(program, progress)
+        self._checker = CoqChecker(program, self._on_compile)
+        self._progress = progress
+        self._build = Future[Outcome]()  # done while a job compiles modules
         self._thread = ThreadPoolExecutor(1, "coq")
         self._identity: str | None = None
         self._closing = False
+        self.is_patient = True  # whether an answer waits for the theory to be built
 
     def warm_up(self) -> None:
-        self._thread.submit(self._checker.warm_up, Budget(cancelled=lambda: self._closing))
+        self._submit(lambda: self._checker.warm_up(Budget(cancelled=lambda: self._closing)))
+
+    def wait_for_build(self, budget: Budget) -> None:
+        """Unlike waiting for an answer behind it, this can be cancelled."""
+        if self._build.done():
+            idle = self._thread.submit(int)
+            while not wait([idle], _POLL_SECONDS).done:
+                budget.check()
 
     def confirm(self, kernel: Kernel, witness: Witness, budget: Budget) -> Future[Outcome]:
         return self._ask((kernel, witness), lambda: self._checker.confirm(kernel, witness, budget))
@@ -56,12 +84,28 @@ class CoqClient:
         key = "coq", self._identity, question
         known = self._cache.recall(key)
         if known is None:
-            return self._thread.submit(self._answer, key, ask)
+            answer = self._submit(lambda: self._answer(key, ask))
+            return answer if self.is_patient else _UnlessBuilding(answer, lambda: self._build)
         answered.set_result(known)
         return answered
 
+    def _submit(self, job: Callable[[], Outcome]) -> Future[Outcome]:
+        def run() -> Outcome:
+            try:
+                return job()
+            finally:
+                if self._build.done():
+                    self._build = Future()
+
+        return self._thread.submit(run)
+
+    def _on_compile(self, doing: str) -> None:
+        with contextlib.suppress(InvalidStateError):
+            self._build.set_result(Unavailable(STILL_BUILDING))
+        self._progress(doing)
+
     def _answer(self, key: object, ask: Callable[[], Outcome]) -> Outcome:
-        outcome = ask()
+        outcome: Outcome = self._cache.recall(key) or ask()  # an impatient check may have asked already
         if not isinstance(outcome, Unavailable):
             self._cache.store(key, outcome)
         return outcome

@@ -9,6 +9,9 @@ from importlib import resources
 from cuq_lsp.report import picture
 from cuq_lsp.report.findings import Diagnostic, KernelReport, Trace, UnitReport
 from cuq_lsp.report.headlines import check_detail, check_state, fix_title, headline
+from cuq_lsp.report.html.prose import prose
+from cuq_lsp.report.html.table import anchor, table
+from cuq_lsp.report.verdicts import worst_first
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -28,13 +31,14 @@ _PAGE = """<!doctype html>
 
 
 def render(reports: Iterable[UnitReport]) -> str:
-    """One page for all the reports, with the kernels that have findings first."""
+    """One page for all the reports, with the worst kernels first."""
     reports = list(reports)
-    kernels = [kernel for report in reports for kernel in report.kernels]
+    kernels = worst_first(kernel for report in reports for kernel in report.kernels)
     problems = [f"{failure.file}: {failure.message}" for report in reports for failure in report.failures]
     problems += dict.fromkeys(notice for report in reports for notice in report.notices)
-    parts = [f'<p class="problem">{_prose(problem)}</p>' for problem in problems]
-    parts += map(section, sorted(kernels, key=lambda kernel: not kernel.diagnostics))
+    parts = [f'<p class="problem">{prose(problem)}</p>' for problem in problems]
+    parts += [table(kernels)] if kernels else []
+    parts += (section(kernel, anchor(position)) for position, kernel in enumerate(kernels))
     return _PAGE.format(style=style(), body="\n".join(parts))
 
 
@@ -44,7 +48,7 @@ def style() -> str:
     return resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
 
 
-def section(kernel: KernelReport) -> str:
+def section(kernel: KernelReport, identifier: str = "kernel") -> str:
     """The verdict and findings of one kernel. Each finding has its `data-finding` position."""
     place = f"{os.path.basename(kernel.span.file)}:{kernel.span.line}"
     parts = [
@@ -52,7 +56,7 @@ def section(kernel: KernelReport) -> str:
         f'{escape(headline(kernel))}</span> <span class="place">{escape(place)}</span></h2>',
         *(
             f'<p>{check.name} <span class="{check.verdict}">{check_state(check)}</span>: '
-            f"{_prose(check_detail(check))}</p>"
+            f"{prose(check_detail(check))}</p>"
             for check in kernel.checks
             if not check.diagnostics
         ),
@@ -60,7 +64,7 @@ def section(kernel: KernelReport) -> str:
         f"<p>Needs of its caller: {_needs(kernel)}</p>" if kernel.needs else "",
         _assumptions(kernel),
     ]
-    return f"<section>{''.join(parts)}</section>"
+    return f'<section id="{identifier}">{"".join(parts)}</section>'
 
 
 def _finding(position: int, diagnostic: Diagnostic) -> str:
@@ -71,8 +75,8 @@ def _finding(position: int, diagnostic: Diagnostic) -> str:
     return (
         f'<article data-finding="{position}"><h3><span class="{diagnostic.severity}">{diagnostic.code}</span>'
         f' <span class="place">{escape(place)}{confirmation}</span></h3>'
-        f"<p>{_prose(diagnostic.message)}</p>{figure}"
-        + (f'<p class="small">Checked fixes: {_prose(fixes)}</p>' if fixes else "")
+        f"<p>{prose(diagnostic.message)}</p>{figure}"
+        + (f'<p class="small">Checked fixes: {prose(fixes)}</p>' if fixes else "")
         + "</article>"
     )
 
@@ -101,15 +105,6 @@ def _needs(kernel: KernelReport) -> str:
 
 def _assumptions(kernel: KernelReport) -> str:
     items = "".join(
-        f"<li>{_prose(assumption.text)} ({_prose(assumption.reason)})</li>"
-        for assumption in kernel.assumptions
+        f"<li>{prose(assumption.text)} ({prose(assumption.reason)})</li>" for assumption in kernel.assumptions
     )
     return f'<details class="small"><summary>Assumptions</summary><ul>{items}</ul></details>' if items else ""
-
-
-def _prose(text: str) -> str:
-    """Messages quote source text in backticks. Nothing else in them is markup."""
-    pieces = escape(text).split("`")
-    if len(pieces) % 2 == 0:
-        return escape(text)
-    return "".join(f"<code>{piece}</code>" if index % 2 else piece for index, piece in enumerate(pieces))

@@ -139,7 +139,8 @@ class Checks:
                 self._adopt(state, news)
 
         try:
-            await self.pool.run(messages.Check(state.unit, state.afresh), hear, urgent=urgent)
+            if await self.pool.run(messages.Check(state.unit, state.afresh, early=True), hear, urgent=urgent):
+                await self.pool.confirm(state.unit, hear)
         except WorkerFault as fault:
             return UnitReport(failures=(Failure(str(state.unit.root), str(fault)),))
         return latest

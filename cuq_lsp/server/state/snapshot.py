@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.base.text import digest
 from cuq_lsp.report.findings import Code, Diagnostic, Failure, KernelReport, Severity, UnitReport, Verdict
-from cuq_lsp.report.verdicts import cut_short, is_settled, unchecked
+from cuq_lsp.report.verdicts import is_settled, stopped, unchecked
 from cuq_lsp.server.state.documents import read_if_present
 
 
@@ -33,9 +33,7 @@ class Snapshot:
     def abandoned(self, failure: Failure, keep_finished: bool) -> "Snapshot":
         """After a failure, each kernel that has no fresh result of its own is unknown."""
         kernels = tuple(
-            replace(
-                kernel, final=True, checks=tuple(cut_short(each, failure.message) for each in kernel.checks)
-            )
+            stopped(kernel, failure.message)
             if keep_finished and (is_settled(kernel) or kernel.verdict is Verdict.VIOLATION)
             else _unknown(kernel, failure)
             for kernel in self.report.kernels
