@@ -49,7 +49,7 @@ def require_whole_warps(preconditions: Preconditions, body: Body) -> None:
     sizes = preconditions.sizes
     axes = [axis for axis in BLOCK if axis not in sizes or sizes[axis].value > 1]
     free = [axis for axis in axes if axis not in sizes]
-    is_open = bool(free) and all(map(preconditions.is_open, free))
+    is_open = bool(free) and all(map(preconditions.is_unsettled, free))
     if is_open and preconditions.allows(free[0], WARP_SIZE) and needs_whole_warps(body):
         threads = reduce(partial(Binary, Op.MUL), list[Expr](axes))
         condition = Binary(Op.EQ, Binary(Op.MOD, threads, Const(WARP_SIZE)), ZERO)

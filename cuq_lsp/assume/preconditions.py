@@ -8,7 +8,7 @@ from cuq_lsp.assume.comments import Complaint
 from cuq_lsp.assume.elements import EveryElement
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.evaluate import evaluate
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Initially
 from cuq_lsp.kernel.walk import subexpressions
@@ -38,7 +38,7 @@ class Preconditions:
     initially: list[Initially] = field(default_factory=list)
     elements: list[EveryElement] = field(default_factory=list)
     shown: list[Assumption] = field(default_factory=list)  # all but the sizes
-    _texts: list[tuple[Expr, str]] = field(default_factory=list)  # of `requires` and `limits`
+    sources: list[tuple[Expr, Assumption]] = field(default_factory=list)  # of `requires` and `limits`
     complaints: list[Complaint] = field(default_factory=list)
     names_constants: bool = False  # so these depend on text outside the kernel and its comments
 
@@ -53,7 +53,7 @@ class Preconditions:
                 self.elements.append(requirement)
             else:
                 self.requires.append(requirement)
-                self._texts.append((requirement, shown.text))
+                self.sources.append((requirement, shown))
         self.shown.append(shown)
 
     @property
@@ -63,7 +63,7 @@ class Preconditions:
 
     def limit(self, condition: Expr, shown: Assumption) -> None:
         self.limits.append(condition)
-        self._texts.append((condition, shown.text))
+        self.sources.append((condition, shown))
         self.shown.append(shown)
 
     def allows(self, axis: Special, value: int) -> bool:
@@ -74,6 +74,11 @@ class Preconditions:
     def is_open(self, axis: Special) -> bool:
         """Whether nothing has been said about a size."""
         return axis not in self.sizes and all(axis not in subexpressions(expr) for expr in self.requires)
+
+    def is_unsettled(self, axis: Special) -> bool:
+        """Whether it is open but for limits shared with other values, as in `out.len() >= block.x`."""
+        said = (expr for expr in self.requires if axis in subexpressions(expr))
+        return axis not in self.sizes and all(_is_shared_limit(expr, axis) for expr in said)
 
     def loosened(self, at_most: Mapping[Special, int]) -> "Preconditions":
         """With these sizes bounded rather than fixed."""
@@ -101,7 +106,9 @@ class Preconditions:
     def launch(self) -> str:
         """In brief, but allowing no more than the list does: "any 2-D grid, block = 256"."""
         free = set(BLOCK + GRID).difference(self.sizes)
-        texts = dict.fromkeys(text for expr, text in self._texts if not free.isdisjoint(subexpressions(expr)))
+        texts = dict.fromkeys(
+            shown.text for expr, shown in self.sources if not free.isdisjoint(subexpressions(expr))
+        )
         where = f", where {' and '.join(texts)}" if texts else ""
         return ", ".join(self._summarise(axes) for axes in (GRID, BLOCK)) + where
 
@@ -124,6 +131,14 @@ class Preconditions:
             else:
                 parts += [f"{axis_name(axis)} = {self.sizes[axis].value}" for axis in group]
         return ", ".join(parts)
+
+
+def _is_shared_limit(condition: Expr, axis: Special) -> bool:
+    own = BLOCK if axis in BLOCK else GRID
+    others = (
+        part for part in subexpressions(condition) if isinstance(part, Param | Special) and part not in own
+    )
+    return isinstance(condition, Binary) and condition.op in (Op.LT, Op.LE) and any(others)
 
 
 def noun(axis: Special) -> str:

@@ -40,7 +40,7 @@ def adopt_launches(preconditions: Preconditions, launches: tuple[StatedLaunch, .
         return
     sizes_by_site = [(*launch.block, *launch.grid) for launch in launches]
     for axis, sizes in zip(BLOCK + GRID, zip(*sizes_by_site, strict=True), strict=True):
-        if preconditions.is_open(axis) and all(sizes):
+        if preconditions.is_unsettled(axis) and all(sizes):
             _adopt_sizes(preconditions, axis, sorted(set(sizes)), launches[0].span)
 
 

@@ -77,3 +77,9 @@ def test_a_power_of_two_binds_proofs_and_witnesses(tmp_path):
     )
     assert free.verdict is Verdict.VIOLATION
     assert bound.verdict in (Verdict.PROVED, Verdict.PASSED, Verdict.BOUNDED)
+
+
+def test_stating_a_length_in_terms_of_the_block_keeps_what_is_inferred(tmp_path):
+    body = 'asm!("bar.warp.sync 0xffffffff;"); *out.add(i) = 1;'
+    kernel = check(tmp_path, "out: *mut u32", body, "out.len() >= grid.x * block.x")
+    assert "block.x % 32 == 0" in [each.text for each in kernel.assumptions]

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 
 from tree_sitter import Node
 
-from cuq_lsp.kernel.expr import ZERO, Const, Expr, Op, Var
+from cuq_lsp.kernel.expr import ZERO, Const, Op
 from cuq_lsp.rust.host.bindings import Binding, Scopes
+from cuq_lsp.rust.host.library import function_result, method_result
+from cuq_lsp.rust.host.symbols import Symbols
 from cuq_lsp.rust.host.values import (
+    LIST_TYPE,
     DeviceBuffer,
     DevicePointer,
     Items,
@@ -18,23 +21,20 @@ from cuq_lsp.rust.host.values import (
     binary,
     cast,
     converted,
-    div_ceil,
+    item_type_of,
+    member,
     primitive,
 )
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.model import HostSymbol
 from cuq_lsp.rust.syntax import Syntax, operands
 
 _MAX_STEPS = 2000
 _MAX_DEPTH = 60
 _MAX_CALLS = 3
 _LARGEST = 1 << 128
-_THREADS_PER_BLOCK = Const(256)  # what cuda-oxide's `LaunchConfig::for_num_elems` picks
 _LITERAL = re.compile(r"(0x[0-9a-fA-F]+|0b[01]+|0o[0-7]+|\d+)(?:[iu]\w+)?")
 _SUFFIX = re.compile(r"-?(?!0x)[\d_.e]+([iuf]\w+)|0x\w+?([iu]\w+)")
-_LIST_TYPE = re.compile(r"(?:&\s*(?:mut\s+)?)?(?:Vec<|DeviceBuffer<|Box<\[|\[)\s*(\w*)")
 _OPERATORS = {"/": Op.QUOT, "%": Op.REM} | {sign: Op(sign) for sign in ("+", "-", "*", "&", "|", "^", ">>")}
-_UNWRAPPING = ("unwrap", "expect", "map_err", "context", "with_context")
 _SAME_ITEMS = (
     "iter",
     "into_iter",
@@ -46,7 +46,6 @@ _SAME_ITEMS = (
     "as_slice",
     "into_boxed_slice",
 )
-_FROM_HOST = ("from_host", "from_host_async_unchecked")
 
 
 @dataclass(frozen=True)
@@ -56,40 +55,18 @@ class _Frame:
 
 
 class Evaluator:
-    """For one launch site, whose expressions share their symbols."""
+    """For one launch site, whose expressions share `symbols`."""
 
-    def __init__(self, index: SourceIndex, scopes: Scopes) -> None:
+    def __init__(self, index: SourceIndex, scopes: Scopes, symbols: Symbols) -> None:
         self._index = index
         self._scopes = scopes
-        self._symbols: dict[Hashable, HostSymbol] = {}
+        self._symbols = symbols
         self._frames: list[_Frame] = []
         self._steps = self._depth = 0
-
-    @property
-    def symbols(self) -> tuple[HostSymbol, ...]:
-        return tuple(self._symbols.values())
 
     def evaluate(self, node: Node, syntax: Syntax) -> Value:
         self._steps = 0
         return self._value(node, syntax)
-
-    def number(self, value: Value | None) -> Expr | None:
-        number = self._as_number(value)
-        return number.expr if number else None
-
-    def length(self, value: Value) -> Expr | None:
-        if isinstance(value, Unknown):
-            return self.number(Unknown((value.key, value.version, "len"), f"{value.text}.len()", "usize"))
-        return value.count if isinstance(value, Items | DeviceBuffer) else None
-
-    def _as_number(self, value: Value | None) -> Number | None:
-        if not isinstance(value, Unknown):
-            return value if isinstance(value, Number) else None
-        scalar = primitive(value.type)
-        if scalar and scalar.is_float:
-            return None
-        self._symbols.setdefault(value.key, HostSymbol(value.text, scalar))
-        return Number(Var(list(self._symbols).index(value.key)), is_integer=scalar is not None)
 
     def _value(self, node: Node, syntax: Syntax, declared: str = "") -> Value:
         """`declared` is the type of the `let` that it is the value of."""
@@ -102,6 +79,9 @@ class Evaluator:
             isinstance(value, Number) and isinstance(value.expr, Const) and abs(value.expr.value) > _LARGEST
         )
         return self._unknown(node, syntax) if value is None or is_huge else value
+
+    def _values(self, nodes: list[Node], syntax: Syntax) -> list[Value]:
+        return [self._value(node, syntax) for node in nodes]
 
     def _compute(self, node: Node, syntax: Syntax, declared: str) -> Value | None:
         parts = operands(node)
@@ -119,7 +99,9 @@ class Evaluator:
                 is_temporary = len(parts) > 1 and parts[-1].type not in ("identifier", "field_expression")
                 return None if is_temporary else self._value(parts[-1], syntax)
             case "unary_expression" if syntax.text(node).startswith("-"):
-                return self._arithmetic(Op.SUB, Number(ZERO, is_integer=False), self._value(parts[0], syntax))
+                return self._symbols.arithmetic(
+                    Op.SUB, Number(ZERO, is_integer=False), self._value(parts[0], syntax)
+                )
             case "binary_expression":
                 return self._operator(
                     syntax.field(node, "operator"), *(self._value(p, syntax) for p in parts)
@@ -131,7 +113,7 @@ class Evaluator:
             case "struct_expression":
                 return self._struct(node, syntax)
             case "field_expression":
-                return _member(self._value(parts[0], syntax), syntax.field(node, "field"))
+                return member(self._value(parts[0], syntax), syntax.field(node, "field"))
             case "array_expression":
                 return self._array(node, syntax)
             case "macro_invocation" if syntax.field(node, "macro") == "vec":
@@ -152,7 +134,7 @@ class Evaluator:
     def _operator(self, sign: str, left: Value, right: Value) -> Value | None:
         """A shift's operands need not have one type, and it may drop bits without overflowing."""
         if sign in ("<<", ">>"):
-            first, distance = self.number(left), self.number(right)
+            first, distance = self._symbols.number(left), self._symbols.number(right)
             if (
                 first is None
                 or not isinstance(distance, Const)
@@ -160,19 +142,13 @@ class Evaluator:
             ):
                 return None
             return Number(binary(Op(sign), first, distance))
-        return self._arithmetic(_OPERATORS[sign], left, right) if sign in _OPERATORS else None
-
-    def _arithmetic(self, op: Op, left: Value, right: Value) -> Number | None:
-        first, second = self._as_number(left), self._as_number(right)
-        if first is None or second is None or (op in (Op.QUOT, Op.REM) and second.expr == ZERO):
-            return None
-        return Number(binary(op, first.expr, second.expr), first.is_integer or second.is_integer)
+        return self._symbols.arithmetic(_OPERATORS[sign], left, right) if sign in _OPERATORS else None
 
     def _cast(self, value: Value, type_text: str, node: Node, syntax: Syntax) -> Value | None:
         scalar = primitive(type_text)
         if isinstance(value, DevicePointer):
             return value if type_text.startswith("*") or type_text in ("u64", "usize") else None
-        number = self._as_number(value) if scalar and not scalar.is_float else None
+        number = self._symbols.as_number(value) if scalar and not scalar.is_float else None
         if scalar is None or number is None or not (number.is_integer or isinstance(value, Unknown)):
             return replace(self._unknown(node, syntax), type=type_text)
         return Number(cast(scalar, number.expr))
@@ -191,22 +167,24 @@ class Evaluator:
         items, length = operands(node), node.child_by_field_name("length")
         if any(child.type == "attribute_item" for child in node.named_children):
             return None
-        count = self.number(self._value(length, syntax)) if length else Const(len(items))
+        count = self._symbols.number(self._value(length, syntax)) if length else Const(len(items))
         return Items(count, _evident_type(items[0], syntax) if items else "") if count else None
 
     def _range(self, node: Node, syntax: Syntax, sliced: Value | None) -> Items | None:
         """The items of a range, or those that it cuts from `sliced`."""
         dots = next(child for child in node.children if child.type.startswith(".."))
         start, end = dots.prev_named_sibling, dots.next_named_sibling
-        first = self.number(self._value(start, syntax)) if start else ZERO
-        last = self.number(self._value(end, syntax)) if end else sliced and self.length(sliced)
+        first = self._symbols.number(self._value(start, syntax)) if start else ZERO
+        last = (
+            self._symbols.number(self._value(end, syntax)) if end else sliced and self._symbols.length(sliced)
+        )
         if first is None or not last:
             return None
         count = converted(
             binary(Op.MAX, ZERO, binary(Op.ADD, binary(Op.SUB, last, first), Const(dots.type != "..")))
         )
         is_whole = first == ZERO and dots.type == ".." and sliced is not None
-        return Items(last if is_whole else count, _item_type(sliced))
+        return Items(last if is_whole else count, item_type_of(sliced))
 
     def _call(self, node: Node, syntax: Syntax, declared: str) -> Value | None:
         callee, generics = node.child_by_field_name("function"), ""
@@ -214,87 +192,33 @@ class Evaluator:
             generics = syntax.field(callee, "type_arguments")[1:-1]
             callee = callee.child_by_field_name("function")
         arguments = operands(node.child_by_field_name("arguments"))
-        if (
-            callee is not None
-            and callee.type == "identifier"
-            and (helper := self._scopes.binding_of(callee, syntax))
-        ):
+        if callee and callee.type == "identifier" and (helper := self._scopes.binding_of(callee, syntax)):
             return self._result_of(helper.node, node, arguments, syntax)
         if callee is None or callee.type != "field_expression":
-            return self._function(syntax.text(callee), generics, arguments, syntax)
+            return function_result(
+                self._symbols, syntax.text(callee), generics, self._values(arguments, syntax)
+            )
         method = syntax.field(callee, "field")
         if method.startswith("prepare_") and self._scopes.is_launcher(method):
             return self._value(arguments[-1], syntax) if arguments else None
         receiver = self._value(operands(callee)[0], syntax)
         if isinstance(receiver, Items) and method in ("map", "collect", *_SAME_ITEMS):
             return _adapted(receiver, method, generics or declared, arguments, syntax)
-        return self._method(receiver, method, arguments, syntax)
+        return method_result(self._symbols, receiver, method, self._values(arguments, syntax))
 
     def _result_of(self, function: Node, call: Node, arguments: list[Node], syntax: Syntax) -> Value | None:
         """Of a function of the same file, which gives what its last expression does."""
-        parameters, body = (
-            operands(function.child_by_field_name("parameters")),
-            function.child_by_field_name("body"),
-        )
+        parameters = operands(function.child_by_field_name("parameters"))
+        body = function.child_by_field_name("body")
         if function.type != "function_item" or body is None or len(parameters) != len(arguments):
             return None
         if re.search(r"\breturn\b(?!\s*Err\b)", syntax.text(body)) or len(self._frames) >= _MAX_CALLS:
             return None
-        passed = {each: self._value(given, syntax) for each, given in zip(parameters, arguments, strict=True)}
+        passed = dict(zip(parameters, self._values(arguments, syntax), strict=True))
         self._frames.append(_Frame(call.byte_range, passed))
         result = self._value(body, syntax, syntax.field(function, "return_type"))
         self._frames.pop()
         return result
-
-    def _method(self, receiver: Value, method: str, arguments: list[Node], syntax: Syntax) -> Value | None:
-        if method in (*_UNWRAPPING, "clone", "cast_elem"):
-            return None if isinstance(receiver, Unknown) else receiver
-        if method == "len":
-            count = self.length(receiver)
-            return Number(count) if count else None
-        if isinstance(receiver, DeviceBuffer):
-            scalar = primitive(receiver.item_type)
-            if scalar is None or method not in ("cu_deviceptr", "num_bytes"):
-                return None
-            size = binary(Op.MUL, receiver.count, Const(scalar.bits // 8))
-            return DevicePointer(size) if method == "cu_deviceptr" else Number(size)
-        if method in ("into", "try_into") and isinstance(receiver, Number) and receiver.is_integer:
-            return Number(converted(receiver.expr))
-        if method in ("min", "max") and len(arguments) == 1:
-            return self._arithmetic(Op(method), receiver, self._value(arguments[0], syntax))
-        if method in ("div_ceil", "next_multiple_of") and len(arguments) == 1:
-            value, step = self.number(receiver), self.number(self._value(arguments[0], syntax))
-            if value is None or step is None or step == ZERO:
-                return None
-            return Number(
-                div_ceil(value, step) if method == "div_ceil" else binary(Op.MUL, div_ceil(value, step), step)
-            )
-        return None
-
-    def _function(self, path: str, generics: str, arguments: list[Node], syntax: Syntax) -> Value | None:
-        owner_generics = re.search(r"::<(.*)>", path)
-        *_, owner, name = ["", *re.sub(r"::<.*>", "", path).split("::")]
-        if path == "Ok" and len(arguments) == 1:
-            return self._value(arguments[0], syntax)
-        if name == "size_of" and (scalar := primitive(generics)):
-            return Number(Const(scalar.bits // 8))
-        if not (primitive(owner) or owner.startswith(("LaunchConfig", "DeviceBuffer", "RowWidth"))):
-            return None
-        item_type = owner_generics[1] if owner_generics else ""
-        match owner, name, [self._value(each, syntax) for each in arguments]:
-            case "DeviceBuffer", "zeroed" | "uninitialized_async", [_, count] if length := self.number(count):
-                return DeviceBuffer(length, item_type)
-            case "DeviceBuffer", _, [_, data] if name in _FROM_HOST and (length := self.length(data)):
-                return DeviceBuffer(length, item_type or _item_type(data))
-            case "RowWidth" | "RowWidthOwned", "new", [buffer, _]:
-                return buffer
-            case "LaunchConfig", "for_num_elems", [count] if length := self.number(count):
-                return _config(Number(div_ceil(length, _THREADS_PER_BLOCK)), Number(_THREADS_PER_BLOCK), 1)
-            case "LaunchConfig1D" | "LaunchConfig2D" | "LaunchConfig3D", "new", [grid, block, _]:
-                return _config(grid, block, int(owner[-2]))
-            case _, "from" | "try_from", [value] if owner[0] in "iu" and (number := self.number(value)):
-                return Number(converted(number))
-        return None
 
     def _variable(self, use: Node, syntax: Syntax) -> Value | None:
         name, binding = syntax.text(use), self._scopes.binding_of(use, syntax)
@@ -319,16 +243,16 @@ class Evaluator:
         value = binding.value and self._value(binding.value, syntax, binding.type)
         if self._frames and "mut" not in binding.type:
             value = self._frames[-1].arguments.get(binding.node, value)
-        value = _member(value, binding.field) if value and binding.field else value
+        value = member(value, binding.field) if value and binding.field else value
         is_lent = binding.value is not None and re.match(r"&\s*mut\b", syntax.text(binding.value))
         if value is None or is_lent:
             value = Unknown((self._key(binding.node, syntax), binding.name), binding.name)
         declared = binding.node.child_by_field_name("type")
         if isinstance(value, Unknown) and declared and (length := declared.child_by_field_name("length")):
-            value = Items(count) if (count := self.number(self._value(length, syntax))) else value
+            value = Items(count) if (count := self._symbols.number(self._value(length, syntax))) else value
         if isinstance(value, Unknown):
             return replace(value, text=binding.name, type=binding.type or value.type)
-        if isinstance(value, Items | DeviceBuffer) and (listed := _LIST_TYPE.match(binding.type)):
+        if isinstance(value, Items | DeviceBuffer) and (listed := LIST_TYPE.match(binding.type)):
             return replace(value, item_type=listed[1] if primitive(listed[1]) else value.item_type)
         return value
 
@@ -359,16 +283,10 @@ class Evaluator:
         )
 
 
-def _member(whole: Value, name: str) -> Value | None:
-    if isinstance(whole, Unknown):
-        return Unknown((whole.key, whole.version, name), f"{whole.text}.{name}")
-    return whole.get(name) if isinstance(whole, dict) else None
-
-
 def _adapted(items: Items, method: str, target: str, arguments: list[Node], syntax: Syntax) -> Items | None:
     """A set may collect fewer items than it is given."""
     if method == "collect":
-        listed = _LIST_TYPE.match(target)
+        listed = LIST_TYPE.match(target)
         return listed and Items(items.count, listed[1] if primitive(listed[1]) else items.item_type)
     if method == "map":
         body = arguments[0].child_by_field_name("body") if arguments else None
@@ -377,25 +295,7 @@ def _adapted(items: Items, method: str, target: str, arguments: list[Node], synt
 
 
 def _evident_type(node: Node, syntax: Syntax) -> str:
+    if node.type == "type_cast_expression":
+        return syntax.field(node, "type")
     suffix = _SUFFIX.fullmatch(syntax.text(node))
-    return (
-        syntax.field(node, "type")
-        if node.type == "type_cast_expression"
-        else suffix[1] or suffix[2]
-        if suffix
-        else ""
-    )
-
-
-def _item_type(value: Value | None) -> str:
-    listed = _LIST_TYPE.match(value.type) if isinstance(value, Unknown) else None
-    return value.item_type if isinstance(value, Items) else listed[1] if listed else ""
-
-
-def _config(grid: Value, block: Value, axes: int) -> Value:
-    def extents(given: Value) -> Value:
-        named = {"0": given} if axes == 1 else {str(at): _member(given, str(at)) for at in range(axes)}
-        filled = dict.fromkeys("012", Number(Const(1))) | named
-        return {axis: extent for axis, extent in filled.items() if extent is not None}
-
-    return {"grid_dim": extents(grid), "block_dim": extents(block)}
+    return suffix[1] or suffix[2] if suffix else ""

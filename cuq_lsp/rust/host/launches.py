@@ -11,6 +11,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.rust.host.bindings import Scopes
 from cuq_lsp.rust.host.evaluator import Evaluator
+from cuq_lsp.rust.host.symbols import Symbols
 from cuq_lsp.rust.host.values import DevicePointer, Value
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import BYTES, HostValues, StatedLaunch
@@ -29,6 +30,7 @@ class _Call:
     arguments: tuple[Node, ...] = ()
     # A method such as `Iterator::map` may share a kernel's name, but a launcher takes a configuration.
     is_doubtful: bool = False
+    checks_contract: bool = False
 
 
 def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, list[StatedLaunch]]:
@@ -39,7 +41,7 @@ def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, l
     for syntax in map(index.syntax, index.files):
         for name, node in _mentions(arities, syntax):
             if call := _call_at(node, syntax, arities[name]):
-                launch = _evaluated(call, syntax.span(node), syntax, Evaluator(index, scopes))
+                launch = _evaluated(call, syntax.span(node), syntax, index, scopes)
                 is_prepared = syntax.text(node) != name and syntax.text(node).startswith("prepare_")
                 if is_prepared or any(launch.values.sizes) or not call.is_doubtful:
                     (prepared if is_prepared else launches)[name].append(launch)
@@ -84,7 +86,11 @@ def _call_at(mention: Node, syntax: Syntax, arity: int) -> _Call | None:
         given = tuple(operands(call.child_by_field_name("arguments"))) if call else ()
         leading = len(given) - arity
         passes_all = leading in (1, 2) and not syntax.text(mention).startswith("prepare_")
-        return _Call(given[:2], given[leading:] if passes_all else (), len(given) < 2) if given else None
+        arguments, is_checked = (
+            given[leading:] if passes_all else (),
+            "_unchecked" not in syntax.text(mention),
+        )
+        return _Call(given[:2], arguments, len(given) < 2, is_checked) if given else None
     if mention.type == "identifier" and parent.type == "token_tree":
         return _in_macro(mention, syntax, arity)
     return None
@@ -133,29 +139,31 @@ def _ancestor(node: Node, kinds: tuple[str, ...]) -> Node | None:
     return node
 
 
-def _evaluated(call: _Call, span: Span, syntax: Syntax, evaluator: Evaluator) -> StatedLaunch:
+def _evaluated(call: _Call, span: Span, syntax: Syntax, index: SourceIndex, scopes: Scopes) -> StatedLaunch:
+    symbols = Symbols()
+    evaluator = Evaluator(index, scopes, symbols)
     leading = (evaluator.evaluate(node, syntax) for node in reversed(call.leading))
     config = next((value for value in leading if isinstance(value, dict) and "block_dim" in value), {})
     extents = (config.get(name) for name in ("block_dim", "grid_dim"))
     sizes = tuple(
-        evaluator.number(extent.get(axis)) if isinstance(extent, dict) else None
+        symbols.number(extent.get(axis)) if isinstance(extent, dict) else None
         for extent in extents
         for axis in "012"
     )
-    arguments = tuple(tuple(_numbers(evaluator.evaluate(node, syntax), evaluator)) for node in call.arguments)
-    values = HostValues(evaluator.symbols, sizes, arguments)
+    arguments = tuple(tuple(_numbers(evaluator.evaluate(node, syntax), symbols)) for node in call.arguments)
+    values = HostValues(symbols.all, sizes, arguments, call.checks_contract)
     return StatedLaunch(_constants(sizes[:3]), _constants(sizes[3:]), span, values)
 
 
-def _numbers(value: Value, evaluator: Evaluator) -> Iterator[tuple[str, Expr]]:
+def _numbers(value: Value, symbols: Symbols) -> Iterator[tuple[str, Expr]]:
     """What is not known may be a number or a buffer. The kernel's parameter will tell."""
     if isinstance(value, dict):
         for field, part in value.items():
-            yield from ((f".{field}{suffix}", expr) for suffix, expr in _numbers(part, evaluator))
+            yield from ((f".{field}{suffix}", expr) for suffix, expr in _numbers(part, symbols))
     elif isinstance(value, DevicePointer):
         yield BYTES, value.bytes
     else:
-        found = {"": evaluator.number(value), ".len()": evaluator.length(value)}
+        found = {"": symbols.number(value), ".len()": symbols.length(value)}
         yield from ((suffix, expr) for suffix, expr in found.items() if expr)
 
 

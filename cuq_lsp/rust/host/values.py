@@ -8,8 +8,8 @@ from cuq_lsp.kernel.evaluate import OPERATORS, wrap
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Wrap
 from cuq_lsp.kernel.program import Scalar
 
-USIZE = Scalar(64)
 _PRIMITIVE = re.compile(r"([iuf])(8|16|32|64|128|size)")
+LIST_TYPE = re.compile(r"(?:&\s*(?:mut\s+)?)?(?:Vec<|DeviceBuffer<|Box<\[|\[)\s*(\w*)")
 _WIDEST = 128
 
 
@@ -58,7 +58,18 @@ def primitive(type_text: str) -> Scalar | None:
     found = _PRIMITIVE.fullmatch(type_text)
     if found is None:
         return None
-    return Scalar(USIZE.bits if found[2] == "size" else int(found[2]), found[1] == "i", found[1] == "f")
+    return Scalar(64 if found[2] == "size" else int(found[2]), found[1] == "i", found[1] == "f")
+
+
+def member(whole: Value, name: str) -> Value | None:
+    if isinstance(whole, Unknown):
+        return Unknown((whole.key, whole.version, name), f"{whole.text}.{name}")
+    return whole.get(name) if isinstance(whole, dict) else None
+
+
+def item_type_of(value: Value | None) -> str:
+    listed = LIST_TYPE.match(value.type) if isinstance(value, Unknown) else None
+    return value.item_type if isinstance(value, Items) else listed[1] if listed else ""
 
 
 def binary(op: Op, left: Expr, right: Expr) -> Expr:
