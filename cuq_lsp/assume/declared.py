@@ -11,7 +11,7 @@ from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import Comment
 
-_DECLARED = "declared"
+DECLARED = "declared"
 
 
 def declare(preconditions: Preconditions, comments: tuple[Comment, ...], reader: ConditionReader) -> None:
@@ -50,7 +50,7 @@ def _declare_launch(
                 f"`{axis_name(axis)}` is already declared as {preconditions.sizes[axis].value}"
             )
     for axis, value in sizes.items():
-        preconditions.pin(axis, Size(value, _DECLARED, comment.span))
+        preconditions.pin(axis, Size(value, DECLARED, comment.span))
 
 
 def _declare_condition(
@@ -58,8 +58,8 @@ def _declare_condition(
 ) -> None:
     text = text_of(directive, comment.body)[len("requires") :].lstrip(": \t")
     requirements = list(reader.requirements(nodes(directive)[0]))
-    preconditions.require(requirements, Assumption(text, _DECLARED, comment.span))
+    preconditions.require(requirements, Assumption(text, DECLARED, comment.span))
     for requirement in requirements:
         match requirement:
             case Binary(Op.EQ, Special() as axis, Const(value)) if value > 0:
-                preconditions.pin(axis, Size(value, _DECLARED, comment.span))
+                preconditions.pin(axis, Size(value, DECLARED, comment.span))

@@ -40,7 +40,7 @@ class HostFacts:
         """None unless it has one truth value in every launch from here that meets `supposing`."""
         holds = smt.truth(self._term(condition))
         supposed = smt.both(*(smt.truth(self._term(each)) for each in supposing))
-        if isinstance(holds, bool) and supposed is True and self._facts is True:
+        if isinstance(holds, bool) and supposed is True:
             return holds
         answers = [self._check(smt.both(supposed, each)) for each in (holds, smt.negated(holds))]
         return {(Answer.SAT, Answer.UNSAT): True, (Answer.UNSAT, Answer.SAT): False}.get(
@@ -48,21 +48,24 @@ class HostFacts:
         )
 
     def example(self, supposing: Sequence[Expr] = ()) -> dict[Expr, int] | None:
-        """Values of what the site gives, with the symbols small and not 0 if they can be."""
+        """Values of what the site gives or `supposing` names, with the symbols small and not 0 if they can be."""
         supposed = smt.both(*(smt.truth(self._term(each)) for each in supposing))
-        terms = {leaf: self._term(leaf) for leaf in self.given}
+        named = (part for each in supposing for part in subexpressions(each) if isinstance(part, Param | Special))
+        terms = {leaf: self._term(leaf) for leaf in (*self.given, *named)}
         symbols = [name for leaf, name in self._names.items() if isinstance(leaf, Var)]
         scales = [smt.both(*(smt.within(1, name, most) for name in symbols)) for most in _SMALL]
         for scale in (*scales, True):
-            named = [f"(= given{at} {smt.text(term)})" for at, term in enumerate(terms.values())]
-            if self._check(smt.both(supposed, scale, *named)) is Answer.SAT and self._session:
+            equal = [f"(= given{at} {smt.text(term)})" for at, term in enumerate(terms.values())]
+            if self._check(smt.both(supposed, scale, *equal)) is Answer.SAT and self._session:
                 values = self._session.values([f"given{at}" for at in range(len(terms))])
                 return dict(zip(terms, values.values(), strict=True))
         return None
 
-    def is_symbolic(self, condition: Expr) -> bool:
-        leaves = (part for part in subexpressions(condition) if isinstance(part, Param | Special))
-        return not all(isinstance(self.given.get(leaf), Const) for leaf in leaves)
+    @property
+    def computes(self) -> bool:
+        """Whether some value comes from arithmetic on symbols."""
+        parts = (part for value in self.given.values() for part in subexpressions(value))
+        return any(isinstance(part, Binary) and part.op in (Op.ADD, Op.SUB, Op.MUL) for part in parts)
 
     def _known(self) -> Iterator[smt.Formula]:
         for index, symbol in enumerate(self.launch.values.symbols):
@@ -117,7 +120,7 @@ class HostFacts:
             self._session = SmtSession()
         else:
             self._session.send("(pop)")
-        names = (*self._names.values(), *(f"given{at}" for at in range(len(self.given))))
+        names = (*self._names.values(), *(f"given{at}" for at in range(len(self._params) + len(BLOCK + GRID))))
         self._session.send(
             "(push)",
             *(f"(declare-const {name} Int)" for name in names),

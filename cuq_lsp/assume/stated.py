@@ -16,8 +16,8 @@ from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import KernelSource, StatedLaunch
 
-_CONTRACT = "from the launch contract"
-_LAUNCHES = "as the crate launches it"
+CONTRACT = "from the launch contract"
+LAUNCHES = "as the crate launches it"
 
 
 def adopt_contracts(preconditions: Preconditions, source: KernelSource, reader: ConditionReader) -> None:
@@ -26,12 +26,12 @@ def adopt_contracts(preconditions: Preconditions, source: KernelSource, reader: 
     for condition, span in reader.lowered.contracts:
         match condition:
             case Binary(Op.EQ, Special() as axis, Const(value)):
-                preconditions.pin(axis, Size(value, _CONTRACT, span))
+                preconditions.pin(axis, Size(value, CONTRACT, span))
             case _ if not declared.intersection(subexpressions(condition)):
-                preconditions.limit(condition, Assumption(condition_text(condition), _CONTRACT, span))
+                preconditions.limit(condition, Assumption(condition_text(condition), CONTRACT, span))
     for text in source.requires:
         with contextlib.suppress(InvalidComment):
-            preconditions.require(reader.requirements(parse_condition(text)), Assumption(text, _CONTRACT))
+            preconditions.require(reader.requirements(parse_condition(text)), Assumption(text, CONTRACT))
 
 
 def adopt_launches(preconditions: Preconditions, launches: tuple[StatedLaunch, ...]) -> None:
@@ -67,10 +67,10 @@ def starting_value(lowered: Lowered, cell: Initially) -> str:
 
 def _adopt_sizes(preconditions: Preconditions, axis: Special, sizes: list[int], span: Span) -> None:
     if len(sizes) == 1:
-        preconditions.pin(axis, Size(sizes[0], _LAUNCHES, span))
+        preconditions.pin(axis, Size(sizes[0], LAUNCHES, span))
         return
     options: list[Expr] = [Binary(Op.EQ, axis, Const(size)) for size in sizes]
     text = f"{axis_name(axis)} is {' or '.join(map(str, sizes))}"
     preconditions.require(
-        [reduce(lambda a, b: Binary(Op.EITHER, a, b), options)], Assumption(text, _LAUNCHES, span)
+        [reduce(lambda a, b: Binary(Op.EITHER, a, b), options)], Assumption(text, LAUNCHES, span)
     )
