@@ -50,7 +50,9 @@ class HostFacts:
     def example(self, supposing: Sequence[Expr] = ()) -> dict[Expr, int] | None:
         """Values of what the site gives or `supposing` names, with the symbols small and not 0 if they can be."""
         supposed = smt.both(*(smt.truth(self._term(each)) for each in supposing))
-        named = (part for each in supposing for part in subexpressions(each) if isinstance(part, Param | Special))
+        named = (
+            part for each in supposing for part in subexpressions(each) if isinstance(part, Param | Special)
+        )
         terms = {leaf: self._term(leaf) for leaf in (*self.given, *named)}
         symbols = [name for leaf, name in self._names.items() if isinstance(leaf, Var)]
         scales = [smt.both(*(smt.within(1, name, most) for name in symbols)) for most in _SMALL]
@@ -120,7 +122,10 @@ class HostFacts:
             self._session = SmtSession()
         else:
             self._session.send("(pop)")
-        names = (*self._names.values(), *(f"given{at}" for at in range(len(self._params) + len(BLOCK + GRID))))
+        names = (
+            *self._names.values(),
+            *(f"given{at}" for at in range(len(self._params) + len(BLOCK + GRID))),
+        )
         self._session.send(
             "(push)",
             *(f"(declare-const {name} Int)" for name in names),

@@ -9,6 +9,7 @@ ROWS = "if i < rows as usize { *out.add(i / 2) = *x.add(i * cols as usize); }"
 # Thread 0 of a block writes the cell that another does only if an element is negative, or 8 or more.
 SLOTS = "if t == 0 { *out.add((b as isize * 8 + *slot.add(b) as isize) as usize) = b as u32; }"
 HALVES = "if t == 0 { *out.add(b * 8 + (*slot.cast::<u64>().add(b) >> 32) as usize) = b as u32; }"
+SLICE_IN_MEMORY = "pub struct Io { xs: &'static [u32] }\n// cuq: requires io.xs.len() =="
 
 
 def check(folder, parameters, body, comment):
@@ -83,3 +84,12 @@ def test_stating_a_length_in_terms_of_the_block_keeps_what_is_inferred(tmp_path)
     body = 'asm!("bar.warp.sync 0xffffffff;"); *out.add(i) = 1;'
     kernel = check(tmp_path, "out: *mut u32", body, "out.len() >= grid.x * block.x")
     assert "block.x % 32 == 0" in [each.text for each in kernel.assumptions]
+
+
+def test_the_length_of_a_slice_in_memory_is_the_one_that_the_kernel_reads(tmp_path):
+    body = "if t < io.xs.len() { *out = t as u32; }"
+    verdicts = [
+        check_text(tmp_path, kernel_text("io: &Io, out: *mut u32", body, f"{SLICE_IN_MEMORY} {size}")).verdict
+        for size in (1, 2)
+    ]
+    assert verdicts == [Verdict.PROVED, Verdict.VIOLATION]

@@ -178,6 +178,9 @@ class Memory:
         if pointer.raw and (self._out.buffer_origins[buffer].name, offset.low) in self._pointers.also_numbers:
             argument = replace(argument, address=partial(self._load_address, buffer, offset))
         self.on_stored_pointer(inner, argument)
+        if length is not None:  # as a slice argument's, so that comments and needs speak of the same number
+            self._pointers.followed.add((buffer, offset.low + 8))
+            length = self._out.param(f"{name}.len()", Scalar(64))
         return Pointer.to(InBuffer(inner, may_be_null=pointer.raw), ZERO).with_metadata(length)
 
     def _load_address(self, buffer: int, offset: Int) -> Int:
