@@ -48,7 +48,7 @@ class HostFacts:
         )
 
     def example(self, supposing: Sequence[Expr] = ()) -> dict[Expr, int] | None:
-        """Values of what the site gives or `supposing` names, with the symbols small and not 0 if they can be."""
+        """Values of what the site gives or `supposing` names, with small symbols above 0 if it can."""
         supposed = smt.both(*(smt.truth(self._term(each)) for each in supposing))
         named = (
             part for each in supposing for part in subexpressions(each) if isinstance(part, Param | Special)

@@ -78,6 +78,7 @@ def test_a_length_is_followed_to_the_launch(made, n):
         ),
         (f"let n = N; {ZEROED}", "n.is_power_of_two()", True),
         (ZEROED, "n & 1 == 0", None),
+        (f"{ZEROED} m.fill(&s, c, RowWidth::new(&mut x, 4), n as u32, p);", "x.len() >= n", True),
         (
             f"fn make(len: usize) -> Vec<u8> {{ vec![0; 2 * len] }} let v = make(n); {COPIED}",
             "x.len() >= 2 * n",

@@ -61,8 +61,8 @@ def function_result(symbols: Symbols, path: str, generics: str, arguments: list[
             return DeviceBuffer(length, item_type)
         case "DeviceBuffer", _, [_, data] if name in _FROM_HOST and (length := symbols.length(data)):
             return DeviceBuffer(length, item_type or item_type_of(data))
-        case "RowWidth" | "RowWidthOwned", "new", [buffer, _]:
-            return buffer
+        case "RowWidth" | "RowWidthOwned", "new", [buffer, width] if length := symbols.length(buffer):
+            return {"len()": Number(length), "space": width}  # as the kernel's `DisjointSlice` has them
         case "LaunchConfig", "for_num_elems", [count] if length := symbols.number(count):
             return _config(Number(div_ceil(length, _THREADS_PER_BLOCK)), Number(_THREADS_PER_BLOCK), 1)
         case "LaunchConfig1D" | "LaunchConfig2D" | "LaunchConfig3D", "new", [grid, block, _]:
