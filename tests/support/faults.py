@@ -1,4 +1,4 @@
-"""Makes a worker misbehave on kernels of certain names, as a pass that never checks its budget would."""
+"""Makes a worker misbehave at a known point, as a pass that never checks its budget would."""
 
 import os
 
@@ -42,6 +42,31 @@ if "cuq_lsp.workers" in sys.orig_argv:
 
     Workspace._compiled = compiled
 """
+
+_SECOND_CHECK = """
+import os, sys
+
+if "cuq_lsp.workers" in sys.orig_argv:
+    from cuq_lsp.checks import registry
+    from cuq_lsp.report.findings import CheckName, Verdict
+
+    class Second(registry.Check):
+        name, codes = CheckName.BOUNDS, frozenset()
+        quick_findings = staticmethod(lambda version: ())
+
+        def run(self):
+            if self._context.subject.source.name == "crashes":
+                os.kill(os.getpid(), 9)
+            self._context.builder.needs.append("grid.x <= 2")
+            return Verdict.BOUNDED, "the test says so"
+
+    registry.CHECKS = registry.CHECKS[0], Second
+"""
+
+
+def second_check(folder):
+    """Those under which `bounds` has a fixed need, or kills its process in the kernel `crashes`."""
+    return _customised(folder, _SECOND_CHECK)
 
 
 def faulty_workers(folder):
