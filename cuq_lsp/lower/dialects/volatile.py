@@ -17,7 +17,7 @@ _LOAD = AccessMode(_VOLATILE, "volatile read", "ld.volatile")
 _STORE = AccessMode(_VOLATILE, "volatile write", "st.volatile")
 _BYTE = named("u8")
 _WIDEST = 8  # bytes in one volatile access
-_LARGEST_SPLIT = 64  # bytes; LLVM expands a larger copy into a loop over bytes
+_LARGEST_SPLIT = 64  # bytes; LLVM expands a larger copy into a loop over bytes, unless it has split it first
 
 
 def volatile_load(call: Call) -> Value:
@@ -41,17 +41,27 @@ def _load_byte(call: Call, index: Int) -> None:
 
 def volatile_store(call: Call) -> None:
     """An aggregate is stored by a volatile `memcpy`, whose widths the optimiser chooses."""
+    types = call.machine.types
     storage, subject, value = call.machine.storage, call.generics[0], call.args[1]
     if not in_memory(call.pointer(0)) or _keeps_its_widths(call):
         storage.write(call.pointer(0), subject, value, _STORE)
-    elif call.machine.types.size(subject) > _LARGEST_SPLIT:
-        _store_bytes(call)
-    else:  # a proof has to hold either way, and no witness may depend on the choice
-        is_split = call.out.havoc(BOOL, "the widths of a volatile write of several fields")
-        with call.out.when(is_split):
+        return
+    # A proof has to hold at every width, and no witness may depend on the choice.
+    layout, is_array = types.layout(subject), types.flat(subject)[1] is not None
+    is_copied_bytewise = is_array and layout.size > _LARGEST_SPLIT
+    if is_copied_bytewise:
+        _store_words(call, 1)
+        if types.size(types.flat(subject)[0]) == 1:
+            return
+    is_wide = call.out.havoc(BOOL, "the widths of a volatile write of several fields")
+    with call.out.when(is_wide):
+        if layout.align == 1:
             storage.write(call.pointer(0), subject, value, _STORE)
-        with call.out.when(negate(is_split)):
-            _store_bytes(call)
+        else:
+            _store_words(call, min(layout.align, _WIDEST))
+    if not is_copied_bytewise:
+        with call.out.when(negate(is_wide)):
+            _store_words(call, 1)
 
 
 def _keeps_its_widths(call: Call) -> bool:
@@ -67,11 +77,11 @@ def _keeps_its_widths(call: Call) -> bool:
     return all(each.size == layout.align for each in pieces) or (is_pair and is_struct)
 
 
-def _store_bytes(call: Call) -> None:
-    machine = call.machine
+def _store_words(call: Call, width: int) -> None:
+    machine, word = call.machine, named(f"u{8 * width}")
 
     def store_one(index: Int) -> None:
-        byte = call.out.havoc(Scalar(8), "a byte of a large volatile write")
-        machine.storage.write(machine.pointers.advance(call.pointer(0), index, _BYTE), _BYTE, byte, _STORE)
+        bits = call.out.havoc(Scalar(8 * width), "a part of a volatile write of several fields")
+        machine.storage.write(machine.pointers.advance(call.pointer(0), index, word), word, bits, _STORE)
 
-    call.out.repeat(constant(machine.types.size(call.generics[0]), USIZE), store_one)
+    call.out.repeat(constant(machine.types.size(call.generics[0]) // width, USIZE), store_one)

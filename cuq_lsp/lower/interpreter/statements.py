@@ -4,12 +4,24 @@ from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.expressions import Evaluator
 from cuq_lsp.lower.storage.access import MOST_UNROLLED, in_memory, move_to_memory
+from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.pointers import require_pointer
-from cuq_lsp.lower.storage.representation import MAX_COPIED
-from cuq_lsp.lower.values.model import TAG, USIZE, Int, Pointer, Record, Value, constant, is_undefined, record
+from cuq_lsp.lower.storage.representation import MAX_COPIED, aligned_words
+from cuq_lsp.lower.values.model import (
+    TAG,
+    UNDEFINED,
+    USIZE,
+    Int,
+    Pointer,
+    Record,
+    Value,
+    constant,
+    is_undefined,
+    record,
+)
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.syntax import Place
-from cuq_lsp.mir.types import ArrayType, Path
+from cuq_lsp.mir.types import ArrayType, Path, named
 
 
 def execute(evaluator: Evaluator, statement: mir.Statement, checks_overflow: bool) -> None:
@@ -59,9 +71,13 @@ def _assign_in_memory(evaluator: Evaluator, place: Place, rvalue: mir.Rvalue) ->
 
 def _build_union(evaluator: Evaluator, place: Place, operand: mir.Operand) -> None:
     """MIR prints the name of a union's first field whichever is meant, so the operand's type decides."""
-    destination, _ = evaluator.places.locate(place)
+    machine, field = evaluator.machine, evaluator.type_of(operand)
+    destination, union = evaluator.places.locate(place)
     move_to_memory(destination)
-    evaluator.machine.storage.write(destination, evaluator.type_of(operand), evaluator.operand(operand))
+    machine.storage.write(destination, field, evaluator.operand(operand))
+    for start, size in aligned_words(machine.types.size(field), machine.types.size(union)):
+        rest = machine.pointers.advance(destination, constant(start), named("u8"))
+        machine.storage.write(rest, named(f"u{8 * size}"), UNDEFINED, AccessMode(alignment=1))
 
 
 def _copy_array(evaluator: Evaluator, destination: Pointer, array: ArrayType, place: Place) -> bool:
