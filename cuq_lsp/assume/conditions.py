@@ -11,7 +11,7 @@ from cuq_lsp.assume.slices import with_length
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import ZERO, Binary, BitCount, Const, Count, Expr, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.origin import Lowered, Shape
-from cuq_lsp.kernel.program import Initially, Scalar, Space
+from cuq_lsp.kernel.program import Buffer, Initially, Scalar, Space
 from cuq_lsp.kernel.walk import subexpressions
 
 SIZES = {"block": Geometry.BLOCK_DIM, "grid": Geometry.GRID_DIM}
@@ -135,7 +135,7 @@ class ConditionReader:
         path = self._path(node)
         if f"{path}.len()" in self.lowered.param_names:
             return self._named(f"{path}.len()")
-        buffer, cell = self._buffer(path), self._cell(node)
+        buffer, cell = self._buffer(path, or_dynamic_shared=True), self._cell(node)
         if cell and cell.shape.size and cell.shape.element and cell.shape.element.size:
             return Const(cell.shape.size // cell.shape.element.size)
         if buffer is None:
@@ -148,10 +148,12 @@ class ConditionReader:
         self.lowered, length = with_length(self.lowered, buffer)
         return length
 
-    def _buffer(self, path: str) -> int | None:
-        buffers = enumerate(zip(self.lowered.buffer_origins, self.lowered.kernel.buffers, strict=True))
-        found = (at for at, (origin, each) in buffers if origin.name == path and each.space is Space.GLOBAL)
-        return next(found, None)
+    def _buffer(self, path: str, *, or_dynamic_shared: bool = False) -> int | None:
+        for index, buffer in enumerate(self.lowered.kernel.buffers):
+            is_wanted = buffer.space is Space.GLOBAL or (or_dynamic_shared and buffer == Buffer(Space.SHARED))
+            if is_wanted and self.lowered.buffer_origins[index].name == path:
+                return index
+        return None
 
     def _path(self, node: Node) -> str:
         """As the side table spells names: "dims.width", "tables[1]"."""

@@ -9,7 +9,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.evaluate import count
 from cuq_lsp.kernel.expr import Binary, Const, Count, Expr, Op, Param, Select, Special, Var, Wrap
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Scalar
+from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Scalar, Space
 from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.rust import BYTES, KernelSource, StatedLaunch
 from cuq_lsp.rust.host.values import binary
@@ -157,5 +157,7 @@ def _given(lowered: Lowered, source: KernelSource, launch: StatedLaunch) -> Iter
             yield Param(index), passed[name]
     for buffer, length in lengths_of(lowered).items():
         origin = lowered.buffer_origins[buffer]
-        if params[length.index].is_length and (size := passed.get(origin.name + BYTES)):
+        is_shared = lowered.kernel.buffers[buffer].space is Space.SHARED
+        size = values.shared_bytes if is_shared else passed.get(origin.name + BYTES)
+        if size and params[length.index].is_length:
             yield length, binary(Op.QUOT, size, Const(origin.shape.size))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Param
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import Scalar, Space
+from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Access, Assume, Because, Load, Stmt, Store, Update
 from cuq_lsp.kernel.walk import access_of, by_site, expressions, rewrite, statements, subexpressions
 from cuq_lsp.search.witness import Witness
@@ -14,7 +14,7 @@ _LENGTH = Scalar(64, is_length=True)
 
 
 def with_length(lowered: Lowered, buffer: int) -> tuple[Lowered, Param]:
-    """The argument that counts the pointees of a global buffer, appended unless it is there already."""
+    """The argument that counts the pointees of a buffer, appended unless it is there already."""
     name = length_name(lowered, buffer)
     if name not in lowered.param_names:
         kernel = replace(lowered.kernel, params=(*lowered.kernel.params, _LENGTH))
@@ -23,7 +23,10 @@ def with_length(lowered: Lowered, buffer: int) -> tuple[Lowered, Param]:
 
 
 def length_name(lowered: Lowered, buffer: int) -> str:
-    return f"{lowered.buffer_origins[buffer].name}.len()"
+    """Dynamic shared memory or a static may have the name of an argument."""
+    name = lowered.buffer_origins[buffer].name
+    earlier = sum(origin.name == name for origin in lowered.buffer_origins[:buffer])
+    return f"{name}{f' #{earlier + 1}' * bool(earlier)}.len()"
 
 
 def kept_within_slices(lowered: Lowered, requires: Iterable[Expr]) -> Lowered:
@@ -71,7 +74,5 @@ def lengths_of(lowered: Lowered) -> dict[int, Param]:
     return {
         buffer: params[name]
         for buffer, origin in enumerate(lowered.buffer_origins)
-        if (name := length_name(lowered, buffer)) in params
-        and origin.shape.size
-        and lowered.kernel.buffers[buffer].space is Space.GLOBAL
+        if (name := length_name(lowered, buffer)) in params and origin.shape.size
     }

@@ -125,6 +125,7 @@ class HostValues:
     sizes: tuple[Expr | None, ...] = (None,) * 6  # of the block and then the grid
     # For each argument, its numbers by what follows its name: "", ".width", ".len()" or `BYTES`.
     arguments: tuple[tuple[tuple[str, Expr], ...], ...] = ()
+    shared_bytes: Expr | None = None
     checks_contract: bool = False  # the launcher refuses values that break the kernel's launch contract
 
 

@@ -14,15 +14,15 @@ from cuq_lsp.kernel.program import Kernel, Scalar
 from cuq_lsp.rust import KernelSource, Parameter
 from cuq_lsp.rust.host.launches import find_launches
 from cuq_lsp.rust.index import SourceIndex
-from tests.support.build import GLOBAL, U32
+from tests.support.build import GLOBAL, SHARED, U32
 
 SPAN = Span("/main.rs", 1, 1, 1, 1)
 SOURCE = KernelSource("fill", "", SPAN, SPAN, parameters=tuple(Parameter(name, SPAN, "") for name in "xnp"))
 LOWERED = Lowered(
-    Kernel((Scalar(64), U32), (GLOBAL, GLOBAL), ()),
+    Kernel((Scalar(64), U32), (GLOBAL, GLOBAL, SHARED), ()),
     {},
     ("x.len()", "n"),
-    (BufferOrigin("x", Shape(4), True), BufferOrigin("p", Shape(4), True)),
+    tuple(BufferOrigin(name, Shape(4), True) for name in ("x", "p", "shared")),
 )
 SIGNATURE = "fn host(n: usize, k: u32, given: &[f32], out: &mut Vec<f32>)"
 LAUNCH = "m.fill(&s, LaunchConfig::for_num_elems(n as u32), &mut x, n as u32, p);"
@@ -78,6 +78,8 @@ def test_a_length_is_followed_to_the_launch(made, n):
         ),
         (f"let n = N; {ZEROED}", "n.is_power_of_two()", True),
         (ZEROED, "n & 1 == 0", None),
+        (ZEROED, "shared.len() >= 1", False),
+        ("m.fill(&s, LaunchConfig1D::new(1, k, 4 * k), x, 1, p);", "shared.len() == block.x", True),
         (f"{ZEROED} m.fill(&s, c, RowWidth::new(&mut x, 4), n as u32, p);", "x.len() >= n", True),
         (
             f"fn make(len: usize) -> Vec<u8> {{ vec![0; 2 * len] }} let v = make(n); {COPIED}",

@@ -151,7 +151,8 @@ def _evaluated(call: _Call, span: Span, syntax: Syntax, index: SourceIndex, scop
         for axis in "012"
     )
     arguments = tuple(tuple(_numbers(evaluator.evaluate(node, syntax), symbols)) for node in call.arguments)
-    values = HostValues(symbols.all, sizes, arguments, call.checks_contract)
+    shared_bytes = symbols.number(config.get("shared_mem_bytes"))
+    values = HostValues(symbols.all, sizes, arguments, shared_bytes, call.checks_contract)
     return StatedLaunch(_constants(sizes[:3]), _constants(sizes[3:]), span, values)
 
 

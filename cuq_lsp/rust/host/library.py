@@ -64,9 +64,11 @@ def function_result(symbols: Symbols, path: str, generics: str, arguments: list[
         case "RowWidth" | "RowWidthOwned", "new", [buffer, width] if length := symbols.length(buffer):
             return {"len()": Number(length), "space": width}  # as the kernel's `DisjointSlice` has them
         case "LaunchConfig", "for_num_elems", [count] if length := symbols.number(count):
-            return _config(Number(div_ceil(length, _THREADS_PER_BLOCK)), Number(_THREADS_PER_BLOCK), 1)
-        case "LaunchConfig1D" | "LaunchConfig2D" | "LaunchConfig3D", "new", [grid, block, _]:
-            return _config(grid, block, int(owner[-2]))
+            return _config(
+                Number(div_ceil(length, _THREADS_PER_BLOCK)), Number(_THREADS_PER_BLOCK), Number(ZERO), 1
+            )
+        case "LaunchConfig1D" | "LaunchConfig2D" | "LaunchConfig3D", "new", [grid, block, shared_bytes]:
+            return _config(grid, block, shared_bytes, int(owner[-2]))
         case _, "from" | "try_from", [value] if re.fullmatch(r"[iu](\d+|size)", owner) and (
             number := symbols.number(value)
         ):
@@ -74,10 +76,10 @@ def function_result(symbols: Symbols, path: str, generics: str, arguments: list[
     return None
 
 
-def _config(grid: Value, block: Value, axes: int) -> Value:
+def _config(grid: Value, block: Value, shared_bytes: Value, axes: int) -> Value:
     def extents(given: Value) -> Value:
         named = {"0": given} if axes == 1 else {str(at): member(given, str(at)) for at in range(axes)}
         filled = dict.fromkeys("012", Number(Const(1))) | named
         return {axis: extent for axis, extent in filled.items() if extent is not None}
 
-    return {"grid_dim": extents(grid), "block_dim": extents(block)}
+    return {"grid_dim": extents(grid), "block_dim": extents(block), "shared_mem_bytes": shared_bytes}
