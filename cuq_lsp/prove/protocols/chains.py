@@ -63,7 +63,7 @@ class Succession:
             P.WRITES, event
         )
 
-    def in_order(self, x: Event, y: Event) -> list[Term]:
+    def two_takes(self, x: Event, y: Event) -> list[Term]:
         """Two takes of one cell, of which `y` is the later and still early."""
         say = self.context.say
         distinct = negation(say.same_event(x, y))
@@ -94,7 +94,7 @@ class Succession:
         )
         first = say.bears_one_of(marks(self.cell.roots), source)
         impossible = [
-            *self.in_order(x, y),
+            *self.two_takes(x, y),
             say.has(P.FRESH, y) | both(say.has(P.FEEDS, source, y), say.tidy(source, y), first | skipped),
         ]
         return self.context.lemma(impossible, self._prove_no_gap, say.of(Q.TIME, x) + say.of(Q.TIME, y))

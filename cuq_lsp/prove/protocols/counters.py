@@ -184,7 +184,7 @@ class Counter(Succession):
                         self._rising(found, source, y).close()
 
         impossible = [
-            *self.in_order(x, y),
+            *self.two_takes(x, y),
             self._less(say.of(Q.VALUE, y), say.of(Q.WRITTEN, x)),
         ]
         return self.context.lemma(impossible, prove, say.of(Q.TIME, y))
