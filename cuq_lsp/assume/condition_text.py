@@ -92,7 +92,8 @@ class _Speller:
                 f"{self.text(left, _POSTFIX)}.{_METHODS[op]}({self.text(right, _COMPARISON + 1)})",
                 _POSTFIX,
             )
-        if op in _MIRRORED and self._prominence(right) > self._prominence(left):
+        ranks = self._prominence(left), self._prominence(right)
+        if op in _MIRRORED and (ranks[0] < ranks[1] or (op is Op.LE and ranks == (1, 1))):
             left, right, sign = right, left, _MIRRORED[op]
         level = _PRODUCT if op in _TRUNCATING else BINDING[op]
         first = self.text(left, level + (level == _COMPARISON))
@@ -101,6 +102,8 @@ class _Speller:
     def _prominence(self, side: Expr) -> int:
         if ELEMENT in subexpressions(side):
             return 2
+        if isinstance(side, Const):
+            return -1
         return isinstance(side, Param) and self.text(side).endswith(".len()")
 
     def _is_natural(self, expr: Expr) -> bool:

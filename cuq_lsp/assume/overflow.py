@@ -14,10 +14,12 @@ from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow, Source, inputs, is_comparison
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Select, Special
-from cuq_lsp.kernel.origin import CAST, LOCAL_INDEX, SHIFT, Lowered
+from cuq_lsp.kernel.origin import CAST, CHECKED_INDEX, LOCAL_INDEX, SHIFT, UNCHECKED_INDEX, Lowered
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, If, Load, Loop, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, loop_exits, operands, rewrite, statements, variables
+
+_INDICES = (CHECKED_INDEX, UNCHECKED_INDEX, LOCAL_INDEX)
 
 
 def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
@@ -30,7 +32,7 @@ def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
     wanted = {
         register: offer
         for register, offer in offers.items()
-        if register in indexing and lowered.origins[offer.site].operation not in (CAST, SHIFT, LOCAL_INDEX)
+        if register in indexing and lowered.origins[offer.site].operation not in (CAST, SHIFT, *_INDICES)
     }
     return _selected(replace(kernel, body=_without(offers.values(), kernel.body)), wanted, budget)
 
@@ -40,14 +42,14 @@ def for_every_access(
 ) -> tuple[Body, dict[int, set[int]]]:
     """Adds to the chosen offers those that bear on any access. Gives the buffers that each site bears on."""
     kernel, chosen = lowered.kernel, overflow_offers(lowered.kernel.body)
-    local = {key: each for key, each in offers.items() if lowered.origins[each.site].operation == LOCAL_INDEX}
+    local = {key: each for key, each in offers.items() if lowered.origins[each.site].operation in _INDICES}
     offsets = defaultdict(list)
     for access in filter(None, map(access_of, statements(kernel.body)) if offers else ()):
         offsets[access.buffer].append(access.offset)
     flow = _IndexFlow(kernel)
     reaching = {buffer: flow.reaching(each) for buffer, each in offsets.items()}
     buffers = {key: {buffer for buffer in reaching if key in reaching[buffer]} for key in offers}
-    wanted = {key: each for key, each in offers.items() if buffers[key] and key not in chosen}
+    wanted = {key: each for key, each in offers.items() if buffers[key] and key not in chosen | local}
     body = _with(local, _selected(kernel, wanted, budget))
     return body, {offer.site: buffers[key] for key, offer in offers.items()}
 
@@ -68,6 +70,8 @@ def _result(condition: Expr) -> int:
     """Before the range of the result stand the cases of an operand below zero."""
     if isinstance(condition, Binary) and condition.op is Op.EITHER:
         return _result(condition.right)
+    if isinstance(condition, Binary) and condition.op is Op.LT:  # an index, and its length
+        return _result(condition.left)
     [register] = variables(condition)
     return register
 

@@ -10,8 +10,8 @@ from cuq_lsp.kernel.program import Kernel
 
 # The `operation` of each site of the thread that is made up to run beside a plain function.
 PARTNER = "partner"
-# That of the panic of a checked index.
-CHECKED_INDEX = "index out of bounds"
+# Those of the comparison of an index with a length, where the compiled code makes it and where it does not.
+CHECKED_INDEX, UNCHECKED_INDEX = "index out of bounds", "unchecked index"
 # Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
 CAST, SHIFT, LOCAL_INDEX = "`as`", "`<<`", "index into a local variable"
 

@@ -29,7 +29,6 @@ _NATURAL = {
     ),
 }
 _HINTED = StepBudget(40, first_look=200_000, per_execution=600_000, schedules=10_000, stale_reads=10_000)
-_HINTED_FAULT = StepBudget(8, first_look=40_000, per_execution=60_000)
 _THINNED = StepBudget(12, first_look=30_000, per_execution=8_000, schedules=50_000, stale_reads=10_000)
 _EXTREMES = StepBudget(24, first_look=50_000, per_execution=25_000, schedules=40_000)
 _MANY_BLOCKS = StepBudget(2, first_look=160_000, per_execution=300_000)
@@ -75,7 +74,7 @@ def find_violation(
 
 
 def find_fault(
-    kernel: Kernel, sites: Collection[int], budget: Budget, hints: Sequence[Hint], effort: Effort
+    kernel: Kernel, sites: Collection[int], budget: Budget, effort: Effort
 ) -> Witness | Explored | Inconclusive:
     """Looks for a small execution in which the `Assert` at one of these sites fails. Races do not count."""
     options = RunOptions(
@@ -88,9 +87,7 @@ def find_fault(
     problem = SearchProblem.of(prepared(kernel), options)
     search = problem.search()
     try:
-        hit = search.run(problem.trials.natural(), _NATURAL[Effort.QUICK]) or search.run(
-            hinted(problem, hints), _HINTED_FAULT
-        )
+        hit = search.run(problem.trials.natural(), _NATURAL[Effort.QUICK])
         if hit is None and effort is Effort.THOROUGH:
             hit = (
                 search.run(hinted(problem, problem.solver(_RLIMIT).reaching(sites)), _HINTED)

@@ -10,13 +10,14 @@ from pathlib import Path
 from cuq_lsp.analysis.analyzer import Analyzer
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.text import apply_edits
-from cuq_lsp.report.findings import Severity, Verdict
+from cuq_lsp.report.findings import CheckName, Severity, Verdict
 from cuq_lsp.rust import find_units
 
 ROOT = Path(__file__).parents[2]
 CORPUS = ROOT / "tests" / "corpus"
 SAMPLES = ROOT / "samples"
 CLEAN = {Verdict.PROVED, Verdict.PASSED, Verdict.BOUNDED}
+RACES, EVERY_CHECK = (CheckName.RACES,), tuple(CheckName)
 
 HEADER = """\
 #![no_std]
@@ -29,25 +30,25 @@ _LABEL = re.compile(r"\s*//~\s*([\w|-]+)\s*$")
 
 
 @functools.cache
-def analyzer():
+def analyzer(checks=RACES):
     """One for the whole run, so that Coq stays warm. It stores nothing, so no test sees an earlier run."""
-    shared = Analyzer(Settings(use_cache=False, time_limit=300))
+    shared = Analyzer(Settings(use_cache=False, time_limit=300, checks=checks))
     atexit.register(shared.close)
     return shared
 
 
-def check_file(path):
+def check_file(path, checks=RACES):
     [unit] = find_units(path)
-    report = analyzer().check(unit)
+    report = analyzer(checks).check(unit)
     assert not report.failures
     return report
 
 
-def check_text(folder, text):
+def check_text(folder, text, checks=RACES):
     """The report of the one kernel in `text`."""
     path = folder / "kernel.rs"
     path.write_bytes(text.encode())
-    [kernel] = check_file(path).kernels
+    [kernel] = check_file(path, checks).kernels
     return kernel
 
 

@@ -116,7 +116,7 @@ def _branch(old: If, then: Body, otherwise: Body, rest: Body) -> Body:
         condition, then, otherwise = negation(condition), otherwise, then
     if not never_ends(then):
         return _joined(If(old.site, condition, then, otherwise), rest)
-    if isinstance(then[0], Assume) and then[0].condition == ZERO:
+    if type(then[0]) is Assume and then[0].condition == ZERO:  # an `Assert` keeps its guard apart
         return (replace(then[0], condition=negation(condition)), *otherwise, *rest)
     return (If(old.site, condition, then), *otherwise, *rest)
 

@@ -158,6 +158,10 @@ def _domain_is(call: Call) -> None:
             call.promise(Binary(Op.EQ, Special(size, axis), Const(1)))
 
 
+def _unchecked_indexing(call: Call) -> None:
+    call.machine.checks_indices = False
+
+
 def _on_numbers(call: Call) -> Value:
     if all(map(call.machine.types.scalar, call.arg_types)):
         return pure(call)
@@ -217,9 +221,8 @@ _ENTRIES: Table = {
     "__launch_bounds_config": _at_most_threads,
     "__launch_contract_block_config": _block_is,
     "__launch_contract_config": _domain_is,
-    **dict.fromkeys(
-        ("__unroll_config", "__unchecked_indexing_config", "__dynamic_shared_alignment"), nothing
-    ),
+    "__unchecked_indexing_config": _unchecked_indexing,
+    **dict.fromkeys(("__unroll_config", "__dynamic_shared_alignment"), nothing),
     **dict.fromkeys(("nanosleep", "breakpoint", "__prof_trigger"), nothing),
     **dict.fromkeys(("trap", "__gpu_assertfail"), trap),
     **dict.fromkeys(("__gpu_vprintf", *_VARYING_REGISTERS), pure),

@@ -6,6 +6,7 @@ from functools import partial
 
 from cuq_lsp.ir.module import Effect
 from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.origin import CHECKED_INDEX, UNCHECKED_INDEX
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc
 from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.interpreter.asm_terminator import lower_assembly
@@ -120,6 +121,7 @@ def _assert(evaluator: Evaluator, assertion: mir.Assert) -> None:
         return
     holds = evaluator.number(assertion.condition)
     what = assertion.message.partition(":")[0].replace(" `{}`", "").replace(" by, which", ", which")
+    what = UNCHECKED_INDEX if what == CHECKED_INDEX and not evaluator.machine.checks_indices else what
     panic_unless(evaluator.machine, holds if assertion.expected else negate(holds), what)
 
 

@@ -129,7 +129,7 @@ def _primitive(call: Call, handler: Handler, effect: Effect | None) -> list[Outc
 
 def _spread(call: Call) -> Call:
     """The methods of the `Fn` traits take all but the callee as one tuple."""
-    packed = call.machine.types.normalised(call.arg_types[1])
+    packed = call.machine.types.normalised(call.arg_types[1]) if len(call.args) == 2 else None
     if not isinstance(packed, TupleType):
         raise Unmodelled(f"the call of `{_short(call.path)}`")
     arguments = [part(call.args[1], index) for index in range(len(packed.elements))]

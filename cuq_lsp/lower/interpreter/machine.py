@@ -101,6 +101,7 @@ class Machine:
         self.storage = Storage(self.out, self.types, memory, retry.spilled)
         self.pointers = self.storage.pointers
         self.frames: list[Frame] = []
+        self.checks_indices = True  # the backend may be told to leave the checks out
         self.contracts: dict[Expr, Span | None] = {}
         self.varying: dict[tuple[int, int], dict[tuple[Slot, Route], Int]] = {}  # by frame and loop
         self.constants: dict[Hashable, tuple[Value, Type]] = {}

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cuq_lsp.kernel.expr import Const, Float, FloatOp, Op
+from cuq_lsp.kernel.expr import Binary, Const, Float, FloatOp, Op
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.origin import CAST, SHIFT
 from cuq_lsp.kernel.program import Scalar
@@ -128,7 +128,7 @@ def convert(out: Emitter, value: Int, kind: Scalar) -> Int:
     if value.kind.is_float:
         whole = floating(out, FloatOp.TO_INT, value.kind, value)
         return retype(binary(Op.MIN, binary(Op.MAX, whole, kind.lowest), kind.highest), kind)
-    is_narrowed = kind.bits < value.kind.bits
+    is_narrowed = kind.bits < value.kind.bits or kind == Scalar(32, signed=True)
     return out.small(wrap(kind, _offered(out, value, kind, CAST) if is_narrowed else value))
 
 
@@ -139,6 +139,15 @@ def _offered(out: Emitter, result: Int, kind: Scalar, operation: str) -> Int:
     result = _in_register(out, result)
     out.emit(Assume(out.site(operation), _fits(result, kind).expr, Because.OVERFLOW))
     return result
+
+
+def offer_index(out: Emitter, holds: Int, operation: str) -> None:
+    """Offers that an index is below its length, where nothing stops a thread whose index is not."""
+    if holds.known != 1:
+        is_comparison = isinstance(holds.expr, Binary) and holds.expr.op is Op.LT
+        index, length = holds.sides if holds.sides and is_comparison else (ZERO, holds)
+        below = Binary(Op.LT, out.computed(index.expr, index.kind).expr, length.expr)
+        out.emit(Assume(out.site(operation), below, Because.OVERFLOW))
 
 
 def floating(out: Emitter, op: FloatOp, kind: Scalar, left: Int, right: Int = ZERO) -> Int:

@@ -2,10 +2,12 @@
 
 from typing import NoReturn
 
+from cuq_lsp.kernel.origin import CHECKED_INDEX, UNCHECKED_INDEX
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.interpreter.atomics import check_orderings
 from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.interpreter.operators import offer_index
 from cuq_lsp.lower.values.model import Int, Opaque
 
 _CHECKS_ORDERINGS = {
@@ -34,6 +36,8 @@ def panic_unless(machine: Machine, holds: Int, what: str) -> None:
     if not runs_handler(machine):
         machine.out.assume(holds, Because.PANIC, what)
         return
+    if what in (CHECKED_INDEX, UNCHECKED_INDEX):
+        offer_index(machine.out, holds, what)
     passed, failed = machine.out.branch(holds)
     if failed:
         machine.attempt(failed, lambda: panic(machine, what))

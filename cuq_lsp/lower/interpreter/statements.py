@@ -1,8 +1,10 @@
 """Executes MIR's statements."""
 
+from cuq_lsp.kernel.origin import UNCHECKED_INDEX
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.expressions import Evaluator
+from cuq_lsp.lower.interpreter.operators import offer_index
 from cuq_lsp.lower.storage.access import MOST_UNROLLED, in_memory, move_to_memory
 from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.pointers import require_pointer
@@ -43,6 +45,11 @@ def execute(evaluator: Evaluator, statement: mir.Statement, checks_overflow: boo
             machine.storage.copy(start, end, item, evaluator.number(count))
         case mir.Assumption(condition):
             holds = evaluator.operand(condition)
+            # `get_unchecked` tells the compiler that its index is in range, and what follows relies on that.
+            if isinstance(holds, Int) and any(
+                "get_unchecked" in at.callee for at in machine.position.calls()[:2]
+            ):
+                offer_index(machine.out, holds, UNCHECKED_INDEX)
             if isinstance(holds, Int) and holds.known == 0:
                 machine.out.stop(Because.PANIC, "unreachable code")
             if isinstance(holds, Int):

@@ -85,7 +85,8 @@ def _update_element(
     for start in range(0, access.width, width):
         old = Var(frame.host.register())
         new = Wrap(8 * width, False, _updated(frame, form, form.type.view(old), inputs))
-        part = replace(access, offset=Binary(Op.ADD, access.offset, Const(start)), width=width)
+        offset = Binary(Op.ADD, access.offset, Const(start))
+        part = replace(access, offset=offset, width=width, alignment=gcd(access.alignment, start))
         site = frame.site(instruction, f"atomic {form.update}")
         frame.statements.append(Update(site, old.index, part, new, instruction.opcode == "red"))
         whole = Binary(Op.ADD, whole, Binary(Op.MUL, old, Const(1 << 8 * start))) if start else old

@@ -21,7 +21,6 @@ _REASONS = {
     Purpose.MEMBERSHIP: "could not tell which lanes this mask names",
     Purpose.REGION: "could not show that each block or thread keeps to its own part of this memory",
     Purpose.AGREEMENT: "could not show that all threads reach this barrier together",
-    Purpose.BOUNDS: "could not show that this stays in bounds",
     Purpose.RETURN: "could not show that no thread returns while others go on to this barrier",
     Purpose.APART_WITHIN: "could not show that no other thread of the block touches this memory meanwhile",
     Purpose.APART_ACROSS: "could not show that no thread of another block touches this memory",

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from cuq_lsp.kernel.expr import Op, Var
-from cuq_lsp.kernel.stmt import Loop
+from cuq_lsp.kernel.stmt import Assert, Loop, MemoryStmt
 from cuq_lsp.prove.arith import polynomial
 from cuq_lsp.prove.arith.formula import Algebra
 from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
 from cuq_lsp.prove.phases.formulas import Renaming
-from cuq_lsp.prove.phases.generator import Generator, before, now, trips
+from cuq_lsp.prove.phases.generator import Description, Generator, before, now, trips
 from cuq_lsp.prove.phases.symbolic_state import Key, SymbolicState
 
 _SHRINKING, _GROWING = (Op.DIV, Op.SHR), (Op.MUL, Op.SHL)
@@ -26,7 +26,7 @@ def candidates(
     result = generator.execute(loop.body, head)
     if result.onward is None:
         return ()
-    trip = _Trip(head.known, result.onward, first_unused, only_computes=not result.steps)
+    trip = _Trip(head.known, result.onward, first_unused, result.steps)
     return tuple(dict.fromkeys(guess for key in sorted(carried) for guess in trip.guesses(key)))
 
 
@@ -34,10 +34,15 @@ class _Trip:
     """The registers at the end of a trip, and the facts on the way, in terms of those at its start."""
 
     def __init__(
-        self, start: Mapping[Key, Term], back: SymbolicState, first_unused: int, only_computes: bool
+        self, start: Mapping[Key, Term], back: SymbolicState, first_unused: int, steps: list[Description]
     ) -> None:
         self._formulas, self._start, self._end = back.formulas, start, back.known
-        self._first_unused, self._only_computes = first_unused, only_computes
+        self._first_unused, self._only_computes = first_unused, not steps
+        # What comes before the loop's test has only an invariant to bound it.
+        self._acts_first = any(
+            isinstance(step.statement, MemoryStmt | Assert) and len(step.later.facts) <= 1
+            for step in steps[:1]
+        )
         self._polynomial = Algebra().polynomial
         self._changing = {start[key] for key in start if back.known[key] is not start[key]}
         self._facts = [part for fact in back.facts for part in fact.conjuncts()]
@@ -49,6 +54,8 @@ class _Trip:
         if step := self._step(value, update):
             yield value.eq(first + self._trips * step)
             yield from self._stops_at_bound(value)
+            if self._acts_first:
+                yield from self._passed_before(value, step)
         elif isinstance(update.head, WrapTo) and (step := self._step(value, update.operands[0])):
             yield from self._wrapping(value, first + self._trips * step)
         elif self._is_fixed(update):
@@ -108,6 +115,13 @@ class _Trip:
         if update.head is SELECT:
             yield value <= first + self._trips
         yield from self._bounds(value, [*self._facts, update])
+
+    def _passed_before(self, value: Term, step: Term) -> Iterator[Term]:
+        """The tests that the trip before this one passed."""
+        earlier = Renaming(lambda unknown: value - step if unknown is value else unknown)
+        for fact in self._facts:
+            if self._is_about_start(fact) and self._changing & fact.unknowns == {value}:
+                yield self._trips.eq(0) | earlier(fact)
 
     def _stops_at_bound(self, value: Term) -> Iterator[Term]:
         """A loop that runs until two values are equal says nothing else about their order."""

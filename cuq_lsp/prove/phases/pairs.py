@@ -16,7 +16,7 @@ class Pairs:
         self.formulas = formulas
         self.first, self.second = Renaming(self._of_first), Renaming(self._of_second)
 
-        indices = self._index_facts()
+        self.index_facts = indices = self._index_facts()
         self.one_thread = (*self._requirements(kernel), *self._size_facts(), *indices)
         self.two_threads = (*self.one_thread, *map(self.second, indices))
 

@@ -40,6 +40,8 @@ class Slicer:
                 linked |= fact.unknowns - placed
         kept = [fact for fact in facts if fact not in apart]
         mentioned = unknowns_in((*focus, *kept))
+        relations = (fact for fact in setting if all(isinstance(each.head, Param) for each in fact.unknowns))
+        mentioned |= unknowns_in(fact for fact in relations if not mentioned.isdisjoint(fact.unknowns))
         return kept + [fact for fact in setting if not _bounds_idle_argument(fact.unknowns, mentioned)]
 
     def _wraps(self, term: Term) -> bool:

@@ -46,6 +46,11 @@ class GoalSolver:
         )
         return self._settle(goal.hypotheses, goal.hypotheses) if isinstance(verdict, Model) else verdict
 
+    def refute_without_model(self, goal: Goal) -> Node | None:
+        focus = (*goal.phase, *goal.supposed)
+        linked = self._slicer.linked(focus, goal.facts, goal.setting)
+        return self.refute_quickly(goal) or self._attempt(goal.hypotheses, [*focus, *linked])
+
     def refute_quickly(self, goal: Goal) -> Node | None:
         return next(filter(None, self._attempts(goal)), None)
 

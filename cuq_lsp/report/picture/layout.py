@@ -76,3 +76,8 @@ def caption(step: TraceStep) -> str:
     """The small print of a card."""
     operation = f"{step.kind} {step.qualifiers}".strip()
     return f"{operation} · line {step.span.line}" if step.span else operation
+
+
+def badge(step: TraceStep) -> str:
+    """What is wrong at a step of the violation."""
+    return {"barrier": "stuck", "fail": "fault"}.get(step.kind, "race")

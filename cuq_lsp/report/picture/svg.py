@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from cuq_lsp.report.findings import Trace
-from cuq_lsp.report.picture.layout import CARD_HEIGHT, HEADER, PADDING, Layout, Route, caption
+from cuq_lsp.report.picture.layout import CARD_HEIGHT, HEADER, PADDING, Layout, Route, badge, caption
 from cuq_lsp.report.picture.rows import rows
 
 _CORNER = 8
@@ -118,7 +118,7 @@ def _card(trace: Trace, layout: Layout, position: int) -> Element:
     card.append(_text(layout.fit(caption(step)), "caption", x + PADDING, y + 34))
     if step.in_violation:
         left = x + layout.card_width - _BADGE_WIDTH - 8
-        word = "stuck" if step.kind == "barrier" else "race"
+        word = badge(step)
         card.append(_shape("rect", "badge", x=left, y=y - 7, width=_BADGE_WIDTH, height=14, rx=7))
         card.append(_text(word, "badge-text", left + _BADGE_WIDTH // 2, y + 3))
     return card

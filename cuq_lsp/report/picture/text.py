@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from cuq_lsp.report.findings import Trace, TraceStep
+from cuq_lsp.report.picture.layout import badge
 from cuq_lsp.report.picture.rows import row_numbers, rows
 
 
@@ -33,7 +34,7 @@ def _action(step: TraceStep) -> str:
 
 def _remarks(step: TraceStep, numbers: Mapping[int, int]) -> Iterator[str]:
     if step.in_violation:
-        yield "<- stuck" if step.kind == "barrier" else "<- race"
+        yield f"<- {badge(step)}"
     if step.reads_from is not None:
         yield f"reads from step {numbers[step.reads_from]}"
 

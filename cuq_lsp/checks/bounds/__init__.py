@@ -1,0 +1,1 @@
+"""The check of memory safety: bounds, alignment and index overflow."""

@@ -1,0 +1,98 @@
+"""Finds accesses that leave their buffer or are misaligned, and indices that overflow, or proves none do."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+from cuq_lsp.assume.condition_text import condition_text
+from cuq_lsp.assume.implicit import IN_BOUNDS, NO_OVERFLOW, one_thread_assumptions
+from cuq_lsp.checks.bounds.findings import Findings, WitnessRefused
+from cuq_lsp.checks.bounds.messages import why_open
+from cuq_lsp.checks.bounds.obligations import CALLERS_ALIGNMENT
+from cuq_lsp.checks.bounds.outcome import Analysis
+from cuq_lsp.checks.bounds.versions import analysed, has_same_indices, open_places
+from cuq_lsp.checks.check import Check
+from cuq_lsp.checks.common.proof_verdict import proof_verdict
+from cuq_lsp.checks.common.validation.version import Version
+from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.not_checked.inconclusive import unknown
+from cuq_lsp.coq.data import Data
+from cuq_lsp.coq.theorems import memory_safety
+from cuq_lsp.kernel.stmt import MemoryStmt
+from cuq_lsp.kernel.walk import statements, unsupported
+from cuq_lsp.report.findings import Assumption, CheckName, Code, Verdict
+from cuq_lsp.search.example import admitted_launch
+from cuq_lsp.search.outcome import Explored, Inconclusive
+
+_ALIGNED = Assumption(f"pointer arguments are aligned to {CALLERS_ALIGNMENT} bytes", "as CUDA allocates them")
+_LIMITED = Assumption("a buffer has fewer than 2^48 bytes", "no GPU addresses more")
+
+
+class BoundsCheck(Check):
+    name = CheckName.BOUNDS
+    codes = frozenset([Code.OUT_OF_BOUNDS, Code.MISALIGNED_ACCESS, Code.INDEX_OVERFLOW])
+
+    @classmethod
+    def quick_findings(cls, version: Version) -> Iterable[Hashable]:
+        return open_places(version)
+
+    @classmethod
+    def is_no_worse(cls, before: Version, after: Version) -> bool:
+        return has_same_indices(before, after) or super().is_no_worse(before, after)
+
+    def run(self) -> tuple[Verdict, str]:
+        context, builder = self._context, self._context.builder
+        obligations, analysis = analysed(context.version)
+        findings = Findings(context, obligations, analysis)
+        try:
+            searched = findings.report()
+        except WitnessRefused as fault:
+            return Verdict.UNKNOWN, f"a fault in Cuq: Coq refused the execution that it found, as {fault}"
+        if violation := builder.violation():
+            return violation
+        if gaps := unsupported(context.subject.lowered.kernel.body):
+            return unknown(context, Inconclusive("", gaps[0].site))
+        builder.needs += (condition_text(need, analysis.lowered) for need in analysis.needs)
+        assumptions = list(self._assumptions(analysis))
+        builder.assumptions += assumptions
+        if analysis.proof is None or findings.allowed:
+            return self._unproved(analysis, searched or findings.explored(), findings.allowed)
+        builder.discharges += {IN_BOUNDS, NO_OVERFLOW} - {each.text for each in assumptions}
+        return self._proved(analysis, *analysis.proof)
+
+    def _assumptions(self, analysis: Analysis) -> Iterator[Assumption]:
+        lowered = analysis.lowered
+        yield from one_thread_assumptions(self._context.subject, lowered)
+        if analysis.limits_sizes:
+            yield _LIMITED
+        accesses = (stmt.access for stmt in statements(lowered.kernel.body) if isinstance(stmt, MemoryStmt))
+        for access in accesses:
+            origin = lowered.buffer_origins[access.buffer]
+            if origin.alignment is None and access.alignment > 1:
+                yield _ALIGNED
+                break
+
+    def _unproved(
+        self, analysis: Analysis, searched: Explored | Inconclusive, allowed: int
+    ) -> tuple[Verdict, str]:
+        missing = (
+            "apart from what is allowed" if allowed else "no proof: could not follow the values in a loop"
+        )
+        if analysis.open and not allowed:
+            claim = analysis.open[0]
+            frames = analysis.lowered.origins[claim.stmt.site].frames
+            self._context.builder.place = user_span(self._context.subject.compiled, frames)
+            missing = f"no proof: {why_open(analysis.lowered, claim)}"
+        if isinstance(searched, Inconclusive):
+            return Verdict.UNKNOWN, f"{missing}; {searched.reason}"
+        return Verdict.BOUNDED, f"{searched.bound}; {missing}"
+
+    def _proved(self, analysis: Analysis, view: Data, refutations: Data) -> tuple[Verdict, str]:
+        context, kernel = self._context, analysis.lowered.kernel
+        given = ", given its needs" if analysis.needs else ""
+        claim = (
+            f"every access in bounds and aligned, and no index overflow, for {context.subject.launch}{given}"
+        )
+        launch = admitted_launch(kernel, context.budget)
+        if isinstance(launch, Inconclusive):
+            return unknown(context, launch)
+        script = memory_safety(kernel, analysis.layout, view, refutations, launch)
+        return proof_verdict(context.ask_coq(script), claim)

@@ -1,0 +1,150 @@
+"""Turns what a race proof assumes of a kernel's indices into assertions, and gives each buffer a size."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from cuq_lsp.assume.overflow import for_every_access
+from cuq_lsp.assume.slices import lengths_of, with_length
+from cuq_lsp.assume.subject import Subject
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Param, Var
+from cuq_lsp.kernel.layout import Allocation, Layout
+from cuq_lsp.kernel.origin import CHECKED_INDEX, LOCAL_INDEX, UNCHECKED_INDEX, Lowered, Origin
+from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.kernel.stmt import Assert, Assign, Assume, Because, Body, Fence, Havoc, MemoryStmt, Stmt
+from cuq_lsp.kernel.walk import access_of, map_bodies, statements, variables
+
+CALLERS_ALIGNMENT = 256  # what CUDA's allocators give
+
+
+@dataclass(frozen=True)
+class Obligations:
+    lowered: Lowered
+    # Sites change in the simplifier, so these go by origin.
+    limits: Mapping[Origin, Expr]  # the length that a checked index is compared with
+    indexed: Mapping[Origin, frozenset[int]]  # the buffers whose indices an operation's result bears on
+
+    @property
+    def key(self) -> object:
+        """All that the analysis reads. It holds no position in the source."""
+        asserts = [stmt for stmt in self.statements.values() if isinstance(stmt, Assert)]
+        shapes = [replace(origin, span=None) for origin in self.lowered.buffer_origins]
+        about = [(self.limit_of(stmt), sorted(self.indexed_by(stmt))) for stmt in asserts]
+        return self.lowered.kernel, self.lowered.param_names, shapes, about, self.operations
+
+    @cached_property
+    def statements(self) -> dict[int, MemoryStmt | Assert]:
+        found = statements(self.lowered.kernel.body)
+        return {stmt.site: stmt for stmt in found if isinstance(stmt, MemoryStmt | Assert)}
+
+    @cached_property
+    def operations(self) -> dict[int, int]:
+        """For each site, the first of those that the same operation in the source gave."""
+        first: dict[object, int] = {}
+        return {site: first.setdefault(self.lowered.origins[site].frames, site) for site in self.statements}
+
+    @cached_property
+    def accessed(self) -> list[int]:
+        accesses = filter(None, map(access_of, statements(self.lowered.kernel.body)))
+        return sorted({access.buffer for access in accesses})
+
+    @cached_property
+    def known_layout(self) -> Layout:
+        """Of the buffers whose size a type, a slice or a comment gives."""
+        found = {buffer: _allocation(self.lowered, buffer) for buffer in self.accessed}
+        return {buffer: allocation for buffer, allocation in found.items() if allocation}
+
+    def with_all_lengths(self) -> tuple[Lowered, Layout]:
+        """Every other buffer gets an argument for its length."""
+        lowered, layout = self.lowered, dict(self.known_layout)
+        for buffer in self.accessed:
+            if buffer not in layout:
+                lowered, length = with_length(lowered, buffer)
+                layout[buffer] = _sized(lowered, buffer, length)
+        return lowered, layout
+
+    def owner(self, stmt: MemoryStmt | Assert) -> object:
+        """The buffer or the length that a statement is about."""
+        return stmt.access.buffer if isinstance(stmt, MemoryStmt) else (stmt.because, self.limit_of(stmt))
+
+    def limit_of(self, stmt: Assert) -> Expr | None:
+        return self.limits.get(self.lowered.origins[stmt.site])
+
+    def indexed_by(self, stmt: Assert) -> frozenset[int]:
+        return self.indexed.get(self.lowered.origins[stmt.site], frozenset())
+
+
+def obligations(subject: Subject, budget: Budget) -> Obligations:
+    general = subject.facts.imposed_on(subject.general)
+    general = _with_body(general, _without_guards(general, general.kernel.body))
+    body, buffers = for_every_access(general, subject.offers, budget)
+    limits: dict[Origin, Expr] = {}
+    indexed: dict[Origin, frozenset[int]] = {}
+    for site, reached in buffers.items():
+        indexed[general.origins[site]] = indexed.get(general.origins[site], frozenset()) | reached
+
+    def asserted(inner: Body) -> Body:
+        return tuple(map_bodies(assertion(stmt), asserted) for stmt in inner)
+
+    def assertion(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Assume):
+            return stmt
+        origin, condition = general.origins[stmt.site], stmt.condition
+        if origin.operation in (CHECKED_INDEX, UNCHECKED_INDEX):
+            index: Expr = ZERO
+            if isinstance(condition, Binary) and condition.op is Op.LT:
+                index, limits[origin] = condition.left, condition.right
+            panics = origin.operation == CHECKED_INDEX
+            return Assert(stmt.site, condition, Because.PANIC if panics else Because.BOUNDS, index)
+        if stmt.because is Because.OVERFLOW:
+            because = Because.BOUNDS if origin.operation == LOCAL_INDEX else stmt.because
+            return Assert(stmt.site, condition, because, Var(max(variables(condition))))
+        if stmt.because is Because.BOUNDS:
+            return Assert(stmt.site, condition, stmt.because, ZERO)
+        return stmt
+
+    return Obligations(simplify(_with_body(general, asserted(body)), budget), limits, indexed)
+
+
+def _with_body(lowered: Lowered, body: Body) -> Lowered:
+    return replace(lowered, kernel=replace(lowered.kernel, body=body))
+
+
+def _without_guards(lowered: Lowered, body: Body) -> Body:
+    """Coq judges each access itself. A local one keeps its guard, since the simplifier may remove it."""
+
+    def kept() -> Iterator[Stmt]:
+        for at, stmt in enumerate(body):
+            if not (_is_guard(stmt) and is_judged(body[at + 1 :])):
+                yield map_bodies(stmt, lambda inner: _without_guards(lowered, inner))
+
+    def is_judged(rest: Body) -> bool:
+        following = next(
+            (stmt for stmt in rest if not isinstance(stmt, Assign | Havoc | Assume | Fence)), None
+        )
+        return (
+            isinstance(following, MemoryStmt)
+            and lowered.kernel.buffers[following.access.buffer].space is not Space.LOCAL
+        )
+
+    return tuple(kept())
+
+
+def _is_guard(stmt: Stmt) -> bool:
+    return isinstance(stmt, Assume) and stmt.because is Because.BOUNDS and stmt.condition != ZERO
+
+
+def _allocation(lowered: Lowered, buffer: int) -> Allocation | None:
+    origin, size = lowered.buffer_origins[buffer], lowered.kernel.buffers[buffer].size
+    if size is None and (length := lengths_of(lowered).get(buffer)):
+        return _sized(lowered, buffer, length)
+    if size is None and origin.indexed:
+        return None
+    return replace(_sized(lowered, buffer, Const(origin.shape.size if size is None else size)), element=1)
+
+
+def _sized(lowered: Lowered, buffer: int, length: Const | Param) -> Allocation:
+    origin = lowered.buffer_origins[buffer]
+    return Allocation(length, origin.shape.size or 1, origin.alignment or CALLERS_ALIGNMENT, origin.address)

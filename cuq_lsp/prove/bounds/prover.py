@@ -1,0 +1,124 @@
+"""Proves a kernel's claims, for each version of it that differs only in what is assumed or asserted."""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.data import Node, node
+from cuq_lsp.coq.terms import expression
+from cuq_lsp.kernel.expr import Expr, Param
+from cuq_lsp.kernel.layout import Layout
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Assert, MemoryStmt
+from cuq_lsp.kernel.walk import statements
+from cuq_lsp.prove.arith.terms import Term, WrapTo
+from cuq_lsp.prove.bounds.claims import Claim, claims
+from cuq_lsp.prove.phases.certificate import view_data
+from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.formulas import negation, unknowns_in
+from cuq_lsp.prove.phases.generator import Description, Generator
+from cuq_lsp.prove.phases.invariants import infer_invariants
+from cuq_lsp.prove.phases.obligations import Goal, claim_goal
+from cuq_lsp.prove.phases.pairs import Pairs
+from cuq_lsp.prove.phases.refutation import Narrowing
+from cuq_lsp.prove.phases.symbolic_state import register_key
+from cuq_lsp.prove.phases.views import View
+
+
+@dataclass(frozen=True)
+class Goals:
+    """Coq lists those about invariants first."""
+
+    invariants: list[Goal]
+    claims: list[Claim]
+    steps: list[Description]
+
+
+class BoundsProver:
+    def __init__(self, kernel: Kernel, layout: Layout, budget: Budget) -> None:
+        self.context, self._layout = ProofContext(kernel, budget, dict(_watched(kernel))), layout
+        followed = frozenset(map(register_key, self.context.relevance.followed))
+        self._view = View(followed, infer_invariants(self.context))
+        lengths = (each.length for each in layout.values() if isinstance(each.length, Param))
+        self.lengths = frozenset(map(self.context.formulas.make, lengths))
+        # By what was supposed, the hypotheses that have refuted it: more assumptions spoil no refutation.
+        self._refuted: dict[tuple[Term, ...], list[tuple[tuple[Term, ...], Node]]] = {}
+
+    @property
+    def view(self) -> Node:
+        return view_data(self.context, self._view)
+
+    def goals(self, kernel: Kernel) -> Goals:
+        formulas = self.context.formulas
+        pairs = Pairs(kernel, formulas)
+        generator = Generator(formulas, self.context.budget, self._view.hints)
+        result = generator.describe(kernel.body, self._view.followed)
+        invariants = [claim_goal(claim, pairs) for claim in result.claims]
+        return Goals(invariants, list(claims(pairs, self._layout, result.steps)), result.steps)
+
+    def refute(
+        self,
+        goal: Goal,
+        lemmas: Sequence[Expr] = (),
+        products: Sequence[tuple[Term, Term]] = (),
+        quickly: bool = False,
+    ) -> Node | None:
+        """First shows the lemmas, which alone may draw on other buffers' lengths, and the products' signs."""
+        zero = self.context.formulas.false
+        if lemmas:
+            shown, lemmas = self.context.formulas.of(lemmas[0]), lemmas[1:]
+            unused: Container[Term] = goal.supposed
+        elif products:
+            (a, b), products = products[0], products[1:]
+            shown, unused = (a < zero) | ((b < zero) | (zero <= a * b)), set(goal.hypotheses)
+        else:
+            return self._refute(goal, self.setting(goal), quickly)
+        denied = replace(goal, supposed=(negation(shown),), facts=goal.hypotheses, setting=())
+        why = self._refute(denied, (), quickly=False, without=unused)
+        rest = why and self.refute(replace(goal, supposed=(shown, *goal.supposed)), lemmas, products)
+        claim = expression(self.context.formulas.expression(shown))
+        return why and rest and node("Refutation.Showing", claim, why, rest)
+
+    def implies(self, goal: Goal, given: Iterable[Expr], conditions: Sequence[Expr]) -> bool:
+        """Whether they follow in a launch whose sizes are not 0, as where an access runs. A quick guess."""
+        of = self.context.formulas.of
+        known, wanted = [*map(of, given)], [*map(of, conditions)]
+        sizes = sorted(unknowns_in([*known, *wanted]), key=hash)
+        facts = [*known, *(self.context.formulas.true <= size for size in sizes), *goal.setting]
+        return all(self.context.solver.implied(facts, (), wanted, lean=False))
+
+    def setting(self, goal: Goal) -> list[Term]:
+        """Without what is assumed of other buffers' lengths."""
+        wanted = unknowns_in((*goal.supposed, *goal.facts)) & self.lengths
+        stmt, parts = goal.steps and goal.steps[0].statement, (p for f in goal.facts for p in f.subterms())
+        if isinstance(stmt, MemoryStmt) and any(part.head == WrapTo(64, False) for part in parts):
+            wanted |= {self.context.formulas.of(self._layout[stmt.access.buffer].length)}
+        linked = unknowns_in(fact for fact in goal.setting if not wanted.isdisjoint(fact.unknowns))
+        return [fact for fact in goal.setting if fact.unknowns & self.lengths <= linked]
+
+    def _refute(
+        self, goal: Goal, setting: Sequence[Term], quickly: bool, without: Container[Term] = ()
+    ) -> Node | None:
+        self.context.budget.check()
+        for kept, evidence in self._refuted.get(goal.supposed, ()):
+            if (narrowing := Narrowing.of(goal.hypotheses, kept)).kept == kept:
+                return narrowing.then(evidence)
+        supposed, facts = set(goal.supposed), {fact for fact in goal.facts if fact not in without}
+        narrowing = Narrowing.of(goal.hypotheses, [*supposed, *facts, *setting])
+        kept = narrowing.kept
+        guards = len([each for each in kept if each in supposed])
+        rest = guards + len([each for each in kept if each in facts and each not in supposed])
+        part = replace(goal, supposed=kept[:guards], facts=kept[guards:rest], setting=kept[rest:])
+        solver = self.context.solver
+        found = solver.refute_quickly(part) if quickly else solver.refute_without_model(part)
+        if found:
+            self._refuted.setdefault(goal.supposed, []).append((kept, found))
+        return found and narrowing.then(found)
+
+
+def _watched(kernel: Kernel) -> Iterator[tuple[int, Expr]]:
+    for stmt in statements(kernel.body):
+        if isinstance(stmt, Assert):
+            yield stmt.site, stmt.condition
+        elif isinstance(stmt, MemoryStmt):
+            yield stmt.site, stmt.access.offset

@@ -1,0 +1,157 @@
+//! Each kernel is proved, under the needs that stand above it.
+#![no_std]
+#![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
+#![allow(improper_ctypes_definitions)]
+
+use core::arch::{asm, nvptx::*};
+
+#[derive(Clone, Copy)]
+#[repr(C, align(16))]
+pub struct Float4([f32; 4]);
+
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+pub struct Record {
+    tag: u8,
+    value: u32,
+}
+
+fn t() -> u32 {
+    unsafe { _thread_idx_x() }
+}
+
+fn gid() -> u32 {
+    unsafe { _block_idx_x() * _block_dim_x() + _thread_idx_x() }
+}
+
+// needs: out.len() >= rows * cols; rows * cols <= 4294967296
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn matrix(out: *mut u32, rows: u32, cols: u32) {
+    let row = unsafe { _block_idx_y() };
+    if row < rows && gid() < cols {
+        unsafe { *out.add((row * cols + gid()) as usize) = 0 };
+    }
+}
+
+// needs: out.len() >= rows * cols
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn wide_matrix(out: *mut u32, rows: usize, cols: usize) {
+    let (row, col) = (unsafe { _block_idx_y() } as usize, gid() as usize);
+    if row < rows && col < cols {
+        unsafe { *out.add(row * cols + col) = 0 };
+    }
+}
+
+// needs: out.len() >= a.len(); b.len() >= a.len()
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guarded_by_another_slice(a: &[u32], b: &[u32], out: *mut u32) {
+    let i = gid() as usize;
+    if i < a.len() {
+        unsafe { *out.add(i) = a[i] ^ b[i] };
+    }
+}
+
+// needs: order.len() >= n; out.len() >= n; order[..] < table.len()
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn gather(order: *const u32, table: *const f32, out: *mut f32, n: u32) {
+    let i = gid() as usize;
+    if i < n as usize {
+        unsafe { *out.add(i) = *table.add(*order.add(i) as usize) };
+    }
+}
+
+// needs: order.len() >= n; out.len() >= n; order[..] < table.len(); order[..] >= 0
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn signed_gather(order: *const i32, table: *const f32, out: *mut f32, n: u32) {
+    let i = gid() as usize;
+    if i < n as usize {
+        unsafe { *out.add(i) = *table.offset(*order.add(i) as isize) };
+    }
+}
+
+// needs: x.len() >= grid.x * cols; out.len() >= grid.x * 32
+// cuq: block = 32
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn stepped_row(x: *const u32, out: *mut u32, cols: usize) {
+    let row = unsafe { _block_idx_x() } as usize;
+    let mut sum = 0;
+    for col in (t() as usize..cols).step_by(32) {
+        sum ^= unsafe { *x.add(row * cols + col) };
+    }
+    unsafe { *out.add(gid() as usize) = sum };
+}
+
+// needs: x.len() >= n; out.len() >= n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn wrap_that_a_guard_discards(x: *const u32, out: *mut u32, n: usize) {
+    let i = gid() as usize;
+    let left = i.wrapping_sub(1);
+    if i < n {
+        unsafe { *out.add(i) = *x.add(i) ^ if left < n { *x.add(left) } else { 0 } };
+    }
+}
+
+// needs: table.len() >= 256; out.len() >= n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn masked_hash(table: *const u32, out: *mut u32, n: u32) {
+    if gid() < n {
+        unsafe { *out.add(gid() as usize) = *table.add((gid() * 0x9e37_79b9 & 255) as usize) };
+    }
+}
+
+// needs: x.len() >= grid.x * stride + 4 - stride; stride % 4 == 0
+// cuq: block = 1
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn strided_vectors(x: *mut f32, stride: u32) {
+    unsafe { *x.add(_block_idx_x() as usize * stride as usize).cast::<Float4>() = Float4([0.0; 4]) };
+}
+
+// needs: bytes.len() >= n + 3; records.len() >= n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn unaligned(bytes: *const u8, records: *mut Record, n: u32) {
+    let i = gid() as usize;
+    if i < n as usize {
+        unsafe { (*records.add(i)).value = bytes.add(i).cast::<u32>().read_unaligned() };
+    }
+}
+
+// needs: x.len() >= 8
+// cuq: block = 1, grid = 1
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn tests_its_alignment(x: *mut f32) {
+    unsafe {
+        if x.add(1) as usize % 16 == 0 {
+            *x.add(1).cast::<Float4>() = Float4([0.0; 4]);
+        } else {
+            *x.add(7) = 0.0;
+        }
+    }
+}
+
+// needs: out.len() >= n; lane <= 3
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn argument_is_a_checked_index(out: *mut u32, n: u32, lane: usize) {
+    if gid() < n {
+        unsafe { *out.add(gid() as usize) = [2, 3, 5, 7][lane] };
+    }
+}
+
+// needs: out.len() >= n; n >= 0
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn signed_count(out: *mut u32, n: i32) {
+    if (gid() as usize) < n as usize {
+        unsafe { *out.add(gid() as usize) = 0 };
+    }
+}
+
+// needs:
+// cuq: block = 64
+// cuq: requires x.len() == grid.x * 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn aligned_shared_vectors(x: *const Float4) {
+    unsafe {
+        let tile: *mut Float4;
+        asm!(".shared .align 16 .b8 tile[1024];", "cvta.shared.u64 {}, tile;", out(reg64) tile);
+        *tile.add(t() as usize ^ 1) = *x.add(gid() as usize);
+    }
+}
