@@ -50,6 +50,7 @@ FAULTY = {
             }
             *out.add(i) = s.add(t).read_volatile();
         }""",
+    "a macro": f"macro_rules! add {{ ($d:expr) => {{ {step('$d')} }} }}\nif t < 32 {{ add!(1); }}\n{RESULT}",
     "a broadcast": """if t % 32 == 0 { s.add(t).write_volatile(77); }
         *out.add(i) = s.add(t & 32).read_volatile();""",
     "inline PTX": """asm!("st.volatile.u32 [{}], {};", in(reg64) s.add(t), in(reg32) 7 * t as u32);

@@ -1,10 +1,9 @@
 """Candidate fixes that put a warp barrier on both sides of each volatile store of an exchange."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cuq_lsp.base.spans import Edit
+from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.checks.races.data_race.barriers import splitting_warps, statement_chain, uniform_part
 from cuq_lsp.checks.races.lockstep.exchanges import Exchange
 from cuq_lsp.kernel.expr import Const
@@ -37,35 +36,28 @@ class _Placement:
     ) -> None:
         self._context = context
         self._cuts_branches = cuts_branches
-        self._reading = {each for load in exchange.loads for each in statement_chain(context, load.site)}
-        syncs = (
-            stmt.site
-            for stmt in context.statements.values()
-            if isinstance(stmt, Meet) and stmt.collective is Collective.SYNC
-        )
-        chains = [statement_chain(context, site) for site in syncs]
-        # A statement that is a barrier or a call of one, as opposed to a branch or a loop that holds one.
-        self._barriers = {each for chain in chains for each in chain if not each.within("block")} | {
-            chain[-1] for chain in chains if chain
-        }
-        # By the innermost statement that whole warps reach, those within it that store.
-        self._storing: dict[SyntaxNode, set[SyntaxNode]] = defaultdict(set)
+        # Statements go by their spans, as the body of a macro is parsed anew for each site.
+        self._reading = {each.span for load in exchange.loads for each in statement_chain(context, load.site)}
+        self._barriers = set(_barriers(context))
+        # The innermost statements that whole warps reach, each with those within it that store.
+        self._storing: dict[Span, tuple[SyntaxNode, set[Span]]] = {}
         uniformity = _within_a_warp(context.lowered.kernel, witness.launch)
         for store in exchange.stores:
             dividers = splitting_warps(context, uniformity.dividers(store.site), witness)
             divided = [construct.span for branch in dividers for construct in constructs(context, branch)]
             chain = _to_the_call(statement_chain(context, store.site))
             if reached := uniform_part(chain, divided):
-                self._storing[reached[-1]].update(chain[len(reached) :][:1])
+                _, inner = self._storing.setdefault(reached[-1].span, (reached[-1], set()))
+                inner.update(each.span for each in chain[len(reached) :][:1])
 
     def patch(self) -> Patch:
-        return sum((self._around(statement) for statement in self._storing), Patch())
+        return sum((self._around(*each) for each in self._storing.values()), Patch())
 
-    def _around(self, statement: SyntaxNode) -> Patch:
+    def _around(self, statement: SyntaxNode, inner: set[Span]) -> Patch:
         writer = self._context.writer(statement)
         barrier = writer.warp_barrier()
-        before, after = _neighbours(statement)
-        lines = self._parted(statement, barrier)
+        before, after = (each.span if each else None for each in _neighbours(statement))
+        lines = self._parted(statement, inner, barrier)
         if len(lines) == 1 and before not in self._barriers and before not in self._storing:
             lines.insert(0, barrier)
         if after not in self._barriers and not statement.is_value:
@@ -73,33 +65,42 @@ class _Placement:
             lines.append(barrier)
         return writer.patch(Edit(statement.span, statement.gap.join(lines)))
 
-    def _parted(self, statement: SyntaxNode, barrier: str) -> list[str]:
+    def _parted(self, statement: SyntaxNode, inner: set[Span], barrier: str) -> list[str]:
         """Its text, in several pieces if a barrier has to go between its reads and its store."""
-        inner = self._storing[statement]
         branch = statement.children[0] if statement.kind == "expression_statement" else statement
         if not inner:
             parts = self._read_then_store(statement)
             return [barrier if part is None else str(part) for part in parts]
 
         def cutter(each: SyntaxNode) -> list[Line | None]:
-            if each not in inner:
+            if each.span not in inner:
                 return [Line.of(each)]
             parts = self._read_then_store(each)
             is_last = _neighbours(each)[1] is None
             return [*([] if None in parts else [None]), *parts, *([] if is_last else [None])]
 
-        can_cut = self._cuts_branches and all(each.parent in arms_of(branch) for each in inner)
+        can_cut = self._cuts_branches and inner <= {
+            each.span for arm in arms_of(branch) for each in arm.children
+        }
         edit = split(branch, cutter, barrier) if can_cut else None
         return edit.text.split(statement.gap, 1) if edit else [statement.text]
 
     def _read_then_store(self, statement: SyntaxNode) -> list[Line | None]:
         value = _stored_value(statement)
-        if value is None or statement not in self._reading:
+        if value is None or statement.span not in self._reading:
             return [Line(statement.text)]
         name = statement.unused_name("value")
         start, end = (at - statement.raw.start_byte for at in (value.raw.start_byte, value.raw.end_byte))
         text = statement.text.encode()
         return [Line(value.text, name), None, Line(f"{text[:start].decode()}{name}{text[end:].decode()}")]
+
+
+def _barriers(context: KernelContext) -> Iterator[Span]:
+    """The statements that are a barrier or a call of one, as opposed to a branch or loop that holds one."""
+    for stmt in context.statements.values():
+        if isinstance(stmt, Meet) and stmt.collective is Collective.SYNC:
+            chain = statement_chain(context, stmt.site)
+            yield from (each.span for each in chain if each == chain[-1] or not each.within("block"))
 
 
 def _within_a_warp(kernel: Kernel, launch: Launch) -> Uniformity:
