@@ -5,10 +5,17 @@ from collections.abc import Hashable, Iterable, Iterator
 from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.implicit import IN_BOUNDS, NO_OVERFLOW, one_thread_assumptions
 from cuq_lsp.checks.bounds.findings import Findings, WitnessRefused
+from cuq_lsp.checks.bounds.launch_faults import LaunchFaults
+from cuq_lsp.checks.bounds.launch_sites import (
+    analysed_for_its_launches,
+    decided_sites,
+    launch_assumptions,
+    left_to_the_caller,
+)
 from cuq_lsp.checks.bounds.messages import why_open
 from cuq_lsp.checks.bounds.obligations import CALLERS_ALIGNMENT
 from cuq_lsp.checks.bounds.outcome import Analysis
-from cuq_lsp.checks.bounds.versions import analysed, has_same_indices, open_places
+from cuq_lsp.checks.bounds.versions import has_same_indices, open_places
 from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
@@ -40,17 +47,25 @@ class BoundsCheck(Check):
 
     def run(self) -> tuple[Verdict, str]:
         context, builder = self._context, self._context.builder
-        obligations, analysis = analysed(context.version)
+        obligations, analysis = analysed_for_its_launches(context.version)
         findings = Findings(context, obligations, analysis)
         try:
             searched = findings.report()
+            sites = (
+                []
+                if builder.violation()
+                else decided_sites(context.version, analysis.lowered, analysis.needs)
+            )
+            LaunchFaults(context, obligations, analysis, findings).report(sites)
         except WitnessRefused as fault:
             return Verdict.UNKNOWN, f"a fault in Cuq: Coq refused the execution that it found, as {fault}"
         if violation := builder.violation():
             return violation
         if gaps := unsupported(context.subject.lowered.kernel.body):
             return unknown(context, Inconclusive("", gaps[0].site))
-        builder.needs += (condition_text(need, analysis.lowered) for need in analysis.needs)
+        needs = left_to_the_caller(analysis.needs, sites)
+        builder.needs += (condition_text(need, analysis.lowered) for need in needs)
+        builder.assumptions += launch_assumptions(sites)
         assumptions = list(self._assumptions(analysis))
         builder.assumptions += assumptions
         if analysis.proof is None or findings.allowed:
@@ -87,7 +102,8 @@ class BoundsCheck(Check):
 
     def _proved(self, analysis: Analysis, view: Data, refutations: Data) -> tuple[Verdict, str]:
         context, kernel = self._context, analysis.lowered.kernel
-        given = ", given its needs" if analysis.needs else ""
+        given = ", given its needs" if context.builder.needs else ""
+        given += ", as the crate launches it" if len(context.builder.needs) < len(analysis.needs) else ""
         claim = (
             f"every access in bounds and aligned, and no index overflow, for {context.subject.launch}{given}"
         )
