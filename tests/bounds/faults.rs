@@ -229,3 +229,12 @@ pub unsafe extern "ptx-kernel" fn local_through_a_pointer(out: *mut u32) {
     let table = [1, 2, 3, 4];
     unsafe { *out.add(gid() as usize) = *table.as_ptr().add(t() as usize % 5) }; //~ out-of-bounds
 }
+
+// cuq: block = 1
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn hash_is_reduced_too_little(keys: *const u32) {
+    unsafe {
+        shared!(slots, 4, 1024);
+        *slots.add((*keys.add(gid() as usize) % 257) as usize) = 1.0; //~ out-of-bounds warning
+    }
+}

@@ -155,3 +155,39 @@ pub unsafe extern "ptx-kernel" fn aligned_shared_vectors(x: *const Float4) {
         *tile.add(t() as usize ^ 1) = *x.add(gid() as usize);
     }
 }
+
+// needs: keys.len() >= n; out.len() >= n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn checked_index_from_memory(keys: *const u32, out: *mut u32, n: u32) {
+    let i = gid() as usize;
+    if i < n as usize {
+        unsafe { *out.add(i) = [2, 3][(*keys.add(i) as usize & 1) + 1] };
+    }
+}
+
+// needs: x.len() >= at + 1; out.len() >= 1
+// cuq: block = 1, grid = 1
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn wrapping_offset(x: *const u32, out: *mut u32, at: usize) {
+    unsafe { *out = *x.wrapping_add(at) };
+}
+
+// needs: x.len() >= n; out.len() >= n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn null_that_is_never_read(x: *const u32, out: *mut u32, n: u32, skips: bool) {
+    let (source, count) = if skips { (core::ptr::null(), 0) } else { (x, n) };
+    for k in 0..count as usize {
+        if gid() == 0 {
+            unsafe { *out.add(k) = *source.add(k) };
+        }
+    }
+}
+
+// needs: out.len() >= n; x.len() >= n * 2
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn range_indexing_is_no_guard(x: &[u32], out: *mut u32, n: u32) {
+    let i = gid() as usize;
+    if i < n as usize {
+        unsafe { *out.add(i) = x[2 * i..][1] };
+    }
+}

@@ -147,8 +147,11 @@ class _Analyser:
             return
         is_stated = self._is_stated(claim)
         needs = weakest.needs(claim, self._length(claim), is_stated)
-        if needs is NoNeed.IMPOSSIBLE and self._bears_on_access(claim):
-            self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, is_reportable=True)
+        by_contents = self._comes_from_memory(claim) and not weakest.is_guarded(claim)
+        if needs is NoNeed.IMPOSSIBLE and by_contents and _is_checked_index(claim.stmt):
+            self._assumed.add(claim.stmt.site)
+        elif needs is NoNeed.IMPOSSIBLE and self._bears_on_access(claim):
+            self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, True, by_contents=by_contents)
         elif isinstance(needs, NoNeed):
             self._needs[claim.key] = []
         elif is_stated and needs and not self._may_be_listed(claim, needs):

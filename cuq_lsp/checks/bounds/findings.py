@@ -17,7 +17,8 @@ from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.common.validation.version import Version, places_by_site
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import bounds_refutation
-from cuq_lsp.kernel.expr import Const
+from cuq_lsp.kernel.dataflow import DataFlow
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Param
 from cuq_lsp.kernel.stmt import Assert, MemoryStmt
 from cuq_lsp.prove.bounds.aspect import Aspect
 from cuq_lsp.report.findings import Code, Diagnostic, Fix, Severity
@@ -37,7 +38,7 @@ class Findings:
         self._context, self._obligations, self._analysis = context, obligations, analysis
         self._builder, self._subject = context.builder, context.subject
         self._open = {(claim.stmt.site, claim.aspect): claim for claim in analysis.open}
-        self._realistic = at_most(REAL_MEMORY, obligations.known_layout.values())
+        self._realistic = (*at_most(REAL_MEMORY, obligations.known_layout.values()), *_modest(obligations))
         self.allowed = 0
 
     def report(self) -> Explored | Inconclusive | None:
@@ -92,7 +93,10 @@ class Findings:
         text = FaultText(self._subject, self._obligations, fault)
         claim = None if fault.is_wrapped else self._open[fault.stmt.site, fault.aspect]
         cure = [condition_text(each, self._analysis.lowered) for each in claim.cure] if claim else []
-        diagnostic = text.diagnostic(*self._severity(fault, text, cure))
+        severity, caveat = self._severity(fault, text, cure)
+        if claim and claim.by_contents:
+            severity, caveat = Severity.WARNING, "This needs particular contents of a buffer."
+        diagnostic = text.diagnostic(severity, caveat)
         if self._builder.allows(diagnostic, text.buffer):
             self.allowed += 1
             return False
@@ -133,3 +137,13 @@ class Findings:
         for candidates in (code_fixes(self._subject, fault), stated):
             if fix := validator.first_valid(candidates, cures):
                 yield fix
+
+
+def _modest(obligations: Obligations) -> Iterator[Expr]:
+    """No argument that an offset is computed from is larger than memory."""
+    lowered = obligations.lowered
+    offsets = (stmt.access.offset for stmt in obligations.statements.values() if isinstance(stmt, MemoryStmt))
+    used = DataFlow(lowered.kernel.body).behind(*offsets)
+    for index, scalar in enumerate(lowered.kernel.params):
+        if Param(index) in used and scalar.highest > REAL_MEMORY and not scalar.is_float:
+            yield Binary(Op.LE, Param(index), Const(REAL_MEMORY))

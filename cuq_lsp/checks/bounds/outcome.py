@@ -23,6 +23,7 @@ class OpenClaim:
     aspect: Aspect
     is_reportable: bool  # an execution that breaks it breaks something that was stated
     cure: tuple[Requirement, ...] = ()  # conditions under which it would probably hold
+    by_contents: bool = False  # its index comes from memory, and the kernel does not test that
 
 
 @dataclass(frozen=True)

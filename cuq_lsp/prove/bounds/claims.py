@@ -32,8 +32,10 @@ def claims(pairs: Pairs, layout: Layout, steps: list[Description]) -> Iterator[C
         stmt, facts = step.statement, step.later.facts[::-1]
         if isinstance(stmt, Assert):
             holds = term_of(step.earlier, formulas.of(stmt.condition))
-            denials = (negation(formulas.false), *facts[: holds is not None])
-            goal = Goal(Purpose.BOUNDS, denials, facts[len(denials) - 1 :], pairs.one_thread, (step,))
+            # What is plainly false is refuted by the guards before it.
+            denied = len(facts) if holds and not holds.unknowns else holds is not None
+            supposed = (negation(formulas.false), *facts[:denied])
+            goal = Goal(Purpose.BOUNDS, supposed, facts[denied:], pairs.one_thread, (step,))
             yield Claim(stmt, Aspect.ASSERTION, holds or formulas.false, goal)
         elif isinstance(stmt, MemoryStmt):
             offset = term_of(step.earlier, formulas.of(stmt.access.offset))

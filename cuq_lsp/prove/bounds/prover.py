@@ -2,15 +2,16 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.data import Node, node
 from cuq_lsp.coq.terms import expression
-from cuq_lsp.kernel.expr import Expr, Param
+from cuq_lsp.kernel.expr import ZERO, Expr, Param
 from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.kernel.stmt import Assert, MemoryStmt
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.stmt import Assert, Assume, Because, MemoryStmt, Stmt
+from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.bounds.claims import Claim, claims
 from cuq_lsp.prove.phases.certificate import view_data
@@ -23,6 +24,8 @@ from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.refutation import Narrowing
 from cuq_lsp.prove.phases.symbolic_state import register_key
 from cuq_lsp.prove.phases.views import View
+
+_WIDE_WRAPS = (WrapTo(64, False), WrapTo(64, True))  # which only the size of the buffer rules out
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,24 @@ class BoundsProver:
         result = generator.describe(kernel.body, self._view.followed)
         invariants = [claim_goal(claim, pairs) for claim in result.claims]
         return Goals(invariants, list(claims(pairs, self._layout, result.steps)), result.steps)
+
+    @cached_property
+    def panics_on_lengths(self) -> set[Term]:
+        """What range indexing and `assert!` demand of a length. These are preconditions, not guards."""
+
+        def asserted(stmt: Stmt) -> tuple[Stmt]:
+            if type(stmt) is Assume and stmt.because is Because.PANIC:
+                return (Assert(stmt.site, stmt.condition, stmt.because, ZERO),)
+            return (stmt,)
+
+        kernel = self.context.kernel
+        body = rewrite(kernel.body, asserted)
+        found = self.goals(replace(kernel, body=body)).claims if body != kernel.body else []
+        return {
+            each.holds
+            for each in found
+            if isinstance(each.stmt, Assert) and each.holds.unknowns & self.lengths
+        }
 
     def refute(
         self,
@@ -90,8 +111,11 @@ class BoundsProver:
     def setting(self, goal: Goal) -> list[Term]:
         """Without what is assumed of other buffers' lengths."""
         wanted = unknowns_in((*goal.supposed, *goal.facts)) & self.lengths
-        stmt, parts = goal.steps and goal.steps[0].statement, (p for f in goal.facts for p in f.subterms())
-        if isinstance(stmt, MemoryStmt) and any(part.head == WrapTo(64, False) for part in parts):
+        stmt, parts = (
+            goal.steps and goal.steps[0].statement,
+            (p for f in (*goal.supposed, *goal.facts) for p in f.subterms()),
+        )
+        if isinstance(stmt, MemoryStmt) and any(part.head in _WIDE_WRAPS for part in parts):
             wanted |= {self.context.formulas.of(self._layout[stmt.access.buffer].length)}
         linked = unknowns_in(fact for fact in goal.setting if not wanted.isdisjoint(fact.unknowns))
         return [fact for fact in goal.setting if fact.unknowns & self.lengths <= linked]

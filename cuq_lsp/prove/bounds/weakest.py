@@ -7,7 +7,7 @@ from functools import partial
 from math import gcd
 
 from cuq_lsp.kernel.expr import Expr, Op, Param, Special, Var
-from cuq_lsp.kernel.stmt import Assert, Load, MemoryStmt
+from cuq_lsp.kernel.stmt import Assert, Load, MemoryStmt, Update
 from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.formula import Algebra, Nonneg
 from cuq_lsp.prove.arith.polynomial import Polynomial
@@ -51,6 +51,7 @@ class Weakest:
         self._steps, self._elements = goals.steps, elements
         # What an assertion demands is no guard: each is owed a need of its own.
         self._asserted = {claim.holds for claim in goals.claims if isinstance(claim.stmt, Assert)}
+        self._asserted |= prover.panics_on_lengths
         self._loaded: dict[Term, int] = {}
         indices = [_replaced(fact, self._pinned) for fact in prover.context.pairs.index_facts]
         self._maximiser = Maximiser(self._algebra, indices, self._is_element)
@@ -103,8 +104,22 @@ class Weakest:
         found = dict.fromkeys(product for bound in bounds if bound for product in bound.products)
         return [(self._algebra.term(a), self._algebra.term(b)) for a, b in found]
 
+    def is_guarded(self, claim: Claim) -> bool:
+        """Whether the kernel tests a loaded value or a counter that the claim is about."""
+        values = {each for each in claim.holds.unknowns if isinstance(each.head, Var)}
+        ranges = {
+            step.later.facts[-1]
+            for step in self._steps
+            if isinstance(step.statement, Load | Update)
+            and register_key(step.statement.target) in step.earlier
+        }
+        return any(
+            fact not in ranges and not values.isdisjoint(fact.unknowns) for fact in self._guards(claim)
+        )
+
     def _guards(self, claim: Claim) -> list[Term]:
-        return [fact for fact in claim.goal.facts if fact not in self._asserted]
+        facts = claim.goal.steps[0].later.facts[: -1 if isinstance(claim.stmt, Assert) else None]
+        return [fact for fact in facts[::-1] if fact not in self._asserted]
 
     def _excess(self, inequality: Term, facts: list[Term], takes_minimum: bool) -> Bound | None:
         """The most by which it can fail."""
