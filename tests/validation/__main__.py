@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tests.validation.program_run import run_programs
 from tests.validation.ptx_run import run_comparison
+from tests.validation.verdicts import CHECK_RACES
 
 parser = argparse.ArgumentParser(prog="python -m tests.validation", description="Validates the lowering.")
 parser.add_argument(
@@ -23,6 +24,6 @@ default = 5000 if options.ptx is None else 0 if options.ptx else 500
 seeds = range(options.first, options.first + (default if options.count is None else options.count))
 batches = [seeds[start : start + options.batch] for start in range(0, len(seeds), options.batch)]
 if options.ptx is None:
-    cuq = [options.cuq] if options.cuq else [sys.executable, "-m", "cuq_lsp"]
+    cuq = [options.cuq, "check"] if options.cuq else CHECK_RACES
     sys.exit(run_programs(batches, cuq, options.jobs, options.out))
 sys.exit(run_comparison(options.ptx, batches, options.out))

@@ -1,16 +1,14 @@
 """A quick share of `make validate`."""
 
-import sys
-
 import pytest
 
 from tests.validation.emitted.kernels import compare_transfers
-from tests.validation.verdicts import Result, check_seeds
+from tests.validation.verdicts import CHECK_RACES, Result, check_seeds
 
 
 @pytest.mark.slow
 def test_verdicts_agree_with_native_values(tmp_path):
-    checked = check_seeds(range(100), [sys.executable, "-m", "cuq_lsp"], tmp_path)
+    checked = check_seeds(range(100), CHECK_RACES, tmp_path)
     seeds = {result: [each.program.seed for each in checked if result in each.results] for result in Result}
     assert seeds[Result.FALSE_PROOF] == []
     assert seeds[Result.FALSE_ERROR] == []

@@ -6,6 +6,7 @@ program has any other value.
 
 import json
 import subprocess
+import sys
 from dataclasses import dataclass
 from enum import Enum
 
@@ -14,6 +15,8 @@ from tests.validation.native import native_values
 
 HEADER = "#![no_std]\n#![feature(abi_ptx, stdarch_nvptx)]\n"
 _SAFE = ("proved", "passed")
+
+CHECK_RACES = [sys.executable, "-m", "cuq_lsp", "check", "--checks=races"]
 
 
 class Result(Enum):
@@ -53,12 +56,12 @@ class Checked:
 
 
 def check_seeds(seeds, cuq, folder):
-    """All in one file and one native binary. `cuq` is the command line that starts the build under test."""
+    """All in one file and one native binary. `cuq` is the command line that checks for races."""
     programs = [generate(seed) for seed in seeds]
     values = native_values(programs, folder)
     path = folder / "programs.rs"
     path.write_text(HEADER + "".join(map(_with_kernels, programs, values)), encoding="utf-8")
-    done = subprocess.run([*cuq, "check", "--format=json", path], stdout=subprocess.PIPE, check=False)
+    done = subprocess.run([*cuq, "--format=json", path], stdout=subprocess.PIPE, check=False)
     report = json.loads(done.stdout)
     if report["errors"]:
         raise RuntimeError(f"{seeds} could not be checked: {report['errors'][0]['message']}")
