@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from math import prod
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.program import Kernel, Thread
 from cuq_lsp.search.classify import classify
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.launches.requirements import can_all_hold
@@ -91,6 +92,7 @@ def find_fault(
         if hit is None and effort is Effort.THOROUGH:
             hit = (
                 search.run(hinted(problem, problem.solver(_RLIMIT).reaching(sites)), _HINTED)
+                or search.run(_last_thread(problem), _HINTED)
                 or search.run(problem.trials.extremes(), _EXTREMES)
                 or search.run(problem.trials.natural(), _NATURAL[effort])
             )
@@ -103,6 +105,13 @@ def find_fault(
     problem = problem.only(hit.sites)
     witness = replay(problem.program, shrink(problem, hit), problem.options)
     return witness or Inconclusive("a violation appeared that could not be repeated", hit.sites[0])
+
+
+def _last_thread(problem: SearchProblem) -> Iterator[Trial]:
+    """In a large fixed launch an overrun comes at the very end, after more laps than the solver follows."""
+    for trial in islice(problem.trials.natural(), 1):
+        if not trial.is_whole:
+            yield replace(trial, focus=(Thread(prod(trial.launch.grid) - 1, prod(trial.launch.block) - 1),))
 
 
 def _look_harder(problem: SearchProblem, search: TrialSearch) -> Hit | None:
