@@ -9,6 +9,8 @@ From Cuq Require Import Kernel.Safety Kernel.Counters Kernel.Bounds.
 From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide.Finite.
 From Cuq Require Proof.Bounds Witness.Bounds.
 From Cuq Require Kernel.Lockstep Lockstep.Lanes.
+From Cuq Require Import Kernel.Progress.
+From Cuq Require Progress.Sound Witness.Hang Witness.OwnLane.
 
 (** * Verdict [proved]
 
@@ -39,6 +41,19 @@ Proof. exact Protocol.Sound.protocol_safe_if_unwrapped. Qed.
 Theorem bounds_certificates_are_sound : forall T k view evidence,
   Proof.Bounds.certifies_bounds T k view evidence = true -> memory_safe T k.
 Proof. exact Proof.Bounds.certified_in_bounds. Qed.
+
+(** No thread waits for ever: because every loop ends, or because every poll is met by the blocks that are promised. *)
+
+Theorem ending_certificates_are_sound : forall k plan evidence termination more_evidence,
+  Ending.certifies_ending k plan evidence termination more_evidence = true -> hang_free AnyOrder k.
+Proof. exact Ending.certified_hang_free. Qed.
+
+Theorem waiting_certificates_are_sound :
+  forall promise counters k certificate apart protocol ordered termination ending waits met,
+  Progress.Sound.certifies_progress promise counters k certificate apart protocol ordered termination ending waits met
+    = true ->
+  hang_free_among (orderly counters) promise k.
+Proof. exact Progress.Sound.certified_progress. Qed.
 
 (** Each proof comes with a launch, which shows that the assumptions can be met. *)
 
@@ -72,6 +87,15 @@ Proof. exact Lanes.lanes_confirmed. Qed.
 Theorem bounds_witnesses_are_sound : forall T k witness,
   Witness.Bounds.check_bounds T k witness = Check.Confirmed -> ~ memory_safe T k.
 Proof. exact Witness.Bounds.fault_confirmed. Qed.
+
+Theorem own_lane_witnesses_are_sound : forall thread k witness,
+  OwnLane.check_own_lane thread k witness = Check.Confirmed -> ~ divergence_free k.
+Proof. exact OwnLane.own_lane_confirmed. Qed.
+
+Theorem hang_witnesses_are_sound : forall promise k hang,
+  Hang.check_hang promise k hang = Check.Confirmed ->
+  ~ hang_free promise k /\ ~ hang_free_among no_load_buffering promise k.
+Proof. split; [eapply Hang.hang_confirmed | eapply Hang.hang_without_load_buffering]; eassumption. Qed.
 
 (** * Litmus tests
 

@@ -1,5 +1,6 @@
 (** The two properties that proofs establish and witnesses refute. *)
 
+From Coq Require Import List.
 From Cuq Require Export Kernel.Execution.
 
 Definition race_free_among (considered : execution -> Prop) (k : kernel) : Prop :=
@@ -7,9 +8,16 @@ Definition race_free_among (considered : execution -> Prop) (k : kernel) : Prop 
 
 Definition race_free : kernel -> Prop := race_free_among (fun _ => True).
 
-(** Two threads never wait for each other at different meetings. *)
+(** No thread has come, or is about to come, to a warp operation whose mask leaves it out. *)
+Definition masks_name_their_lanes (k : kernel) (X : execution) : Prop :=
+  forall t next now s g c offer lane, launched (launch_of X) t -> length next <= 1 ->
+    runs (context_of (launch_of X) t) (start (body k)) (trace X t ++ next) now ->
+    In (Arrived s g c offer lane) (trace X t ++ next) -> names g t t.
+
+(** Nor do two threads ever wait for each other at different meetings. *)
 Definition divergence_free (k : kernel) : Prop :=
-  forall X, executes X k -> forall e f, ~ (misses X e (thread_of f) /\ misses X f (thread_of e)).
+  forall X, executes X k ->
+    masks_name_their_lanes k X /\ forall e f, ~ (misses X e (thread_of f) /\ misses X f (thread_of e)).
 
 (** The execution can be laid out in time: no read takes its value from a write that depends on it
     through program order, other reads and meetings. PTX itself allows such cycles. *)

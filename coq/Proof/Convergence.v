@@ -68,9 +68,62 @@ Section Waiting.
   Qed.
 End Waiting.
 
-Theorem divergence_goals_sound k C : Forall contradictory (divergence_goals k C) -> divergence_free k.
+(** An arrival at a warp operation, as the descriptions of a thread's run have it. *)
+Lemma arrival_described c update program followed hints actions now s mask what offer lane :
+  let r := describe update program followed hints in
+  runs c (start program) actions now -> Forall (refuted c) (goals r) ->
+    In (Arrived s (Lanes mask what) what offer lane) actions ->
+  exists d v x m offer lane, In d (steps r) /\ statement d = Meet s x (Some m) what offer lane /\
+    Forall (holds c v) (facts (later d)) /\ forall term, term_of (earlier d) m = Some term -> eval c v term = mask.
 Proof.
-  intros Goals X Executes e f [First Second].
+  intros r [log Log]%runs_logged Goals. destruct (describe_sound _ _ _ _ _ _ _ Log Goals) as [<- Described].
+  intros (m & Performed & (past & rest & ->)%in_split)%in_map_iff.
+  destruct (Described _ _ _ eq_refl) as (d & v & Step & [Same Facts Terms _]).
+  apply log_faithful, Forall_elt in Log. unfold faithful in Log. rewrite Performed, <- Same in Log.
+  destruct Log as (x & [e|] & offer' & lane' & Doing & [= ->] & _). exists d, v, x, e, offer', lane'.
+  eauto 6 using term_of_eval.
+Qed.
+
+Lemma runs_collective c from actions now s mask what own offer lane :
+  runs c from actions now -> In (Arrived s (Lanes mask what) own offer lane) actions -> own = what.
+Proof.
+  induction 1 as [| actions now v a next _ IH Step]; [easy|]. intros [| Last]%in_app_or; [auto|]. unfold step in Step.
+  destruct (todo now) as [|[[]| |]]; try destruct (fits _ v); try destruct (truth _); try discriminate;
+    injection Step as <- _; try now destruct Last. destruct Last as [Last | []]. destruct mask0; congruence.
+Qed.
+
+Lemma one_thread_goals k L t goals_ : admits k L -> launched L t ->
+  Forall contradictory (map (fun g => g ++ one_thread k) goals_) -> Forall (refuted (context_of L t)) goals_.
+Proof.
+  intros Admits Launched. rewrite Forall_map. apply Forall_impl. intros g Goal v Holds.
+  apply (Goal (context_of L t) v), Forall_app. auto using one_thread_holds.
+Qed.
+
+Lemma own_lane_goals_sound k X V : executes X k -> Forall contradictory (thread_goals k V (description_of k V)) ->
+  Forall contradictory (flat_map (own_lane_goal k) (steps (description_of k V))) -> masks_name_their_lanes k X.
+Proof.
+  intros Admits%launch_admitted Thread Goals t next now s [| mask what] own offer lane Launched _ Runs Found;
+    repeat split.
+  rewrite (runs_collective _ _ _ _ _ _ _ _ _ _ Runs Found) in Found.
+  apply (one_thread_goals _ _ _ _ Admits Launched), Forall_app, proj1 in Thread.
+  destruct (arrival_described _ _ _ _ _ _ _ _ _ _ _ _ Runs Thread Found) as
+    (d & v & ? & m & ? & ? & Step & Doing & Facts & Mask).
+  apply (Forall_each _ _ _ _ Goals) in Step. unfold own_lane_goal in Step. rewrite Doing in Step.
+  destruct (term_of _ m) as [term|]; [rewrite <- (Mask _ eq_refl) | now apply not_impossible in Step].
+  destruct (names_every_lane term) eqn:Full; [rewrite (is_constant_eq _ _ Full); apply Z.ones_spec_low,
+    Z.mod_pos_bound; lia|].
+  apply not_false_is_true. intros Absent. apply (Forall_inv Step (context_of (launch_of X) t) v).
+  constructor; [| apply Forall_app; auto using one_thread_holds].
+  rewrite holds_negation, has_lane_holds. unfold lane_term. cbn [eval]. rewrite (rank_term_eval k _ Admits).
+  unfold lane_of in Absent. cbn [apply_binary]. congruence.
+Qed.
+
+Theorem convergence_goals_sound k p : Forall contradictory (convergence_goals k p) -> divergence_free k.
+Proof.
+  intros [Goals Lanes]%Forall_app X Executes. split.
+  { apply (own_lane_goals_sound k X (first_view p)); auto.
+    destruct p; apply Forall_app, proj1, Forall_app, proj1 in Goals; exact Goals. }
+  intros e f [First Second].
   pose proof First as (s & g & n & Arrival & Launched & Names & Absent).
   pose proof Second as (_ & _ & _ & _ & Launched' & _).
   destruct (thread_eq_dec (thread_of e) (thread_of f)) as [Same | Different].
@@ -83,3 +136,6 @@ Proof.
       as (j & (past' & Begins' & Count') & Behind').
     apply Behind in Begins'. apply Behind' in Begins. lia.
 Qed.
+
+Corollary divergence_goals_sound k C : Forall contradictory (divergence_goals k C) -> divergence_free k.
+Proof. apply convergence_goals_sound. Qed.

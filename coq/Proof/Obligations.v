@@ -353,5 +353,23 @@ Definition race_goals (deferred : bool -> site -> site -> bool) (k : kernel) (C 
     phase_goals V ds setting is_sync ++ return_goals V ds setting ++
       access_goals V (unconfined (thread_regions C) ds) setting true (deferred true)).
 
-Definition divergence_goals (k : kernel) (C : certificate) : list goal :=
-  plan_goals k (converging C) (fun V ds setting => phase_goals V ds setting (fun _ => true)).
+Definition names_every_lane : expr -> bool := is_constant (Z.ones 32).
+
+Definition own_lane_goal (k : kernel) (d : description) : list goal :=
+  match statement d with
+  | Meet _ _ (Some mask) _ _ _ =>
+      match term_of (earlier d) mask with
+      | Some m => if names_every_lane m then [] else [negation (has_lane m lane_term) :: facts
+        (later d) ++ one_thread k]
+      | None => impossible
+      end
+  | _ => []
+  end.
+
+Definition first_view (p : plan) : view := match p with Always V | Split _ V _ => V end.
+
+Definition convergence_goals (k : kernel) (p : plan) : list goal :=
+  plan_goals k p (fun V ds setting => phase_goals V ds setting (fun _ => true)) ++
+  flat_map (own_lane_goal k) (steps (description_of k (first_view p))).
+
+Definition divergence_goals (k : kernel) (C : certificate) : list goal := convergence_goals k (converging C).

@@ -112,7 +112,7 @@ Section Execution.
     intros same front s s' rest rest' (? & ? & ? & ? & ? & first%arrival_in & <-)%stop_in
       (? & ? & ? & ? & ? & second%arrival_in & equal)%stop_in.
     rewrite equal in second. destruct (Pos.eq_dec s s'); [assumption|].
-    edestruct (converges X executed).
+    edestruct (proj2 (converges X executed)).
     split; [eapply (arrival_misses _ _ _ _ _ first second) | eapply (arrival_misses _ _ _ _ _ second first)]; auto.
   Qed.
 

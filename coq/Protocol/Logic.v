@@ -20,6 +20,7 @@ Inductive quantity :=
 Inductive property :=
 | Reads | Writes | Reduces | Fences | Acquires | Releases | Serialises
 | Fresh                              (* reads the value that was there at launch *)
+| Current | Rests                    (* only at a standstill: see [Progress/Waits.v] *)
 | Feeds | Observes | Precedes.       (* reads-from, observation and causality or identity, first to second *)
 
 Inductive term :=
@@ -79,7 +80,9 @@ Record interpretation := Interpretation {
   horizon : nat;
   observes : event -> event -> bool;
   precedes : event -> event -> bool;
-  symbols : event -> valuation
+  symbols : event -> valuation;
+  is_current_at : event -> bool;
+  rests_at : event -> bool
 }.
 
 Definition world := nat -> event.
@@ -135,6 +138,8 @@ Section Meaning.
   Definition has (p : property) (e f : event) : bool :=
     match p with
     | Fresh => has_source None e
+    | Current => is_current_at S e
+    | Rests => rests_at S e
     | Feeds => has_source (Some e) f
     | Observes => observes S e f
     | Precedes => precedes S e f
@@ -205,7 +210,8 @@ End Meaning.
 Definition named : list (quantity + property) :=
   map inl [BlockNumber; Rank; Index; Time; Horizon; Mark; Space; BufferNumber; Offset; Width; Reach; Value;
     Written] ++
-  map inr [Reads; Writes; Reduces; Fences; Acquires; Releases; Serialises; Fresh; Feeds; Observes; Precedes].
+  map inr [Reads; Writes; Reduces; Fences; Acquires; Releases; Serialises; Fresh; Feeds; Observes; Precedes;
+    Current; Rests].
 
 Definition code (name : quantity + property) : positive :=
   match name with
@@ -216,7 +222,8 @@ Definition code (name : quantity + property) : positive :=
   | inl Reach => 11~1~1 | inl Value => 12~1~1 | inl Written => 13~1~1
   | inr Reads => 14~1~1 | inr Writes => 15~1~1 | inr Reduces => 16~1~1 | inr Fences => 17~1~1
   | inr Acquires => 18~1~1 | inr Releases => 19~1~1 | inr Serialises => 20~1~1 | inr Fresh => 21~1~1
-  | inr Feeds => 22~1~1 | inr Observes => 23~1~1 | inr Precedes => 24~1~1
+  | inr Feeds => 22~1~1 | inr Observes => 23~1~1 | inr Precedes => 24~1~1 | inr Current => 25~1~1
+  | inr Rests => 26~1~1
   end%positive.
 
 Definition decode (x : positive) : quantity + property :=

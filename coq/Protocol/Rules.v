@@ -9,6 +9,17 @@ Import ListNotations.
 
 Inductive selector := Marked (marks : list mark) | Writing (b : buffer).
 
+(** These say nothing here. They hold once the threads have come to rest: see [Progress/Waits.v]. *)
+Inductive resting_rule :=
+| Final (i : nat) (block rank : term)
+| Standing (i : nat)
+| Recent (last i : nat)
+| Closing (last i : nat)
+| Lasting (r : nat)
+| Undisturbed (w r source : nat)
+| Alone (r source r' source' : nat)
+| Counted (r : nat) (m : mark) (rank each : term).
+
 Inductive rule :=
 | Cases (condition : term)
 | Launching (i : nat)
@@ -27,7 +38,8 @@ Inductive rule :=
 | Onward (w i j : nat)
 | HandOver (w first write read last : nat)
 | Partner (w i : nat) (s : site) (rank : term)
-| Serial (v w f g : nat).
+| Serial (v w f g : nat)
+| AtRest (r : resting_rule).
 
 Definition new : nat := 0.
 Definition other : nat := 1.
@@ -116,6 +128,8 @@ Definition selects (which : selector) (a : action) : bool :=
       let like q := (of_action q a =? of_action q (Accessed 1%positive Read Weak b 0 0 0 0))%Z in
       true_of_action Writes a && like Space && like BufferNumber
   end.
+
+Definition is_meeting (s : stmt) : bool := match s with Meet _ _ _ _ _ _ => true | _ => false end.
 
 Definition fixed_quantities : list quantity := [Mark; Space; BufferNumber; Width; Reach].
 Definition fixed_properties : list property := [Reads; Writes; Reduces; Fences; Acquires; Releases; Serialises].
@@ -249,5 +263,6 @@ Section Rules.
         let '(v, w, f, g) := (old v, old w, old f, old g) in
         [[is Serialises f /\ is Serialises g /\ mutual f g /\ Is Precedes v f /\ Is Precedes w g ==>
           Is Precedes v g \/ Is Precedes w f]]
+    | AtRest _ => [[]]
     end.
 End Rules.

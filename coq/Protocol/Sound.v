@@ -31,12 +31,16 @@ Definition claim_of (x : deferred_pair) : claim :=
     0 1)
     (Num 0) (argument x).
 
+(** [r] describes the threads. *)
+Definition script_goals (k : kernel) (r : result) (rules : rule -> list (list term)) (claims : list claim) :
+  list goal :=
+  let as_condition := compile (is_flat k BlockDim) (is_flat k GridDim) in
+  map (fun g => g ++ one_thread k) (goals r) ++ map (fun b =>
+    map as_condition (supposed b)) (claims_leaves rules [] claims).
+
 Definition protocol_goals (counters : list site) (k : kernel) (P : protocol) : list goal :=
   let r := describe remember (body k) (remembered P) (loop_hints P) in
-  let as_condition := compile (is_flat k BlockDim) (is_flat k GridDim) in
-  map (fun g => g ++ one_thread k) (goals r) ++
-  map (fun b => map as_condition (supposed b))
-    (claims_leaves (alternatives k (steps r) counters) [] (lemmas P ++ map claim_of (deferred_pairs P))).
+  script_goals k r (alternatives k (steps r) counters) (lemmas P ++ map claim_of (deferred_pairs P)).
 
 Definition certifies_protocol counters k (C : certificate) why (P : protocol) why_else : bool :=
   certifies (deferred_to P) k C why && all_refuted (protocol_goals counters k P) why_else.
@@ -58,6 +62,17 @@ Proof.
   apply log_faithful, Forall_app in logged as [earlier_ now_%Forall_inv].
   rewrite map_app in actions_. destruct (event_in X _ _ _ _ (eq_sym actions_)) as [action before_].
   rewrite map_length, index in *. exists v, d, past, m. destruct e. auto 6.
+Qed.
+
+Lemma script_goals_sound {k descriptions counters S} (given : set_up k descriptions counters S) r rules claims :
+  Forall contradictory (script_goals k r rules claims) -> (forall W one, real S W -> @valid S W (rules one)) ->
+  Forall (fun c => never S (impossible c)) claims.
+Proof.
+  intros [_ closed]%Forall_app valid_. apply (claims_sound S _ valid_ _ []); [constructor|].
+  rewrite Forall_map in closed. revert closed. apply Forall_impl. intros b absurd W real_ true_.
+  apply (absurd (context_of (launch_of (run S)) (Thread 0 0 0)) (valuation_of S W)), Forall_map.
+  revert true_. apply Forall_impl. intros t. unfold holds. rewrite states_value.
+  rewrite (compile_value k S); [trivial | apply given | apply (is_launched given real_)].
 Qed.
 
 Lemma deferred_pair_applies k descriptions counters S P e f s s' :
@@ -89,8 +104,8 @@ Theorem protocol_safe_if_unwrapped counters k C why P why_else :
   certifies_protocol counters k C why P why_else = true ->
   race_free_among (fun X => no_load_buffering X /\ never_wrap counters X) k /\ divergence_free k.
 Proof.
-  intros [[converges_ only_deferred]%certified_but_deferred [described_
-    closed]%all_refuted_sound%Forall_app]%andb_prop.
+  intros [[converges_ only_deferred]%certified_but_deferred closed%all_refuted_sound]%andb_prop.
+  unfold protocol_goals in closed. pose proof closed as [described_ _]%Forall_app.
   split; [| assumption]. intros X runs_ [(time_ & forwards_ & awaited_) unwrapped_].
   set (r := describe _ _ _ _) in *.
   enough (calm_ : forall horizon_ e f, (time_ e < horizon_)%nat -> (time_ f < horizon_)%nat ->
@@ -101,14 +116,9 @@ Proof.
   apply (decide_relation k X runs_ (aware X)). intros [precedes_ ?].
   apply (choose_for_each k X runs_ (fun _ => 0) (has_description (steps r) X));
     [intros g real_ none; now apply none, events_described | intros [symbols_ ?]].
-  pose (S_ := Interpretation X time_ horizon_ observes_ precedes_ symbols_).
+  pose (S_ := Interpretation X time_ horizon_ observes_ precedes_ symbols_ (fun _ => false) (fun _ => false)).
   assert (given : set_up k (steps r) counters S_) by now split.
-  assert (claimed : Forall (fun c => never S_ (impossible c)) (lemmas P ++ map claim_of (deferred_pairs P))).
-  { apply (claims_sound S_ _ (fun W one real_ => rule_valid given W real_ one) _ []); [constructor|].
-    rewrite Forall_map in closed. revert closed. apply Forall_impl. intros b absurd W real_ true_.
-    apply (absurd (context_of (launch_of X) (Thread 0 0 0)) (valuation_of S_ W)), Forall_map.
-    revert true_. apply Forall_impl. intros t. unfold holds. rewrite states_value.
-    rewrite (compile_value k S_); [trivial | apply runs_ | apply (is_launched given real_)]. }
+  pose proof (script_goals_sound given _ _ _ closed (fun W one real_ => rule_valid given W real_ one)) as claimed.
   apply Forall_app, proj2 in claimed. rewrite Forall_map in claimed.
   destruct (only_deferred X e f runs_ racing) as (s & s' & site & site' & [deferred_ | deferred_]%orb_prop);
     revert deferred_;

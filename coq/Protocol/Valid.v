@@ -57,12 +57,15 @@ Section Valid.
       Forall says (equals q i e).
     Proof. destruct e; repeat constructor. simpl. auto. Qed.
 
-    Lemma description_valid i : exists d, In d descriptions /\ Forall says (fits_description d i).
+    Lemma description_valid i : exists d, In d descriptions /\
+      (is_arrival (act X (W i)) = true -> is_meeting (statement d) = true) /\ Forall says (fits_description d i).
     Proof.
       destruct (symbols_right _ _ _ _ given _ (all_real i))
         as (d & past & m & found & [same facts_ earlier_ later_] & [true_to all]%Forall_cons_iff & actions_ & action).
       rewrite (action_of all_real) in action. injection action as action.
-      exists d. split; [assumption|]. unfold fits_description. rewrite same.
+      exists d. split; [assumption|]. unfold fits_description. rewrite same. split.
+      { rewrite action. unfold faithful in true_to. destruct (performed m); try discriminate.
+        now destruct true_to as (? & ? & ? & ? & -> & _). }
       destruct (fixed_by_statement _ _ true_to) as [quantities properties].
       pose proof (fun e t => two_states_eval _ _ _ _ (Const 0) _ _ e t later_ earlier_) as in_step.
       repeat (apply Forall_app; split); try apply equals_valid.
@@ -94,7 +97,7 @@ Section Valid.
         map (fun d => fits_description d i) (filter (fun d => selects which (sample (statement d))) descriptions)).
     Proof.
       destruct (states_or_not S W (selected which i)) as [chosen |]; [right | left; now repeat constructor].
-      destruct (description_valid i) as (d & found & fit). apply Exists_map, Exists_exists. exists d.
+      destruct (description_valid i) as (d & found & _ & fit). apply Exists_map, Exists_exists. exists d.
       split; [| assumption].
       apply filter_In. split; [assumption|]. unfold fits_description in fit.
       apply Forall_app in fit as [quantities [properties _]%Forall_app].
@@ -308,7 +311,7 @@ Section Valid.
   Proof.
     destruct r as [condition | i | i | i which | i j about | i j marks | i m | r | | i j l | a b from from' |
       w r from
-                  | | i s | w i j | w first write read last | | v w f g];
+                  | | i s | w i j | w first write read last | | v w f g |];
       auto using source_valid; cbn [alternatives];
         auto using latest_valid, since_valid, tally_valid, partner_valid;
       apply valid_as_is; intros real_; auto using describe_valid.

@@ -37,13 +37,25 @@ Definition checksum (log : list entry) : Z :=
 
 Definition at_time (log : list entry) (t : Z) : option entry := find (fun x => Zpos (time x) =? t) log.
 
+Definition horizons_of (w : witness) : table (option Z) :=
+  fold_left (fun all read => bind all [fst read] (Some (snd read))) (stale_reads w) (constant None).
+
+Lemma world_executes k L w : admits k L -> sound (body k) L w -> staleness_allowed (logged w) = true ->
+  executes (execution_of L (logged w)) k.
+Proof.
+  intros allowed [ok _ running _ _] lawful. split.
+  - assumption.
+  - now apply active_threads_launched.
+  - intros t. eexists. apply running.
+  - now apply log_meetings_complete.
+  - now apply log_consistent.
+Qed.
+
 Definition check_with (sum : list entry -> Z) (violates : list entry -> entry -> entry -> bool) (k : kernel)
     (w : witness) : judgement :=
   let L := launch_for k (launched_as w) in
-  let horizons := fold_left (fun all read => bind all [fst read] (Some (snd read))) (stale_reads w)
-    (constant None) in
   if negb (admitted k L) then LaunchNotAdmitted else
-  match replay (body k) L horizons (schedule w) with
+  match replay (body k) L (horizons_of w) (schedule w) with
   | inr stuck => Stuck (Zpos stuck)
   | inl final =>
       let log := logged final in
@@ -61,20 +73,16 @@ Lemma check_with_sound sum violates k w : check_with sum violates k w = Confirme
   let L := launch_for k (launched_as w) in
   exists log x y, valid L log /\ executes (execution_of L log) k /\ In x log /\ In y log /\ violates log x y = true.
 Proof.
-  unfold check_with. set (L := launch_for k _). set (horizons := fold_left _ _ _).
+  unfold check_with. set (L := launch_for k _). set (horizons := horizons_of w).
   destruct (admitted k L) eqn:allowed; [| easy].
   pose proof (replay_sound (body k) L horizons (launch_holds_bytes _ _) (schedule w)) as replayed.
-  destruct (replay _ _ _ _) as [final |]; [| easy]. destruct replayed as [ok _ running _ _]. cbn [negb].
+  destruct (replay _ _ _ _) as [final |]; [| easy]. pose proof (log_is_valid _ _ _ replayed) as ok. cbn [negb].
   destruct (_ =? _); [| easy]. destruct (staleness_allowed _) eqn:lawful; [| easy]. cbn [negb].
   destruct (at_time _ (first_culprit w)) as [x |] eqn:in_x; [| easy].
   destruct (at_time _ (second_culprit w)) as [y |] eqn:in_y; [| easy].
   destruct (violates _ x y) eqn:violation; [| easy]. intros _.
-  apply find_some in in_x, in_y. exists (logged final), x, y. split; [easy |]. split; [| tauto]. split.
-  - now apply admitted_sound.
-  - now apply active_threads_launched.
-  - intros t. eexists. apply running.
-  - now apply log_meetings_complete.
-  - now apply log_consistent.
+  apply find_some in in_x, in_y. exists (logged final), x, y. split; [easy |]. split; [| tauto].
+  apply world_executes; [now apply admitted_sound | assumption..].
 Qed.
 
 Corollary check_sound violates k w : check violates k w = Confirmed ->
@@ -151,5 +159,5 @@ Qed.
 Theorem divergence_confirmed k w : check_divergence k w = Confirmed -> ~ divergence_free k.
 Proof.
   intros (L & log & x & y & ok & executing & in_x & in_y & [? ?]%andb_true_iff)%check_sound safe.
-  apply (safe _ executing (event_of x) (event_of y)). split; now apply waits_in_vain_sound.
+  apply (proj2 (safe _ executing) (event_of x) (event_of y)). split; now apply waits_in_vain_sound.
 Qed.

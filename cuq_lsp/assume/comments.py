@@ -18,6 +18,7 @@ _EXAMPLES = {
     "grid": "grid = 1` or `block = (16, 16), grid = (4, 4)",
     "requires": "requires stride >= n && *lock == 0",
     "target": "target = sm_90",
+    "cooperative": "cooperative",
     "allow": "allow(data-race) the reason` or `allow(data-race: tile) the reason",
 }
 
@@ -33,7 +34,7 @@ class Complaint:
 
 
 def parse_comment(body: str) -> list[Node]:
-    """The `launch`, `requires`, `target` or `allow` nodes of the text after the colon."""
+    """The `launch`, `requires`, `target`, `cooperative` or `allow` nodes of the text after the colon."""
     if len(body) > _LONGEST:
         raise InvalidComment(f"a `// cuq:` comment may be at most {_LONGEST} characters long")
     try:
@@ -68,7 +69,7 @@ def _explain(body: str, error: UnexpectedInput) -> str:
     keyword = keyword_of(body)
     if keyword not in _EXAMPLES:
         found = f", not `{keyword}`" if keyword else ""
-        return f"expected `block`, `grid`, `requires`, `target` or `allow`{found}"
+        return f"expected `block`, `grid`, `requires`, `target`, `cooperative` or `allow`{found}"
     at_end = getattr(getattr(error, "token", None), "type", "") == "$END"
     where = "ends too early" if at_end else f"cannot be read from `{body[error.pos_in_stream or 0 :][:20]}`"
     return f"this comment {where}; write it like `{_EXAMPLES[keyword]}`"

@@ -25,6 +25,8 @@ def declare(preconditions: Preconditions, comments: tuple[Comment, ...], reader:
                     _declare_launch(preconditions, directive, comment, reader)
                 elif directive.data == "requires":
                     _declare_condition(preconditions, directive, comment, reader)
+                elif directive.data == "cooperative":
+                    preconditions.declare_cooperative(DECLARED, comment.span)
         except InvalidComment as error:
             preconditions.complaints.append(Complaint(comment.span, str(error)))
 

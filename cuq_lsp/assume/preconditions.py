@@ -40,10 +40,16 @@ class Preconditions:
     shown: list[Assumption] = field(default_factory=list)  # all but the sizes
     sources: list[tuple[Expr, Assumption]] = field(default_factory=list)  # of `requires` and `limits`
     complaints: list[Complaint] = field(default_factory=list)
+    is_cooperative: bool = False  # all blocks are resident together
     names_constants: bool = False  # so these depend on text outside the kernel and its comments
 
     def pin(self, axis: Special, size: Size) -> None:
         self.sizes.setdefault(axis, size)
+
+    def declare_cooperative(self, reason: str, span: Span | None = None) -> None:
+        if not self.is_cooperative:
+            self.is_cooperative = True
+            self.shown.append(Assumption("a cooperative launch", reason, span))
 
     def require(self, requirements: Iterable[Requirement], shown: Assumption) -> None:
         for requirement in list(requirements):

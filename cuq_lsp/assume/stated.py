@@ -29,6 +29,8 @@ def adopt_contracts(preconditions: Preconditions, source: KernelSource, reader: 
                 preconditions.pin(axis, Size(value, CONTRACT, span))
             case _ if not declared.intersection(subexpressions(condition)):
                 preconditions.limit(condition, Assumption(condition_text(condition), CONTRACT, span))
+    if source.is_cooperative:
+        preconditions.declare_cooperative("from `#[cooperative_launch]`")
     for text in source.requires:
         with contextlib.suppress(InvalidComment):
             preconditions.require(reader.requirements(parse_condition(text)), Assumption(text, CONTRACT))

@@ -1,8 +1,9 @@
-"""What a prover hands to Coq: data alone. `theorems` puts it into one of three fixed statements."""
+"""What a prover hands to Coq: data alone. `theorems` puts it into a fixed statement."""
 
 from dataclasses import dataclass
 
 from cuq_lsp.coq.data import Data, definition
+from cuq_lsp.kernel.residency import Residency
 
 NO_LOAD_BUFFERING = "no load buffering: no read takes its value from a write that comes after it"
 NO_WRAP = "the counters that hand out slots or tickets do not wrap around"
@@ -17,6 +18,14 @@ class ProtocolProof:
     counters: tuple[int, ...]  # the sites of the updates that are assumed not to wrap
 
 
+@dataclass(frozen=True)
+class Convergence:
+    """Shows that there is no divergence. See `convergence_goals` in `coq/Proof/Obligations.v`."""
+
+    plan: Data
+    refutations: Data
+
+
 @dataclass(frozen=True, repr=False)
 class Certificate:
     """See `coq/Proof/Sound.v`."""
@@ -24,6 +33,7 @@ class Certificate:
     outline: Data
     refutations: Data
     protocol: ProtocolProof | None = None
+    convergence: Convergence | None = None  # the part of it that other proofs can use
 
     @property
     def hypotheses(self) -> tuple[str, ...]:
@@ -44,3 +54,37 @@ class Certificate:
     def __repr__(self) -> str:
         """Caches key on this, and the default would write out each use of a shared part."""
         return f"Certificate({self.definitions()!r}, {self.protocol and self.protocol.counters})"
+
+
+@dataclass(frozen=True)
+class WaitProof:
+    """Shows that no thread polls for ever, given that there is no race. See `coq/Progress/Sound.v`."""
+
+    promise: Residency
+    races: Certificate
+    scripts: ProtocolProof
+
+    @property
+    def counters(self) -> tuple[int, ...]:
+        return tuple(
+            sorted({*self.scripts.counters, *(self.races.protocol.counters if self.races.protocol else ())})
+        )
+
+
+@dataclass(frozen=True)
+class ProgressProof:
+    """See `coq/Progress/Ending.v`."""
+
+    termination: Data
+    refutations: Data
+    rest: Convergence | WaitProof
+
+    @property
+    def promise(self) -> Residency:
+        return self.rest.promise if isinstance(self.rest, WaitProof) else Residency.ANY_ORDER
+
+    @property
+    def hypotheses(self) -> tuple[str, ...]:
+        if not isinstance(self.rest, WaitProof):
+            return ()
+        return (NO_LOAD_BUFFERING, NO_WRAP) if self.rest.counters else (NO_LOAD_BUFFERING,)

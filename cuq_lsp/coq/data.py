@@ -37,25 +37,29 @@ _CONSTRUCTORS = {
         ThreadIdx BlockIdx BlockDim GridDim AxisX AxisY AxisZ
         OAdd OSub OMul ODiv OMod OQuot ORem OMin OMax OAnd OOr OXor OShl OShr OEq ONe OLt OLe OBoth OEither
         FAdd FSub FMul FDiv FMin FMax FEq FLt FLe FSqrt FFromInt FToInt FResize
-        Thread Memory Fencing Other Read Write Atom Red Footprint InGlobal true false""",
+        Thread Memory Fencing Other Read Write Atom Red Footprint InGlobal WholeBlock Lanes true false""",
     "Finite.": "Candidates",
     "Example.": "Example",
     "Bounds.": "Layout Allocation",
     "Check.": "Witness",
     "Replay.": "Turns",
+    "Hang.": "Hang",
+    "Ending.": "Termination",
+    "Polls.": "Polling",
     "Evidence.": """Make Done At Solved ForLeft ForRight Subterm Number Apply BitLength End With NoMore Use
         Meaning Wrapping Congruent Scale Vanish PowerOrder Commute MaskStep LowMask OneBit BitRange
         XorCancel XorMask CountBound Zero Plus Absurd Derive Cases Splinter""",
     "Refutation.": "Arithmetic Keeping Unmerged Showing Splitting Regrouping Evident",
     "Generator.": "LoopHint",
     "Obligations.": "Certificate Always Split View UniformLoad NeverWritten Announced Broadcast",
-    "Sound.": "Protocol DeferredPair",
+    "Sound.": "Protocol DeferredPair WaitArgument",
     "Script.": "Claim Close Apply Cite Descend",
     "Rules.": """Marked Writing Cases Launching Running Describe Alike Ordered Latest Source Since Relay
-        Successor NotStale Tally NoWrap Onward HandOver Partner Serial""",
+        Successor NotStale Tally NoWrap Onward HandOver Partner Serial
+        AtRest Final Standing Recent Closing Lasting Undisturbed Alone Counted""",
     "Logic.": """Num Of Is Within Op Not BlockNumber Rank Index Time Horizon Mark Space BufferNumber Offset
         Width Reach Value Written Ghost Symbol Reads Writes Reduces Fences Acquires Releases Serialises
-        Fresh Feeds Observes Precedes""",
+        Fresh Feeds Observes Precedes Current Rests""",
 }
 # Coq can tell the type of these by themselves, so a term that starts with one can be given a name.
 CONSTRUCTORS = frozenset(prefix + name for prefix, names in _CONSTRUCTORS.items() for name in names.split())

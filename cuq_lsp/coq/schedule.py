@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.coq import terms
-from cuq_lsp.coq.data import Node, node, pair
+from cuq_lsp.coq.data import Node, node, pair, positive
 from cuq_lsp.kernel.program import Kernel, Thread
 from cuq_lsp.kernel.stmt import Stmt
 from cuq_lsp.kernel.walk import access_of, by_site
-from cuq_lsp.search.witness import Act, Event, Witness
+from cuq_lsp.search.witness import Act, Event, Group, Standstill, Witness
 
 
 @dataclass
@@ -48,6 +48,17 @@ def schedule(kernel: Kernel, witness: Witness) -> Node:
         _checksum(events),
         *(position + 1 for position in witness.culprits),
     )
+
+
+def hang(kernel: Kernel, witness: Witness, standstill: Standstill) -> Node:
+    groups = dict.fromkeys(pair(thread.block, _group(group)) for thread, group in standstill.blocked)
+    ignored = tuple(map(positive, standstill.ignored))
+    lead_up = schedule(kernel, witness)
+    return node("Hang.Hang", lead_up, len(standstill.started), ignored, standstill.changing, tuple(groups))
+
+
+def _group(group: Group | None) -> Node:
+    return node("Lanes", group.mask, terms.collective(group.collective)) if group else node("WholeBlock")
 
 
 def _turns(events: Sequence[Event]) -> list[_Turns]:

@@ -82,6 +82,10 @@ def buffer(index: int, source: Kernel) -> Node:
     return node(camel_case(source.buffers[index].space.name), index)
 
 
+def collective(what: s.Collective) -> Node:
+    return node(f"C{camel_case(what.name)}")
+
+
 def strength(strong: s.Strong | None) -> Node:
     return node("Weak") if strong is None else node("Strong", *qualifiers(strong))
 
@@ -142,7 +146,7 @@ def _access(access: s.Access, source: Kernel) -> Node:
 def _meeting(meet: s.Meet) -> Node:
     target = option(None if meet.target is None else positive(meet.target))
     mask = option(None if meet.mask is None else expression(meet.mask))
-    what = node(f"C{camel_case(meet.collective.name)}")
+    what = collective(meet.collective)
     return node("Meet", site(meet.site), target, mask, what, expression(meet.offer), expression(meet.lane))
 
 

@@ -1,14 +1,17 @@
 """The fixed statements that Coq is asked to accept about one kernel. Only printed data fills their gaps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
+from typing import NamedTuple
 
 from cuq_lsp.coq import terms
-from cuq_lsp.coq.certificate import Certificate
-from cuq_lsp.coq.data import Data, Inadmissible, definition, text
-from cuq_lsp.coq.schedule import schedule
+from cuq_lsp.coq.certificate import Certificate, Convergence, ProgressProof, ProtocolProof
+from cuq_lsp.coq.data import Data, Inadmissible, camel_case, definition, node, text
+from cuq_lsp.coq.schedule import hang, schedule
 from cuq_lsp.coq.sources import ROOT
 from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Kernel, Launch
+from cuq_lsp.kernel.residency import Residency
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.search.witness import Violation, Witness
 
@@ -18,6 +21,12 @@ PROTOCOL_MODULE = "Protocol.Sound"
 _BOUNDS_MODULE = "Proof.Bounds"
 _BOUNDS_WITNESS_MODULE = "Witness.Bounds"
 _LANES_MODULE = "Lockstep.Lanes"
+_OWN_LANE_MODULE = "Witness.OwnLane"
+_HANG_MODULE = "Witness.Hang"
+ENDING_MODULE = "Progress.Ending"
+_WAITS_MODULE = "Progress.Sound"
+_REFUTATIONS = "list Refutation.refutation"
+_NO_PROTOCOL = ProtocolProof(node("Sound.Protocol", (), (), (), ()), (), ())
 _EXAMPLE_MODULE = "Witness.Example"
 
 
@@ -30,15 +39,15 @@ class Script:
 
 
 def refutation(kernel: Kernel, witness: Witness) -> Script:
-    name = "race" if witness.violation is Violation.RACE else "divergence"
+    claim = _claim(kernel, witness)
     theorem = f"""
-Theorem verdict : ~ {name}_free the_kernel.
+Theorem verdict : ~ {claim.denied} the_kernel.
 Proof.
-  apply (Check.{name}_confirmed the_kernel the_witness).
+  apply ({claim.soundness} the_kernel the_witness).
   vm_cast_no_check (eq_refl Check.Confirmed).
 Qed.
 """
-    return _about(kernel, (WITNESS_MODULE,), _witness_definition(kernel, witness) + theorem)
+    return _about(kernel, (claim.module,), claim.definition + theorem)
 
 
 def lockstep_refutation(kernel: Kernel, sites: list[int], witness: Witness) -> Script:
@@ -55,9 +64,37 @@ Qed.
 
 def diagnosis(kernel: Kernel, witness: Witness) -> Script:
     """Prints why a witness is refused."""
-    check = "check_race" if witness.violation is Violation.RACE else "check_divergence"
-    command = f"Eval vm_compute in Check.{check} the_kernel the_witness.\n"
-    return _about(kernel, (WITNESS_MODULE,), _witness_definition(kernel, witness) + command)
+    claim = _claim(kernel, witness)
+    command = f"Eval vm_compute in {claim.checker} the_kernel the_witness.\n"
+    return _about(kernel, (claim.module,), claim.definition + command)
+
+
+class _Claim(NamedTuple):
+    """What a witness refutes, and how Coq checks that."""
+
+    denied: str
+    module: str
+    checker: str
+    soundness: str
+    definition: str
+
+
+def _claim(kernel: Kernel, witness: Witness) -> _Claim:
+    if standstill := witness.standstill:
+        is_whole = len(standstill.started) == prod(witness.launch.grid)
+        promise = _promise(Residency.TOGETHER if is_whole else Residency.IN_ORDER)
+        term = f"Definition the_witness : Hang.hang := {text(hang(kernel, witness, standstill))}.\n"
+        names = (f"Hang.{name} {promise}" for name in ("check_hang", "hang_confirmed"))
+        return _Claim(f"Kernel.Progress.hang_free {promise}", _HANG_MODULE, next(names), next(names), term)
+    if witness.violation is Violation.DIVERGENCE and len(set(witness.culprits)) == 1:
+        *earlier, arrival = witness.events
+        thread = text(node("Thread", 0, arrival.thread.block, arrival.thread.rank))
+        names = (f"OwnLane.{name} ({thread})" for name in ("check_own_lane", "own_lane_confirmed"))
+        term = _witness_definition(kernel, replace(witness, events=tuple(earlier)))
+        return _Claim("divergence_free", _OWN_LANE_MODULE, next(names), next(names), term)
+    name = "race" if witness.violation is Violation.RACE else "divergence"
+    term = _witness_definition(kernel, witness)
+    return _Claim(f"{name}_free", WITNESS_MODULE, f"Check.check_{name}", f"Check.{name}_confirmed", term)
 
 
 def bounds_refutation(kernel: Kernel, layout: Layout, witness: Witness) -> Script:
@@ -87,6 +124,31 @@ def memory_safety(kernel: Kernel, layout: Layout, view: Data, refutations: Data,
     claim = "Kernel.Bounds.memory_safe the_layout the_kernel"
     proof = "Proof.Bounds.certified_in_bounds the_layout the_kernel the_view the_refutations"
     return _proved(kernel, launch, _BOUNDS_MODULE, definitions, claim, proof)
+
+
+def hang_freedom(kernel: Kernel, proof: ProgressProof, launch: Launch) -> Script:
+    definitions = definition("the_termination", "Ending.termination", proof.termination)
+    definitions += definition("the_termination_refutations", _REFUTATIONS, proof.refutations)
+    ending, rest = "the_termination the_termination_refutations", proof.rest
+    if isinstance(rest, Convergence):
+        definitions += definition("the_plan", "Obligations.plan", rest.plan)
+        definitions += definition("the_refutations", _REFUTATIONS, rest.refutations)
+        claim = f"Kernel.Progress.hang_free {_promise(proof.promise)} the_kernel"
+        theorem = f"Ending.certified_hang_free the_kernel the_plan the_refutations {ending}"
+        return _proved(kernel, launch, ENDING_MODULE, definitions, claim, theorem)
+    definitions += replace(rest.races, protocol=rest.races.protocol or _NO_PROTOCOL).definitions()
+    definitions += definition("the_waits", "Progress.Sound.waiting", rest.scripts.scripts)
+    definitions += definition("the_wait_refutations", _REFUTATIONS, rest.scripts.refutations)
+    counters, promise = text(tuple(map(terms.site, rest.counters))), _promise(proof.promise)
+    claim = f"Kernel.Progress.hang_free_among (Counters.orderly {counters}) {promise} the_kernel"
+    races = "the_certificate the_refutations the_protocol the_protocol_refutations"
+    operands = f"{promise} {counters} the_kernel {races} {ending} the_waits the_wait_refutations"
+    theorem = f"Progress.Sound.certified_progress {operands}"
+    return _proved(kernel, launch, _WAITS_MODULE, definitions, claim, theorem)
+
+
+def _promise(promise: Residency) -> str:
+    return f"Kernel.Progress.{camel_case(promise.name)}"
 
 
 def _proved(kernel: Kernel, launch: Launch, module: str, definitions: str, claim: str, proof: str) -> Script:

@@ -33,6 +33,7 @@ class Code(StrEnum):
     OUT_OF_BOUNDS = "out-of-bounds"
     MISALIGNED_ACCESS = "misaligned-access"
     INDEX_OVERFLOW = "index-overflow"
+    DEADLOCK = "deadlock"
     ASSUMED_LAUNCH = "assumed-launch"
     NOT_CHECKED = "not-checked"
     INVALID_COMMENT = "invalid-comment"
@@ -72,7 +73,7 @@ class TraceThread:
 @dataclass(frozen=True)
 class TraceStep:
     thread: int  # its position in `Trace.threads`
-    kind: str  # "load", "store", "update", "fence", "barrier" or "return"
+    kind: str  # "load", "store", "update", "fence", "barrier", "loop" or "return"
     text: str  # "table[1] = 7"
     qualifiers: str = ""  # "relaxed.sys"
     span: Span | None = None

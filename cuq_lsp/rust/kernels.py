@@ -126,6 +126,7 @@ def _describe(
         comments=function.comments,
         parameters=function.parameters,
         requires=oxide.contract_conditions(function),
+        is_cooperative=function.attribute("cooperative_launch") is not None,
         # `#[kernel(f32)]` makes a body for each listed type, under a longer name.
         is_generic=bool(function.generics or function.outer_generics) and _defines(function, name),
     )

@@ -17,7 +17,9 @@ NO_MEMORY = "the assumptions contradict each other: they give one place in memor
 _DOUBTS = (Stop.POISON, Stop.FOREIGN_MASK)
 
 
-def conclude(facts: StaticFacts, search: TrialSearch, must_finish: bool) -> Explored | Inconclusive:
+def conclude(
+    facts: StaticFacts, search: TrialSearch, must_finish: bool, stale_reads: bool = True
+) -> Explored | Inconclusive:
     for stmt in facts.statements:
         if isinstance(stmt, Unsupported):
             return Inconclusive(f"a thread {Stop.UNSUPPORTED.value}", stmt.site)
@@ -33,6 +35,8 @@ def conclude(facts: StaticFacts, search: TrialSearch, must_finish: bool) -> Expl
     if unreached and len(unreached) == len(facts.contested):
         return Inconclusive("no launch that was tried reaches a write", unreached[0].site)
     bound = _bound(facts, [explorer for explorer in explorers if explorer.coverage.executions])
+    if stale_reads and facts.has_schedules:
+        bound += f", with at most {MOST_STALE_READS} stale reads in each"
     return Explored(bound, tuple(stmt.site for stmt in unreached))
 
 
@@ -69,8 +73,7 @@ def _bound(facts: StaticFacts, explorers: list[Explorer]) -> str:
         parts.append(f"{schedules} of {_launches(others)}")
     elif not whole:
         parts.append(f"parts of {_launches(others)}")
-    stale = f", with at most {MOST_STALE_READS} stale reads in each" if facts.has_schedules else ""
-    return f"no violation in {' and '.join(parts)}{stale}"
+    return f"no violation in {' and '.join(parts)}"
 
 
 def _launches(explorers: list[Explorer]) -> str:

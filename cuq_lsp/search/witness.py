@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from cuq_lsp.kernel.program import Launch, Thread
+from cuq_lsp.kernel.stmt import Collective
 
 
 class Act(Enum):
@@ -35,8 +37,28 @@ class Event:
 
 class Violation(Enum):
     RACE = "race"
-    DIVERGENCE = "divergence"
+    DIVERGENCE = "divergence"  # if both culprits are one arrival, its mask leaves out its own lane
+    HANG = "hang"  # has a `Standstill`, and no culprits
     FAULT = "fault"  # of one thread, whose last event is both culprits
+
+
+class Group(NamedTuple):
+    """The lanes that meet at a warp operation."""
+
+    mask: int
+    collective: Collective
+
+
+@dataclass(frozen=True, slots=True)
+class Standstill:
+    """How each thread that has not returned goes on for ever, once the events are over."""
+
+    started: tuple[int, ...]  # the blocks
+    circling: tuple[tuple[Thread, int], ...]  # with the site of its loop
+    blocked: tuple[tuple[Thread, Group | None], ...]  # with its meeting; None is a block barrier
+    # The registers and buffers that those loops change, and that never decide what a thread does.
+    ignored: tuple[int, ...]
+    changing: tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,3 +74,4 @@ class Witness:
     events: tuple[Event, ...]
     culprits: tuple[int, int]  # positions of the racing accesses, or of the two arrivals
     stale: bool = False
+    standstill: Standstill | None = None

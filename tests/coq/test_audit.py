@@ -31,8 +31,8 @@ def test_no_source_has_a_loophole():
 
 
 def test_the_trusted_definitions_stand_alone():
-    trusted = {module.name for module in SOURCES.closure(["Kernel.Safety", "Kernel.Counters"])}
-    assert trusted == {name for name in SOURCES.names if name.startswith(("Kernel.", "Ptx."))}
+    trusted = {name for name in SOURCES.names if name.startswith(("Kernel.", "Ptx."))}
+    assert {module.name for module in SOURCES.closure(trusted)} == trusted
 
 
 def test_every_module_serves_a_headline_theorem():

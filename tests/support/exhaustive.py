@@ -295,3 +295,37 @@ def _morally_strong(one, other):
 
     alike = not (one.footprint and other.footprint) or one.footprint == other.footprint
     return alike and (one.thread == other.thread or bool(sees(one) and sees(other)))
+
+
+def hangs(kernel, launch, started=None, most_rounds=64):
+    """Whether some interleaving of the `started` blocks ends with a thread that has not returned.
+
+    A read that leaves its thread and memory as they were is no step, so each wait must be a single read.
+    """
+
+    def after(threads):
+        execution = _Execution(kernel, launch, most_rounds)
+        execution.threads = [each for each in execution.threads if started is None or each.block in started]
+        for thread in execution.threads:
+            execution.resume(thread, None)
+        is_idle = False
+        for thread in threads:
+            event = execution.poised.pop(thread)
+            found = execution.perform(event, None)
+            execution.resume(thread, found)
+            again = execution.poised.get(thread)
+            is_idle = event.reads and (not event.writes or event.written == found)
+            is_idle = is_idle and again is not None and (again.stmt, again.bytes) == (event.stmt, event.bytes)
+        return execution, is_idle
+
+    pending, seen = [()], set()
+    while pending:
+        threads = pending.pop()
+        execution, _ = after(threads)
+        if (state := execution.state()) not in seen:
+            seen.add(state)
+            steps = [(*threads, each) for each in execution.poised if not after((*threads, each))[1]]
+            if not steps and len(execution.returned) < len(execution.threads):
+                return True
+            pending += steps
+    return False

@@ -33,7 +33,14 @@ class WitnessText:
         self._witness = witness
         self._statements = by_site(lowered.kernel.body)
         self._partner = next((event.thread for event in witness.events if self._is_partners(event)), None)
-        self.first, self.second = (witness.events[position] for position in sorted(witness.culprits))
+
+    @property
+    def first(self) -> Event:
+        return self._witness.events[min(self._witness.culprits)]
+
+    @property
+    def second(self) -> Event:
+        return self._witness.events[max(self._witness.culprits)]
 
     def span(self, event: Event) -> Span | None:
         if event.act is Act.RETURN or self._is_partners(event):
@@ -41,8 +48,11 @@ class WitnessText:
         return user_span(self._compiled, self._lowered.origins[event.site].frames)
 
     def who(self, event: Event) -> str:
+        return self._name(event.thread)
+
+    def _name(self, of: Thread) -> str:
         """ "thread 3", with its block where the launch has several."""
-        thread = self._trace_thread(event.thread)
+        thread = self._trace_thread(of)
         several = prod(self._witness.launch.grid) > 1 and self._partner is None
         return f"{thread.name} of {thread.block}" if several else thread.name
 
@@ -138,11 +148,14 @@ class WitnessText:
             text=self._text(event),
             qualifiers=qualifiers(strong) if strong else "",
             span=span,
-            source_line=self._compiled.sources[span.file].split("\n")[span.line - 1].strip() if span else "",
+            source_line=self._line(span),
             reads_from=None if event.source is None else numbers.get(event.source),
             meeting=self._meetings.get(position),
             in_violation=position in self._witness.culprits,
         )
+
+    def _line(self, span: Span | None) -> str:
+        return self._compiled.sources[span.file].split("\n")[span.line - 1].strip() if span else ""
 
     @cached_property
     def _meetings(self) -> dict[int, int]:

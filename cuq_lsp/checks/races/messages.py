@@ -38,6 +38,8 @@ def _race(text: WitnessText) -> str:
 def _divergence(text: WitnessText) -> str:
     first, second = text.first, text.second
     here, there = text.meeting(first), text.meeting(second)
+    if first is second:
+        return f"{text.who(first)} joins a {here} whose mask leaves out its own lane"
     elsewhere = "another" if here == there else f"a {there}"
     return f"{text.who(first)} waits at a {here} while {text.who(second)} waits at {elsewhere}"
 

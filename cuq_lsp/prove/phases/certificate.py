@@ -16,8 +16,8 @@ def outline_data(context: ProofContext, outline: Outline) -> Node:
         view_data(context, outline.across_blocks),
         tuple(pair(*entry) for entry in outline.thread_regions.items()),
         tuple(pair(*entry) for entry in outline.block_regions.items()),
-        _plan(context, outline.ordering),
-        _plan(context, outline.converging),
+        plan_data(context, outline.ordering),
+        plan_data(context, outline.converging),
     )
 
 
@@ -29,7 +29,7 @@ def positives(numbers: Iterable[int]) -> Data:
     return tuple(map(positive, sorted(numbers)))
 
 
-def _plan(context: ProofContext, plan: Plan) -> Node:
+def plan_data(context: ProofContext, plan: Plan) -> Node:
     data = node("Obligations.Always", view_data(context, plan.views[-1]))
     for distinction, view in reversed(list(zip(plan.classes, plan.views, strict=False))):
         test = expression(context.formulas.expression(distinction))

@@ -45,10 +45,14 @@ class ProofContext:
             yield from obligations.agreement()
             yield from obligations.returns()
             yield from obligations.within_block()
-        for view, obligations in self._cases(outline.converging):
+        yield from self.convergence_goals(outline.converging)
+
+    def convergence_goals(self, plan: Plan) -> Iterator[Goal]:
+        for view, obligations in self._cases(plan):
             yield from self._thread_goals(view)
             yield from obligations.membership(lambda _: True)
             yield from obligations.agreement()
+        yield from self.obligations(plan.views[0], ()).own_lanes()
 
     def describe(self, view: View) -> SymbolicResult:
         if view not in self._described:

@@ -23,5 +23,9 @@ def has_lane(mask: Term, lane: Term) -> Term:
     return (make(0) <= lane) & (mask.apply(Op.SHR, lane) % 2).eq(1)
 
 
+def names_every_lane(mask: Term) -> bool:
+    return mask.head == (1 << WARP_SIZE) - 1
+
+
 def _log2(value: int) -> int:
     return value.bit_length() - 1 if value > 0 else 0

@@ -14,7 +14,7 @@ from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.phases.generator import Description, InvariantClaim
-from cuq_lsp.prove.phases.masks import has_lane
+from cuq_lsp.prove.phases.masks import has_lane, names_every_lane
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, term_of
 from cuq_lsp.prove.phases.views import PHASE_NUMBER, UNSETTLED, View, last_offset, last_value, slot
@@ -104,6 +104,17 @@ class Obligations:
                 )
             elif boundary != (meeting.mask is None):
                 yield Goal(Purpose.MEMBERSHIP, (), (), (), (step,))
+
+    def own_lanes(self) -> Iterator[Goal]:
+        """Each mask names the lane that gives it."""
+        for step in self._steps:
+            if isinstance(step.statement, s.Meet) and step.statement.mask is not None:
+                mask = term_of(step.earlier, self._formulas.of(step.statement.mask))
+                if mask is None:
+                    yield Goal(Purpose.MEMBERSHIP, (), (), (), (step,))
+                elif not names_every_lane(mask):
+                    absent, facts = negation(has_lane(mask, self._pairs.lane)), step.later.facts[::-1]
+                    yield Goal(Purpose.MEMBERSHIP, (absent,), facts, self._pairs.one_thread, (step,))
 
     def agreement(self) -> Iterator[Goal]:
         """Threads with equal slots go to the same boundary, and have equal slots again."""

@@ -35,6 +35,15 @@ def infer_outline(context: ProofContext) -> Outline:
     return _Planner(context).outline()
 
 
+def infer_convergence(context: ProofContext) -> Plan:
+    """The part of an outline that rules out divergence."""
+    return _Planner(context).converging() if context.relevance.meetings else _without_meetings(context)
+
+
+def _without_meetings(context: ProofContext) -> Plan:
+    return Plan((), (View(frozenset(), {loop.site: LoopHint() for loop in context.relevance.loops}),))
+
+
 class _Planner:
     def __init__(self, context: ProofContext) -> None:
         self._context, self._relevance = context, context.relevance
@@ -53,12 +62,16 @@ class _Planner:
             self._with_early_returns(view, self._context.placing(ordering.classes, level))
             for level, view in enumerate(ordering.views)
         )
-        converging = self._plan(meetings) if meetings else Plan((), (View(frozenset(), self._no_hints()),))
+        converging = self.converging()
         per_thread = self._regions(Owner.THREAD, ())
         per_block = self._regions(Owner.BLOCK, per_thread)
         return Outline(
             self._plain, per_thread, per_block, replace(ordering, views=tuple(settled)), converging
         )
+
+    def converging(self) -> Plan:
+        meetings = self._relevance.meetings
+        return self._plan(meetings) if meetings else _without_meetings(self._context)
 
     def _regions(self, owner: Owner, settled: Container[int]) -> dict[int, int]:
         context = self._context
@@ -136,6 +149,3 @@ class _Planner:
         counting = [before(formulas, key) <= now(formulas, key) for key in counts]
         looks_back = hint.looks_back or any(map(view.is_boundary, inside))
         return LoopHint(hint.changing | changing, (*hint.invariants, *counting), looks_back, hint.carried)
-
-    def _no_hints(self) -> dict[int, LoopHint]:
-        return dict.fromkeys(self._hints, LoopHint())

@@ -1,18 +1,18 @@
 """Infers an outline, computes its goals and refutes each of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
-from cuq_lsp.coq.certificate import Certificate
+from cuq_lsp.coq.certificate import Certificate, Convergence
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.prove.arith.decide import Model, Undecided
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
-from cuq_lsp.prove.phases.certificate import outline_data
+from cuq_lsp.prove.phases.certificate import outline_data, plan_data
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.failure import explain
 from cuq_lsp.prove.phases.obligations import DeferredPair, Goal
-from cuq_lsp.prove.phases.planning import infer_outline
+from cuq_lsp.prove.phases.planning import infer_convergence, infer_outline
 from cuq_lsp.prove.phases.views import Outline
 from cuq_lsp.search.outcome import Hint
 
@@ -70,4 +70,31 @@ def _refute_all(
             return explain(context, goal, verdict)
     # Coq makes no goal for a deferred pair, not even one that could be refuted.
     needed = [refutation for goal, refutation in refuted if goal.access_pair not in deferred]
-    return unchecked or Certificate(outline_data(context, outline), tuple(needed))
+    converging = len(needed) - sum(1 for _ in context.convergence_goals(outline.converging))
+    convergence = Convergence(plan_data(context, outline.converging), tuple(needed[converging:]))
+    return unchecked or Certificate(outline_data(context, outline), tuple(needed), convergence=convergence)
+
+
+def prove_convergence(context: ProofContext) -> Convergence | SolverOnly | NoProof:
+    """That there is no divergence, whether or not there are races."""
+    plan = infer_convergence(context)
+    refutations = refute_each(context, context.convergence_goals(plan))
+    return (
+        Convergence(plan_data(context, plan), tuple(refutations))
+        if isinstance(refutations, list)
+        else refutations
+    )
+
+
+def refute_each(context: ProofContext, goals: Iterable[Goal]) -> list[Node] | SolverOnly | NoProof:
+    refutations, unchecked = [], None
+    for goal in goals:
+        context.budget.check()
+        verdict = context.solver.refute(goal)
+        if isinstance(verdict, Node):
+            refutations.append(verdict)
+        elif isinstance(verdict, Undecided) and verdict.solver_refutes:
+            unchecked = SolverOnly(verdict.reason)
+        else:
+            return explain(context, goal, verdict)
+    return unchecked or refutations

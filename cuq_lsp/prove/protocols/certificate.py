@@ -1,6 +1,6 @@
 """A protocol proof as data for `coq/Protocol/Sound.v`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import assert_never
 
 from cuq_lsp.coq.certificate import ProtocolProof
@@ -8,18 +8,40 @@ from cuq_lsp.coq.data import Data, Node, boolean, nat, node
 from cuq_lsp.coq.terms import site
 from cuq_lsp.prove.phases.certificate import loop_hints, positives
 from cuq_lsp.prove.phases.context import ProofContext
-from cuq_lsp.prove.phases.obligations import DeferredPair
+from cuq_lsp.prove.phases.obligations import DeferredPair, claim_goal
+from cuq_lsp.prove.phases.prover import refute_each
 from cuq_lsp.prove.protocols.proof_tree import Citation, Claim, Close, Move, NoWrap, ProtocolContext
 
 
 def protocol_proof(
+    context: ProofContext, protocols: ProtocolContext, deferred_pairs: Mapping[DeferredPair, Claim]
+) -> ProtocolProof | None:
+    def assemble(followed: Data, hints: Data, lemmas: Data, scripts: Sequence[Data]) -> Node:
+        arguments = tuple(
+            node("Sound.DeferredPair", site(first), site(second), boolean(one_block), script)
+            for (first, second, one_block), script in zip(deferred_pairs, scripts, strict=True)
+        )
+        return node("Sound.Protocol", followed, hints, lemmas, arguments)
+
+    return scripted(context, protocols, list(deferred_pairs.values()), assemble)
+
+
+def scripted(
     context: ProofContext,
     protocols: ProtocolContext,
-    deferred_pairs: Mapping[DeferredPair, Claim],
-    invariants: Sequence[Node],
-) -> ProtocolProof:
-    lemmas = _cited(deferred_pairs.values())
-    moves = [move for claim in (*lemmas, *deferred_pairs.values()) for move in claim.proof.moves()]
+    claims: Sequence[Claim],
+    assemble: Callable[[Data, Data, Data, Sequence[Data]], Node],
+) -> ProtocolProof | None:
+    """`assemble` gets the followed keys, the loop hints, the lemmas and each claim's script.
+
+    None if a loop invariant has no evidence that Coq could check.
+    """
+    goals = (claim_goal(claim, context.pairs) for claim in protocols.history.result.claims)
+    invariants = refute_each(context, goals)
+    if not isinstance(invariants, list):
+        return None
+    lemmas = _cited(claims)
+    moves = [move for claim in (*lemmas, *claims) for move in claim.proof.moves()]
 
     def script(claim: Claim) -> Data:
         return tuple(_command(move, lemmas) for move in claim.proof.moves())
@@ -28,13 +50,9 @@ def protocol_proof(
         impossible = tuple(map(protocols.say.data, claim.impossible))
         return node("Script.Claim", impossible, protocols.say.data(claim.measure), script(claim))
 
-    arguments = tuple(
-        node("Sound.DeferredPair", site(first), site(second), boolean(one_block), script(claim))
-        for (first, second, one_block), claim in deferred_pairs.items()
-    )
     followed, hints = positives(protocols.history.followed), loop_hints(context, protocols.history.hints)
     return ProtocolProof(
-        node("Sound.Protocol", followed, hints, tuple(map(lemma, lemmas)), arguments),
+        assemble(followed, hints, tuple(map(lemma, lemmas)), [script(claim) for claim in claims]),
         (*invariants, *(move.refutation for move in moves if isinstance(move, Close))),
         tuple(sorted({move.site for move in moves if isinstance(move, NoWrap)})),
     )

@@ -43,6 +43,8 @@ class Property(IntEnum):
     FEEDS = 22
     OBSERVES = 23
     PRECEDES = 24
+    CURRENT = 25
+    RESTS = 26
 
 
 class _Unknown(NamedTuple):

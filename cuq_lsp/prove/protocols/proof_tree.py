@@ -86,8 +86,8 @@ Move = Node | Citation | NoWrap | Close
 class ProtocolContext:
     """What all the branches of all the claims about one kernel share."""
 
-    def __init__(self, context: ProofContext) -> None:
-        self.history = History(context)
+    def __init__(self, context: ProofContext, history: History | None = None) -> None:
+        self.history = history or History(context)
         self.roles = Roles(context.kernel, self.history)
         self.say = Predicates(context.kernel, context.formulas)
         self.rules = Rules(self.say, context.pairs.one_thread)

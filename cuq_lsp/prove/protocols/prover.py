@@ -3,11 +3,10 @@
 from functools import cached_property
 
 from cuq_lsp.coq.certificate import ProtocolProof
-from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.walk import by_site, statements
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.formulas import negation
-from cuq_lsp.prove.phases.obligations import DeferredPair, claim_goal
+from cuq_lsp.prove.phases.obligations import DeferredPair
 from cuq_lsp.prove.protocols import events
 from cuq_lsp.prove.protocols.certificate import protocol_proof
 from cuq_lsp.prove.protocols.history import mark_of, strength_of
@@ -31,12 +30,7 @@ class ProtocolProver:
 
     def proof(self) -> ProtocolProof | None:
         """For the pairs proved so far. None if a loop invariant has no evidence that Coq could check."""
-        context, claims = self._context, self.protocols.history.result.claims
-        invariants = [context.solver.refute(claim_goal(claim, context.pairs)) for claim in claims]
-        refutations = [each for each in invariants if isinstance(each, Node)]
-        if len(refutations) < len(invariants):
-            return None
-        return protocol_proof(context, self.protocols, self.claims, refutations)
+        return protocol_proof(self._context, self.protocols, self.claims)
 
     def proves(self, pair: DeferredPair) -> bool:
         if not any(map(strength_of, statements(self._context.kernel.body))):

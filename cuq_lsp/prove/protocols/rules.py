@@ -140,11 +140,7 @@ class Rules:
             say.has(P.PRECEDES, w, r),
             negation(say.same_event(w, r)),
         )
-        older = say.has(P.OBSERVES, source, w) | (
-            say.has(P.PRECEDES, source, w) & negation(say.same_event(source, w))
-        )
-        newer = negation(say.has(P.FRESH, r)) & negation(say.has(P.FEEDS, source, r) & older)
-        return _step("NotStale", [w, r, source], [implies(known, newer)])
+        return _step("NotStale", [w, r, source], [implies(known, self._is_newer(w, r, source))])
 
     def tally(
         self, last: Event, change: int, number: About, limit: Term, wanted: Term, new: Event
@@ -246,6 +242,14 @@ class Rules:
         return _step(
             "Serial", [v, w, f, g], [implies(premise, say.has(P.PRECEDES, v, g) | say.has(P.PRECEDES, w, f))]
         )
+
+    def _is_newer(self, w: Event, r: Event, source: Event) -> Term:
+        """What `r` read is not from before `w`."""
+        say = self._say
+        older = say.has(P.OBSERVES, source, w) | (
+            say.has(P.PRECEDES, source, w) & negation(say.same_event(source, w))
+        )
+        return negation(say.has(P.FRESH, r)) & negation(say.has(P.FEEDS, source, r) & older)
 
     def _can_trace(self, r: Event) -> Term:
         return both(

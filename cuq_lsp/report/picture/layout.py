@@ -80,4 +80,4 @@ def caption(step: TraceStep) -> str:
 
 def badge(step: TraceStep) -> str:
     """What is wrong at a step of the violation."""
-    return {"barrier": "stuck", "fail": "fault"}.get(step.kind, "race")
+    return {"barrier": "stuck", "loop": "stuck", "fail": "fault"}.get(step.kind, "race")

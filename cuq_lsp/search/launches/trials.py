@@ -58,10 +58,10 @@ class TrialGenerator:
                 seen.add(key)
                 yield trial
 
-    def smallest(self, blocks: int = 1) -> Iterator[Trial]:
+    def smallest(self, blocks: int = 1, size: int = 2) -> Iterator[Trial]:
         """A launch with little to do."""
         grid = self._spread(blocks, GRID, turned=False, flat=True)
-        return self._trial(self._requirements.fit_sizes(grid, (2, 1, 1)), Sizing(fixed(2)))
+        return self._trial(self._requirements.fit_sizes(grid, (2, 1, 1)), Sizing(fixed(size)))
 
     def extremes(self) -> Iterator[Trial]:
         for (shape, _), sizing in product(self._shapes[:2], self._inputs.extreme_sizings()):

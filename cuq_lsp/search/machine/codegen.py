@@ -4,7 +4,7 @@ A thread yields where it has to wait for the machine: at a meeting, and before a
 place in the schedule matters. Everything else is a direct call.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import partial
@@ -49,6 +49,7 @@ from cuq_lsp.kernel.stmt import (
 )
 from cuq_lsp.kernel.walk import operands, target_of
 from cuq_lsp.search.machine import poison
+from cuq_lsp.search.machine.loops import loop_controls
 from cuq_lsp.search.machine.points import Halt, Point, Stop
 from cuq_lsp.search.machine.runner import Arrival, PendingOperation
 from cuq_lsp.search.machine.static_facts import StaticFacts
@@ -93,9 +94,9 @@ class TooDeep(Exception):
     """Python will not compile statements that nest this deeply."""
 
 
-def compile_kernel(facts: StaticFacts, detail: Detail) -> Callable[..., Any]:
+def compile_kernel(facts: StaticFacts, detail: Detail, finds_cycles: bool = False) -> Callable[..., Any]:
     """Gives `bind(machine, memory, launch)`, which gives the generator function."""
-    writer = _Writer(facts, detail)
+    writer = _Writer(facts, detail, finds_cycles)
     try:
         writer.body(facts.kernel.body)
         exec(compile(writer.source(), "<kernel>", "exec"), writer.names)
@@ -114,7 +115,8 @@ def _shift(op: Op, value: int, distance: int) -> int:
 class _Writer:
     """Python has no labelled break: an `Exit` puts its label in `leaving`, which what follows tests."""
 
-    def __init__(self, facts: StaticFacts, detail: Detail) -> None:
+    def __init__(self, facts: StaticFacts, detail: Detail, finds_cycles: bool) -> None:
+        self.finds_cycles = finds_cycles
         self.facts = facts
         self.detail = detail
         self.names: dict[str, Any] = {
@@ -216,9 +218,10 @@ class _Writer:
     def _loop(self, stmt: Loop) -> set[int]:
         outer = self._labels_in_loop, self._escapes
         self._labels_in_loop, self._escapes = set(), set()
-        carried = self.facts.carried.get(id(stmt))
+        carried = None if self.finds_cycles else self.facts.carried.get(id(stmt))
         mark = f"mark{len(self._lines)}"
-        if carried is not None:
+        control = loop_controls(self.facts).get(id(stmt)) if self.finds_cycles else None
+        if carried is not None or control:
             self._line(f"{mark} = None")
         with self._suite("while True:"):
             self._line("iterations += 1")
@@ -226,12 +229,17 @@ class _Writer:
                 f"if not iterations % {ITERATIONS_PER_COUNT}: count_iterations(iterations, {stmt.site})"
             )
             if carried is not None:
-                values = "".join(f"shadow({self._expression(Var(index))}), " for index in carried)
-                self._line(f"{mark} = skip_if_spinning(t, {mark}, ({values}), {stmt.site})")
+                self._line(f"{mark} = skip_if_spinning(t, {mark}, {self._values(carried)}, {stmt.site})")
+            if control:
+                operands = f"{self._values(control.carried)}, {self._name(control)}"
+                self._line(f"{mark} = machine.cycles.lap(t, {mark}, {operands})")
             self.body(stmt.body)
         escapes = self._escapes
         self._labels_in_loop, self._escapes = outer
         return self._leave(escapes)
+
+    def _values(self, registers: Iterable[int]) -> str:
+        return "(" + "".join(f"shadow({self._expression(Var(index))}), " for index in registers) + ")"
 
     def _leave(self, labels: set[int]) -> set[int]:
         """Breaks out of the innermost loop for those labels that lie beyond it."""

@@ -6,7 +6,6 @@ from functools import reduce
 
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Collective
-from cuq_lsp.search.machine.points import Halt, Stop
 from cuq_lsp.search.machine.poison import Poison, Unknown, lifted, shadow
 from cuq_lsp.search.machine.runner import Arrival, Runner
 
@@ -64,8 +63,6 @@ class Meetings:
         point, mask, warp = arrival.point, arrival.mask, runner.rank // WARP_SIZE
         key = point.site if mask is None else (warp, mask, point.collective)
         meeting = self._open.get(key)
-        if mask is not None and not mask >> runner.rank % WARP_SIZE & 1:
-            raise Halt(Stop.FOREIGN_MASK, point.site)
         if meeting is None:
             meeting = self._open[key] = Meeting(self._named(warp, mask), warp, arrival)
         meeting.members.append(runner)

@@ -44,12 +44,12 @@ class Program:
     def __init__(self, kernel: Kernel) -> None:
         self.facts = StaticFacts(kernel)
         self.units = [use.unit for use in self.facts.uses]
-        self._compiled: dict[Detail, Callable[..., Any]] = {}
+        self._compiled: dict[tuple[Detail, bool], Callable[..., Any]] = {}
 
-    def code(self, detail: Detail) -> Callable[..., Any]:
-        if detail not in self._compiled:
-            self._compiled[detail] = compile_kernel(self.facts, detail)
-        return self._compiled[detail]
+    def code(self, detail: Detail, finds_cycles: bool = False) -> Callable[..., Any]:
+        if (detail, finds_cycles) not in self._compiled:
+            self._compiled[detail, finds_cycles] = compile_kernel(self.facts, detail, finds_cycles)
+        return self._compiled[detail, finds_cycles]
 
     def running_ranks(self, trial: Trial) -> dict[int, Iterable[int]]:
         """The ranks that run in each block that does."""

@@ -8,7 +8,7 @@ from cuq_lsp.search.machine.cells import CellsRead
 from cuq_lsp.search.machine.points import Point
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.runner import Runner
-from cuq_lsp.search.witness import Act, Event, Violation, Witness
+from cuq_lsp.search.witness import Act, Event, Standstill, Violation, Witness
 
 
 class Record:
@@ -86,6 +86,11 @@ class Record:
         return Witness(
             violation, self.launch(launch, kept), events, (moved[culprits[0]], moved[culprits[1]]), stale
         )
+
+    def hang(self, launch: Launch, standstill: Standstill) -> Witness:
+        """Every event counts, since every thread must be accounted for."""
+        whole = self.launch(launch, range(len(self.events)))
+        return Witness(Violation.HANG, whole, tuple(self.events), (0, 0), standstill=standstill)
 
     def _past_of(self, culprits: tuple[int, int]) -> list[int]:
         """Dropping the other events takes order away and changes no value."""

@@ -15,7 +15,7 @@ from cuq_lsp.kernel.dataflow import (
     copied_inputs,
     operand_inputs,
 )
-from cuq_lsp.kernel.expr import Float, FloatOp
+from cuq_lsp.kernel.expr import Expr, Float, FloatOp, Param
 from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import (
@@ -125,11 +125,24 @@ class StaticFacts:
 
     def behind_addresses(self, accesses: Iterable[MemoryStmt]) -> set[Source]:
         """What their offsets are computed from, other than through a comparison."""
-        return self._operand_flow.behind(*(stmt.access.offset for stmt in accesses))
+        return self.computed_from(*(stmt.access.offset for stmt in accesses))
+
+    def computed_from(self, *exprs: Expr) -> set[Source]:
+        return self._operand_flow.behind(*exprs)
 
     @cached_property
     def _operand_flow(self) -> DataFlow:
         return DataFlow(self.kernel.body, operand_inputs)
+
+    @cached_property
+    def given_masks(self) -> frozenset[int]:
+        """The sites of the warp operations whose mask is computed from an argument or from memory."""
+        return frozenset(
+            meeting.site
+            for meeting in self.meetings
+            if meeting.mask
+            and any(isinstance(each, Param | BufferValue) for each in self.computed_from(meeting.mask))
+        )
 
     @cached_property
     def has_schedules(self) -> bool:

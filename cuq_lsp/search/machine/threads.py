@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from math import prod
 from typing import NoReturn
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue
-from cuq_lsp.kernel.program import Space, coordinates
+from cuq_lsp.kernel.program import WARP_SIZE, Space, coordinates
 from cuq_lsp.search.machine.causality import ThreadView
 from cuq_lsp.search.machine.cells import OFFSET_LIMIT, BufferCopy, PastAccess
 from cuq_lsp.search.machine.codegen import ITERATIONS_PER_COUNT, Detail
 from cuq_lsp.search.machine.contents import Contents
+from cuq_lsp.search.machine.cycles import Cycles, HangQuery, VersionedMemory
 from cuq_lsp.search.machine.meetings import Meeting, Meetings
 from cuq_lsp.search.machine.memory import Memory, is_unobservable
 from cuq_lsp.search.machine.points import Halt, Stop
@@ -57,6 +59,7 @@ class RunOptions:
     offset_limit: int = OFFSET_LIMIT
     skips_spins: bool = False
     guesses: bool = False  # takes 0 for what is not known, rather than poison
+    hangs: HangQuery | None = None  # to look for those too, with whole blocks
     budget: Budget = field(default_factory=Budget)
 
 
@@ -64,10 +67,11 @@ class Machine:
     def __init__(self, program: Program, trial: Trial, options: RunOptions) -> None:
         self.options = options
         self.record = None if options.detail is Detail.SKELETON else Record()
-        self.memory = Memory(self._on_race, self.record)
+        self.memory = (VersionedMemory if options.hangs else Memory)(self._on_race, self.record)
         self.unknown = guess if options.guesses else poison
         self.runners: list[Runner] = []
         self.poised: list[Runner] = []  # those that have reached an operation since this was emptied
+        self.cycles = Cycles(self.memory, self.runners) if isinstance(self.memory, VersionedMemory) else None
         self._program = program
         self._meetings: dict[int, Meetings] = {}
         self._ready: list[Runner] = []
@@ -98,6 +102,12 @@ class Machine:
         position = 0 if self.record is None else self.record.fail(runner, site, value)
         raise Violated(Violation.FAULT, (runner, runner), (site, site), (position, position))
 
+    def stop_if_hung(self) -> None:
+        standstill = self.cycles and self.cycles.standstill()
+        if standstill and self.options.hangs and self.options.hangs.counts(standstill):
+            first = next(runner for runner in self.runners if not runner.returned)
+            raise Violated(Violation.HANG, (first, first), (0, 0), (0, 0))
+
     def skip_if_spinning(
         self, runner: Runner, before: _LoopState | None, carried: tuple[int, ...], site: int
     ) -> _LoopState | None:
@@ -120,11 +130,15 @@ class Machine:
 
     def _launch(self, trial: Trial) -> None:
         launch = trial.launch
-        thread = self._program.code(self.options.detail)(self, self.memory, launch)
+        hangs = self.options.hangs
+        thread = self._program.code(self.options.detail, hangs is not None)(self, self.memory, launch)
+        running = self._program.running_ranks(trial)
+        if hangs:
+            running = dict.fromkeys(hangs.started(prod(launch.grid)), range(prod(launch.block)))
         spaces = [buffer.space for buffer in self._program.facts.kernel.buffers]
         has_locals = Space.LOCAL in spaces
         everyones = [self._place(buffer, trial) for buffer in range(len(spaces))]
-        for block, ranks in self._program.running_ranks(trial).items():
+        for block, ranks in running.items():
             block_index = coordinates(block, launch.grid)
             places = self._own_copies(everyones, Space.SHARED, trial)
             runners = {}
@@ -188,6 +202,8 @@ class Machine:
             self._complete(meeting)
 
     def _arrive(self, runner: Runner, arrival: Arrival) -> None:
+        if arrival.mask is not None and not arrival.mask >> runner.rank % WARP_SIZE & 1:
+            self._leave_out(runner, arrival)
         meetings = self._meetings[runner.block]
         meeting = meetings.arrive(runner, arrival)
         runner.arrival = arrival
@@ -205,6 +221,14 @@ class Machine:
                 raise Violated(
                     Violation.DIVERGENCE, (other, runner), sites, (other.position, runner.position)
                 )
+
+    def _leave_out(self, runner: Runner, arrival: Arrival) -> NoReturn:
+        """A lane is not in its own mask. If that is an input, the search has made it up."""
+        site = arrival.point.site
+        if site in self._program.facts.given_masks or not self.options.counts(site, site):
+            raise Halt(Stop.FOREIGN_MASK, site)
+        position = 0 if self.record is None else self.record.arrive(runner, arrival.point, arrival.offer)
+        raise Violated(Violation.DIVERGENCE, (runner, runner), (site, site), (position, position))
 
     def _complete(self, meeting: Meeting) -> None:
         members = meeting.members

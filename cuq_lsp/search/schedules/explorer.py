@@ -131,7 +131,7 @@ class Explorer:
             return
         wanted = [
             *([_BACKWARDS_SPINNING] if Stop.IDLE in stops else []),
-            *(_PATIENT if any(self._program.facts.carried.values()) else ()),
+            *(_PATIENT if any(self._program.facts.carried.values()) and not self._options.hangs else ()),
         ]
         self._policies += [policy for policy in wanted if policy not in self._policies]
         self._suggest(execution.trace)

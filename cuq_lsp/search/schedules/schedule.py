@@ -47,6 +47,8 @@ class Execution:
     def witness(self, launch: Launch) -> Witness | None:
         if self.violated is None or self.machine.record is None:
             return None
+        if self.machine.cycles and (standstill := self.machine.cycles.standstill()):
+            return self.machine.record.hang(launch, standstill)
         return self.machine.record.witness(self.violated.violation, launch, self.violated.culprits)
 
 
@@ -89,6 +91,7 @@ class _Scheduler:
         latest = [machine.runners[runner] for runner, _ in prefix[-1:]]
         machine.poised = [runner for runner in dict.fromkeys([*latest, *order]) if runner.operation]
         self._finish()
+        machine.stop_if_hung()
         waiting = ((runner, runner.operation) for runner in self._resting if runner.operation)
         self._execution.trace.blocked = [self._propose(runner, operation, 0) for runner, operation in waiting]
 
@@ -96,6 +99,7 @@ class _Scheduler:
         memory = self._machine.memory
         changes, rounds = memory.changes, 0
         while polling := self._run_until_all_wait():
+            self._machine.stop_if_hung()
             changes, rounds = memory.changes, rounds + 1 if changes == memory.changes else 1
             if rounds > _PATIENCE:
                 self._execution.stalled = True

@@ -6,6 +6,7 @@ use core::arch::nvptx::*;
 use core::sync::atomic::{AtomicU32, Ordering::*};
 
 // cuq: block = 1
+// cuq: cooperative
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn gather_flags(parts: *mut u32, flags: *const AtomicU32, out: *mut u32) {
     unsafe {

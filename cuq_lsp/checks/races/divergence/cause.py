@@ -14,6 +14,9 @@ from cuq_lsp.search.witness import Witness
 
 def divergence_cause(context: KernelContext, witness: Witness) -> Cause:
     sites = [witness.events[position].site for position in witness.culprits]
+    if len(set(witness.culprits)) == 1:
+        link = "only the lanes that a mask names may use it"
+        return Cause(Code.BARRIER_DIVERGENCE, context.span(sites[0]), link, None, lambda: iter(()))
     dividers = {site: context.uniformity.dividers(site) for site in sites}
     own = {
         site: [each for each in dividers[site] if not all(each in d for d in dividers.values())]

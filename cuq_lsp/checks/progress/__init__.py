@@ -1,0 +1,1 @@
+"""The check `progress`: no thread waits for ever."""
