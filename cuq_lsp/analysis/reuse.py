@@ -81,4 +81,5 @@ def _inputs(source: KernelSource) -> object:
         tuple(comment.body for comment in source.comments),
         tuple((launch.block, launch.grid, launch.values) for launch in source.launches),
         source.requires,
+        source.is_cooperative,
     )

@@ -40,6 +40,8 @@ def adopt_launches(preconditions: Preconditions, launches: tuple[StatedLaunch, .
     """A size counts only if it is a constant at every launch site."""
     if not launches:
         return
+    if all(launch.values.is_cooperative for launch in launches):
+        preconditions.declare_cooperative(LAUNCHES, launches[0].span)
     sizes_by_site = [(*launch.block, *launch.grid) for launch in launches]
     for axis, sizes in zip(BLOCK + GRID, zip(*sizes_by_site, strict=True), strict=True):
         if preconditions.is_unsettled(axis) and all(sizes):

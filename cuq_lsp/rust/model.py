@@ -127,6 +127,7 @@ class HostValues:
     arguments: tuple[tuple[tuple[str, Expr], ...], ...] = ()
     shared_bytes: Expr | None = None
     checks_contract: bool = False  # the launcher refuses values that break the kernel's launch contract
+    is_cooperative: bool = False
 
 
 BYTES = ".num_bytes()"  # of the buffer that a raw pointer leads to

@@ -31,6 +31,7 @@ class _Call:
     # A method such as `Iterator::map` may share a kernel's name, but a launcher takes a configuration.
     is_doubtful: bool = False
     checks_contract: bool = False
+    is_cooperative: bool = False
 
 
 def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, list[StatedLaunch]]:
@@ -112,7 +113,11 @@ def _in_macro(mention: Node, syntax: Syntax, arity: int) -> _Call | None:
         for name in ("config", "args")
     )
     arguments = [_without_slice(each, syntax) for each in operands(listed)]
-    return _Call((config,) if config else (), tuple(arguments) if len(arguments) == arity else ())
+    return _Call(
+        (config,) if config else (),
+        tuple(arguments) if len(arguments) == arity else (),
+        is_cooperative=[syntax.text(token) for token in fields.get("cooperative", ())] == ["true"],
+    )
 
 
 def _without_slice(argument: Node, syntax: Syntax) -> Node:
@@ -152,7 +157,9 @@ def _evaluated(call: _Call, span: Span, syntax: Syntax, index: SourceIndex, scop
     )
     arguments = tuple(tuple(_numbers(evaluator.evaluate(node, syntax), symbols)) for node in call.arguments)
     shared_bytes = symbols.number(config.get("shared_mem_bytes"))
-    values = HostValues(symbols.all, sizes, arguments, shared_bytes, call.checks_contract)
+    values = HostValues(
+        symbols.all, sizes, arguments, shared_bytes, call.checks_contract, call.is_cooperative
+    )
     return StatedLaunch(_constants(sizes[:3]), _constants(sizes[3:]), span, values)
 
 
