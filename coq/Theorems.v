@@ -5,9 +5,9 @@
     Each checker takes evidence that Python found, and nothing is assumed of that evidence. *)
 
 From Coq Require Import List.
-From Cuq Require Import Kernel.Safety Kernel.Counters Kernel.Bounds.
+From Cuq Require Import Kernel.Safety Kernel.Counters Kernel.Bounds Kernel.Init.
 From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide.Finite.
-From Cuq Require Proof.Bounds Witness.Bounds.
+From Cuq Require Proof.Bounds Witness.Bounds Init.Sound Init.Witness.
 From Cuq Require Kernel.Lockstep Lockstep.Lanes.
 From Cuq Require Import Kernel.Progress.
 From Cuq Require Progress.Sound Witness.Hang Witness.OwnLane.
@@ -41,6 +41,12 @@ Proof. exact Protocol.Sound.protocol_safe_if_unwrapped. Qed.
 Theorem bounds_certificates_are_sound : forall T k view evidence,
   Proof.Bounds.certifies_bounds T k view evidence = true -> memory_safe T k.
 Proof. exact Proof.Bounds.certified_in_bounds. Qed.
+
+(** No value that nobody supplied reaches a global store, an address or a branch. *)
+
+Theorem init_certificates_are_sound : forall k certificate evidence,
+  Init.Sound.certifies_init k certificate evidence = true -> initialised k.
+Proof. exact Init.Sound.certified_initialised. Qed.
 
 (** No thread waits for ever: because every loop ends, or because every poll is met by the blocks that are promised. *)
 
@@ -87,6 +93,10 @@ Proof. exact Lanes.lanes_confirmed. Qed.
 Theorem bounds_witnesses_are_sound : forall T k witness,
   Witness.Bounds.check_bounds T k witness = Check.Confirmed -> ~ memory_safe T k.
 Proof. exact Witness.Bounds.fault_confirmed. Qed.
+
+Theorem init_witnesses_are_sound : forall way k witness,
+  Init.Witness.check_init way k witness = Check.Confirmed -> ~ initialised k.
+Proof. exact Init.Witness.use_confirmed. Qed.
 
 Theorem own_lane_witnesses_are_sound : forall thread k witness,
   OwnLane.check_own_lane thread k witness = Check.Confirmed -> ~ divergence_free k.

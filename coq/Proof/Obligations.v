@@ -54,6 +54,18 @@ Definition last_offset (s : site) : positive := s~0~0.
 Definition last_value (s : site) : positive := s~0~1~0.
 Definition block_arrivals : positive := 6.
 Definition wrote_shared : positive := 14.
+(** Not 0 once the thread has written the [watched] byte of this buffer, at a site that is not [exposed].
+    That byte is an argument which no kernel has, so a proof about it holds of every byte. *)
+Definition wrote_watched (code : positive) : positive := code~0~1~1~0.
+Definition watched_index : nat := 255.
+Definition watched : expr := Param watched_index.
+
+Definition buffer_code (b : buffer) : positive :=
+  let code id := match id with Z0 => 1 | Zpos p => p~0 | Zneg p => p~1 end%positive in
+  match b with Shared id => (code id)~0~0 | Local id => (code id)~1~0 | Global id => (code id)~1 end.
+
+Definition includes_watched (first : expr) (bytes : Z) : expr :=
+  Binary OBoth (Binary OLe first watched) (Binary OLt watched (Binary OAdd first (Const bytes))).
 
 Definition lookup {A} (s : site) (l : list (site * A)) : option A :=
   option_map snd (find (fun entry => Pos.eqb (fst entry) s) l).
@@ -102,6 +114,13 @@ Definition update_of (V : view) (s : stmt) (ghost : positive) : option expr :=
         (uniform_load_at V site s)
   | xO (xI xH) => match s with Meet _ _ None _ _ _ =>
     Some (Binary OAdd (Var block_arrivals~1~0) (Const 1)) | _ => None end
+  | xO (xI (xI (xO code))) =>
+      match written_by s with
+      | Some a =>
+          if negb (is_exposed V s) && Pos.eqb (buffer_code (target a)) code
+          then Some (Binary OEither (Var ghost~1~0) (includes_watched (beforehand (address a)) (width a))) else None
+      | None => None
+      end
   | xO (xI (xI _)) => match written_by s with Some (Access (Shared _) _ _ _) => Some (Const 1) | _ => None end
   | xO (xI (xO site)) => option_map (fun load => Var (fst load)~0~0) (uniform_load_at V site s)
   end.

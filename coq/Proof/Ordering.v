@@ -20,19 +20,18 @@ Proof.
     destruct (is_exposed V (doing a)); [apply IH; lia | reflexivity].
 Qed.
 
-Section Ordering.
-  Variables (k : kernel) (X : execution) (V : view) (setting : list expr).
+Section Passing.
+  Variables (k : kernel) (X : execution) (V : view) (setting : list expr) (counted : collective -> bool).
   Local Notation L := (launch_of X).
   Local Notation ds := (steps (description_of k V)).
 
   Hypothesis executed : executes X k.
   Hypothesis thread_goals_hold : Forall contradictory (thread_goals k V (description_of k V)).
-  Hypothesis phase_goals_hold : Forall contradictory (phase_goals V ds setting is_sync).
-  Hypothesis return_goals_hold : Forall contradictory (return_goals V ds setting).
+  Hypothesis phase_goals_hold : Forall contradictory (phase_goals V ds setting counted).
 
   Let action_of := last_action k X V executed thread_goals_hold.
   Let described_at_of := last_described k X V executed thread_goals_hold.
-  Let member := membership k X V setting is_sync executed thread_goals_hold phase_goals_hold.
+  Let member := membership k X V setting counted executed thread_goals_hold phase_goals_hold.
 
   Lemma in_program_order t past m between m' : launched L t -> begins k X t ((past ++ m :: between) ++ [m']) ->
     po (graph_of X) (Event t (length past)) (Event t (length (past ++ m :: between))).
@@ -81,6 +80,41 @@ Section Ordering.
     rewrite Trace, Split, arrivals_app in Own. unfold arrivals at 2 in Own. cbn [filter] in Own.
     rewrite arrives_in_own in Own. simpl in Own. lia.
   Qed.
+End Passing.
+
+Section Ordering.
+  Variables (k : kernel) (X : execution) (V : view) (setting : list expr).
+  Local Notation L := (launch_of X).
+  Local Notation ds := (steps (description_of k V)).
+
+  Hypothesis executed : executes X k.
+  Hypothesis thread_goals_hold : Forall contradictory (thread_goals k V (description_of k V)).
+  Hypothesis phase_goals_hold : Forall contradictory (phase_goals V ds setting is_sync).
+
+  Let described_at_of := last_described k X V executed thread_goals_hold.
+  Let in_order := in_program_order k X V executed thread_goals_hold.
+
+  (** What [t] does before a boundary comes before what its partner does after as many. *)
+  Theorem boundary_between t u past m between boundary past' m' :
+    partners X setting t u -> begins k X t ((past ++ m :: between) ++ [boundary]) -> begins k X u (past' ++ [m']) ->
+    at_boundary V boundary = true -> (count V (past ++ m :: between) < count V past')%nat ->
+    base_cause (graph_of X) (Event t (length past)) (Event u (length past')).
+  Proof.
+    intros Partners Begins Begins' Boundary (before' & boundary' & between' & -> & Boundary' & Count')%nth_boundary.
+    pose proof Partners as [Launched Launched' _ _ _].
+    destruct (described_at_of _ _ _ Launched Begins) as (d & v & Seen).
+    destruct (boundary_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Boundary)
+      as (s & _ & mask & what & _ & _ & offer & lane & _ & Performed).
+    eapply (boundaries_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold t u _
+      boundary before' boundary') in Performed
+      as (Counted & Joined & Joins); eauto using begins_with, begins_app.
+    eapply t_trans; [apply t_step; left; eapply in_order; eassumption|].
+    eapply t_trans; [| apply t_step; left; eapply in_order; eassumption].
+    apply t_step. do 3 right. eexists. split; [| split; eassumption].
+    destruct mask; [now destruct what | exact I].
+  Qed.
+
+  Hypothesis return_goals_hold : Forall contradictory (return_goals V ds setting).
 
   Lemma no_early_return t u past m past' m' :
     partners X setting t u -> begins k X t (past ++ [m]) -> begins k X u (past' ++ [m']) -> performed m = Returned ->
@@ -111,12 +145,14 @@ Section Ordering.
   Proof.
     intros Partners Log Begins' Relies NoTick Boundary Count. apply Nat.neq_0_lt_0. intros Quiet.
     pose proof (first_launched _ _ _ _ Partners) as Launched. pose proof (begins_all _ _ _ _ Log) as Begins.
-    apply (passed_alone _ _ _ _ _ _ (partners_sym _ _ _ _ Partners)) with (2 := Begins') in Log;
+    apply (passed_alone _ _ _ _ _ executed thread_goals_hold phase_goals_hold _ _ _ _ _ _
+      (partners_sym _ _ _ _ Partners)) with (2 := Begins') in Log;
       [| assumption | rewrite count_app, count_cons, NoTick; lia].
     apply in_map_iff in Log as (last & Performed & [Early | [<- | Late]]%in_app_iff).
     - apply in_split in Early as (before & between & ->). rewrite <- app_assoc in Begins. simpl in Begins.
       destruct (between ++ m :: rest) as [| after more] eqn:Later; [now destruct between|].
-      apply (followed_by t before last after); auto. apply (begins_app _ _ _ _ more). now rewrite <- app_assoc.
+      apply (followed_by _ _ _ executed thread_goals_hold t before last after); auto.
+      apply (begins_app _ _ _ _ more). now rewrite <- app_assoc.
     - destruct (described_at_of _ _ _ Launched (begins_with _ _ _ _ _ _ Begins)) as (d & v & [_ _ Doing _]).
       unfold faithful in Doing. rewrite Performed in Doing. now rewrite Doing in Relies.
     - apply in_split in Late as (between & more & ->). rewrite count_app in Quiet.
@@ -144,15 +180,6 @@ Section Ordering.
     destruct (nth_boundary V rest 0) as (between & boundary & more & -> & Boundary & Quiet);
       [eapply reaches_boundary; eauto|].
     apply begins_all in Log. rewrite app_comm_cons, app_assoc in Log. apply begins_with in Log.
-    destruct (described_at_of _ _ _ Launched Log) as (d & v & Seen).
-    destruct (boundary_arrives _ _ _ (is_faithful _ _ _ _ _ _ _ _ Seen) Boundary)
-      as (s & _ & mask & what & _ & _ & offer & lane & _ & Performed).
-    eapply (boundaries_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold t u _
-      boundary before' boundary') in Performed
-      as (Counted & Joined & Joins); eauto using begins_with; [| rewrite count_app, count_cons, NoTick; lia].
-    eapply t_trans; [apply t_step; left; eapply in_program_order; eassumption|].
-    eapply t_trans; [| apply t_step; left; eapply in_program_order; eassumption].
-    apply t_step. do 3 right. eexists. split; [| split; eassumption].
-    destruct mask; [now destruct what | exact I].
+    eapply boundary_between; eauto. rewrite !count_app, !count_cons, NoTick, Boundary'. lia.
   Qed.
 End Ordering.

@@ -52,6 +52,7 @@ _CONSTRUCTORS = {
     "Refutation.": "Arithmetic Keeping Unmerged Showing Splitting Regrouping Evident",
     "Generator.": "LoopHint",
     "Obligations.": "Certificate Always Split View UniformLoad NeverWritten Announced Broadcast",
+    "Goals.": "Certificate Pairing",
     "Sound.": "Protocol DeferredPair WaitArgument",
     "Script.": "Claim Close Apply Cite Descend",
     "Rules.": """Marked Writing Cases Launching Running Describe Alike Ordered Latest Source Since Relay

@@ -21,6 +21,8 @@ PROTOCOL_MODULE = "Protocol.Sound"
 _BOUNDS_MODULE = "Proof.Bounds"
 _BOUNDS_WITNESS_MODULE = "Witness.Bounds"
 _LANES_MODULE = "Lockstep.Lanes"
+_INIT_MODULE = "Init.Sound"
+_INIT_WITNESS_MODULE = "Init.Witness"
 _OWN_LANE_MODULE = "Witness.OwnLane"
 _HANG_MODULE = "Witness.Hang"
 ENDING_MODULE = "Progress.Ending"
@@ -124,6 +126,25 @@ def memory_safety(kernel: Kernel, layout: Layout, view: Data, refutations: Data,
     claim = "Kernel.Bounds.memory_safe the_layout the_kernel"
     proof = "Proof.Bounds.certified_in_bounds the_layout the_kernel the_view the_refutations"
     return _proved(kernel, launch, _BOUNDS_MODULE, definitions, claim, proof)
+
+
+def initialisation(kernel: Kernel, certificate: Data, refutations: Data, launch: Launch) -> Script:
+    definitions = definition("the_certificate", "Init.Goals.certificate", certificate)
+    definitions += definition("the_refutations", _REFUTATIONS, refutations)
+    proof = "Init.Sound.certified_initialised the_kernel the_certificate the_refutations"
+    return _proved(kernel, launch, _INIT_MODULE, definitions, "Kernel.Init.initialised the_kernel", proof)
+
+
+def init_refutation(kernel: Kernel, witness: Witness) -> Script:
+    way = text(tuple(position + 1 for position in witness.spread.way) if witness.spread else ())
+    theorem = f"""
+Theorem verdict : ~ Kernel.Init.initialised the_kernel.
+Proof.
+  apply (Init.Witness.use_confirmed {way} the_kernel the_witness).
+  vm_cast_no_check (eq_refl Check.Confirmed).
+Qed.
+"""
+    return _about(kernel, (_INIT_WITNESS_MODULE,), _witness_definition(kernel, witness) + theorem)
 
 
 def hang_freedom(kernel: Kernel, proof: ProgressProof, launch: Launch) -> Script:

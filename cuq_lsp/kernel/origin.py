@@ -12,6 +12,8 @@ from cuq_lsp.kernel.program import Kernel
 PARTNER = "partner"
 # Those of the comparison of an index with a length, where the compiled code makes it and where it does not.
 CHECKED_INDEX, UNCHECKED_INDEX = "index out of bounds", "unchecked index"
+# That of a `Havoc` that stands for padding, or for a value that has not been given.
+UNINITIALISED = "uninitialised memory"
 # Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
 CAST, SHIFT, LOCAL_INDEX = "`as`", "`<<`", "index into a local variable"
 
@@ -98,3 +100,4 @@ class Lowered:
     # What the kernel's own attributes state about its launch, and where.
     contracts: tuple[tuple[Expr, Span | None], ...] = ()
     uses_addresses: bool = False  # as numbers, or to order two pointers
+    hides_unwritten: bool = False  # a local may be read before it is written, which this kernel does not show

@@ -26,6 +26,7 @@ class Buffer:
 
     space: Space
     size: int | None = None  # bytes, where known; accesses are then guarded by an `Assume`
+    may_be_unwritten: bool = False  # a local that stays in memory, so that a read without a write shows
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,8 +28,9 @@ MAX_BODY_BYTES = 64 << 20
 class Lowerer:
     """Making one costs little: nothing is parsed until a kernel is lowered."""
 
-    def __init__(self, compiled: Compiled) -> None:
-        self._compiled = compiled
+    def __init__(self, compiled: Compiled, shows_unwritten: bool = False) -> None:
+        """With `shows_unwritten`, each local that may be read before it is written becomes a buffer."""
+        self._compiled, self._shows_unwritten = compiled, shows_unwritten
         self._libraries = Libraries(compiled)
         self._fingerprints = Fingerprints(compiled, self._libraries.local)
 
@@ -54,7 +55,7 @@ class Lowerer:
 
     def _lower(self, instance: Instance, source: KernelSource) -> Lowered:
         """Starts again if a local does not fit registers, or a pointer in memory is overwritten."""
-        retry = RetryState()
+        retry = RetryState(shows_unwritten=self._shows_unwritten)
         while True:
             machine = Machine(self._program, instance, retry, enter)
             try:
@@ -116,4 +117,5 @@ def _finished(machine: Machine, body: Body) -> Lowered:
     origins = {site: out.origin(site) for site in sites}
     contracts = tuple(machine.contracts.items())
     names, buffers = tuple(out.param_names), tuple(out.buffer_origins)
-    return Lowered(kernel, origins, names, buffers, contracts, machine.pointers.uses_addresses)
+    hides = bool(machine.retry.unwritten) and not machine.retry.shows_unwritten
+    return Lowered(kernel, origins, names, buffers, contracts, machine.pointers.uses_addresses, hides)

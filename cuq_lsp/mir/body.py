@@ -10,6 +10,7 @@ from cuq_lsp.mir.syntax import MirError, Operand, Statement, Terminator
 from cuq_lsp.mir.types import Type
 from cuq_lsp.mir.verbose import without_regions
 
+TEMPORARY = "a temporary"  # the name of a local that has none
 _BLOCK = re.compile(r"\n    bb(\d+)( \(cleanup\))?: \{\n")
 _LINE_END = re.compile(
     r"; +// (?:in |bb\d+\[\d+\]: )scope (\d+) at (no-location|.*:\d+:\d+: \d+:\d+.*)((?:\n +//.*)*)\n"
@@ -160,7 +161,13 @@ class Body:
 
     def local_name(self, local: int) -> str:
         found = re.search(rf"debug (\w+) => _{local};", self._sections[0])
-        return found[1] if found else "a temporary"
+        return found[1] if found else TEMPORARY
+
+    def local_file(self, local: int) -> str:
+        """Where it is declared, which for an inlined call is in the callee. Empty for a parameter."""
+        found = re.search(rf"let (?:mut )?_{local}: .*// in scope \d+ at (.*)", self._sections[0])
+        span = parse_span(found[1]) if found else None
+        return span.file if span else ""
 
     def parameter_names(self) -> dict[int, tuple[str, Span | None]]:
         found = _NAME.findall(self._sections[0])

@@ -33,6 +33,8 @@ class Code(StrEnum):
     OUT_OF_BOUNDS = "out-of-bounds"
     MISALIGNED_ACCESS = "misaligned-access"
     INDEX_OVERFLOW = "index-overflow"
+    UNINITIALISED_READ = "uninitialised-read"
+    INACTIVE_LANE = "inactive-lane"
     DEADLOCK = "deadlock"
     ASSUMED_LAUNCH = "assumed-launch"
     NOT_CHECKED = "not-checked"
@@ -73,7 +75,7 @@ class TraceThread:
 @dataclass(frozen=True)
 class TraceStep:
     thread: int  # its position in `Trace.threads`
-    kind: str  # "load", "store", "update", "fence", "barrier", "loop" or "return"
+    kind: str  # "load", "store", "update", "fence", "barrier", "loop", "return", "fail", "undefined" or "use"
     text: str  # "table[1] = 7"
     qualifiers: str = ""  # "relaxed.sys"
     span: Span | None = None

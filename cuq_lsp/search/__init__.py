@@ -1,4 +1,5 @@
 """Looks for concrete executions that race or diverge. Not trusted: Coq replays what it finds.
 
-Other packages use `find`, `example`, `recheck` and `run`, and the types in `outcome` and `witness`.
+Other packages use `find`, `undefined.find`, `example`, `recheck` and `run`, and the types
+in `outcome` and `witness`.
 """

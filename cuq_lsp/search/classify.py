@@ -32,12 +32,17 @@ _SMALL = 16
 _LARGEST_ARGUMENT = 2**24
 
 
-def classify(problem: SearchProblem, hit: Hit, look_further: bool = True) -> Found | None:
+def classify(
+    problem: SearchProblem,
+    hit: Hit,
+    candidates: type[PreconditionCandidates] = PreconditionCandidates,
+    look_further: bool = True,
+) -> Found | None:
     """Prefers a violation that needs nothing, if one turns up. None if the hit does not replay."""
     hit, witness = _shrunk(problem, hit)
     if witness is None:
         return None
-    condition, other = _precondition(problem, hit, witness)
+    condition, other = _precondition(problem, hit, candidates(problem, witness))
     if condition is None and _writes_one_value(problem.facts, witness):
         unlike = _without_alike_writes(problem)
         other = unlike.search().run(_with_distinct_data(problem, hit.trial), _UNLIKE_WRITES)
@@ -45,7 +50,7 @@ def classify(problem: SearchProblem, hit: Hit, look_further: bool = True) -> Fou
             return Found(_shrunk(unlike, other)[1] or witness)
         condition = Condition(Need.SAME_VALUE)
     if other is not None and look_further:
-        better = classify(problem, other, look_further=False)
+        better = classify(problem, other, candidates, look_further=False)
         if better is not None and better.condition is None:
             return better
     return Found(witness, condition)
@@ -57,11 +62,13 @@ def _shrunk(problem: SearchProblem, hit: Hit) -> tuple[Hit, Witness | None]:
     return hit, replay(problem.program, hit, problem.options)
 
 
-def _precondition(problem: SearchProblem, hit: Hit, witness: Witness) -> tuple[Condition | None, Hit | None]:
+def _precondition(
+    problem: SearchProblem, hit: Hit, candidates: PreconditionCandidates
+) -> tuple[Condition | None, Hit | None]:
     """What the hit needs, and another violation that is there even without that."""
     partial: list[tuple[Precondition, Hit]] = []
     left = _STEPS_FOR_PRECONDITIONS
-    for precondition in PreconditionCandidates(problem, witness):
+    for precondition in candidates:
         attempt = _Attempt(problem, precondition, hit)
         if attempt.prevents:
             return precondition.condition, None

@@ -86,9 +86,22 @@ def find_fault(
         budget=budget,
     )
     problem = SearchProblem.of(prepared(kernel), options)
+    hit = explore(problem, sites, (), effort)
+    if not isinstance(hit, Hit):
+        return hit
+    problem = problem.only(hit.sites)
+    witness = replay(problem.program, shrink(problem, hit), problem.options)
+    return witness or Inconclusive("a violation appeared that could not be repeated", hit.sites[0])
+
+
+def explore(
+    problem: SearchProblem, sites: Collection[int], hints: Sequence[Hint], effort: Effort
+) -> Hit | Explored | Inconclusive:
+    """Looks for a fault that a single thread meets at one of these sites."""
     search = problem.search()
     try:
         hit = search.run(problem.trials.natural(), _NATURAL[Effort.QUICK])
+        hit = hit or search.run(hinted(problem, hints), _HINTED)
         if hit is None and effort is Effort.THOROUGH:
             hit = (
                 search.run(hinted(problem, problem.solver(_RLIMIT).reaching(sites)), _HINTED)
@@ -102,9 +115,7 @@ def find_fault(
         outcome, reached = conclude(problem.facts, search, must_finish=True), search.coverage.reached
         unreached = tuple(site for site, bit in problem.facts.site_bits.items() if not reached & bit)
         return replace(outcome, unreached=unreached) if isinstance(outcome, Explored) else outcome
-    problem = problem.only(hit.sites)
-    witness = replay(problem.program, shrink(problem, hit), problem.options)
-    return witness or Inconclusive("a violation appeared that could not be repeated", hit.sites[0])
+    return hit
 
 
 def _last_thread(problem: SearchProblem) -> Iterator[Trial]:

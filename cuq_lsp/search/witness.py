@@ -40,6 +40,16 @@ class Violation(Enum):
     DIVERGENCE = "divergence"  # if both culprits are one arrival, its mask leaves out its own lane
     HANG = "hang"  # has a `Standstill`, and no culprits
     FAULT = "fault"  # of one thread, whose last event is both culprits
+    UNDEFINED = "undefined"  # where a value that nobody supplied came from, and its user's last event
+
+
+@dataclass(frozen=True, slots=True)
+class Spread:
+    """How a value that nobody supplied came to be used."""
+
+    way: tuple[int, ...]  # the positions of the reads, and of the arrivals at meetings, that received it
+    use: int  # the site
+    lane: int | None = None  # the absent one that it was shuffled from
 
 
 class Group(NamedTuple):
@@ -75,3 +85,4 @@ class Witness:
     culprits: tuple[int, int]  # positions of the racing accesses, or of the two arrivals
     stale: bool = False
     standstill: Standstill | None = None
+    spread: Spread | None = None

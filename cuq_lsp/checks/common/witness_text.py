@@ -1,15 +1,16 @@
 """Describes a witness execution in source terms: its threads, memory cells, values and steps."""
 
 import struct
+from collections.abc import Container
 from functools import cached_property
 from math import prod
 
-from cuq_lsp.assume.preconditions import extent_text
+from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text
 from cuq_lsp.assume.slices import witness_arguments
 from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.common.wording import user_span
 from cuq_lsp.kernel.evaluate import wrap
-from cuq_lsp.kernel.expr import Const
+from cuq_lsp.kernel.expr import Const, Param, Special
 from cuq_lsp.kernel.naming import cell_name, cell_shape
 from cuq_lsp.kernel.origin import PARTNER, Lowered
 from cuq_lsp.kernel.pretty import qualifiers
@@ -21,6 +22,7 @@ from cuq_lsp.rust import Compiled
 from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
 _MOST_THREADS = 6
+_MOST_NAMED_ARGUMENTS = 6
 _MOST_STEPS_OF_A_KIND = 4  # in one lane: the first barrier of a long loop explains nothing
 _FLOAT_FORMATS = {4: "<f", 8: "<d"}
 _VERBS = {Act.LOAD: "reads", Act.STORE: "writes", Act.UPDATE: "updates"}
@@ -88,6 +90,20 @@ class WitnessText:
         ):
             parts.append(f"{name} = {_float_text(value, param.bits // 8) if param.is_float else value}")
         return ", ".join(parts)
+
+    def when(self, relevant: Container[object], pinned: Container[Special]) -> str:
+        """ ", when `n = 3` and `block = 64`": the `relevant` integer arguments, and the open sizes."""
+        launch, lowered = self._witness.launch, self._lowered
+        named = zip(lowered.param_names, lowered.kernel.params, launch.arguments, strict=True)
+        parts = [
+            f"`{name} = {value}`"
+            for index, (name, param, value) in enumerate(named)
+            if Param(index) in relevant and not param.is_float
+        ][:_MOST_NAMED_ARGUMENTS]
+        for noun, axes, extent in (("grid", GRID, launch.grid), ("block", BLOCK, launch.block)):
+            if prod(extent) > 1 and any(axis not in pinned for axis in axes):
+                parts.append(f"`{noun} = {extent_text(extent)}`")
+        return f", when {', '.join(parts[:-1])}{' and ' * (len(parts) > 1)}{parts[-1]}" if parts else ""
 
     def trace(self, missing_link: tuple[int, int] | None) -> Trace:
         events = self._witness.events

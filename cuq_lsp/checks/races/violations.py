@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
 from cuq_lsp.checks.common.coq_client import CoqClient
 from cuq_lsp.checks.common.report_builder import ReportBuilder
 from cuq_lsp.checks.common.witness_text import WitnessText
@@ -86,7 +87,7 @@ class Violations:
         witness = counterexample.found.witness
         text = WitnessText(subject.compiled, lowered, witness)
         condition = None if subject.is_one_thread else conditions.condition_of(self._finder, counterexample)
-        caveat = conditions.in_words(condition, subject, counterexample) if condition else ""
+        caveat = in_words(condition, subject, counterexample.found.witness.launch) if condition else ""
         is_warning = subject.is_one_thread or condition is not None
         blamed = [
             (cause, diagnose(text, cause, caveat, is_warning=is_warning))
@@ -128,7 +129,7 @@ class Violations:
 
     def _add_fixes(self, finding: _Finding, cause: Cause, position: int) -> bool:
         subject = self._finder.subject
-        assumptions = conditions.assumption_fixes(finding.condition, subject) if finding.condition else ()
+        assumptions = assumption_fixes(finding.condition, subject) if finding.condition else ()
         valid = [
             each
             for fixes in (cause.candidates(), assumptions)

@@ -20,7 +20,8 @@ def promote(body: Body, buffers: Sequence[Buffer]) -> Body:
     for stmt in statements(body):
         if (access := access_of(stmt)) and buffers[access.buffer].space is Space.LOCAL:
             users[access.buffer].append(stmt)
-    cuts = {buffer: found for buffer, stmts in users.items() if (found := _boundaries(stmts))}
+    promotable = {buffer: stmts for buffer, stmts in users.items() if not buffers[buffer].may_be_unwritten}
+    cuts = {buffer: found for buffer, stmts in promotable.items() if (found := _boundaries(stmts))}
     if not cuts:
         return body
     used = assigned(body).union(*(variables(expr) for stmt in statements(body) for expr in expressions(stmt)))

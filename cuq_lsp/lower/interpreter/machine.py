@@ -80,6 +80,8 @@ class RetryState:
 
     frames: dict[Hashable, int] = field(default_factory=dict)
     spilled: set[Slot] = field(default_factory=set)
+    unwritten: set[Slot] = field(default_factory=set)  # locals that may be read before they are written
+    shows_unwritten: bool = False  # whether those are kept in memory, without contents at first
     pointers: StoredPointers = field(default_factory=StoredPointers)
     shared: SharedArrays = field(default_factory=SharedArrays)
     steps: int = 0
@@ -98,7 +100,9 @@ class Machine:
         self.enter = enter
         self.out = Emitter(Position(Frame(0, root, None), 0, None))
         memory = Memory(self.out, self.types, retry.pointers)
-        self.storage = Storage(self.out, self.types, memory, retry.spilled)
+        self.storage = Storage(
+            self.out, self.types, memory, retry.spilled, retry.unwritten if retry.shows_unwritten else ()
+        )
         self.pointers = self.storage.pointers
         self.frames: list[Frame] = []
         self.checks_indices = True  # the backend may be told to leave the checks out

@@ -10,6 +10,7 @@ from cuq_lsp.lower.interpreter.borrows import Borrows
 from cuq_lsp.lower.interpreter.joins import LoopHead, join, needed_slots
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, Position
 from cuq_lsp.lower.interpreter.places import Places
+from cuq_lsp.lower.interpreter.unwritten import note_unwritten_locals
 from cuq_lsp.lower.output.graph import Node, OpenPath
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.values.model import BOOL, TAG, Int, Pointer, Record, Value
@@ -38,6 +39,7 @@ def enter(machine: Machine, instance: Instance, arguments: Sequence[Value]) -> l
     if machine.program.compiled.backend.dialect is Dialect.STOCK and not machine.evaluating_constant:
         machine.frame.borrows = Borrows(body, machine.frame.type_of, machine.types)
     try:
+        note_unwritten_locals(machine)
         places = Places(machine)
         for local, argument in enumerate(arguments, 1):
             places.write(Place(local), argument)

@@ -149,6 +149,11 @@ class Types:
         """Whether a copy of it keeps bytes that are padding to what it holds."""
         return any(map(builtin_types.is_maybe_uninit, self._stored_within(subject)))
 
+    def own_maybe_uninit(self, subject: Type) -> Iterator[Type]:
+        """Each `MaybeUninit` in it, but for those that a type of `core` looks after."""
+        parts = self._stored_within(subject, lambda part: not (isinstance(part, Path) and part.in_core))
+        return filter(builtin_types.is_maybe_uninit, parts)
+
     def has_variants(self, subject: Type) -> bool:
         """Whether an enum or union is stored in it."""
         parts = (each for each in self._stored_within(subject) if isinstance(each, Path))
@@ -218,17 +223,21 @@ class Types:
         fields = ((each.name, each.offset, self.shape(each.type)) for each in members)
         return Shape(layout.size, fields=tuple(field for field in fields if field[2].size))
 
-    def _stored_within(self, subject: Type) -> Iterator[Type]:
+    def _stored_within(
+        self, subject: Type, enters: Callable[[Type], bool] = lambda _: True
+    ) -> Iterator[Type]:
         """Itself and its parts at any depth, outermost first and with their wrappers."""
         subject = self.normalised(subject)
         yield subject
         if inner := subject.element if isinstance(subject, ArrayType) else builtin_types.unwrapped(subject):
-            yield from self._stored_within(inner)
-        elif not (is_primitive(subject) or isinstance(subject, PointerType | FunctionType)):
+            yield from self._stored_within(inner, enters)
+        elif enters(subject) and not (
+            is_primitive(subject) or isinstance(subject, PointerType | FunctionType)
+        ):
             layout = self.definition(subject)
             members = [each.type for fields in layout.variants.values() for each in fields] if layout else []
             for part in components(subject) if isinstance(subject, TupleType) else members:
-                yield from self._stored_within(part)
+                yield from self._stored_within(part, enters)
 
     def _is_bool_or_enum(self, subject: Type) -> bool:
         layout = self.definition(subject) if isinstance(subject, Path) and not is_primitive(subject) else None

@@ -35,20 +35,29 @@ MOST_UNROLLED = 16  # a copy or fill of more items in memory becomes a loop
 
 
 class Storage:
-    def __init__(self, out: Emitter, types: Types, memory: Memory, spilled: Collection[Slot]) -> None:
+    def __init__(
+        self,
+        out: Emitter,
+        types: Types,
+        memory: Memory,
+        spilled: Collection[Slot],
+        unwritten: Collection[Slot],
+    ) -> None:
         self._out = out
         self._types = types
         self.memory = memory
         self.constants: dict[Slot, Value] = {}  # locals that constants point to; they never change
         self.pointers = Pointers(out, types, self.constants)
         memory.on_stored_pointer = self.pointers.note_argument
-        self.spilled = spilled
+        self.spilled, self._unwritten = spilled, unwritten
 
     def local(self, slot: Slot, subject: Type, name: Callable[[], str]) -> Pointer:
         if slot in self.spilled:
             shape, alignment = self._types.shape(subject), self._types.alignment(subject)
             origin = BufferOrigin(name(), shape, indexed=False, alignment=alignment)
-            buffer = self._out.buffer(slot, Buffer(Space.LOCAL, self._types.size(subject)), origin)
+            buffer = self._out.buffer(
+                slot, Buffer(Space.LOCAL, self._types.size(subject), slot in self._unwritten), origin
+            )
             return Pointer.to(InBuffer(buffer), ZERO)
         return Pointer.to(Private(slot, (), *self._types.flat(subject)), ZERO)
 

@@ -7,7 +7,7 @@ from functools import partial
 from math import gcd
 
 from cuq_lsp.kernel.expr import Const, Op, Var
-from cuq_lsp.kernel.origin import BufferOrigin, Shape
+from cuq_lsp.kernel.origin import UNINITIALISED, BufferOrigin, Shape
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
 from cuq_lsp.kernel.stmt import Access, Because, Body, Load, Store, Strong, Update
 from cuq_lsp.kernel.walk import statements
@@ -127,6 +127,8 @@ class Memory:
     def store(self, buffer: int, offset: Int, subject: Type, value: Value, mode: AccessMode = PLAIN) -> None:
         mode = self._aligned_for(subject, mode)
         pieces = [*Encoder(self._types, self._out).pieces(subject, value)]
+        if self._out.buffers[buffer].may_be_unwritten:
+            pieces = [piece for piece in pieces if not is_undefined(piece.value)]
         for guard, together in itertools.groupby(pieces, lambda piece: piece.guard):
             with self._out.when(guard):
                 for piece in together:
@@ -156,7 +158,7 @@ class Memory:
         if isinstance(value, Int):
             return wrap(unsigned, value)
         what = value.what if isinstance(value, Opaque) else "an address"
-        return self._out.havoc(unsigned, "uninitialised memory" if is_undefined(value) else what)
+        return self._out.havoc(unsigned, UNINITIALISED if is_undefined(value) else what)
 
     def _stored_pointer(
         self, buffer: int, offset: Int, pointer: PointerType | FunctionType, length: Value | None

@@ -40,7 +40,7 @@ def plan_data(context: ProofContext, plan: Plan) -> Node:
 def view_data(context: ProofContext, view: View) -> Node:
     return node(
         "Obligations.View",
-        tuple(pair(site(at), _terms(context, saved)) for at, saved in view.boundaries.items()),
+        tuple(pair(site(at), terms_data(context, saved)) for at, saved in view.boundaries.items()),
         positives(view.slots),
         tuple(map(site, sorted(view.exposed))),
         tuple(
@@ -63,11 +63,11 @@ def _loop_hint(context: ProofContext, hint: LoopHint) -> Node:
     return node(
         "Generator.LoopHint",
         positives(hint.changing),
-        _terms(context, hint.invariants),
+        terms_data(context, hint.invariants),
         boolean(hint.looks_back),
         positives(hint.carried),
     )
 
 
-def _terms(context: ProofContext, terms: Iterable[Term]) -> Data:
+def terms_data(context: ProofContext, terms: Iterable[Term]) -> tuple[Node, ...]:
     return tuple(map(expression, context.formulas.expressions(terms)))

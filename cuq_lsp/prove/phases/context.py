@@ -27,20 +27,26 @@ class ProofContext:
         self.solver = GoalSolver(self.pairs, budget)
         self._described: dict[View, SymbolicResult] = {}
 
+    def about(self, kernel: Kernel, watched: Mapping[int, Expr]) -> "ProofContext":
+        """With the same terms and solver, for another body under the same assumptions."""
+        other = ProofContext(kernel, self.budget, watched)
+        other.formulas, other.pairs, other.solver = self.formulas, self.pairs, self.solver
+        return other
+
     @cached_property
     def relevance(self) -> Relevance:
         return Relevance(self.kernel, self.budget, self._watched)
 
     def goals(self, outline: Outline) -> Iterator[Goal]:
         """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`, with nothing deferred."""
-        yield from self._thread_goals(outline.across_blocks)
+        yield from self.thread_goals(outline.across_blocks)
         steps = self.describe(outline.across_blocks).steps
         yield from region_goals(self.pairs, Owner.THREAD, outline.thread_regions, steps)
         yield from region_goals(self.pairs, Owner.BLOCK, outline.block_regions, steps)
         across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks, outline.thread_regions)
         yield from across.across_blocks(outline.block_regions)
         for view, obligations in self._cases(outline.ordering, outline.thread_regions):
-            yield from self._thread_goals(view)
+            yield from self.thread_goals(view)
             yield from obligations.membership(lambda collective: collective is Collective.SYNC)
             yield from obligations.agreement()
             yield from obligations.returns()
@@ -49,7 +55,7 @@ class ProofContext:
 
     def convergence_goals(self, plan: Plan) -> Iterator[Goal]:
         for view, obligations in self._cases(plan):
-            yield from self._thread_goals(view)
+            yield from self.thread_goals(view)
             yield from obligations.membership(lambda _: True)
             yield from obligations.agreement()
         yield from self.obligations(plan.views[0], ()).own_lanes()
@@ -78,6 +84,6 @@ class ProofContext:
         for level, view in enumerate(plan.views):
             yield view, self.obligations(view, self.placing(plan.classes, level), thread_regions)
 
-    def _thread_goals(self, view: View) -> Iterator[Goal]:
+    def thread_goals(self, view: View) -> Iterator[Goal]:
         yield from (claim_goal(claim, self.pairs) for claim in self.describe(view).claims)
         yield from uniformity_goals(self.pairs, view, self.describe(view).steps)

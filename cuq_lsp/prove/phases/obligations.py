@@ -33,6 +33,9 @@ class Purpose(Enum):
     AGREEMENT = "agreement"
     RETURN = "return"
     BOUNDS = "bounds"
+    WRITER = "writer"
+    SOURCE = "source"
+    DISCARDED = "discarded"
     APART_WITHIN = "apart within a block"
     APART_ACROSS = "apart across blocks"
 

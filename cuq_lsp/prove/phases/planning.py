@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel import stmt as s
@@ -32,32 +33,36 @@ from cuq_lsp.prove.phases.views import (
 
 
 def infer_outline(context: ProofContext) -> Outline:
-    return _Planner(context).outline()
+    return Planner(context).outline()
 
 
 def infer_convergence(context: ProofContext) -> Plan:
     """The part of an outline that rules out divergence."""
-    return _Planner(context).converging() if context.relevance.meetings else _without_meetings(context)
+    return Planner(context).converging() if context.relevance.meetings else empty_plan(context)
 
 
-def _without_meetings(context: ProofContext) -> Plan:
+def empty_plan(context: ProofContext) -> Plan:
+    """Follows nothing."""
     return Plan((), (View(frozenset(), {loop.site: LoopHint() for loop in context.relevance.loops}),))
 
 
-class _Planner:
+class Planner:
     def __init__(self, context: ProofContext) -> None:
         self._context, self._relevance = context, context.relevance
         self._hints = infer_invariants(context)
         announced = broadcasts(context, lambda uniform: self._view({}, frozenset(), (uniform,)))
         self._uniform_loads = (*map(UniformLoad, self._relevance.loads_of_constants()), *announced)
-        self._plain = self._view({}, frozenset(), self._uniform_loads)
-        self._guesses = guess_snapshots(context, self._plain, self._relevance.essential)
+        self.plain = self._view({}, frozenset(), self._uniform_loads)
         self._views: dict[tuple[frozenset[int], tuple[Term, ...]], View] = {}
+
+    @cached_property
+    def _guesses(self) -> Snapshots:
+        return guess_snapshots(self._context, self.plain, self._relevance.essential)
 
     def outline(self) -> Outline:
         meetings = self._relevance.meetings
         syncs = [each for each in meetings if each.mask is None or each.collective is s.Collective.SYNC]
-        ordering = self._plan(syncs)
+        ordering = self.plan(syncs)
         settled = (
             self._with_early_returns(view, self._context.placing(ordering.classes, level))
             for level, view in enumerate(ordering.views)
@@ -65,27 +70,25 @@ class _Planner:
         converging = self.converging()
         per_thread = self._regions(Owner.THREAD, ())
         per_block = self._regions(Owner.BLOCK, per_thread)
-        return Outline(
-            self._plain, per_thread, per_block, replace(ordering, views=tuple(settled)), converging
-        )
+        return Outline(self.plain, per_thread, per_block, replace(ordering, views=tuple(settled)), converging)
 
     def converging(self) -> Plan:
         meetings = self._relevance.meetings
-        return self._plan(meetings) if meetings else _without_meetings(self._context)
+        return self.plan(meetings) if meetings else empty_plan(self._context)
 
     def _regions(self, owner: Owner, settled: Container[int]) -> dict[int, int]:
         context = self._context
         contested = [
             step
-            for step in context.describe(self._plain).steps
+            for step in context.describe(self.plain).steps
             if isinstance(step.statement, MemoryStmt)
             and step.statement.site in self._relevance.contested
             and step.statement.access.buffer not in settled
         ]
         return find_regions(context.kernel, context.pairs, owner, contested, context.solver.is_refuted)
 
-    def _plan(self, meetings: Sequence[s.Meet]) -> Plan:
-        found = thread_classes(self._context, self._plain, meetings)
+    def plan(self, meetings: Sequence[s.Meet]) -> Plan:
+        found = thread_classes(self._context, self.plain, meetings)
         placings = (self._context.placing(found.classes, level) for level in range(len(found.boundaries)))
         return Plan(found.classes, tuple(map(self._agreeing_view, found.boundaries, placings)))
 
@@ -98,7 +101,7 @@ class _Planner:
                 lambda saved: self._view(saved, self._relevance.harmless, self._uniform_loads),
                 placing,
             )
-        return self._views[boundaries, placing] if boundaries else self._plain
+        return self._views[boundaries, placing] if boundaries else self.plain
 
     def _with_early_returns(self, view: View, placing: tuple[Term, ...]) -> View:
         """Exposes the accesses before each return that may leave the other thread to go on alone."""
@@ -135,7 +138,10 @@ class _Planner:
         if exposed & self._relevance.contested:
             ghosts.append(PHASE_NUMBER)
         followed = frozenset((*map(register_key, self._relevance.followed), *map(ghost_key, ghosts)))
-        view = replace(view, followed=followed)
+        return self.with_hints(replace(view, followed=followed))
+
+    def with_hints(self, view: View) -> View:
+        """The invariants of the registers, and what the view's ghosts add to each loop."""
         hints = dict(self._hints)
         for loop in self._relevance.loops:
             hints[loop.site] = self._with_ghosts(hints[loop.site], loop, view)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Expr, Var
+from cuq_lsp.kernel.expr import Expr, Param, Var
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming
@@ -15,6 +15,8 @@ PHASE_NUMBER = 1
 UNSETTLED = 2
 BLOCK_ARRIVALS = 6
 WROTE_SHARED = 14
+# An argument that no kernel has, which stands for any one byte of a buffer.
+WATCHED = Param(255)
 
 
 def slot(index: int) -> int:
@@ -28,6 +30,16 @@ def last_offset(site: int) -> int:
 
 def last_value(site: int) -> int:
     return 8 * (site + 1) + 2
+
+
+def wrote_watched(kernel: Kernel, buffer: int) -> int:
+    """Whether the thread has written the watched byte of a shared or local buffer, at a site not exposed."""
+    return 16 * (4 * (2 * buffer or 1) + 2 * (kernel.buffers[buffer].space is Space.LOCAL)) + 6
+
+
+def includes_watched(first: Term, width: int) -> Term:
+    watched = first.table.make(WATCHED)
+    return (first <= watched) & (watched < first + width)
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,11 @@ class View:
         if not isinstance(statement, s.Load):
             if kernel.buffers[statement.access.buffer].space is Space.SHARED:
                 changes[WROTE_SHARED] = formulas.true
+            access = statement.access
+            wrote = wrote_watched(kernel, access.buffer)
+            if ghost_key(wrote) in self.followed and statement.site not in self.exposed:
+                here = includes_watched(beforehand(formulas, access.offset), access.width)
+                changes[wrote] = now(formulas, ghost_key(wrote)) | here
         elif any(uniform.load.site == statement.site for uniform in self.uniform_loads):
             changes[last_offset(statement.site)] = (
                 formulas.make(2) * beforehand(formulas, statement.access.offset) + 1

@@ -80,4 +80,5 @@ def caption(step: TraceStep) -> str:
 
 def badge(step: TraceStep) -> str:
     """What is wrong at a step of the violation."""
-    return {"barrier": "stuck", "loop": "stuck", "fail": "fault"}.get(step.kind, "race")
+    words = {"barrier": "stuck", "loop": "stuck", "fail": "fault", "undefined": "unset", "use": "used"}
+    return words.get(step.kind, "race")

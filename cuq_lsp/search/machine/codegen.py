@@ -202,9 +202,15 @@ class _Writer:
 
     def _condition(self, stmt: If | Assume) -> str:
         """Poison may decide a branch that has no bearing on any race."""
-        text = self._expression(stmt.condition)
+        text = self._controlling(stmt.condition, stmt.site)
         harmless = self._is_uncertain(stmt.condition) and not self.facts.steering.has(stmt)
         return f"shadow({text})" if harmless else text
+
+    def _controlling(self, expr: Expr, site: int) -> str:
+        """A condition, an address, a mask or a lane."""
+        text = self._expression(expr)
+        is_reported = self.facts.reports_uses and self._is_uncertain(expr)
+        return f"machine.use(t, {site}, {text})" if is_reported else text
 
     def _block(self, stmt: Block) -> set[int]:
         outer = self._labels, self._labels_in_loop
@@ -250,8 +256,9 @@ class _Writer:
         return labels - beyond
 
     def _meet(self, stmt: Meet) -> None:
-        mask = "None" if stmt.mask is None else self._expression(stmt.mask)
+        mask = "None" if stmt.mask is None else self._controlling(stmt.mask, stmt.site)
         offer, lane = (self._value(expr, stmt.target) for expr in (stmt.offer, stmt.lane))
+        lane = self._controlling(stmt.lane, stmt.site) if self.facts.reports_uses else lane
         self._line(f"yield Arrival({self._point(stmt)}, {mask}, {offer}, {lane})")
         if stmt.target is not None:
             self._line(f"r{stmt.target} = t.received")
@@ -263,7 +270,7 @@ class _Writer:
         self._line(f"fence(t, {point})")
 
     def _access(self, stmt: MemoryStmt) -> None:
-        point, offset = self._point(stmt), self._expression(stmt.access.offset)
+        point, offset = self._point(stmt), self._controlling(stmt.access.offset, stmt.site)
         if stmt.access.strong is not None and self.facts.uses[stmt.access.buffer].contested:
             self._strong_access(stmt, f"locate(t, {point}, {offset})")
             return

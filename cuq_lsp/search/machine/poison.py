@@ -5,7 +5,7 @@ code computes with Python's own operators, so poison spreads at no cost to ordin
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NoReturn, cast
 
 Unknown = Callable[[int, int], int]  # `poison` or `guess`
@@ -38,7 +38,7 @@ def lifted(function: Callable[..., int]) -> Callable[..., int]:
     def apply(*arguments: "int | Poison") -> int:
         for argument in arguments:
             if isinstance(argument, Poison):
-                return poison(function(*map(shadow, arguments)), argument.site)
+                return argument.spread(function(*map(shadow, arguments)), arguments)
         return function(*arguments)
 
     return apply
@@ -46,7 +46,7 @@ def lifted(function: Callable[..., int]) -> Callable[..., int]:
 
 def select(condition: "int | Poison", then: int, otherwise: int) -> int:
     if isinstance(condition, Poison):
-        return poison(shadow(then if condition.shadow else otherwise), condition.site)
+        return condition.spread(shadow(then if condition.shadow else otherwise), ())
     return then if condition else otherwise
 
 
@@ -60,6 +60,13 @@ class Poison:
     def __init__(self, value: int, site: int) -> None:
         self.shadow = value
         self.site = site
+
+    def spread(self, value: int, operands: Iterable["int | Poison"]) -> int:
+        """The result of an operation on these operands. Poison of a more particular kind prevails."""
+        for other in operands:
+            if isinstance(other, Poison) and type(other) is not Poison:
+                return other.spread(value, ())
+        return poison(value, self.site)
 
     def __bool__(self) -> NoReturn:
         raise Poisoned(self.site)

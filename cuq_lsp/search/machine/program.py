@@ -41,8 +41,8 @@ class Trial:
 
 
 class Program:
-    def __init__(self, kernel: Kernel) -> None:
-        self.facts = StaticFacts(kernel)
+    def __init__(self, kernel: Kernel, analyse: Callable[[Kernel], StaticFacts] = StaticFacts) -> None:
+        self.facts = analyse(kernel)
         self.units = [use.unit for use in self.facts.uses]
         self._compiled: dict[tuple[Detail, bool], Callable[..., Any]] = {}
 

@@ -58,6 +58,8 @@ class BufferUse:
 
 
 class StaticFacts:
+    reports_uses = False  # whether the machine is shown each unknown value that controls a statement
+
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.statements = list(statements(kernel.body))

@@ -60,14 +60,14 @@ class RunOptions:
     skips_spins: bool = False
     guesses: bool = False  # takes 0 for what is not known, rather than poison
     hangs: HangQuery | None = None  # to look for those too, with whole blocks
+    machine: "type[Machine] | None" = None  # one that looks for another kind of violation
     budget: Budget = field(default_factory=Budget)
 
 
 class Machine:
     def __init__(self, program: Program, trial: Trial, options: RunOptions) -> None:
         self.options = options
-        self.record = None if options.detail is Detail.SKELETON else Record()
-        self.memory = (VersionedMemory if options.hangs else Memory)(self._on_race, self.record)
+        self.record, self.memory = self._record_and_memory()
         self.unknown = guess if options.guesses else poison
         self.runners: list[Runner] = []
         self.poised: list[Runner] = []  # those that have reached an operation since this was emptied
@@ -127,6 +127,10 @@ class Machine:
         if before is not None and (before[0], before[2]) == (carried, runner.effects):
             raise Halt(Stop.IDLE, site)
         return carried, runner.reads, runner.effects
+
+    def _record_and_memory(self) -> tuple[Record | None, Memory]:
+        record = None if self.options.detail is Detail.SKELETON else Record()
+        return record, (VersionedMemory if self.options.hangs else Memory)(self._on_race, record)
 
     def _launch(self, trial: Trial) -> None:
         launch = trial.launch

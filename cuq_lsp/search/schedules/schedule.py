@@ -54,7 +54,8 @@ class Execution:
 
 def execute(program: Program, trial: Trial, options: RunOptions, schedule: Schedule) -> Execution:
     while True:
-        machine = Machine(program, trial, replace(options, skips_spins=schedule.policy.skips_spins))
+        options = replace(options, skips_spins=schedule.policy.skips_spins)
+        machine = (options.machine or Machine)(program, trial, options)
         execution = Execution(machine, ScheduleTrace())
         try:
             _Scheduler(execution, schedule.policy).run(schedule.prefix)

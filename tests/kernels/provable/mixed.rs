@@ -215,6 +215,8 @@ pub unsafe extern "ptx-kernel" fn cyclic_reduction(data: *mut f32) {
 pub unsafe extern "ptx-kernel" fn triple_buffer(data: *mut f32, steps: usize) {
     let (waves, t) = (shared!(waves: [f32; 32]; 3), tx());
     let (mut old, mut current, mut new) = (0, 1, 2);
+    ((*waves)[t], (*waves.add(1))[t]) = (0.0, *data.add(global()));
+    sync();
     for _ in 0..steps {
         (*waves.add(new))[t] = (*waves.add(current))[t ^ 1] - (*waves.add(old))[31 - t];
         sync();

@@ -103,6 +103,8 @@ pub unsafe extern "ptx-kernel" fn red_black(grid: *mut f32, n: usize, colour: us
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn wavefront(out: *mut i32) {
     let (table, t) = (shared!(table: [i32; 33]; 33), tx());
+    ((*table)[t + 1], (*table.add(t + 1))[0]) = (t as i32, 0);
+    sync();
     for diagonal in 0..63 {
         if t <= diagonal && diagonal - t < 32 {
             let (row, col) = (t + 1, diagonal - t + 1);

@@ -1,0 +1,1 @@
+"""The check `init`: no value that nobody supplied reaches a global store, an address or a branch."""

@@ -1,0 +1,54 @@
+"""Runs the prover and the search on one lowered kernel. Every answer is cached by that kernel."""
+
+from collections.abc import Collection
+
+from cuq_lsp.base.budget import Budget, OutOfTime
+from cuq_lsp.checks.common.validation.version import Version
+from cuq_lsp.kernel.origin import UNINITIALISED, Lowered
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Havoc
+from cuq_lsp.kernel.walk import statements
+from cuq_lsp.prove.init.outcome import InitProof, Unsupplied, origins
+from cuq_lsp.prove.outcome import SolverOnly
+from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Inconclusive
+from cuq_lsp.search.undefined.find import Unordered, find_use, first_origin
+
+OUT_OF_TIME = Unsupplied("the prover ran out of time")
+_PROVERS_SHARE = 0.25  # of the time that is left; the rest is the search's
+
+
+def proof(version: Version, lowered: Lowered) -> InitProof | SolverOnly | Unsupplied:
+    """A computation that is not modelled has no operands, so a value that it uses would seem discarded."""
+    kernel = lowered.kernel
+    unmodelled = (stmt.site for stmt in statements(kernel.body) if isinstance(stmt, Havoc))
+    may_discard = all(lowered.origins[site].operation == UNINITIALISED for site in unmodelled)
+
+    def attempt() -> InitProof | SolverOnly | Unsupplied:
+        with version.budget.off_the_clock():
+            from cuq_lsp.prove.init.prover import prove_init
+
+        return prove_init(
+            kernel, Budget(version.budget.remaining() * _PROVERS_SHARE, version.budget.cancelled), may_discard
+        )
+
+    try:
+        return version.cache.remember(("init proof", kernel, may_discard), attempt)
+    except OutOfTime:
+        return OUT_OF_TIME
+
+
+def search(
+    version: Version, kernel: Kernel, sites: Collection[int], effort: Effort, hints: tuple[Hint, ...] = ()
+) -> Found | Unordered | Explored | Inconclusive:
+    key = "init search", kernel, sorted(sites), effort, hints
+    return version.cache.remember(key, lambda: find_use(kernel, sites, version.budget, hints, effort))
+
+
+def quick_origin(version: Version) -> int | None:
+    kernel = version.subject.lowered.kernel
+    if not (sites := origins(kernel).keys()) or version.subject.source.plain:
+        return None
+    found = version.cache.remember(
+        ("init origin", kernel), lambda: (first_origin(kernel, sites, version.budget),)
+    )
+    return found[0]

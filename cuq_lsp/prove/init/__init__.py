@@ -1,0 +1,1 @@
+"""Proves that no unsupplied value is used: each read has a writer, and each shuffle a source."""
