@@ -67,16 +67,14 @@ def _bounds_at(
             for guard in about_index
         )
 
-    for site, check in _index_limits(kernel, stmt):
+    # Under `if t < 128` the kernel has said how many threads of a block take part.
+    is_capped = any(_is_upper_limit(guard, index) and not holds(guard, most - 1) for guard in place.guards)
+    for site, check in () if is_capped else _index_limits(kernel, stmt):
         if index in subexpressions(check) and _is_known(check, place) and not holds(check, most - 1):
             extent = bisect_left(range(most), True, key=lambda position: not holds(check, position))
             if extent > 1 and reaches(extent):
                 yield Bound(extent, site, is_stride=False)
     if isinstance(stmt, Load | Store):
-        # Under `if t < 128` the kernel has said how many threads of a block take part.
-        is_capped = any(
-            _is_upper_limit(guard, index) and not holds(guard, most - 1) for guard in place.guards
-        )
         for stride in _strides(stmt.access.offset, index, place, not is_capped):
             if 1 < stride <= most and reaches(stride):
                 yield Bound(stride, stmt.site, is_stride=True)

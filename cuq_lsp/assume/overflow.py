@@ -34,7 +34,8 @@ def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
         for register, offer in offers.items()
         if register in indexing and lowered.origins[offer.site].operation not in (CAST, SHIFT, *_INDICES)
     }
-    return _selected(replace(kernel, body=_without(offers.values(), kernel.body)), wanted, budget)
+    plain = replace(kernel, body=_without(offers.values(), kernel.body))
+    return _selected(plain, wanted, _about_indices(lowered, offers), budget)
 
 
 def for_every_access(
@@ -42,7 +43,7 @@ def for_every_access(
 ) -> tuple[Body, dict[int, set[int]]]:
     """Adds to the chosen offers those that bear on any access. Gives the buffers that each site bears on."""
     kernel, chosen = lowered.kernel, overflow_offers(lowered.kernel.body)
-    local = {key: each for key, each in offers.items() if lowered.origins[each.site].operation in _INDICES}
+    local = _about_indices(lowered, offers)
     offsets = defaultdict(list)
     for access in filter(None, map(access_of, statements(kernel.body)) if offers else ()):
         offsets[access.buffer].append(access.offset)
@@ -50,12 +51,19 @@ def for_every_access(
     reaching = {buffer: flow.reaching(each) for buffer, each in offsets.items()}
     buffers = {key: {buffer for buffer in reaching if key in reaching[buffer]} for key in offers}
     wanted = {key: each for key, each in offers.items() if buffers[key] and key not in chosen | local}
-    body = _with(local, _selected(kernel, wanted, budget))
+    body = _with(local, _selected(kernel, wanted, local, budget))
     return body, {offer.site: buffers[key] for key, offer in offers.items()}
 
 
-def _selected(kernel: Kernel, wanted: Mapping[int, Assume], budget: Budget) -> Body:
-    body = sink_assumptions(_with(wanted, kernel.body), wanted)
+def _about_indices(lowered: Lowered, offers: Mapping[int, Assume]) -> dict[int, Assume]:
+    return {key: each for key, each in offers.items() if lowered.origins[each.site].operation in _INDICES}
+
+
+def _selected(
+    kernel: Kernel, wanted: Mapping[int, Assume], indices: Mapping[int, Assume], budget: Budget
+) -> Body:
+    """Only its offer reads the register of an index, which would otherwise sink out of the kernel."""
+    body = _without(indices.values(), sink_assumptions(_with({**wanted, **indices}, kernel.body), wanted))
     met = met_by_small_launches(replace(kernel, body=body), list(wanted.values()), budget)
     return _without(set(wanted.values()).difference(met), body)
 

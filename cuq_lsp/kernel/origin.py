@@ -64,6 +64,8 @@ class Origin:
     # Those of the calls in progress, and those among them that the operation may go through.
     borrows: tuple[Borrow, ...] = ()
     through: tuple[Borrow, ...] = ()
+    # It fails whenever it runs, so an assumption at this site only says that no thread comes to it.
+    always_fails: bool = False
 
 
 @dataclass(frozen=True, slots=True)

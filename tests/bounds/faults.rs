@@ -238,3 +238,86 @@ pub unsafe extern "ptx-kernel" fn hash_is_reduced_too_little(keys: *const u32) {
         *slots.add((*keys.add(gid() as usize) % 257) as usize) = 1.0; //~ out-of-bounds warning
     }
 }
+
+// cuq: block = 32
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn unchecked_write_leaves_its_row(rows: &mut [[u32; 32]; 2]) {
+    unsafe { *rows[0].get_unchecked_mut(t() as usize + 1) = 0 }; //~ out-of-bounds
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn unchecked_write_past_raw_parts(out: *mut u32, n: u32) {
+    let out = unsafe { core::slice::from_raw_parts_mut(out, n as usize) };
+    if gid() as usize <= out.len() {
+        unsafe { *out.get_unchecked_mut(gid() as usize) = 0 }; //~ out-of-bounds
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn unchecked_literal_leaves_its_row(x: *const u32, out: *mut u32, n: u32) {
+    if gid() < n {
+        let row = unsafe { core::slice::from_raw_parts(x.add(4 * gid() as usize), 4) };
+        unsafe { *out.add(gid() as usize) = *row.get_unchecked(4) }; //~ out-of-bounds
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guard_is_inverted(x: &[u32], out: *mut u32) {
+    let i = gid() as usize;
+    if i >= x.len() {
+        unsafe { *out.add(i) = x[i] }; //~ out-of-bounds
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guard_is_inverted_and_strict(x: &[u32], out: *mut u32) {
+    let i = gid() as usize;
+    if i > x.len() {
+        unsafe { *out.add(i) = x[i] }; //~ out-of-bounds
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn only_a_short_slice_would_do(x: &[u32], out: *mut u32) {
+    let i = gid() as usize;
+    if i < x.len() {
+        unsafe { *out.add(i) = x[2 * i] }; //~ out-of-bounds
+    }
+}
+
+// cuq: requires x.len() == n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn only_an_empty_launch_would_do(x: *mut u32, n: u32) {
+    let threads = unsafe { _grid_dim_x() * _block_dim_x() } as usize;
+    if gid() < n {
+        unsafe { *x.add(gid() as usize + threads) = 0 }; //~ out-of-bounds
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guard_admits_more_threads_than_cells() {
+    unsafe {
+        shared!(cells, 4, 128);
+        if t() <= 32 {
+            *cells.add(t() as usize) = 1.0; //~ out-of-bounds
+        }
+    }
+}
+
+// cuq: block = 8
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn null_before_another_access(out: *mut u32) {
+    if t() == 5 {
+        unsafe { *core::ptr::null_mut::<u32>().add(0) = 1 }; //~ out-of-bounds
+    }
+    unsafe { *out.add(gid() as usize) = 0 };
+}
+
+// cuq: block = 32
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn local_under_a_computed_index(out: *mut u32, n: u32) {
+    let table = [1, 2, 3, 4];
+    if gid() < n && gid() <= 4 {
+        unsafe { *out.add(gid() as usize) = *table.as_ptr().add(gid() as usize) }; //~ out-of-bounds
+    }
+}

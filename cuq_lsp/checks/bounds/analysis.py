@@ -155,7 +155,8 @@ class _Analyser:
         elif isinstance(needs, NoNeed):
             self._needs[claim.key] = []
         elif is_stated and needs and not self._may_be_listed(claim, needs):
-            cure = tuple(map(_requirement, needs))
+            # Keeping threads away from an access that always fails is no cure.
+            cure = () if self._obligations.always_fails(claim.stmt) else tuple(map(_requirement, needs))
             self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, True, cure)
         else:
             self._needs[claim.key] = needs

@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from math import prod
 
-from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import excerpt
@@ -25,7 +23,6 @@ from cuq_lsp.prove.bounds.aspect import Aspect
 from cuq_lsp.report.findings import Code, Diagnostic, Related, Severity
 
 _UNITS = ("bytes", "KiB", "MiB", "GiB")
-_MOST_NAMED_ARGUMENTS = 6
 
 
 class FaultText:
@@ -50,11 +47,9 @@ class FaultText:
         if isinstance(stmt, MemoryStmt):
             return self._lowered.buffer_origins[stmt.access.buffer].name
         limit = self._obligations.limit_of(stmt)
-        return (
-            self._lowered.param_names[limit.index].removesuffix(".len()")
-            if isinstance(limit, Param)
-            else None
-        )
+        if isinstance(limit, Param) and self._is_length(limit):
+            return self._lowered.param_names[limit.index].removesuffix(".len()")
+        return None
 
     @property
     def stated_bytes(self) -> int:
@@ -115,15 +110,19 @@ class FaultText:
             size = f" with a buffer of {_size_text(self.stated_bytes)}" if self.stated_bytes >> 20 else ""
             return f"computes {value} for `{code}`", f"which overflows{size}"
         if self._origin.operation not in (CHECKED_INDEX, UNCHECKED_INDEX):
-            return f"makes an {self._origin.operation.removeprefix('an ')}", "which is out of bounds"
+            operation = self._origin.operation
+            variable = operation.partition("index into ")[2]
+            return f"reaches outside {variable}" if variable else f"makes {operation}", f"in `{code}`"
         if not isinstance(limit, Const | Param) or limit == ZERO:
             return f"indexes `{code}`", "which is out of bounds"
-        owner = f"`{self.buffer}`" if self.buffer else "the array"
+        owner = (
+            f"`{self.buffer}`" if self.buffer else "the array" if isinstance(limit, Const) else "the slice"
+        )
         return f"indexes `{code}` with {value}", f"and {owner} has {_counted(self._value(limit), 'element')}"
 
     def _when(self) -> str:
         """The arguments and sizes that bear on the fault."""
-        kernel, launch = self._lowered.kernel, self._fault.witness.launch
+        kernel = self._lowered.kernel
         guard = by_site(kernel.body)[self._fault.witness.events[-1].site]
         relevant = set(DataFlow(kernel.body).slice([guard]).values)
         for condition in kernel.requires:
@@ -132,20 +131,9 @@ class FaultText:
                 isinstance(leaf, Param) and leaf in relevant and self._is_length(leaf) for leaf in leaves
             )
             relevant |= {leaf for leaf in leaves if isinstance(leaf, Param) and is_size}
-        params = [
-            f"`{name} = {value}`"
-            for index, (name, value) in enumerate(
-                zip(self._lowered.param_names, launch.arguments, strict=True)
-            )
-            if Param(index) in relevant
-            and not kernel.params[index].is_float
-            and name != f"{self.buffer}.len()"
-        ][:_MOST_NAMED_ARGUMENTS]
-        pinned = self._subject.facts.sizes
-        for noun, axes, extent in (("grid", GRID, launch.grid), ("block", BLOCK, launch.block)):
-            if prod(extent) > 1 and any(axis not in pinned for axis in axes):
-                params.append(f"`{noun} = {extent_text(extent)}`")
-        return f", when {', '.join(params[:-1])}{' and ' * (len(params) > 1)}{params[-1]}" if params else ""
+        names = enumerate(self._lowered.param_names)
+        relevant -= {Param(index) for index, name in names if name == f"{self.buffer}.len()"}
+        return self._text.when(relevant, self._subject.facts.sizes)
 
     def _is_length(self, param: Param) -> bool:
         return self._lowered.param_names[param.index].endswith(".len()")

@@ -31,7 +31,9 @@ class Obligations:
         """All that the analysis reads. It holds no position in the source."""
         asserts = [stmt for stmt in self.statements.values() if isinstance(stmt, Assert)]
         shapes = [replace(origin, span=None) for origin in self.lowered.buffer_origins]
-        about = [(self.limit_of(stmt), sorted(self.indexed_by(stmt))) for stmt in asserts]
+        about = [
+            (self.limit_of(each), sorted(self.indexed_by(each)), self.always_fails(each)) for each in asserts
+        ]
         return self.lowered.kernel, self.lowered.param_names, shapes, about, self.operations
 
     @cached_property
@@ -72,6 +74,9 @@ class Obligations:
     def limit_of(self, stmt: Assert) -> Expr | None:
         return self.limits.get(self.lowered.origins[stmt.site])
 
+    def always_fails(self, stmt: MemoryStmt | Assert) -> bool:
+        return self.lowered.origins[stmt.site].always_fails
+
     def indexed_by(self, stmt: Assert) -> frozenset[int]:
         return self.indexed.get(self.lowered.origins[stmt.site], frozenset())
 
@@ -94,7 +99,7 @@ def obligations(subject: Subject, budget: Budget) -> Obligations:
         origin, condition = general.origins[stmt.site], stmt.condition
         if origin.operation in (CHECKED_INDEX, UNCHECKED_INDEX):
             index: Expr = ZERO
-            if isinstance(condition, Binary) and condition.op is Op.LT:
+            if isinstance(condition, Binary) and condition.op is Op.LT and not origin.always_fails:
                 index, limits[origin] = condition.left, condition.right
             panics = origin.operation == CHECKED_INDEX
             return Assert(stmt.site, condition, Because.PANIC if panics else Because.BOUNDS, index)
@@ -117,7 +122,7 @@ def _without_guards(lowered: Lowered, body: Body) -> Body:
 
     def kept() -> Iterator[Stmt]:
         for at, stmt in enumerate(body):
-            if not (_is_guard(stmt) and is_judged(body[at + 1 :])):
+            if not (_is_guard(lowered, stmt) and is_judged(body[at + 1 :])):
                 yield map_bodies(stmt, lambda inner: _without_guards(lowered, inner))
 
     def is_judged(rest: Body) -> bool:
@@ -132,8 +137,9 @@ def _without_guards(lowered: Lowered, body: Body) -> Body:
     return tuple(kept())
 
 
-def _is_guard(stmt: Stmt) -> bool:
-    return isinstance(stmt, Assume) and stmt.because is Because.BOUNDS and stmt.condition != ZERO
+def _is_guard(lowered: Lowered, stmt: Stmt) -> bool:
+    is_about_bounds = isinstance(stmt, Assume) and stmt.because is Because.BOUNDS
+    return is_about_bounds and not lowered.origins[stmt.site].always_fails
 
 
 def _allocation(lowered: Lowered, buffer: int) -> Allocation | None:

@@ -1,12 +1,14 @@
 """Finds, reads and writes MIR's places in the current frame."""
 
 from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.origin import UNCHECKED_INDEX
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import casts
 from cuq_lsp.lower.interpreter.machine import Machine
+from cuq_lsp.lower.interpreter.operators import offer_index
 from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.pointers import require_pointer
-from cuq_lsp.lower.values.arithmetic import binary, retype
+from cuq_lsp.lower.values.arithmetic import binary, compare, retype
 from cuq_lsp.lower.values.model import UNDEFINED, USIZE, WIDE, Int, Opaque, Pointer, Private, Value, constant
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.syntax import Place
@@ -112,13 +114,19 @@ class Places:
                     field if pointer.metadata and self._types.is_unsized(inner) else field.with_metadata(None)
                 )
             case mir.Index() | mir.ConstantIndex():
-                return self._pointers.advance(
-                    pointer, self._index(pointer, subject, step), inner
-                ).with_metadata(None)
+                index = self._index(pointer, subject, step)
+                # Unlike `get_unchecked`, this one tells the compiler nothing about its index.
+                if pointer.metadata and self._is_within("get_unchecked_mut"):
+                    below = compare(Op.LT, index, self._length(pointer, subject))
+                    offer_index(self._machine.out, below, UNCHECKED_INDEX)
+                return self._pointers.advance(pointer, index, inner).with_metadata(None)
             case mir.Subslice(start, end, from_end) if isinstance(inner, ArrayType | SliceType):
                 length = binary(Op.SUB, self._length(pointer, subject), start + end) if from_end else None
                 return self._pointers.advance(pointer, constant(start), inner.element).with_metadata(length)
         return pointer
+
+    def _is_within(self, function: str) -> bool:
+        return any(function in at.callee for at in self._machine.position.calls()[:1])
 
     def _index(self, pointer: Pointer, sequence: Type, step: mir.Index | mir.ConstantIndex) -> Int:
         if isinstance(step, mir.Index):

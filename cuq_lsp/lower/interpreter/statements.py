@@ -50,9 +50,9 @@ def execute(evaluator: Evaluator, statement: mir.Statement, checks_overflow: boo
                 "get_unchecked" in at.callee for at in machine.position.calls()[:2]
             ):
                 offer_index(machine.out, holds, UNCHECKED_INDEX)
-            if isinstance(holds, Int) and holds.known == 0:
+            elif isinstance(holds, Int) and holds.known == 0:
                 machine.out.stop(Because.PANIC, "unreachable code")
-            if isinstance(holds, Int):
+            if isinstance(holds, Int) and holds.known != 0:
                 machine.out.point.ranges.learn(holds)  # anything else would be undefined behaviour
 
 

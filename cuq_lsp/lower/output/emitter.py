@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn, Protocol
 
 from cuq_lsp.base.spans import Span
@@ -40,6 +40,7 @@ class _Site:
     orderings: tuple[OrderingUse, ...]
     caveat: str
     attributes: Attribute
+    always_fails: bool = False
 
 
 class Emitter:
@@ -79,7 +80,7 @@ class Emitter:
         borrows = found.position.borrows()
         through = tuple(filter(borrows.get, borrows))
         described = found.operation, found.ptx, found.orderings, found.caveat, found.attributes
-        return Origin(found.position.spans(), *described, tuple(borrows), through)
+        return Origin(found.position.spans(), *described, tuple(borrows), through, found.always_fails)
 
     def mark(self) -> tuple[int, int]:
         return self._registers, len(self._sites)
@@ -145,6 +146,7 @@ class Emitter:
 
     def stop(self, because: Because, operation: str, orderings: Sequence[OrderingUse] = ()) -> NoReturn:
         self.point.node.end = Stop(self.site(operation, orderings=orderings), because)
+        self._sites[-1] = replace(self._sites[-1], always_fails=True)
         raise Stopped
 
     def branch(self, condition: Int) -> tuple[OpenPath | None, OpenPath | None]:

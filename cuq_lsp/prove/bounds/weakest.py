@@ -70,7 +70,8 @@ class Weakest:
             return conditions
         minimal = [length.eq(size) for length, size in self._least.items()]
         context = (*conditions, *facts, *minimal, *self._prover.setting(claim.goal))
-        if (is_stated or length is None) and self._prover.context.solver.is_contradictory(context):
+        is_settled = is_stated or length is None or self._formulas.make(length) in unknowns_in(facts)
+        if is_settled and self._prover.context.solver.is_contradictory(context):
             return NoNeed.IMPOSSIBLE
         return [self._need(condition) for condition in conditions]
 
@@ -153,11 +154,25 @@ class Weakest:
         rounded = [atom for atom in self._maximiser.atoms_of(room) if atom.head in _ROUNDING]
         if not poly.varying(room) or any(is_stated or length in atom.unknowns for atom in rounded):
             return True
+        if self._leaves_no_work(room, length):
+            return True
         if length is None or is_stated:
             return False
         guards = self._maximiser.inequalities(fact for fact in facts if length in fact.unknowns)
         shortfalls = (poly.subtract(room, guard) for guard in guards if len(poly.varying(guard)) > 1)
         return any(not poly.varying(each) and poly.constant_of(each) < 0 for each in shortfalls)
+
+    def _leaves_no_work(self, room: Polynomial, length: Term | None) -> bool:
+        """Whether it asks for a size of 0, as in `rows * cols <= 0`, or for the buffer itself to be short."""
+        atoms, params = self._maximiser.atoms_of(room), self._prover.context.kernel.params
+        if any(k > 0 for _, k in poly.varying(room)) or any(map(self._is_element, atoms)):
+            return False
+        if length is not None and not atoms.isdisjoint(self._at_least(length).unknowns):
+            return True
+        is_offset = len(atoms) == 1 and all(
+            isinstance(atom.head, Param) and params[atom.head.index].signed for atom in atoms
+        )
+        return not is_offset and all(atom.is_unknown for atom in atoms) and sum(k for _, k in room) < 0
 
     def _for_alignment(self, claim: Claim) -> list[Term] | NoNeed:
         """Each summand of the offset that is no plain multiple needs an argument that makes it one."""
