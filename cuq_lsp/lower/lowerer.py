@@ -29,7 +29,9 @@ class Lowerer:
     """Making one costs little: nothing is parsed until a kernel is lowered."""
 
     def __init__(self, compiled: Compiled, shows_unwritten: bool = False) -> None:
-        """With `shows_unwritten`, each local that may be read before it is written becomes a buffer."""
+        """With `shows_unwritten`, each local that may be read before it is written becomes a buffer, and the
+        result of a call or an instruction that is not modelled depends on its operands.
+        """
         self._compiled, self._shows_unwritten = compiled, shows_unwritten
         self._libraries = Libraries(compiled)
         self._fingerprints = Fingerprints(compiled, self._libraries.local)

@@ -100,7 +100,15 @@ def test_an_allowed_use_is_not_proved(report):
     assert (kernel.verdict, alarms(kernel)) == (Verdict.BOUNDED, [])
 
 
-def test_a_value_that_an_unmodelled_computation_consumes_is_not_proved(report):
-    body = TILE + 'let y: f32; asm!("ex2.approx.f32 {}, {};", out(reg32) y, in(reg32) *tile.add(t));'
-    kernel = report(kernel_text("out: *mut f32", body + "*out.add(i) = y;", "// cuq: block = 4"))
-    assert kernel.verdict not in (Verdict.PROVED, Verdict.PASSED)
+@pytest.mark.parametrize(
+    "computation",
+    [
+        'let y: f32; asm!("ex2.approx.f32 {}, {};", out(reg32) y, in(reg32) x);',
+        "let y = core::intrinsics::expf32(x);",
+    ],
+)
+def test_a_value_is_followed_through_a_computation_that_is_not_modelled(report, computation):
+    body = f"{TILE}let x = *tile.cast::<f32>().add(t); {computation} *out.add(i) = y;"
+    text = kernel_text("out: *mut f32", body, "// cuq: block = 4")
+    [finding] = alarms(report(text.replace("abi_ptx,", "abi_ptx, core_intrinsics,")))
+    assert (finding.code, finding.confirmed) == (Code.UNINITIALISED_READ, True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.assume.preconditions import BLOCK, extent_text
-from cuq_lsp.assume.subject import prepare
+from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
@@ -39,19 +39,31 @@ class InitCheck(Check):
         return () if site is None else (version.places()[site],)
 
     def run(self) -> tuple[Verdict, str]:
-        context, subject = self._context, self._context.subject
-        if subject.lowered.hides_unwritten:
-            lowerer = Lowerer(subject.compiled, shows_unwritten=True)
-            try:
-                subject = prepare(subject.compiled, subject.source, lowerer, context.budget)
-            except CannotLower as problem:
-                return unknown(context, Inconclusive(problem.reason))
-            if subject.launch != context.subject.launch:
-                return unknown(
-                    context, Inconclusive("with its `MaybeUninit` locals in memory, it needs another launch")
-                )
-            self._context = replace(context, subject=subject)
-        return self._verdict(subject.lowered, subject.launch)
+        context, lowered = self._context, self._context.subject.lowered
+        if lowered.hides_unwritten or self._loses_values(lowered):
+            shown = self._lowered_again()
+            if isinstance(shown, Subject):
+                self._context = replace(context, subject=shown)
+            elif lowered.hides_unwritten:
+                return unknown(context, shown)
+        return self._verdict(self._context.subject.lowered, context.subject.launch)
+
+    def _loses_values(self, lowered: Lowered) -> bool:
+        """Whether the search has to run, and would lose a value in a computation that is not modelled."""
+        if unsupported(lowered.kernel.body) or not decide.has_unmodelled(lowered):
+            return False
+        return isinstance(decide.proof(self._context.version, lowered), Unsupplied)
+
+    def _lowered_again(self) -> Subject | Inconclusive:
+        subject = self._context.subject
+        lowerer = Lowerer(subject.compiled, shows_unwritten=True)
+        try:
+            shown = prepare(subject.compiled, subject.source, lowerer, self._context.budget)
+        except CannotLower as problem:
+            return Inconclusive(problem.reason)
+        if shown.launch != subject.launch:
+            return Inconclusive("with its `MaybeUninit` locals in memory, it needs another launch")
+        return shown
 
     def _verdict(self, lowered: Lowered, launch: str) -> tuple[Verdict, str]:
         """Most kernels fall to the prover, which tells the search where to look if they do not."""

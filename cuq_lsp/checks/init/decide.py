@@ -17,11 +17,14 @@ OUT_OF_TIME = Unsupplied("the prover ran out of time")
 _PROVERS_SHARE = 0.25  # of the time that is left; the rest is the search's
 
 
+def has_unmodelled(lowered: Lowered) -> bool:
+    """Such a computation has no operands, so a value that it uses seems to be discarded."""
+    sites = (stmt.site for stmt in statements(lowered.kernel.body) if isinstance(stmt, Havoc))
+    return any(lowered.origins[site].operation != UNINITIALISED for site in sites)
+
+
 def proof(version: Version, lowered: Lowered) -> InitProof | SolverOnly | Unsupplied:
-    """A computation that is not modelled has no operands, so a value that it uses would seem discarded."""
-    kernel = lowered.kernel
-    unmodelled = (stmt.site for stmt in statements(kernel.body) if isinstance(stmt, Havoc))
-    may_discard = all(lowered.origins[site].operation == UNINITIALISED for site in unmodelled)
+    kernel, may_discard = lowered.kernel, not has_unmodelled(lowered)
 
     def attempt() -> InitProof | SolverOnly | Unsupplied:
         with version.budget.off_the_clock():

@@ -19,6 +19,7 @@ from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import casts
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.output.emitter import Emitter
+from cuq_lsp.lower.ptx.arithmetic import depending_on
 from cuq_lsp.lower.storage.pointers import require_pointer
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import clip, compare, wrap
@@ -125,7 +126,13 @@ class Call:
     def havoc(self) -> Value:
         """The result of a pure computation that is not modelled."""
         kind, what = self.machine.types.scalar(self.result), f"`{self.name}`"
-        return self.out.havoc(kind, what) if kind else Opaque(f"the result of {what}")
+        if kind is None:
+            return Opaque(f"the result of {what}")
+        result = self.out.havoc(kind, what)
+        if not self.machine.retry.shows_unwritten:
+            return result
+        operands = [each.expr for each in self.args if isinstance(each, Int)]
+        return any_of(kind, depending_on(operands, result.expr, self.out.havoc(kind, what).expr))
 
     def fence(self, strong: Strong, ptx: str) -> None:
         self.out.emit(Fence(self.out.site(self.name, ptx), strong))

@@ -29,6 +29,7 @@ class PtxHost:
         self._options = options
         self._declarations = itertools.count()
         self.register = machine.out.register
+        self.shows_operands = machine.retry.shows_unwritten
 
     def emit(self, stmt: Stmt) -> None:
         """A thread's own variables become registers, which would hide these accesses from later checks."""

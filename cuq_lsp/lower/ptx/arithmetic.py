@@ -1,11 +1,12 @@
 """Instructions that touch only registers. Those not followed exactly give arbitrary values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
-from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Float, FloatOp, Op, Select, Wrap
+from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Float, FloatOp, Op, Select, Var, Wrap
 from cuq_lsp.kernel.program import Space
-from cuq_lsp.lower.ptx.frame import Frame, not_modelled
+from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Value
 from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand, Pair, Vector
 from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type, type_named, types_among
@@ -61,8 +62,31 @@ def compute(frame: Frame, instruction: Instruction) -> None:
     if value is not None:
         frame.write(target, value)
     elif not _unpack(frame, instruction):
+        what = f"the result of `{instruction.mnemonic}`"
+        operands = (
+            [frame.hold(each) for each in _registers(frame, instruction)] if frame.host.shows_operands else []
+        )
         for part in _parts(target):
-            frame.write(part, frame.arbitrary(f"the result of `{instruction.mnemonic}`"))
+            result = frame.arbitrary(what)
+            frame.write(part, depending_on(operands, result, frame.arbitrary(what)) if operands else result)
+
+
+def depending_on(operands: Sequence[Expr], one: Expr, other: Expr) -> Expr:
+    """Either of two arbitrary values, as the operands choose: it is undefined if one of them is."""
+    return Select(reduce(partial(Binary, Op.XOR), operands), one, other) if operands else one
+
+
+def _registers(frame: Frame, instruction: Instruction) -> list[Var]:
+    """Those that it reads."""
+    names = (
+        part.text
+        for operand in instruction.operands[1:]
+        for part in _parts(operand)
+        if isinstance(part, Name)
+    )
+    return [
+        Var(each.index) for each in map(frame.names.get, names) if isinstance(each, Register) and each.written
+    ]
 
 
 def _parts(target: Operand) -> tuple[Operand, ...]:

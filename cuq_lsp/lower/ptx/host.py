@@ -29,6 +29,8 @@ class Variable:
 
 
 class Host(Protocol):
+    shows_operands: bool  # whether a result that is not modelled is to depend on its operands
+
     def register(self) -> int:
         """A register that nothing else uses."""
 
