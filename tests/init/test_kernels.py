@@ -77,6 +77,23 @@ def test_unwritten_bits_that_are_masked_away_are_no_finding(report):
     assert (kernel.verdict, alarms(kernel)) == (Verdict.BOUNDED, [])
 
 
+@pytest.mark.parametrize(("storing", "findings"), [(1, 0), (8, 1)])
+def test_a_branch_that_only_picks_a_value_does_not_use_it(report, storing, findings):
+    body = f"""let (mut best, mut at) = (*out.add(i), t as u32);
+    if t < 8 {{
+        for distance in [4u32, 2, 1] {{
+            let (mut other, mut place) = (best, at);
+            asm!("shfl.sync.down.b32 {{0}}, {{0}}, {{1}}, 31, 255;", inout(reg32) other, in(reg32) distance);
+            asm!("shfl.sync.down.b32 {{0}}, {{0}}, {{1}}, 31, 255;", inout(reg32) place, in(reg32) distance);
+            if other > best || (other == best && place < at) {{ (best, at) = (other, place); }}
+        }}
+        if t < {storing} {{ *out.add(i) = at; }}
+    }}"""
+    kernel = report(kernel_text("out: *mut u32", body, "// cuq: block = 32"))
+    assert [each.confirmed for each in alarms(kernel)] == [True] * findings
+    assert kernel.verdict is not Verdict.UNKNOWN
+
+
 def test_a_block_that_is_large_enough_is_inferred_and_listed(report):
     body = TILE + "if t < 64 { *tile.add(t) = 1; } _syncthreads(); *out.add(i) = *tile.add(63);"
     kernel = report(kernel_text("out: *mut u32", body))

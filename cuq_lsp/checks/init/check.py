@@ -32,6 +32,7 @@ _LARGE_ENOUGH = "inferred: a smaller one would use values that no thread supplie
 class InitCheck(Check):
     name = CheckName.INIT
     codes = frozenset([Code.UNINITIALISED_READ, Code.INACTIVE_LANE])
+    _is_too_hard = False
 
     @classmethod
     def quick_findings(cls, version: Version) -> Iterable[Hashable]:
@@ -40,19 +41,29 @@ class InitCheck(Check):
 
     def run(self) -> tuple[Verdict, str]:
         context, lowered = self._context, self._context.subject.lowered
-        if lowered.hides_unwritten or self._loses_values(lowered):
+        if lowered.hides_unwritten or (decide.has_unmodelled(lowered) and not self._is_proved(lowered)):
             shown = self._lowered_again()
             if isinstance(shown, Subject):
                 self._context = replace(context, subject=shown)
             elif lowered.hides_unwritten:
                 return unknown(context, shown)
-        return self._verdict(self._context.subject.lowered, context.subject.launch)
+        subject = self._context.subject
+        if not self._is_proved(subject.lowered):
+            self._context = replace(
+                context, subject=replace(subject, lowered=decide.with_selects(subject.lowered))
+            )
+        return self._verdict(self._context.subject.lowered, subject.launch)
 
-    def _loses_values(self, lowered: Lowered) -> bool:
-        """Whether the search has to run, and would lose a value in a computation that is not modelled."""
-        if unsupported(lowered.kernel.body) or not decide.has_unmodelled(lowered):
-            return False
-        return isinstance(decide.proof(self._context.version, lowered), Unsupplied)
+    def _is_proved(self, lowered: Lowered) -> bool:
+        """Or beyond both the prover and the search."""
+        return bool(unsupported(lowered.kernel.body)) or not isinstance(self._proof(lowered), Unsupplied)
+
+    def _proof(self, lowered: Lowered) -> InitProof | SolverOnly | Unsupplied:
+        """A prover that has run out of time on one version of the kernel is not tried on the next."""
+        proof = decide.OUT_OF_TIME if self._is_too_hard else decide.proof(self._context.version, lowered)
+        self._is_too_hard = proof is decide.OUT_OF_TIME
+        self._context.builder.is_repeatable &= not self._is_too_hard
+        return proof
 
     def _lowered_again(self) -> Subject | Inconclusive:
         subject = self._context.subject
@@ -69,8 +80,7 @@ class InitCheck(Check):
         """Most kernels fall to the prover, which tells the search where to look if they do not."""
         context = self._context
         gaps = unsupported(lowered.kernel.body)
-        proof = Unsupplied("", gaps[0].site) if gaps else decide.proof(context.version, lowered)
-        context.builder.is_repeatable &= proof is not decide.OUT_OF_TIME
+        proof = Unsupplied("", gaps[0].site) if gaps else self._proof(lowered)
         if not isinstance(proof, Unsupplied):
             return self._proved(lowered, proof, launch)
         if gaps or context.subject.source.plain or not origins(lowered.kernel):

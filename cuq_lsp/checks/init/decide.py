@@ -1,13 +1,16 @@
 """Runs the prover and the search on one lowered kernel. Every answer is cached by that kernel."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.common.validation.version import Version
+from cuq_lsp.kernel.dataflow import DataFlow
 from cuq_lsp.kernel.origin import UNINITIALISED, Lowered
 from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.simplify.selects import as_selects
 from cuq_lsp.kernel.stmt import Havoc
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import statements, target_of, variables
 from cuq_lsp.prove.init.outcome import InitProof, Unsupplied, origins
 from cuq_lsp.prove.outcome import SolverOnly
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Inconclusive
@@ -21,6 +24,14 @@ def has_unmodelled(lowered: Lowered) -> bool:
     """Such a computation has no operands, so a value that it uses seems to be discarded."""
     sites = (stmt.site for stmt in statements(lowered.kernel.body) if isinstance(stmt, Havoc))
     return any(lowered.origins[site].operation != UNINITIALISED for site in sites)
+
+
+def with_selects(lowered: Lowered) -> Lowered:
+    """A branch that only picks a value, as in an argmax, passes an undefined one on without using it."""
+    kernel, flow = lowered.kernel, DataFlow(lowered.kernel.body)
+    doubtful = flow.ahead(filter(None, map(target_of, origins(kernel).values())))
+    body = as_selects(kernel.body, lambda condition: not doubtful.isdisjoint(variables(condition)))
+    return replace(lowered, kernel=replace(kernel, body=body))
 
 
 def proof(version: Version, lowered: Lowered) -> InitProof | SolverOnly | Unsupplied:
@@ -48,7 +59,7 @@ def search(
 
 
 def quick_origin(version: Version) -> int | None:
-    kernel = version.subject.lowered.kernel
+    kernel = with_selects(version.subject.lowered).kernel
     if not (sites := origins(kernel).keys()) or version.subject.source.plain:
         return None
     found = version.cache.remember(

@@ -100,7 +100,9 @@ class Findings:
         }
         if not guessed:
             return None
-        kernel = simplify(subject.facts.loosened(guessed).imposed_on(subject.general), version.budget).kernel
+        kernel = decide.with_selects(
+            simplify(subject.facts.loosened(guessed).imposed_on(subject.general), version.budget)
+        ).kernel
         outcome = decide.search(version, kernel, origins(kernel), Effort.QUICK)
         condition = outcome.condition if isinstance(outcome, Found) else None
         return condition if condition and condition.need is Need.LAUNCH else None
