@@ -74,6 +74,9 @@ CORRECT = {
     "a spin": """if t == 0 { out.add(b).write_volatile(*x); }
         else { while out.add(b).read_volatile() == 0 {} *s.add(t) = out.add(b).read_volatile(); }""",
     "a flag that ends a search": "if out.read_volatile() == 0 && *s.add(t) == 7 { out.write_volatile(1); }",
+    "overlapping copies": """for k in 0..*x as usize {
+            out.add(4 * i + k).write_volatile(x.add(4 * i + k).read_volatile() ^ 5);
+        }""",
     "atomics": """AtomicU32::from_ptr(s).store(t as u32, Ordering::Relaxed);
         *out.add(i) = AtomicU32::from_ptr(s).load(Ordering::Relaxed);""",
 }

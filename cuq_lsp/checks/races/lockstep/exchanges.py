@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cuq_lsp.kernel.dataflow import DataFlow
+from cuq_lsp.assume.elements import is_written
+from cuq_lsp.kernel.dataflow import DataFlow, inputs
 from cuq_lsp.kernel.expr import Geometry, Param, Special
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Access, Body, Fence, If, Load, Loop, Store, Update
-from cuq_lsp.kernel.walk import loop_exits, rewrite, statements
+from cuq_lsp.kernel.walk import assigned, bodies, loop_exits, rewrite, statements, variables
 from cuq_lsp.repair.context import KernelContext
 
 
@@ -55,7 +56,10 @@ def _exchange(kernel: Kernel, buffer: int, volatile: list[Load | Store]) -> Exch
     signals = all(_is_signal(flow, store) for store in stores)
     if signals:
         loads = [load for load in loads if not _tests_a_flag(kernel, flow, load)]
-    stores_conflict = not (polled or (signals and len({store.value for store in stores}) == 1))
+    write_alike = len({store.value for store in stores}) == 1 and (
+        signals or all(_is_elementwise(kernel, store) for store in stores)
+    )
+    stores_conflict = not (polled or write_alike)
     return Exchange(buffer, tuple(loads), stores, stores_conflict) if loads or stores_conflict else None
 
 
@@ -83,6 +87,26 @@ def _is_signal(flow: DataFlow, store: Store) -> bool:
         isinstance(source, int | Param)
         or (isinstance(source, Special) and source.geometry is not Geometry.THREAD_IDX)
         for source in flow.behind(store.value)
+    )
+
+
+def _is_elementwise(kernel: Kernel, store: Store) -> bool:
+    """Whether whoever writes a cell writes the same, made from inputs just read at that offset."""
+    offset, nested = store.access.offset, (body for stmt in statements(kernel.body) for body in bodies(stmt))
+    body = next(body for body in (kernel.body, *nested) if store in body)
+    inputs_read = set[int]()
+    for stmt in reversed(body[: body.index(store)]):
+        if (
+            isinstance(stmt, Load)
+            and stmt.access.offset == offset
+            and not is_written(kernel, stmt.access.buffer)
+        ):
+            inputs_read.add(stmt.target)
+        elif assigned((stmt,)):
+            break
+    is_one_offset = inputs_read.isdisjoint(variables(offset))
+    return is_one_offset and all(
+        isinstance(each, Param) or each in inputs_read for each in inputs(store.value)
     )
 
 
