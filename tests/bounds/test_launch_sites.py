@@ -69,6 +69,11 @@ CASES = {
     "stated_and_short": ("// cuq: requires p.len() == n", RAW, pointer("n - 1")),
     "stated_and_long": ("// cuq: requires p.len() == n", RAW, pointer("n + 1")),
     "index_is_small": ("// cuq: requires n >= 1", BY_ARGUMENT, pointer(n="63")),
+    "short_and_never_used": (
+        "",
+        RAW.replace("i < n as usize", "i < n as usize && n.count_ones() == 1"),
+        pointer("n - 1"),
+    ),
     "no_shared_memory": ("", DYNAMIC, pointer()),
     "block_too_large": ("// cuq: block = 64", TILED, pointer()),
 }
@@ -155,6 +160,12 @@ def test_a_broken_requirement_that_does_no_harm_is_only_mentioned(kernels):
     [(text, reason)] = about_launches(kernels["stated_and_long"])
     assert (text, alarms(kernels["stated_and_long"])) == ("p.len() == n", [])
     assert reason.startswith("not so at the launch on line")
+
+
+def test_a_broken_need_is_not_proved_even_if_no_fault_is_found(kernels):
+    kernel = kernels["short_and_never_used"]
+    assert (bounds(kernel).verdict, alarms(kernel)) == (Verdict.UNKNOWN, [])
+    assert "breaks the need `p.len() >= n" in bounds(kernel).detail
 
 
 def test_an_edit_to_the_host_alone_changes_the_result(tmp_path):

@@ -8,6 +8,7 @@ from cuq_lsp.checks.bounds.findings import Findings, WitnessRefused
 from cuq_lsp.checks.bounds.launch_faults import LaunchFaults
 from cuq_lsp.checks.bounds.launch_sites import (
     analysed_for_its_launches,
+    broken_need,
     decided_sites,
     launch_assumptions,
     left_to_the_caller,
@@ -68,6 +69,8 @@ class BoundsCheck(Check):
         builder.assumptions += launch_assumptions(sites)
         assumptions = list(self._assumptions(analysis))
         builder.assumptions += assumptions
+        if not findings.allowed and (doubt := broken_need(sites)):
+            return unknown(context, Inconclusive(doubt))
         if analysis.proof is None or findings.allowed:
             return self._unproved(analysis, searched or findings.explored(), findings.allowed)
         builder.discharges += {IN_BOUNDS, NO_OVERFLOW} - {each.text for each in assumptions}

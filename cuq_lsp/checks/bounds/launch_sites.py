@@ -92,6 +92,15 @@ def launch_assumptions(sites: list[Site]) -> Iterator[Assumption]:
         yield Assumption(joined(met), f"so at every launch in the crate{unless}", sites[0].facts.launch.span)
 
 
+def broken_need(sites: list[Site]) -> str | None:
+    """A proof under a need that the crate itself breaks is no comfort, even where no fault was found."""
+    for site in sites:
+        if needs := [each for each in site.broken if not each.reason]:
+            line = site.facts.launch.span.line
+            return f"the launch on line {line} breaks the need `{joined(needs)}`; no fault was found"
+    return None
+
+
 def joined(conditions: list[Condition]) -> str:
     texts = dict.fromkeys(each.text for each in conditions)
     return " && ".join(f"({text})" if "||" in text and len(texts) > 1 else text for text in texts)
