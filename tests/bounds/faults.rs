@@ -321,3 +321,13 @@ pub unsafe extern "ptx-kernel" fn local_under_a_computed_index(out: *mut u32, n:
         unsafe { *out.add(gid() as usize) = *table.as_ptr().add(gid() as usize) }; //~ out-of-bounds
     }
 }
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guard_covers_only_the_start_of_a_row(x: &[u32], out: *mut u32, cols: u32) {
+    let start = gid() as usize * cols as usize;
+    if start < x.len() {
+        for col in 0..cols as usize {
+            unsafe { *out.add(gid() as usize) ^= x[start + col] }; //~ out-of-bounds warning
+        }
+    }
+}

@@ -154,7 +154,11 @@ class _Analyser:
             self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, True, by_contents=by_contents)
         elif isinstance(needs, NoNeed):
             self._needs[claim.key] = []
-        elif is_stated and needs and not self._may_be_listed(claim, needs):
+        elif (
+            needs
+            and (is_stated or self._rests_on_guard(claim, needs))
+            and not self._may_be_listed(claim, needs)
+        ):
             # Keeping threads away from an access that always fails is no cure.
             cure = () if self._obligations.always_fails(claim.stmt) else tuple(map(_requirement, needs))
             self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, True, cure)
@@ -200,6 +204,11 @@ class _Analyser:
         smaller = self._prover.goals(self._kernel(*at_most(REAL_MEMORY, stated)))
         goal = next(each.goal for each in smaller.claims if each.key == claim.key)
         return self._prover.implies(goal, (), [need.condition for need in needs])
+
+    def _rests_on_guard(self, claim: Claim, needs: list[Need]) -> bool:
+        """No longer slice would do, so the kernel's own test of the length has stated it."""
+        length = self._length(claim)
+        return length is not None and not any(length in subexpressions(need.condition) for need in needs)
 
     @staticmethod
     def _is_uniform(claim: Claim) -> bool:

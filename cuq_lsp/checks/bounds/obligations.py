@@ -138,8 +138,9 @@ def _without_guards(lowered: Lowered, body: Body) -> Body:
 
 
 def _is_guard(lowered: Lowered, stmt: Stmt) -> bool:
-    is_about_bounds = isinstance(stmt, Assume) and stmt.because is Because.BOUNDS
-    return is_about_bounds and not lowered.origins[stmt.site].always_fails
+    if not isinstance(stmt, Assume):
+        return False
+    return stmt.because is Because.BOUNDS and not lowered.origins[stmt.site].always_fails
 
 
 def _allocation(lowered: Lowered, buffer: int) -> Allocation | None:
