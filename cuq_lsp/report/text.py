@@ -76,8 +76,8 @@ def _remarks(kernels: Sequence[KernelReport]) -> Iterator[str]:
     proved = [kernel for kernel in kernels if kernel.verdict is Verdict.PROVED]
     for name, count in Counter(check.name for kernel in proved for check in _unproved(kernel)).items():
         yield f"{name} not proved in {count} of the proved"
-    if needy := sum(bool(kernel.needs) for kernel in kernels):
-        yield f"{needy} with needs of the caller"
+    if needy := sum(bool(kernel.needs) for kernel in proved):
+        yield f"{needy} of the proved with needs"
     if known := sum(bool(each.in_baseline) for kernel in kernels for each in kernel.diagnostics):
         yield f"{known} finding{'' if known == 1 else 's'} in the baseline"
 

@@ -22,7 +22,7 @@ from cuq_lsp.report.findings import CheckName, Code, Diagnostic, Fix, Severity, 
 from cuq_lsp.report.json_format import render_json
 from cuq_lsp.report.text import render_verdicts
 from cuq_lsp.rust import find_units
-from tests.support.checking import analyzer
+from tests.support.checking import EVERY_CHECK, analyzer
 from tests.support.programs import HEADER, fill
 
 IN_BOUNDS = "accesses are in bounds"
@@ -58,7 +58,7 @@ def proves(context, statement="1 = 1"):
 
 
 def test_each_check_has_its_verdict_needs_and_theorem(beside_races, tmp_path):
-    report, theorems = analyzer().theorems(beside_races(fill(name="k"), proves), Listener())
+    report, theorems = analyzer(EVERY_CHECK).theorems(beside_races(fill(name="k"), proves), Listener())
     [kernel] = json.loads(render_json([report]))["kernels"]
     assert kernel["checks"]["bounds"] == {
         "verdict": "proved",
@@ -76,7 +76,9 @@ def test_each_check_has_its_verdict_needs_and_theorem(beside_races, tmp_path):
 
 
 def test_only_a_proof_drops_an_assumption(beside_races):
-    [kernel] = analyzer().check(beside_races(fill(), lambda context: proves(context, "1 = 2"))).kernels
+    [kernel] = (
+        analyzer(EVERY_CHECK).check(beside_races(fill(), lambda context: proves(context, "1 = 2"))).kernels
+    )
     assert verdicts(kernel) == ["proved", "proved", "bounded"]
     assert IN_BOUNDS in [each.text for each in kernel.assumptions]
 
@@ -89,12 +91,14 @@ def test_only_a_proof_drops_an_assumption(beside_races):
 
 
 def test_a_violation_of_any_check_is_the_kernels(beside_races):
-    [kernel] = analyzer().check(beside_races(fill(), lambda _: (Verdict.VIOLATION, "too far"))).kernels
+    [kernel] = (
+        analyzer(EVERY_CHECK).check(beside_races(fill(), lambda _: (Verdict.VIOLATION, "too far"))).kernels
+    )
     assert (verdicts(kernel), kernel.detail) == (["violation", "proved", "violation"], "too far")
 
 
 def test_a_crash_costs_one_check(beside_races):
-    [kernel] = analyzer().check(beside_races(fill(), lambda _: 1 / 0)).kernels
+    [kernel] = analyzer(EVERY_CHECK).check(beside_races(fill(), lambda _: 1 / 0)).kernels
     assert (verdicts(kernel), kernel.diagnostics) == (["proved", "proved", "unknown"], ())
     assert "a fault in Cuq" in kernel.checks[1].detail
 
@@ -109,7 +113,7 @@ def test_a_check_that_uses_up_its_time_leaves_the_next_its_own(beside_races, mon
         return Verdict.BOUNDED, ""
 
     monkeypatch.setattr(RaceCheck, "run", spend)
-    [kernel] = analyzer().check(beside_races(fill(), in_time)).kernels
+    [kernel] = analyzer(EVERY_CHECK).check(beside_races(fill(), in_time)).kernels
     assert verdicts(kernel) == ["unknown", "unknown", "bounded"]
     assert "time limit" in kernel.detail
 
@@ -122,13 +126,15 @@ def test_all_races_are_published_before_the_next_check_starts_and_survive_its_de
         return Verdict.BOUNDED, ""
 
     unit = beside_races(fill(name="safe") + fill("i / 2", "racy"), look)
-    analyzer().check(unit, published.append)
+    analyzer(EVERY_CHECK).check(unit, published.append)
     assert [(each.verdict, each.checks[0].final, each.final) for each in seen[0].kernels] == [
         ("proved", True, False),
         ("violation", True, False),
     ]
-    analyzer().forget(unit)
-    resumed = analyzer().run(unit, Listener(), Checkpoint(seen[0], Task(0, CheckName.BOUNDS), "killed"))
+    analyzer(EVERY_CHECK).forget(unit)
+    resumed = analyzer(EVERY_CHECK).run(
+        unit, Listener(), Checkpoint(seen[0], Task(0, CheckName.BOUNDS), "killed")
+    )
     assert list(map(verdicts, resumed.kernels)) == [
         ["proved", "proved", "unknown"],
         ["violation", "violation", "bounded"],
@@ -138,7 +144,7 @@ def test_all_races_are_published_before_the_next_check_starts_and_survive_its_de
 
 def test_a_kernel_that_cannot_be_lowered_is_unknown_in_every_check(beside_races, monkeypatch):
     monkeypatch.setattr("cuq_lsp.analysis.kernel_check.prepare", lambda *_: 1 / 0)
-    [kernel] = analyzer().check(beside_races(fill(), proves)).kernels
+    [kernel] = analyzer(EVERY_CHECK).check(beside_races(fill(), proves)).kernels
     assert verdicts(kernel) == ["unknown"] * 3
     assert [each.code for each in kernel.diagnostics] == [Code.NOT_CHECKED]
 
@@ -158,7 +164,9 @@ def test_an_allow_is_unused_only_if_its_check_came_to_an_end(beside_races, repor
             context.builder.add(Diagnostic(Code.ASSUMED_LAUNCH, Severity.WARNING, "", span))
         return verdict, ""
 
-    [kernel] = analyzer().check(beside_races("// cuq: allow(assumed-launch) why\n" + fill(), run)).kernels
+    [kernel] = (
+        analyzer(EVERY_CHECK).check(beside_races("// cuq: allow(assumed-launch) why\n" + fill(), run)).kernels
+    )
     assert [each.code for each in kernel.diagnostics] == codes
 
 
@@ -178,7 +186,11 @@ def updates(version):
 )
 def test_a_fix_of_a_race_must_not_make_another_check_worse(beside_races, quick_findings, offered):
     text = fill().replace("*out.add((i) as usize) = i", "*out += i")
-    [kernel] = analyzer().check(beside_races(text, lambda _: (Verdict.BOUNDED, ""), quick_findings)).kernels
+    [kernel] = (
+        analyzer(EVERY_CHECK)
+        .check(beside_races(text, lambda _: (Verdict.BOUNDED, ""), quick_findings))
+        .kernels
+    )
     assert [fix.title for fix in kernel.diagnostics[0].fixes] == ["Use atomic add"] * offered
 
 
@@ -194,7 +206,7 @@ def test_a_fix_of_another_check_must_compile_cure_its_finding_and_bring_no_race(
         fix = FixValidator(context).first_valid(fixes, lambda after: after.subject.lowered.kernel != was)
         return Verdict.VIOLATION, fix.title
 
-    assert analyzer().check(beside_races(text, run)).kernels[0].detail == "i"
+    assert analyzer(EVERY_CHECK).check(beside_races(text, run)).kernels[0].detail == "i"
 
 
 def test_the_flag_chooses_the_checks_then_the_project_then_the_editor():

@@ -29,8 +29,12 @@ use core::sync::atomic::{AtomicU32, Ordering, fence};
 _LABEL = re.compile(r"\s*//~\s*([\w|-]+)\s*$")
 
 
-@functools.cache
 def analyzer(checks=RACES):
+    return _analyzer(checks)
+
+
+@functools.cache
+def _analyzer(checks):
     """One for the whole run, so that Coq stays warm. It stores nothing, so no test sees an earlier run."""
     shared = Analyzer(Settings(use_cache=False, time_limit=300, checks=checks))
     atexit.register(shared.close)
