@@ -331,3 +331,14 @@ pub unsafe extern "ptx-kernel" fn guard_covers_only_the_start_of_a_row(x: &[u32]
         }
     }
 }
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn fallback_always_fails(x: &[u32], out: *mut u32) {
+    let (i, table, mut last) = (gid() as usize, [1; 4], 3);
+    if i < x.len() {
+        unsafe { *out.add(i) = x[i] };
+    } else {
+        last += 1;
+        unsafe { *out = table[last] }; //~ out-of-bounds
+    }
+}

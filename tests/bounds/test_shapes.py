@@ -60,6 +60,7 @@ def test_the_fixes_together_leave_their_kernels_proved(faulty, tmp_path):
     assert titles["inclusive_range"] == "Change `..=` to `..`"
     assert titles["shifted_row"] == "Widen to `usize` before the arithmetic"
     assert titles["no_guard"] == "Require grid.x * 256 <= n"
+    assert "fallback_always_fails" not in titles
     assert all(fix.preferred != fix.title.startswith("Require") for fix in fixes.values())
 
     path = tmp_path / "fixed.rs"

@@ -134,7 +134,9 @@ class Findings:
 
         validator = FixValidator(self._context)
         stated = [require(self._subject, *cure)] if cure else []
-        for candidates in (code_fixes(self._subject, fault), stated):
+        # No change to a guard cures an access that always fails.
+        edits = () if self._obligations.always_fails(claim.stmt) else code_fixes(self._subject, fault)
+        for candidates in (edits, stated):
             if fix := validator.first_valid(candidates, cures):
                 yield fix
 
