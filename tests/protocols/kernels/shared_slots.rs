@@ -13,6 +13,7 @@ pub unsafe extern "ptx-kernel" fn shared_slots(values: *const u32, out: *mut u32
         let i = (_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize;
         let list: *mut u32;
         asm!(".shared .align 4 .b8 list[260];", "cvta.shared.u64 {}, list;", out(reg64) list);
+        *list.add(t) = 0;
         if t == 0 {
             *list.add(64) = 0;
         }
