@@ -63,17 +63,13 @@ class ProgressCheck(Check):
             return self._decide(Residency.ANY_ORDER)
         if self._subject.is_one_thread:
             return Verdict.UNKNOWN, "what a plain function waits for is up to the kernel that calls it"
-        if isinstance(found := self._search(Effort.QUICK), Found):
+        # A proof about a wait may take all the time there is, so the search goes first.
+        if isinstance(found := self._search(), Found):
             return self._report(found)
         needed = reliance(self._subject, self._context.cache, self._context.budget)
         if isinstance(needed, Reliance):
             return self._relying_on(needed)
-        thorough = self._search(Effort.THOROUGH)
-        return (
-            self._report(thorough)
-            if isinstance(thorough, Found)
-            else self._report(needed, self._declare_cooperative())
-        )
+        return self._report(needed, self._declare_cooperative())
 
     def _diverges(self) -> bool:
         """One cause is one finding, even if it is allowed."""
@@ -101,7 +97,7 @@ class ProgressCheck(Check):
         )
         if not isinstance(proof, NoProof):
             return self._proved(proof)
-        outcome = self._search(Effort.THOROUGH)
+        outcome = self._search()
         if isinstance(outcome, Found):
             return self._report(outcome)
         if isinstance(outcome, Inconclusive):
@@ -135,8 +131,8 @@ class ProgressCheck(Check):
         ]
         return proof_verdict(self._context.ask_coq(hang_freedom(kernel, proof, launch)), claim)
 
-    def _search(self, effort: Effort) -> Found | Explored | Inconclusive:
-        return _search(self._kernel, effort, self._context.cache, self._context.budget)
+    def _search(self) -> Found | Explored | Inconclusive:
+        return _search(self._kernel, Effort.THOROUGH, self._context.cache, self._context.budget)
 
     def _report(self, found: Found, residency_fix: Fix | None = None) -> tuple[Verdict, str]:
         subject, builder, budget = self._subject, self._builder, self._context.budget

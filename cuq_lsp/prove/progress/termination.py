@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice, product
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Const, Expr, Op
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.walk import assigned, loop_exits, statements
 from cuq_lsp.prove.arith.terms import Term
@@ -39,17 +39,23 @@ class Termination:
 
 
 def watched_values(kernel: Kernel) -> dict[int, Expr]:
-    """By site: the tests that end loops, the masks, and the places that loops poll."""
+    """By site: the tests that end loops, the masks, and where loops poll and what they write there."""
     everything = list(statements(kernel.body))
     watched = {stmt.site: stmt.mask for stmt in everything if isinstance(stmt, s.Meet) and stmt.mask}
     for loop in (stmt for stmt in everything if isinstance(stmt, s.Loop)):
-        watched |= {read.site: read.access.offset for read in _strong_reads(loop)}
+        watched |= {read.site: _operands(read) for read in _strong_reads(loop)}
         watched |= {branch.site: branch.condition for branch, _ in loop_exits(loop)}
     return watched
 
 
 def infer_termination(context: ProofContext) -> Termination | NoProof:
     return _Inference(context).termination()
+
+
+def _operands(read: Read) -> Expr:
+    """An expression that mentions each."""
+    offset = read.access.offset
+    return Binary(Op.ADD, offset, read.value) if isinstance(read, s.Update) else offset
 
 
 def _strong_reads(loop: s.Loop) -> list[Read]:

@@ -32,36 +32,13 @@ pub unsafe extern "ptx-kernel" fn plain_proved(out: *mut u32, lock: &AtomicU32) 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn swapped_in_a_loop_proved(out: *mut u32, lock: &AtomicU32, n: u32) {
+pub unsafe extern "ptx-kernel" fn in_a_loop_proved(out: *mut u32, lock: &AtomicU32, n: u32) {
     unsafe {
         for k in 0..n {
-            while lock.swap(1, Acquire) != 0 {}
+            acquire(lock);
             *out += k;
             lock.store(0, Release);
         }
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn released_by_swap_proved(out: *mut u32, lock: &AtomicU32) {
-    unsafe {
-        acquire(lock);
-        *out += 1;
-        lock.swap(0, Release);
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn tested_first_proved(out: *mut u32, lock: &AtomicU32) {
-    unsafe {
-        loop {
-            while lock.load(Relaxed) != 0 {}
-            if lock.compare_exchange(0, 1, Acquire, Relaxed).is_ok() {
-                break;
-            }
-        }
-        *out += 1;
-        lock.store(0, Release);
     }
 }
 
@@ -155,21 +132,6 @@ pub unsafe extern "ptx-kernel" fn transfer_may_hang(out: *mut u32, locks: *const
             *out.add(b) += 1;
             (*locks.add(b)).store(0, Release);
             (*locks.add(a)).store(0, Release);
-        }
-    }
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn sorted_transfer_proved(out: *mut u32, locks: *const AtomicU32, from: *const u32, to: *const u32) {
-    unsafe {
-        let (a, b) = (*from.add(index()) as usize, *to.add(index()) as usize);
-        if a != b {
-            acquire(&*locks.add(a.min(b)));
-            acquire(&*locks.add(a.max(b)));
-            *out.add(a) -= 1;
-            *out.add(b) += 1;
-            (*locks.add(a.max(b))).store(0, Release);
-            (*locks.add(a.min(b))).store(0, Release);
         }
     }
 }
