@@ -77,7 +77,7 @@ pub unsafe extern "ptx-kernel" fn taken_twice_hangs(out: *mut u32, lock: &Atomic
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn kept_by_continue_may_hang(out: *mut u32, lock: &AtomicU32, xs: *const u32, n: usize) {
+pub unsafe extern "ptx-kernel" fn kept_by_continue_unproved(out: *mut u32, lock: &AtomicU32, xs: *const u32, n: usize) {
     unsafe {
         for k in 0..n {
             acquire(lock);
