@@ -14,7 +14,7 @@ from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow, Source, inputs, is_comparison
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Select, Special
-from cuq_lsp.kernel.origin import CAST, CHECKED_INDEX, LOCAL_INDEX, SHIFT, UNCHECKED_INDEX, Lowered
+from cuq_lsp.kernel.origin import CAST, CHECKED_INDEX, LOCAL_INDEX, NARROW, SHIFT, UNCHECKED_INDEX, Lowered
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, If, Load, Loop, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, loop_exits, operands, rewrite, statements, variables
@@ -32,7 +32,8 @@ def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
     wanted = {
         register: offer
         for register, offer in offers.items()
-        if register in indexing and lowered.origins[offer.site].operation not in (CAST, SHIFT, *_INDICES)
+        if register in indexing
+        and lowered.origins[offer.site].operation not in (CAST, SHIFT, NARROW, *_INDICES)
     }
     plain = replace(kernel, body=_without(offers.values(), kernel.body))
     return _selected(plain, wanted, _about_indices(lowered, offers), budget)
@@ -51,7 +52,9 @@ def for_every_access(
     reaching = {buffer: flow.reaching(each) for buffer, each in offsets.items()}
     buffers = {key: {buffer for buffer in reaching if key in reaching[buffer]} for key in offers}
     wanted = {key: each for key, each in offers.items() if buffers[key] and key not in chosen | local}
-    body = _with(local, _selected(kernel, wanted, local, budget))
+    # Small launches outgrow these types, which excuses nothing.
+    narrow = [each for each in wanted.values() if lowered.origins[each.site].operation == NARROW]
+    body = _with(local, _selected(kernel, wanted, local, budget, kept=narrow))
     return body, {offer.site: buffers[key] for key, offer in offers.items()}
 
 
@@ -60,12 +63,16 @@ def _about_indices(lowered: Lowered, offers: Mapping[int, Assume]) -> dict[int, 
 
 
 def _selected(
-    kernel: Kernel, wanted: Mapping[int, Assume], indices: Mapping[int, Assume], budget: Budget
+    kernel: Kernel,
+    wanted: Mapping[int, Assume],
+    indices: Mapping[int, Assume],
+    budget: Budget,
+    kept: Iterable[Assume] = (),
 ) -> Body:
     """Only its offer reads the register of an index, which would otherwise sink out of the kernel."""
     body = _without(indices.values(), sink_assumptions(_with({**wanted, **indices}, kernel.body), wanted))
     met = met_by_small_launches(replace(kernel, body=body), list(wanted.values()), budget)
-    return _without(set(wanted.values()).difference(met), body)
+    return _without(set(wanted.values()).difference(met, kept), body)
 
 
 def overflow_offers(body: Body) -> dict[int, Assume]:

@@ -15,7 +15,7 @@ CHECKED_INDEX, UNCHECKED_INDEX = "index out of bounds", "unchecked index"
 # That of a `Havoc` that stands for padding, or for a value that has not been given.
 UNINITIALISED = "uninitialised memory"
 # Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
-CAST, SHIFT, LOCAL_INDEX = "`as`", "`<<`", "index into a local variable"
+CAST, SHIFT, NARROW, LOCAL_INDEX = "`as`", "`<<`", "arithmetic in 8 or 16 bits", "index into a local variable"
 
 
 @dataclass(frozen=True, slots=True)

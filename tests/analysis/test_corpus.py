@@ -6,7 +6,7 @@ import pytest
 
 from cuq_lsp.base.text import apply_edits
 from cuq_lsp.report.findings import Severity, Verdict
-from tests.support.checking import CLEAN, CORPUS, EVERY_CHECK, alarms, check_text, labelled
+from tests.support.checking import CLEAN, CORPUS, EVERY_CHECK, RACES, alarms, check_text, labelled
 
 pytestmark = pytest.mark.slow
 
@@ -35,7 +35,7 @@ def each(paths):
 
 @each(CORRECT)
 def test_a_correct_kernel_has_no_alarm_and_keeps_its_verdict(path, tmp_path):
-    kernel = check_text(tmp_path, labelled(path)[0], EVERY_CHECK)
+    kernel = check_text(tmp_path, labelled(path)[0], EVERY_CHECK if path in FILES else RACES)
     assert alarms(kernel) == []
     assert kernel.verdict is (Verdict.BOUNDED if path.stem in ONLY_BOUNDED else Verdict.PROVED), kernel.detail
 

@@ -342,3 +342,11 @@ pub unsafe extern "ptx-kernel" fn fallback_always_fails(x: &[u32], out: *mut u32
         unsafe { *out = table[last] }; //~ out-of-bounds
     }
 }
+
+// cuq: block = 128, grid = 1
+// cuq: requires out.len() == 512
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn index_in_eight_bits(out: *mut u32) {
+    let at = t() as u8 + 200; //~ index-overflow
+    unsafe { *out.add(at as usize) = 0 };
+}

@@ -90,3 +90,9 @@ def test_an_allowed_fault_is_silent_and_never_proved(tmp_path):
     assert alarms(kernel) == []
     assert kernel.verdict is not Verdict.PROVED
     assert "apart from what is allowed" in kernel.detail
+
+
+def test_a_local_read_with_more_alignment_than_it_has_is_not_proved(tmp_path):
+    body = "let words = [i as u32, 1, 2, 3]; *out.add(i) = *words.as_ptr().cast::<u128>();"
+    kernel = check_text(tmp_path, kernel_text("out: *mut u128", body), BOUNDS)
+    assert (kernel.verdict, "more alignment" in kernel.detail) == (Verdict.UNKNOWN, True)

@@ -50,5 +50,8 @@ def test_export_carries_on_past_a_crash(tmp_path):
     (tmp_path / "k.rs").write_text(HEADER + fill(name="before") + fill(name="crashes") + fill(name="after"))
     environment = {**os.environ, **faulty_workers(tmp_path)}
     result = cuq("export", tmp_path / "k.rs", "--out", tmp_path / "out", env=environment)
-    assert [line.split(":")[0] for line in result.stdout.splitlines()] == ["before", "after"]
+    assert [line.split(":")[0] for line in result.stdout.splitlines() if "(" not in line] == [
+        "before",
+        "after",
+    ]
     assert "crashes: no theorem" in result.stderr

@@ -14,7 +14,7 @@ from cuq_lsp.checks.bounds.launch_sites import (
     left_to_the_caller,
 )
 from cuq_lsp.checks.bounds.messages import why_open
-from cuq_lsp.checks.bounds.obligations import CALLERS_ALIGNMENT
+from cuq_lsp.checks.bounds.obligations import CALLERS_ALIGNMENT, misaligned_local
 from cuq_lsp.checks.bounds.outcome import Analysis
 from cuq_lsp.checks.bounds.versions import has_same_indices, open_places
 from cuq_lsp.checks.check import Check
@@ -64,6 +64,8 @@ class BoundsCheck(Check):
             return violation
         if gaps := unsupported(context.subject.lowered.kernel.body):
             return unknown(context, Inconclusive("", gaps[0].site))
+        if name := misaligned_local(context.subject.general):
+            return Verdict.UNKNOWN, f"the local `{name}` is accessed with more alignment than it has"
         needs = left_to_the_caller(analysis.needs, sites)
         builder.needs += (condition_text(need, analysis.lowered) for need in needs)
         builder.assumptions += launch_assumptions(sites)

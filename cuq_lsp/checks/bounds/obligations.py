@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import gcd
 
 from cuq_lsp.assume.overflow import for_every_access
 from cuq_lsp.assume.slices import lengths_of, with_length
@@ -111,6 +112,16 @@ def obligations(subject: Subject, budget: Budget) -> Obligations:
         return stmt
 
     return Obligations(simplify(_with_body(general, asserted(body)), budget), limits, indexed)
+
+
+def misaligned_local(lowered: Lowered) -> str | None:
+    """The simplifier may move it to registers, as the compiler may, so no proof or witness speaks of it."""
+    for access in filter(None, map(access_of, statements(lowered.kernel.body))):
+        origin, offset = lowered.buffer_origins[access.buffer], access.offset
+        start = gcd(origin.alignment or 0, offset.value if isinstance(offset, Const) else 0)
+        if lowered.kernel.buffers[access.buffer].space is Space.LOCAL and start % access.alignment:
+            return origin.name
+    return None
 
 
 def _with_body(lowered: Lowered, body: Body) -> Lowered:

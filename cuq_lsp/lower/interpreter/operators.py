@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cuq_lsp.kernel.expr import Binary, Const, Float, FloatOp, Op
 from cuq_lsp.kernel.floats import apply_float
-from cuq_lsp.kernel.origin import CAST, SHIFT
+from cuq_lsp.kernel.origin import CAST, NARROW, SHIFT
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.lower.errors import Unmodelled
@@ -68,6 +68,13 @@ def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     """
     left, right, kind = out.point.ranges.narrow(left), out.point.ranges.narrow(right), left.kind
     result, differences = exact(out, op, left, right), (_difference(left), _difference(right))
+    if (
+        kind.bits < 32
+        and within(result, kind.lowest if kind.signed else result.low, kind.highest).known is None
+    ):
+        result = _in_register(out, result)
+        fits = within(result, kind.lowest if kind.signed else result.low, kind.highest)
+        out.emit(Assume(out.site(NARROW), fits.expr, Because.OVERFLOW))
     if _fits(result, kind).known is None:
         result = _in_register(out, result)
         fits = _fits(result, kind)
