@@ -103,3 +103,4 @@ class Lowered:
     contracts: tuple[tuple[Expr, Span | None], ...] = ()
     uses_addresses: bool = False  # as numbers, or to order two pointers
     hides_unwritten: bool = False  # a local may be read before it is written, which this kernel does not show
+    unspecified_bytes: str = ""  # what it does that blurs which bytes hold a value, if anything

@@ -120,4 +120,13 @@ def _finished(machine: Machine, body: Body) -> Lowered:
     contracts = tuple(machine.contracts.items())
     names, buffers = tuple(out.param_names), tuple(out.buffer_origins)
     hides = bool(machine.retry.unwritten) and not machine.retry.shows_unwritten
-    return Lowered(kernel, origins, names, buffers, contracts, machine.pointers.uses_addresses, hides)
+    return Lowered(
+        kernel,
+        origins,
+        names,
+        buffers,
+        contracts,
+        machine.pointers.uses_addresses,
+        hides,
+        out.unspecified_bytes,
+    )

@@ -41,6 +41,8 @@ class InitCheck(Check):
 
     def run(self) -> tuple[Verdict, str]:
         context, lowered = self._context, self._context.subject.lowered
+        if lowered.unspecified_bytes:
+            return unknown(context, Inconclusive(lowered.unspecified_bytes))
         if lowered.hides_unwritten or (decide.has_unmodelled(lowered) and not self._is_proved(lowered)):
             shown = self._lowered_again()
             if isinstance(shown, Subject):

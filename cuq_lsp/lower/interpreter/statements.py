@@ -5,6 +5,8 @@ from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.expressions import Evaluator
 from cuq_lsp.lower.interpreter.operators import offer_index
+from cuq_lsp.lower.program.builtin_types import is_maybe_uninit
+from cuq_lsp.lower.program.libraries import CORE
 from cuq_lsp.lower.storage.access import MOST_UNROLLED, in_memory, move_to_memory
 from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.pointers import require_pointer
@@ -83,6 +85,8 @@ def _build_union(evaluator: Evaluator, place: Place, operand: mir.Operand) -> No
     move_to_memory(destination)
     machine.storage.write(destination, field, evaluator.operand(operand))
     for start, size in aligned_words(machine.types.size(field), machine.types.size(union)):
+        if not is_maybe_uninit(union) and evaluator.frame.instance.crate != CORE:
+            machine.out.unspecified_bytes = "it builds a union from a field that does not fill it"
         rest = machine.pointers.advance(destination, constant(start), named("u8"))
         machine.storage.write(rest, named(f"u{8 * size}"), UNDEFINED, AccessMode(alignment=1))
 

@@ -53,6 +53,7 @@ class Emitter:
         self.buffers: list[Buffer] = []
         self.buffer_origins: list[BufferOrigin] = []
         self.initially: list[Initially] = []
+        self.unspecified_bytes = ""
         self._buffer_keys: dict[Hashable, int] = {}
         self._sites: list[_Site] = []
         self._registers = 0

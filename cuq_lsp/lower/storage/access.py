@@ -116,7 +116,9 @@ class Storage:
         """As `ptr::copy` does, so the two ranges may overlap."""
         advance = self.pointers.advance
         if in_memory(source) and in_memory(destination):
-            item = self._types.as_words(item)
+            typed, item = item, self._types.as_words(item)
+            if item is not typed and self.pointers.is_shared(source):
+                self._out.unspecified_bytes = "it copies padding out of shared memory"
         if self._is_unrolled(count, source, destination):
             items = [self.read(advance(source, constant(k), item), item) for k in range(count.low)]
             for k, value in enumerate(items):
