@@ -118,7 +118,7 @@ class KernelCheck:
             self.give_up(self._reason(error))
         else:
             self._subject = subject
-            self._reads_other_text = subject.facts.names_constants
+            self._reads_other_text = subject.preconditions.names_constants
             self._update()
         return self._subject
 

@@ -40,7 +40,7 @@ def one_thread_assumptions(subject: Subject, lowered: Lowered) -> Iterator[Assum
         if sites:
             spans = _outermost(lowered, sites)
             yield Assumption(text, _quoted(subject, spans), spans[0] if spans else None)
-    if any(axis not in subject.facts.sizes for axis in GRID):
+    if any(axis not in subject.preconditions.sizes for axis in GRID):
         yield Assumption("a launch has fewer than 2^31 threads", "the grid is not fixed")
 
 

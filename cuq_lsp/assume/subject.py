@@ -35,7 +35,7 @@ class Scenario:
 class Subject:
     compiled: Compiled
     source: KernelSource
-    facts: Preconditions
+    preconditions: Preconditions
     general: Lowered  # with no size folded into it, so that other launches can be tried
     lowered: Lowered
     is_one_thread: bool  # a plain function that reads no thread index
@@ -49,55 +49,55 @@ class Subject:
 
     @property
     def launch(self) -> str:
-        return "assuming a correct partner" if self.is_one_thread else self.facts.launch()
+        return "assuming a correct partner" if self.is_one_thread else self.preconditions.launch()
 
     @property
     def assumptions(self) -> tuple[Assumption, ...]:
         if self.is_one_thread:
             return (
                 Assumption("a correct partner", "a plain function is one thread's code"),
-                *self.facts.shown,
+                *self.preconditions.shown,
             )
-        return self.facts.assumptions()
+        return self.preconditions.assumptions()
 
 
 def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: Budget) -> Subject:
     """Takes comments first, then what the crate states, then what can be inferred."""
 
     def definition_of(path: str) -> str | None:
-        facts.names_constants = True
+        preconditions.names_constants = True
         found = compiled.index.value(path)
         return found.value if found and found.kind == "const" else None
 
     general = lowerer.lower(source, budget)
-    facts, reader = Preconditions(), ConditionReader(general, definition_of)
-    declare(facts, source.comments, reader)
-    adopt_statics(facts, general)
+    preconditions, reader = Preconditions(), ConditionReader(general, definition_of)
+    declare(preconditions, source.comments, reader)
+    adopt_statics(preconditions, general)
     is_one_thread = source.plain and not axes_read(general.kernel.body)
     if is_one_thread:
-        facts.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))
+        preconditions.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))
     else:
-        adopt_contracts(facts, source, reader)
-        adopt_launches(facts, source.launches)
-        pin_unread_axes(facts, general.kernel, x_too=True)
+        adopt_contracts(preconditions, source, reader)
+        adopt_launches(preconditions, source.launches)
+        pin_unread_axes(preconditions, general.kernel, x_too=True)
     general = reader.lowered
     offers = overflow_offers(general.kernel.body)
-    body = select_overflow_assumptions(facts.imposed_on(general), budget)
+    body = select_overflow_assumptions(preconditions.imposed_on(general), budget)
     general = replace(general, kernel=replace(general.kernel, body=body))
-    general = assuming_elements(kept_within_slices(general, facts.conditions), facts.elements)
-    lowered = simplify(facts.imposed_on(general), budget)
+    general = assuming_elements(kept_within_slices(general, preconditions.conditions), preconditions.elements)
+    lowered = simplify(preconditions.imposed_on(general), budget)
     if not is_one_thread:
-        lowered = _infer(facts, lowered, budget)
-    return Subject(compiled, source, facts, general, lowered, is_one_thread, offers)
+        lowered = _infer(preconditions, lowered, budget)
+    return Subject(compiled, source, preconditions, general, lowered, is_one_thread, offers)
 
 
-def _infer(facts: Preconditions, lowered: Lowered, budget: Budget) -> Lowered:
-    settled = len(facts.sizes)
+def _infer(preconditions: Preconditions, lowered: Lowered, budget: Budget) -> Lowered:
+    settled = len(preconditions.sizes)
     # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
-    pin_unread_axes(facts, lowered.kernel, x_too=False)
-    pin_bounded_axes(facts, lowered)
-    if len(facts.sizes) > settled:
-        lowered = simplify(facts.imposed_on(lowered), budget)
-    require_whole_warps(facts, lowered.kernel.body)
-    start_flags(facts, lowered)
-    return facts.imposed_on(lowered)
+    pin_unread_axes(preconditions, lowered.kernel, x_too=False)
+    pin_bounded_axes(preconditions, lowered)
+    if len(preconditions.sizes) > settled:
+        lowered = simplify(preconditions.imposed_on(lowered), budget)
+    require_whole_warps(preconditions, lowered.kernel.body)
+    start_flags(preconditions, lowered)
+    return preconditions.imposed_on(lowered)

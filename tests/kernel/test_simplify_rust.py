@@ -70,4 +70,4 @@ def test_the_machine_sees_the_same_events_before_and_after(path):
             or kernel.buffers[access.buffer].space.value != "local"
         ]
 
-    assert events(subject.facts.imposed_on(subject.general)) == events(subject.lowered)
+    assert events(subject.preconditions.imposed_on(subject.general)) == events(subject.lowered)

@@ -113,7 +113,7 @@ class Findings:
             return Severity.ERROR if is_ordinary else Severity.WARNING, unless
         if cure:
             return Severity.WARNING, unless
-        sizes = self._subject.facts.sizes
+        sizes = self._subject.preconditions.sizes
         is_guessed = any(axis in sizes and sizes[axis].inferred and sizes[axis].value > 1 for axis in BLOCK)
         if is_guessed and self._is_fixed_size(fault) and fault.witness.events[-1].thread.rank:
             return Severity.WARNING, "The size of the block is inferred, not declared."

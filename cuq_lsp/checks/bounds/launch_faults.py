@@ -68,7 +68,7 @@ class LaunchFaults:
 
     def _obligations_at(self, site: Site) -> Obligations:
         """With every length, and without what the site breaks, on which the simplifier may have relied."""
-        found, facts, widest = self._obligations, self._subject.facts, self._analysis.lowered
+        found, facts, widest = self._obligations, self._subject.preconditions, self._analysis.lowered
         if dropped := {each.expr for each in site.broken if each.reason}:
             loosened = replace(
                 facts,
@@ -78,7 +78,7 @@ class LaunchFaults:
                 requires=[expr for expr in facts.requires if expr not in dropped],
                 limits=[expr for expr in facts.limits if expr not in dropped],
             )
-            found = obligations(replace(self._subject, facts=loosened), self._context.budget)
+            found = obligations(replace(self._subject, preconditions=loosened), self._context.budget)
         kernel = replace(found.lowered.kernel, params=widest.kernel.params)
         return replace(found, lowered=replace(found.lowered, kernel=kernel, param_names=widest.param_names))
 

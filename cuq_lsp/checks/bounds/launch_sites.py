@@ -62,8 +62,8 @@ def analysed_for_its_launches(version: Version) -> tuple[Obligations, Analysis]:
     ]
     if not cures:
         return found, analysis
-    facts = replace(subject.facts, requires=[*subject.facts.requires, *cures])
-    found, analysis = analysed(replace(version, subject=replace(subject, facts=facts)))
+    facts = replace(subject.preconditions, requires=[*subject.preconditions.requires, *cures])
+    found, analysis = analysed(replace(version, subject=replace(subject, preconditions=facts)))
     return found, replace(analysis, needs=(*analysis.needs, *cures))
 
 
@@ -107,7 +107,7 @@ def joined(conditions: list[Condition]) -> str:
 
 
 def _stated(version: Version, lowered: Lowered) -> Iterator[Condition]:
-    facts = version.subject.facts
+    facts = version.subject.preconditions
     for axis, size in facts.sizes.items():
         yield Condition(
             Binary(Op.EQ, axis, Const(size.value)), f"{axis_name(axis)} == {size.value}", size.reason

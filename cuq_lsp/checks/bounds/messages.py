@@ -133,7 +133,7 @@ class FaultText:
             relevant |= {leaf for leaf in leaves if isinstance(leaf, Param) and is_size}
         names = enumerate(self._lowered.param_names)
         relevant -= {Param(index) for index, name in names if name == f"{self.buffer}.len()"}
-        return self._text.when(relevant, self._subject.facts.sizes)
+        return self._text.when(relevant, self._subject.preconditions.sizes)
 
     def _is_length(self, param: Param) -> bool:
         return self._lowered.param_names[param.index].endswith(".len()")

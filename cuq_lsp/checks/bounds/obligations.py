@@ -83,7 +83,7 @@ class Obligations:
 
 
 def obligations(subject: Subject, budget: Budget) -> Obligations:
-    general = subject.facts.imposed_on(subject.general)
+    general = subject.preconditions.imposed_on(subject.general)
     general = _with_body(general, _without_guards(general, general.kernel.body))
     body, buffers = for_every_access(general, subject.offers, budget)
     limits: dict[Origin, Expr] = {}

@@ -8,5 +8,5 @@ from cuq_lsp.report.findings import Code, Diagnostic, Severity
 
 
 def invalid_comments(subject: Subject) -> Iterator[Diagnostic]:
-    for complaint in subject.facts.complaints:
+    for complaint in subject.preconditions.complaints:
         yield Diagnostic(Code.INVALID_COMMENT, Severity.WARNING, sentence(complaint.message), complaint.span)

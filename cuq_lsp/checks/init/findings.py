@@ -94,14 +94,14 @@ class Findings:
     def _smaller_block(self) -> Condition | None:
         """The search takes an inferred size for a declared one, so it is asked again about smaller blocks."""
         subject, version = self._context.subject, self._context.version
-        sizes = {axis: subject.facts.sizes.get(axis) for axis in BLOCK}
+        sizes = {axis: subject.preconditions.sizes.get(axis) for axis in BLOCK}
         guessed = {
             axis: size.value for axis, size in sizes.items() if size and size.inferred and size.value > 1
         }
         if not guessed:
             return None
         kernel = decide.with_selects(
-            simplify(subject.facts.loosened(guessed).imposed_on(subject.general), version.budget)
+            simplify(subject.preconditions.loosened(guessed).imposed_on(subject.general), version.budget)
         ).kernel
         outcome = decide.search(version, kernel, origins(kernel), Effort.QUICK)
         condition = outcome.condition if isinstance(outcome, Found) else None

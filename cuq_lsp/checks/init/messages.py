@@ -91,7 +91,7 @@ class UseText:
             if isinstance(stmt, Meet | Exit | Return)
             or (origin and isinstance(stmt, MemoryStmt) and stmt.access.buffer == origin.buffer)
         )
-        return self._text.when(DataFlow(body).slice(deciding).values, self._subject.facts.sizes)
+        return self._text.when(DataFlow(body).slice(deciding).values, self._subject.preconditions.sizes)
 
     def _source(self) -> Thread:
         thread = self._origin.thread

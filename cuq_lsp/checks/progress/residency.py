@@ -29,9 +29,9 @@ class Reliance:
 
 def reliance(subject: Subject, cache: ResultCache, budget: Budget) -> Reliance | Found:
     """A hang, if it needs a block that may not start and nothing excuses that."""
-    sizes = [subject.facts.sizes.get(axis) for axis in GRID]
+    sizes = [subject.preconditions.sizes.get(axis) for axis in GRID]
     blocks = prod(size.value for size in sizes if size) if all(sizes) else None
-    if subject.facts.is_cooperative or blocks == 1:
+    if subject.preconditions.is_cooperative or blocks == 1:
         return Reliance(Residency.TOGETHER)
     kernel = subject.lowered.kernel
     later = cache.remember(("later block", kernel), lambda: [find_wait_for_later_block(kernel, budget)])[0]

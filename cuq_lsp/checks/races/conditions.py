@@ -17,7 +17,9 @@ def condition_of(finder: ViolationFinder, counterexample: Counterexample) -> Con
     """The search takes an inferred size for a declared one, so it is asked again about smaller blocks."""
     subject = finder.subject
     guessed = {
-        axis: size.value for axis, size in subject.facts.sizes.items() if size.inferred and size.value > 1
+        axis: size.value
+        for axis, size in subject.preconditions.sizes.items()
+        if size.inferred and size.value > 1
     }
     if not counterexample.found.condition and _is_one_store_by_identical_threads(subject, counterexample):
         return Condition(Need.SAME_VALUE)
@@ -47,5 +49,7 @@ def quick_search_with(
     finder: ViolationFinder, at_most: Mapping[Special, int], hints: tuple[Hint, ...] = ()
 ) -> Outcome:
     subject = finder.subject
-    kernel = simplify(subject.facts.loosened(at_most).imposed_on(subject.general), finder.budget).kernel
+    kernel = simplify(
+        subject.preconditions.loosened(at_most).imposed_on(subject.general), finder.budget
+    ).kernel
     return finder.decider.quick_search(Question(kernel), finder.budget, hints)

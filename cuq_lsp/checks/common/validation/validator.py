@@ -54,7 +54,7 @@ class FixValidator:
         with suppress(*CANNOT_CHECK):
             crate = EditedCrate(before.subject.compiled, fix.edits, before.budget)
             after = crate.version_after(before)
-            if len(after.subject.facts.complaints) <= len(before.subject.facts.complaints):
+            if len(after.subject.preconditions.complaints) <= len(before.subject.preconditions.complaints):
                 return Trial(fix, crate, after)
         return None
 
@@ -96,7 +96,7 @@ class FixValidator:
             old, new = before.subject, after.subject
             if unsupported(new.lowered.kernel.body) or old.launch != new.launch:
                 return False
-            if len(new.facts.complaints) > len(old.facts.complaints):
+            if len(new.preconditions.complaints) > len(old.preconditions.complaints):
                 return False
             return all(check.is_no_worse(before, after) for check in self._context.enabled)
         return False

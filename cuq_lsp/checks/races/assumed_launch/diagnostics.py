@@ -24,7 +24,7 @@ _ONLY_ONE = (
 
 def assumed_launches(finder: ViolationFinder) -> Iterator[Diagnostic]:
     subject = finder.subject
-    sizes = subject.facts.sizes
+    sizes = subject.preconditions.sizes
     for name, axes, message in _ONLY_ONE:
         is_inferred = all(axis in sizes and sizes[axis].reason == UNREAD for axis in axes)
         if is_inferred and isinstance(quick_search_with(finder, {axes[0]: 2}), Found):
@@ -37,7 +37,7 @@ def assumed_launches(finder: ViolationFinder) -> Iterator[Diagnostic]:
 
 def _partial_warp(subject: Subject) -> Iterator[Diagnostic]:
     """Few launch a block of 255, so the constant that called for it may be the bug."""
-    sizes = [subject.facts.sizes.get(axis) for axis in BLOCK]
+    sizes = [subject.preconditions.sizes.get(axis) for axis in BLOCK]
     inferred = [size for size in sizes if size and size.inferred and size.value > 1]
     threads = prod(size.value for size in sizes if size)
     if not inferred or threads <= WARP_SIZE or threads % WARP_SIZE == 0:
