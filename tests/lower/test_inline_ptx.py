@@ -17,6 +17,8 @@ POINTER = Address(0, Const(8))
 class Recorder:
     """A host with one global buffer."""
 
+    shows_operands = False
+
     def __init__(self):
         self.register = count(1).__next__
         self.body, self.operations, self.buffers = [], [], [Buffer(Space.GLOBAL)]
