@@ -12,7 +12,7 @@ from cuq_lsp.base.budget import Cancelled
 from cuq_lsp.checks.races import decide
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Refused
-from cuq_lsp.report.findings import Code, Verdict
+from cuq_lsp.report.findings import CheckName, Code, Verdict
 from cuq_lsp.rust import find_units
 from tests.support.checking import HEADER, analyzer
 
@@ -188,4 +188,4 @@ def test_results_survive_a_restart_and_damage(save, calls, private_cache):
         for name, content in zip(names, [contents[-1][:40], *contents[:-1]], strict=True):
             stored[name] = content
     assert restarted() == first
-    assert calls["load"] == 2
+    assert calls["load"] == 2 * len(CheckName)

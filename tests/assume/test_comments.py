@@ -60,12 +60,12 @@ def test_a_launch_is_read(body, launch):
 @pytest.mark.parametrize(
     ("text", "meaning"),
     [
-        ("größe >= n && n > 0", ["n <= größe", "0 < n"]),
+        ("größe >= n && n > 0", ["n <= größe", "n > 0"]),
         ("xs.len() == dims.width * (block.x + 1)", ["xs.len() == dims.width * (block.x + 1)"]),
         ("n == 1 || !(n < TILE)", ["n == 1 || (n < 16) == 0"]),
         ("n < u16::MAX", ["n < 65535"]),
         ("n * 2 <= flags.len()", ["flags.len() >= n * 2"]),
-        ("state.slots.len() == n", ["2 == n"]),
+        ("state.slots.len() == n", ["n == 2"]),
         ("n > flags[..] && 0 <= flags[..]", ["flags[..] < n", "flags[..] >= 0"]),
         ("flags[..] * n + 4 <= xs.len()", ["flags[..] * n + 4 <= xs.len()"]),
         ("flags[..] == n", ["flags[..] == n"]),

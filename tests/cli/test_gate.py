@@ -41,7 +41,7 @@ def test_text_is_quiet_about_what_is_proved(check):
     status, quiet, _ = check(text=SAFE + RACY + UNKNOWN)
     assert (status, " safe " in quiet, "assumes" in quiet) == (1, False, False)
     assert re.search(r"error\[data-race\].*\nunknown +vague .*races unknown: \w", quiet, re.DOTALL)
-    assert quiet.endswith("\n3 kernels: 1 proved, 1 violation, 1 unknown; 1 of the proved with needs\n")
+    assert quiet.endswith("\n3 kernels: 1 proved, 1 violation, 1 unknown\n")
     assert re.search(r"proved +safe \(k.rs:\d+\) in \d+\.\d s\n.*Coq proved.*\n +assumes", check("-v")[1])
 
 

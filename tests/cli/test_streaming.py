@@ -86,4 +86,4 @@ def test_findings_come_before_the_theory_is_built_and_are_confirmed_after(tmp_pa
         rest = process.stdout.read()
         assert process.wait() == 1
     assert "error[" not in rest and "Coq has replayed it" in rest
-    assert rest.endswith("2 kernels: 1 proved, 1 violation; 1 of the proved with needs\n")
+    assert rest.endswith("2 kernels: 1 proved, 1 violation\n")

@@ -126,7 +126,10 @@ def test_hypotheses_appear_in_the_statement(checker, certificate, counters, stat
 
 
 def test_every_name_that_data_may_use_is_a_constructor(checker):
-    modules = (theorems.WITNESS_MODULE, theorems.PROTOCOL_MODULE, "Decide.Finite")
+    modules = (
+        *(value for name, value in vars(theorems).items() if name.endswith("_MODULE")),
+        "Decide.Finite",
+    )
     tests = " ".join(f"is_constructor {name}." for name in sorted(data.CONSTRUCTORS))
     text = f"From Cuq Require {' '.join(modules)}. Goal True. {tests} exact I. Qed."
     assert checker.load(Script(modules, text), Budget()) == Accepted()

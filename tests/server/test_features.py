@@ -95,7 +95,8 @@ async def test_each_kernel_has_a_lens_with_its_verdict_and_launch(editor, path):
     await editor.check(path, HEADER + "// cuq: block = 256" + fill() + fill("i / 2", "halve"))
     proved, racy = await editor.lenses(path)
     assert [editor.text_in(path, lens.range) for lens in (proved, racy)] == ["fill", "halve"]
-    assert proved.command.title == "Proved in Coq, any 1-D grid, block = 256"
+    others = "bounds proved · init proved · progress proved"
+    assert proved.command.title == f"Proved in Coq, any 1-D grid, block = 256 · {others}"
     assert (proved.command.command, racy.command.command) == ("cuq.openProof", "cuq.showWitness")
     can_refresh = getattr(editor.capabilities.workspace.code_lens, "refresh_support", False)
     assert (editor.lens_refreshes > refreshes) == bool(can_refresh)
