@@ -108,7 +108,7 @@ def _statement(stmt: s.Stmt, source: Kernel) -> Node:
         case s.Havoc(_, target, bits):
             return node("Havoc", positive(target), bits)
         case s.Assert(at, condition):
-            return node("Assert", site(at), expression(condition))
+            return node("If", expression(condition), node("Skip"), node("Fail", site(at)))
         case s.Assume(_, condition):
             return node("Assume", expression(condition))
         case s.Unsupported():

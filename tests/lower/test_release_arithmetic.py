@@ -9,6 +9,8 @@ from cuq_lsp.assume.overflow import overflow_offers
 from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.origin import CAST, NARROW, SHIFT
+from cuq_lsp.kernel.walk import rewrite
 from cuq_lsp.lower import Lowerer
 from tests.support.lowering import compile_text, native_results, outcome_of, refusals
 
@@ -48,7 +50,11 @@ def function(seed):
 
 
 def sunk(lowered):
-    body = sink_assumptions(lowered.kernel.body, overflow_offers(lowered.kernel.body))
+    """With the offers whose overflow a debug build panics at. Casts and shifts drop bits without a panic."""
+    offers = overflow_offers(lowered.kernel.body).values()
+    silent = {each for each in offers if lowered.origins[each.site].operation in (CAST, NARROW, SHIFT)}
+    body = rewrite(lowered.kernel.body, lambda stmt: () if stmt in silent else (stmt,))
+    body = sink_assumptions(body, overflow_offers(body))
     return replace(lowered, kernel=replace(lowered.kernel, body=body))
 
 
