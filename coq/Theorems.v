@@ -33,7 +33,7 @@ Proof. exact Protocol.Sound.protocol_safe. Qed.
 
 Theorem counting_certificates_are_sound : forall counters k certificate evidence protocol more_evidence,
   Protocol.Sound.certifies_protocol counters k certificate evidence protocol more_evidence = true ->
-  race_free_among (orderly counters) k /\ divergence_free k.
+  race_free_among (meets_hypotheses counters) k /\ divergence_free k.
 Proof. exact Protocol.Sound.protocol_safe_if_unwrapped. Qed.
 
 (** No access leaves its buffer or is misaligned, and no index overflows. *)
@@ -58,7 +58,7 @@ Theorem waiting_certificates_are_sound :
   forall promise counters k certificate apart protocol ordered termination ending waits met,
   Progress.Sound.certifies_progress promise counters k certificate apart protocol ordered termination ending waits met
     = true ->
-  hang_free_among (orderly counters) promise k.
+  hang_free_among (meets_hypotheses counters) promise k.
 Proof. exact Progress.Sound.certified_progress. Qed.
 
 (** Each proof comes with a launch, which shows that the assumptions can be met. *)

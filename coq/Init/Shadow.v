@@ -22,24 +22,24 @@ Section Shadow.
 
   Definition is_suspect (x : register) : bool := existsb (Pos.eqb x) (suspects C).
 
-  Fixpoint doubt (e : expr) : expr :=
+  Fixpoint taint (e : expr) : expr :=
     match e with
     | Const _ | Param _ | Special _ _ => Const 0
     | Var x => if is_suspect x then Var x~1 else Const 0
     | Binary op a b =>
-        let left := doubt a in
-        let right := doubt b in
+        let left := taint a in
+        let right := taint b in
         match op with
         | OMul | OAnd | OBoth | OEither => either (provided left (either right (undecided op b))) (provided right
           (undecided op a))
         | _ => either left right
         end
-    | Count _ a | Wrap _ _ a => doubt a
+    | Count _ a | Wrap _ _ a => taint a
     | Select test a b =>
-        let yes := doubt a in
-        let no := doubt b in
-        either (doubt test) (if expr_eqb yes no then yes else Select (plain test) yes no)
-    | Float _ _ a b => either (doubt a) (doubt b)
+        let yes := taint a in
+        let no := taint b in
+        either (taint test) (if expr_eqb yes no then yes else Select (plain test) yes no)
+    | Float _ _ a b => either (taint a) (taint b)
     end.
 
   Definition never (d : expr) : stmt := if is_constant 0 d then Skip else Assert 1%positive (negation d).
@@ -49,18 +49,18 @@ Section Shadow.
     let claim := claim_at C s value in if is_constant 1 claim then Const 0 else negation claim.
 
   Definition receiving (s : site) (x : register) (a : access) (then_ : stmt) : stmt :=
-    Seq (never (doubt (address a))) (Seq (mark x (unclaimed s (plain (address a)))) (Seq (Havoc x~0
+    Seq (never (taint (address a))) (Seq (mark x (unclaimed s (plain (address a)))) (Seq (Havoc x~0
       (8 * width a)) then_)).
 
   Fixpoint shadow (s : stmt) : stmt :=
     match s with
     | Seq a b => Seq (shadow a) (shadow b)
-    | Assign x e => Seq (mark x (doubt e)) (Assign x~0 (plain e))
+    | Assign x e => Seq (mark x (taint e)) (Assign x~0 (plain e))
     | Havoc x bits => Seq (mark x (Const 0)) (Havoc x~0 bits)
-    | Assume e => Seq (never (doubt e)) (Assume (plain e))
+    | Assume e => Seq (never (taint e)) (Assume (plain e))
     | Load at_site x a => receiving at_site x a Skip
-    | Store _ a e => Seq (never (doubt (address a))) (never (doubt e))
-    | Update at_site x a e _ => receiving at_site x a (never (doubt e))
+    | Store _ a e => Seq (never (taint (address a))) (never (taint e))
+    | Update at_site x a e _ => receiving at_site x a (never (taint e))
     | Meet at_site x mask what offer lane =>
         let '(offered, received) :=
           match what, mask with
@@ -68,13 +68,13 @@ Section Shadow.
           | CShuffle, None => (Const 1, Const 1)
           | _, _ => (Const 1, Const 0)
           end in
-        Seq (never (match mask with Some m => either (doubt m) (doubt lane) | None => Const 0 end))
-          (Seq (never (provided (doubt offer) offered))
+        Seq (never (match mask with Some m => either (taint m) (taint lane) | None => Const 0 end))
+          (Seq (never (provided (taint offer) offered))
              match x with
              | Some x => Seq (mark x received) (Meet at_site (Some x~0%positive) None CSync (Const 0) (Const 0))
              | None => Skip
              end)
-    | If e yes no => Seq (never (doubt e)) (If (plain e) (shadow yes) (shadow no))
+    | If e yes no => Seq (never (taint e)) (If (plain e) (shadow yes) (shadow no))
     | Loop inner => Loop (shadow inner)
     | Block name inner => Block name (shadow inner)
     | Skip | Fence _ _ _ => Skip
@@ -93,7 +93,7 @@ Section Unclaimed.
   Variables (C : certificate) (X : execution).
   Local Notation L := (launch_of X).
 
-  Definition doubtful (e : event) : Prop :=
+  Definition may_receive (e : event) : Prop :=
     let t := thread_of e in
     match action_at X e, action_at X (Event t (pred (index_of e))) with
     | Some (Accessed s _ _ _ offset _ _ _), _ => ~ claimed C L t s offset

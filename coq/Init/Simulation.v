@@ -81,10 +81,10 @@ Section Simulation.
   Lemma mirrored r marks r' e : mirrors r marks r' -> eval c (get r') (plain e) = eval c (get r) e.
   Proof. intros Mirrors. apply plain_eval, Mirrors. Qed.
 
-  Lemma doubt_sound r marks r' e : mirrors r marks r' -> tainted c r marks e = true -> is_true r' (doubt C e) = true.
+  Lemma taint_sound r marks r' e : mirrors r marks r' -> tainted c r marks e = true -> is_true r' (taint C e) = true.
   Proof.
     intros Mirrors. induction e as [| x | | | op a IHa b IHb | | | test IH a IHa b IHb | op bits a IHa b IHb];
-      cbn [tainted doubt]; auto.
+      cbn [tainted taint]; auto.
     - now intros [-> Marked]%(proj2 (Mirrors x)).
     - destruct (tainted c r marks a), (tainted c r marks b); try easy; destruct op; cbn [decides undecided];
         rewrite ?either_truth, ?provided_truth, ?either_truth, ?negation_truth, ?(mirrored _ _ _ _ Mirrors),
@@ -97,8 +97,8 @@ Section Simulation.
     - rewrite either_truth. intros [->%IHa | ->%IHb]%orb_prop; auto with bool.
   Qed.
 
-  Lemma undoubted r marks r' e : mirrors r marks r' -> is_true r' (doubt C e) = false -> tainted c r marks e = false.
-  Proof. intros Mirrors Clean. apply not_true_is_false. intros Doubt%(doubt_sound _ _ _ _ Mirrors). congruence. Qed.
+  Lemma untainted r marks r' e : mirrors r marks r' -> is_true r' (taint C e) = false -> tainted c r marks e = false.
+  Proof. intros Mirrors Clean. apply not_true_is_false. intros Taint%(taint_sound _ _ _ _ Mirrors). congruence. Qed.
 
   (** After its mark is set, [x] may be given any value. *)
   Lemma go_mark x d rest r marks r' : mirrors r marks r' -> reachable (Do (mark C x d) :: rest) r' ->
@@ -132,7 +132,7 @@ Section Simulation.
   Definition in_step (n : nat) (now : state) (marks : registers) : Prop :=
     follows (todo now) (values now) marks \/
     exists x rest, todo now = Waiting x :: rest /\
-      forall v bad, action_at X (Event t n) = Some (Left v) -> (bad = true -> doubtful C X (Event t n)) ->
+      forall v bad, action_at X (Event t n) = Some (Left v) -> (bad = true -> may_receive C X (Event t n)) ->
         follows rest (receive x v (values now)) (receive x (Z.b2z bad) marks).
 
   Lemma after_shadow name rest : after name (map shadow_frame rest) = map shadow_frame (after name rest).
@@ -163,17 +163,17 @@ Section Simulation.
       destruct x as [x|]; [| exists r'; split; [now eapply (go 0 _ _ _ _ _ Here) | assumption]].
       destruct (go_mark _ _ _ _ _ _ Mirrors (go_seq _ _ _ _ Here)) as (r'' & Marked & _ & Later).
       exists (set r'' x~0 v). eapply (go 0) in Marked; [| reflexivity]. split; [now eapply (go v _ _ _ _ _ Marked)|].
-      apply Later. intros Doubtful%Bad. unfold doubtful in Doubtful. cbn [thread_of index_of pred] in Doubtful.
-      rewrite Leaves, Action in Doubtful. destruct what; try easy.
+      apply Later. intros Receives%Bad. unfold may_receive in Receives. cbn [thread_of index_of pred] in Receives.
+      rewrite Leaves, Action in Receives. destruct what; try easy.
       destruct mask; injection Kind as _ <-; [| reflexivity].
       apply unclaimed_truth. now rewrite (rank_of_lane_eval k), (mirrored _ _ _ _ Mirrors).
-    - intros Doubt%(doubt_sound _ _ _ _ Mirrors). rewrite provided_truth, Doubt in Offer.
+    - intros Taint%(taint_sound _ _ _ _ Mirrors). rewrite provided_truth, Taint in Offer.
       destruct what, mask; injection Kind as <- _; try discriminate. do 4 eexists. split; [exact Action|].
       cbn [thread_of]. rewrite <- (rank_term_eval k _ admitted t (get r')), <- claim_holds. intros Holds%truth_spec.
       now rewrite Holds in Offer.
   Qed.
 
-  Lemma simulation n now marks last : marked k X (doubtful C X) t n now marks last ->
+  Lemma simulation n now marks last : marked k X (may_receive C X) t n now marks last ->
     in_step n now marks /\ (last = true -> offers_unclaimed C X (Event t (pred n))).
   Proof.
     induction 1 as [| n [todo r] marks before v a next bad c later _ [[Follows |
@@ -190,10 +190,10 @@ Section Simulation.
           intros Action | discriminate] | clear Action Bad]);
         try (split; [left | easy]; exists r'; split; [| easy]; cbn [Semantics.todo]; rewrite <- ?after_shadow;
              now eapply (go 0 _ _ _ _ _ Here));
-        try (unfold doubtful in Bad; rewrite Action in Bad; [idtac]).
+        try (unfold may_receive in Bad; rewrite Action in Bad; [idtac]).
       + destruct (go_mark _ _ _ _ _ _ Mirrors (go_seq _ _ _ _ Here)) as (r'' & Marked & Same & Later).
         split; [left | easy]. eexists. split; [now eapply (go 0 _ _ _ _ _ Marked)|]. cbn [values].
-        rewrite (plain_eval r) by assumption. now apply Later, doubt_sound.
+        rewrite (plain_eval r) by assumption. now apply Later, taint_sound.
       + destruct (go_mark _ _ _ _ _ _ Mirrors (go_seq _ _ _ _ Here)) as (r'' & Marked & _ & Later).
         split; [left | easy]. eexists. split; [| now apply (Later v false)].
         eapply (go v _ _ _ _ _ Marked). unfold step. cbn [Semantics.todo values]. now rewrite Fits.
@@ -205,9 +205,9 @@ Section Simulation.
       + destruct (go_receiving _ _ _ _ _ _ _ _ _ _ Mirrors Here Fits Bad) as (r'' & Received & Later).
         split; [left | easy]. exists r''. split; [now eapply (go 0 _ _ _ _ _ Received) | easy].
       + apply go_seq, go_never, proj2, go_never in Here as [Clean Here]. cbn [values].
-        rewrite (undoubted _ _ _ _ Mirrors Clean). split; [left; now exists r' | easy].
+        rewrite (untainted _ _ _ _ Mirrors Clean). split; [left; now exists r' | easy].
       + destruct (go_receiving _ _ _ _ _ _ _ _ _ _ Mirrors Here Fits Bad) as (r'' & [Clean Received]%go_never & Later).
-        cbn [values]. rewrite (undoubted _ _ _ _ Later Clean). split; [left; now exists r'' | easy].
+        cbn [values]. rewrite (untainted _ _ _ _ Later Clean). split; [left; now exists r'' | easy].
       + exact (go_meeting _ _ _ _ _ _ _ _ _ _ Follows Action).
       + apply go_seq, go_never, proj2 in Here. eapply (go 0) in Here; [| reflexivity]. cbn [values] in Here.
         rewrite (mirrored _ _ _ _ Mirrors) in Here. split; [left | easy]. exists r'. now destruct (is_true r e).
@@ -216,7 +216,7 @@ Section Simulation.
       split; [left | easy]. specialize (Later v bad (Action ltac:(discriminate)) Bad). now destruct x.
   Qed.
 
-  Theorem shadow_sound n now marks last : marked k X (doubtful C X) t n now marks last ->
+  Theorem shadow_sound n now marks last : marked k X (may_receive C X) t n now marks last ->
     existsb (tainted c (values now) marks) (controls now) = false /\ (last = true ->
       offers_unclaimed C X (Event t (pred n))).
   Proof.
@@ -225,6 +225,6 @@ Section Simulation.
     destruct (todo now) as [| [[| | | | | | | | | ? ? [mask|] what | | | | | |] | |] rest]; try reflexivity;
       cbn [map shadow_frame shadow] in Here; [.. | destruct what |];
       apply go_seq, go_never, proj1 in Here; rewrite ?either_truth, ?orb_false_iff in Here; cbn [existsb];
-      now rewrite !(undoubted _ _ _ _ Mirrors) by tauto.
+      now rewrite !(untainted _ _ _ _ Mirrors) by tauto.
   Qed.
 End Simulation.

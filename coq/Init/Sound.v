@@ -41,7 +41,7 @@ Section Execution.
   Hypothesis shadows : claims C <> [] -> Forall contradictory (shadow_goals C k).
   Local Notation L := (launch_of X).
 
-  Lemma marks_confined t n now marks last : launched L t -> marked k X (doubtful C X) t n now marks last ->
+  Lemma marks_confined t n now marks last : launched L t -> marked k X (may_receive C X) t n now marks last ->
     existsb (tainted (context_of L t) (values now) marks) (controls now) = false /\
     (last = true -> offers_unclaimed C X (Event t (pred n))).
   Proof.
@@ -49,33 +49,35 @@ Section Execution.
       [apply executed | easy | now apply shadows]].
     intros [Clean ->]%unmarked.
     - split; [| easy]. induction (controls now); cbn [existsb]; now rewrite ?untainted.
-    - intros e. unfold doubtful, claimed, claim_at. rewrite Claims.
+    - intros e. unfold may_receive, claimed, claim_at. rewrite Claims.
       destruct (action_at X e) as [[]|]; auto; [now intros [] |].
       destruct (action_at X _) as [[| | ? ? [] | | |]|]; auto. now intros [].
   Qed.
 
-  Lemma handed_by_a_shuffle e a : action_at X e = Some a -> hands_on k X (doubtful C X) e -> offers_unclaimed C X e.
+  Lemma passed_by_a_shuffle e a : action_at X e = Some a -> passes_taint k X (may_receive C X) e ->
+    offers_unclaimed C X e.
   Proof.
     intros Launched%(action_launched _ _ executed) (now & marks & [_ Offers]%marks_confined); [| easy].
     destruct e. now apply Offers.
   Qed.
 
-  Lemma never_written e p offset : covers (graph_of X) e p offset -> ~ hands_on k X (doubtful C X) e.
+  Lemma never_written e p offset : covers (graph_of X) e p offset -> ~ passes_taint k X (may_receive C X) e.
   Proof.
     intros (? & ? & ? & ? & ? & ? & ? & ? & Action & _)%covering_action
-      (? & ? & ? & ? & Other & _)%(handed_by_a_shuffle _ _ Action).
+      (? & ? & ? & ? & Other & _)%(passed_by_a_shuffle _ _ Action).
     congruence.
   Qed.
 
   Lemma reads_spread r p offset : reads (graph_of X) r -> covers (graph_of X) r p offset ->
-    match source (graph_of X) r offset with Some w => hands_on k X (doubtful C X) w | None => is_global p = false end ->
-    doubtful C X r.
+    match source (graph_of X) r offset with
+      Some w => passes_taint k X (may_receive C X) w | None => is_global p = false end ->
+    may_receive C X r.
   Proof.
     intros Reads Covers.
     pose proof (reads_have_sources _ (consistent_well_formed _ (ptx_allows _ _ executed)) _ _ _ Reads Covers) as Source.
     destruct (source _ r offset) as [w|] eqn:Sourceless; [intros Hands; now destruct (never_written w p offset)|].
     apply covering_action in Covers as (s & kind & q & b & first & bytes & read & written & Action & -> & Range).
-    unfold reads, kind_of in Reads. cbn [label_of graph_of] in Reads. unfold doubtful. rewrite Action in *.
+    unfold reads, kind_of in Reads. cbn [label_of graph_of] in Reads. unfold may_receive. rewrite Action in *.
     intros Private Claimed. destruct r as [t index].
     refine (watched_has_source k C (watching offset X) (watching_executes _ _ _ independent executed)
               t index s kind q b first bytes read written Action _ _ Range _ Sourceless supplies);
@@ -105,13 +107,13 @@ Section Execution.
     unfold faithful in Log. rewrite Performed in Log. now destruct Log as (? & [] & ? & ? & _ & [=] & _).
   Qed.
 
-  Theorem doubts_spread : spreads k X (doubtful C X).
+  Theorem suspects_spread : spreads k X (may_receive C X).
   Proof.
     split; [exact reads_spread|]. intros [t index] s g what own lane v departure giver Arrives Leaves Unsupplied.
-    unfold doubtful. rewrite Leaves. subst departure giver. cbn [thread_of index_of pred] in *. rewrite Arrives.
+    unfold may_receive. rewrite Leaves. subst departure giver. cbn [thread_of index_of pred] in *. rewrite Arrives.
     destruct Unsupplied as [(f & [Joins Lane] & Hands) | [-> Nobody]].
     - pose proof Joins as ([Block Warp] & _ & s' & n & _ & [(? & ? & ? & Came) _] & _).
-      destruct (handed_by_a_shuffle _ _ Came Hands) as (? & mask & ? & ? & Offer & Unclaimed).
+      destruct (passed_by_a_shuffle _ _ Came Hands) as (? & mask & ? & ? & Offer & Unclaimed).
       rewrite Came in Offer. injection Offer as <- -> -> _ _.
       pose proof (group_has_collective _ _ _ _ _ _ _ Arrives) as ->.
       assert (Rank : forall u, warp_of t = warp_of u -> lane_of u = lane -> rank u = 32 * warp_of t + lane)
@@ -132,7 +134,7 @@ Theorem certified_initialised k C why : certifies_init k C why = true -> initial
 Proof.
   intros [Independent [Supplies Shadows]%all_refuted_sound%Forall_app]%andb_prop X Executes.
   assert (Shadow : claims C <> [] -> Forall contradictory (shadow_goals C k)) by now destruct (claims C).
-  exists (doubtful C X). split; [now apply doubts_spread|]. split.
+  exists (may_receive C X). split; [now apply suspects_spread|]. split.
   - intros w id offset. now apply never_written.
   - intros t n now marks last Launched Marked. now apply (marks_confined k C X) in Marked.
 Qed.

@@ -12,7 +12,7 @@ Proof. repeat decide equality. Defined.
 
 Definition value_in (a : action) : Z := match a with Accessed _ _ _ _ _ _ v _ | Left v => v | _ => 0 end.
 
-Record position := Position { acted : nat; standing : state; marks_now : registers; handing : bool }.
+Record position := Position { acted : nat; standing : state; marks_now : registers; passing_taint : bool }.
 
 Section Thread.
   Variables (c : context) (patience : nat) (receipts : list nat).
@@ -62,8 +62,8 @@ Section Checker.
     fold_left (repeat_action (context_of L t) patience (receipts_of known t)) (firstn (S (index_of e)) (trace X t))
       (Some (Position 0 (start (body k)) (PositiveMap.empty Z) false)).
 
-  Definition is_handing (known : list event) (x : entry) : bool :=
-    match after_event known (event_of x) with Some p => handing p &&
+  Definition is_passing_taint (known : list event) (x : entry) : bool :=
+    match after_event known (event_of x) with Some p => passing_taint p &&
       Nat.eqb (acted p) (S (index x)) | None => false end.
 
   Definition is_shuffle (what : collective) : bool := match what with CShuffle => true | _ => false end.
@@ -76,14 +76,14 @@ Section Checker.
         let givers := filter (fun y => joins_in m y && (negb (is_shuffle what) || (lane_of (who y) =? lane))) log in
         match action_at X departure with
         | Some (Left _) =>
-            if match givers with [] => is_shuffle what | _ => any (is_handing known) givers end
+            if match givers with [] => is_shuffle what | _ => any (is_passing_taint known) givers end
             then Some departure else None
         | _ => None
         end
     | _, Some f, _ =>
         let unsupplied offset :=
           match source_at x offset with
-          | Some w => is_handing known (entry_at log (event_of w))
+          | Some w => is_passing_taint known (entry_at log (event_of w))
           | None => negb (is_global (place_of f))
           end in
         if is_read x && any unsupplied (offsets f) then Some (event_of x) else None
@@ -100,7 +100,7 @@ Section Checker.
   Definition is_use (known : list event) (x : entry) : bool :=
     let c := context_of L (who x) in
     let stored := match touched x with Some f => is_global (place_of f) && (0 <? width_of f) | None => false end in
-    stored && is_handing known x ||
+    stored && is_passing_taint known x ||
     match after_event known (event_of x) with
     | Some p => is_controlled c (fst (silently c (is_controlled c) patience p))
     | None => false
@@ -113,7 +113,7 @@ Section Checker.
   Hypothesis spread : spreads k X receives.
 
   Definition reached (t : thread) (p : position) : Prop :=
-    marked k X receives t (acted p) (standing p) (marks_now p) (handing p).
+    marked k X receives t (acted p) (standing p) (marks_now p) (passing_taint p).
 
   Lemma silently_sound t stop depth : forall p, reached t p ->
     let later := fst (silently (context_of L t) stop depth p) in reached t later /\ acted later = acted p.
@@ -148,10 +148,10 @@ Section Checker.
   Lemma after_event_sound known e p : Forall receives known -> after_event known e = Some p -> reached (thread_of e) p.
   Proof. intros listed found. eapply actions_sound, found; [easy | symmetry; apply firstn_skipn]. Qed.
 
-  Lemma is_handing_sound known x : Forall receives known -> is_handing known x = true ->
-    hands_on k X receives (event_of x).
+  Lemma is_passing_taint_sound known x : Forall receives known -> is_passing_taint known x = true ->
+    passes_taint k X receives (event_of x).
   Proof.
-    unfold is_handing. intros listed. destruct (after_event _ _) as [p |] eqn:found; [| easy].
+    unfold is_passing_taint. intros listed. destruct (after_event _ _) as [p |] eqn:found; [| easy].
     apply after_event_sound in found; [| easy]. unfold reached in found.
     intros [hands count%Nat.eqb_eq]%andb_prop. rewrite hands, count in found. now exists (standing p), (marks_now p).
   Qed.
@@ -167,7 +167,7 @@ Section Checker.
     Forall receives known -> In x log -> act x = Arrived s g what own lane -> joined x = Some m ->
     action_at X (Event (who x) (S (index x))) = Some (Left v) ->
     let givers := filter (fun y => joins_in m y && (negb (is_shuffle what) || (lane_of (who y) =? lane))) log in
-    match givers with [] => is_shuffle what | _ => any (is_handing known) givers end = true ->
+    match givers with [] => is_shuffle what | _ => any (is_passing_taint known) givers end = true ->
     receives (Event (who x) (S (index x))).
   Proof.
     intros listed in_x arrives named left givers unsupplied.
@@ -185,7 +185,7 @@ Section Checker.
       now rewrite (proj2 (joins_in_iff _ _) same), who_entry_at, from, Z.eqb_refl.
     - left. rewrite <- all in unsupplied.
       apply any_iff in unsupplied as (y & [in_y [also%joins_in_iff from]%andb_prop]%filter_In & hands).
-      exists (event_of y). split; [split | eauto using is_handing_sound].
+      exists (event_of y). split; [split | eauto using is_passing_taint_sound].
       + subst m. eapply same_meeting_joins; eassumption.
       + intros ->. now apply Z.eqb_eq.
   Qed.
@@ -195,7 +195,7 @@ Section Checker.
     intros listed in_x. unfold receipt.
     assert (forall f, touched x = Some f -> forall test, is_read x && any test (offsets f) = true ->
       test = (fun offset => match source_at x offset with
-                            | Some w => is_handing known (entry_at log (event_of w))
+                            | Some w => is_passing_taint known (entry_at log (event_of w))
                             | None => negb (is_global (place_of f))
                             end) -> receives (event_of x)) as reading.
     { intros f footprint test [read (offset & within & unsupplied)%any_iff]%andb_prop ->.
@@ -203,7 +203,7 @@ Section Checker.
       - apply is_read_iff. now rewrite <- (node_listed L log log_valid x in_x).
       - cbn [source graph_of source_of execution_of]. rewrite (entry_at_listed L _ log_valid x in_x).
         destruct (source_at x offset) as [w |]; cbn [option_map]; [| now apply negb_true_iff].
-        rewrite <- (entry_at_event log (event_of w)). eauto using is_handing_sound. }
+        rewrite <- (entry_at_event log (event_of w)). eauto using is_passing_taint_sound. }
     destruct (act x) eqn:arrives, (joined x) as [m |] eqn:named, (touched x) as [f |]; try easy;
       try (destruct (is_read x && _) eqn:test; [intros [= <-]; eauto | easy]).
     all: destruct (action_at _ _) as [[] |] eqn:left; try easy.
@@ -222,7 +222,7 @@ Section Checker.
   Proof.
     intros listed in_x [[stored hands]%andb_prop | controlled]%orb_prop [unstored uncontrolled].
     - destruct (touched x) as [[[id | |] offset width] |] eqn:footprint; try easy. apply Z.ltb_lt in stored.
-      apply (unstored (event_of x) id offset); [| eauto using is_handing_sound].
+      apply (unstored (event_of x) id offset); [| eauto using is_passing_taint_sound].
       apply (touched_covers x _ offset in_x footprint), in_range. cbn in *. lia.
     - destruct (after_event _ _) as [p |] eqn:found; [| easy]. apply after_event_sound in found; [| easy].
       apply (silently_sound _ (is_controlled (context_of L (who x))) patience), proj1, uncontrolled in found.

@@ -9,4 +9,5 @@ Definition never_wrap (counters : list site) (X : execution) : Prop :=
     action_at X e = Some (Accessed s k q b offset width read written) -> In s counters ->
     k <> Read /\ (read <= written)%Z.
 
-Definition orderly (counters : list site) (X : execution) : Prop := no_load_buffering X /\ never_wrap counters X.
+Definition meets_hypotheses (counters : list site) (X : execution) : Prop :=
+  no_load_buffering X /\ never_wrap counters X.

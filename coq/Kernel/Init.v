@@ -74,20 +74,20 @@ Section Spreading.
       (a <> None -> action_at X (Event t n) = a) -> (unsupplied = true -> receives (Event t n)) ->
       marked t (length (emitted a) + n) next later (tainted c (values next) later (output now)).
 
-  Definition hands_on (e : event) : Prop := exists now marks, marked (thread_of e) (S (index_of e)) now marks true.
+  Definition passes_taint (e : event) : Prop := exists now marks, marked (thread_of e) (S (index_of e)) now marks true.
 
   Record spreads : Prop := {
     through_memory : forall r p offset, reads G r -> covers G r p offset ->
-      match source G r offset with Some w => hands_on w | None => is_global p = false end -> receives r;
+      match source G r offset with Some w => passes_taint w | None => is_global p = false end -> receives r;
     through_meetings : forall e s g what own lane v,
       let departure := Event (thread_of e) (S (index_of e)) in
       let giver f := joins X g f e /\ (what = CShuffle -> lane_of (thread_of f) = lane) in
       action_at X e = Some (Arrived s g what own lane) -> action_at X departure = Some (Left v) ->
-      (exists f, giver f /\ hands_on f) \/ (what = CShuffle /\ forall f, ~ giver f) -> receives departure
+      (exists f, giver f /\ passes_taint f) \/ (what = CShuffle /\ forall f, ~ giver f) -> receives departure
   }.
 
   Record never_used : Prop := {
-    never_stored : forall w id offset, covers G w (InGlobal id) offset -> ~ hands_on w;
+    never_stored : forall w id offset, covers G w (InGlobal id) offset -> ~ passes_taint w;
     never_controls : forall t n now marks last, launched (launch_of X) t -> marked t n now marks last ->
       existsb (tainted (context_of (launch_of X) t) (values now) marks) (controls now) = false
   }.

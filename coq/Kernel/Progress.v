@@ -5,8 +5,8 @@ From Cuq Require Export Kernel.Safety.
 Import ListNotations.
 
 (** The whole life of a launch: the blocks that ever start, and how things stand at each moment. *)
-Record course := Course {
-  course_launch : launch;
+Record behaviour := Behaviour {
+  behaviour_launch : launch;
   started : Z -> bool;
   so_far : nat -> execution;
   state_at : nat -> thread -> state
@@ -16,9 +16,9 @@ Record course := Course {
 Definition blocked (X : execution) (t : thread) : Prop :=
   exists u, misses X (Event t (pred (length (trace X t)))) u /\ ~ In Returned (trace X u).
 
-Section Course.
-  Variables (k : kernel) (C : course).
-  Local Notation L := (course_launch C).
+Section Behaviour.
+  Variables (k : kernel) (C : behaviour).
+  Local Notation L := (behaviour_launch C).
   Local Notation X := (so_far C).
 
   Definition resident (t : thread) : Prop := launched L t /\ started C (block t) = true.
@@ -35,7 +35,7 @@ Section Course.
   Definition rests (t : thread) (n : nat) : Prop :=
     state_at C (S n) t = state_at C n t /\ trace (X (S n)) t = trace (X n) t.
 
-  (** A course in which a thread stops for good, as in a panic, is not fair: the launch ends there. *)
+  (** A behaviour in which a thread stops for good, as in a panic, is not fair: the launch ends there. *)
   Record fair : Prop := {
     always_executes : forall n, executes (X n) k /\ launch_of (X n) = L;
     begins : forall t, runs (context_of L t) (start (body k)) (trace (X 0) t) (state_at C 0 t);
@@ -48,17 +48,17 @@ Section Course.
     writes_get_seen : forall n, exists seen, forall later w r, seen <= later ->
       happens (graph_of (X n)) w -> ~ happens (graph_of (X seen)) r -> ~ fr (graph_of (X later)) r w
   }.
-End Course.
+End Behaviour.
 
 (** Which blocks start, however long the others take. CUDA promises [Together] to a cooperative launch,
     and otherwise only [AnyOrder]. *)
 Inductive residency := AnyOrder | InOrder | Together.
 
-Definition follows_residency (promise : residency) (C : course) : Prop :=
+Definition follows_residency (promise : residency) (C : behaviour) : Prop :=
   match promise with
   | AnyOrder => True
   | InOrder => forall a b, (0 <= a <= b)%Z -> started C b = true -> started C a = true
-  | Together => forall b, (0 <= b < volume (grid_dim (course_launch C)))%Z -> started C b = true
+  | Together => forall b, (0 <= b < volume (grid_dim (behaviour_launch C)))%Z -> started C b = true
   end.
 
 Definition hang_free_among (considered : execution -> Prop) (promise : residency) (k : kernel) : Prop :=

@@ -32,7 +32,7 @@ Section Execution.
   Qed.
 
   Variables (time : event -> nat) (horizon : nat).
-  Hypothesis calm : forall e f, time e < horizon -> time f < horizon -> ~ race G e f.
+  Hypothesis no_early_race : forall e f, time e < horizon -> time f < horizon -> ~ race G e f.
   Hypothesis all_early : forall e, happens G e -> time e < horizon.
 
   (** An atomic operation overlooks only what comes after it, which a read of it overlooks too. *)
@@ -45,7 +45,7 @@ Section Execution.
     assert (overlapping : overlap G a w) by (destruct stale as (_ & _ & _ & p & offset & ? & ? & _); now exists p,
       offset).
     pose proof (ptx_allows _ _ executed) as consistent_.
-    apply (not_racing X time horizon calm a w); auto; try (apply all_early, access_cell; auto); intros edge.
+    apply (not_racing X time horizon no_early_race a w); auto; try (apply all_early, access_cell; auto); intros edge.
     - destruct (co_total _ (consistent_well_formed _ consistent_) a w) as [| order]; auto.
       now apply (atomicity _ consistent_ a w).
     - apply unordered, (coherence _ consistent_); auto.

@@ -32,8 +32,8 @@ Theorem gets_stuck k T why margin C : terminates k T why = true -> divergence_fr
 Proof.
   intros [[[All%Nat.leb_le Each]%andb_prop Masks]%andb_prop [Invariants Nested]%all_refuted_sound%Forall_app]%andb_prop
     Converges Fair Never.
-  assert (Holds : forall t, launched (course_launch C) t ->
-    Forall (refuted (context_of (course_launch C) t)) (goals (description_for k T))).
+  assert (Holds : forall t, launched (behaviour_launch C) t ->
+    Forall (refuted (context_of (behaviour_launch C) t)) (goals (description_for k T))).
   { destruct (always_executes _ _ Fair 0) as [Executes <-]. intros t Launched. apply (one_thread_goals k); auto.
     apply Executes. }
   apply (comes_to_standstill k C _ _ _ Fair All Each Holds margin). intros [n Still]. apply Never. exists n.

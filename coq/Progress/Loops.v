@@ -1,5 +1,5 @@
 (** A thread that never stops goes round one loop for ever, and meets that loop's invariants after any
-    number of trips ([some_loop_circles]). So an invariant that bounds the trips shows that a loop ends. *)
+    number of trips ([some_loop_is_endless]). So an invariant that bounds the trips shows that a loop ends. *)
 
 From Coq Require Import ZArith Bool List FMapPositive Lia.
 From Cuq Require Export Proof.GeneratorSound.
@@ -22,7 +22,7 @@ Section Thread.
   Definition at_point (past : list transition) (frames : list frame) (regs : registers) : Prop :=
     ~ ~ alive (map performed past) (State frames regs).
 
-  Definition circles (hint : loop_hint) : Prop :=
+  Definition loops_for_ever (hint : loop_hint) : Prop :=
     exists at_entry, forall trips : nat, ~ ~ exists past frames regs,
       at_point past frames regs /\ Forall (faithful c) past /\
       Forall (holds c (both_states (store_after regs past) at_entry (Z.of_nat trips))) (invariants hint).
@@ -79,7 +79,7 @@ Section Thread.
     rewrite map_app. exact (fun Not => Not Left_).
   Qed.
 
-  Lemma loop_gets_past hint inner trip : ~ circles hint ->
+  Lemma loop_gets_past hint inner trip : ~ loops_for_ever hint ->
     simulates c update trip (performs c inner) -> gets_past inner trip ->
       gets_past (Loop inner) (repeat_body hint trip).
   Proof.
@@ -92,13 +92,13 @@ Section Thread.
     apply Ends_. exists (store_after regs past). intros trips.
     enough (Round : ~ ~ exists later regs', at_point later (Do (Loop inner) :: rest) regs' /\
       Forall (faithful c) later /\ ~ completes (Loop inner) later rest regs' /\
-      circling c hint entry (store_after regs past) (Z.of_nat trips) (store_after regs' later)).
+      at_loop_head c hint entry (store_after regs past) (Z.of_nat trips) (store_after regs' later)).
     { contradict Round. intros (later & regs' & ? & ? & _ & _ & ? & _). eauto 7. }
     induction trips as [| trips IH]; intros None_.
     - apply None_. exists past, regs. repeat split; auto; [easy|]. pose proof (Entered v (agree_refl _ _)).
       now apply (establish_sound c hint entry _ entry (Const 0) v).
-    - apply IH. intros (later & regs' & Head & Faithful' & Never' & Circling). step_on Head.
-      pose proof (any_trip_sound _ _ _ _ _ Entered _ _ Circling) as Any.
+    - apply IH. intros (later & regs' & Head & Faithful' & Never' & AtHead). step_on Head.
+      pose proof (any_trip_sound _ _ _ _ _ Entered _ _ AtHead) as Any.
       apply (Inner _ _ _ _ _ _ Within Any Faithful' Head). intros (log & [regs'' | name regs'' |] & Runs & Next).
       + apply None_. exists (later ++ log), regs''. split; [assumption|]. split; [eauto using still_faithful|]. split.
         * intros (more & o & Again & Done). apply Never'. exists (log ++ more), o. rewrite app_assoc.
@@ -109,7 +109,8 @@ Section Thread.
       + assumption.
   Qed.
 
-  Lemma execute_gets_past s : forall hints, (loops_in s <= length hints)%nat -> Forall (fun h => ~ circles h) hints ->
+  Lemma execute_gets_past s : forall hints, (loops_in s <= length hints)%nat ->
+    Forall (fun h => ~ loops_for_ever h) hints ->
     gets_past s (execute update s hints).
   Proof.
     induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | | |];
@@ -140,9 +141,9 @@ Section Thread.
       destruct o as [regs' | other regs' |]; simpl in *; [now step_on Next | now destruct (Pos.eqb other name) | easy].
   Qed.
 
-  Theorem some_loop_circles program followed hints :
+  Theorem some_loop_is_endless program followed hints :
     alive [] (start program) -> Forall (refuted c) (goals (describe update program followed hints)) ->
-    (loops_in program <= length hints)%nat -> ~ Forall (fun h => ~ circles h) hints.
+    (loops_in program <= length hints)%nat -> ~ Forall (fun h => ~ loops_for_ever h) hints.
   Proof.
     unfold describe. cbn [goals]. intros Alive Goals Enough All.
     destruct (exits _) in Goals; [| now destruct (Forall_inv Goals (fun _ => 0))].

@@ -1,5 +1,5 @@
 (** Two ghosts count a thread's effects and its failed polls. A loop ends if an invariant bounds its trips. It waits
-    if invariants bound its effects, and its trips beyond the failed polls ([circling_waits]).
+    if invariants bound its effects, and its trips beyond the failed polls ([endless_loop_waits]).
     Mirrored by [cuq_lsp/prove/progress/polls.py]. *)
 
 From Coq Require Import ZArith Bool List Lia.
@@ -182,15 +182,15 @@ Section Polls.
       destruct (effect_term _) as [[]| | | | | | | |]; try reflexivity. symmetry. apply Z.add_0_r.
   Qed.
 
-  Theorem circling_waits alive hint : ends_or_waits hint = true -> circles c count_polls alive hint ->
+  Theorem endless_loop_waits alive hint : ends_or_waits hint = true -> loops_for_ever c count_polls alive hint ->
     exists bound, forall n, ~ ~ exists actions now,
       alive actions now /\ Z.of_nat n < how_many (fails c) [] actions /\ effects_in [] actions <= bound.
   Proof.
-    intros [Ends_ | [Few Polls]%andb_prop]%orb_prop [before Circles].
-    - destruct (bounded_by c _ _ before Ends_) as [bound Bound]. destruct (Circles (S (Z.to_nat bound))).
+    intros [Ends_ | [Few Polls]%andb_prop]%orb_prop [before Endless].
+    - destruct (bounded_by c _ _ before Ends_) as [bound Bound]. destruct (Endless (S (Z.to_nat bound))).
       intros (past & frames & regs & _ & _ & Beyond%Bound). cbn [eval both_states] in Beyond. lia.
     - destruct (bounded_by c _ _ before Few) as [bound Bound], (bounded_by c _ _ before Polls) as [spare Spare].
-      exists bound. intros n Never. apply (Circles (S n + Z.to_nat spare)%nat).
+      exists bound. intros n Never. apply (Endless (S n + Z.to_nat spare)%nat).
       intros (past & frames & regs & Here & Faithful & All). apply Here. intros Alive.
       specialize (Bound _ _ All). specialize (Spare _ _ All).
       cbn [eval apply_binary both_states store_of] in Bound, Spare.

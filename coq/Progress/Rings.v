@@ -5,7 +5,7 @@
     its mask is a narrower one, and that cannot go on for ever. *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Export Progress.Courses Proof.Convergence Protocol.Barriers.
+From Cuq Require Export Progress.Fairness Proof.Convergence Protocol.Barriers.
 Import ListNotations.
 
 Lemma arrival_unique X e s g n s' h m : arrival X e s g n -> arrival X e s' h m -> s' = s /\ h = g /\ m = n.
@@ -131,7 +131,7 @@ Section Rings.
       eval (context_of L y) x warp_term = warp_of y)
       by (intros; unfold lane_term, warp_term; cbn [eval]; now rewrite (rank_term_eval k _ Admits)).
     apply not_false_is_true. intros Absent. apply (Forall_inv Goal (context_of L t) (joint (context_of L u) v w)).
-    apply Forall_app. split; [| apply situates_app; eauto using in_one_block_holds, two_threads_hold].
+    apply Forall_app. split; [| apply true_of_pair_app; eauto using in_one_block_holds, two_threads_hold].
     repeat constructor; [| | | | apply alike_holds; now rewrite !(proj2 (Lanes _ _))];
       rewrite ?holds_negation, has_lane_holds, ?of_first_eval, ?of_second_eval, (proj1 (Lanes _ _)); congruence.
   Qed.

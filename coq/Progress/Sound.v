@@ -33,19 +33,19 @@ Proof.
 Qed.
 
 Theorem waits_end promise counters k T why A why_else :
-  race_free_among (orderly counters) k /\ divergence_free k ->
+  race_free_among (meets_hypotheses counters) k /\ divergence_free k ->
     certifies_waits promise counters k T why A why_else = true ->
-  hang_free_among (orderly counters) promise k.
+  hang_free_among (meets_hypotheses counters) promise k.
 Proof.
   intros [safe converges_] [ends_ closed%all_refuted_sound]%andb_prop.
   apply (hang_free_unless_spinning _ _ k T why (margin A) ends_ converges_).
-  intros C n t fair_ follows_ orderly_ stuck [i spins_].
+  intros C n t fair_ follows_ meets_hypotheses_ stuck [i spins_].
   destruct (always_executes _ _ fair_ n) as [runs_ launch_]. set (X := so_far C n) in *.
-  pose proof orderly_ as [(time_ & forwards_ & awaited_) unwrapped_].
+  pose proof meets_hypotheses_ as [(time_ & forwards_ & awaited_) unwrapped_].
   destruct (beyond_all k X time_ runs_) as [horizon_ early_].
   unfold wait_goals in closed. set (r := describe _ _ _ _) in closed.
   apply (decide_relation k X runs_ (observation (graph_of X))). intros [observes_ ?].
-  apply (decide_relation k X runs_ (aware X)). intros [precedes_ ?].
+  apply (decide_relation k X runs_ (cause_or_same X)). intros [precedes_ ?].
   apply (choose_for_each k X runs_ (fun _ => 0%Z) (has_description (steps r) X));
     [intros e real_ none; apply Forall_app, proj1 in closed; now apply none, events_described | intros [symbols_ ?]].
   pose (plain := Interpretation X time_ horizon_ observes_ precedes_ symbols_).
@@ -74,5 +74,5 @@ Definition certifies_progress promise counters k C why_apart (P : protocol) why_
 
 Theorem certified_progress promise counters k C why_apart P why_ordered T why A why_else :
   certifies_progress promise counters k C why_apart P why_ordered T why A why_else = true ->
-  hang_free_among (orderly counters) promise k.
+  hang_free_among (meets_hypotheses counters) promise k.
 Proof. intros [safe%protocol_safe_if_unwrapped waits]%andb_prop. eapply waits_end; eassumption. Qed.

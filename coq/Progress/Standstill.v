@@ -1,8 +1,8 @@
-(** If every loop ends or waits, a fair course comes to a standstill: each thread has returned, is blocked,
+(** If every loop ends or waits, a fair behaviour comes to a standstill: each thread has returned, is blocked,
     or keeps failing to find what it polls for, though it has seen every change to memory ([comes_to_standstill]). *)
 
 From Coq Require Import ZArith Bool List Lia.
-From Cuq Require Export Progress.Courses Progress.Polls.
+From Cuq Require Export Progress.Fairness Progress.Polls.
 Import ListNotations.
 
 Section Standstill.
@@ -32,10 +32,10 @@ Proof.
   destruct more; [exists []; now rewrite !app_nil_r | simpl in Shorter; lia].
 Qed.
 
-Section Course.
-  Variables (k : kernel) (C : course) (P : polling) (followed : list key) (hints : list loop_hint).
+Section Behaviour.
+  Variables (k : kernel) (C : behaviour) (P : polling) (followed : list key) (hints : list loop_hint).
   Local Notation X := (so_far C).
-  Local Notation L := (course_launch C).
+  Local Notation L := (behaviour_launch C).
 
   Hypothesis is_fair : fair k C.
   Hypothesis all_loops : loops_in (body k) <= length hints.
@@ -82,9 +82,9 @@ Section Course.
     Lemma busy_waits : launched L t -> busy C t -> ~ ~ (endless /\ exists position, idle_from position).
     Proof.
       intros Launched Busy Never.
-      apply (some_loop_circles c _ _ (busy_never_stops k C is_fair t Busy) _ _ _ (passes_start k C is_fair t)
+      apply (some_loop_is_endless c _ _ (busy_never_stops k C is_fair t Busy) _ _ _ (passes_start k C is_fair t)
         (invariants_hold t Launched) all_loops), Forall_forall.
-      intros hint Shape%(proj1 (forallb_forall _ _) each_loop) [bound Waits]%circling_waits; [| assumption].
+      intros hint Shape%(proj1 (forallb_forall _ _) each_loop) [bound Waits]%endless_loop_waits; [| assumption].
       apply (few_effects bound).
       - intros n. apply Z.nlt_ge. intros Above. apply (Waits (length (trace (X n) t))).
         intros (actions & now & (m & more & _ & Trace) & Many & Below).
@@ -147,4 +147,4 @@ Section Course.
     apply Settled, (only_residents _ _ is_fair u (n + seen + m)). intros Empty.
     unfold changes_memory, act, action_at in Changes. simpl in Changes. rewrite Empty in Changes. now destruct j.
   Qed.
-End Course.
+End Behaviour.

@@ -184,12 +184,14 @@ Section Valid.
         now rewrite states_value, (as_term_value real_ _ _ _ term_).
   Qed.
 
-  Lemma fed_by w e : supplies X (is_tidy S) w e -> happens G e -> states S (joined w e W) (continues new other) ->
+  Lemma fed_by w e : supplies X (is_whole_source S) w e -> happens G e ->
+    states S (joined w e W) (continues new other) ->
     reads_from X (Some w) e /\ reads G w /\ writes G w /\ cell X w = cell X e /\
       written_in (act X w) = value_in (act X e).
   Proof.
-    intros from real_ link. destruct (continued given W all_real _ _ from real_ link) as (? & tidy_ & _).
-    destruct from as (? & _ & read & whole). destruct (whole tidy_), (tidy_is_tame given W all_real _ _ read tidy_).
+    intros from real_ link. destruct (continued given W all_real _ _ from real_ link) as (? & whole_ & _).
+    destruct from as (? & _ & read & whole).
+    destruct (whole whole_), (whole_source_ordered given W all_real _ _ read whole_).
     auto.
   Qed.
 
@@ -227,7 +229,7 @@ Section Valid.
         * split; [congruence|]. destruct idle as [_ [[] | [_ kept]]];
             [now apply writes_iff in writing | simpl in kept; congruence].
         * apply current_right; [assumption|]. intros _ _ v changing older.
-          apply (overlooked_onwards k X runs_ (time S) (horizon S) (calm _ _ _ _ given) all_early w e v); auto;
+          apply (overlooked_onwards k X runs_ (time S) (horizon S) (no_early_race _ _ _ _ given) all_early w e v); auto;
             [unfold changes_memory in changing; congruence | now apply current_right].
       + apply (valid_by W all_real w e 1); auto. intros real_. constructor; [assumption|].
         apply Forall_app. split; [auto | now apply (supplies_says given real_)].
@@ -340,7 +342,7 @@ Section Valid.
       apply (step w (supplies_sooner given _ _ from)) with (l := rest); auto; [congruence | | lia].
       intros v listed. destruct (seen v (part _ listed)) as ([] & ? & ? & fresh).
       repeat split; auto; [congruence | intros older].
-      now apply (overlooked_onwards k X runs_ (time S) (horizon S) (calm _ _ _ _ given) all_early w e v).
+      now apply (overlooked_onwards k X runs_ (time S) (horizon S) (no_early_race _ _ _ _ given) all_early w e v).
   Qed.
 
   Theorem all_valid r : valid (all_alternatives k descriptions counters P margin promise r).
@@ -380,7 +382,7 @@ Section Valid.
       pose proof (proj1 altering) as writing%says_writes. pose proof (proj1 altering') as writing'%says_writes.
       apply says_alters in altering, altering'. apply (says_same_event given real_). cbn [joined old] in *.
       destruct (event_eq_dec (W from) (W from')) as [| different]; [assumption | exfalso].
-      apply (writes_ordered k X runs_ (time S) (horizon S) (calm _ _ _ _ given) (W from) (W from')); auto.
+      apply (writes_ordered k X runs_ (time S) (horizon S) (no_early_race _ _ _ _ given) (W from) (W from')); auto.
       + exists (place_of (cell X (W r))), (offset_of (cell X (W r))). split; eapply first_byte; eauto; congruence.
       + destruct feeds as (reading & wide & source_). intros order.
         apply (proj1 (current_right _ (all_real r)) current_ reading wide _ altering').

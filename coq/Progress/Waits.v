@@ -51,7 +51,7 @@ Section Rules.
       [t] | None => [] end.
 
   (** A thread of its block is polling, and has not passed the barrier that [i] arrives at. *)
-  Definition held_up i (d : description) : list term :=
+  Definition blocked_at i (d : description) : list term :=
     [is Rests new; is Reads new; same BlockNumber new i] ++
     match statement d with
     | Meet s _ None _ _ _ => [Of (Ghost (visits (barrier_at s))) new <= Of (Ghost (visits (barrier_at s))) i]
@@ -60,7 +60,7 @@ Section Rules.
 
   Definition standing i : list (list term) :=
     [~ is Rests i] :: [bears returning i; ~ is Reads i] :: map (failing i) (polls P) ++
-    map (held_up i) (filter (fun d => is_meeting (statement d)) descriptions).
+    map (blocked_at i) (filter (fun d => is_meeting (statement d)) descriptions).
 
   (** [other] is [r], or an atomic operation before it. *)
   Definition behind r : list term := [is Reads other; same_cell other r; is Writes other \/ same_event other r].

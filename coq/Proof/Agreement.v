@@ -69,8 +69,8 @@ Section Agreement.
     first_launched : launched L t;
     second_launched : launched L u;
     one_block : block t = block u;
-    placed : situates L t u setting;
-    placed_back : situates L u t setting
+    placed : true_of_pair L t u setting;
+    placed_back : true_of_pair L u t setting
   }.
 
   Lemma partners_sym t u : partners t u -> partners u t.

@@ -10,8 +10,8 @@ Lemma thread_eq_dec (t u : thread) : {t = u} + {t <> u}.
 Proof. decide equality; apply Z.eq_dec. Qed.
 
 Lemma some_case_applies L t u p :
-  exists conditions V, In (conditions, V) (cases_of p) /\ situates L t u conditions /\
-    situates L u t conditions.
+  exists conditions V, In (conditions, V) (cases_of p) /\ true_of_pair L t u conditions /\
+    true_of_pair L u t conditions.
 Proof.
   induction p as [V | class apart together (conditions & V & Found & There & Back)].
   - exists [], V. simpl. repeat split; auto; constructor.
@@ -37,7 +37,7 @@ Proof.
   pose proof (ranks_differ _ _ _ First Second Different Block) as Rank.
   destruct (some_case_applies (launch_of X) t u p) as (conditions & V & Found & There & Back).
   apply (Forall_each _ _ _ _ Goals), Forall_app in Found. eexists V, _. split; [| exact Found].
-  split; auto; (apply situates_app; [apply situates_app|]); eauto using in_one_block_holds, two_threads_hold.
+  split; auto; (apply true_of_pair_app; [apply true_of_pair_app|]); eauto using in_one_block_holds, two_threads_hold.
 Qed.
 
 Section Waiting.

@@ -229,7 +229,7 @@ Section Soundness.
     Variables (hint : loop_hint) (entry : symbolic_state) (v : valuation) (s0 : store).
     Hypothesis entered : matches c v entry s0.
 
-    Definition circling (trips : Z) (s : store) : Prop :=
+    Definition at_loop_head (trips : Z) (s : store) : Prop :=
       0 <= trips /\ Forall (holds c (both_states s s0 trips)) (invariants hint) /\
       forall k e, PositiveMap.find k (known entry) = Some e -> changes hint k = false -> s k = s0 k.
 
@@ -248,7 +248,7 @@ Section Soundness.
     Proof. apply explains_trans; [lia | apply agree_extend, Pos.le_refl]. Qed.
 
     Lemma any_trip_sound trips s :
-      circling trips s -> explains c (Pos.succ (unused entry)) (counted trips) (any_trip hint entry) s.
+      at_loop_head trips s -> explains c (Pos.succ (unused entry)) (counted trips) (any_trip hint entry) s.
     Proof.
       intros (Counts & Invariants & Rest). unfold any_trip. set (blank := revise _ _).
       assert (Blank : explains c (Pos.succ (unused entry)) (counted trips) blank s).
@@ -267,10 +267,10 @@ Section Soundness.
     Variables (hint : loop_hint) (entry : symbolic_state) (v : valuation) (s0 : store).
     Hypothesis entered : matches c v entry s0.
 
-    Local Notation circling := (circling hint entry s0).
+    Local Notation at_loop_head := (at_loop_head hint entry s0).
 
     Lemma restate_sound K trips s :
-      circling trips s -> explains c (unused entry) v K s ->
+      at_loop_head trips s -> explains c (unused entry) v K s ->
         explains c (unused entry) v (restate hint entry K) s.
     Proof.
       intros (Counts & Invariants & _) (w & Le & Agree & H). unfold restate. set (renaming := LoopHint _ _ _ _).
@@ -298,7 +298,7 @@ Section Soundness.
 
     Lemma preserve_sound back trips s :
       Forall refuted (preserve hint entry back) -> 0 <= trips ->
-      ends_in (Pos.succ (unused entry)) (counted entry v trips) back s -> circling (trips + 1) s.
+      ends_in (Pos.succ (unused entry)) (counted entry v trips) back s -> at_loop_head (trips + 1) s.
     Proof.
       intros Goals Counts (K & -> & w & _ & [Entry Trips]%(counted_later _ _ _ entered) & H).
       specialize (H w (agree_refl _ _)).
@@ -313,7 +313,7 @@ Section Soundness.
     Lemma trips_sound inner trip :
       simulates trip (performs c inner) -> Forall refuted (goals (repeat_body hint trip entry)) ->
       forall regs log o, performs c (Loop inner) regs log o -> forall past trips,
-      circling trips (store_of regs (ghosts past)) ->
+      at_loop_head trips (store_of regs (ghosts past)) ->
       explains c (unused entry) v (first_or_next entry (onward (trip (any_trip hint entry))))
         (store_of regs (ghosts past)) ->
       accounts (unused entry) v (repeat_body hint trip entry) past log o.
@@ -328,19 +328,19 @@ Section Soundness.
         destruct (looks_back hint); simpl in *; rewrite !Forall_app in Goals; tauto. }
       destruct Parts as (Steps & Exits & TopGoals & AnyGoals & Preserved).
       assert (Top : forall regs log o past trips, performs c inner regs log o ->
-        circling trips (store_of regs (ghosts past)) ->
+        at_loop_head trips (store_of regs (ghosts past)) ->
           explains c (unused entry) v linked (store_of regs (ghosts past)) ->
         accounts (unused entry) v (trip top) past log o).
-      { intros regs log o past trips Inner Circling Linked. apply (Trip _ _ _ _ _ _ _ Inner TopGoals).
+      { intros regs log o past trips Inner AtHead Linked. apply (Trip _ _ _ _ _ _ _ Inner TopGoals).
         unfold top. destruct (looks_back hint); eauto using uncounted, any_trip_sound, restate_sound. }
       intros regs log o Runs. remember (Loop inner) as loop eqn:E.
       induction Runs as [| | | | | | | | | | | ? regs regs' l l' o Inner _ _ IH | ? regs l o Inner _ Off | | | |];
-        try discriminate; try (now subst); intros past trips Circling Linked.
+        try discriminate; try (now subst); intros past trips AtHead Linked.
       - split; [apply described_nil | exact I].
       - injection E as ->. destruct
-          (Trip _ _ _ _ _ _ _ Inner AnyGoals (any_trip_sound _ _ _ _ entered _ _ Circling)) as [_ Back].
+          (Trip _ _ _ _ _ _ _ Inner AnyGoals (any_trip_sound _ _ _ _ entered _ _ AtHead)) as [_ Back].
         apply accounts_app; [rewrite Steps; eapply Top; eassumption|]. apply (IH eq_refl _ (trips + 1)).
-        + apply (preserve_sound _ _ _ Preserved); [apply Circling | exact Back].
+        + apply (preserve_sound _ _ _ Preserved); [apply AtHead | exact Back].
         + destruct Back as (K & Onward & H). subst linked. fold any. rewrite Onward.
           apply (merge_sound c false). eapply uncounted, H.
       - injection E as ->. eapply accounts_within; [eapply Top; eassumption | | | congruence];

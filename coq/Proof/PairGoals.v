@@ -54,7 +54,7 @@ Section Execution.
     is_step : In d (steps (description_of k V));
     is_described :> describes (context_of L t) (update_of V) d v past m;
     is_faithful : faithful (context_of L t) m;
-    is_recalled : recalls X V t (ghosts_of t past)
+    is_recalled : records_last_loads X V t (ghosts_of t past)
   }.
 
   Lemma is_described_at t past m rest :
@@ -62,7 +62,7 @@ Section Execution.
   Proof.
     intros Launched Log. destruct (proj2 (log_described _ _ executed _ thread_goals_hold _ _ Launched Log) _ _ _
       eq_refl) as (d & v & Step & Describes).
-    exists d, v. split; eauto using log_recalls. eapply transition_action; eassumption.
+    exists d, v. split; eauto using log_records_last_loads. eapply transition_action; eassumption.
   Qed.
 
   Lemma described_term t past m d v e term : described_at t past m d v -> term_of (earlier d) e = Some term ->
@@ -113,7 +113,8 @@ Section Execution.
     Qed.
 
     Lemma equal_loads_hold :
-      recalls X V t ghost -> recalls X V u ghost' -> Forall (jointly L t u v w) (equal_loads V a b).
+      records_last_loads X V t ghost -> records_last_loads X V u ghost' ->
+        Forall (jointly L t u v w) (equal_loads V a b).
     Proof.
       intros First Second. unfold equal_loads. rewrite Forall_map, Forall_forall.
       intros [s entry] [load Stable]%in_lookup.
@@ -133,7 +134,7 @@ Section Execution.
   End Ghost.
 
   Variable setting : list expr.
-  Hypothesis situated : situates L t u setting.
+  Hypothesis situated : true_of_pair L t u setting.
 
   Lemma first_facts past m a v w :
     described_at t past m a v -> Forall (jointly L t u v w) (map of_first (facts (later a))).

@@ -170,7 +170,7 @@ Section Launch.
   Definition jointly (v w : valuation) : expr -> Prop := holds (context_of L t) (joint (context_of L u) v w).
 
   (** [l] is true of the two threads, whatever they have done. *)
-  Definition situates (l : list expr) : Prop := forall v w, Forall (jointly v w) l.
+  Definition true_of_pair (l : list expr) : Prop := forall v w, Forall (jointly v w) l.
 
   Lemma of_first_eval v w e :
     eval (context_of L t) (joint (context_of L u) v w) (of_first e) = eval (context_of L t) v e.
@@ -183,7 +183,7 @@ Section Launch.
   Lemma alike_holds v w e : jointly v w (alike e) <-> eval (context_of L t) v e = eval (context_of L u) w e.
   Proof. unfold jointly, alike. rewrite holds_eq, of_first_eval, of_second_eval. now split. Qed.
 
-  Lemma two_threads_hold : launched L t -> launched L u -> situates (two_threads k).
+  Lemma two_threads_hold : launched L t -> launched L u -> true_of_pair (two_threads k).
   Proof.
     intros First Second v w. apply Forall_app. split; [now apply one_thread_holds|]. rewrite Forall_map.
     eapply Forall_impl; [| apply (index_facts_hold u w Second)]. intros e. unfold jointly, holds.
@@ -201,7 +201,7 @@ Section Launch.
     now rewrite <- (coordinates_give d Positive a), X, Y, Z, coordinates_give.
   Qed.
 
-  Lemma in_one_block_holds : block t = block u -> rank t <> rank u -> situates in_one_block.
+  Lemma in_one_block_holds : block t = block u -> rank t <> rank u -> true_of_pair in_one_block.
   Proof.
     intros Block Rank v w. constructor;
       [| now apply (same_index_iff v w BlockIdx _ (block t) (block u) grid_positive)].
@@ -209,13 +209,13 @@ Section Launch.
     now rewrite (same_index_iff v w ThreadIdx _ (rank t) (rank u) block_positive).
   Qed.
 
-  Lemma in_two_blocks_holds : block t <> block u -> situates in_two_blocks.
+  Lemma in_two_blocks_holds : block t <> block u -> true_of_pair in_two_blocks.
   Proof.
     intros Block v w. repeat constructor. apply holds_negation. rewrite holds_conjunction.
     now rewrite (same_index_iff v w BlockIdx _ (block t) (block u) grid_positive).
   Qed.
 
-  Lemma situates_app l l' : situates l -> situates l' -> situates (l ++ l').
+  Lemma true_of_pair_app l l' : true_of_pair l -> true_of_pair l' -> true_of_pair (l ++ l').
   Proof. intros First Second v w. apply Forall_app. auto. Qed.
 End Launch.
 

@@ -183,8 +183,8 @@ Section Races.
       pose proof (Forall_inv Goal (context_of L (thread_of e)) v) as Stays. rewrite Forall_app in Stays.
       destruct (term_of _ _) as [offset|] eqn:Term;
         [cbn [option_map learn facts] in Stays | now destruct Stays].
-      assert (Inside : ~ holds (context_of L (thread_of e)) v (strays owner bytes a offset)) by auto.
-      unfold strays in Inside. rewrite holds_either, !holds_lt in Inside. cbn [eval apply_binary] in Inside.
+      assert (Inside : ~ holds (context_of L (thread_of e)) v (leaves_region owner bytes a offset)) by auto.
+      unfold leaves_region in Inside. rewrite holds_either, !holds_lt in Inside. cbn [eval apply_binary] in Inside.
       rewrite Owner, (described_term _ _ _ _ _ _ _ _ _ _ Seen Term) in Inside. lia.
     Qed.
 
@@ -202,14 +202,14 @@ Section Races.
       destruct (size_at T p); [nia | reflexivity].
     Qed.
 
-    Definition far_apart (e f : event) : Prop :=
-      block (thread_of e) <> block (thread_of f) /\ situates L (thread_of e) (thread_of f) setting.
+    Definition in_different_blocks (e f : event) : Prop :=
+      block (thread_of e) <> block (thread_of f) /\ true_of_pair L (thread_of e) (thread_of f) setting.
 
     Lemma no_race_across T e f :
       Forall contradictory (region_goals k block_term T ds ++ apart_goals V contested setting false deferred T) ->
-      far_apart e f -> far_apart f e -> ~ open_race e f.
+      in_different_blocks e f -> in_different_blocks f e -> ~ open_race e f.
     Proof.
-      intros [Confined Goals]%Forall_app Far Far' Race. apply (in_listed_order far_apart e f); auto.
+      intros [Confined Goals]%Forall_app Far Far' Race. apply (in_listed_order in_different_blocks e f); auto.
       clear e f Far Far' Race. intros e past m a v f past' m' b w Race [Blocks Placed] First Second Pair.
       pose proof Race as [(_ & (p & byte & Own & Other) & _) _].
       pose proof (launch_admitted _ _ executed) as Admits.
@@ -302,5 +302,5 @@ Proof.
       as (V & setting & Partners & Thread & (Phase & (Returns & Accesses)%Forall_app)%Forall_app).
     exact (no_race_within _ _ _ _ Executes _ _ Thread Phase Returns Accesses _ _ Partners).
   - apply (no_race_across _ _ _ _ Executes _ _ Plain _ e f Apart); (split; [congruence|]);
-      apply situates_app; eauto using in_two_blocks_holds, two_threads_hold.
+      apply true_of_pair_app; eauto using in_two_blocks_holds, two_threads_hold.
 Qed.

@@ -25,14 +25,14 @@ Definition block_term : expr :=
 
 Definition thread_term : expr := Binary OAdd (Binary OMul block_term (volume_term BlockDim)) rank_term.
 
-Definition strays (owner : expr) (bytes : Z) (a : access) (offset : expr) : expr :=
+Definition leaves_region (owner : expr) (bytes : Z) (a : access) (offset : expr) : expr :=
   let within := Binary OSub offset (Binary OMul owner (Const bytes)) in
   Binary OEither (Binary OLt within (Const 0)) (Binary OLt (Const (bytes - width a)) within).
 
 Definition region_goals (k : kernel) (owner : expr) (T : regions) (ds : list description) : list goal :=
   flat_map (fun d => match confined T (statement d) with
                      | Some (bytes, a) =>
-                         let straying := option_map (strays owner bytes a) (term_of (earlier d) (address a)) in
+                         let straying := option_map (leaves_region owner bytes a) (term_of (earlier d) (address a)) in
                          [facts (learn straying (later d)) ++ one_thread k]
                      | None => []
                      end) ds.

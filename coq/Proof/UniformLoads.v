@@ -356,7 +356,7 @@ Section UniformLoads.
 
   (** * The ghosts that remember these loads *)
 
-  Definition recalls (t : thread) (ghost : positive -> Z) : Prop :=
+  Definition records_last_loads (t : thread) (ghost : positive -> Z) : Prop :=
     forall s load, lookup s (uniform_loads V) = Some load ->
       (ghost (last_offset s) = 0 /\ ghost (last_value s) = 0) \/
       exists offset, ghost (last_offset s) = 2 * offset + 1 /\ loaded s load t offset (ghost (last_value s)).
@@ -371,8 +371,8 @@ Section UniformLoads.
     apply andb_prop in Same as [->%buffer_beq_eq ->%Z.eqb_eq]. intros [= -> ->]. eauto.
   Qed.
 
-  Lemma log_recalls t past :
-    launched L t -> forall rest, log_of k X t (past ++ rest) -> recalls t (ghosts_of X V t past).
+  Lemma log_records_last_loads t past :
+    launched L t -> forall rest, log_of k X t (past ++ rest) -> records_last_loads t (ghosts_of X V t past).
   Proof.
     intros Launched. induction past as [| m past IH] using rev_ind; intros rest Log s load Stable; [now left|].
     rewrite <- app_assoc in Log. unfold ghosts_of. rewrite ghosts_last. unfold advance.

@@ -18,16 +18,16 @@ Record set_up (k : kernel) (descriptions : list description) (counters : list si
   forwards : forall e f, po (graph_of (run S)) e f \/ rf (graph_of (run S)) e f -> (time S e < time S f)%nat;
   awaited : forall f e later, barrier (graph_of (run S)) f e -> po (graph_of (run S)) e later ->
     (time S f < time S later)%nat;
-  calm : forall e f, (time S e < horizon S)%nat -> (time S f < horizon S)%nat -> ~ race (graph_of (run S)) e f;
+  no_early_race : forall e f, (time S e < horizon S)%nat -> (time S f < horizon S)%nat -> ~ race (graph_of (run S)) e f;
   observes_right : decides (run S) (observes S) (observation (graph_of (run S)));
-  precedes_right : decides (run S) (precedes S) (aware (run S));
+  precedes_right : decides (run S) (precedes S) (cause_or_same (run S));
   symbols_right : forall e, happens (graph_of (run S)) e -> has_description descriptions (run S) e (symbols S e)
 }.
 
 Definition real (S : interpretation) (W : world) : Prop := forall i, happens (graph_of (run S)) (W i).
 
-Definition is_tidy (S : interpretation) (w r : event) : bool :=
-  truth (value S (fun i => match i with O => w | _ => r end) (tidy 0 1)).
+Definition is_whole_source (S : interpretation) (w r : event) : bool :=
+  truth (value S (fun i => match i with O => w | _ => r end) (whole_source 0 1)).
 
 Section Meaning.
   Context {k descriptions counters S} (given : set_up k descriptions counters S).
@@ -93,7 +93,7 @@ Section Meaning.
   Lemma says_observes i j : says (Is Observes i j) <-> observation G (W i) (W j).
   Proof. now apply given. Qed.
 
-  Lemma says_precedes i j : says (Is Precedes i j) <-> aware X (W i) (W j).
+  Lemma says_precedes i j : says (Is Precedes i j) <-> cause_or_same X (W i) (W j).
   Proof. now apply given. Qed.
 
   Lemma says_same_place i j : says (same_place i j) <-> place_of (cell X (W i)) = place_of (cell X (W j)).
@@ -169,31 +169,32 @@ Section Meaning.
     - now destruct (cell_offset c).
   Qed.
 
-  Lemma says_tidy w r : says (tidy w r) <-> is_tidy S (W w) (W r) = true.
-  Proof. unfold is_tidy. now rewrite truth_spec, states_value. Qed.
+  Lemma says_whole_source w r : says (whole_source w r) <-> is_whole_source S (W w) (W r) = true.
+  Proof. unfold is_whole_source. now rewrite truth_spec, states_value. Qed.
 
-  Lemma tidy_tame w r : says (tidy w r) -> W w <> W r -> cell X (W w) = cell X (W r) /\ tame X (W w) (W r).
+  Lemma whole_source_is_ordered w r : says (whole_source w r) -> W w <> W r ->
+    cell X (W w) = cell X (W r) /\ ordered_source X (W w) (W r).
   Proof.
-    intros [same%says_same_cell order] different. split; [assumption|]. unfold tame. rewrite <- says_writes.
+    intros [same%says_same_cell order] different. split; [assumption|]. unfold ordered_source. rewrite <- says_writes.
     destruct order as [scoped | [[|]%says_precedes | no]]; auto using mutual_strong; contradiction.
   Qed.
 
-  Lemma supplies_sooner w r : supplies X (is_tidy S) w r -> (time S w < time S r)%nat.
+  Lemma supplies_sooner w r : supplies X (is_whole_source S) w r -> (time S w < time S r)%nat.
   Proof. intros (_ & _ & read & _). apply given. auto. Qed.
 
-  Lemma supplies_strong w r : supplies X (is_tidy S) (W w) (W r) -> cell X (W w) = cell X (W r) ->
+  Lemma supplies_strong w r : supplies X (is_whole_source S) (W w) (W r) -> cell X (W w) = cell X (W r) ->
     says (mutual w r) ->
     morally_strong G (W w) (W r).
   Proof.
     intros sooner_%supplies_sooner same scoped. apply mutual_strong; auto. intros equal. rewrite equal in *. lia.
   Qed.
 
-  Lemma supplies_says w r : supplies X (is_tidy S) (W w) (W r) -> Forall says (supplied w r).
+  Lemma supplies_says w r : supplies X (is_whole_source S) (W w) (W r) -> Forall says (supplied w r).
   Proof.
     intros from. pose proof from as (writing & overlapping & read & whole).
     repeat apply Forall_cons; [now apply says_writes | now apply overlap_says |
       now apply says_sooner, supplies_sooner | | easy].
-    intros tidy_. destruct (whole (proj1 (says_tidy _ _) tidy_)). apply proj1, says_same_cell in tidy_.
+    intros whole_. destruct (whole (proj1 (says_whole_source _ _) whole_)). apply proj1, says_same_cell in whole_.
     split; [now apply says_feeds|]. split; [assumption|].
     intros scoped. apply says_observes, t_step. auto using supplies_strong.
   Qed.

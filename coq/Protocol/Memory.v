@@ -99,9 +99,9 @@ Section Execution.
 
   (** * Causality *)
 
-  Definition aware (e f : event) : Prop := e = f \/ cause G e f.
+  Definition cause_or_same (e f : event) : Prop := e = f \/ cause G e f.
 
-  Lemma aware_step e f g : aware e f -> po G f g \/ synchronises G f g -> aware e g.
+  Lemma cause_or_same_step e f g : cause_or_same e f -> po G f g \/ synchronises G f g -> cause_or_same e g.
   Proof.
     intros known edge. apply (t_step _ (fun e f => po G e f \/ synchronises G e f)) in edge. right.
     destruct known as [-> | [base | (r & seen & base)]]; [now left | left | right; exists r; split; [assumption|]];
@@ -152,7 +152,7 @@ Section Execution.
   Qed.
 
   (** A read never takes its value from before a write that it knows of. *)
-  Theorem not_stale origin r w : reads_from origin r -> writes G w -> cell w = cell r -> w <> r -> aware w r ->
+  Theorem not_stale origin r w : reads_from origin r -> writes G w -> cell w = cell r -> w <> r -> cause_or_same w r ->
     exists v, origin = Some v /\ (cause G v w \/ observation G v w -> False).
   Proof.
     intros from writing same other [| known]; [contradiction|]. pose proof from as (reading & _ & source_).
@@ -170,7 +170,7 @@ Section Execution.
 
   Variables (time : event -> nat) (horizon : nat).
   Hypothesis forwards : forall e f, po G e f \/ rf G e f -> (time e < time f)%nat.
-  Hypothesis calm : forall e f, (time e < horizon)%nat -> (time f < horizon)%nat -> ~ race G e f.
+  Hypothesis no_early_race : forall e f, (time e < horizon)%nat -> (time f < horizon)%nat -> ~ race G e f.
 
   Local Notation early e := (time e < horizon)%nat.
 
@@ -178,25 +178,25 @@ Section Execution.
     ~ morally_strong G w e -> ~ cause G w e -> ~ cause G e w -> False.
   Proof.
     intros early_w early_e other writing [_ real']%access_cell overlapping weak unordered unordered'.
-    apply (calm w e); auto. repeat split; auto. intros same. destruct (access_cell w) as [_ real]; [auto|].
+    apply (no_early_race w e); auto. repeat split; auto. intros same. destruct (access_cell w) as [_ real]; [auto|].
     destruct (po_total w e real real' same) as [| [|]]; [contradiction | apply unordered | apply unordered'];
       left; apply t_step; now left.
   Qed.
 
   (** An atomic operation whose write causes [w] does not race with it, and may yet read from it. *)
-  Definition tame (w r : event) : Prop := morally_strong G w r \/ cause G w r \/ ~ writes G r.
+  Definition ordered_source (w r : event) : Prop := morally_strong G w r \/ cause G w r \/ ~ writes G r.
 
   Lemma newest_source r w offset : early r -> reads G r -> covers G r (place_of (cell r)) offset ->
-    source G r offset = Some w -> tame w r -> early w /\ ~ fr G r w /\ (writes G r -> ~ ~ co G w r).
+    source G r offset = Some w -> ordered_source w r -> early w /\ ~ fr G r w /\ (writes G r -> ~ ~ co G w r).
   Proof.
-    intros early_r reading covered from tame_.
+    intros early_r reading covered from ordered_.
     destruct (source_writes _ _ _ reading covered from) as (other & writing & covered' & read & _).
     assert (early_w : early w) by (specialize (forwards w r); intuition lia).
     assert (overlapping : overlap G w r) by now exists (place_of (cell r)), offset.
     assert (ordered : ~ morally_strong G w r -> ~ cause G w r -> False).
     { intros weak unordered. apply (not_racing w r); auto. intros [back | (seen & observed%observed_writes & _)].
       - exact (proj1 (causality _ consistent_ r w) read back).
-      - unfold tame in tame_. tauto. }
+      - unfold ordered_source in ordered_. tauto. }
     split; [assumption|]. split; [intros stale | intros updating unordered]; apply ordered; intros edge.
     - exact (single_copy _ consistent_ w r read edge stale).
     - exact (proj2 (causality _ consistent_ r w) stale edge).
@@ -216,20 +216,21 @@ Section Execution.
 
   (** Two atomic operations never read from the same write. *)
   Theorem one_successor origin a b : early a -> early b -> writes G a -> writes G b -> cell a = cell b ->
-    reads_from origin a -> reads_from origin b -> (forall w, origin = Some w -> tame w a /\ tame w b) -> a = b.
+    reads_from origin a -> reads_from origin b -> (forall w, origin = Some w ->
+      ordered_source w a /\ ordered_source w b) -> a = b.
   Proof.
     assert (overwritten : forall a b, early b -> writes G b -> cell a = cell b -> a <> b ->
-      reads_from origin a -> reads_from origin b -> (forall w, origin = Some w -> tame w b) -> ~ ~ fr G a b).
-    { clear a b. intros a b early_b writing same other from from' tame_ fresh.
+      reads_from origin a -> reads_from origin b -> (forall w, origin = Some w -> ordered_source w b) -> ~ ~ fr G a b).
+    { clear a b. intros a b early_b writing same other from from' ordered_ fresh.
       pose proof from as (reading & _ & source_). pose proof from' as (reading' & _ & source').
       assert (older : ~ ~ match origin with Some v => co G v b | None => True end).
       { destruct origin as [v|]; [| tauto]. eapply (newest_source b v); eauto using first_byte. }
       apply older. intros order. apply fresh. repeat split; auto. exists (place_of (cell a)), (offset_of (cell a)).
       rewrite source_. eauto 8 using first_byte. }
-    intros early_a early_b first second same from from' tame_.
+    intros early_a early_b first second same from from' ordered_.
     destruct (event_eq_dec a b) as [| other]; [assumption | exfalso].
-    apply (overwritten a b); auto; [apply tame_ | intros stale].
-    apply (overwritten b a); auto; [apply tame_ | intros stale'].
+    apply (overwritten a b); auto; [apply ordered_ | intros stale].
+    apply (overwritten b a); auto; [apply ordered_ | intros stale'].
     apply (not_racing a b); auto.
     - exists (place_of (cell a)), (offset_of (cell a)). split; apply (first_byte origin); auto.
     - intros edge. destruct (co_total _ formed a b first second edge) as [order | order]; revert order;
@@ -244,7 +245,7 @@ Section Execution.
       byte (value_in (act r)) i = memory (launch_of X) (place_of (cell r)) (offset_of (cell r) + i).
 
   Variable plain : event -> event -> bool.
-  Hypothesis plain_tame : forall w r, rf G w r -> plain w r = true -> cell w = cell r /\ tame w r.
+  Hypothesis plain_is_ordered : forall w r, rf G w r -> plain w r = true -> cell w = cell r /\ ordered_source w r.
 
   (** [r] has a byte from [w], and all of them if the two accesses are alike. *)
   Definition supplies (w r : event) : Prop :=
@@ -260,16 +261,18 @@ Section Execution.
       match source G r at_ with Some u => co G u v | None => True end -> fr G r v).
     { intros v at_ writing different equal inside older. repeat split; auto. exists (place_of (cell r)), at_.
       repeat split; auto. apply covers_cell in inside. rewrite <- equal in *. apply cell_covers; tauto. }
-    destruct (source_writes _ _ _ reading covered from) as (not_r & writing & covered_w & [same tame_w]%plain_tame
+    destruct (source_writes _ _ _ reading covered from) as (not_r & writing & covered_w &
+      [same ordered_w]%plain_is_ordered
       & _);
       [| assumption].
-    destruct (newest_source _ _ _ early_r reading covered from tame_w) as (early_w & newest & _).
+    destruct (newest_source _ _ _ early_r reading covered from ordered_w) as (early_w & newest & _).
     destruct (source G r other) as [v|] eqn:from'; [| destruct newest; apply (stale w other); now rewrite ?from'].
     destruct (event_eq_dec v w) as [-> | different]; [reflexivity | exfalso].
-    destruct (source_writes _ _ _ reading covered' from') as (not_r' & writing' & _ & [alike tame_v]%plain_tame &
+    destruct (source_writes _ _ _ reading covered' from') as (not_r' & writing' & _ &
+      [alike ordered_v]%plain_is_ordered &
       _);
       [| auto].
-    destruct (newest_source _ _ _ early_r reading covered' from' tame_v) as (early_v & newest' & _).
+    destruct (newest_source _ _ _ early_r reading covered' from' ordered_v) as (early_v & newest' & _).
     apply (writes_ordered v w); auto.
     - exists (place_of (cell r)), offset. split; [| assumption]. apply covers_cell in covered.
       rewrite <- alike in *.
@@ -314,7 +317,7 @@ Section Execution.
       pose proof from as first; rewrite Z.add_0_r in first.
     - intros plain_w. split; [now repeat split|].
       destruct (source_writes _ _ _ reading (covered 0 zero) from) as (_ & writing & _ & read & _).
-      destruct (plain_tame _ _ read plain_w) as [equal _].
+      destruct (plain_is_ordered _ _ read plain_w) as [equal _].
       destruct (proj2 (act_sized w) (proj1 (writes_iff w) writing)) as [v wrapped].
       change (width_in (act w)) with (width_of (cell w)) in wrapped. rewrite equal in wrapped.
       rewrite wrapped, <- wrap_unsigned, <- wrapped by lia. symmetry.
@@ -361,11 +364,11 @@ Section Execution.
     Definition begins_chain (first : event) : Prop :=
       untouched first \/ exists w, supplies w first /\ ~ linked w first.
 
-    Definition oversteps (e : event) : Prop :=
+    Definition exceeds_stride (e : event) : Prop :=
       direction * value_in (act e) + stride < direction * written_in (act e).
 
     Theorem chain_behind last : early last -> updates last -> 0 < width_of (cell last) ->
-      (exists e, leads_to last e /\ (time e < time last)%nat /\ oversteps e) \/
+      (exists e, leads_to last e /\ (time e < time last)%nat /\ exceeds_stride e) \/
       exists first chain, NoDup chain /\ Forall (leads_to last) chain /\ leads_to last first /\
         begins_chain first /\
         direction * value_in (act last) <= direction * value_in (act first) + stride * (Z.of_nat (length chain) -
@@ -384,7 +387,7 @@ Section Execution.
       destruct (linked_dec _ _ from) as [link | unlinked]; [clear alone | right; apply alone; right; eauto].
       destruct (linked_strong _ _ from link) as (reading & plain_w & strong_).
       destruct from as (writing & _ & read & whole).
-      destruct (whole plain_w) as [_ value], (plain_tame _ _ read plain_w) as [same _].
+      destruct (whole plain_w) as [_ value], (plain_is_ordered _ _ read plain_w) as [same _].
       pose proof (forwards w last (or_intror read)) as sooner.
       assert (seen : observation G w last) by now apply t_step.
       assert (further : forall e, leads_to w e -> leads_to last e /\ (time e < time last)%nat).

@@ -94,11 +94,11 @@ Definition starts_as i (c : initially) :=
   Of Value i = Num (cell_value c mod 2 ^ (8 * cell_width c)).
 
 (** If [r] reads from [w] and this holds, it gets all of its value from there. *)
-Definition tidy w r := same_cell w r /\ (mutual w r \/ Is Precedes w r \/ ~ is Writes r).
+Definition whole_source w r := same_cell w r /\ (mutual w r \/ Is Precedes w r \/ ~ is Writes r).
 
 Definition supplied w r : list term :=
   [is Writes w; overlaps w r; sooner w r;
-   tidy w r ==> Is Feeds w r /\ Of Written w = Of Value r /\ (mutual w r ==> Is Observes w r)].
+   whole_source w r ==> Is Feeds w r /\ Of Written w = Of Value r /\ (mutual w r ==> Is Observes w r)].
 
 Definition continues w r := is Reads w /\ same_cell w r /\ mutual w r.
 
@@ -237,7 +237,7 @@ Section Rules.
         let '(a, b, source, source') := (old a, old b, old source, old source') in
         [[is Writes a /\ is Writes b /\ same_cell a b /\ early a /\ early b /\
           (is Fresh a /\ is Fresh b \/ Is Feeds source a /\ Is Feeds source' b /\
-           same_event source source' /\ tidy source a /\ tidy source' b) ==>
+           same_event source source' /\ whole_source source a /\ whole_source source' b) ==>
           same_event a b]]
     | NotStale w r source =>
         let '(w, r, source) := (old w, old r, old source) in

@@ -108,12 +108,12 @@ Proof.
   unfold protocol_goals in closed. pose proof closed as [described_ _]%Forall_app.
   split; [| assumption]. intros X runs_ [(time_ & forwards_ & awaited_) unwrapped_].
   set (r := describe _ _ _ _) in *.
-  enough (calm_ : forall horizon_ e f, (time_ e < horizon_)%nat -> (time_ f < horizon_)%nat ->
+  enough (no_early_race_ : forall horizon_ e f, (time_ e < horizon_)%nat -> (time_ f < horizon_)%nat ->
     ~ race (graph_of X) e f)
-    by (intros e f; apply (calm_ (S (time_ e + time_ f))); lia).
-  induction horizon_ as [| horizon_ calm_]; [lia|]. intros e f soon soon' racing.
+    by (intros e f; apply (no_early_race_ (S (time_ e + time_ f))); lia).
+  induction horizon_ as [| horizon_ no_early_race_]; [lia|]. intros e f soon soon' racing.
   apply (decide_relation k X runs_ (observation (graph_of X))). intros [observes_ ?].
-  apply (decide_relation k X runs_ (aware X)). intros [precedes_ ?].
+  apply (decide_relation k X runs_ (cause_or_same X)). intros [precedes_ ?].
   apply (choose_for_each k X runs_ (fun _ => 0) (has_description (steps r) X));
     [intros g real_ none; now apply none, events_described | intros [symbols_ ?]].
   pose (S_ := Interpretation X time_ horizon_ observes_ precedes_ symbols_ (fun _ => false) (fun _ => false)).

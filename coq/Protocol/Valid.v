@@ -182,20 +182,21 @@ Section Valid.
     unfold marked in here. destruct (mark_of a); [| discriminate]. now apply Pos.eqb_eq in here as ->.
   Qed.
 
-  Lemma tidy_is_tame w r : rf G w r -> is_tidy S w r = true -> cell X w = cell X r /\ tame X w r.
+  Lemma whole_source_ordered w r : rf G w r -> is_whole_source S w r = true ->
+    cell X w = cell X r /\ ordered_source X w r.
   Proof.
-    intros read tidy_. pose proof read as (p & offset & covered & reading & from).
+    intros read whole_. pose proof read as (p & offset & covered & reading & from).
     generalize (reads_have_sources _ (consistent_well_formed _ (ptx_allows _ _ runs_)) r _ _ reading covered).
     rewrite from. intros (different & writing & _).
     assert (real_ : real S (joined w r W)) by (apply joined_real; apply access_cell; auto).
-    apply (tidy_tame given real_ new other); [now apply says_tidy | assumption].
+    apply (whole_source_is_ordered given real_ new other); [now apply says_whole_source | assumption].
   Qed.
 
   Lemma origin_of r : (time S r < horizon S)%nat -> reads G r -> 0 < width_of (cell X r) ->
-    untouched X r \/ exists w, supplies X (is_tidy S) w r.
-  Proof. apply (has_origin k X runs_); [apply given | apply given | apply tidy_is_tame]. Qed.
+    untouched X r \/ exists w, supplies X (is_whole_source S) w r.
+  Proof. apply (has_origin k X runs_); [apply given | apply given | apply whole_source_ordered]. Qed.
 
-  Lemma supplier_happens w r : supplies X (is_tidy S) w r -> happens G w.
+  Lemma supplier_happens w r : supplies X (is_whole_source S) w r -> happens G w.
   Proof. intros [writing _]. apply access_cell. auto. Qed.
 
   Lemma source_valid r : valid (alternatives k descriptions counters (Source r)).
@@ -208,12 +209,12 @@ Section Valid.
     - apply (valid_by w w 1); eauto using supplier_happens. intros all. now apply (supplies_says given all).
   Qed.
 
-  Lemma continued w r : supplies X (is_tidy S) w r -> happens G r ->
+  Lemma continued w r : supplies X (is_whole_source S) w r -> happens G r ->
     states S (joined w r W) (continues new other) ->
-    reads G w /\ is_tidy S w r = true /\ morally_strong G w r.
+    reads G w /\ is_whole_source S w r = true /\ morally_strong G w r.
   Proof.
     intros from real_r (?%says_reads & same & scoped). split; [assumption|].
-    split; [apply (@says_tidy S (joined w r W) new other); split; [| left]; assumption|].
+    split; [apply (@says_whole_source S (joined w r W) new other); split; [| left]; assumption|].
     apply says_same_cell in same.
     now apply (supplies_strong given (joined_real w r (supplier_happens _ _ from) real_r) new other).
   Qed.
@@ -240,8 +241,8 @@ Section Valid.
     - pose proof (supplies_sooner given _ _ from) as sooner_.
       destruct (states_or_not S (joined w e W) (continues new other /\
         applied new condition)) as [[link again%applied_meets] | stops_].
-      + destruct (continued _ _ from real_e link) as (? & tidy_ & ?). destruct from as (? & _ & read & _).
-        assert (observation G w e) by now apply t_step. destruct (tidy_is_tame _ _ read tidy_) as [? _].
+      + destruct (continued _ _ from real_e link) as (? & whole_ & ?). destruct from as (? & _ & read & _).
+        assert (observation G w e) by now apply t_step. destruct (whole_source_ordered _ _ read whole_) as [? _].
         apply (step w); [assumption | | assumption]. split; [now split|]. split; [congruence | right].
         destruct comes as [<- | []]; [auto | split; [eapply t_trans; eassumption | lia]].
       + apply (valid_by w e 1); eauto using supplier_happens. intros real_. constructor; [assumption|].
@@ -256,8 +257,8 @@ Section Valid.
     assert (member : forall e, leads_to X (time S) (W last) e -> happens G e) by (intros e [[] _];
       apply access_cell; auto).
     pose (linked w r := happens G r /\ states S (joined w r W) (continues new other)).
-    destruct (chain_behind k X runs_ (time S) (horizon S) (forwards _ _ _ _ given) (calm _ _ _ _ given)
-                (is_tidy S) tidy_is_tame linked)
+    destruct (chain_behind k X runs_ (time S) (horizon S) (forwards _ _ _ _ given) (no_early_race _ _ _ _ given)
+                (is_whole_source S) whole_source_ordered linked)
       with (direction := direction) (stride := value S W stride) (last := W last)
       as [(e & leads & sooner_ & over) | (first & chain & distinct & all & leads & begins & bound)]; try easy.
     - intros w r (_ & _ & (p & offset & _ & real_r & _) & _). destruct (access_cell X r) as [_ ?]; [auto|].
@@ -304,7 +305,7 @@ Section Valid.
       repeat apply Forall_cons; try easy; try (apply says_bears; simpl; now rewrite acts).
     - apply says_sooner. exact (awaited _ _ _ _ given _ _ _ met order).
     - intros known%(says_precedes given real_). apply (says_precedes given real_).
-      apply aware_step with own; [apply aware_step with f|]; unfold synchronises; auto.
+      apply cause_or_same_step with own; [apply cause_or_same_step with f|]; unfold synchronises; auto.
   Qed.
 
   Theorem rule_valid r : valid (alternatives k descriptions counters r).
@@ -328,11 +329,11 @@ Section Valid.
       apply (says_same_event given real_).
       destruct origins as [[first%says_fresh second%says_fresh] |
                            (first%says_feeds & second%says_feeds & same%(says_same_event given real_) &
-                             tidy_%says_tidy & tidy'%says_tidy)];
-        [| rewrite <- same in second, tidy'];
-        eapply (one_successor k X runs_ (time S) (horizon S) (forwards _ _ _ _ given) (calm _ _ _ _ given));
+                             whole_%says_whole_source & whole'%says_whole_source)];
+        [| rewrite <- same in second, whole'];
+        eapply (one_successor k X runs_ (time S) (horizon S) (forwards _ _ _ _ given) (no_early_race _ _ _ _ given));
           try eassumption; [easy|].
-      intros ? [= <-]. split; apply tidy_is_tame; auto using reads_from_rf.
+      intros ? [= <-]. split; apply whole_source_ordered; auto using reads_from_rf.
     - intros (writing%says_writes & same%says_same_cell & known%(says_precedes given real_) & different).
       rewrite (says_same_event given real_) in different || (cbn [states] in different;
         rewrite (says_same_event given real_) in different).
@@ -346,24 +347,26 @@ Section Valid.
     - intros reason. apply (says_precedes given real_).
       destruct reason as [[known order%(says_not_after given real_)] |
         [seen%(says_observes given real_) order%(says_before given real_)]].
-      + assert (aware X (as_is (old w)) (as_is (old i)))
+      + assert (cause_or_same X (as_is (old w)) (as_is (old i)))
           by (destruct known as [?%(says_same_event given real_) | ?%(says_precedes given real_)];
             [now left | assumption]).
-        destruct order as [<- | order]; eauto using aware_step.
+        destruct order as [<- | order]; eauto using cause_or_same_step.
       + right; right. eexists. split; [eassumption | apply t_step; auto].
     - intros (known%(says_precedes given real_) & release%(says_release given real_) & seen%(says_observes given
         real_) &
               acquire%(says_acquire given real_) & scoped & alike).
       apply (says_precedes given real_).
       destruct (event_eq_dec (as_is (old first)) (as_is (old last))) as [<- | different]; [assumption|].
-      apply (aware_step _ _ _ _ known). right; left. split; [| eauto]. apply (mutual_strong given real_); auto.
+      apply (cause_or_same_step _ _ _ _ known). right; left. split; [| eauto]. apply (mutual_strong given real_); auto.
       rewrite <- says_same_cell. cbn [states] in alike. tauto.
     - intros ([first fence]%(says_serialises real_) & [second _]%(says_serialises real_) & scoped &
               known%(says_precedes given real_) & known'%(says_precedes given real_)).
-      assert (either : aware X (as_is (old v)) (as_is (old g)) \/ aware X (as_is (old w)) (as_is (old f))).
+      assert (either : cause_or_same X (as_is (old v)) (as_is (old g)) \/
+        cause_or_same X (as_is (old w)) (as_is (old f))).
       { destruct (event_eq_dec (as_is (old f)) (as_is (old g))) as [<- | different]; [now left|].
         destruct (sc_total _ (consistent_well_formed _ (ptx_allows _ _ runs_)) _ _ first second);
-          [apply (mutual_strong given real_); auto | left | right]; eapply aware_step; unfold synchronises; eauto.
+          [apply (mutual_strong given real_); auto | left | right]; eapply cause_or_same_step; unfold synchronises;
+            eauto.
           }
       destruct either; [left | right]; now apply (says_precedes given real_).
   Qed.

@@ -91,13 +91,13 @@ Section Arrivals.
   Record tracks (ms : meetings) (log : list entry) : Prop := {
     offers_tracked : forall m, lookup (offered ms) (meeting_key m) = offers_in log m;
     departures_tracked : forall y m, In y log -> departed y = Some m -> lookup (over ms) (meeting_key m) = true;
-    over_gathered : forall m, lookup (over ms) (meeting_key m) = true -> gathered L log m
+    over_all_arrived : forall m, lookup (over ms) (meeting_key m) = true -> all_arrived L log m
   }.
 
   Lemma tracks_nothing : tracks no_meetings [].
   Proof. split; cbn [no_meetings offered over]; intros *; now rewrite lookup_constant. Qed.
 
-  Lemma attend_tracks ms log x : tracks ms log -> (forall m, departed x = Some m -> gathered L log m) ->
+  Lemma attend_tracks ms log x : tracks ms log -> (forall m, departed x = Some m -> all_arrived L log m) ->
     tracks (attend ms x) (x :: log).
   Proof.
     intros [offers departures complete] may_leave. split; cbn [attend offered over].
@@ -107,14 +107,14 @@ Section Arrivals.
     - intros y m [-> | older] left.
       + rewrite left, lookup_bind. now destruct (same_key_spec (meeting_key m) (meeting_key m)).
       + destruct (departed x); [rewrite lookup_bind; destruct (same_key _ _) |]; eauto.
-    - intros m is_over. assert (gathered L log m) as earlier.
+    - intros m is_over. assert (all_arrived L log m) as earlier.
       { destruct (departed x) as [n |]; [| auto]. rewrite lookup_bind in is_over.
         destruct (same_key_spec (meeting_key n) (meeting_key m)) as [->%meeting_key_injective |]; auto. }
       intros u running awaited. destruct (earlier u running awaited) as (y & ? & ?). exists y. cbn. auto.
   Qed.
 
   Lemma all_present_sound log last_of m : (forall u, last_of u = latest log u) ->
-    all_present last_of m = true -> gathered L log m.
+    all_present last_of m = true -> all_arrived L log m.
   Proof.
     unfold all_present. rewrite forallb_forall. intros lasts present u running awaited.
     specialize (present u (candidates_complete m u running awaited)).
@@ -125,11 +125,11 @@ Section Arrivals.
 
   Lemma depart_sound ms log last_of (x : entry) v : tracks ms log -> (forall u, last_of u = latest log u) ->
     depart ms last_of (latest log (who x)) = Some (departed x, v) -> (forall w, act x = Left w -> w = v) ->
-    departs_properly L log x /\ forall m, departed x = Some m -> gathered L log m.
+    departs_properly L log x /\ forall m, departed x = Some m -> all_arrived L log m.
   Proof.
     intros tracked lasts result value. unfold depart in result.
     assert (forall m, lookup (over ms) (meeting_key m) ||
-      all_present last_of m = true -> gathered L log m) as complete
+      all_present last_of m = true -> all_arrived L log m) as complete
       by (intros m [? | ?]%orb_true_iff; [now apply tracked | now apply (all_present_sound log last_of)]).
     split.
     - intros a s g c own lane m previous arrived named. rewrite previous in result. cbn [option_map] in result.

@@ -253,8 +253,8 @@ Section World.
     rewrite awaited. symmetry. apply negb_true_iff, not_true_is_false.
     cbn [extend meetings_so_far attend over departed x].
     assert (open : lookup (over (meetings_so_far w)) (meeting_key m) <> true).
-    { intros gathered_%(over_gathered _ _ _ (meetings_tracked _ _ _ so_far)).
-      destruct (gathered_ t running awaited) as (y & listed & own_ & [also | returned]); [now apply (new y)|].
+    { intros all_arrived_%(over_all_arrived _ _ _ (meetings_tracked _ _ _ so_far)).
+      destruct (all_arrived_ t running awaited) as (y & listed & own_ & [also | returned]); [now apply (new y)|].
       pose proof (really_runs _ _ _ _ _ (threads_up_to_date _ _ _ so_far t)) as ran.
       destruct (returned_is_last _ _ _ _ ran) as [earlier_ whole].
       { rewrite <- returned, <- own_. eapply nth_error_In, (entry_in_trace L); easy. }

@@ -132,19 +132,19 @@ Proof. intros racy%race_without_load_buffering safe. apply racy. intros X execut
 
 (** * Divergence *)
 
-Definition waits_in_vain (log : list entry) (x y : entry) : bool :=
+Definition waits_for_absent (log : list entry) (x y : entry) : bool :=
   match joined x with
   | Some m => awaits m (who y) && forallb (fun z : entry => negb (same_thread (who z) (who y) && joins_in m z)) log
   | None => false
   end.
 
 Definition check_divergence : kernel -> witness -> judgement :=
-  check (fun log x y => waits_in_vain log x y && waits_in_vain log y x).
+  check (fun log x y => waits_for_absent log x y && waits_for_absent log y x).
 
-Lemma waits_in_vain_sound L log (x y : entry) : valid L log -> In x log -> In y log ->
-  waits_in_vain log x y = true -> misses (execution_of L log) (event_of x) (who y).
+Lemma waits_for_absent_sound L log (x y : entry) : valid L log -> In x log -> In y log ->
+  waits_for_absent log x y = true -> misses (execution_of L log) (event_of x) (who y).
 Proof.
-  intros ok in_x in_y. unfold waits_in_vain. destruct (joined x) as [m |] eqn:named; [| easy].
+  intros ok in_x in_y. unfold waits_for_absent. destruct (joined x) as [m |] eqn:named; [| easy].
   rewrite andb_true_iff, forallb_forall. intros [awaited absent].
   destruct (joined_arrival L log ok x m in_x named) as (s & g & n & arrived & is_m). exists s, g, n.
   split; [easy |]. split; [now destruct (past_of L log y ok in_y) as (? & _ & [] & _) |].
@@ -159,5 +159,5 @@ Qed.
 Theorem divergence_confirmed k w : check_divergence k w = Confirmed -> ~ divergence_free k.
 Proof.
   intros (L & log & x & y & ok & executing & in_x & in_y & [? ?]%andb_true_iff)%check_sound safe.
-  apply (proj2 (safe _ executing) (event_of x) (event_of y)). split; now apply waits_in_vain_sound.
+  apply (proj2 (safe _ executing) (event_of x) (event_of y)). split; now apply waits_for_absent_sound.
 Qed.

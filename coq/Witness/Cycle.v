@@ -56,9 +56,9 @@ Section Search.
     intros (mark & (later & ? & [-> | ?])%First & ?); unfold is_endless; eauto.
   Qed.
 
-  Inductive sighting := Again | Elsewhere (now : state) | Ended.
+  Inductive cycle_search := Again | Elsewhere (now : state) | Ended.
 
-  Fixpoint look_for (mark : state) (depth : nat) (now : state) : sighting :=
+  Fixpoint look_for (mark : state) (depth : nat) (now : state) : cycle_search :=
     match depth with
     | O => match next now with Some later => if same_state later mark then Again else Elsewhere later | None =>
       Ended end
@@ -100,13 +100,13 @@ Section Thread.
 
   Definition stored (b : buffer) (offset width : Z) : Z := assemble (map (bytes b) (range offset width)).
 
-  Definition truthful (a : action) : Prop :=
+  Definition reads_stored (a : action) : Prop :=
     match a with
     | Accessed _ (Read | Atom | Red) _ b offset width read _ => changing b = false -> read = stored b offset width
     | _ => True
     end.
 
-  Definition keeps_still (a : action) : bool :=
+  Definition preserves_memory (a : action) : bool :=
     match a with
     | Accessed _ Read _ _ _ _ _ _ | Fenced _ _ _ | Left _ => true
     | Accessed _ _ _ b offset width _ written =>
@@ -157,7 +157,7 @@ Section Thread.
     | f :: _ =>
         match step c now (input f (values now)) with
         | Some (a, next) =>
-            if is_settled f && forallb keeps_still (emitted a)
+            if is_settled f && forallb preserves_memory (emitted a)
             then Some (if discards f then State (todo next) (values now) else next) else None
         | None => None
         end
@@ -166,7 +166,7 @@ Section Thread.
 
   Definition agree (r outline : registers) : Prop := forall x, ignored x = false -> get r x = get outline x.
 
-  Definition goes_round (now : state) : Prop :=
+  Definition is_in_cycle (now : state) : Prop :=
     exists outline, agree (values now) outline /\ is_endless outline_step (State (todo now) outline).
 
   Lemma watched_eval r outline e : agree r outline -> watched e = true -> eval c (get r) e = eval c (get outline) e.
@@ -193,9 +193,9 @@ Section Thread.
            end; try discriminate;
     try match type of Step with (if ?test then _ else _) = _ => destruct test eqn:Allowed; [| discriminate] end;
     try injection Step as <-;
-    cbn [forallb emitted keeps_still orb] in *; rewrite ?andb_true_r, ?andb_true_iff, ?negb_true_iff in *.
+    cbn [forallb emitted preserves_memory orb] in *; rewrite ?andb_true_r, ?andb_true_iff, ?negb_true_iff in *.
 
-  Lemma cycle_can_step now : goes_round now -> step c now 0 <> None.
+  Lemma cycle_can_step now : is_in_cycle now -> step c now 0 <> None.
   Proof.
     destruct now as [frames r]. intros (outline & Agree & (later & Step & _)%endless_goes_on). cbn [todo values] in *.
     destruct frames as [| [[] | |] rest]; try discriminate; unfold_step Step; unfold step; cbn [todo values];
@@ -203,20 +203,21 @@ Section Thread.
     rewrite (watched_eval _ _ _ Agree Allowed). now destruct (truth _).
   Qed.
 
-  Theorem cycle_goes_on now v a next : goes_round now -> step c now v = Some (a, next) -> Forall truthful (emitted a) ->
-    goes_round next /\ forallb keeps_still (emitted a) = true.
+  Theorem cycle_goes_on now v a next : is_in_cycle now -> step c now v = Some (a, next) ->
+    Forall reads_stored (emitted a) ->
+    is_in_cycle next /\ forallb preserves_memory (emitted a) = true.
   Proof.
     destruct now as [frames r]. intros (outline & Agree & (later & Step & Endless)%endless_goes_on) Real Truthful.
     cbn [todo values] in *.
     enough (todo next = todo later /\ agree (values next) (values later) /\
-      forallb keeps_still (emitted a) = true) as (Same & ? & ?).
+      forallb preserves_memory (emitted a) = true) as (Same & ? & ?).
     { split; [exists (values later); rewrite Same; now destruct later | assumption]. }
     clear Endless. pose proof (fun e => watched_eval r outline e Agree) as Equal. unfold step in Real.
     cbn [todo values] in Real.
     destruct frames as [| [[| | | | | | | | | ? ? [mask|] ? ? ? | | | | | |] | | [x|]] rest]; try discriminate;
       try destruct (fits _ v); try destruct (truth (eval c (get r) e)) eqn:Test; try discriminate;
         injection Real as <- <-;
-      try apply Forall_inv in Truthful; try destruct reduction; unfold_step Step; cbn [todo values truthful] in *;
+      try apply Forall_inv in Truthful; try destruct reduction; unfold_step Step; cbn [todo values reads_stored] in *;
       rewrite <- ?Equal, ?Test in * by tauto; auto using agree_set, agree_ignored; try easy.
     all: destruct (changing _); cbn [orb] in *; rewrite ?andb_true_iff in *; try (now intuition);
       try rewrite (Truthful eq_refl); rewrite <- ?Equal in Allowed by tauto; intuition auto using agree_set,

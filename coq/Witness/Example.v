@@ -12,7 +12,7 @@ Record example := Example { grid_size : extent; block_size : extent; values_give
 (** One global buffer: the cell that fills it, if any, and single bytes over that. *)
 Definition contents : Type := option initially * table (option Z).
 
-Definition lay_down (buffers : table contents) (cell : initially) : table contents :=
+Definition write_cell (buffers : table contents) (cell : initially) : table contents :=
   let (fill, bytes) := lookup buffers [cell_buffer cell] in
   bind buffers [cell_buffer cell]
     match cell_offset cell with
@@ -42,7 +42,7 @@ Definition byte_at (k : kernel) (buffers : table contents) (p : place) (offset :
   end.
 
 Definition launch_for (k : kernel) (x : example) : launch :=
-  let buffers := fold_left lay_down (cells x ++ starts_with k) (constant (None, constant None)) in
+  let buffers := fold_left write_cell (cells x ++ starts_with k) (constant (None, constant None)) in
   Launch (grid_size x) (block_size x) (values_given x) (byte_at k buffers).
 
 Lemma launch_holds_bytes k x p offset : 0 <= memory (launch_for k x) p offset < 256.

@@ -1,10 +1,10 @@
 (** The checker of hangs. After the replay, each thread of the blocks that have started must have returned, be
     blocked at a meeting to which no other will come, or go round a cycle. Giving those that go round one step
-    each in turn is then a fair course that never ends ([hang_confirmed]). *)
+    each in turn is then a fair behaviour that never ends ([hang_confirmed]). *)
 
 From Coq Require Import ZArith Bool Lia List.
 From Cuq Require Export Witness.Blocking Witness.Cycle.
-From Cuq Require Import Witness.Consistency Progress.Courses.
+From Cuq Require Import Witness.Consistency Progress.Fairness.
 Import ListNotations.
 Local Open Scope Z_scope.
 
@@ -73,18 +73,18 @@ Section Hang.
     flat_map (fun b => map (Thread 0 b) (range 0 (volume (block_dim L)))) (range 0 (Z.min (first_blocks H) (volume
       (grid_dim L)))).
 
-  Definition is_circling (t : thread) : bool := negb (Replay.has_returned stop t) && negb (stays t).
+  Definition is_looping (t : thread) : bool := negb (Replay.has_returned stop t) && negb (stays t).
 
   Definition never_ends : bool :=
     let ignored := is_ignored in
     forallb (fun x : entry => is_ordinary x && (block (who x) <? first_blocks H)) (logged stop) &&
     any (fun t => negb (Replay.has_returned stop t)) participants &&
-    forallb (fun t => if is_circling t
+    forallb (fun t => if is_looping t
                       then finds_cycle (as_of t (outline_step (context_of L t) ignored)) 22 3 (current
                         (progress_of stop t))
                       else Replay.has_returned stop t || is_blocked L stop t) participants.
 
-  (** * The course *)
+  (** * The behaviour *)
 
   Definition silently (w : world) (t : thread) (next : state) : world :=
     let me := progress_of w t in
@@ -99,17 +99,17 @@ Section Hang.
       w end
     end.
 
-  Definition circling : list thread := filter is_circling participants.
+  Definition looping : list thread := filter is_looping participants.
 
   Fixpoint world_at (n : nat) : world :=
     match n with
     | O => stop
-    | S n => match nth_error circling (n mod S (length circling)) with Some t => one_step (world_at n) t | None =>
+    | S n => match nth_error looping (n mod S (length looping)) with Some t => one_step (world_at n) t | None =>
       world_at n end
     end.
 
-  Definition the_course : course :=
-    Course L (fun b => b <? first_blocks H) (fun n => execution_of L (logged (world_at n))) (fun n t =>
+  Definition the_behaviour : behaviour :=
+    Behaviour L (fun b => b <? first_blocks H) (fun n => execution_of L (logged (world_at n))) (fun n t =>
       current (progress_of (world_at n) t)).
 
   Hypothesis allowed : admits k L.
@@ -117,23 +117,24 @@ Section Hang.
   Hypothesis replayed : sound code L stop.
   Hypothesis checked : never_ends = true.
 
-  Lemma participates t : In t participants <-> resident the_course t.
+  Lemma participates t : In t participants <-> resident the_behaviour t.
   Proof.
-    unfold participants, resident, launched. cbn [the_course course_launch started]. rewrite in_flat_map, Z.ltb_lt.
+    unfold participants, resident, launched. cbn [the_behaviour behaviour_launch started].
+    rewrite in_flat_map, Z.ltb_lt.
     split.
     - intros (b & ?%in_range & (r & <- & ?%in_range)%in_map_iff). cbn. lia.
     - destruct t as [g b r]. cbn. intros ((-> & ?) & ?). exists b. split; [| apply in_map]; apply in_range; lia.
   Qed.
 
   Definition is_idle (x : entry) : Prop :=
-    In (who x) circling /\ what x = label_for (who x) (act x) /\ as_of (who x) keeps_still (act x) = true.
+    In (who x) looping /\ what x = label_for (who x) (act x) /\ as_of (who x) preserves_memory (act x) = true.
 
   Record holds_at (w : world) : Prop := {
     is_sound : sound code L w;
     ordinary : Forall (fun x => is_ordinary x = true) (logged w);
     since_stop : exists more, logged w = more ++ logged stop /\ Forall is_idle more;
-    all_go_round : forall t, In t circling ->
-      as_of t (goes_round (context_of L t) is_ignored) (current (progress_of w t))
+    all_go_round : forall t, In t looping ->
+      as_of t (is_in_cycle (context_of L t) is_ignored) (current (progress_of w t))
   }.
 
   Lemma holds_at_stop : holds_at stop.
@@ -141,7 +142,7 @@ Section Hang.
     pose proof checked as [[entries _]%andb_prop each]%andb_prop. rewrite forallb_forall in entries, each.
     split; [assumption | | now exists [] |].
     - apply Forall_forall. now intros x []%entries%andb_prop.
-    - intros t [listed%each circles]%filter_In. rewrite circles in listed. apply finds_cycle_sound in listed.
+    - intros t [listed%each is_moving]%filter_In. rewrite is_moving in listed. apply finds_cycle_sound in listed.
       destruct (current _) as [frames r]. now exists r.
   Qed.
 
@@ -153,7 +154,7 @@ Section Hang.
     cbn [app filter].
     destruct (writes_at p offset x) eqn:writing; [clear IH | assumption].
     unfold writes_at, is_write, covering, touched in writing. cbn [hd_error byte_from]. rewrite label in *.
-    destruct (act x); try discriminate. cbn [label_for offset_of keeps_still] in *.
+    destruct (act x); try discriminate. cbn [label_for offset_of preserves_memory] in *.
     apply andb_prop in writing as [writing [same within%in_range]%spans_iff]. cbn [place_of offset_of width_of] in *.
     unfold byte_at_stop in keeps. rewrite same, still in keeps.
     destruct k0; try discriminate; now apply Z.eqb_eq, (proj1 (forallb_forall _ _) keeps).
@@ -173,7 +174,7 @@ Section Hang.
       forall u, current (progress_of later u) = (if same_thread t u then next else current (progress_of w u)) /\
                 trace_in more u = if same_thread t u then emitted a else [].
 
-  Lemma one_step_holds w t : holds_at w -> In t circling ->
+  Lemma one_step_holds w t : holds_at w -> In t looping ->
     holds_at (one_step w t) /\ (takes_step_to w (one_step w t) t \/ one_step w t = w /\ is_blocked L w t = true).
   Proof.
     intros now_ listed. pose proof now_ as [so_far plain (more & extends & idle) round].
@@ -221,12 +222,12 @@ Section Hang.
     destruct (one_step_holds _ _ (always_holds n) turn) as [_ [| []]]; eauto.
   Qed.
 
-  Lemma step_moves n t : takes_step_to (world_at n) (world_at (S n)) t -> moves the_course t n.
+  Lemma step_moves n t : takes_step_to (world_at n) (world_at (S n)) t -> moves the_behaviour t n.
   Proof.
     intros (v & a & next & more & stepped & longer & effect). exists v, a, next, [].
     destruct (effect t) as [state_ trace_].
     rewrite (proj2 (same_thread_iff _ _) eq_refl) in *.
-    cbn [the_course so_far state_at course_launch execution_of trace].
+    cbn [the_behaviour so_far state_at behaviour_launch execution_of trace].
     rewrite state_, longer, trace_in_app, trace_, app_nil_r. auto using runs_none.
   Qed.
 
@@ -238,7 +239,7 @@ Section Hang.
 
   (** What a thread does after the stop. *)
   Lemma later_trace n u : exists more, trace_in (logged (world_at n)) u = trace_in (logged stop) u ++ more /\
-    forall a, In a more -> In u circling /\ as_of u keeps_still a = true.
+    forall a, In a more -> In u looping /\ as_of u preserves_memory a = true.
   Proof.
     destruct (since_stop _ (always_holds n)) as (more & -> & idle). exists (trace_in more u).
     split; [apply trace_in_app|].
@@ -248,13 +249,13 @@ Section Hang.
   Lemma history_at_stop t : trace_in (logged stop) t = rev (history (progress_of stop t)).
   Proof. symmetry. eapply history_is_trace, replayed. Qed.
 
-  Lemma stays_blocked n t : stays t = true -> is_blocked L stop t = true -> blocked (so_far the_course n) t.
+  Lemma stays_blocked n t : stays t = true -> is_blocked L stop t = true -> blocked (so_far the_behaviour n) t.
   Proof.
     intros staying (u & (s & g & round & arrived & running & named & absent) & live)%(is_blocked_sound code L stop
       replayed).
     assert (same : trace_in (logged (world_at n)) t = trace_in (logged stop) t).
     { destruct (later_trace n t) as ([| a more] & -> & idle); [apply app_nil_r|].
-      destruct (idle a (in_eq _ _)) as [[_ moving]%filter_In _]. unfold is_circling in moving.
+      destruct (idle a (in_eq _ _)) as [[_ moving]%filter_In _]. unfold is_looping in moving.
       now rewrite staying, andb_false_r in moving. }
     assert (given_up : is_abandoned u g = true).
     { destruct arrived as [(? & ? & ? & last) _]. unfold action_at, stays in *.
@@ -262,36 +263,37 @@ Section Hang.
       rewrite history_at_stop in last. destruct (history _) as [| a rest]; [easy|]. cbn [rev] in last.
       rewrite last_length, nth_error_app2, Nat.sub_diag in last by easy. injection last as ->.
       unfold is_abandoned. now rewrite <- (proj1 named). }
-    destruct (later_trace n u) as (more & longer & idle). exists u. cbn [the_course so_far trace execution_of] in *.
+    destruct (later_trace n u) as (more & longer & idle). exists u. cbn [the_behaviour so_far trace execution_of] in *.
     rewrite same, longer, in_app_iff. split; [| now intros [| []%idle]].
     assert (own : forall s g i, arrival (execution_of L (logged stop)) (Event t (pred (length (trace_in
       (logged stop) t)))) s g i <->
-                                arrival (so_far the_course n) (Event t (pred (length (trace_in
+                                arrival (so_far the_behaviour n) (Event t (pred (length (trace_in
                                   (logged stop) t)))) s g i)
       by (unfold arrival, action_at; cbn; now rewrite same).
     exists s, g, round. split; [now apply own|]. do 2 (split; [assumption|]).
     intros f <- (? & s1 & s2 & i & mine%own & theirs & sites). apply (absent f eq_refl). split; [assumption|].
     exists s1, s2, i. split; [assumption|]. split; [| assumption].
-    apply (arrival_kept (execution_of L (logged stop)) (so_far the_course n) _ _ _ _ more longer); [| assumption].
+    apply (arrival_kept (execution_of L (logged stop)) (so_far the_behaviour n) _ _ _ _ more longer); [| assumption].
     apply Nat.nle_gt. intros new. destruct theirs as [(? & ? & ? & late) _]. unfold action_at in late. cbn in late, new.
     rewrite longer, nth_error_app2 in late by assumption. apply nth_error_In, idle, proj2 in late. cbn in late.
     unfold may_meet in late. now rewrite given_up in late.
   Qed.
 
-  Lemma gets_turns t n : resident the_course t -> exists later, (n <= later)%nat /\
-    (moves the_course t later \/ Progress.has_returned the_course t later \/ blocked (so_far the_course later) t).
+  Lemma gets_turns t n : resident the_behaviour t -> exists later, (n <= later)%nat /\
+    (moves the_behaviour t later \/ Progress.has_returned the_behaviour t later \/
+      blocked (so_far the_behaviour later) t).
   Proof.
-    intros listed%participates. destruct (is_circling t) eqn:circles.
-    - assert (In t circling) as among_ by now apply filter_In. pose proof among_ as [i turn]%In_nth_error.
-      assert (i < length circling)%nat by (apply nth_error_Some; congruence).
-      set (later := (i + n * S (length circling))%nat). exists later. split; [lia|].
+    intros listed%participates. destruct (is_looping t) eqn:is_moving.
+    - assert (In t looping) as among_ by now apply filter_In. pose proof among_ as [i turn]%In_nth_error.
+      assert (i < length looping)%nat by (apply nth_error_Some; congruence).
+      set (later := (i + n * S (length looping))%nat). exists later. split; [lia|].
       assert (next : world_at (S later) = one_step (world_at later) t).
       { cbn [world_at]. unfold later at 1. now rewrite Nat.mod_add, Nat.mod_small, turn by lia. }
       destruct (one_step_holds _ _ (always_holds later) among_) as [_ [stepped | [_ waits]]].
       + left. apply step_moves. now rewrite next.
       + right; right. apply (is_blocked_sound code), waits. apply always_holds.
     - exists n. split; [easy | right]. pose proof checked as [_ each]%andb_prop.
-      apply (proj1 (forallb_forall _ _) each) in listed. rewrite circles in listed. unfold is_circling in circles.
+      apply (proj1 (forallb_forall _ _) each) in listed. rewrite is_moving in listed. unfold is_looping in is_moving.
       destruct (Replay.has_returned stop t) eqn:returned; [left | right; apply stays_blocked;
         [now destruct (stays t) | easy]].
       unfold Progress.has_returned, Replay.has_returned in *. cbn. destruct (later_trace n t) as (more & -> & _).
@@ -299,13 +301,13 @@ Section Hang.
       left; left; reflexivity.
   Qed.
 
-  Theorem course_is_fair : fair k the_course.
+  Theorem behaviour_is_fair : fair k the_behaviour.
   Proof.
     pose proof (fun n => log_is_valid _ _ _ (is_sound _ (always_holds n))) as ok. split.
     - intros n. split; [| reflexivity]. apply world_executes; [assumption | | apply fresh_reads_allowed];
         apply always_holds.
     - intros t. apply replayed.
-    - intros u n. unfold rests. cbn [the_course so_far state_at execution_of trace].
+    - intros u n. unfold rests. cbn [the_behaviour so_far state_at execution_of trace].
       destruct (each_moment n) as [-> | [t stepped]]; [now right|].
       destruct (same_thread_spec t u) as [<- | other]; [left | right].
       + now apply step_moves.
@@ -322,7 +324,7 @@ Section Hang.
     - exact gets_turns.
     - intros n. exists n. intros later w r [more longer]%log_grows early late
         (_ & reading & writing & p & offset & in_r & in_w & overwritten).
-      cbn [the_course so_far] in *. set (log := logged (world_at later)) in *. specialize (ok later) as valid_.
+      cbn [the_behaviour so_far] in *. set (log := logged (world_at later)) in *. specialize (ok later) as valid_.
       fold log in valid_.
       pose proof (acts_listed L log valid_ r (reads_acts _ _ reading)) as listed.
       apply (proj1 (Forall_forall _ _) (ordinary _ (always_holds later))) in listed as fresh.
@@ -337,11 +339,12 @@ Section Hang.
       destruct late. apply happens_iff; [easy|]. now rewrite <- (entry_at_event log r), (entry_at_listed L).
   Qed.
 
-  Theorem course_hangs promise : follows_residency promise the_course -> ~ hang_free_among no_load_buffering promise k.
+  Theorem behaviour_hangs promise : follows_residency promise the_behaviour ->
+    ~ hang_free_among no_load_buffering promise k.
   Proof.
     intros follows_ free.
     pose proof checked as [[_ (t & listed%participates & live)%any_iff]%andb_prop _]%andb_prop.
-    apply (free the_course course_is_fair follows_) with (t := t); [| assumption |].
+    apply (free the_behaviour behaviour_is_fair follows_) with (t := t); [| assumption |].
     - intros n. apply log_has_no_load_buffering, (is_sound _ (always_holds n)).
     - intros n. unfold Progress.has_returned. cbn. destruct (later_trace n t) as (more & -> & idle).
       intros [returned | []%idle]%in_app_or; [| easy].
@@ -371,8 +374,8 @@ Proof.
   pose proof (replay_sound (body k) L (constant None) (launch_holds_bytes _ _) (schedule (lead_up H))) as replayed.
   destruct (replay _ _ _ _) as [stop |]; [| easy]. cbn [negb]. destruct (_ =? _); [| easy].
   destruct (never_ends L H stop) eqn:checked; [intros _ | easy].
-  apply (course_hangs k L H stop allowed (launch_holds_bytes _ _) replayed checked).
-  destruct promise; cbn [follows_residency the_course started course_launch]; intros; rewrite ?Z.ltb_lt,
+  apply (behaviour_hangs k L H stop allowed (launch_holds_bytes _ _) replayed checked).
+  destruct promise; cbn [follows_residency the_behaviour started behaviour_launch]; intros; rewrite ?Z.ltb_lt,
     ?Z.leb_le in *; try easy; lia.
 Qed.
 

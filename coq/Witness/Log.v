@@ -98,7 +98,7 @@ Section Valid.
 
   (** * Valid logs *)
 
-  Definition gathered (log : list entry) (m : meeting) : Prop :=
+  Definition all_arrived (log : list entry) (m : meeting) : Prop :=
     forall u, launched L u -> awaits m u = true ->
     exists y : entry, In y log /\ who y = u /\ (joined y = Some m \/ act y = Returned).
 
@@ -114,7 +114,7 @@ Section Valid.
   Definition departs_properly (past : list entry) (x : entry) : Prop :=
     forall a s g c own lane m,
     latest past (who x) = Some a -> act a = Arrived s g c own lane -> joined a = Some m ->
-    departed x = Some m /\ gathered past m /\ forall v, act x = Left v -> yields c own lane (offers_in past m) v.
+    departed x = Some m /\ all_arrived past m /\ forall v, act x = Left v -> yields c own lane (offers_in past m) v.
 
   Definition reads_properly (past : list entry) (x : entry) : Prop :=
     forall p offset, is_read x = true -> covering x p offset = true ->

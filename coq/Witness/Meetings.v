@@ -56,7 +56,7 @@ Section Meetings.
   Lemma departure e s g c own lane m :
     let next := Event (thread_of e) (S (index_of e)) in
     action_at X e = Some (Arrived s g c own lane) -> joined (E e) = Some m -> happens G next ->
-    exists past, valid L past /\ departed (E next) = Some m /\ gathered L past m /\
+    exists past, valid L past /\ departed (E next) = Some m /\ all_arrived L past m /\
       (forall v, act (E next) = Left v -> yields c own lane (offers_in past m) v) /\
       (forall y, In y past <-> In y log /\ (time y < time (E next))%positive) /\
       (forall y, In y log -> joined y = Some m -> In y past).

@@ -63,17 +63,17 @@ Proof.
 Qed.
 
 (** Drops repeats that are next to each other, as the sources of neighbouring bytes usually are. *)
-Fixpoint squeeze (entries : list entry) : list entry :=
+Fixpoint drop_repeats (entries : list entry) : list entry :=
   match entries with
-  | x :: (y :: _) as rest => if (time x =? time y)%positive then squeeze rest else x :: squeeze rest
+  | x :: (y :: _) as rest => if (time x =? time y)%positive then drop_repeats rest else x :: drop_repeats rest
   | _ => entries
   end.
 
-Lemma squeeze_keeps L log entries : valid L log -> incl entries log -> incl entries (squeeze entries).
+Lemma drop_repeats_keeps L log entries : valid L log -> incl entries log -> incl entries (drop_repeats entries).
 Proof.
   intros ok. induction entries as [| x [| y more] IH]; try easy. intros [in_x rest]%incl_cons_inv.
-  specialize (IH rest). change (squeeze (x :: y :: more)) with
-    (if (time x =? time y)%positive then squeeze (y :: more) else x :: squeeze (y :: more)).
+  specialize (IH rest). change (drop_repeats (x :: y :: more)) with
+    (if (time x =? time y)%positive then drop_repeats (y :: more) else x :: drop_repeats (y :: more)).
   destruct (Pos.eqb_spec (time x) (time y)) as [same |]; [| auto with datatypes].
   apply (time_identifies L log) in same as ->; auto with datatypes.
 Qed.
@@ -94,7 +94,7 @@ Definition view_of (L : launch) (s : stores) (horizon : Z) (f : footprint) : vie
                       | Some one => snd (snd one)
                       | None => None
                       end)
-    (squeeze (flat_map (fun one => match snd (snd one) with Some w => [w] | None => [] end) found))
+    (drop_repeats (flat_map (fun one => match snd (snd one) with Some w => [w] | None => [] end) found))
     (flat_map (fun one => fst (snd one)) found)
     (assemble (map (fun one => byte_from L (place_of f) (fst one) (snd (snd one))) found)).
 
@@ -133,7 +133,7 @@ Proof.
     intros o. unfold byte_from. destruct (snd _) as [w |]; [destruct (what w) |]; auto using byte_of_range; lia. }
   split.
   - destruct (snd (back offset)) as [w |] eqn:seen; [| easy]. destruct (proj1 (sound offset) w seen).
-    repeat split; auto using byte_from_written. apply (squeeze_keeps L log); [easy | |].
+    repeat split; auto using byte_from_written. apply (drop_repeats_keeps L log); [easy | |].
     + intros y (? & (o & <- & _)%in_map_iff & listed)%in_flat_map. cbn [snd] in listed. fold (back o) in listed.
       destruct (snd (back o)) eqn:source; [| easy]. destruct listed as [<- | []]. now apply (sound o).
     + apply in_flat_map. exists (offset, back offset). split; [easy |]. cbn [snd]. rewrite seen. now left.

@@ -161,7 +161,7 @@ def hang_freedom(kernel: Kernel, proof: ProgressProof, launch: Launch) -> Script
     definitions += definition("the_waits", "Progress.Sound.waiting", rest.scripts.scripts)
     definitions += definition("the_wait_refutations", _REFUTATIONS, rest.scripts.refutations)
     counters, promise = text(tuple(map(terms.site, rest.counters))), _promise(proof.promise)
-    claim = f"Kernel.Progress.hang_free_among (Counters.orderly {counters}) {promise} the_kernel"
+    claim = f"Kernel.Progress.hang_free_among (Counters.meets_hypotheses {counters}) {promise} the_kernel"
     races = "the_certificate the_refutations the_protocol the_protocol_refutations"
     operands = f"{promise} {counters} the_kernel {races} {ending} the_waits the_wait_refutations"
     theorem = f"Progress.Sound.certified_progress {operands}"
@@ -202,7 +202,7 @@ def _soundness(certificate: Certificate) -> tuple[str, str, str]:
     if not certificate.protocol.counters:
         return PROTOCOL_MODULE, "race_free_among no_load_buffering", f"Sound.protocol_safe {operands}"
     counters = text(tuple(map(terms.site, certificate.protocol.counters)))
-    race_free = f"race_free_among (Counters.orderly {counters})"
+    race_free = f"race_free_among (Counters.meets_hypotheses {counters})"
     return PROTOCOL_MODULE, race_free, f"Sound.protocol_safe_if_unwrapped {counters} {operands}"
 
 

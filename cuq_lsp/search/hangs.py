@@ -115,7 +115,7 @@ def _is_grid_barrier(kernel: Kernel, budget: Budget) -> bool:
     """Whichever block is missing, none of the others finishes."""
 
     def holds_up_all(standstill: Standstill) -> bool:
-        waiting = {thread.block for thread, _ in (*standstill.circling, *standstill.blocked)}
+        waiting = {thread.block for thread, _ in (*standstill.looping, *standstill.blocked)}
         return len(standstill.started) > 1 and waiting == set(standstill.started)
 
     problems = (
@@ -131,7 +131,7 @@ def _problem(kernel: Kernel, budget: Budget, query: HangQuery, within_block: boo
     excused |= {each.loop.site for each in controls if within_block and _polls_global(program.facts, each)}
 
     def counts(standstill: Standstill) -> bool:
-        return excused.isdisjoint(site for _, site in standstill.circling) and query.counts(standstill)
+        return excused.isdisjoint(site for _, site in standstill.looping) and query.counts(standstill)
 
     options = RunOptions(
         Detail.SKELETON,
@@ -257,7 +257,7 @@ def _classified(problem: SearchProblem, hit: Hit) -> Found | None:
     witness = replay(problem.program, hit, problem.options)
     if witness is None or witness.standstill is None:
         return None
-    loops = {site for _, site in witness.standstill.circling}
+    loops = {site for _, site in witness.standstill.looping}
     controls = [each for each in loop_controls(problem.facts).values() if each.loop.site in loops]
     if controls and not any(map(_polled, controls)) and _needs_small_block(problem, hit):
         return None

@@ -64,7 +64,7 @@ class Standstill:
     """How each thread that has not returned goes on for ever, once the events are over."""
 
     started: tuple[int, ...]  # the blocks
-    circling: tuple[tuple[Thread, int], ...]  # with the site of its loop
+    looping: tuple[tuple[Thread, int], ...]  # with the site of its loop
     blocked: tuple[tuple[Thread, Group | None], ...]  # with its meeting; None is a block barrier
     # The registers and buffers that those loops change, and that never decide what a thread does.
     ignored: tuple[int, ...]

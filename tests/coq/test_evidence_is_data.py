@@ -112,7 +112,7 @@ def test_nothing_is_proved_of_an_unsupported_construct(checker):
     [
         (None, "race_free", 0),
         ((), "race_free_among no_load_buffering", 1),
-        ((4,), "race_free_among (Counters.orderly [5%positive])", 2),
+        ((4,), "race_free_among (Counters.meets_hypotheses [5%positive])", 2),
     ],
 )
 def test_hypotheses_appear_in_the_statement(checker, certificate, counters, statement, hypotheses):

@@ -23,12 +23,10 @@ class HangText(WitnessText):
         super().__init__(compiled, lowered, witness)
         assert witness.standstill is not None
         self._started = witness.standstill.started
-        self._circling, self._blocked = dict(witness.standstill.circling), dict(witness.standstill.blocked)
+        self._looping, self._blocked = dict(witness.standstill.looping), dict(witness.standstill.blocked)
         self._last = {event.thread: position for position, event in enumerate(witness.events)}
-        self._polls = {thread: poll for thread in self._circling if (poll := self._poll(thread)) is not None}
-        self._chain = self._followed(
-            min(self._polls or self._circling or self._blocked, key=self._remoteness)
-        )
+        self._polls = {thread: poll for thread in self._looping if (poll := self._poll(thread)) is not None}
+        self._chain = self._followed(min(self._polls or self._looping or self._blocked, key=self._remoteness))
         self.waiter = self._chain[0]
 
     @property
@@ -47,7 +45,7 @@ class HangText(WitnessText):
     def place(self) -> Span | None:
         """A wait stands at the call in the kernel, and a loop that cannot end where it is written."""
         frames = self._lowered.origins[self.site].frames
-        is_plain_loop = self.waiter in self._circling and self.waiter not in self._polls
+        is_plain_loop = self.waiter in self._looping and self.waiter not in self._polls
         return user_span(self._compiled, frames if is_plain_loop else frames[::-1])
 
     def message(self) -> str:
@@ -58,7 +56,7 @@ class HangText(WitnessText):
                 f"{who} waits for ever for `{self.cell(poll)}` to change from {self._value(poll, poll.read)}"
             )
             return sentence(f"{wait}: {self._why_unchanged()}")
-        if self.waiter in self._circling:
+        if self.waiter in self._looping:
             return sentence(f"{who} never leaves this loop: the values that decide it repeat")
         others = ", which waits for ".join(
             self._name(thread) for thread in (*self._chain[1:], self._awaited(self._chain[-1])) if thread
@@ -70,7 +68,7 @@ class HangText(WitnessText):
             if (change := self._last_change(thread)) and (span := self.span(change)):
                 value = self._value(change, change.written)
                 yield Related(span, f"{self.who(change)} sets `{self.cell(change)}` to {value}")
-            if thread in self._circling or thread in self._blocked:
+            if thread in self._looping or thread in self._blocked:
                 span = user_span(self._compiled, self._lowered.origins[self._site_of(thread)].frames)
                 if span and (thread != self.waiter or span != self.place()):
                     yield Related(span, f"{self._name(thread)} waits here")
@@ -100,7 +98,7 @@ class HangText(WitnessText):
         numbers = {position: number for number, position in enumerate(positions)}
         stuck = {self._last[thread] for thread in threads if thread in self._blocked}
         steps = [replace(self._step(at, threads, numbers), in_violation=at in stuck) for at in positions]
-        steps += [self._going_round(thread, threads) for thread in threads if thread in self._circling]
+        steps += [self._going_round(thread, threads) for thread in threads if thread in self._looping]
         others = len(self._started) * prod(self._witness.launch.block) - len(threads)
         omitted = [f"{others} other thread{'' if others == 1 else 's'}"] if others else []
         omitted += ["the blocks that have not started"] if self._absent() else []
@@ -122,14 +120,14 @@ class HangText(WitnessText):
         live = [thread for thread in (*self._blocked, *self._polls) if not self._waits_alike(thread)]
         if live:
             return f"{self._name(live[0])} {self._fate(live[0])}"
-        if len(self._circling) > 1:
+        if len(self._looping) > 1:
             return "every thread that has not returned waits too"
         return "every other thread has returned"
 
     def _fate(self, thread: Thread) -> str:
         if thread in self._polls:
             return f"waits for `{self.cell(self._event(self._polls[thread]))}`"
-        if thread in self._circling:
+        if thread in self._looping:
             return "never leaves a loop"
         if awaited := self._awaited(thread):
             return f"waits at a {self.meeting(self._latest(thread))} for {self._name(awaited)}"
@@ -159,7 +157,7 @@ class HangText(WitnessText):
     def _remoteness(self, thread: Thread) -> tuple[bool, Thread]:
         """A thread that waits for one that has returned, or for itself, is nearest to the cause."""
         change = self._last_change(thread)
-        return change is not None and change.thread != thread and change.thread in self._circling, thread
+        return change is not None and change.thread != thread and change.thread in self._looping, thread
 
     def _awaited(self, thread: Thread) -> Thread | None:
         if thread not in self._blocked:
@@ -178,7 +176,7 @@ class HangText(WitnessText):
             )
             return other.block == thread.block and bool(is_named) and not has_come
 
-        return next(filter(is_missing, (*self._circling, *self._blocked)), None)
+        return next(filter(is_missing, (*self._looping, *self._blocked)), None)
 
     def _poll(self, thread: Thread) -> int | None:
         """The position of its last atomic read, if that is within its loop."""
@@ -186,7 +184,7 @@ class HangText(WitnessText):
         sites = {
             each.site
             for loop in loops
-            if loop.site == self._circling[thread]
+            if loop.site == self._looping[thread]
             for each in statements(loop.body)
             if isinstance(each, s.Load | s.Update) and each.access.strong
         }
@@ -230,7 +228,7 @@ class HangText(WitnessText):
     def _site_of(self, thread: Thread) -> int:
         if thread in self._polls:
             return self._event(self._polls[thread]).site
-        return self._circling[thread] if thread in self._circling else self._latest(thread).site
+        return self._looping[thread] if thread in self._looping else self._latest(thread).site
 
     def _absent(self) -> range:
         return range(len(self._started), prod(self._witness.launch.grid))

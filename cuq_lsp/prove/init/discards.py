@@ -55,14 +55,14 @@ class ShadowProof:
                 supposed = (failing,) if failing else ()
                 yield Goal(Purpose.DISCARDED, supposed, tuple(facts), pairs.one_thread, (step,))
 
-    def doubtful_offers(self) -> Iterator[tuple[int, Term]]:
+    def tainted_offers(self) -> Iterator[tuple[int, Term]]:
         """Each shuffle that may be offered a marked value, and by which threads, if that is plain."""
         formulas = self.context.formulas
         for step in self.context.describe(self.view).steps:
             if isinstance(step.statement, s.Assert) and step.statement.site in self.shadow.offers:
-                doubt = term_of(step.earlier, formulas.of(step.statement.value))
-                if doubt and not formulas.variables(doubt):
-                    yield self.shadow.offers[step.statement.site], doubt
+                taint = term_of(step.earlier, formulas.of(step.statement.value))
+                if taint and not formulas.variables(taint):
+                    yield self.shadow.offers[step.statement.site], taint
 
 
 class Claims:
@@ -96,14 +96,14 @@ class Claims:
         while True:
             proof = ShadowProof(self._context, claims)
             offers = (
-                (site, self._of_source(doubt))
-                for site, doubt in proof.doubtful_offers()
+                (site, self._of_source(taint))
+                for site, taint in proof.tainted_offers()
                 if site not in settled
             )
-            site, doubt = next((each for each in offers if each[1].head != 0), (None, None))
-            if site is None or doubt is None:
+            site, taint = next((each for each in offers if each[1].head != 0), (None, None))
+            if site is None or taint is None:
                 return proof
-            claims[site] = self._tabulated(claims.get(site, self._formulas.true) & negation(doubt))
+            claims[site] = self._tabulated(claims.get(site, self._formulas.true) & negation(taint))
             settled.add(site)
 
     def _supplied(self, site: int) -> Term:

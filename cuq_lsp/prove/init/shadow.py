@@ -25,7 +25,7 @@ class Shadow:
     def __init__(self, context: ProofContext, claims: Mapping[int, Term]) -> None:
         self._context, self._claims, self._formulas = context, claims, context.formulas
         self._false, self._true = self._formulas.false, self._formulas.true
-        self._plain, self._doubt = context.pairs.first, cache(self._doubt_of)
+        self._plain, self._taint = context.pairs.first, cache(self._taint_of)
         body = context.kernel.body
         self._sites = count(max(by_site(body), default=0) + 1)
         flow = Dependences[int]()
@@ -42,16 +42,16 @@ class Shadow:
         term, expression = self._formulas.of, self._formulas.expression
         match stmt:
             case s.Assign(target, value):
-                yield from self._mark(0, target, self._doubt(term(value)))
+                yield from self._mark(0, target, self._taint(term(value)))
                 yield s.Assign(2 * target, expression(self._plain(term(value))))
             case s.Havoc(site, target, bits):
                 yield from self._mark(site, target, self._false)
                 yield s.Havoc(site, 2 * target, bits)
             case s.Assume(site, condition, because):
-                yield from self._never(site, self._doubt(term(condition)))
+                yield from self._never(site, self._taint(term(condition)))
                 yield s.Assume(site, expression(self._plain(term(condition))), because)
             case s.If(site, condition, then, otherwise):
-                yield from self._never(site, self._doubt(term(condition)))
+                yield from self._never(site, self._taint(term(condition)))
                 yield s.If(site, expression(self._plain(term(condition))), then, otherwise)
             case s.Load() | s.Store() | s.Update():
                 yield from self._access(stmt)
@@ -66,25 +66,25 @@ class Shadow:
 
     def _access(self, stmt: s.MemoryStmt) -> Iterator[s.Stmt]:
         offset = self._formulas.of(stmt.access.offset)
-        yield from self._never(stmt.site, self._doubt(offset))
+        yield from self._never(stmt.site, self._taint(offset))
         if not isinstance(stmt, s.Store):
             yield from self._mark(stmt.site, stmt.target, self._unclaimed(stmt.site, self._plain(offset)))
             yield s.Havoc(stmt.site, 2 * stmt.target, 8 * stmt.access.width)
         if not isinstance(stmt, s.Load):
-            yield from self._never(stmt.site, self._doubt(self._formulas.of(stmt.value)))
+            yield from self._never(stmt.site, self._taint(self._formulas.of(stmt.value)))
 
     def _meeting(self, stmt: s.Meet) -> Iterator[s.Stmt]:
         offer, lane = map(self._formulas.of, (stmt.offer, stmt.lane))
         offered, received = self._true, self._true if is_shuffle(stmt) else self._false
         if stmt.mask is not None:
             yield from self._never(
-                stmt.site, self._either(self._doubt(self._formulas.of(stmt.mask)), self._doubt(lane))
+                stmt.site, self._either(self._taint(self._formulas.of(stmt.mask)), self._taint(lane))
             )
             if stmt.collective is s.Collective.SHUFFLE:
                 offered = claim_at(self._claims, stmt.site, self._context.pairs.rank)
                 received = self._unclaimed(stmt.site, rank_of_lane(self._context, self._plain(lane)))
         for assertion in self._never(
-            stmt.site, self._provided(self._doubt(offer), offered), self._doubt(offer)
+            stmt.site, self._provided(self._taint(offer), offered), self._taint(offer)
         ):
             self.offers |= {assertion.site: stmt.site} if is_shuffle(stmt) else {}
             yield assertion
@@ -92,23 +92,23 @@ class Shadow:
             yield from self._mark(stmt.site, stmt.target, received)
             yield s.Meet(stmt.site, target=2 * stmt.target)
 
-    def _never(self, site: int, doubt: Term, shown: Term | None = None) -> Iterator[s.Assert]:
-        if doubt is not self._false:
+    def _never(self, site: int, taint: Term, shown: Term | None = None) -> Iterator[s.Assert]:
+        if taint is not self._false:
             self.origins[own := next(self._sites)] = site
             value = self._formulas.expression(shown) if shown else ZERO
-            yield s.Assert(own, self._formulas.expression(negation(doubt)), s.Because.PANIC, value)
+            yield s.Assert(own, self._formulas.expression(negation(taint)), s.Because.PANIC, value)
 
-    def _mark(self, site: int, target: int, doubt: Term) -> Iterator[s.Stmt]:
+    def _mark(self, site: int, target: int, taint: Term) -> Iterator[s.Stmt]:
         if target in self.suspects:
-            yield s.Assign(2 * target + 1, self._formulas.expression(doubt))
+            yield s.Assign(2 * target + 1, self._formulas.expression(taint))
         else:
-            yield from self._never(site, doubt)
+            yield from self._never(site, taint)
 
     def _unclaimed(self, site: int, value: Term) -> Term:
         claim = claim_at(self._claims, site, value)
         return self._false if claim is self._true else negation(claim)
 
-    def _doubt_of(self, term: Term) -> Term:
+    def _taint_of(self, term: Term) -> Term:
         """Not 0 whenever the term is tainted."""
         if isinstance(term.head, Var):
             return (
@@ -116,15 +116,15 @@ class Shadow:
                 if term.head.index in self.suspects
                 else self._false
             )
-        doubts = list(map(self._doubt, term.operands))
-        if len(doubts) < 2:
-            return next(iter(doubts), self._false)
+        taints = list(map(self._taint, term.operands))
+        if len(taints) < 2:
+            return next(iter(taints), self._false)
         if term.head is SELECT:
-            test, yes, no = doubts
+            test, yes, no = taints
             return self._either(
                 test, yes if yes is no else self._formulas.select(self._plain(term.operands[0]), yes, no)
             )
-        left, right = doubts
+        left, right = taints
         if term.head not in (*_DECIDED_BY_ZERO, Op.EITHER):
             return self._either(left, right)
         a, b = (

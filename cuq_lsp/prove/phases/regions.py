@@ -57,8 +57,8 @@ def region_goals(
         number = number * (columns * rows * layers) + pairs.rank
     for step in steps:
         if isinstance(step.statement, MemoryStmt) and (access := step.statement.access).buffer in regions:
-            size, strays = regions[access.buffer], []
+            size, outside = regions[access.buffer], []
             if offset := term_of(step.earlier, pairs.formulas.of(access.offset)):
                 within = offset - number * size
-                strays.append((within < 0) | (pairs.formulas.make(size - access.width) < within))
-            yield Goal(Purpose.REGION, tuple(strays), step.later.facts[::-1], pairs.one_thread, (step,))
+                outside.append((within < 0) | (pairs.formulas.make(size - access.width) < within))
+            yield Goal(Purpose.REGION, tuple(outside), step.later.facts[::-1], pairs.one_thread, (step,))

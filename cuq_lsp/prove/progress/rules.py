@@ -55,8 +55,8 @@ class RestingRules(Rules):
         say = self._say
         returned = [say.bears(RETURNING, i), negation(say.has(P.READS, i))]
         failing = (self._failing(i, poll) for poll in self._polling.polls.values())
-        held_up = (self._held_up(i, step, new) for step in meetings)
-        return _step("Standing", [i], [negation(say.has(P.RESTS, i))], returned, *failing, *held_up)
+        blocked_at = (self._blocked_at(i, step, new) for step in meetings)
+        return _step("Standing", [i], [negation(say.has(P.RESTS, i))], returned, *failing, *blocked_at)
 
     def recent(self, last: Event, i: Event) -> RuleInstance:
         say = self._say
@@ -134,7 +134,7 @@ class RestingRules(Rules):
         polls = [say.bears(mark_of(poll.read), i), self.only_reads(i), say.has(P.CURRENT, i)]
         return [*polls, Renaming(meaning)(poll.fails)]
 
-    def _held_up(self, i: Event, step: Description, new: Event) -> list[Term]:
+    def _blocked_at(self, i: Event, step: Description, new: Event) -> list[Term]:
         say = self._say
         facts = [say.has(P.RESTS, new), say.has(P.READS, new), say.same(Q.BLOCK_NUMBER, new, i)]
         if isinstance(step.statement, s.Meet) and step.statement.mask is None:

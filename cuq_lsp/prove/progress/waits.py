@@ -225,7 +225,7 @@ class _Waits:
             spinner = resting.size - 1
             if not (resting.closes() or (resting := self._tied(resting, started, last, wait)).closes()):
                 for each in self._without_writes(resting, last, wait):
-                    self._held_up(each, last, spinner)
+                    self._blocked_at(each, last, spinner)
 
     def _tied(self, branch: Branch, event: Event, last: Event, wait: _Wait) -> Branch:
         """What the thread remembers at its last event is this earlier one."""
@@ -288,7 +288,7 @@ class _Waits:
             if not each.closes():
                 yield from self._after(each, last, wait, writes[1:])
 
-    def _held_up(self, branch: Branch, last: Event, spinner: Event) -> None:
+    def _blocked_at(self, branch: Branch, last: Event, spinner: Event) -> None:
         """The thread has not supplied it, so it polls in vain, or waits at a meeting for one that does."""
         statement = branch.statement(last)
         if isinstance(statement, s.Meet):
@@ -325,7 +325,7 @@ class _Waits:
         unfit.close(_WAITER)
         for resting in self.context.standing(late.add(rules.running(new)), new):
             if not resting.closes():
-                self._held_up(resting, new, resting.size - 1)
+                self._blocked_at(resting, new, resting.size - 1)
         rises = rules.no_wrap(new, mark_of(update))
         events.described_as(odd, new, update).assuming_no_wrap(update.site, rises).close()
         stopped = self.context.reaching(stopped.add(rules.running(first)), first, _WAITER, cell)

@@ -95,7 +95,8 @@ class Succession:
         first = say.bears_one_of(marks(self.cell.roots), source)
         impossible = [
             *self.two_takes(x, y),
-            say.has(P.FRESH, y) | both(say.has(P.FEEDS, source, y), say.tidy(source, y), first | skipped),
+            say.has(P.FRESH, y)
+            | both(say.has(P.FEEDS, source, y), say.whole_source(source, y), first | skipped),
         ]
         return self.context.lemma(impossible, self._prove_no_gap, say.of(Q.TIME, x) + say.of(Q.TIME, y))
 

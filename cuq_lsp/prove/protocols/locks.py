@@ -140,13 +140,15 @@ class _MutualExclusion:
             say.early(_OWN),
             say.of(Q.TIME, agent) <= say.of(Q.HORIZON, agent),
             *self.in_order(_OWN, _LATER),
-            *self._unaware(None if later.acquired is None else strength_of(at.statement(later.acquired))),
+            *self._unordered_acquire(
+                None if later.acquired is None else strength_of(at.statement(later.acquired))
+            ),
         ]
         steps = {_WATCHED: at.statement(earlier.access), agent: at.statement(earlier.agent)}
         prove = partial(self._prove_serialised, steps, at.statement(earlier.read), later.acquired is not None)
         return self.context.lemma(impossible, prove, say.of(Q.TIME, _LATER))
 
-    def _unaware(self, acquire: s.Strong | None) -> list[Term]:
+    def _unordered_acquire(self, acquire: s.Strong | None) -> list[Term]:
         say = self.context.say
         if acquire is None:
             return [say.same_event(_LATER, _ACQUIRED)]

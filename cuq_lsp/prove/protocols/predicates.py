@@ -103,7 +103,7 @@ class Predicates(Logic):
     def at_launch(self, r: Event) -> list[Term]:
         return [self.has(P.FRESH, r), *(self._starts_as(r, cell) for cell in self.kernel.initially)]
 
-    def tidy(self, w: Event, r: Event) -> Term:
+    def whole_source(self, w: Event, r: Event) -> Term:
         ordered = either(self.mutual(w, r), self.has(P.PRECEDES, w, r), negation(self.has(P.WRITES, r)))
         return self.same_cell(w, r) & ordered
 
@@ -117,7 +117,7 @@ class Predicates(Logic):
             self.has(P.WRITES, w),
             self.overlaps(w, r),
             self.sooner(w, r),
-            implies(self.tidy(w, r), whole),
+            implies(self.whole_source(w, r), whole),
         ]
 
     def continues(self, w: Event, r: Event) -> Term:

@@ -119,8 +119,8 @@ class Rules:
             say.has(P.FEEDS, source, a),
             say.has(P.FEEDS, other_source, b),
             say.same_event(source, other_source),
-            say.tidy(source, a),
-            say.tidy(other_source, b),
+            say.whole_source(source, a),
+            say.whole_source(other_source, b),
         )
         premise = both(
             say.has(P.WRITES, a),
@@ -154,7 +154,7 @@ class Rules:
 
         sized = say.positive(say.of(Q.WIDTH, last))
         short = scaled(Q.VALUE, last) <= scaled(Q.VALUE, other) + stride * (limit - 2)
-        oversteps = say.sooner(new, last) & (scaled(Q.VALUE, new) + stride < scaled(Q.WRITTEN, new))
+        exceeds_stride = say.sooner(new, last) & (scaled(Q.VALUE, new) + stride < scaled(Q.WRITTEN, new))
         mine, chain = number(new), say.in_chain(new, last)
         return _step(
             "Tally",
@@ -185,7 +185,7 @@ class Rules:
                 *say.in_chain(other, last),
                 *say.supplied(new, other),
             ],
-            [either(mine.eq(wanted), mine < 0, limit <= mine, oversteps), *chain],
+            [either(mine.eq(wanted), mine < 0, limit <= mine, exceeds_stride), *chain],
             [
                 negation(say.same_event(new, other)),
                 mine.eq(number(other)),

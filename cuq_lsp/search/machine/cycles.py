@@ -81,26 +81,26 @@ class Cycles:
     def standstill(self) -> Standstill | None:
         """If some thread has not returned, and none ever will."""
         self._memory.flush()
-        circling, blocked = {}, {}
+        looping, blocked = {}, {}
         for runner in (each for each in self._runners if not each.returned):
             control, version = self._found.get(runner.index, (None, 0))
             if control and version == self._version(control):
-                circling[runner.thread] = control
+                looping[runner.thread] = control
             elif arrival := runner.arrival:
                 blocked[runner.thread] = (
                     None if arrival.mask is None else Group(arrival.mask, arrival.point.collective)
                 )
             else:
                 return None
-        visited = {(thread.block, kind) for thread, control in circling.items() for kind in control.meetings}
-        if not (circling or blocked) or any(
+        visited = {(thread.block, kind) for thread, control in looping.items() for kind in control.meetings}
+        if not (looping or blocked) or any(
             (thread.block, group and group.collective) in visited for thread, group in blocked.items()
         ):
             return None
-        controls = set(circling.values())
+        controls = set(looping.values())
         return Standstill(
             tuple(sorted({runner.block for runner in self._runners})),
-            tuple((thread, control.loop.site) for thread, control in circling.items()),
+            tuple((thread, control.loop.site) for thread, control in looping.items()),
             tuple(blocked.items()),
             tuple(sorted({register for control in controls for register in control.ignored})),
             tuple(sorted({buffer for control in controls for buffer in control.changed})),

@@ -1,4 +1,4 @@
-(** In a fair course each thread either takes steps for ever, or comes to rest and has then returned
+(** In a fair behaviour each thread either takes steps for ever, or comes to rest and has then returned
     or is blocked ([busy_or_resting]). *)
 
 From Coq Require Import ZArith Bool List Lia.
@@ -71,8 +71,8 @@ Proof.
   auto using in_map, in_up_to.
 Qed.
 
-Section Course.
-  Variables (k : kernel) (C : course).
+Section Behaviour.
+  Variables (k : kernel) (C : behaviour).
   Hypothesis is_fair : fair k C.
   Local Notation X := (so_far C).
 
@@ -83,7 +83,7 @@ Section Course.
   Qed.
 
   Variable t : thread.
-  Local Notation c := (context_of (course_launch C) t).
+  Local Notation c := (context_of (behaviour_launch C) t).
 
   Definition busy : Prop := forall n, ~ ~ exists later, n <= later /\ moves C t later.
 
@@ -125,4 +125,4 @@ Section Course.
         (Same m) by lia | auto using trace_grows].
       now rewrite !(proj2 (always_executes _ _ is_fair _)).
   Qed.
-End Course.
+End Behaviour.
