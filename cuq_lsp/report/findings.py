@@ -68,14 +68,21 @@ class Related:
 
 @dataclass(frozen=True)
 class TraceThread:
+    """A lane of the picture. Those of one block stand together."""
+
     block: str  # "block 1"
     name: str  # "thread 0", "thread (3, 1)"
+
+    @property
+    def title(self) -> str:
+        return f"{self.block}, {self.name}"
 
 
 @dataclass(frozen=True)
 class TraceStep:
     thread: int  # its position in `Trace.threads`
-    kind: str  # "load", "store", "update", "fence", "barrier", "loop", "return", "fail", "undefined" or "use"
+    # "load", "store", "update", "fence", "barrier", "branch", "loop", "return", "fail", "undefined" or "use"
+    kind: str
     text: str  # "table[1] = 7"
     qualifiers: str = ""  # "relaxed.sys"
     span: Span | None = None
@@ -83,6 +90,7 @@ class TraceStep:
     reads_from: int | None = None  # the position of another step
     meeting: int | None = None  # equal for the steps of one completed barrier
     in_violation: bool = False
+    loop_round: int | None = None  # from 1, in a loop with a barrier
 
 
 @dataclass(frozen=True)

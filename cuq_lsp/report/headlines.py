@@ -2,7 +2,7 @@
 
 import os
 
-from cuq_lsp.report.findings import CheckReport, Diagnostic, KernelReport, Verdict
+from cuq_lsp.report.findings import CheckReport, Diagnostic, Fix, KernelReport, Verdict
 from cuq_lsp.report.verdicts import deciding, is_settled
 
 _HEADLINES = {
@@ -37,7 +37,5 @@ def check_detail(check: CheckReport) -> str:
     return check.detail + place
 
 
-def fix_title(diagnostic: Diagnostic) -> str:
-    """The title of the best fix, if there is one."""
-    best = max(diagnostic.fixes, key=lambda fix: fix.preferred, default=None)
-    return best.title if best else ""
+def best_fix(diagnostic: Diagnostic) -> Fix | None:
+    return max(diagnostic.fixes, key=lambda fix: fix.preferred, default=None)

@@ -4,7 +4,9 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from cuq_lsp.base.spans import Span
+import pytest
+
+from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.report import html, picture
 from cuq_lsp.report.findings import (
     Assumption,
@@ -54,13 +56,20 @@ BARRIER = Trace(
 )
 
 
+RELEASE = Fix("Strengthen to Release", (Edit(line(9), "Release"),))
+
+
+def drawn(trace, fix=None, layout=picture.Columns):
+    return ElementTree.fromstring(picture.draw(layout(trace, fix)))
+
+
 def cards(trace):
-    steps = ElementTree.fromstring(picture.draw(trace)).findall("g[@data-step]")
+    steps = sorted(drawn(trace).findall("g[@data-step]"), key=lambda step: step.get("data-step"))
     return [(int(step.find("rect").get("x")), int(step.find("rect").get("y"))) for step in steps]
 
 
 def test_the_table_has_a_column_for_each_thread():
-    assert picture.table(MESSAGE_PASSING, "Strengthen to Release").splitlines() == [
+    assert picture.table(MESSAGE_PASSING, RELEASE).splitlines() == [
         "Launch: grid = 2, block = 1",
         "",
         "step  line  block 0, thread 0        block 1, thread 0",
@@ -76,13 +85,33 @@ def test_the_table_has_a_column_for_each_thread():
     ]
 
 
-def test_the_picture_marks_the_race_and_the_missing_link():
-    drawn = ElementTree.fromstring(picture.draw(MESSAGE_PASSING, "Strengthen to Release"))
-    assert [
-        step.get("data-step") for step in drawn.findall("g[@class][@data-step]/rect[@class='badge']/..")
-    ] == ["0", "3"]
-    assert len(drawn.findall("g[@class='reads-from']")) == 1
-    assert "Fix: Strengthen to Release" in drawn.find("g[@class='missing']").itertext()
+@pytest.mark.parametrize("layout", [picture.Columns, picture.Stack])
+def test_the_picture_marks_the_race_and_the_missing_link(layout):
+    svg = drawn(MESSAGE_PASSING, layout=layout)
+    assert [step.get("data-step") for step in svg.findall("g/rect[@class='badge']/..")] == ["0", "3"]
+    assert [len(svg.findall(f"g[@class='{kind}']")) for kind in ("reads-from", "missing")] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("edits", "labels"),
+    [
+        ({9: "Release"}, {"1": "Fix: Do"}),
+        ({1: "use a::b;", 9: "Gpu", 11: "Gpu"}, {"1": "Fix: Do", "2": "Fix: Do"}),
+        ({14: "sync();"}, {"3": "Fix at line 14: Do"}),
+        ({7: "// cuq: block = 1"}, {}),
+    ],
+)
+def test_the_fix_stands_in_the_lanes_that_it_changes(edits, labels):
+    svg = drawn(MESSAGE_PASSING, Fix("Do", tuple(Edit(line(at), text) for at, text in edits.items())))
+    steps = svg.findall("g/text[@class='remedy']/..")
+    assert {step.get("data-step"): step.find("text[@class='remedy']").text for step in steps} == labels
+
+
+def test_a_long_step_is_wrapped_and_keeps_its_words():
+    text = "table.bins[1024].count → 4294967295"
+    trace = replace(BARRIER, steps=(TraceStep(0, "load", text),))
+    first, second = (each.text for each in drawn(trace).findall("g/text[@class='action']"))
+    assert f"{first} {second}" == text
 
 
 def test_no_arrow_joins_the_racing_accesses():

@@ -8,6 +8,7 @@ from math import prod
 from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text
 from cuq_lsp.assume.slices import witness_arguments
 from cuq_lsp.base.spans import Span
+from cuq_lsp.checks.common.control_flow import Choice, ControlFlow
 from cuq_lsp.checks.common.wording import user_span
 from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Const, Param, Special
@@ -34,6 +35,7 @@ class WitnessText:
         self._lowered = lowered
         self._witness = witness
         self._statements = by_site(lowered.kernel.body)
+        self._flow = ControlFlow(compiled, lowered, witness)
         self._partner = next((event.thread for event in witness.events if self._is_partners(event)), None)
 
     @property
@@ -110,15 +112,37 @@ class WitnessText:
         link = missing_link or self._witness.culprits
         threads = self._shown_threads(link)
         positions = self._shown_events(threads, {*link, *self._witness.culprits})
-        numbers = {position: number for number, position in enumerate(positions)}
+        choices = self._choices(positions)
+        numbers = {
+            position: number + sum(at <= position for at in choices)
+            for number, position in enumerate(positions)
+        }
+        steps = []
+        for position in positions:
+            step = self._step(position, threads, numbers)
+            if choice := choices.get(position):
+                steps.append(TraceStep(step.thread, "branch", choice.text, "", choice.head))
+            steps.append(step)
         others = len({event.thread for event in events}) - len(threads)
         return Trace(
             self.launch(),
             tuple(map(self._trace_thread, threads)),
-            tuple(self._step(position, threads, numbers) for position in positions),
+            tuple(steps),
             (numbers[min(link)], numbers[max(link)]) if self._witness.violation is Violation.RACE else None,
             f"{others} other thread{'' if others == 1 else 's'}" if others else "",
         )
+
+    def _choices(self, shown: list[int]) -> dict[int, Choice]:
+        """Where the two threads of a race or a divergence part, by the first shown event in each arm."""
+        found = {}
+        pair = self._witness.culprits
+        is_pair = self._witness.violation in (Violation.RACE, Violation.DIVERGENCE) and not self._partner
+        for position, other in (pair, pair[::-1]) if is_pair else ():
+            if choice := self._flow.parting(position, other):
+                in_arm = {position, *self._flow.run_before(position, choice.arm)}
+                now = self._flow.round_of(position)
+                found[min(at for at in shown if at in in_arm and self._flow.round_of(at) == now)] = choice
+        return found
 
     def _shown_threads(self, link: tuple[int, int]) -> list[Thread]:
         """The racing threads, then those through which order could have passed between them."""
@@ -157,6 +181,7 @@ class WitnessText:
         stmt = self._statements.get(event.site)
         span = self.span(event)
         access = access_of(stmt) if stmt and event.act in _VERBS else None
+        loop_round = self._flow.round_of(position)
         strong = stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
         return TraceStep(
             thread=threads.index(event.thread),
@@ -168,6 +193,7 @@ class WitnessText:
             reads_from=None if event.source is None else numbers.get(event.source),
             meeting=self._meetings.get(position),
             in_violation=position in self._witness.culprits,
+            loop_round=loop_round.number if loop_round else None,
         )
 
     def _line(self, span: Span | None) -> str:

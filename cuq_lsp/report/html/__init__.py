@@ -2,13 +2,13 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from html import escape
 from importlib import resources
 
-from cuq_lsp.report import picture
-from cuq_lsp.report.findings import Diagnostic, KernelReport, Trace, UnitReport
-from cuq_lsp.report.headlines import check_detail, check_state, fix_title, headline
+from cuq_lsp.report.findings import Diagnostic, KernelReport, UnitReport
+from cuq_lsp.report.headlines import best_fix, check_detail, check_state, headline
+from cuq_lsp.report.html.figure import figure, width_rules
 from cuq_lsp.report.html.prose import prose
 from cuq_lsp.report.html.table import anchor, table
 from cuq_lsp.report.verdicts import worst_first
@@ -45,58 +45,47 @@ def render(reports: Iterable[UnitReport]) -> str:
 @functools.cache
 def style() -> str:
     """It follows VS Code's theme inside a panel, and the system's light or dark scheme elsewhere."""
-    return resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8")
+    return resources.files(__package__).joinpath("style.css").read_text(encoding="utf-8") + width_rules()
 
 
-def section(kernel: KernelReport, identifier: str = "kernel") -> str:
-    """The verdict and findings of one kernel. Each finding has its `data-finding` position."""
+def section(
+    kernel: KernelReport, identifier: str = "kernel", *, first: int | None = None, stale: str = ""
+) -> str:
+    """The findings and verdicts of one kernel. Each finding has its `data-finding` position.
+
+    `first` is the finding to put on top. `stale` says why the report no longer holds, in its verdict's place.
+    """
     place = f"{os.path.basename(kernel.span.file)}:{kernel.span.line}"
+    findings = sorted(enumerate(kernel.diagnostics), key=lambda each: each[0] != first)
     parts = [
-        f'<h2><code>{escape(kernel.name)}</code> <span class="verdict {kernel.verdict}">'
-        f'{escape(headline(kernel))}</span> <span class="place">{escape(place)}</span></h2>',
+        f'<h2><code>{escape(kernel.name)}</code> <span class="verdict {"" if stale else kernel.verdict}">'
+        f'{escape(stale or headline(kernel))}</span> <span class="place">{escape(place)}</span></h2>',
+        '<p class="small">What follows is about the text as it was last checked.</p>' if stale else "",
+        *(_finding(position, diagnostic) for position, diagnostic in findings),
         *(
             f'<p>{check.name} <span class="{check.verdict}">{check_state(check)}</span>: '
             f"{prose(check_detail(check))}</p>"
             for check in kernel.checks
             if not check.diagnostics
         ),
-        *(_finding(position, diagnostic) for position, diagnostic in enumerate(kernel.diagnostics)),
         f"<p>Needs of its caller: {_needs(kernel)}</p>" if kernel.needs else "",
         _assumptions(kernel),
     ]
-    return f'<section id="{identifier}">{"".join(parts)}</section>'
+    return f'<section id="{identifier}" class="{"stale" if stale else "current"}">{"".join(parts)}</section>'
 
 
 def _finding(position: int, diagnostic: Diagnostic) -> str:
     place = f"{os.path.basename(diagnostic.span.file)}:{diagnostic.span.line}"
     confirmation = " · confirmed by Coq" if diagnostic.confirmed else ""
-    figure = _figure(diagnostic.trace, fix_title(diagnostic)) if diagnostic.trace else ""
+    witness = figure(diagnostic.trace, best_fix(diagnostic)) if diagnostic.trace else ""
     fixes = "; ".join(fix.title for fix in diagnostic.fixes)
     return (
         f'<article data-finding="{position}"><h3><span class="{diagnostic.severity}">{diagnostic.code}</span>'
         f' <span class="place">{escape(place)}{confirmation}</span></h3>'
-        f"<p>{prose(diagnostic.message)}</p>{figure}"
+        f"<p>{prose(diagnostic.message)}</p>{witness}"
         + (f'<p class="small">Checked fixes: {prose(fixes)}</p>' if fixes else "")
         + "</article>"
     )
-
-
-def _figure(trace: Trace, fix: str) -> str:
-    omitted = f" · not shown: {escape(trace.omitted)}" if trace.omitted else ""
-    return (
-        f"<figure>{picture.draw(trace, fix)}<figcaption>"
-        f"<div>{''.join(_legend(trace))}</div><div><code>{escape(trace.launch)}</code>{omitted}</div>"
-        "</figcaption></figure>"
-    )
-
-
-def _legend(trace: Trace) -> Iterator[str]:
-    if picture.cross_thread_reads(trace):
-        yield '<span class="key reads-from">reads from</span>'
-    if any(step.meeting is not None for step in trace.steps):
-        yield '<span class="key meeting">barrier</span>'
-    if trace.missing_link:
-        yield '<span class="key missing">missing link</span>'
 
 
 def _needs(kernel: KernelReport) -> str:

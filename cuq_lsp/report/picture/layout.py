@@ -1,84 +1,173 @@
-"""Computes the pixel positions of the columns, boxes and arrows in a trace's diagram."""
+"""Computes the pixel positions in a trace's diagram. Text is wrapped to fit, and never shrunk."""
 
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from cuq_lsp.report.findings import Trace, TraceStep
-from cuq_lsp.report.picture.rows import row_numbers
+from cuq_lsp.report.findings import Fix, Trace
+from cuq_lsp.report.picture.labels import caption, fix_labels
+from cuq_lsp.report.picture.rows import rows
 
-CARD_HEIGHT = 42
-PADDING = 12  # between a block's edge and its cards, and between a card's edge and its text
-HEADER = 58
-_ROW = 54
-_GUTTER = 60
-_CHARACTER = 7.3  # the advance of a 12 px monospace font
-_FEWEST_CHARACTERS, _MOST_CHARACTERS = 22, 40
+PADDING = 8  # between a block's edge and its cards, and between a card's edge and its text
+LINE = 16
+_ROW_GAP = 14
+_MOST_LINES = 4  # of one text
+# The widest usual advance of each kind of text, as the style sheet sets it.
+_ADVANCES = {"who": 7.2, "action": 7.3, "caption": 6.2, "remedy": 6.9}
+
+_COLUMN, _GUTTER = 200, 52
+_STACK_WIDTH, _RAIL = 284, 18
 
 
 @dataclass(frozen=True)
-class Route:
-    """An arrow that leaves a card sideways, runs down a gutter and enters another card sideways.
+class Card:
+    position: int  # of its step
+    x: int
+    y: int
+    width: int
+    lines: tuple[tuple[str, str], ...]  # each with its kind of text
 
-    Each row holds one card, so it crosses none.
-    """
-
-    start_x: int
-    start_y: int
-    gutter_x: int
-    end_x: int
-    end_y: int
+    @property
+    def height(self) -> int:
+        return len(self.lines) * LINE + 10
 
 
-class Layout:
-    """Threads are columns, sorted by block, and time runs down."""
+class Layout(ABC):
+    """Each thread has a lane, sorted by block, and time runs down."""
 
-    def __init__(self, trace: Trace, label: str) -> None:
-        self._steps = trace.steps
-        self._rows = row_numbers(trace)
+    def __init__(self, trace: Trace, fix: Fix | None) -> None:
+        self.trace = trace
+        self._fixes = fix_labels(trace, fix)
         names = list(dict.fromkeys(thread.block for thread in trace.threads))
         order = sorted(range(len(trace.threads)), key=lambda thread: names.index(trace.threads[thread].block))
-        self._columns = {thread: column for column, thread in enumerate(order)}
-        self.blocks = {
-            name: list(threads)
-            for name, threads in groupby(order, key=lambda thread: trace.threads[thread].block)
+        self.columns = {thread: column for column, thread in enumerate(order)}
+        self.cards: list[Card] = []
+        self._levels: dict[int, int] = {}
+        y = self.header
+        for row in rows(trace):
+            cards = list(self._cards(row, y))
+            self.cards += cards
+            self._levels |= dict.fromkeys(row, y + LINE + 5)
+            y += max(card.height for card in cards) + _ROW_GAP
+        self.height = y
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def header(self) -> int:
+        """The height above the first card."""
+
+    @abstractmethod
+    def lane(self, thread: int) -> int:
+        """The x of its line."""
+
+    @abstractmethod
+    def route(self, source: int, target: int, track: int) -> list[tuple[int, int]]:
+        """The corners of an arrow between two steps. Arrows on different tracks do not merge."""
+
+    @abstractmethod
+    def _cards(self, row: Sequence[int], y: int) -> Iterator[Card]: ...
+
+    def point(self, position: int) -> tuple[int, int]:
+        """Where a step lies on its lane."""
+        return self.lane(self.trace.steps[position].thread), self._levels[position]
+
+    def _card(self, row: Sequence[int], x: int, y: int, width: int, who: str = "") -> Card:
+        step = self.trace.steps[row[0]]
+        texts = {
+            "who": who,
+            "action": step.text,
+            "caption": "\xa0· ".join(map(_unbroken, caption(self.trace, step))),
+            "remedy": next(filter(None, map(self._fixes.get, row)), ""),
         }
-        longest = max([len(label), *(max(len(step.text), len(caption(step))) for step in trace.steps)])
-        self._characters = min(max(longest, _FEWEST_CHARACTERS), _MOST_CHARACTERS)
-        self.card_width = round(self._characters * _CHARACTER) + 2 * PADDING
-        self.width = len(order) * (self.card_width + _GUTTER) - _GUTTER + 2 * (PADDING + 1)
-        self.height = HEADER + (max(self._rows.values(), default=0) + 1) * _ROW + 2
-
-    def left(self, thread: int) -> int:
-        return 1 + PADDING + self._columns[thread] * (self.card_width + _GUTTER)
-
-    def middle(self, thread: int) -> int:
-        return self.left(thread) + self.card_width // 2
-
-    def right(self, thread: int) -> int:
-        return self.left(thread) + self.card_width
-
-    def top(self, position: int) -> int:
-        return HEADER + self._rows[position] * _ROW
-
-    def fit(self, text: str) -> str:
-        return text if len(text) <= self._characters else text[: self._characters - 1] + "…"
-
-    def route(self, source: int, target: int, inset: int, shift: int) -> Route:
-        """It runs down `inset` pixels away from the target, and `shift` moves both of its ends down."""
-        start, end = self._steps[source].thread, self._steps[target].thread
-        start_y, end_y = (self.top(position) + CARD_HEIGHT // 2 + shift for position in (source, target))
-        if self._columns[start] < self._columns[end]:
-            return Route(self.right(start), start_y, self.left(end) - inset, self.left(end), end_y)
-        return Route(self.left(start), start_y, self.right(end) + inset, self.right(end), end_y)
+        lines = tuple(
+            (kind, line.replace("\xa0", " "))
+            for kind, text in texts.items()
+            for line in textwrap.wrap(
+                text, int((width - 2 * PADDING) / _ADVANCES[kind]), max_lines=_MOST_LINES, placeholder="…"
+            )
+        )
+        return Card(row[0], x, y, width, lines)
 
 
-def caption(step: TraceStep) -> str:
-    """The small print of a card."""
-    operation = f"{step.kind} {step.qualifiers}".strip()
-    return f"{operation} · line {step.span.line}" if step.span else operation
+class Columns(Layout):
+    """For a wide pane: each card lies on its lane."""
+
+    header = 58
+
+    @staticmethod
+    def width_of(lanes: int) -> int:
+        return lanes * (_COLUMN + _GUTTER) - _GUTTER + 2 * (PADDING + 1)
+
+    @property
+    def width(self) -> int:
+        return self.width_of(len(self.columns))
+
+    def lane(self, thread: int) -> int:
+        return 1 + PADDING + self.columns[thread] * (_COLUMN + _GUTTER) + _COLUMN // 2
+
+    def blocks(self) -> Iterator[tuple[str, int, int]]:
+        """The name and the two sides of each."""
+        for name, threads in groupby(self.columns, key=lambda thread: self.trace.threads[thread].block):
+            lanes, reach = list(map(self.lane, threads)), _COLUMN // 2 + PADDING
+            yield name, lanes[0] - reach, lanes[-1] + reach
+
+    def route(self, source: int, target: int, track: int) -> list[tuple[int, int]]:
+        """Sideways, down a gutter and sideways again. Each row holds one card, so it crosses none."""
+        (start_x, start_y), (end_x, end_y) = self.point(source), self.point(target)
+        across, shift = (1 if start_x < end_x else -1), (8 if track else -8)
+        start_x, end_x = start_x + across * _COLUMN // 2, end_x - across * _COLUMN // 2
+        gutter = end_x - across * (20 + 9 * track)
+        corners = (start_x, start_y), (gutter, start_y), (gutter, end_y), (end_x, end_y)
+        return [(x, y + shift) for x, y in corners]
+
+    def _cards(self, row: Sequence[int], y: int) -> Iterator[Card]:
+        for position in row:
+            left = self.lane(self.trace.steps[position].thread) - _COLUMN // 2
+            yield self._card([position], left, y, _COLUMN)
 
 
-def badge(step: TraceStep) -> str:
-    """What is wrong at a step of the violation."""
-    words = {"barrier": "stuck", "loop": "stuck", "fail": "fault", "undefined": "unset", "use": "used"}
-    return words.get(step.kind, "race")
+class Stack(Layout):
+    """For a narrow pane: the lanes are thin rails, and the cards stand in one column beside them."""
+
+    @property
+    def width(self) -> int:
+        return max(_STACK_WIDTH, self._rails + _COLUMN * 7 // 8)
+
+    @property
+    def header(self) -> int:
+        return len(self.columns) * (LINE + 2) + _ROW_GAP
+
+    def lane(self, thread: int) -> int:
+        return PADDING + self.columns[thread] * self._spacing
+
+    def route(self, source: int, target: int, track: int) -> list[tuple[int, int]]:
+        (start_x, start_y), (end_x, end_y) = self.point(source), self.point(target)
+        if track:
+            return [(start_x, start_y), (end_x, end_y - 5)]
+        across = 1 if start_x < end_x else -1
+        turn = end_x - across * _RAIL // 2
+        return [(start_x, start_y), (turn, start_y), (turn, end_y - LINE), (end_x - across * 3, end_y - 4)]
+
+    @property
+    def _spacing(self) -> int:
+        return 2 * _RAIL if len(self.columns) <= 2 else _RAIL
+
+    @property
+    def _rails(self) -> int:
+        return PADDING + (len(self.columns) - 1) * self._spacing + _RAIL
+
+    def _cards(self, row: Sequence[int], y: int) -> Iterator[Card]:
+        threads = [self.trace.threads[self.trace.steps[position].thread] for position in row]
+        is_one_block = len({thread.block for thread in self.trace.threads}) == 1
+        who = " and ".join(_unbroken(thread.name if is_one_block else thread.title) for thread in threads)
+        yield self._card(row, self._rails, y, self.width - self._rails - 1, who)
+
+
+def _unbroken(phrase: str) -> str:
+    return phrase.replace(" ", "\xa0")

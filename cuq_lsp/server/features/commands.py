@@ -10,7 +10,7 @@ from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.base.text import digest, write_atomically
 from cuq_lsp.report import html, picture
 from cuq_lsp.report.findings import KernelReport
-from cuq_lsp.report.headlines import fix_title, headline
+from cuq_lsp.report.headlines import best_fix, headline
 from cuq_lsp.rust import Unit
 from cuq_lsp.server.features.view import View
 from cuq_lsp.workers import messages
@@ -91,7 +91,7 @@ def _witness_paragraphs(kernel: KernelReport) -> Iterator[str]:
     for each in kernel.diagnostics:
         if each.trace:
             yield f"{each.span.file}:{each.span.line}:{each.span.column}: {each.code}\n{each.message}"
-            yield picture.table(each.trace, fix_title(each))
+            yield picture.table(each.trace, best_fix(each))
 
 
 async def proof_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from cuq_lsp.checks.common.control_flow import ControlFlow
 from cuq_lsp.checks.races.data_race.atomic_add import atomic_adds
 from cuq_lsp.checks.races.data_race.barriers import barrier_insertions, is_within_warp
 from cuq_lsp.kernel.walk import access_of
@@ -33,6 +34,19 @@ def _missing_link(context: KernelContext, witness: Witness) -> str:
     if first.thread.block != second.thread.block:
         meets = any(event.act is Act.ARRIVE for event in witness.events)
         return "a barrier orders only the threads of one block" if meets else "nothing orders the two"
-    if is_within_warp(context, witness):
-        return "no barrier lies between the two, and the lanes of a warp do not run in lock-step"
-    return "no barrier lies between the two"
+    gap = f"no barrier lies between {_ends(context, witness)}"
+    in_warp = is_within_warp(context, witness)
+    return f"{gap}, and the lanes of a warp do not run in lock-step" if in_warp else gap
+
+
+def _ends(context: KernelContext, witness: Witness) -> str:
+    """Across rounds of a loop, a barrier may well stand between the two lines."""
+    flow = ControlFlow(context.compiled, context.lowered, witness)
+    one, other = map(flow.round_of, witness.culprits)
+    if not (one and other and one.loop == other.loop and abs(one.number - other.number) == 1):
+        return "the two"
+    earlier, later = (
+        "read" if witness.events[position].act is Act.LOAD else "write"
+        for position in (witness.culprits if one < other else witness.culprits[::-1])
+    )
+    return f"the {earlier} in one round of the loop and the {later} in the next"
