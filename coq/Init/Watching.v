@@ -78,8 +78,8 @@ End Thread.
 
 Theorem watching_executes k X byte : ignores_watched k = true -> executes X k -> executes (watching byte X) k.
 Proof.
-  intros [Body Requires]%andb_prop [[Sizes Fits Few Met Memory] Launched Runs Meetings Allowed].
-  split; [split | | | exact Meetings | exact Allowed]; try assumption.
+  intros [Body Requires]%andb_prop [[Sizes Fits Few Met Memory] Launched Runs Meetings Allowed Arranged].
+  split; [split | | | exact Meetings | exact Allowed | exact Arranged]; try assumption.
   - rewrite forallb_forall in Requires. rewrite Forall_forall in *. intros e Listed. unfold holds. cbn [watching
   launch_of].
     rewrite unwatched_eval by auto. now apply Met.

@@ -58,6 +58,21 @@ Definition yields (c : collective) (own lane : Z) (offers : list (Z * Z)) (v : Z
   | CXor => v = fold_right Z.lxor 0 all
   end.
 
+(** The offset and the value, if the action reads one of these elements. *)
+Definition element_read (A : arrangement) (a : action) : option (Z * Z) :=
+  match a with
+  | Accessed _ Read _ (Global id) offset width v _ =>
+      if (id =? arranged_buffer A) && (width =? element_width A) && (offset mod element_stride A =? first_element A)
+      then Some (offset, if element_signed A then wrap (8 * width) true v else v) else None
+  | _ => None
+  end.
+
+Definition related (how : arranged) (x y : Z * Z) : Prop :=
+  match how with
+  | IsDistinct => 0 <= snd x -> snd x = snd y -> fst x = fst y
+  | IsSorted => fst x <= fst y -> snd x <= snd y
+  end.
+
 Section Execution.
   Variable X : execution.
 
@@ -117,11 +132,19 @@ Section Execution.
 
   (** * Executions of a kernel *)
 
+  Definition reads_element (A : arrangement) (x : Z * Z) : Prop :=
+    exists t a, In a (trace X t) /\ element_read A a = Some x.
+
+  (** Nothing is assumed of elements that are not read, so the buffer needs no length. *)
+  Definition keeps_to (A : arrangement) : Prop :=
+    forall x y, reads_element A x -> reads_element A y -> related (arranged_as A) x y.
+
   Record executes (k : kernel) : Prop := {
     launch_admitted : admits k (launch_of X);
     only_launched : forall t, trace X t <> [] -> launched (launch_of X) t;
     threads_run : forall t, exists now, runs (context_of (launch_of X) t) (start (body k)) (trace X t) now;
     meetings_completed : meetings_complete;
-    ptx_allows : consistent graph_of
+    ptx_allows : consistent graph_of;
+    elements_as_stated : Forall keeps_to (arrangements k)
   }.
 End Execution.

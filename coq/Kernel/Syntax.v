@@ -39,5 +39,12 @@ Definition Assert (s : site) (e : expr) : stmt := If e Skip (Fail s).
 (** A global cell's value at launch; with no offset, that of every cell of this width. *)
 Record initially := Initially { cell_buffer : Z; cell_offset : option Z; cell_width : Z; cell_value : Z }.
 
+Inductive arranged := IsDistinct | IsSorted.
+
+(** How the integers at [first_element], then every [element_stride] bytes, compare in a buffer that nobody writes. *)
+Record arrangement := Arrangement { arranged_as : arranged; arranged_buffer : Z;
+  element_width : Z; element_signed : bool; element_stride : Z; first_element : Z }.
+
 (** [requires] gives the range of each argument, and what is assumed of arguments and sizes. *)
-Record kernel := Kernel { body : stmt; requires : list expr; starts_with : list initially }.
+Record kernel :=
+  Kernel { body : stmt; requires : list expr; starts_with : list initially; arrangements : list arrangement }.

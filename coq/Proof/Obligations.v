@@ -29,7 +29,8 @@ Record view := View {
   exposed : list site;
   uniform_loads : list (site * uniform_load);
   followed : list key;
-  hints : list loop_hint
+  hints : list loop_hint;
+  relies_on : list arrangement
 }.
 
 (** Which view serves which two threads of a block: [apart] those that differ in [class]. *)
@@ -170,6 +171,21 @@ Fixpoint pairs_of {A} (l : list A) : list (A * A) :=
 
 Definition impossible : list goal := [[]].
 
+(** [i] and [j] are the [last_offset] of two loads, and [x] and [y] their elements. *)
+Definition as_arranged (A : arrangement) (i x j y : expr) : expr :=
+  let is_other ghost :=
+    Binary ONe (Binary OMod ghost (Const (2 * element_stride A))) (Const (2 * first_element A + 1)) in
+  Binary OEither (is_other i) (Binary OEither (is_other j)
+    match arranged_as A with
+    | IsDistinct => Binary OEither (Binary OEq i j) (Binary OEither (Binary ONe x y) (Binary OLt x (Const 0)))
+    | IsSorted =>
+        Binary OBoth (Binary OEither (Binary OLt j i) (Binary OLe x y))
+                     (Binary OEither (Binary OLt i j) (Binary OLe y x))
+    end).
+
+Definition arrangement_eq_dec (A B : arrangement) : {A = B} + {A <> B}.
+Proof. decide equality; try apply Z.eq_dec; decide equality. Defined.
+
 (** * Goals about two threads *)
 
 Section View.
@@ -191,9 +207,27 @@ Section View.
            end)
       (uniform_loads V).
 
+  (** For each site that may load one of these elements, the ghost of its last offset, and the element. *)
+  Definition elements_loaded (A : arrangement) (now : terms) : list (expr * expr) :=
+    flat_map (fun '(s, _) =>
+        match lookup s (uniform_loads V), ghost_term (last_offset s) now, ghost_term (last_value s) now with
+        | Some load, Some offset, Some v =>
+            if buffer_beq (loads_from load) (Global (arranged_buffer A)) && (loads_bytes load =? element_width A) &&
+               (0 <? element_stride A)
+            then [(offset, if element_signed A then Wrap (8 * element_width A) true v else v)] else []
+        | _, _, _ => []
+        end)
+      (uniform_loads V).
+
+  Definition arranged_loads (a b : terms) : list expr :=
+    flat_map (fun A =>
+        map (fun '((i, x), (j, y)) => as_arranged A (of_first i) (of_first x) (of_second j) (of_second y))
+          (list_prod (elements_loaded A a) (elements_loaded A b)))
+      (relies_on V).
+
   Definition pair_goal (supposed : list expr) (a b : description) : list goal :=
     if existsb (is_constant 0) supposed then []
-    else [supposed ++ equal_loads (earlier a) (earlier b) ++
+    else [supposed ++ equal_loads (earlier a) (earlier b) ++ arranged_loads (earlier a) (earlier b) ++
           map of_first (facts (later a)) ++ map of_second (facts (later b)) ++ setting].
 
   Definition in_one_phase (supposed : list expr) (a b : description) : list goal :=
@@ -341,8 +375,11 @@ Definition uniformity_goals (V : view) (ds : list description) : list goal :=
                        | None => []
                        end) ds) (uniform_loads V).
 
+Definition reliance_goals (k : kernel) (V : view) : list goal :=
+  flat_map (fun A => if in_dec arrangement_eq_dec A (arrangements k) then [] else impossible) (relies_on V).
+
 Definition thread_goals (k : kernel) (V : view) (r : result) : list goal :=
-  map (fun g => g ++ one_thread k) (goals r ++ uniformity_goals V (steps r)).
+  map (fun g => g ++ one_thread k) (goals r ++ uniformity_goals V (steps r) ++ reliance_goals k V).
 
 Fixpoint cases_of (p : plan) : list (list expr * view) :=
   match p with

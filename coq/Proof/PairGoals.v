@@ -2,7 +2,7 @@
     situation for any two events that fit them ([pair_goal_sound]). *)
 
 From Coq Require Import ZArith Bool List FMapPositive Lia.
-From Cuq Require Export Proof.UniformLoads.
+From Cuq Require Export Proof.Arrangements.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -152,8 +152,9 @@ Section Execution.
     - apply existsb_exists in Trivial as (e & Found & ->%is_constant_eq). rewrite Forall_forall in Supposed.
       now apply (Supposed _ Found).
     - apply (Forall_inv Goal (context_of L t) (joint (context_of L u) v w)). rewrite !Forall_app.
-      repeat split; [assumption | | eapply first_facts, First | | apply situated].
+      repeat split; [assumption | | | eapply first_facts, First | | apply situated].
       + eapply equal_loads_hold; [apply First | apply Second | apply First | apply Second].
+      + eapply (arranged_loads_hold k); [assumption.. | apply First | apply Second | apply First | apply Second].
       + destruct Second as [_ [_ Facts _ _] _ _]. rewrite Forall_map. revert Facts. apply Forall_impl.
         intros e. unfold holds. now rewrite of_second_eval.
   Qed.

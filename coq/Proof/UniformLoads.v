@@ -123,7 +123,7 @@ Section UniformLoads.
       - intros claim Demanded Fails.
         destruct (Described _ _ _ eq_refl) as (d & v & Step & [Statement Facts Terms _]).
         pose proof thread_goals_hold as Goal. unfold thread_goals in Goal. rewrite Forall_map in Goal.
-        apply Forall_app, proj2 in Goal.
+        apply Forall_app, proj2, Forall_app, proj1 in Goal.
         apply (Forall_each _ _ _ (s, load)) in Goal; [| now apply lookup_in].
         apply (Forall_each _ _ _ d) in Goal; [| assumption].
         cbv beta in Goal. rewrite Statement, Demanded in Goal. apply (Forall_inv Goal c v), Forall_app.

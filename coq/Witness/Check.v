@@ -2,7 +2,7 @@
     the events. If it says [Confirmed], the kernel has a race or a divergence. *)
 
 From Coq Require Import ZArith Bool List.
-From Cuq Require Export Kernel.Safety Witness.Example Witness.Replay.
+From Cuq Require Export Kernel.Safety Witness.Arranged Witness.Example Witness.Replay.
 From Cuq Require Import Witness.Consistency.
 Import ListNotations.
 Local Open Scope Z_scope.
@@ -41,14 +41,15 @@ Definition horizons_of (w : witness) : table (option Z) :=
   fold_left (fun all read => bind all [fst read] (Some (snd read))) (stale_reads w) (constant None).
 
 Lemma world_executes k L w : admits k L -> sound (body k) L w -> staleness_allowed (logged w) = true ->
-  executes (execution_of L (logged w)) k.
+  arranged_in k (logged w) = true -> executes (execution_of L (logged w)) k.
 Proof.
-  intros allowed [ok _ running _ _] lawful. split.
+  intros allowed [ok _ running _ _] lawful arranged. split.
   - assumption.
   - now apply active_threads_launched.
   - intros t. eexists. apply running.
   - now apply log_meetings_complete.
   - now apply log_consistent.
+  - now apply arranged_in_sound.
 Qed.
 
 Definition check_with (sum : list entry -> Z) (violates : list entry -> entry -> entry -> bool) (k : kernel)
@@ -61,6 +62,7 @@ Definition check_with (sum : list entry -> Z) (violates : list entry -> entry ->
       let log := logged final in
       if negb (sum log =? expected_sum w) then OtherValues else
       if negb (staleness_allowed log) then Inconsistent else
+      if negb (arranged_in k log) then LaunchNotAdmitted else
       match at_time log (first_culprit w), at_time log (second_culprit w) with
       | Some x, Some y => if violates log x y then Confirmed else NoViolation
       | _, _ => NoViolation
@@ -78,6 +80,7 @@ Proof.
   pose proof (replay_sound (body k) L horizons (launch_holds_bytes _ _) (schedule w)) as replayed.
   destruct (replay _ _ _ _) as [final |]; [| easy]. pose proof (log_is_valid _ _ _ replayed) as ok. cbn [negb].
   destruct (_ =? _); [| easy]. destruct (staleness_allowed _) eqn:lawful; [| easy]. cbn [negb].
+  destruct (arranged_in _ _) eqn:arranged; [| easy]. cbn [negb].
   destruct (at_time _ (first_culprit w)) as [x |] eqn:in_x; [| easy].
   destruct (at_time _ (second_culprit w)) as [y |] eqn:in_y; [| easy].
   destruct (violates _ x y) eqn:violation; [| easy]. intros _.

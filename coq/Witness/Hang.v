@@ -30,12 +30,6 @@ Proof.
   rewrite IH. destruct (same_thread _ _); now rewrite ?app_assoc.
 Qed.
 
-Lemma in_trace log t a : In a (trace_in log t) -> exists x : entry, In x log /\ who x = t /\ act x = a.
-Proof.
-  induction log as [| x log IH]; [easy|]. cbn [trace_in In].
-  destruct (same_thread_spec (who x) t); [intros [(y & ? & ?)%IH | [<- | []]]%in_app_or | intros (y & ? & ?)%IH]; eauto.
-Qed.
-
 Lemma fresh_reads_allowed log : Forall (fun x => is_ordinary x = true) log -> staleness_allowed log = true.
 Proof.
   intros all. unfold staleness_allowed. replace (filter (fun r => match missed r with [] => false | _ =>
@@ -113,6 +107,7 @@ Section Hang.
       current (progress_of (world_at n) t)).
 
   Hypothesis allowed : admits k L.
+  Hypothesis any_elements : arrangements k = [].
   Hypothesis memory_holds_bytes : forall p offset, 0 <= memory L p offset < 256.
   Hypothesis replayed : sound code L stop.
   Hypothesis checked : never_ends = true.
@@ -304,8 +299,8 @@ Section Hang.
   Theorem behaviour_is_fair : fair k the_behaviour.
   Proof.
     pose proof (fun n => log_is_valid _ _ _ (is_sound _ (always_holds n))) as ok. split.
-    - intros n. split; [| reflexivity]. apply world_executes; [assumption | | apply fresh_reads_allowed];
-        apply always_holds.
+    - intros n. split; [| reflexivity]. apply world_executes; [assumption | | apply fresh_reads_allowed |];
+        [apply always_holds.. | unfold arranged_in; now rewrite any_elements].
     - intros t. apply replayed.
     - intros u n. unfold rests. cbn [the_behaviour so_far state_at execution_of trace].
       destruct (each_moment n) as [-> | [t stepped]]; [now right|].
@@ -355,10 +350,12 @@ Section Hang.
   Qed.
 End Hang.
 
+(** Reads that go on for ever cannot be listed, so the kernel must leave out what it assumes of their order. *)
 Definition check_hang (promise : residency) (k : kernel) (H : hang) : judgement :=
   let L := launch_for k (launched_as (lead_up H)) in
   let enough_blocks := match promise with Together => volume (grid_dim L) <=? first_blocks H | _ => true end in
   if negb (admitted k L && enough_blocks) then LaunchNotAdmitted else
+  if match arrangements k with [] => false | _ => true end then LaunchNotAdmitted else
   match replay (body k) L (constant None) (schedule (lead_up H)) with
   | inr stuck => Stuck (Zpos stuck)
   | inl stop =>
@@ -371,10 +368,11 @@ Theorem hang_without_load_buffering promise k H : check_hang promise k H = Confi
 Proof.
   unfold check_hang. set (L := launch_for k _). destruct (admitted k L && _) eqn:allowed; [| easy].
   apply andb_prop in allowed as [allowed%admitted_sound enough_].
+  destruct (arrangements k) eqn:any_elements; [| easy].
   pose proof (replay_sound (body k) L (constant None) (launch_holds_bytes _ _) (schedule (lead_up H))) as replayed.
   destruct (replay _ _ _ _) as [stop |]; [| easy]. cbn [negb]. destruct (_ =? _); [| easy].
   destruct (never_ends L H stop) eqn:checked; [intros _ | easy].
-  apply (behaviour_hangs k L H stop allowed (launch_holds_bytes _ _) replayed checked).
+  apply (behaviour_hangs k L H stop allowed any_elements (launch_holds_bytes _ _) replayed checked).
   destruct promise; cbn [follows_residency the_behaviour started behaviour_launch]; intros; rewrite ?Z.ltb_lt,
     ?Z.leb_le in *; try easy; lia.
 Qed.

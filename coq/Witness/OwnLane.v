@@ -21,6 +21,7 @@ Definition check_own_lane (t : thread) (k : kernel) (w : witness) : judgement :=
   | inl final =>
       if negb (checksum (logged final) =? expected_sum w) then OtherValues else
       if negb (staleness_allowed (logged final)) then Inconsistent else
+      if negb (arranged_in k (logged final)) then LaunchNotAdmitted else
       if leaves_itself_out L t (current (progress_of final t)) then Confirmed else NoViolation
   end.
 
@@ -31,11 +32,12 @@ Proof.
   pose proof (replay_sound (body k) L (horizons_of w) (launch_holds_bytes _ _) (schedule w)) as replayed.
   destruct (replay _ _ _ _) as [final |]; [| discriminate]. cbn [negb]. destruct (_ =? _); [| discriminate].
   destruct (staleness_allowed _) eqn:lawful; [| discriminate]. cbn [negb].
+  destruct (arranged_in _ _) eqn:arranged; [| discriminate]. cbn [negb].
   pose proof (settle_sound _ _ _ 26 _ (really_runs _ _ _ _ _ (threads_up_to_date _ _ _ replayed t))) as ran.
   destruct (settle _ 26 _) as [[| | s [| mask what] c offer lane | | |] ready | |]; try discriminate.
   destruct (is_launched L t) eqn:running; [| discriminate]. destruct (Z.testbit _ _) eqn:named; [discriminate|].
   intros _ safe. destruct ran as (ran & next & stepped).
-  destruct (safe _ (world_executes k L final (admitted_sound _ _ allowed) replayed lawful)) as [own _].
+  destruct (safe _ (world_executes k L final (admitted_sound _ _ allowed) replayed lawful arranged)) as [own _].
   destruct (own t [Arrived s (Lanes mask what) c offer lane] next s (Lanes mask what) c offer lane) as (_ & _ & ?);
     [now apply is_launched_sound | reflexivity | exact (runs_more _ _ _ _ _ _ _ ran stepped) | apply in_elt
       | congruence].

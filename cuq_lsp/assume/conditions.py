@@ -3,15 +3,16 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 from cuq_lsp.assume.comments import InvalidComment, Node, nodes, parse_comment, tokens
-from cuq_lsp.assume.elements import ELEMENT, EveryElement, element_shape, is_written
+from cuq_lsp.assume.elements import ELEMENT, EveryElement, element_shape, integer_shape, is_written
 from cuq_lsp.assume.preconditions import Requirement
 from cuq_lsp.assume.slices import with_length
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import ZERO, Binary, BitCount, Const, Count, Expr, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.origin import Lowered, Shape
-from cuq_lsp.kernel.program import Buffer, Initially, Scalar, Space
+from cuq_lsp.kernel.program import Arranged, Arrangement, Buffer, Elements, Initially, Scalar, Space
 from cuq_lsp.kernel.walk import subexpressions
 
 SIZES = {"block": Geometry.BLOCK_DIM, "grid": Geometry.GRID_DIM}
@@ -46,6 +47,8 @@ class ConditionReader:
         if node.data == "both":
             for part in nodes(node):
                 yield from self.requirements(part)
+        elif node.data == "call":
+            yield self._arrangement(node)
         elif start := self._starting_value(node):
             yield start
         elif node.data in ("number", "arithmetic", "sign"):
@@ -71,6 +74,25 @@ class ConditionReader:
             raise InvalidComment("memory at launch can only be given one value, as in `*lock == 0`")
         return _initially(cell, self.constant(nodes(node)[1]))
 
+    def _arrangement(self, node: Node) -> Arrangement:
+        """Of a whole buffer, or of one field of each element: `distinct(jobs[..].out)`."""
+        how, operand, fields = _arranged(node), nodes(node)[0], list[Node]()
+        while operand.data == "field" and any(operand.find_data("every_element")):
+            fields, operand = [operand, *fields], nodes(operand)[0]
+        whole = nodes(operand)[0] if operand.data == "every_element" else operand
+        if (buffer := self._buffer(self._path(whole))) is None:
+            raise InvalidComment(f"`{how.value}` takes a pointer or a slice, as in `{how.value}(rows)`")
+        origin = self.lowered.buffer_origins[buffer]
+        outer = origin.shape if origin.indexed else origin.shape.element or origin.shape
+        part = reduce(self._within, fields, _Cell(buffer, 0, outer))
+        shape = integer_shape(part.shape)
+        if shape is None or (fields and shape.size != part.shape.size):
+            raise InvalidComment(f"the elements of `{origin.name}` are not integers or pointers")
+        if is_written(self.lowered.kernel, buffer):
+            raise InvalidComment(f"the kernel writes `{origin.name}`, so it need not stay {how.value}")
+        stride = outer.size if fields else shape.size
+        return Arrangement(how, Elements(buffer, shape.size, shape.signed, stride, part.offset or 0))
+
     def _quantified(self, node: Node) -> int | None:
         """The buffer of whose every element the condition speaks."""
         cells = {self._cell(each) for each in node.find_data("every_element")}
@@ -94,6 +116,8 @@ class ConditionReader:
     def _expression(self, node: Node) -> Expr:
         if node.data == "method":
             return self._method(node)
+        if node.data == "call":
+            raise InvalidComment(f"`{_arranged(node).value}(...)` must stand alone, or be joined with `&&`")
         if node.data == "every_element":
             return ELEMENT
         if node.data in ("name", "field") or self._path(node) in self.lowered.param_names:
@@ -232,6 +256,14 @@ class ConditionReader:
 
 def parse_condition(text: str) -> Node:
     return nodes(parse_comment(f"requires {text}")[0])[0]
+
+
+def _arranged(call: Node) -> Arranged:
+    name = str(tokens(call)[0])
+    try:
+        return Arranged(name.lower())
+    except ValueError:
+        raise InvalidComment(f"the functions are `distinct` and `sorted`, not `{name}`") from None
 
 
 def _initially(cell: _Cell, value: int) -> Initially:

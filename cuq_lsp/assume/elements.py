@@ -20,8 +20,11 @@ class EveryElement:
 
 
 def element_shape(origin: BufferOrigin) -> Shape | None:
-    """That of the integers which fill a buffer, if it holds nothing else."""
-    shape = origin.shape
+    return integer_shape(origin.shape)
+
+
+def integer_shape(shape: Shape) -> Shape | None:
+    """That of the integers which fill a value, if it holds nothing else."""
     while shape.element or (len(shape.fields) == 1 and shape.fields[0][2].size == shape.size):
         shape = shape.element or shape.fields[0][2]
     return shape if shape.size and not (shape.fields or shape.is_float) else None

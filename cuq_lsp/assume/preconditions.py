@@ -10,14 +10,14 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import Initially
+from cuq_lsp.kernel.program import Arrangement, Initially
 from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.report.findings import Assumption
 
 BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
 GRID = tuple(Special(Geometry.GRID_DIM, axis) for axis in range(3))
 
-Requirement = Expr | Initially | EveryElement
+Requirement = Expr | Initially | EveryElement | Arrangement
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Preconditions:
     limits: list[Expr] = field(default_factory=list)  # upper bounds, which leave a size open
     initially: list[Initially] = field(default_factory=list)
     elements: list[EveryElement] = field(default_factory=list)
+    arrangements: list[Arrangement] = field(default_factory=list)
     shown: list[Assumption] = field(default_factory=list)  # all but the sizes
     sources: list[tuple[Expr, Assumption]] = field(default_factory=list)  # of `requires` and `limits`
     complaints: list[Complaint] = field(default_factory=list)
@@ -57,6 +58,8 @@ class Preconditions:
                 self.initially.append(requirement)
             elif isinstance(requirement, EveryElement):
                 self.elements.append(requirement)
+            elif isinstance(requirement, Arrangement):
+                self.arrangements.append(requirement)
             else:
                 self.requires.append(requirement)
                 self.sources.append((requirement, shown))
@@ -98,8 +101,12 @@ class Preconditions:
         ]
         kernel = lowered.kernel
         requires = tuple(dict.fromkeys((*pinned, *kernel.requires, *self.requires, *self.limits)))
-        initially = tuple(dict.fromkeys(self.initially))
-        return replace(lowered, kernel=replace(kernel, requires=requires, initially=initially))
+        initially, arrangements = (
+            tuple(dict.fromkeys(self.initially)),
+            tuple(dict.fromkeys(self.arrangements)),
+        )
+        kernel = replace(kernel, requires=requires, initially=initially, arrangements=arrangements)
+        return replace(lowered, kernel=kernel)
 
     def assumptions(self) -> tuple[Assumption, ...]:
         pinned = [axis for axis in BLOCK + GRID if axis in self.sizes]

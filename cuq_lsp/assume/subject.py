@@ -13,6 +13,7 @@ from cuq_lsp.assume.overflow import overflow_offers, select_overflow_assumptions
 from cuq_lsp.assume.partner import ThroughFlag, partners
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
 from cuq_lsp.assume.slices import kept_within_slices
+from cuq_lsp.assume.sorted_loads import assuming_sorted
 from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
@@ -85,6 +86,7 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
     body = select_overflow_assumptions(preconditions.imposed_on(general), budget)
     general = replace(general, kernel=replace(general.kernel, body=body))
     general = assuming_elements(kept_within_slices(general, preconditions.conditions), preconditions.elements)
+    general = assuming_sorted(general, preconditions.arrangements)
     lowered = simplify(preconditions.imposed_on(general), budget)
     if not is_one_thread:
         lowered = _infer(preconditions, lowered, budget)

@@ -6,13 +6,20 @@ from cuq_lsp.coq.data import LONGEST_LITERAL, Node, boolean, camel_case, chain, 
 from cuq_lsp.kernel import expr as e
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.layout import Layout
-from cuq_lsp.kernel.program import Initially, Kernel, Launch
+from cuq_lsp.kernel.program import Arrangement, Initially, Kernel, Launch
 from cuq_lsp.kernel.walk import statements
 
 
 def kernel(source: Kernel) -> Node:
     requires = tuple(map(expression, requirements(source)))
-    return node("Kernel", _body(source.body, source), requires, tuple(map(_cell, source.initially)))
+    memory = tuple(map(_cell, source.initially)), tuple(map(arrangement, source.arrangements))
+    return node("Kernel", _body(source.body, source), requires, *memory)
+
+
+def arrangement(stated: Arrangement) -> Node:
+    of = stated.elements
+    how = node(f"Is{camel_case(stated.how.name)}")
+    return node("Arrangement", how, of.buffer, of.width, boolean(of.signed), of.stride, of.first)
 
 
 def requirements(source: Kernel) -> list[e.Expr]:

@@ -49,7 +49,7 @@ Proof.
   vm_cast_no_check (eq_refl Check.Confirmed).
 Qed.
 """
-    return _about(kernel, (claim.module,), claim.definition + theorem)
+    return _about(_refuted(kernel, witness), (claim.module,), claim.definition + theorem)
 
 
 def lockstep_refutation(kernel: Kernel, sites: list[int], witness: Witness) -> Script:
@@ -68,7 +68,12 @@ def diagnosis(kernel: Kernel, witness: Witness) -> Script:
     """Prints why a witness is refused."""
     claim = _claim(kernel, witness)
     command = f"Eval vm_compute in {claim.checker} the_kernel the_witness.\n"
-    return _about(kernel, (claim.module,), claim.definition + command)
+    return _about(_refuted(kernel, witness), (claim.module,), claim.definition + command)
+
+
+def _refuted(kernel: Kernel, witness: Witness) -> Kernel:
+    """The search keeps a hang's elements distinct or sorted, but Coq cannot check that of endless reads."""
+    return replace(kernel, arrangements=()) if witness.standstill else kernel
 
 
 class _Claim(NamedTuple):

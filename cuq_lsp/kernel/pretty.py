@@ -125,6 +125,9 @@ class _Printer:
             lines.append(f"{buffer.space.value} {name}{size}")
         lines += [f"requires {self._expr(condition)}" for condition in kernel.requires]
         lines += map(self._initially, kernel.initially)
+        lines += (
+            f"requires {each.how.value}({self.buffers[each.elements.buffer]})" for each in kernel.arrangements
+        )
         return "\n".join([*lines, "", *self._body(kernel.body, "")]) + "\n"
 
     def _initially(self, cell: Initially) -> str:

@@ -61,6 +61,30 @@ class Initially:
         return self.value >> 8 * ((offset - (self.offset or 0)) % self.width) & 255
 
 
+class Arranged(Enum):
+    DISTINCT = "distinct"  # no two elements are equal, negative ones aside
+    SORTED = "sorted"  # they never decrease
+
+
+@dataclass(frozen=True, slots=True)
+class Elements:
+    """The integers of `width` bytes at `first`, `first + stride` and so on, in a global buffer."""
+
+    buffer: int
+    width: int
+    signed: bool
+    stride: int
+    first: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Arrangement:
+    """How any two elements compare, in a buffer that nobody writes. Mirrors `coq/Kernel/Syntax.v`."""
+
+    how: Arranged
+    elements: Elements
+
+
 @dataclass(frozen=True, slots=True)
 class Kernel:
     """`requires` speaks of arguments and of block and grid sizes; an axis it leaves open is free."""
@@ -70,6 +94,7 @@ class Kernel:
     body: Body
     requires: tuple[Expr, ...] = ()
     initially: tuple[Initially, ...] = ()
+    arrangements: tuple[Arrangement, ...] = ()
 
 
 @dataclass(frozen=True, order=True, slots=True)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from cuq_lsp.coq.data import Data, Node, boolean, node, pair, positive
-from cuq_lsp.coq.terms import buffer, expression, site
+from cuq_lsp.coq.terms import arrangement, buffer, expression, site
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.generator import LoopHint
@@ -48,6 +48,7 @@ def view_data(context: ProofContext, view: View) -> Node:
         ),
         positives(view.followed),
         loop_hints(context, view.hints),
+        tuple(map(arrangement, view.arrangements)),
     )
 
 

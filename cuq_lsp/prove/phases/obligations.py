@@ -12,6 +12,7 @@ from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.prove.arith.terms import SELECT, Term
+from cuq_lsp.prove.phases.arrangements import arranged_loads
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.phases.generator import Description, InvariantClaim
 from cuq_lsp.prove.phases.masks import has_lane, names_every_lane
@@ -195,6 +196,7 @@ class Obligations:
             return []
         facts = (
             *self._equal_loads(a.earlier, b.earlier),
+            *arranged_loads(self._pairs, self._view, a.earlier, b.earlier),
             *map(self._pairs.first, reversed(a.later.facts)),
             *map(self._pairs.second, reversed(b.later.facts)),
         )

@@ -127,7 +127,7 @@ class Planner:
     def _view(
         self, boundaries: Snapshots, exposed: frozenset[int], uniform_loads: tuple[UniformLoad, ...]
     ) -> View:
-        view = View(frozenset(), {}, uniform_loads, boundaries, exposed)
+        view = View(frozenset(), {}, uniform_loads, boundaries, exposed, self._context.kernel.arrangements)
         ghosts = [
             ghost(uniform.load.site) for uniform in uniform_loads for ghost in (last_offset, last_value)
         ]

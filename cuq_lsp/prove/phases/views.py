@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Expr, Param, Var
-from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.program import Arrangement, Kernel, Space
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming
 from cuq_lsp.prove.phases.generator import LoopHint, before, now
@@ -71,6 +71,7 @@ class View:
     boundaries: Mapping[int, tuple[Term, ...]] = field(default_factory=dict)
     # Accesses after which a thread may return while others go on to a boundary.
     exposed: frozenset[int] = frozenset()
+    arrangements: tuple[Arrangement, ...] = ()  # those of the kernel's that goals may use
 
     @property
     def slots(self) -> range:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Initially, Launch
+from cuq_lsp.search.machine.arranged import arranged_elements
 from cuq_lsp.search.machine.static_facts import StaticFacts
 
 
@@ -25,7 +26,10 @@ RISING = Pattern((1,), 1)
 
 
 class Contents:
-    """One buffer: a pattern, under the launch's cells, under those that the kernel requires."""
+    """One buffer: a pattern, under the launch's cells, under those that the kernel requires.
+
+    Elements that are to be distinct or sorted are changed until they are.
+    """
 
     def __init__(self, facts: StaticFacts, buffer: int, launch: Launch, patterns: Filling) -> None:
         self._pattern = patterns.get(buffer, ZEROES)
@@ -33,14 +37,25 @@ class Contents:
         self._floats = self._pattern != ZEROES and self._element in (4, 8) and buffer in facts.float_buffers
         self._fill: Initially | None = None
         self._bytes: dict[int, int] = {}
-        for cell in (*launch.memory, *facts.kernel.initially):
-            if cell.buffer == buffer:
-                self._lay(cell)
+        cells = [cell for cell in (*launch.memory, *facts.kernel.initially) if cell.buffer == buffer]
+        for cell in cells:
+            self._lay(cell)
+        stated = [each for each in facts.kernel.arrangements if each.elements.buffer == buffer]
+        self._arranged = arranged_elements(stated, *self._pattern, cells)
 
     def read(self, offset: int, width: int) -> int:
+        if self._arranged:
+            return int.from_bytes(bytes(map(self._arranged_byte, range(offset, offset + width))), "little")
         if width == self._element and not offset % width and self._fill is None and not self._bytes:
             return self._element_at(offset // width)
         return int.from_bytes(bytes(map(self._byte, range(offset, offset + width))), "little")
+
+    def _arranged_byte(self, offset: int) -> int:
+        for of, element_at in self._arranged.items():
+            index, position = divmod(offset - of.first, of.stride)
+            if position < of.width:
+                return element_at(index) >> 8 * position & 255
+        return self._byte(offset)
 
     def _lay(self, cell: Initially) -> None:
         if cell.offset is None:
