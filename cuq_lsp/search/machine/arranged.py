@@ -72,7 +72,7 @@ def _sorted(sequence: _Sequence, cells: Iterable[tuple[int, int]], least_gap: in
         if index not in given and clamped(index, element) == element:
             indices.insert(bisect_left(indices, index), index)
             given[index] = element
-    return lambda index: clamped(index, sequence(index))
+    return lambda index: given[index] if index in given else clamped(index, sequence(index))
 
 
 def _unequal(values: Sequence[int], step: int, signed: bool) -> _Sequence:
