@@ -8,7 +8,7 @@ from tests.support.projects import dialect_package
 
 HOST = """\
 #![allow(unused)]
-use cuda_device::{DisjointSlice, DynamicSharedArray, SharedArray, kernel, thread};
+use cuda_device::{DisjointSlice, DynamicSharedArray, SharedArray, kernel, thread, warp};
 
 pub struct DeviceBuffer<T>(Vec<T>);
 impl<T> DeviceBuffer<T> {
@@ -89,11 +89,9 @@ def source(cases):
     )
 
 
-def check(folder, cases):
+def check(folder, cases, checks=(CheckName.BOUNDS,)):
     root = dialect_package(folder, "cuda-device", source(cases))
-    return {
-        kernel.name: kernel for kernel in check_file(root / "src" / "lib.rs", (CheckName.BOUNDS,)).kernels
-    }
+    return {kernel.name: kernel for kernel in check_file(root / "src" / "lib.rs", checks).kernels}
 
 
 def bounds(kernel):
@@ -174,3 +172,31 @@ def test_an_edit_to_the_host_alone_changes_the_result(tmp_path):
         for length in ("n", "n - 1", "n")
     ]
     assert verdicts == [Verdict.PROVED, Verdict.VIOLATION, Verdict.PROVED]
+
+
+IN_PAIRS = RAW.replace("= 1", "= warp::shuffle_xor_sync(!0, i as u32, 1)").replace(
+    "if i < n as usize {", "if i >= n as usize { return } {"
+)
+COUNTS_IN_A_BYTE = RAW.replace("unsafe {", "let mut k = 0u8; while (k as u32) < n { k += 1 } unsafe {")
+
+
+def test_the_other_checks_judge_the_arguments_that_the_crate_passes(tmp_path):
+    cases = {
+        "even": ("", IN_PAIRS, pointer(n="6")),
+        "odd": ("", IN_PAIRS, pointer(n="6") + pointer(n="7")),
+        "unread": ("", IN_PAIRS, pointer(n="k")),
+        "few": ("", COUNTS_IN_A_BYTE, pointer(n="255")),
+        "many": ("", COUNTS_IN_A_BYTE, pointer(n="256")),
+    }
+    found = check(tmp_path, cases, (CheckName.INIT, CheckName.PROGRESS))
+    assert {name: [(each.code, each.severity) for each in alarms(found[name])] for name in cases} == {
+        "even": [],
+        "odd": [(Code.INACTIVE_LANE, Severity.ERROR)],
+        "unread": [(Code.INACTIVE_LANE, Severity.WARNING)],
+        "few": [],
+        "many": [(Code.DEADLOCK, Severity.ERROR)],
+    }
+    assert "This needs `n % 2 != 0`" in alarms(found["unread"])[0].message
+    for name, assumption in (("even", "n is 6"), ("few", "n is 255")):
+        assert {each.verdict for each in found[name].checks} == {Verdict.PROVED}
+        assert assumption in [each.text for each in found[name].assumptions]

@@ -30,6 +30,12 @@ def launches(host):
             "const N: usize = 1_000; m.map(&s, LaunchConfig::for_num_elems(N as u32));",
             ((256, 1, 1), (4, 1, 1)),
         ),
+        (f"let run = |c| m.map(&s, c); run({CONFIG});", STATED),
+        (f"fn run(c: LaunchConfig) {{ m.map(&s, c) }} run({CONFIG}); self::run({CONFIG});", STATED),
+        (
+            f"fn with(c: LaunchConfig, f: impl Fn()) {{ f(1, c) }} with({CONFIG}, |_, c| m.map(&s, c));",
+            STATED,
+        ),
         ("m.map(&s, LaunchConfig::for_num_elems(n));", ((256, 1, 1), (None, 1, 1))),
         (
             "let block_dim = (TILE, TILE, 1);"
@@ -55,6 +61,12 @@ def test_constant_shapes_are_read(host, expected):
         f"let c = {CONFIG}; if let Some(c) = pick() {{ m.map(&s, c); }}",
         f"let c = {CONFIG}; match pick() {{ c => m.map(&s, c) }};",
         f"let c = {CONFIG}; let run = |c| m.map(&s, c);",
+        f"let run = |c| m.map(&s, c); run({CONFIG}); all.for_each(run);",
+        f"let run = |c| {{ m.map(&s, *c); c.grid_dim.0 += 1 }}; let mut c = {CONFIG}; loop {{ run(&mut c) }}",
+        f"pub fn run(c: LaunchConfig) {{ m.map(&s, c) }} run({CONFIG});",
+        f"fn run(c: LaunchConfig) {{ m.map(&s, c) }} run({CONFIG}); assert!(run(other));",
+        f"fn run(c: LaunchConfig, d: LaunchConfig) {{ m.map(&s, c); run(d, {CONFIG}) }} run({CONFIG}, d);",
+        f"fn with(f: impl Fn()) {{ f({CONFIG}); again(f) }} with(|c| m.map(&s, c));",
         "const A: LaunchConfig = A; m.map(&s, A);",
         'module.load_function("map");',
         "run_test!(map, 3);",
@@ -62,6 +74,14 @@ def test_constant_shapes_are_read(host, expected):
 )
 def test_a_shape_that_may_vary_is_left_open(host):
     assert launches(host) == [(OPEN, OPEN)]
+
+
+def test_each_call_of_a_helper_is_a_launch():
+    helper = "fn run(k: u32) { m.map(&s, LaunchConfig::for_num_elems(k)) }"
+    grids = [
+        grid[0] for _, grid in launches(f"{helper} run(256); let twice = |k| run(2 * k); twice(512); run(n);")
+    ]
+    assert grids == [1, 4, None]
 
 
 def test_other_uses_of_the_name_are_no_launches():

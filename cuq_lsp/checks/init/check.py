@@ -7,6 +7,7 @@ from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.assume.preconditions import BLOCK, extent_text
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.checks.check import Check
+from cuq_lsp.checks.common.launch_arguments import with_launch_arguments
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.checks.common.wording import user_span
@@ -49,6 +50,8 @@ class InitCheck(Check):
                 self._context = replace(context, subject=shown)
             elif lowered.hides_unwritten:
                 return unknown(context, shown)
+        if not self._is_proved(self._context.subject.lowered):
+            self._context = with_launch_arguments(self._context) or self._context
         subject = self._context.subject
         if not self._is_proved(subject.lowered):
             self._context = replace(

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from cuq_lsp.base.budget import Budget, OutOfTime
+from cuq_lsp.checks.common.launch_arguments import unread_arguments
 from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.kernel.dataflow import DataFlow
 from cuq_lsp.kernel.origin import UNINITIALISED, Lowered
@@ -54,8 +55,11 @@ def proof(version: Version, lowered: Lowered) -> InitProof | SolverOnly | Unsupp
 def search(
     version: Version, kernel: Kernel, sites: Collection[int], effort: Effort, hints: tuple[Hint, ...] = ()
 ) -> Found | Unordered | Explored | Inconclusive:
-    key = "init search", kernel, sorted(sites), effort, hints
-    return version.cache.remember(key, lambda: find_use(kernel, sites, version.budget, hints, effort))
+    unread = unread_arguments(version)  # the host may well pass whole tiles
+    key = "init search", kernel, sorted(sites), effort, hints, unread
+    return version.cache.remember(
+        key, lambda: find_use(kernel, sites, version.budget, hints, effort, may_be_multiples=unread)
+    )
 
 
 def quick_origin(version: Version) -> int | None:

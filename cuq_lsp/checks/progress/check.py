@@ -9,6 +9,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.check import Check, CheckContext
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.comment_fixes import comments_above
+from cuq_lsp.checks.common.launch_arguments import with_launch_arguments
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.checks.common.wording import user_span
@@ -135,6 +136,8 @@ class ProgressCheck(Check):
         return _search(self._kernel, Effort.THOROUGH, self._context.cache, self._context.budget)
 
     def _report(self, found: Found, residency_fix: Fix | None = None) -> tuple[Verdict, str]:
+        if narrowed := with_launch_arguments(self._context):
+            return ProgressCheck(narrowed).run()
         subject, builder, budget = self._subject, self._builder, self._context.budget
         text = HangText(subject.compiled, subject.lowered, found.witness)
         buffer = found.condition.buffer if found.condition else None

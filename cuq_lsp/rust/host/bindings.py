@@ -64,7 +64,7 @@ class Scopes:
     def binding_of(self, use: Node, syntax: Syntax) -> Binding | None:
         """The nearest one within the file's blocks and functions."""
         name, inner = syntax.text(use), use
-        for outer in _ancestors(use, syntax):
+        for outer in ancestors(use, syntax):
             if outer.type in _BINDERS and _binds(outer, name, syntax) and not _is_scrutinee(inner, outer):
                 return _parameter(outer, name, syntax)
             is_impl = outer.parent is not None and outer.parent.type in ("impl_item", "trait_item")
@@ -106,6 +106,9 @@ class Scopes:
             return None
         return sum(change.start_byte < use.start_byte for change in others)
 
+    def may_change_what_it_borrows(self, binding: Binding, syntax: Syntax) -> bool:
+        return (not binding.type or "mut" in binding.type) and bool(self._changes(binding, syntax, True))
+
     def _find_changes(self, binding: Binding, syntax: Syntax, may_be_borrow: bool) -> list[Node]:
         start = binding.node.end_byte if binding.node.type == "let_declaration" else binding.scope.start_byte
         words = re.compile(re.escape(binding.name.encode())).finditer(
@@ -125,13 +128,13 @@ def _constants(syntax: Syntax) -> list[Node]:
     return [node for node in descendants(syntax.root) if node.type == "const_item"]
 
 
-def _ancestors(use: Node, syntax: Syntax) -> Iterator[Node]:
+def ancestors(use: Node, syntax: Syntax) -> Iterator[Node]:
     """An expression within a macro was parsed apart, and sees what the macro's call does."""
     node = use
     while node.parent is not None:
         yield (node := node.parent)
     if node != syntax.root and (token := syntax.root.descendant_for_byte_range(*use.byte_range)):
-        yield from _ancestors(token, syntax)
+        yield from ancestors(token, syntax)
 
 
 def _declarations(scope: Node, syntax: Syntax) -> dict[str, list[Node]]:
@@ -172,6 +175,8 @@ def _let(statement: Node, scope: Node, name: str, syntax: Syntax) -> Binding:
 
 def _parameter(binder: Node, name: str, syntax: Syntax) -> Binding:
     for each in operands(binder.child_by_field_name("parameters")):
+        if each.type == "identifier" and syntax.text(each) == name:
+            return Binding(name, each, binder)
         if each.type == "parameter" and syntax.field(each, "pattern") == name:
             is_mutable = syntax.text(each).startswith("mut ")
             return Binding(name, each, binder, type=syntax.field(each, "type"), is_mutable=is_mutable)
@@ -222,6 +227,7 @@ def _may_change(
         "type_cast_expression",
         "range_expression",
         "parameter",
+        "closure_parameters",
     )
     return (
         may_be_borrow and place == mention and is_passed_on and not _is_only_read(place, syntax, is_launcher)

@@ -8,6 +8,7 @@ from tree_sitter import Node
 
 from cuq_lsp.kernel.expr import ZERO, Const, Op
 from cuq_lsp.rust.host.bindings import Binding, Scopes
+from cuq_lsp.rust.host.callers import CallChain, parameters_of
 from cuq_lsp.rust.host.library import function_result, method_result
 from cuq_lsp.rust.host.symbols import Symbols
 from cuq_lsp.rust.host.values import (
@@ -55,12 +56,13 @@ class _Frame:
 
 
 class Evaluator:
-    """For one launch site, whose expressions share `symbols`."""
+    """For one launch site, reached through `chain`, whose expressions share `symbols`."""
 
-    def __init__(self, index: SourceIndex, scopes: Scopes, symbols: Symbols) -> None:
+    def __init__(self, index: SourceIndex, scopes: Scopes, symbols: Symbols, chain: CallChain) -> None:
         self._index = index
         self._scopes = scopes
         self._symbols = symbols
+        self._chain = chain
         self._frames: list[_Frame] = []
         self._steps = self._depth = 0
 
@@ -208,7 +210,7 @@ class Evaluator:
 
     def _result_of(self, function: Node, call: Node, arguments: list[Node], syntax: Syntax) -> Value | None:
         """Of a function of the same file, which gives what its last expression does."""
-        parameters = operands(function.child_by_field_name("parameters"))
+        parameters = parameters_of(function)
         body = function.child_by_field_name("body")
         if function.type != "function_item" or body is None or len(parameters) != len(arguments):
             return None
@@ -243,6 +245,8 @@ class Evaluator:
         value = binding.value and self._value(binding.value, syntax, binding.type)
         if self._frames and "mut" not in binding.type:
             value = self._frames[-1].arguments.get(binding.node, value)
+        elif not self._frames:
+            value = self._passed(binding, syntax) or value
         value = member(value, binding.field) if value and binding.field else value
         is_lent = binding.value is not None and re.match(r"&\s*mut\b", syntax.text(binding.value))
         if value is None or is_lent:
@@ -255,6 +259,15 @@ class Evaluator:
         if isinstance(value, Items | DeviceBuffer) and (listed := LIST_TYPE.match(binding.type)):
             return replace(value, item_type=listed[1] if primitive(listed[1]) else value.item_type)
         return value
+
+    def _passed(self, binding: Binding, syntax: Syntax) -> Value | None:
+        """The argument of a parameter. What is lent and changed may differ from one call to the next."""
+        call, parameters = self._chain.get(binding.scope), parameters_of(binding.scope)
+        if call is None or binding.node not in parameters:
+            return None
+        value = self._value(call.arguments[parameters.index(binding.node)], call.syntax, binding.type)
+        is_stable = isinstance(value, Number) or not self._scopes.may_change_what_it_borrows(binding, syntax)
+        return value if is_stable else None
 
     def _key(self, node: Node, syntax: Syntax) -> Hashable:
         """An expression in a function has a value of its own in each call."""

@@ -10,6 +10,7 @@ from tree_sitter import Node
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.rust.host.bindings import Scopes
+from cuq_lsp.rust.host.callers import CallChain, Callers
 from cuq_lsp.rust.host.evaluator import Evaluator
 from cuq_lsp.rust.host.symbols import Symbols
 from cuq_lsp.rust.host.values import DevicePointer, Value
@@ -37,15 +38,19 @@ class _Call:
 def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, list[StatedLaunch]]:
     """For the kernels with these names and numbers of parameters."""
     scopes = Scopes(is_launcher=lambda method: _kernel_named(method, arities) is not None)
+    callers = Callers(index, scopes)
     launches: dict[str, list[StatedLaunch]] = defaultdict(list)
     prepared: dict[str, list[StatedLaunch]] = defaultdict(list)
     for syntax in map(index.syntax, index.files):
         for name, node in _mentions(arities, syntax):
             if call := _call_at(node, syntax, arities[name]):
-                launch = _evaluated(call, syntax.span(node), syntax, index, scopes)
+                found = dict.fromkeys(
+                    _evaluated(call, syntax.span(node), syntax, index, scopes, chain)
+                    for chain in callers.chains_to(node, syntax)
+                )
                 is_prepared = syntax.text(node) != name and syntax.text(node).startswith("prepare_")
-                if is_prepared or any(launch.values.sizes) or not call.is_doubtful:
-                    (prepared if is_prepared else launches)[name].append(launch)
+                if is_prepared or any(any(each.values.sizes) for each in found) or not call.is_doubtful:
+                    (prepared if is_prepared else launches)[name] += found
     for name, shapes in prepared.items():
         launches[name] = [
             each for launch in launches[name] for each in _as_prepared(launch, shapes)
@@ -144,9 +149,11 @@ def _ancestor(node: Node, kinds: tuple[str, ...]) -> Node | None:
     return node
 
 
-def _evaluated(call: _Call, span: Span, syntax: Syntax, index: SourceIndex, scopes: Scopes) -> StatedLaunch:
+def _evaluated(
+    call: _Call, span: Span, syntax: Syntax, index: SourceIndex, scopes: Scopes, chain: CallChain
+) -> StatedLaunch:
     symbols = Symbols()
-    evaluator = Evaluator(index, scopes, symbols)
+    evaluator = Evaluator(index, scopes, symbols, chain)
     leading = (evaluator.evaluate(node, syntax) for node in reversed(call.leading))
     config = next((value for value in leading if isinstance(value, dict) and "block_dim" in value), {})
     extents = (config.get(name) for name in ("block_dim", "grid_dim"))

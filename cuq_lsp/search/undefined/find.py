@@ -38,16 +38,28 @@ class Unordered:
 
 
 def find_use(
-    kernel: Kernel, sites: Collection[int], budget: Budget, hints: Sequence[Hint], effort: Effort
+    kernel: Kernel,
+    sites: Collection[int],
+    budget: Budget,
+    hints: Sequence[Hint],
+    effort: Effort,
+    may_be_multiples: Collection[int] = (),
 ) -> Found | Unordered | Explored | Inconclusive:
-    """Follows the values that come from the reads and shuffles at these sites."""
+    """Follows the values that come from the reads and shuffles at these sites.
+
+    That a size is no multiple of a tile is a condition only for the arguments in `may_be_multiples`.
+    """
     problem = _problem(kernel, sites, budget)
     hit = explore(problem, sites, hints, effort)
     if not isinstance(hit, Hit):
         return hit
     if _is_unordered(problem, hit):
         return Unordered(hit.sites[0])
-    found = classify(problem.only(hit.sites), hit, _Candidates)
+
+    class Candidates(_Candidates):
+        tiled = may_be_multiples
+
+    found = classify(problem.only(hit.sites), hit, Candidates)
     return found or Inconclusive("a violation appeared that could not be repeated", hit.sites[0])
 
 
@@ -103,9 +115,10 @@ def _is_unordered(problem: SearchProblem, hit: Hit) -> bool:
 
 
 class _Candidates(PreconditionCandidates):
-    """That a size is no multiple of a tile is no condition, so none of these says that it is one."""
+    tiled: Collection[int]  # the arguments that may be meant to fill whole tiles
 
     def __iter__(self) -> Iterator[Precondition]:
+        yield from self._multiples()
         threads = prod(self._witness.launch.block)
         blocks = [(prod(each.condition.block or ()), each) for each in self._blocks()]
         # The least block that is large enough, or else the largest that is not too large.
@@ -116,6 +129,16 @@ class _Candidates(PreconditionCandidates):
         for buffer in self._inputs.buffers:
             if BufferValue(buffer) in self._behind_addresses:
                 yield Precondition(Condition(Need.CONTENTS, buffer=buffer), fillings=self._small(buffer))
+
+    def _multiples(self) -> Iterator[Precondition]:
+        launch = self._witness.launch
+        for tile in sorted({2, WARP_SIZE, prod(launch.block), *constants.sizes(self._facts)}):
+            for index in (
+                each for each in self._inputs.sizes if each in self.tiled and launch.arguments[each] % tile
+            ):
+                rest = Binary(Op.MOD, Param(index), Const(tile))
+                ragged, whole = (Binary(op, rest, Const(0)) for op in (Op.NE, Op.EQ))
+                yield Precondition(Condition(Need.RELATION, ragged, whole), (whole,))
 
     def _limits(self) -> Iterator[Precondition]:
         """An argument may be 0, or larger than the block, the array or another argument."""
