@@ -104,3 +104,4 @@ class Lowered:
     uses_addresses: bool = False  # as numbers, or to order two pointers
     hides_unwritten: bool = False  # a local may be read before it is written, which this kernel does not show
     unspecified_bytes: str = ""  # what it does that blurs which bytes hold a value, if anything
+    splits_warps: bool = False  # `activemask` bears on what it does, and gives each lane alone in a search

@@ -75,6 +75,11 @@ class Havoc:
     bits: int
 
 
+@dataclass(frozen=True, slots=True)
+class Choice(Havoc):
+    """Which other lanes are active. The hardware may choose none, so a witness may depend on its 0."""
+
+
 class Because(Enum):
     PANIC = "panic"
     OVERFLOW = "overflow"

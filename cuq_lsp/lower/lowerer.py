@@ -9,6 +9,7 @@ from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Body
 from cuq_lsp.kernel.walk import site_of, statements
+from cuq_lsp.lower.active_lanes import with_active_lanes
 from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
 from cuq_lsp.lower.fingerprint import Fingerprints
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, RetryState
@@ -23,6 +24,7 @@ from cuq_lsp.mir.types import LOCAL
 from cuq_lsp.rust import Compiled, KernelSource
 
 MAX_BODY_BYTES = 64 << 20
+_GENERATED_NAME = "__cuda_oxide_arg_"  # in the entry point of a generic kernel
 
 
 class Lowerer:
@@ -69,7 +71,7 @@ class Lowerer:
                 continue
             body = structure(machine.out.entry)
             if not machine.must_start_again(body):
-                return _finished(machine, body)
+                return with_active_lanes(_finished(machine, body))
 
     def _instance(self, source: KernelSource) -> Instance:
         bodies = [item for item in self._libraries.local.named(source.mir_path) if item.kind == "fn"]
@@ -106,6 +108,8 @@ def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) ->
     for local in range(1, body.parameter_count + 1):
         name, span = names.get(local, (f"_{local}", None))
         span = written[local - 1].span if written else span
+        if written and name.startswith(_GENERATED_NAME):
+            name = written[local - 1].name
         taken[name] += 1  # macros can give two parameters one name
         name += f" #{taken[name]}" * (taken[name] > 1)
         arguments.append(kernel_argument(machine, name, frame.type_of(local), span))

@@ -8,8 +8,19 @@ from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
 from cuq_lsp.coq.outcome import Outcome, Refused, Unavailable
 from cuq_lsp.coq.theorems import Script
-from cuq_lsp.report.findings import Assumption, CheckName, CheckReport, Code, Diagnostic, Related, Verdict
+from cuq_lsp.report.findings import (
+    Assumption,
+    CheckName,
+    CheckReport,
+    Code,
+    Diagnostic,
+    Related,
+    Severity,
+    Verdict,
+)
 from cuq_lsp.report.verdicts import pending
+
+_APART = "each lane is alone in its `activemask`"
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,7 @@ class ReportBuilder:
         self._pending = pending(name)
         self._allowances = Allowances(allows, subject.lowered)
         self._on_report = on_report
+        self._splits_warps = subject.lowered.splits_warps
         self._notices: list[str] = []
         self._theorems: list[Callable[[], Script]] = []
         self.diagnostics: list[Diagnostic] = []
@@ -83,14 +95,20 @@ class ReportBuilder:
         return CheckResult(report, tuple(self._notices), tuple(self._theorems))
 
     def _report(self, verdict: Verdict, detail: str, *, final: bool) -> CheckReport:
+        is_apart = self._splits_warps
         return CheckReport(
             self._pending.name,
             verdict,
-            detail,
-            tuple(self.diagnostics),
+            f"{detail}; in the search {_APART}" if is_apart and verdict is Verdict.BOUNDED else detail,
+            tuple(_with_lanes_apart(each) if is_apart and each.trace else each for each in self.diagnostics),
             tuple(self.assumptions),
             tuple(self.needs),
             tuple(self.discharges),
             self.place,
             final,
         )
+
+
+def _with_lanes_apart(diagnostic: Diagnostic) -> Diagnostic:
+    message = f"{diagnostic.message} Here {_APART}, which PTX allows, though GPUs seldom split a warp so."
+    return replace(diagnostic, severity=Severity.WARNING, message=message)

@@ -130,7 +130,7 @@ class Propagation:
 
     def _action(self, stmt: Stmt, path: SymbolicPath) -> Stmt:
         if isinstance(stmt, Havoc):
-            return Havoc(stmt.site, self._receive(stmt.target, of_type(stmt.bits), path), stmt.bits)
+            return replace(stmt, target=self._receive(stmt.target, of_type(stmt.bits), path))
         if isinstance(stmt, Store):
             return Store(stmt.site, path.access(stmt.access), _written(stmt, path))
         if isinstance(stmt, Load | Update):

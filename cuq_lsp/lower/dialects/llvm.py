@@ -48,6 +48,7 @@ _NVVM: Table = {
     **{f"barrier0.{op}": _with_predicate(f"bar.red.{op}.pred q, 0, p", 1) for op in ("and", "or")},
     **dict.fromkeys(("bar.sync", "barrier.cta.sync.aligned.all"), _aligned_barrier),
     **dict.fromkeys(("barrier.sync", "barrier.cta.sync.all"), as_ptx("barrier.sync $1;")),
+    "activemask": as_ptx("activemask.b32 $0;"),
     "bar.warp.sync": as_ptx("bar.warp.sync $1;"),
     **{f"membar.{level}": as_ptx(f"membar.{level};") for level in ("cta", "gl", "sys")},
     **{f"shfl.sync.{mode}.[if]32": as_ptx(f"shfl.sync.{mode}.b32 $0, $2, $3, $4, $1;") for mode in SHUFFLES},

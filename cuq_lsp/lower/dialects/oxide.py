@@ -38,7 +38,7 @@ _REGISTERS = {
 _SCOPES = {"Block": Scope.CTA, "Device": Scope.GPU, "System": Scope.SYS}
 _ATOMIC_METHODS = ("load", "store", "swap", "fetch_*", "compare_exchange_raw")
 _NUMERIC_MODULES = ("float", "convert", "f16", "f16x2", "bf16", "bf16x2", "dotprod", "prmt")
-_VARYING_REGISTERS = ("clock*", "globaltimer", "*smid", "*warpid", "gridid", "*_smem_size", "active_mask")
+_VARYING_REGISTERS = ("clock*", "globaltimer", "*smid", "*warpid", "gridid", "*_smem_size")
 _NOT_MODELLED = {
     "clusters": ("cluster::*", "clc::*", "*_cluster"),
     "asynchronous copies": ("async_copy::*", "tma::*", "fence_proxy_async*"),
@@ -196,6 +196,7 @@ _ENTRIES: Table = {
         f"lanemask_{side}": as_ptx(f"mov.u32 $0, %lanemask_{side};")
         for side in ("eq", "lt", "le", "gt", "ge")
     },
+    "active_mask": as_ptx("activemask.b32 $0;"),
     "sync_mask": as_ptx("bar.warp.sync $1;"),
     **{
         f"shuffle{direction}{kind}_sync": shuffle(mode)

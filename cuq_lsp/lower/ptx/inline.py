@@ -33,6 +33,7 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     "match": meetings.match,
     "redux": meetings.reduce,
     "elect": meetings.elect,
+    "activemask": meetings.active_mask,
     "trap": _trap,
     "exit": lambda frame, _: frame.statements.append(Return()),
     **dict.fromkeys(("nanosleep", "prefetch", "prefetchu", "pmevent"), lambda _frame, _instruction: None),

@@ -3,9 +3,9 @@
 from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Op, Select, Var
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.kernel.stmt import Access, Collective, Load, Meet
+from cuq_lsp.kernel.stmt import Access, Choice, Collective, Load, Meet
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
-from cuq_lsp.lower.ptx.lanes import LANE, SHUFFLE_MODES, shuffle_source
+from cuq_lsp.lower.ptx.lanes import LANE, LANE_MASKS, SHUFFLE_MODES, shuffle_source
 from cuq_lsp.lower.ptx.syntax import Instruction, Operand, Pair
 from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type, types_among
 
@@ -94,6 +94,13 @@ def elect(frame: Frame, instruction: Instruction) -> None:
     lowest = Binary(Op.SUB, Count(BitCount.LENGTH, up_to_lowest), Const(1))
     leader = frame.hold(Select(Binary(Op.AND, Binary(Op.SHR, present, chosen), Const(1)), chosen, lowest))
     _write_pair(frame, target, leader, Binary(Op.EQ, leader, LANE))
+
+
+def active_mask(frame: Frame, instruction: Instruction) -> None:
+    [target] = operands_of(instruction, 1)
+    site = frame.site(instruction, "the mask of active lanes")
+    others = frame.result(lambda register: Choice(site, register, WARP_SIZE))
+    frame.write(target, frame.hold(Binary(Op.OR, others, LANE_MASKS["eq"])))
 
 
 def _block_barrier_site(frame: Frame, instruction: Instruction, naming: tuple[Operand, ...]) -> int:

@@ -33,6 +33,7 @@ from cuq_lsp.kernel.stmt import (
     Assume,
     Block,
     Body,
+    Choice,
     Exit,
     Fence,
     Havoc,
@@ -170,6 +171,8 @@ class _Writer:
                 self._line("return")
             case Assign(target, value):
                 self._line(f"r{target} = {self._expression(value)}")
+            case Choice(_, target):
+                self._line(f"r{target} = 0")
             case Havoc(site, target):
                 self._line(
                     f"r{target} = " + (f"unknown(0, {site})" if self.facts.steering.has(stmt) else "0")
