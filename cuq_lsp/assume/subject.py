@@ -1,6 +1,6 @@
 """A kernel made ready to check: its assumptions settled and imposed, and its body simplified."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,7 +21,7 @@ from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.stmt import Assume
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.report.findings import Assumption
-from cuq_lsp.rust import Compiled, KernelSource
+from cuq_lsp.rust import Comment, Compiled, KernelSource
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Subject:
     compiled: Compiled
     source: KernelSource
     preconditions: Preconditions
+    as_written: Lowered  # with no assumption
     general: Lowered  # with no size folded into it, so that other launches can be tried
     lowered: Lowered
     is_one_thread: bool  # a plain function that reads no thread index
@@ -47,6 +48,12 @@ class Subject:
         if self.is_one_thread:
             return [Scenario(together, link) for together, link in partners(self.lowered)]
         return [Scenario(self.lowered)]
+
+    def with_comments(self, bodies: Iterable[str], budget: Budget) -> "Subject":
+        """As if these also stood above the kernel."""
+        added = (Comment(f"// cuq: {body}", self.source.name_span, body, alone=True) for body in bodies)
+        source = replace(self.source, comments=(*self.source.comments, *added))
+        return _assumed(self.compiled, source, self.as_written, budget)
 
     @property
     def launch(self) -> str:
@@ -63,6 +70,10 @@ class Subject:
 
 
 def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: Budget) -> Subject:
+    return _assumed(compiled, source, lowerer.lower(source, budget), budget)
+
+
+def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budget: Budget) -> Subject:
     """Takes comments first, then what the crate states, then what can be inferred."""
 
     def definition_of(path: str) -> str | None:
@@ -70,7 +81,7 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
         found = compiled.index.value(path)
         return found.value if found and found.kind == "const" else None
 
-    general = lowerer.lower(source, budget)
+    general = as_written
     preconditions, reader = Preconditions(), ConditionReader(general, definition_of)
     declare(preconditions, source.comments, reader)
     adopt_statics(preconditions, general)
@@ -90,7 +101,7 @@ def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: 
     lowered = simplify(preconditions.imposed_on(general), budget)
     if not is_one_thread:
         lowered = _infer(preconditions, lowered, budget)
-    return Subject(compiled, source, preconditions, general, lowered, is_one_thread, offers)
+    return Subject(compiled, source, preconditions, as_written, general, lowered, is_one_thread, offers)
 
 
 def _infer(preconditions: Preconditions, lowered: Lowered, budget: Budget) -> Lowered:
