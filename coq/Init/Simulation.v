@@ -222,7 +222,7 @@ Section Simulation.
   Proof.
     intros [Step Offers]%simulation. split; [| assumption]. unfold controls.
     destruct Step as [(r' & Here & Mirrors) | (x & rest & -> & _)]; [| reflexivity].
-    destruct (todo now) as [| [[| | | | | | | | | ? ? [mask|] what | | | | | |] | |] rest]; try reflexivity;
+    destruct (todo now) as [| [[| | | | | | | | | ? ? [mask|] what | | | | | | |] | |] rest]; try reflexivity;
       cbn [map shadow_frame shadow] in Here; [.. | destruct what |];
       apply go_seq, go_never, proj1 in Here; rewrite ?either_truth, ?orb_false_iff in Here; cbn [existsb];
       now rewrite !(untainted _ _ _ _ Mirrors) by tauto.

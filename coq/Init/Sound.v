@@ -51,7 +51,7 @@ Section Execution.
     - split; [| easy]. induction (controls now); cbn [existsb]; now rewrite ?untainted.
     - intros e. unfold may_receive, claimed, claim_at. rewrite Claims.
       destruct (action_at X e) as [[]|]; auto; [now intros [] |].
-      destruct (action_at X _) as [[| | ? ? [] | | |]|]; auto. now intros [].
+      destruct (action_at X _) as [[| | ? ? [] | | | |]|]; auto. now intros [].
   Qed.
 
   Lemma passed_by_a_shuffle e a : action_at X e = Some a -> passes_taint k X (may_receive C X) e ->

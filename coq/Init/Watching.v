@@ -22,6 +22,7 @@ Fixpoint unwatching (s : stmt) : bool :=
   | Store _ a e | Update _ _ a e _ => unwatched (address a) && unwatched e
   | Meet _ _ mask _ offer lane => match mask with Some m => unwatched m | None => true end && (unwatched offer &&
     unwatched lane)
+  | Operate _ _ operands => forallb unwatched operands
   | If e yes no => unwatched e && (unwatching yes && unwatching no)
   | Loop inner | Block _ inner => unwatching inner
   | _ => true
@@ -62,8 +63,10 @@ Section Thread.
     assert (After : forall name, Forall free (after name rest)).
     { intros name. induction Rest as [| [] ? ? ? IH]; cbn [after]; auto;
       [now repeat constructor | now destruct (Pos.eqb _ _)]. }
-    pose proof Head as Whole. destruct s as [| | | | | | | | | ? ? [] | | | | | |]; cbn [free unwatching] in Head;
+    pose proof Head as Whole. destruct s as [| | | | | | | | | ? ? [] | | | | | | |]; cbn [free unwatching] in Head;
       rewrite ?andb_true_iff in Head; rewrite ?unwatched_eval by tauto;
+      try rewrite (map_ext_in (eval c' _) (eval c (get (values now))))
+        by (intros; eapply unwatched_eval, forallb_forall; eassumption);
       try destruct (fits _ v); try destruct (truth _); try discriminate; intros [= <- <-];
       (split; [reflexivity|]); cbn [todo]; auto; repeat constructor; tauto.
   Qed.

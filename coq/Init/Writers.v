@@ -70,7 +70,7 @@ Section Read.
       destruct (last_described _ _ _ executed thread_goals_hold _ _ _ Launched Begins) as (_ & _ & [_ _ Faithful _]).
       apply (proj2 (causality _ (ptx_allows _ _ executed) (Event t index) (Event u (length past)))); [| now left].
       unfold faithful in Faithful. unfold written_by in Written.
-      destruct (performed m) as [s' kind' q' b' first' bytes' read' written' | | | | |];
+      destruct (performed m) as [s' kind' q' b' first' bytes' read' written' | | | | | |];
         [| | destruct Faithful as (? & ? & ? & ? & Faithful & _) | ..]; try now rewrite Faithful in Written.
       destruct Faithful as (a' & Access & _ & -> & -> & -> & _). rewrite Access in Written.
       destruct (is_read kind') eqn:Writes; [discriminate | injection Written as ->].

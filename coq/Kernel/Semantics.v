@@ -15,7 +15,8 @@ Inductive action :=
 | Arrived (s : site) (g : group) (c : collective) (offer lane : Z)
 | Left (received : Z)
 | Returned
-| Failed (s : site).
+| Failed (s : site)
+| Operated (s : site) (op : operation) (values : list Z).
 
 Inductive frame := Do (s : stmt) | EndOf (name : positive) | Waiting (x : option register).
 
@@ -75,6 +76,7 @@ Definition step (c : context) (now : state) (v : Z) : option (option action * st
       | Exit name => Some (None, State (after name rest) r)
       | Return => Some (Some Returned, State [] r)
       | Fail site => Some (Some (Failed site), State [] r)
+      | Operate site op operands => Some (Some (Operated site op (map value operands)), State rest r)
       end
   end.
 

@@ -1,7 +1,7 @@
 (** The kernel language: what a kernel's MIR is lowered to. *)
 
 From Coq Require Import ZArith.
-From Cuq Require Export Kernel.Expression Ptx.Event.
+From Cuq Require Export Kernel.Expression Kernel.Operations.
 
 (** Identifies a statement. Threads of a block must meet at one and the same site. *)
 Definition site := positive.
@@ -32,7 +32,8 @@ Inductive stmt :=
 | Block (name : positive) (body : stmt)
 | Exit (name : positive)                              (* goes on after the innermost such [Block] *)
 | Return
-| Fail (s : site).                                    (* ends the thread at a fault *)
+| Fail (s : site)                                     (* ends the thread at a fault *)
+| Operate (s : site) (op : operation) (operands : list expr).
 
 Definition Assert (s : site) (e : expr) : stmt := If e Skip (Fail s).
 

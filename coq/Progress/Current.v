@@ -73,7 +73,7 @@ Section Execution.
     destruct (trace_around _ _ _ came) as (later & theirs & _). rewrite !visits_stops in *.
     assert (more : count_occ Pos.eq_dec (stops (past_of X (last_of X t))) s < count_occ Pos.eq_dec (stops (trace X
       (thread_of f))) s).
-    { rewrite theirs, stops_app, count_occ_app. destruct a as [| | ? [] | | |]; try discriminate.
+    { rewrite theirs, stops_app, count_occ_app. destruct a as [| | ? [] | | | |]; try discriminate.
       injection marked_ as ->.
       simpl. destruct (Pos.eq_dec s s); [unfold site in *; lia | easy]. }
     destruct (one_extends_other _ _ (stops_agree k X executed converges t (thread_of f) same)) as [[rest longer] |

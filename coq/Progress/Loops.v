@@ -113,7 +113,7 @@ Section Thread.
     Forall (fun h => ~ loops_for_ever h) hints ->
     gets_past s (execute update s hints).
   Proof.
-    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | | |];
+    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | | | |];
       intros hints Enough All; cbn [loops_in] in Enough;
       try (intros K past rest regs n v _ _ _; now apply simple_completes).
     - intros K past rest regs n v [First Second]%and_then_goals H Faithful Here Never. step_on Here.

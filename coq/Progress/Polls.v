@@ -155,7 +155,8 @@ Section Polls.
   Lemma sample_condition m : faithful c m -> condition_at (sample (doing m)) = condition_at (performed m).
   Proof.
     intros True_to. unfold condition_at, site_in. rewrite (sample_mark _ _ True_to). revert True_to. unfold faithful.
-    destruct (performed m); try (now intros ->); [intros (a & ->%sample_access & _) | destruct g]; reflexivity.
+    destruct (performed m); try (now intros ->);
+      [intros (a & ->%sample_access & _) | destruct g | intros (? & -> & _)]; reflexivity.
   Qed.
 
   Lemma ghosts_count_polls log : Forall (faithful c) log -> forall g, let actions := map performed log in

@@ -170,7 +170,7 @@ Section Valid.
       { apply filter_In. split; [assumption|]. apply meets. simpl. rewrite last. now apply blocked_arrives. }
       apply Forall_app. split; [repeat constructor; auto; apply rests_right; [| right]; assumption|].
       apply Forall_app. split; [| exact fit].
-      apply Forall_inv in fit. destruct (statement d) as [| | | | | | | | | s ? [] | | | | | |]; repeat constructor.
+      apply Forall_inv in fit. destruct (statement d) as [| | | | | | | | | s ? [] | | | | | | |]; repeat constructor.
       apply says_bears in fit. simpl in fit |- *. rewrite last in fit |- *.
       now apply (nobody_passes k X runs_ (converges _ _ _ _ given)).
     - apply valid_as_is; [assumption|]. intros real_.

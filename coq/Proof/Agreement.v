@@ -163,7 +163,7 @@ Section Agreement.
     rewrite map_app, arrivals_app, meetings_app, filter_app, app_length, IH by eauto using begins_app. f_equal.
     pose proof (fun s g what offer lane => membership _ _ _ _ s g what offer lane Partners Begins) as Member.
     unfold arrivals, meetings. simpl. destruct (at_boundary V m); simpl; unfold meeting_of;
-      destruct (performed m) as [| | s h what offer lane | | |]; simpl; try reflexivity;
+      destruct (performed m) as [| | s h what offer lane | | | |]; simpl; try reflexivity;
         destruct (group_eq_dec g h) as [<-|]; auto.
     now destruct (Member _ _ _ _ _ eq_refl).
   Qed.

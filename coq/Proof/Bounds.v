@@ -72,7 +72,7 @@ Section Claims.
     describes c update d v past m -> faithful c m -> Forall (holds c v) (claims T d) -> harmless T L (performed m).
   Proof.
     intros [Same _ Terms _]. unfold faithful, claims. rewrite <- Same.
-    destruct (performed m) as [s kind q b offset width read written | | | | | s]; try easy.
+    destruct (performed m) as [s kind q b offset width read written | | | | | s |]; try easy.
     2: { now intros -> []%Forall_inv. }
     intros (a & Access & _ & -> & -> & -> & _). rewrite Access.
     destruct (term_of _ (address a)) as [offset|] eqn:Term.

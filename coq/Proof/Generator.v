@@ -146,7 +146,7 @@ Section Generator.
     | Assign x e => go_on (assign x (term_of (known K) e) K)
     | Havoc x bits => go_on (arbitrary x bits K)
     | Assume e => go_on (suppose e K)
-    | Load _ _ _ | Store _ _ _ | Update _ _ _ _ _ | Fence _ _ _ => act s K (register_effect s K)
+    | Load _ _ _ | Store _ _ _ | Update _ _ _ _ _ | Fence _ _ _ | Operate _ _ _ => act s K (register_effect s K)
     | Meet _ x _ _ _ _ =>
         and_then (act s K K) (fun K => act Skip K (match x with Some x => assign x None K | None => K end))
     | If e yes no =>

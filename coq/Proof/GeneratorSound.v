@@ -371,7 +371,7 @@ Section Soundness.
 
   Lemma execute_sound s : forall hints, simulates (execute update s hints) (performs c s).
   Proof.
-    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | | |];
+    induction s as [| a IHa b IHb | | | | | | | | | e yes IHyes no IHno | inner IH | name inner IH | | | |];
       intros hints;
       try (apply repeat_body_sound, IH); intros K regs log ending past n v Runs Goals H;
       inversion Runs; subst; try discriminate; try (split; [apply described_nil | exact I]); cbn [execute] in *;

@@ -15,7 +15,7 @@ Definition receive (x : option register) (v : Z) (r : registers) : registers :=
   match x with Some x => set r x v | None => r end.
 
 Definition is_memory_operation (s : stmt) : bool :=
-  match s with Load _ _ _ | Store _ _ _ | Update _ _ _ _ _ | Fence _ _ _ => true | _ => false end.
+  match s with Load _ _ _ | Store _ _ _ | Update _ _ _ _ _ | Fence _ _ _ | Operate _ _ _ => true | _ => false end.
 
 Definition is_ending (o : outcome) : bool := match o with Ends _ => true | _ => false end.
 
@@ -132,7 +132,7 @@ Section Thread.
     2: { intros [= <- <-] H. exists (leaving r x v). split; [| apply resumes_wait]; auto. }
     destruct s; try destruct (fits _ v) eqn:Fits; try destruct (truth _); try discriminate;
       intros [= <- <-] H; simpl in H.
-    1-4: eexists (Transition _ _ r _); split; [reflexivity|]; eapply (resumes_do _ _ _ [_]); [| eassumption];
+    1-4, 8: eexists (Transition _ _ r _); split; [reflexivity|]; eapply (resumes_do _ _ _ [_]); [| eassumption];
       apply performs_memory with v; [reflexivity|]; unfold step; cbn [todo values];
       try (simpl; rewrite Fits); reflexivity.
     - exists (arriving r s x mask c0 offer lane). split; [reflexivity|]. inversion H; subst.
@@ -200,6 +200,7 @@ Section Thread.
     | Left _ => doing m = Skip
     | Returned => doing m = Return
     | Failed site => doing m = Fail site
+    | Operated site op values => exists operands, doing m = Operate site op operands /\ values = map value operands
     end.
 
   Lemma get_set r x v y : get (set r x v) y = if Pos.eqb y x then v else get r y.

@@ -22,6 +22,7 @@ Proof.
   destruct (performed m); try (rewrite Last; simpl; lia).
   - destruct Last as (a & Access & _). destruct (doing m); try discriminate; simpl; lia.
   - destruct Last as (x & [mask|] & ? & ? & -> & -> & _); simpl; [lia | reflexivity].
+  - destruct Last as (? & -> & _). simpl. lia.
 Qed.
 
 Lemma stays_written c V past m later id offset bytes q :
@@ -47,7 +48,7 @@ Lemma arrival_within g (l : list action) n : forall i, (n < arrivals g (firstn i
 Proof.
   revert n. unfold arrivals. induction l as [| a l IH]; intros n [| i]; simpl; try lia. intros Below.
   destruct (arrives_in g a) eqn:Arrives; [destruct n as [| n]|].
-  - destruct a as [| | s h what offer lane | | |]; try discriminate. simpl in Arrives.
+  - destruct a as [| | s h what offer lane | | | |]; try discriminate. simpl in Arrives.
     destruct (group_eq_dec g h) as [<-|]; [| discriminate]. exists 0%nat, s, what, offer, lane. repeat split.
     lia.
   - destruct (IH n i) as (j & s & what & offer & lane & Before & Nth & Count); [simpl in Below; lia|].
@@ -196,7 +197,7 @@ Section UniformLoads.
         unfold faithful in Faithful. rewrite Performed in Faithful.
         destruct Faithful as (a & Access & _ & _ & -> & _).
         unfold uniformity_demand in Demand. rewrite announced, in_shared in Demand.
-        destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | | |]; try discriminate.
+        destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | | | |]; try discriminate.
         injection Access as -> ->.
         cbn [written_by access_of is_read] in Demand. rewrite Pos.eqb_refl in Demand.
         specialize (Demand _ eq_refl).
@@ -365,7 +366,7 @@ Section UniformLoads.
     lookup s (uniform_loads V) = Some load -> uniform_load_at V s statement = Some (x, offset) ->
     exists q, statement = Load s x (Access (loads_from load) offset (loads_bytes load) q).
   Proof.
-    intros Stable. destruct statement as [| | | | | s' y [b at_ bytes q] | | | | | | | | | |]; try discriminate.
+    intros Stable. destruct statement as [| | | | | s' y [b at_ bytes q] | | | | | | | | | | |]; try discriminate.
     simpl. rewrite Stable.
     destruct (Pos.eqb_spec s' s) as [->|]; [| discriminate]. destruct (_ && _) eqn:Same; [| discriminate].
     apply andb_prop in Same as [->%buffer_beq_eq ->%Z.eqb_eq]. intros [= -> ->]. eauto.

@@ -32,7 +32,7 @@ Proof.
       a :: actions = before ++ Arrived s WholeBlock what offer lane :: after /\ stops before = earlier).
   { intros rest (before & what & offer & lane & after & -> & <-)%step ->.
     now exists (a :: before), what, offer, lane, after. }
-  destruct a as [| | here [] what offer lane | | |]; try now apply (skip earlier).
+  destruct a as [| | here [] what offer lane | | | |]; try now apply (skip earlier).
   destruct earlier as [| first earlier]; injection split as -> split; [| now apply (skip earlier)].
   now exists [], what, offer, lane, actions.
 Qed.

@@ -146,6 +146,7 @@ Section Thread.
     unfold faithful. destruct (performed m); try now intros ->.
     - intros (a & access & _). now rewrite (sample_access _ _ _ _ access).
     - now intros (x & [] & ? & ? & -> & -> & _).
+    - now intros (? & -> & _).
   Qed.
 
   Lemma terms_of_transition m ghost ghost' :
@@ -159,9 +160,10 @@ Section Thread.
       by (apply rename_eval; now intros []).
     revert true_to. unfold faithful. destruct (performed m); try now intros ->.
     - intros (a & access & -> & -> & -> & -> & values). unfold offset_term. rewrite access, entering.
-      split; [reflexivity|]. destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | | |]; try easy;
+      split; [reflexivity|]. destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | | | |]; try easy;
         injection access as <- <- <-; cbn [value_term eval value_in]; rewrite ?entering; symmetry; apply values.
     - now intros (x & ? & ? & ? & -> & _).
+    - now intros (? & -> & _).
   Qed.
 
   Theorem ghosts_remember log : Forall (faithful c) log ->

@@ -139,7 +139,7 @@ Section Meaning.
 
   Lemma says_serialises i : says (is Serialises i) -> is_sc_fence G (W i) /\ says (is Fences i).
   Proof.
-    unfold is_sc_fence. simpl. rewrite action_of. destruct (act X (W i)) as [| ? [] | | | |]; try discriminate.
+    unfold is_sc_fence. simpl. rewrite action_of. destruct (act X (W i)) as [| ? [] | | | | |]; try discriminate.
     simpl. eauto.
   Qed.
 
@@ -154,7 +154,7 @@ Section Meaning.
   Proof.
     intros (acquiring_ & ?%says_reads & ?%says_strong & returns & order).
     assert (kind_of G (W read) <> Some Red).
-    { unfold kind_of. simpl in *. rewrite action_of. now destruct (act X (W read)) as [? [] | | | | |]. }
+    { unfold kind_of. simpl in *. rewrite action_of. now destruct (act X (W read)) as [? [] | | | | | |]. }
     repeat split; auto.
     - unfold acquires. rewrite strength_act. simpl in acquiring_. destruct (strength_in _); [discriminate | eauto].
     - destruct order as [?%says_same_event | [_ []%says_fences]]; congruence.

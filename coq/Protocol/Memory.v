@@ -43,7 +43,7 @@ Section Execution.
 
   Local Ltac by_action e :=
     unfold cell, act, reads, writes, happens, kind_of, footprint_of, strength_of; simpl;
-    destruct (action_at X e) as [[? [] | | | | |]|]; simpl.
+    destruct (action_at X e) as [[? [] | | | | | |]|]; simpl.
 
   Lemma reads_iff e : reads G e <-> is_reading (act e) = true.
   Proof. now by_action e. Qed.
@@ -85,7 +85,7 @@ Section Execution.
   Proof.
     induction 1 as [| actions now v [a|] next _ earlier stepped]; [constructor | | now rewrite app_nil_r].
     apply Forall_app. split; [assumption|]. constructor; [| constructor]. unfold step in stepped.
-    destruct (todo now) as [|[[| | | | | | | ? ? ? ? [] | | | | | | | |]| |]];
+    destruct (todo now) as [|[[| | | | | | | ? ? ? ? [] | | | | | | | | |]| |]];
       try destruct (fits _ v) eqn:small; try destruct (truth _); try discriminate;
       injection stepped as <- _; split; try discriminate; intros _; try exact small; eexists; reflexivity.
   Qed.

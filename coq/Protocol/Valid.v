@@ -117,7 +117,7 @@ Section Valid.
     Proof.
       intros listed here%says_bears.
       pose proof (action_of all_real i) as action.
-      destruct (act X (W i)) as [? kind | | ? [] | | |]; try easy. injection here as ->.
+      destruct (act X (W i)) as [? kind | | ? [] | | | |]; try easy. injection here as ->.
       destruct (unwrapped _ _ _ _ given _ _ _ _ _ _ _ _ _ action listed). now destruct kind.
     Qed.
   End Known.

@@ -243,13 +243,13 @@ Section World.
     set (x := Entry _ _ _ _ _ _ _ _). replace (may_join _ x) with true; [exists x; do 2 eexists; now repeat split;
       eauto|].
     pose proof (step_answers _ _ _ _ _ _ _ probed stepped) as answer. unfold may_join. cbn [joined x].
-    destruct a as [| | s g c own lane | | |]; try easy. cbn [joining].
+    destruct a as [| | s g c own lane | | | |]; try easy. cbn [joining].
     destruct (threads_up_to_date _ _ _ so_far t) as [past _ _ _]. fold me in past. rewrite <- arrivals_rev, past.
     set (m := meeting_of _ _ _ _). change (who x) with t.
     assert (new : forall y : entry, In y log -> who y = t -> joined y <> Some m).
     { intros y listed <- early%(round_is_over L log); auto. lia. }
     assert (awaited : awaits m t = true).
-    { apply awaits_iff, (named s g c own lane). destruct probe as [? [] | | | | |]; inversion answer; congruence. }
+    { apply awaits_iff, (named s g c own lane). destruct probe as [? [] | | | | | |]; inversion answer; congruence. }
     rewrite awaited. symmetry. apply negb_true_iff, not_true_is_false.
     cbn [extend meetings_so_far attend over departed x].
     assert (open : lookup (over (meetings_so_far w)) (meeting_key m) <> true).

@@ -34,7 +34,7 @@ Section Launch.
 
   Lemma is_fault_sound a : is_fault a = true -> ~ harmless T L a.
   Proof.
-    destruct a as [s k q b offset width read written | | | | |]; try easy.
+    destruct a as [s k q b offset width read written | | | | | |]; try easy.
     intros (m & Listed & [Same Broken]%andb_prop)%existsb_exists Harmless.
     destruct (Harmless m Listed) as [[Low%Z.leb_le High%Z.leb_le] Aligned].
     { destruct (allocated m), b; try discriminate; now apply Z.eqb_eq in Same as ->. }

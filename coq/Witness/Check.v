@@ -29,6 +29,7 @@ Definition numbers_in (a : action) : Z :=
   | Left v => v
   | Returned => 0
   | Failed s => Zpos s
+  | Operated s _ values => fold_right Z.add (Zpos s) values
   end.
 
 Definition checksum (log : list entry) : Z :=

@@ -214,7 +214,7 @@ Section Thread.
     { split; [exists (values later); rewrite Same; now destruct later | assumption]. }
     clear Endless. pose proof (fun e => watched_eval r outline e Agree) as Equal. unfold step in Real.
     cbn [todo values] in Real.
-    destruct frames as [| [[| | | | | | | | | ? ? [mask|] ? ? ? | | | | | |] | | [x|]] rest]; try discriminate;
+    destruct frames as [| [[| | | | | | | | | ? ? [mask|] ? ? ? | | | | | | |] | | [x|]] rest]; try discriminate;
       try destruct (fits _ v); try destruct (truth (eval c (get r) e)) eqn:Test; try discriminate;
         injection Real as <- <-;
       try apply Forall_inv in Truthful; try destruct reduction; unfold_step Step; cbn [todo values reads_stored] in *;

@@ -31,7 +31,7 @@ Section Meetings.
   Proof.
     intros listed named. destruct (past_of L log _ log_valid listed) as (past & _ & next & _ & prefix).
     pose proof (arrival_proper _ _ _ next) as proper. unfold arrives_properly in proper.
-    apply (action_listed L) in listed; [| easy]. destruct (act x) as [| | s g c offer lane | | |]; try congruence.
+    apply (action_listed L) in listed; [| easy]. destruct (act x) as [| | s g c offer lane | | | |]; try congruence.
     exists s, g, (arrivals g (trace_in past (who x))). split; [| intuition congruence].
     split; [eauto | now rewrite prefix].
   Qed.

@@ -34,7 +34,7 @@ Proof.
   destruct (staleness_allowed _) eqn:lawful; [| discriminate]. cbn [negb].
   destruct (arranged_in _ _) eqn:arranged; [| discriminate]. cbn [negb].
   pose proof (settle_sound _ _ _ 26 _ (really_runs _ _ _ _ _ (threads_up_to_date _ _ _ replayed t))) as ran.
-  destruct (settle _ 26 _) as [[| | s [| mask what] c offer lane | | |] ready | |]; try discriminate.
+  destruct (settle _ 26 _) as [[| | s [| mask what] c offer lane | | | |] ready | |]; try discriminate.
   destruct (is_launched L t) eqn:running; [| discriminate]. destruct (Z.testbit _ _) eqn:named; [discriminate|].
   intros _ safe. destruct ran as (ran & next & stepped).
   destruct (safe _ (world_executes k L final (admitted_sound _ _ allowed) replayed lawful arranged)) as [own _].

@@ -41,7 +41,8 @@ Qed.
 
 Definition answers (probe : action) (v : Z) (a : action) : Prop :=
   match probe with
-  | Accessed _ Write _ _ _ _ _ _ | Fenced _ _ _ | Arrived _ _ _ _ _ | Returned | Failed _ => a = probe
+  | Accessed _ Write _ _ _ _ _ _ | Fenced _ _ _ | Arrived _ _ _ _ _ | Returned | Failed _ | Operated _ _ _ =>
+      a = probe
   | Accessed s k q b offset width _ _ => exists written, a = Accessed s k q b offset width v written
   | Left _ => a = Left v
   end.
@@ -208,7 +209,7 @@ Section Replay.
     source_at x = seen_at seen -> sources x = all_seen seen -> missed x = unseen seen ->
     reads_properly L (logged w) x.
   Proof.
-    intros [] seen answer. destruct probe as [s [] q b offset width ? ? | | | | |]; cbn [answers] in answer;
+    intros [] seen answer. destruct probe as [s [] q b offset width ? ? | | | | | |]; cbn [answers] in answer;
       try (apply ex_ind with (2 := answer); clear answer; intros ? answer); rewrite answer; intros label;
       try (intros _ _ _ ? ?; unfold is_read; now rewrite label); eapply view_reads_properly; eauto.
   Qed.
@@ -223,7 +224,7 @@ Section Replay.
     pose proof (step_answers _ _ _ _ _ _ _ probed stepped) as answer.
     set (x := Entry _ _ _ _ _ _ _ _). destruct (may_join _ x) eqn:joinable; [| easy]. intros [= _ <-].
     assert (forall v, done = Left v -> v = taken) as takes
-      by (intros v ->; destruct probe as [? [] | | | | |]; inversion answer; congruence).
+      by (intros v ->; destruct probe as [? [] | | | | | |]; inversion answer; congruence).
     destruct (depart_sound L _ _ _ x taken (meetings_tracked w so_far)
       (fun u => last_is_latest _ _ _ (threads_up_to_date w so_far u)) departing takes) as [departs gathering].
     pose proof (attend_tracks L _ _ x (meetings_tracked w so_far) gathering) as tracked.

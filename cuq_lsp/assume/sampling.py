@@ -30,6 +30,7 @@ from cuq_lsp.kernel.stmt import (
     Loop,
     Meet,
     MemoryStmt,
+    Operate,
     Return,
     Stmt,
     Store,
@@ -188,7 +189,7 @@ class _Run:
                 self._registers[target] = 1
             case Meet(target=int(target), offer=offer):
                 self._registers[target] = self._value(offer)
-            case Meet() | Fence() | Unsupported():
+            case Meet() | Fence() | Operate() | Unsupported():
                 pass
             case _:
                 assert_never(stmt)

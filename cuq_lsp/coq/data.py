@@ -38,7 +38,10 @@ _CONSTRUCTORS = {
         ThreadIdx BlockIdx BlockDim GridDim AxisX AxisY AxisZ
         OAdd OSub OMul ODiv OMod OQuot ORem OMin OMax OAnd OOr OXor OShl OShr OEq ONe OLt OLe OBoth OEither
         FAdd FSub FMul FDiv FMin FMax FEq FLt FLe FSqrt FFromInt FToInt FResize
+        Operate Open Close Signal Await ClusterArrive ClusterWait Commit Drain ProxyFence OpenFence
+        AwaitPrevious Named InMemory Copies BulkLoads BulkStores Matrix Tensor
         Thread Memory Fencing Other Read Write Atom Red Footprint InGlobal WholeBlock Lanes true false""",
+    "Asynchrony.": "Asynchrony",
     "Finite.": "Candidates",
     "Example.": "Example",
     "Bounds.": "Layout Allocation",

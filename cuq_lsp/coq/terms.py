@@ -2,9 +2,21 @@
 
 from typing import assert_never
 
-from cuq_lsp.coq.data import LONGEST_LITERAL, Node, boolean, camel_case, chain, node, option, pair, positive
+from cuq_lsp.coq.data import (
+    LONGEST_LITERAL,
+    Data,
+    Node,
+    boolean,
+    camel_case,
+    chain,
+    node,
+    option,
+    pair,
+    positive,
+)
 from cuq_lsp.kernel import expr as e
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.asynchrony import queues
 from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Arrangement, Initially, Kernel, Launch
 from cuq_lsp.kernel.walk import statements
@@ -101,6 +113,46 @@ def qualifiers(strong: s.Strong) -> tuple[Node, Node]:
     return node(camel_case(strong.order.name)), node(camel_case(strong.scope.name))
 
 
+def asynchrony(source: Kernel) -> Node:
+    listed = tuple(pair(site(at), queue(which)) for at, which in queues(source.body).items())
+    buffers = list(enumerate(source.buffers))
+    distributed = tuple(pair(index, each.share) for index, each in buffers if each.share)
+    unready = tuple(index for index, each in buffers if each.unready)
+    return node("Asynchrony.Asynchrony", listed, source.cluster, distributed, unready)
+
+
+def queue(which: s.Queue) -> Node:
+    return node(camel_case(which.name))
+
+
+def gate_kind(buffer: int | None) -> Node:
+    return node("Named") if buffer is None else node("InMemory", buffer)
+
+
+def operation(what: s.AsyncOperation) -> Node:
+    operands: tuple[Data, ...]
+    match what:
+        case s.Open(index) | s.Close(index):
+            operands = (index,)
+        case s.Signal(index, strong, after, leaving):
+            operands = gate_kind(index), strength(strong), option(after and queue(after)), boolean(leaving)
+        case s.Await(index, strong, by_parity):
+            operands = gate_kind(index), strength(strong), boolean(by_parity)
+        case s.ClusterArrive(strong):
+            operands = (strength(strong),)
+        case s.Commit(which):
+            operands = (queue(which),)
+        case s.Drain(which, pending, reads_only):
+            operands = queue(which), pending, boolean(reads_only)
+        case s.ProxyFence(shared, global_):
+            operands = boolean(shared), boolean(global_)
+        case s.ClusterWait() | s.OpenFence() | s.AwaitPrevious():
+            operands = ()
+        case _:
+            assert_never(what)
+    return node(type(what).__name__, *operands)
+
+
 def _body(body: s.Body, source: Kernel) -> Node:
     parts = tuple(_statement(each, source) for each in body)
     if len(parts) > LONGEST_LITERAL:
@@ -131,6 +183,8 @@ def _statement(stmt: s.Stmt, source: Kernel) -> Node:
             return node("Fence", site(at), *qualifiers(strong))
         case s.Meet():
             return _meeting(stmt)
+        case s.Operate(at, what, operands):
+            return node("Operate", site(at), operation(what), tuple(map(expression, operands)))
         case s.If(_, condition, then, otherwise):
             return node("If", expression(condition), _body(then, source), _body(otherwise, source))
         case s.Loop(_, inner):

@@ -20,6 +20,7 @@ from cuq_lsp.kernel.stmt import (
     Loop,
     Meet,
     MemoryStmt,
+    Operate,
     Return,
     Stmt,
     Store,
@@ -142,7 +143,7 @@ class DataFlow:
             case Meet():
                 if stmt.target is not None:
                     yield stmt.target, {Arbitrary(), *self._reads(stmt.offer), *self._reads(stmt.lane)}
-            case Assume() | Unsupported() | Fence() | If() | Loop() | Block() | Exit() | Return():
+            case Assume() | Unsupported() | Fence() | Operate() | If() | Loop() | Block() | Exit() | Return():
                 pass
             case _:
                 assert_never(stmt)

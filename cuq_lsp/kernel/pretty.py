@@ -1,7 +1,7 @@
 """Kernels as text for people to read."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import assert_never
 
 from cuq_lsp.kernel.expr import (
@@ -25,6 +25,7 @@ from cuq_lsp.kernel.stmt import (
     Assert,
     Assign,
     Assume,
+    AsyncOperation,
     Block,
     Body,
     Collective,
@@ -35,6 +36,8 @@ from cuq_lsp.kernel.stmt import (
     Load,
     Loop,
     Meet,
+    Operate,
+    Queue,
     Return,
     Stmt,
     Store,
@@ -165,6 +168,8 @@ class _Printer:
                 return f"r{target} = {verb}{self._access(access)}, {self._expr(value)}"
             case Fence(_, strong):
                 return f"fence.{qualifiers(strong)}"
+            case Operate(_, operation, operands):
+                return f"{_operation(operation)}({', '.join(map(self._expr, operands))})"
             case Meet():
                 return self._meet(stmt)
             case If(_, condition):
@@ -190,6 +195,7 @@ class _Printer:
 
     def _access(self, access: Access) -> str:
         strong = f".{qualifiers(access.strong)}" if access.strong else ""
+        strong += f".{access.queue.value}" if access.queue else ""
         return f"{strong}.b{8 * access.width} {self.buffers[access.buffer]}[{self._expr(access.offset)}]"
 
     def _expr(self, expr: Expr) -> str:
@@ -204,3 +210,19 @@ class _Printer:
             return f"  // site {site}"
         reason = f": {origin.operation}" if isinstance(stmt, Unsupported | Havoc) and origin.operation else ""
         return f"  // line {origin.frames[-1].line}{reason}"
+
+
+def _operation(operation: AsyncOperation) -> str:
+    """Its name, then each of its fields that is set."""
+    words = [type(operation).__name__.lower()]
+    for field in fields(operation):
+        match value := getattr(operation, field.name):
+            case Strong():
+                words.append(qualifiers(value))
+            case Queue():
+                words.append(value.value)
+            case True:
+                words.append(field.name.rstrip("_"))
+            case int() if value is not False:
+                words.append(str(value))
+    return ".".join(words)

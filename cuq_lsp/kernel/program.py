@@ -27,6 +27,8 @@ class Buffer:
     space: Space
     size: int | None = None  # bytes, where known; accesses are then guarded by an `Assume`
     may_be_unwritten: bool = False  # a local that stays in memory, so that a read without a write shows
+    share: int | None = None  # shared memory that peers reach is global, with this many bytes for each block
+    unready: bool = False  # the previous grid may still be writing it
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +96,7 @@ class Kernel:
     body: Body
     requires: tuple[Expr, ...] = ()
     initially: tuple[Initially, ...] = ()
+    cluster: int = 1  # blocks whose numbers follow each other
     arrangements: tuple[Arrangement, ...] = ()
 
 

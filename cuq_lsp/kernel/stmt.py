@@ -1,4 +1,4 @@
-"""Statements of the kernel language. Mirrors `coq/Kernel/Syntax.v`.
+"""Statements of the kernel language. Mirrors `coq/Kernel/Syntax.v` and `Operations.v`.
 
 A `site` keys the side table of origins, so that moving source text leaves a kernel equal. No two
 statements that emit events share a site.
@@ -49,6 +49,20 @@ class Strong:
     scope: Scope
 
 
+class Queue(Enum):
+    """What an asynchronous access belongs to."""
+
+    COPIES = "copies"  # `cp.async`
+    BULK_LOADS = "bulk_loads"  # bulk copies that end at an mbarrier
+    BULK_STORES = "bulk_stores"  # those that end in a group
+    MATRIX = "matrix"  # `wgmma`
+    TENSOR = "tensor"  # `tcgen05`
+
+    @property
+    def in_async_proxy(self) -> bool:
+        return self is not Queue.COPIES
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     """`width` bytes at a byte offset into one of `Kernel.buffers`. `strong` is None for plain data."""
@@ -58,6 +72,7 @@ class Access:
     width: int
     strong: Strong | None = None
     alignment: int = 1  # that its address must have
+    queue: Queue | None = None  # if it is only issued here, and may happen at any time until it is waited for
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +195,92 @@ class Meet:
 
 
 @dataclass(frozen=True, slots=True)
+class Open:
+    """`mbarrier.init`, for an amount of arrivals."""
+
+    buffer: int
+
+
+@dataclass(frozen=True, slots=True)
+class Close:
+    buffer: int
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """An amount of arrivals at an mbarrier or, with no buffer, one out of that amount at a named barrier."""
+
+    buffer: int | None
+    strong: Strong | None
+    after: Queue | None = None  # it takes effect once the thread's accesses in that queue are done
+    leaving: bool = False  # later phases expect fewer
+
+
+@dataclass(frozen=True, slots=True)
+class Await:
+    """Waits for the phase of the thread's own latest arrival, or for one whose parity is the amount."""
+
+    buffer: int | None
+    strong: Strong | None
+    by_parity: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterArrive:
+    strong: Strong | None
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterWait:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    queue: Queue
+
+
+@dataclass(frozen=True, slots=True)
+class Drain:
+    """Waits for all but the newest `pending` groups of a queue."""
+
+    queue: Queue
+    pending: int
+    reads_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ProxyFence:
+    shared: bool
+    global_: bool
+
+
+@dataclass(frozen=True, slots=True)
+class OpenFence:
+    """Lets a relaxed signal publish the thread's `Open`s."""
+
+
+@dataclass(frozen=True, slots=True)
+class AwaitPrevious:
+    """Waits until the previous grid has ended."""
+
+
+GateOperation = Open | Close | Signal | Await
+AsyncOperation = (
+    GateOperation | ClusterArrive | ClusterWait | Commit | Drain | ProxyFence | OpenFence | AwaitPrevious
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Operate:
+    """For a gate the operands are: blocks from the thread's own to its, its offset, an amount, bytes."""
+
+    site: int
+    operation: AsyncOperation
+    operands: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class If:
     site: int
     condition: Expr
@@ -214,6 +315,7 @@ class Return:
 
 
 MemoryStmt = Load | Store | Update
-SimpleStmt = Assign | Havoc | Assume | Unsupported | MemoryStmt | Fence | Meet | Exit | Return  # has no body
+# These have no body.
+SimpleStmt = Assign | Havoc | Assume | Unsupported | MemoryStmt | Fence | Meet | Operate | Exit | Return
 Stmt = SimpleStmt | If | Loop | Block
 Body = tuple[Stmt, ...]

@@ -23,6 +23,7 @@ from cuq_lsp.kernel.stmt import (
     Loop,
     Meet,
     MemoryStmt,
+    Operate,
     Return,
     SimpleStmt,
     Stmt,
@@ -33,8 +34,8 @@ from cuq_lsp.kernel.stmt import (
 
 _Leaf = Const | Var | Param | Special
 _WithoutExpressions = Havoc | Unsupported | Fence | Loop | Block | Exit | Return
-_WithoutTarget = Assume | Unsupported | Store | Fence | If | Loop | Block | Exit | Return
-_WithoutAccess = Assign | Assume | Meet | If | _WithoutExpressions
+_WithoutTarget = Assume | Unsupported | Store | Fence | Operate | If | Loop | Block | Exit | Return
+_WithoutAccess = Assign | Assume | Meet | Operate | If | _WithoutExpressions
 
 
 def operands(expr: Expr) -> tuple[Expr, ...]:
@@ -156,6 +157,8 @@ def expressions(stmt: Stmt) -> tuple[Expr, ...]:
         return stmt.access.offset, stmt.value
     if isinstance(stmt, Meet):
         return (stmt.offer, stmt.lane) if stmt.mask is None else (stmt.mask, stmt.offer, stmt.lane)
+    if isinstance(stmt, Operate):
+        return stmt.operands
     if isinstance(stmt, _WithoutExpressions):
         return ()
     assert_never(stmt)
@@ -216,6 +219,8 @@ def map_expressions(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
     if isinstance(stmt, Meet):
         mask = None if stmt.mask is None else change(stmt.mask)
         return replace(stmt, mask=mask, offer=change(stmt.offer), lane=change(stmt.lane))
+    if isinstance(stmt, Operate):
+        return replace(stmt, operands=tuple(map(change, stmt.operands)))
     if isinstance(stmt, _WithoutExpressions):
         return stmt
     assert_never(stmt)

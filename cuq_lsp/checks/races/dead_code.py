@@ -18,6 +18,7 @@ from cuq_lsp.kernel.stmt import (
     Load,
     Loop,
     Meet,
+    Operate,
     Return,
     Stmt,
     Store,
@@ -46,7 +47,7 @@ def racing_if_reached(kernel: Kernel, sites: Collection[int]) -> Kernel:
                 return Havoc(site, target, _MEETING_BITS), Assign(
                     target, Wrap(_MEETING_BITS, True, Var(target))
                 )
-            case Store() | Meet() | Fence():
+            case Store() | Meet() | Fence() | Operate():
                 return ()
             case Assign() | Assume() | Havoc() | Unsupported() | If() | Loop() | Block() | Exit() | Return():
                 return (stmt,)

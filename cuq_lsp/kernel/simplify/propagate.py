@@ -40,6 +40,7 @@ from cuq_lsp.kernel.stmt import (
     Loop,
     Meet,
     MemoryStmt,
+    Operate,
     Return,
     Stmt,
     Store,
@@ -122,7 +123,7 @@ class Propagation:
         elif isinstance(stmt, Exit | Return):
             self._leave(stmt, path)
             return None
-        elif isinstance(stmt, Havoc | Unsupported | MemoryStmt | Fence | Meet):
+        elif isinstance(stmt, Havoc | Unsupported | MemoryStmt | Fence | Meet | Operate):
             path.output.append(self._action(stmt, path))
         else:
             assert_never(stmt)

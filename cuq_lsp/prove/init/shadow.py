@@ -57,7 +57,7 @@ class Shadow:
                 yield from self._access(stmt)
             case s.Meet():
                 yield from self._meeting(stmt)
-            case s.Fence():
+            case s.Fence() | s.Operate():
                 pass
             case s.Loop() | s.Block() | s.Exit() | s.Return() | s.Unsupported():
                 yield stmt

@@ -116,7 +116,7 @@ class Generator:
                 return state.learn(self.formulas.false)
             case s.Load(_, target, access) | s.Update(_, target, access):
                 return self._act(statement, state, self._arbitrary(target, 8 * access.width, state), into)
-            case s.Store() | s.Fence():
+            case s.Store() | s.Fence() | s.Operate():
                 return self._act(statement, state, state, into)
             case s.Meet(target=receiver):
                 arrived = self._act(statement, state, state, into)

@@ -39,6 +39,7 @@ from cuq_lsp.kernel.stmt import (
     Loop,
     Meet,
     MemoryStmt,
+    Operate,
     Return,
     Stmt,
     Store,
@@ -155,7 +156,7 @@ class SymbolicThread:
                 state.registers[target] = 0
             case Meet():
                 self._meet(stmt, state)
-            case Fence():
+            case Fence() | Operate():
                 pass
             case Load() | Store() | Update():
                 self._access(stmt, state)

@@ -42,6 +42,7 @@ from cuq_lsp.kernel.stmt import (
     Loop,
     Meet,
     MemoryStmt,
+    Operate,
     Return,
     Stmt,
     Store,
@@ -183,7 +184,7 @@ class _Writer:
                 self._line(f"if not {self._condition(stmt)}: machine.fail({operands})")
             case Assume(site, _, because):
                 self._line(f"if not {self._condition(stmt)}: raise Halt(Stop.{because.name}, {site})")
-            case Unsupported(site):
+            case Unsupported(site) | Operate(site):
                 self._line(f"raise Halt(Stop.UNSUPPORTED, {site})")
             case Meet():
                 self._meet(stmt)

@@ -33,6 +33,7 @@ from cuq_lsp.kernel.stmt import (
     Load,
     Loop,
     Meet,
+    Operate,
     Order,
     Return,
     Stmt,
@@ -104,7 +105,7 @@ class _Sinking:
                 return moving | {(load, stmt) for load, _ in moving}
             case Store() if not stmt.access.strong:  # after the fence, it may be dead and dropped
                 return frozenset(each for each in moving if each[1])
-            case Store() | Update() | Meet(mask=None) | Return():
+            case Store() | Update() | Meet(mask=None) | Operate() | Return():
                 return frozenset()
             case If():
                 self.at_a_branch |= {(load, fence) for load, fence in moving if fence}
