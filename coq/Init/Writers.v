@@ -71,7 +71,8 @@ Section Read.
       apply (proj2 (causality _ (ptx_allows _ _ executed) (Event t index) (Event u (length past)))); [| now left].
       unfold faithful in Faithful. unfold written_by in Written.
       destruct (performed m) as [s' kind' q' b' first' bytes' read' written' | | | | | |];
-        [| | destruct Faithful as (? & ? & ? & ? & Faithful & _) | ..]; try now rewrite Faithful in Written.
+        [| | destruct Faithful as (? & ? & ? & ? & Faithful & _) | .. | destruct Faithful as (? & Faithful & _)];
+        try now rewrite Faithful in Written.
       destruct Faithful as (a' & Access & _ & -> & -> & -> & _). rewrite Access in Written.
       destruct (is_read kind') eqn:Writes; [discriminate | injection Written as ->].
       unfold fr, reads, writes, covers, kind_of, footprint_of. cbn [label_of graph_of]. rewrite Action, reading.

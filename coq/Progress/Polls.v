@@ -144,6 +144,7 @@ Section Polls.
   Proof.
     unfold faithful. destruct (performed m); try now intros ->.
     2: now intros (? & ? & ? & ? & -> & _).
+    2: now intros (? & -> & _).
     intros (a & Access & -> & -> & -> & -> & Values).
     destruct (doing m); try easy; try destruct reduction; injection Access as <- <- <-; try reflexivity;
       destruct Values as (-> & _ & ->); unfold is_effect, changes_nothing, condition_at;

@@ -108,7 +108,7 @@ Section Agreement.
       performed m = Arrived s (group_of c (on_entry m) mask what) what offered from.
   Proof.
     unfold faithful, at_boundary. destruct (doing m); try discriminate. intros Faithful _.
-    destruct (performed m); try discriminate; [now destruct Faithful as (? & ? & _)|].
+    destruct (performed m); try discriminate; try (now destruct Faithful as (? & ? & _)).
     destruct Faithful as (? & ? & ? & ? & [= -> -> -> -> -> ->] & -> & _). eauto 12.
   Qed.
 

@@ -384,7 +384,8 @@ Section UniformLoads.
     unfold faithful in Faithful. rewrite Doing in Faithful.
     exists (eval (context_of L t) (get (on_entry m)) offset). cbn [option_map fst snd eval apply_binary].
     split; [now rewrite beforehand_eval|].
-    destruct (performed m); try discriminate; [| now destruct Faithful as (? & ? & ? & ? & ? & _)].
+    destruct (performed m); try discriminate;
+      [| now destruct Faithful as (? & ? & ? & ? & ? & _) | now destruct Faithful as (? & ? & _)].
     destruct Faithful as (a & [= <- <- <-] & -> & -> & -> & -> & -> & Fits). split; eauto.
   Qed.
 End UniformLoads.

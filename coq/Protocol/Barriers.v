@@ -13,12 +13,12 @@ Lemma stops_app a b : stops (a ++ b) = stops a ++ stops b.
 Proof. apply flat_map_app. Qed.
 
 Lemma arrivals_stops actions : arrivals WholeBlock actions = length (stops actions).
-Proof. unfold arrivals. induction actions as [| [| | s [] | | |] rest step]; simpl; auto. Qed.
+Proof. unfold arrivals. induction actions as [| [| | s [] | | | |] rest step]; simpl; auto. Qed.
 
 Lemma visits_stops s actions :
   history actions (visits (barrier_at s)) = Z.of_nat (count_occ Pos.eq_dec (stops actions) s).
 Proof.
-  rewrite history_visits. f_equal. induction actions as [| [| | other [] | | |] rest step]; simpl; auto.
+  rewrite history_visits. f_equal. induction actions as [| [| | other [] | | | |] rest step]; simpl; auto.
   unfold marked at 1. simpl. destruct (Pos.eqb_spec other s), (Pos.eq_dec other s); simpl; congruence.
 Qed.
 

@@ -51,6 +51,7 @@ Section Valid.
       unfold faithful. destruct (performed m); try (intros ->; repeat constructor).
       - intros (a & access & -> & -> & _ & -> & _). rewrite (sample_access _ _ _ _ access). repeat constructor.
       - intros (x & [] & ? & ? & -> & -> & _); repeat constructor.
+      - intros (? & -> & _). repeat constructor.
     Qed.
 
     Lemma equals_valid q i e : (forall t, e = Some t -> amount S q (W i) = seen_by S (W i) t) ->
@@ -82,7 +83,7 @@ Section Valid.
           [apply (term_of_eval _ _ _ _ _ _ _ earlier_) in term |
             apply (term_of_eval _ _ _ _ _ _ _ later_) in term];
           unfold seen_by; rewrite term; (destruct (performed m); try discriminate;
-            [| now destruct true_to as (? & ? & ? & ? & ? & _)]);
+            [| now destruct true_to as (? & ? & ? & ? & ? & _) | now destruct true_to as (? & ? & _)]);
           destruct true_to as (? & [= <- _ <-] & _ & _ & _ & -> & values); apply values.
       - apply Forall_flat_map, Forall_forall.
         intros [[g| |] e] term%PositiveMap.elements_complete%earlier_; try constructor.
