@@ -1,7 +1,18 @@
 """Which axes of the launch a kernel reads, and which it needs without reading them."""
 
 from cuq_lsp.kernel.dataflow import Arbitrary, BufferValue, DataFlow, Source, operand_inputs
-from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import (
+    LINEAR_BLOCK,
+    RANK,
+    Binary,
+    Const,
+    Expr,
+    Geometry,
+    Op,
+    Param,
+    Special,
+    rank_in_cluster,
+)
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Body, Meet, Update
 from cuq_lsp.kernel.walk import access_of, expressions, operands, statements, subexpressions
@@ -9,8 +20,8 @@ from cuq_lsp.kernel.walk import access_of, expressions, operands, statements, su
 _SIZE_OF = {Geometry.THREAD_IDX: Geometry.BLOCK_DIM, Geometry.BLOCK_IDX: Geometry.GRID_DIM}
 
 
-def axes_read(body: Body) -> set[Special]:
-    """The size of each axis whose index or size the body reads."""
+def axes_read(body: Body, cluster: int = 1) -> set[Special]:
+    """The size of each axis whose index or size the body reads, beyond a block's rank in its cluster."""
     read: set[Special] = set()
     pending: list[Expr] = [expr for stmt in statements(body) for expr in expressions(stmt)]
     while pending:
@@ -19,7 +30,7 @@ def axes_read(body: Body) -> set[Special]:
             read.add(size_of(expr))
         elif expr == RANK:
             read.add(Special(Geometry.BLOCK_DIM, 0))
-        elif not _rejects_axis(expr):
+        elif not (_rejects_axis(expr) or expr in (LINEAR_BLOCK, rank_in_cluster(cluster))):
             pending += operands(expr)
     return read
 

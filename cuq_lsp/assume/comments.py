@@ -19,6 +19,9 @@ _EXAMPLES = {
     "requires": "requires stride >= n && *lock == 0",
     "target": "target = sm_90",
     "cooperative": "cooperative",
+    "cluster": "cluster = 2",
+    "dependent": "dependent",
+    "ready": "ready weights` or `ready(weights, bias)",
     "allow": "allow(data-race) the reason` or `allow(data-race: tile) the reason",
 }
 
@@ -34,7 +37,7 @@ class Complaint:
 
 
 def parse_comment(body: str) -> list[Node]:
-    """The `launch`, `requires`, `target`, `cooperative` or `allow` nodes of the text after the colon."""
+    """A node for each directive in the text after the colon."""
     if len(body) > _LONGEST:
         raise InvalidComment(f"a `// cuq:` comment may be at most {_LONGEST} characters long")
     try:
@@ -69,7 +72,8 @@ def _explain(body: str, error: UnexpectedInput) -> str:
     keyword = keyword_of(body)
     if keyword not in _EXAMPLES:
         found = f", not `{keyword}`" if keyword else ""
-        return f"expected `block`, `grid`, `requires`, `target`, `cooperative` or `allow`{found}"
+        *others, last = (f"`{each}`" for each in _EXAMPLES)
+        return f"expected {', '.join(others)} or {last}{found}"
     at_end = getattr(getattr(error, "token", None), "type", "") == "$END"
     where = "ends too early" if at_end else f"cannot be read from `{body[error.pos_in_stream or 0 :][:20]}`"
     return f"this comment {where}; write it like `{_EXAMPLES[keyword]}`"

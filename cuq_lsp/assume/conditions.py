@@ -64,6 +64,12 @@ class ConditionReader:
             raise InvalidComment("expected a constant here; relations belong in `requires`")
         return value
 
+    def global_buffer(self, node: Node) -> int:
+        buffer = self._buffer(self._path(node))
+        if buffer is None:
+            raise InvalidComment(f"`{self._path(node)}` is not a pointer or a slice that this kernel has")
+        return buffer
+
     def _starting_value(self, node: Node) -> Initially | None:
         if node.data != "compare" or not (cell := self._cell(nodes(node)[0])):
             return None
@@ -175,7 +181,7 @@ class ConditionReader:
     def _buffer(self, path: str, *, or_dynamic_shared: bool = False) -> int | None:
         for index, buffer in enumerate(self.lowered.kernel.buffers):
             is_wanted = buffer.space is Space.GLOBAL or (or_dynamic_shared and buffer == Buffer(Space.SHARED))
-            if is_wanted and self.lowered.buffer_origins[index].name == path:
+            if is_wanted and not buffer.share and self.lowered.buffer_origins[index].name == path:
                 return index
         return None
 

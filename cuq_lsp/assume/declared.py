@@ -3,6 +3,7 @@
 from math import prod
 
 from cuq_lsp.assume.allow import is_allow
+from cuq_lsp.assume.asynchrony import cluster_size
 from cuq_lsp.assume.comments import Complaint, InvalidComment, Node, nodes, parse_comment, text_of, tokens
 from cuq_lsp.assume.conditions import SIZES, ConditionReader
 from cuq_lsp.assume.preconditions import BLOCK, Preconditions, Size, axis_name
@@ -27,6 +28,12 @@ def declare(preconditions: Preconditions, comments: tuple[Comment, ...], reader:
                     _declare_condition(preconditions, directive, comment, reader)
                 elif directive.data == "cooperative":
                     preconditions.declare_cooperative(DECLARED, comment.span)
+                elif directive.data == "cluster":
+                    _declare_cluster(preconditions, directive, comment, reader)
+                elif directive.data == "dependent":
+                    preconditions.is_dependent = True
+                elif directive.data == "ready":
+                    _declare_ready(preconditions, directive, comment, reader)
         except InvalidComment as error:
             preconditions.complaints.append(Complaint(comment.span, str(error)))
 
@@ -53,6 +60,26 @@ def _declare_launch(
             )
     for axis, value in sizes.items():
         preconditions.pin(axis, Size(value, DECLARED, comment.span))
+
+
+def _declare_cluster(
+    preconditions: Preconditions, directive: Node, comment: Comment, reader: ConditionReader
+) -> None:
+    size, lowered_for = cluster_size(directive, reader), reader.lowered.kernel.cluster
+    if size != lowered_for:
+        raise InvalidComment(f"the cluster is already declared to have {lowered_for} blocks")
+    preconditions.declares_cluster = True
+    preconditions.shown.append(Assumption(f"cluster = {size}", DECLARED, comment.span))
+
+
+def _declare_ready(
+    preconditions: Preconditions, directive: Node, comment: Comment, reader: ConditionReader
+) -> None:
+    for buffer in [reader.global_buffer(node) for node in nodes(directive)]:
+        name = reader.lowered.buffer_origins[buffer].name
+        preconditions.ready.add(buffer)
+        text = f"the previous kernel does not write `{name}`"
+        preconditions.shown.append(Assumption(text, DECLARED, comment.span))
 
 
 def _declare_condition(

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
+from cuq_lsp.assume.asynchrony import adopt_cluster, after_previous_grid, for_lowering
 from cuq_lsp.assume.axes import axes_read
 from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.declared import declare
@@ -70,7 +71,13 @@ class Subject:
 
 
 def prepare(compiled: Compiled, source: KernelSource, lowerer: Lowerer, budget: Budget) -> Subject:
-    return _assumed(compiled, source, lowerer.lower(source, budget), budget)
+    stated = for_lowering(source, partial(_definition, compiled))
+    return _assumed(compiled, source, lowerer.lower(stated, budget), budget)
+
+
+def _definition(compiled: Compiled, path: str) -> str | None:
+    found = compiled.index.value(path)
+    return found.value if found and found.kind == "const" else None
 
 
 def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budget: Budget) -> Subject:
@@ -78,8 +85,7 @@ def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budg
 
     def definition_of(path: str) -> str | None:
         preconditions.names_constants = True
-        found = compiled.index.value(path)
-        return found.value if found and found.kind == "const" else None
+        return _definition(compiled, path)
 
     general = as_written
     preconditions, reader = Preconditions(), ConditionReader(general, definition_of)
@@ -91,8 +97,9 @@ def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budg
     else:
         adopt_contracts(preconditions, source, reader)
         adopt_launches(preconditions, source.launches)
+        adopt_cluster(preconditions, general.kernel)
         pin_unread_axes(preconditions, general.kernel, x_too=True)
-    general = reader.lowered
+    general = after_previous_grid(preconditions, reader.lowered)
     offers = overflow_offers(general.kernel.body)
     body = select_overflow_assumptions(preconditions.imposed_on(general), budget)
     general = replace(general, kernel=replace(general.kernel, body=body))

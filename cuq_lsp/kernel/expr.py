@@ -131,12 +131,19 @@ class Float:
 Expr = Const | Var | Param | Special | Binary | Count | Wrap | Select | Float
 
 
-def _rank() -> Expr:
-    x, y, z = (Special(Geometry.THREAD_IDX, axis) for axis in range(3))
-    width, height = (Special(Geometry.BLOCK_DIM, axis) for axis in range(2))
+def _linear(index: Geometry, size: Geometry) -> Expr:
+    x, y, z = (Special(index, axis) for axis in range(3))
+    width, height = (Special(size, axis) for axis in range(2))
     return Binary(Op.ADD, x, Binary(Op.MUL, width, Binary(Op.ADD, y, Binary(Op.MUL, height, z))))
 
 
 # A thread's linear number in its block, from which its lane and warp follow. Launch inference
 # takes this very expression as a use of the x axis alone.
-RANK = _rank()
+RANK = _linear(Geometry.THREAD_IDX, Geometry.BLOCK_DIM)
+# A block's linear number in the grid, which launch inference takes as a use of no axis.
+LINEAR_BLOCK = _linear(Geometry.BLOCK_IDX, Geometry.GRID_DIM)
+
+
+def rank_in_cluster(size: int) -> Expr:
+    """The grid's width is a multiple of the size."""
+    return Binary(Op.MOD, Special(Geometry.BLOCK_IDX, 0), Const(size))

@@ -14,6 +14,10 @@ PARTNER = "partner"
 CHECKED_INDEX, UNCHECKED_INDEX = "index out of bounds", "unchecked index"
 # That of a `Havoc` that stands for padding, or for a value that has not been given.
 UNINITIALISED = "uninitialised memory"
+# That of a `Havoc` that is 0 if an attempt to wait at an mbarrier succeeds.
+TRY_WAIT = "whether an mbarrier's `try_wait` succeeds"
+# That of the read before an `Open`, which is there only for its bounds and alignment.
+MBARRIER_WORD = "mbarrier"
 # Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
 CAST, SHIFT, NARROW, LOCAL_INDEX = "`as`", "`<<`", "arithmetic in 8 or 16 bits", "index into a local variable"
 

@@ -9,6 +9,7 @@ from cuq_lsp.kernel.stmt import Body
 WARP_SIZE = 32
 MAX_BLOCK = (1024, 1024, 64)
 MAX_BLOCK_THREADS = 1024
+MAX_CLUSTER = 16  # blocks
 MAX_THREADS = 2**31 - 1
 
 Extent = tuple[int, int, int]

@@ -10,6 +10,7 @@ from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Body
 from cuq_lsp.kernel.walk import site_of, statements
 from cuq_lsp.lower.active_lanes import with_active_lanes
+from cuq_lsp.lower.clusters import distribute, with_exact_scopes
 from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
 from cuq_lsp.lower.fingerprint import Fingerprints
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, RetryState
@@ -62,6 +63,7 @@ class Lowerer:
         retry = RetryState(shows_unwritten=self._shows_unwritten)
         while True:
             machine = Machine(self._program, instance, retry, enter)
+            machine.cluster = source.cluster
             try:
                 machine.attempt(machine.out.point, partial(_enter_kernel, machine, instance, source))
             except Spill as spill:
@@ -117,8 +119,11 @@ def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) ->
 
 
 def _finished(machine: Machine, body: Body) -> Lowered:
-    out = machine.out
-    kernel = Kernel(tuple(out.params), tuple(out.buffers), body, initially=tuple(out.initially))
+    out, cluster = machine.out, machine.cluster or 1
+    body = with_exact_scopes(out, distribute(out, body, cluster))
+    kernel = Kernel(
+        tuple(out.params), tuple(out.buffers), body, initially=tuple(out.initially), cluster=cluster
+    )
     sites = sorted({site for site in map(site_of, statements(body)) if site is not None})
     origins = {site: out.origin(site) for site in sites}
     contracts = tuple(machine.contracts.items())

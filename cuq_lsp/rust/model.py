@@ -155,6 +155,7 @@ class KernelSource:
     launches: tuple[StatedLaunch, ...] = ()  # every launch site in the crate
     requires: tuple[str, ...] = ()  # the conditions of a launch contract, as Rust expressions
     is_cooperative: bool = False  # an attribute says that it is launched so
+    cluster: int | None = None  # the blocks in one, once its comments have been read
     is_generic: bool = False
     symbol: str = ""  # of its function in the IR; a generic kernel that the crate never launches has none
 

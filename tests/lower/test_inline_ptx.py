@@ -17,7 +17,7 @@ POINTER = Address(0, Const(8))
 class Recorder:
     """A host with one global buffer."""
 
-    shows_operands = False
+    shows_operands, cluster, mapped = False, None, frozenset()
 
     def __init__(self):
         self.register = count(1).__next__
@@ -250,11 +250,9 @@ def test_a_spin_loop_with_branches_both_ways():
     ("template", "named"),
     [
         ("bar.sync 1;", "named or counted"),
-        ("bar.sync 0, 64;", "named or counted"),
-        ("bar.arrive 0, 64;", "bar.arrive"),
-        ("st.u32 [$1], 1; cp.async.wait_all;", "cp.async.wait_all"),
+        ("bar.arrive 0;", "bar.arrive"),
+        ("st.u32 [$1], 1; barrier.cluster.wait;", "cluster = 2"),
         ("fence.sc.gl;", "fence.sc.gl"),
-        ("fence.acq_rel.cluster;", "cluster"),
         ("atom.acqrel.gpu.add.u32 $0, [$1], 1;", "acqrel"),
         ("ld.acquire.u32 $0, [$1];", "not valid"),
         ("ld.shared.u32 $0, [$1];", "on global memory"),

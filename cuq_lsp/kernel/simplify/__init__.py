@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.intervals import Range
-from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.origin import TRY_WAIT, Lowered
 from cuq_lsp.kernel.simplify.barriers import join_unaligned_barriers
 from cuq_lsp.kernel.simplify.control import tidy
 from cuq_lsp.kernel.simplify.dead import prune
@@ -17,6 +17,7 @@ from cuq_lsp.kernel.simplify.launch import launch_bounds
 from cuq_lsp.kernel.simplify.numbering import renumbered
 from cuq_lsp.kernel.simplify.private import promote
 from cuq_lsp.kernel.simplify.propagate import Propagation
+from cuq_lsp.kernel.simplify.retries import without_retries
 from cuq_lsp.kernel.simplify.unroll import Unroller
 from cuq_lsp.kernel.walk import assigned
 
@@ -28,11 +29,12 @@ def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
     kernel = lowered.kernel
     body, bounds, unroller = kernel.body, launch_bounds(kernel), Unroller(kernel.buffers)
     ranges: dict[int, Range] = {}
+    attempts = {site for site, origin in lowered.origins.items() if origin.operation == TRY_WAIT}
     for _ in range(_MOST_ROUNDS):
         propagation = Propagation(promote(body, kernel.buffers), bounds, ranges, unroller, budget)
         rebuilt = prune(propagation.run(), kernel.buffers)
         before = body, ranges
-        body = tidy(rebuilt)
+        body = without_retries(tidy(rebuilt), attempts)
         surviving = assigned(body)
         ranges = {key: found for key, found in propagation.loop_ranges.items() if key in surviving}
         if (body, ranges) == before:

@@ -105,6 +105,7 @@ class Machine:
         )
         self.pointers = self.storage.pointers
         self.frames: list[Frame] = []
+        self.cluster: int | None = None  # the blocks in one, where that is stated
         self.checks_indices = True  # the backend may be told to leave the checks out
         self.contracts: dict[Expr, Span | None] = {}
         self.varying: dict[tuple[int, int], dict[tuple[Slot, Route], Int]] = {}  # by frame and loop

@@ -19,7 +19,8 @@ from cuq_lsp.mir.flow import flow_of
 from cuq_lsp.mir.types import named
 
 _SHARED = re.compile(r"(?:\.extern\s+)?\.shared\s[^;\"]*;")
-_FIRST_FLAG = 1 << 22  # a register for each buffer, above those that are given out and taken back
+_FIRST_LASTING = 1 << 22  # above the registers that are given out and taken back
+_LASTING = 16  # for each buffer; the last says whether the thread has declared it
 
 
 class PtxHost:
@@ -30,6 +31,16 @@ class PtxHost:
         self._declarations = itertools.count()
         self.register = machine.out.register
         self.shows_operands = machine.retry.shows_unwritten
+        self.cluster = machine.cluster
+        self.mapped = machine.out.mapped
+
+    def mapping(self, buffer: int) -> int:
+        mapped = self._out.buffer(("mapped", buffer), Buffer(Space.SHARED), self._out.buffer_origins[buffer])
+        self.mapped[mapped] = buffer
+        return mapped
+
+    def lasting_register(self, buffer: int, position: int) -> int:
+        return _FIRST_LASTING + _LASTING * buffer + position
 
     def emit(self, stmt: Stmt) -> None:
         """A thread's own variables become registers, which would hide these accesses from later checks."""
@@ -50,7 +61,7 @@ class PtxHost:
         return self._out.buffers[index]
 
     def unspecified(self, name: str, size: int) -> int:
-        origin = BufferOrigin(name, Shape(1), indexed=True)
+        origin = BufferOrigin(name, Shape(1), indexed=True, alignment=1)
         return self._out.buffer(("unspecified", name), Buffer(Space.GLOBAL, size), origin)
 
     def declare(self, variable: Variable, in_braces: bool) -> int:
@@ -113,8 +124,9 @@ class PtxHost:
         """What a thread does until it declares the variable again is still searched."""
         refusal = Unsupported(self._out.site(f"which shared array `{use.variable.name}` is here: {reason}"))
         if self._machine.retry.shared.is_first(use):
-            self._out.emit(If(self._out.site("branch"), Var(_FIRST_FLAG + buffer), (refusal,)))
-            self._out.emit(Assign(_FIRST_FLAG + buffer, Const(1)))
+            flag = self.lasting_register(buffer, _LASTING - 1)
+            self._out.emit(If(self._out.site("branch"), Var(flag), (refusal,)))
+            self._out.emit(Assign(flag, Const(1)))
         else:
             self._out.emit(refusal)
 

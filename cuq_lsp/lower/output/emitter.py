@@ -52,6 +52,7 @@ class Emitter:
         self.param_names: list[str] = []
         self.buffers: list[Buffer] = []
         self.buffer_origins: list[BufferOrigin] = []
+        self.mapped: dict[int, int] = {}  # for each buffer of the addresses that `mapa` gives, the shared one
         self.initially: list[Initially] = []
         self.unspecified_bytes = ""
         self._buffer_keys: dict[Hashable, int] = {}
@@ -75,6 +76,14 @@ class Emitter:
     ) -> int:
         self._sites.append(_Site(self.position, operation, ptx, tuple(orderings), caveat, attributes))
         return len(self._sites)
+
+    def site_beside(self, site: int, operation: str) -> int:
+        """A new one at the same place in the source."""
+        self._sites.append(_Site(self._sites[site - 1].position, operation, "", (), "", Attribute.NONE))
+        return len(self._sites)
+
+    def ptx_of(self, site: int) -> str:
+        return self._sites[site - 1].ptx
 
     def origin(self, site: int) -> Origin:
         found = self._sites[site - 1]

@@ -51,7 +51,7 @@ _RELATIONS = {
     **dict.fromkeys(("ge", "hs"), (Op.LE, True)),
 }
 _FLOAT_RELATIONS = {Op.EQ: FloatOp.EQ, Op.LT: FloatOp.LT, Op.LE: FloatOp.LE}
-_WINDOWS = {"global", "shared", "shared::cta", "local", "to"}
+_WINDOWS = {"global", "shared", "shared::cta", "shared::cluster", "local", "to"}
 
 
 def compute(frame: Frame, instruction: Instruction) -> None:

@@ -1,10 +1,11 @@
 """Guards, labels and branches, as nested blocks and loops."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
-from cuq_lsp.kernel.stmt import Block, Exit, If, Loop
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Var
+from cuq_lsp.kernel.stmt import Assign, Block, Exit, Loop
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled
 from cuq_lsp.lower.ptx.syntax import Instruction, Item, Label, Name
 from cuq_lsp.lower.ptx.types import PREDICATE
@@ -38,8 +39,18 @@ def structure(frame: Frame, items: Sequence[Item], targets: Targets, lower_item:
 def guarded(frame: Frame, instruction: Instruction) -> AbstractContextManager[None]:
     if instruction.guard is None:
         return nullcontext()
-    condition = frame.number(instruction.guard, PREDICATE)
-    return frame.nested(partial(If, frame.host.site("branch"), condition))
+    return frame.when(frame.number(instruction.guard, PREDICATE))
+
+
+@contextmanager
+def counting(frame: Frame, times: Expr) -> Iterator[Var]:
+    """Repeats the statements made meanwhile, and gives their counter, which starts at 0."""
+    counter, leave = frame.hold(ZERO), _new_label(frame)
+    with frame.nested(partial(Block, leave)), frame.nested(partial(Loop, frame.host.site("loop"))):
+        with frame.when(Binary(Op.LE, times, counter)):
+            frame.statements.append(Exit(leave))
+        yield counter
+        frame.statements.append(Assign(counter.index, Binary(Op.ADD, counter, Const(1))))
 
 
 def branch(frame: Frame, instruction: Instruction, targets: Targets) -> None:

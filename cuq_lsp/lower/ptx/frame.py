@@ -4,14 +4,15 @@ import math
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var, rank_in_cluster
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.kernel.stmt import Assign, Body, Havoc, Stmt
+from cuq_lsp.kernel.stmt import Assign, AsyncOperation, Body, Havoc, If, Operate, Stmt
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
 from cuq_lsp.lower.ptx.lanes import LANE, LANE_MASKS
 from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand
@@ -50,6 +51,7 @@ class Register:
     constant: int | None = None  # what an input operand holds, until it is overwritten
     bits: int = _WIDEST  # those above an input operand's own are undefined
     is_input_only: bool = False
+    is_predicate: bool = False
 
     @property
     def value(self) -> Value:
@@ -111,6 +113,10 @@ class Frame:
             return register.constant
         return operand if isinstance(operand, int) else None
 
+    def is_predicate(self, operand: Operand) -> bool:
+        register = self.names.get(operand.text) if isinstance(operand, Name) else None
+        return isinstance(register, Register) and register.is_predicate
+
     def hold(self, value: Expr) -> Var:
         """Keeps a value from later writes to the registers that it reads."""
         return self.result(lambda target: Assign(target, value))
@@ -125,6 +131,14 @@ class Frame:
 
     def site(self, instruction: Instruction, operation: str, attributes: Attribute = Attribute.NONE) -> int:
         return self.host.site(operation, instruction.mnemonic, attributes)
+
+    def operate(
+        self, instruction: Instruction, words: str, operation: AsyncOperation, *operands: Expr
+    ) -> None:
+        self.statements.append(Operate(self.site(instruction, words), operation, operands))
+
+    def when(self, condition: Expr) -> AbstractContextManager[None]:
+        return self.nested(partial(If, self.host.site("branch"), condition))
 
     @contextmanager
     def nested(self, wrap: Callable[[Body], Stmt]) -> Iterator[None]:
@@ -146,6 +160,8 @@ class Frame:
             return known
         if name in _SPECIAL:
             return _SPECIAL[name]
+        if self.host.cluster and (value := _cluster_registers(self.host.cluster).get(name)):
+            return value
         if _UNPREDICTABLE.fullmatch(name):
             return self.arbitrary(f"`{name}`")
         if (buffer := self.host.lookup(name)) is not None:
@@ -156,6 +172,19 @@ class Frame:
         site = self.host.site(f"`{name}`, which inline PTX may leave unset")
         self.prologue.append(Havoc(site, register.index, _WIDEST))
         register.written = True
+
+
+def _cluster_registers(size: int) -> dict[str, Expr]:
+    """Of a cluster that lies along x."""
+    rank, blocks = rank_in_cluster(size), Const(size)
+    values: dict[str, Expr] = {"%cluster_ctarank": rank, "%cluster_nctarank": blocks}
+    for axis, letter in enumerate("xyz"):
+        values[f"%cluster_ctaid.{letter}"] = Const(0) if axis else rank
+        values[f"%cluster_nctaid.{letter}"] = Const(1) if axis else blocks
+        for name, geometry in (("clusterid", Geometry.BLOCK_IDX), ("nclusterid", Geometry.GRID_DIM)):
+            whole = Special(geometry, axis)
+            values[f"%{name}.{letter}"] = whole if axis else Binary(Op.DIV, whole, blocks)
+    return values
 
 
 def operands_of(instruction: Instruction, count: int) -> tuple[Operand, ...]:

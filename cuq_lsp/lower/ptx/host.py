@@ -1,5 +1,6 @@
 """What inline PTX needs from the lowering of the code around it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -30,6 +31,17 @@ class Variable:
 
 class Host(Protocol):
     shows_operands: bool  # whether a result that is not modelled is to depend on its operands
+    cluster: int | None  # the blocks in one, where that is stated
+
+    @property
+    def mapped(self) -> Mapping[int, int]:
+        """For each buffer that `mapping` gave, the shared one."""
+
+    def mapping(self, buffer: int) -> int:
+        """The buffer that stands for a shared one in all the blocks of the cluster."""
+
+    def lasting_register(self, buffer: int, position: int) -> int:
+        """One of a few that all pieces of PTX share, for what they know of a buffer."""
 
     def register(self) -> int:
         """A register that nothing else uses."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.stmt import Assume, Because, Return, Unsupported
-from cuq_lsp.lower.ptx import arithmetic, control, meetings, memory
+from cuq_lsp.lower.ptx import arithmetic, clusters, control, copies, gates, meetings, memory
 from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
 from cuq_lsp.lower.ptx.shared import VECTOR_LENGTHS, variables_of
@@ -34,9 +34,16 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     "redux": meetings.reduce,
     "elect": meetings.elect,
     "activemask": meetings.active_mask,
+    "mbarrier": gates.mbarrier,
+    "cp": copies.copy,
+    "mapa": clusters.map_address,
+    "getctarank": clusters.rank_of,
+    "griddepcontrol": clusters.grid_dependency,
     "trap": _trap,
     "exit": lambda frame, _: frame.statements.append(Return()),
-    **dict.fromkeys(("nanosleep", "prefetch", "prefetchu", "pmevent"), lambda _frame, _instruction: None),
+    **dict.fromkeys(
+        ("nanosleep", "prefetch", "prefetchu", "pmevent", "setmaxnreg"), lambda _frame, _instruction: None
+    ),
 }
 
 
@@ -103,7 +110,8 @@ def _declare(frame: Frame, declaration: Declaration) -> None:
             names = [f"{declared.name}{n}" for n in suffixes]
             if "$0" in frame.names and any(map(_COMPILERS_REGISTER.fullmatch, names)):
                 raise NotModelled(f"the register `{declared.name}` in inline PTX, which may hide an operand")
-            frame.names.update({name: Register(host.register()) for name in names})
+            is_predicate = "pred" in directives
+            frame.names.update({name: Register(host.register(), is_predicate=is_predicate) for name in names})
     elif directives[0] != "pragma":
         raise NotModelled(f"the PTX directive `.{directives[0]}`")
 

@@ -4,6 +4,7 @@ from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Op, Select
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Access, Choice, Collective, Load, Meet
+from cuq_lsp.lower.ptx import clusters, gates
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
 from cuq_lsp.lower.ptx.lanes import LANE, LANE_MASKS, SHUFFLE_MODES, shuffle_source
 from cuq_lsp.lower.ptx.syntax import Instruction, Operand, Pair
@@ -27,6 +28,10 @@ def barrier(frame: Frame, instruction: Instruction) -> None:
         case ["warp", "sync"]:
             mask = frame.number(operands_of(instruction, 1)[0], U32)
             frame.statements.append(Meet(frame.site(instruction, "warp barrier"), mask))
+        case ["cluster", *_]:
+            clusters.barrier(frame, instruction)
+        case ["sync" | "arrive" as action] if len(instruction.operands) == 2:
+            gates.named_barrier(frame, instruction, waits=action == "sync")
         case ["sync"]:
             frame.statements.append(Meet(_block_barrier_site(frame, instruction, instruction.operands)))
         case ["red", operation, _] if operation in _BLOCK_REDUCTIONS:

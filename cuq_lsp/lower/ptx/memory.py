@@ -6,26 +6,41 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import gcd
 
-from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Select, Var, Wrap
 from cuq_lsp.kernel.origin import Attribute
-from cuq_lsp.kernel.program import Space
-from cuq_lsp.kernel.stmt import Access, Assume, Because, Fence, Load, Order, Scope, Store, Strong, Update
-from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled, operands_of
-from cuq_lsp.lower.ptx.host import Address
-from cuq_lsp.lower.ptx.syntax import Instruction, Memory, Name, Operand, Vector
+from cuq_lsp.kernel.stmt import (
+    Access,
+    Fence,
+    Load,
+    OpenFence,
+    Order,
+    ProxyFence,
+    Scope,
+    Store,
+    Strong,
+    Update,
+)
+from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, located
+from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
+from cuq_lsp.lower.ptx.syntax import Instruction, Operand, Vector
 from cuq_lsp.lower.ptx.types import Type, type_named
 
 SCOPES = {"cta": Scope.CTA, "gpu": Scope.GPU, "sys": Scope.SYS}
 MEMBAR_LEVELS = {"cta": Scope.CTA, "gl": Scope.GPU, "sys": Scope.SYS}
 ORDERS = {order.value: order for order in Order}
 
-_SPACES = {"global": Space.GLOBAL, "shared": Space.SHARED, "shared::cta": Space.SHARED, "local": Space.LOCAL}
+# `lower/clusters.py` refuses those uses of a cluster's scope for which the GPU's is not exact.
+_PTX_SCOPES = {**SCOPES, "cluster": Scope.GPU}
+_PROXY_SPACES = {
+    "": (True, True),
+    "global": (False, True),
+    "shared::cta": (True, False),
+    OF_CLUSTER: (True, False),
+}
 _LENGTHS = {"v2": 2, "v4": 4, "v8": 8}
 _NO_EFFECT = re.compile(r"weak|mmio|nc|ca|cg|cs|lu|cv|wb|wt|noftz|L[12]::\w+")
 _COMBINE = {"add": Op.ADD, "and": Op.AND, "or": Op.OR, "xor": Op.XOR, "min": Op.MIN, "max": Op.MAX}
 _UPDATES = (*_COMBINE, "exch", "cas", "inc", "dec")
-_ADDRESS = Type("u", 64)
 
 
 @dataclass(frozen=True)
@@ -34,7 +49,7 @@ class _Form:
 
     type: Type
     strong: Strong | None
-    space: Space | None
+    space: str
     length: int
     update: str
 
@@ -95,8 +110,18 @@ def _update_element(
 
 def fence(frame: Frame, instruction: Instruction) -> None:
     operands_of(instruction, 0)
+    match instruction.qualifiers:
+        case ["proxy", "async", *space] if ".".join(space) in _PROXY_SPACES:
+            frame.operate(instruction, "proxy fence", ProxyFence(*_PROXY_SPACES[".".join(space)]))
+        case ["mbarrier_init", "release", "cluster"]:
+            frame.operate(instruction, "mbarrier init fence", OpenFence())
+        case _:
+            _thread_fence(frame, instruction)
+
+
+def _thread_fence(frame: Frame, instruction: Instruction) -> None:
     is_membar = instruction.opcode == "membar"
-    levels = MEMBAR_LEVELS if is_membar else SCOPES
+    levels = MEMBAR_LEVELS if is_membar else _PTX_SCOPES
     scopes = [levels[name] for name in instruction.qualifiers if name in levels]
     rest = [name for name in instruction.qualifiers if name not in levels]
     allowed = [[]] if is_membar else [[], ["sc"], ["acq_rel"], ["acquire"], ["release"]]
@@ -115,8 +140,8 @@ def _form(instruction: Instruction, orders: Collection[str], atomic: bool = Fals
             rest.remove(found)
         return found
 
-    order, scope = take(orders.__contains__), take(SCOPES.__contains__)
-    space, length, type_ = take(_SPACES.get), take(_LENGTHS.get), type_named(take(type_named))
+    order, scope = take(orders.__contains__), take(_PTX_SCOPES.__contains__)
+    space, length, type_ = take(SPACES.get), take(_LENGTHS.get), type_named(take(type_named))
     operation = take(_UPDATES.__contains__) if atomic else ""
     if rest or type_ is None or type_.bits < 8:
         raise not_modelled(instruction)
@@ -125,8 +150,8 @@ def _form(instruction: Instruction, orders: Collection[str], atomic: bool = Fals
     strong = None
     if atomic or order:
         default_scope = Scope.GPU if atomic else Scope.SYS
-        strong = Strong(ORDERS.get(order, Order.RELAXED), SCOPES.get(scope, default_scope))
-    return _Form(type_, strong, _SPACES.get(space), _LENGTHS.get(length, 1), operation)
+        strong = Strong(ORDERS.get(order, Order.RELAXED), _PTX_SCOPES.get(scope, default_scope))
+    return _Form(type_, strong, space, _LENGTHS.get(length, 1), operation)
 
 
 def _without_cache_policy(instruction: Instruction, count: int) -> tuple[Operand, ...]:
@@ -142,23 +167,9 @@ def _elements(instruction: Instruction, operand: Operand, form: _Form) -> tuple[
 
 def _accesses(frame: Frame, instruction: Instruction, form: _Form, memory: Operand) -> list[Access]:
     """One for each element: a vector access is not atomic as a whole."""
-    address = frame.value(memory.base, _ADDRESS) if isinstance(memory, Memory) else None
-    if not isinstance(address, Address) or not isinstance(memory, Memory):
-        raise not_modelled(instruction, " at an address that could not be traced")
-    buffer = frame.host.buffer(address.buffer)
-    if form.space not in (None, buffer.space):
-        raise not_modelled(instruction, f" on {buffer.space.value} memory")
-    is_in_register = isinstance(memory.base, Name) and isinstance(frame.names.get(memory.base.text), Register)
-    if form.space is None and address.in_window and is_in_register:
-        raise not_modelled(instruction, " at an address that lacks a `cvta`")
-    width = form.type.bits // 8
-    displacement = wrap(32 if address.in_window else 64, True, memory.displacement)
-    start = frame.hold(Binary(Op.ADD, address.offset, Const(displacement)))
-    if buffer.size is not None:
-        last = Const(buffer.size - width * form.length)
-        inside = Binary(Op.BOTH, Binary(Op.LE, Const(0), start), Binary(Op.LE, start, last))
-        frame.statements.append(Assume(frame.host.site("bounds of an access"), inside, Because.BOUNDS))
-    first = Access(address.buffer, start, width, form.strong)
+    address, width = located(frame, instruction, memory, form.space), form.type.bits // 8
+    start = address.offset
+    first = replace(access_at(frame, address, width * form.length, 1), width=width, strong=form.strong)
     return [
         replace(first, offset=Binary(Op.ADD, start, Const(at)), alignment=gcd(width * form.length, at))
         for at in range(0, width * form.length, width)

@@ -1,0 +1,185 @@
+"""`cp.async`, bulk copies and their groups."""
+
+from collections.abc import Callable
+from functools import partial
+
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Select, Var
+from cuq_lsp.kernel.stmt import (
+    Assign,
+    Assume,
+    Because,
+    Commit,
+    Drain,
+    Load,
+    Order,
+    Queue,
+    Scope,
+    Store,
+    Strong,
+)
+from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, advanced, located
+from cuq_lsp.lower.ptx.clusters import cluster_size, in_block
+from cuq_lsp.lower.ptx.control import counting
+from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
+from cuq_lsp.lower.ptx.gates import gate_at, signal
+from cuq_lsp.lower.ptx.host import Address
+from cuq_lsp.lower.ptx.qualifiers import Qualifiers
+from cuq_lsp.lower.ptx.syntax import Instruction, Operand
+from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type
+
+PIECE = 16  # bytes, of which a bulk copy's size and addresses are multiples
+
+_CACHE_HINT = "L2::cache_hint"
+_PREFETCHES = ("L2::64B", "L2::128B", "L2::256B")
+_ENDINGS = {"mbarrier::complete_tx::bytes": Queue.BULK_LOADS, "bulk_group": Queue.BULK_STORES}
+_COPY, _BULK = "asynchronous copy", "bulk copy"
+
+
+def copy(frame: Frame, instruction: Instruction) -> None:
+    qualifiers = Qualifiers(instruction)
+    if not qualifiers.has("async"):
+        raise not_modelled(instruction)
+    is_bulk = qualifiers.has("bulk")
+    if action := qualifiers.take(("commit_group", "wait_group", "wait_all")):
+        reads_only = is_bulk and qualifiers.has("read")
+        group(frame, instruction, action, Queue.BULK_STORES if is_bulk else Queue.COPIES, reads_only)
+    elif is_bulk and qualifiers.has("prefetch"):
+        return
+    elif is_bulk:
+        _bulk(frame, instruction, qualifiers)
+    elif qualifiers.has("mbarrier") and qualifiers.has("arrive"):
+        _arrive_when_done(frame, instruction, qualifiers)
+    else:
+        _small(frame, instruction, qualifiers)
+    qualifiers.finish()
+
+
+def group(
+    frame: Frame, instruction: Instruction, action: str, queue: Queue, reads_only: bool = False
+) -> None:
+    """`action` is `commit_group`, `wait_group` or `wait_all`."""
+    operands = operands_of(instruction, action == "wait_group")
+    pending = frame.constant(operands[0]) if operands else 0
+    if pending is None or pending < 0:
+        raise not_modelled(instruction, " for a number of groups that is not a constant")
+    if action != "wait_group":
+        frame.operate(instruction, "commit of a group", Commit(queue))
+    if action != "commit_group":
+        frame.operate(instruction, "wait for a group", Drain(queue, pending, reads_only))
+
+
+def _small(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> None:
+    to_space, from_space = qualifiers.take(("shared", "shared::cta")), qualifiers.take(["global"])
+    operands = instruction.operands[: -1 if qualifiers.has(_CACHE_HINT) else None]
+    width = frame.constant(operands[2]) if len(operands) in (3, 4) else None
+    qualifiers.take(_PREFETCHES)
+    if not (qualifiers.take(("ca", "cg")) and to_space and from_space) or width not in (4, 8, 16):
+        raise not_modelled(instruction)
+    to, source = (
+        located(frame, instruction, *each) for each in zip(operands, (to_space, from_space), strict=False)
+    )
+    if len(operands) == 3:
+        value = _read(frame, instruction, _COPY, source, width, Queue.COPIES)
+    else:
+        value = _read_some(frame, instruction, source, width, _bytes_read(frame, operands[3], width))
+    _write(frame, instruction, _COPY, to, width, Queue.COPIES, value)
+
+
+def _bytes_read(frame: Frame, operand: Operand, width: int) -> Expr:
+    """A predicate says to ignore the source."""
+    if frame.is_predicate(operand):
+        return Select(frame.number(operand, PREDICATE), ZERO, Const(width))
+    return frame.number(operand, U32)
+
+
+def _read_some(frame: Frame, instruction: Instruction, source: Address, width: int, size: Expr) -> Var:
+    """Zeroes fill the rest."""
+    fits = Binary(Op.LE, size, Const(width))
+    frame.statements.append(Assume(frame.host.site("source size of a copy"), fits, Because.BOUNDS))
+    value = frame.hold(ZERO)
+    with frame.when(Binary(Op.EQ, size, Const(width))):
+        whole = _read(frame, instruction, _COPY, source, width, Queue.COPIES)
+        frame.statements.append(Assign(value.index, whole))
+    is_partial = Binary(Op.BOTH, Binary(Op.LT, ZERO, size), Binary(Op.LT, size, Const(width)))
+    with frame.when(is_partial), counting(frame, size) as at:
+        byte = _read(frame, instruction, _COPY, advanced(source, at), 1, Queue.COPIES)
+        shifted = Binary(Op.SHL, byte, Binary(Op.MUL, at, Const(8)))
+        frame.statements.append(Assign(value.index, Binary(Op.ADD, value, shifted)))
+    return value
+
+
+def _arrive_when_done(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> None:
+    qualifiers.has("b64")
+    gate = gate_at(frame, instruction, operands_of(instruction, 1)[0], qualifiers.take(SPACES))
+    arrive = partial(signal, frame, instruction, "mbarrier arrival after copies", gate)
+    if not qualifiers.has("noinc"):
+        arrive(Strong(Order.RELAXED, Scope.CTA), Const(-1))
+    arrive(Strong(Order.RELEASE, Scope.CTA), Const(1), after=Queue.COPIES)
+
+
+def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> None:
+    to_space, from_space = qualifiers.take(SPACES), qualifiers.take(SPACES)
+    queue = _ENDINGS.get(qualifiers.take(_ENDINGS))
+    is_multicast, has_hint = qualifiers.has("multicast::cluster"), qualifiers.has(_CACHE_HINT)
+    if not (to_space and from_space and queue) or (queue is Queue.BULK_STORES) != (to_space == "global"):
+        raise not_modelled(instruction)
+    operands = operands_of(instruction, 3 + (queue is Queue.BULK_LOADS) + is_multicast + has_hint)
+    to, source = (
+        located(frame, instruction, *each) for each in zip(operands, (to_space, from_space), strict=False)
+    )
+    size = frame.hold(frame.number(operands[2], U32))
+    with frame.when(Binary(Op.MOD, size, Const(PIECE))):  # so that `bounds` reports it as misaligned
+        _read(frame, instruction, _BULK, advanced(source, Binary(Op.SUB, size, Const(PIECE))), PIECE, queue)
+
+    def transfer(destination: Address) -> None:
+        with counting(frame, Binary(Op.DIV, size, Const(PIECE))) as piece:
+            at = Binary(Op.MUL, piece, Const(PIECE))
+            value = _read(frame, instruction, _BULK, advanced(source, at), PIECE, queue)
+            _write(frame, instruction, _BULK, advanced(destination, at), PIECE, queue, value)
+
+    if queue is Queue.BULK_STORES:
+        transfer(to)
+    else:
+        _land(frame, instruction, to, size, transfer, *operands[3 : 4 + is_multicast])
+
+
+def _land(
+    frame: Frame,
+    instruction: Instruction,
+    to: Address,
+    size: Expr,
+    transfer: Callable[[Address], None],
+    barrier: Operand,
+    mask: Operand | None = None,
+) -> None:
+    """Fills shared memory and tells its mbarrier: with a mask, in each block of that."""
+    gate = gate_at(frame, instruction, barrier, OF_CLUSTER)
+
+    def deliver(destination: Address, told: Address) -> None:
+        transfer(destination)
+        strong, change = Strong(Order.RELEASE, Scope.GPU), Binary(Op.SUB, ZERO, size)
+        signal(frame, instruction, "end of a bulk copy", told, strong, ZERO, change, Queue.BULK_LOADS)
+
+    if mask is None:
+        deliver(to, gate)
+        return
+    blocks = frame.hold(frame.number(mask, Type("b", 16)))
+    beyond = Binary(Op.LT, blocks, Const(1 << cluster_size(frame)))
+    frame.statements.append(Assume(frame.host.site("mask of a multicast"), beyond, Because.BOUNDS))
+    for rank in map(Const, range(cluster_size(frame))):
+        with frame.when(Binary(Op.AND, Binary(Op.SHR, blocks, rank), Const(1))):
+            deliver(in_block(frame, to, rank), in_block(frame, gate, rank))
+
+
+def _read(
+    frame: Frame, instruction: Instruction, operation: str, at: Address, width: int, queue: Queue
+) -> Var:
+    access = access_at(frame, at, width, width, queue)
+    return frame.result(partial(Load, frame.site(instruction, operation), access=access))
+
+
+def _write(
+    frame: Frame, instruction: Instruction, operation: str, at: Address, width: int, queue: Queue, value: Expr
+) -> None:
+    access = access_at(frame, at, width, width, queue)
+    frame.statements.append(Store(frame.site(instruction, operation), access, value))
