@@ -58,7 +58,9 @@ def hang(kernel: Kernel, witness: Witness, standstill: Standstill) -> Node:
 
 
 def _group(group: Group | None) -> Node:
-    return node("Lanes", group.mask, terms.collective(group.collective)) if group else node("WholeBlock")
+    if group is None:
+        return node("WholeBlock")
+    return node("Lanes", group.mask, terms.collective(group.collective, group.site))
 
 
 def _turns(events: Sequence[Event]) -> list[_Turns]:

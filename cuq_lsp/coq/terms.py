@@ -101,8 +101,8 @@ def buffer(index: int, source: Kernel) -> Node:
     return node(camel_case(source.buffers[index].space.name), index)
 
 
-def collective(what: s.Collective) -> Node:
-    return node(f"C{camel_case(what.name)}")
+def collective(what: s.Collective, at: int) -> Node:
+    return node("CAligned", site(at)) if what is s.Collective.ALIGNED else node(f"C{camel_case(what.name)}")
 
 
 def strength(strong: s.Strong | None) -> Node:
@@ -207,7 +207,7 @@ def _access(access: s.Access, source: Kernel) -> Node:
 def _meeting(meet: s.Meet) -> Node:
     target = option(None if meet.target is None else positive(meet.target))
     mask = option(None if meet.mask is None else expression(meet.mask))
-    what = collective(meet.collective)
+    what = collective(meet.collective, meet.site)
     return node("Meet", site(meet.site), target, mask, what, expression(meet.offer), expression(meet.lane))
 
 

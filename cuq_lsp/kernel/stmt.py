@@ -177,6 +177,7 @@ class Collective(Enum):
     AND = "and"
     OR = "or"
     XOR = "xor"
+    ALIGNED = "aligned"  # 0; a matrix instruction, to which all 32 lanes must come, and at one site
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,6 +193,10 @@ class Meet:
     target: int | None = None
     offer: Expr = ZERO
     lane: Expr = ZERO
+
+
+def is_aligned(stmt: object) -> bool:
+    return isinstance(stmt, Meet) and stmt.mask is not None and stmt.collective is Collective.ALIGNED
 
 
 @dataclass(frozen=True, slots=True)

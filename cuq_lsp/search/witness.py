@@ -37,7 +37,9 @@ class Event:
 
 class Violation(Enum):
     RACE = "race"
-    DIVERGENCE = "divergence"  # if both culprits are one arrival, its mask leaves out its own lane
+    # If both culprits are one arrival, its mask leaves out its own lane, or its matrix instruction is in a
+    # short warp. The second may be a return, which then has the site of the instruction that it left.
+    DIVERGENCE = "divergence"
     HANG = "hang"  # has a `Standstill`, and no culprits
     FAULT = "fault"  # of one thread, whose last event is both culprits
     UNDEFINED = "undefined"  # where a value that nobody supplied came from, and its user's last event
@@ -57,6 +59,7 @@ class Group(NamedTuple):
 
     mask: int
     collective: Collective
+    site: int  # which matters only to a matrix instruction
 
 
 @dataclass(frozen=True, slots=True)

@@ -86,7 +86,7 @@ def test_races_in_random_relays(checker):
     assert 30 < races < 135
 
 
-@pytest.mark.parametrize("collective", stmt.Collective)
+@pytest.mark.parametrize("collective", [each for each in stmt.Collective if each.name != "ALIGNED"])
 def test_warp_operations_give_the_same_values(checker, collective):
     """Lanes 3 and 35 have returned, and the second warp is short."""
     lane = b.mod(b.TID, 32)

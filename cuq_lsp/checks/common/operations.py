@@ -72,6 +72,8 @@ def _explain(stmt: _Event) -> str:
             return "Orders what each thread of the block did before it with what the others do after it."
         if stmt.collective is Collective.SYNC:
             return "Orders what each lane in the mask did before it with what the others do after it."
+        if stmt.collective is Collective.ALIGNED:
+            return "Needs all 32 lanes of the warp, and orders no memory."
         return "Exchanges values between lanes, and orders no memory."
     strong = _strong(stmt)
     if strong is None:

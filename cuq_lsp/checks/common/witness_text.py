@@ -16,7 +16,7 @@ from cuq_lsp.kernel.naming import cell_name, cell_shape
 from cuq_lsp.kernel.origin import PARTNER, Lowered
 from cuq_lsp.kernel.pretty import qualifiers
 from cuq_lsp.kernel.program import WARP_SIZE, Thread, coordinates
-from cuq_lsp.kernel.stmt import Access, Fence, Meet
+from cuq_lsp.kernel.stmt import Access, Fence, Meet, is_aligned
 from cuq_lsp.kernel.walk import access_of, by_site
 from cuq_lsp.report.findings import Trace, TraceStep, TraceThread
 from cuq_lsp.rust import Compiled
@@ -81,6 +81,9 @@ class WitnessText:
         stmt = self._statements[event.site]
         default = "warp operation" if isinstance(stmt, Meet) and stmt.mask is not None else "block barrier"
         return self._lowered.origins[event.site].operation or default
+
+    def is_aligned(self, event: Event) -> bool:
+        return is_aligned(self._statements[event.site])
 
     def launch(self) -> str:
         launch, lowered = self._witness.launch, self._lowered

@@ -87,9 +87,8 @@ class Cycles:
             if control and version == self._version(control):
                 looping[runner.thread] = control
             elif arrival := runner.arrival:
-                blocked[runner.thread] = (
-                    None if arrival.mask is None else Group(arrival.mask, arrival.point.collective)
-                )
+                point, mask = arrival.point, arrival.mask
+                blocked[runner.thread] = None if mask is None else Group(mask, point.collective, point.site)
             else:
                 return None
         visited = {(thread.block, kind) for thread, control in looping.items() for kind in control.meetings}

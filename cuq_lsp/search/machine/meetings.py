@@ -22,11 +22,12 @@ _FOLDS: dict[Collective, Callable[[int, int], int]] = {
 class Meeting:
     """`awaited` has every launched thread that it names, even those that have returned."""
 
-    __slots__ = ("awaited", "members", "missing", "named", "orders_memory", "present")
+    __slots__ = ("awaited", "is_aligned", "members", "missing", "named", "orders_memory", "present")
 
     def __init__(self, awaited: list[Runner], warp: int, arrival: Arrival) -> None:
         self.awaited = awaited
         self.orders_memory = arrival.mask is None or arrival.point.collective is Collective.SYNC
+        self.is_aligned = arrival.point.collective is Collective.ALIGNED
         self.members: list[Runner] = []
         self.missing = sum([not runner.returned for runner in awaited])
         # Sets of ranks.
@@ -59,9 +60,10 @@ class Meetings:
         self._open: dict[object, Meeting] = {}
 
     def arrive(self, runner: Runner, arrival: Arrival) -> Meeting:
-        """Lanes may meet at different sites; a block may not."""
+        """Lanes may meet at different sites, except at a matrix instruction; a block may not."""
         point, mask, warp = arrival.point, arrival.mask, runner.rank // WARP_SIZE
-        key = point.site if mask is None else (warp, mask, point.collective)
+        kind = point.site if point.collective is Collective.ALIGNED else point.collective
+        key = point.site if mask is None else (warp, mask, kind)
         meeting = self._open.get(key)
         if meeting is None:
             meeting = self._open[key] = Meeting(self._named(warp, mask), warp, arrival)
@@ -78,6 +80,14 @@ class Meetings:
             next(member for member in other.members if meeting.named >> member.rank & 1)
             for other in self._open.values()
             if other is not meeting and other.present & meeting.named and other.named >> runner.rank & 1
+        ]
+
+    def deserted_by(self, runner: Runner) -> list[Runner]:
+        """From each matrix instruction that waits for `runner`, a thread that is there."""
+        return [
+            meeting.members[0]
+            for meeting in self._open.values()
+            if meeting.is_aligned and meeting.named >> runner.rank & 1
         ]
 
     def stop_awaiting(self, runner: Runner) -> list[Meeting]:
@@ -103,7 +113,7 @@ def _shuffled(offers: dict[int, int], arrival: Arrival, unknown: Unknown) -> int
 
 
 def _combined(collective: Collective, offers: list[tuple[int, int]]) -> int:
-    if collective is Collective.SYNC:
+    if collective in (Collective.SYNC, Collective.ALIGNED):
         return 0
     if collective is Collective.BALLOT:
         return _lanes((lane, offer != 0) for lane, offer in offers)

@@ -65,6 +65,10 @@ class Record:
     def finish(self, runner: Runner) -> int:
         return self._add(runner, Act.RETURN, 0)
 
+    def place(self, position: int, site: int) -> None:
+        """Gives a return the site of the meeting that it leaves incomplete."""
+        self.events[position] = replace(self.events[position], site=site)
+
     def fail(self, runner: Runner, site: int, value: int) -> int:
         return self._add(runner, Act.FAIL, site, written=value)
 

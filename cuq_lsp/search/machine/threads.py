@@ -76,6 +76,7 @@ class Machine:
         self._meetings: dict[int, Meetings] = {}
         self._ready: list[Runner] = []
         self._next_check = 0.0
+        self._block_size = prod(trial.launch.block)
         self._launch(trial)
 
     def start(self, order: Iterable[Runner]) -> None:
@@ -202,7 +203,10 @@ class Machine:
         runner.returned = True
         if self.record is not None:
             runner.position = self.record.finish(runner)
-        for meeting in self._meetings[runner.block].stop_awaiting(runner):
+        meetings = self._meetings[runner.block]
+        for waiting in meetings.deserted_by(runner):
+            self._lack_lane(waiting, runner)
+        for meeting in meetings.stop_awaiting(runner):
             self._complete(meeting)
 
     def _arrive(self, runner: Runner, arrival: Arrival) -> None:
@@ -216,6 +220,11 @@ class Machine:
         runner.sites |= arrival.point.bit
         if self.record is not None:
             runner.position = self.record.arrive(runner, arrival.point, arrival.offer)
+        if meeting.is_aligned and len(meeting.members) == 1:
+            if (runner.rank | WARP_SIZE - 1) >= self._block_size:
+                self._lack_lane(runner, runner)
+            for gone in (each for each in meeting.awaited if each.returned):
+                self._lack_lane(runner, gone)
         if not meeting.missing:
             self._complete(meeting)
             return
@@ -225,6 +234,17 @@ class Machine:
                 raise Violated(
                     Violation.DIVERGENCE, (other, runner), sites, (other.position, runner.position)
                 )
+
+    def _lack_lane(self, waiting: Runner, gone: Runner) -> None:
+        """A matrix instruction lacks a lane that has returned or, if the two are one, was never launched."""
+        assert waiting.arrival is not None
+        site = waiting.arrival.point.site
+        if self.options.counts(site, site):
+            if self.record is not None:
+                self.record.place(gone.position, site)
+            raise Violated(
+                Violation.DIVERGENCE, (waiting, gone), (site, site), (waiting.position, gone.position)
+            )
 
     def _leave_out(self, runner: Runner, arrival: Arrival) -> NoReturn:
         """A lane is not in its own mask. If that is an input, the search has made it up."""
