@@ -113,6 +113,6 @@ def _checksum(events: Sequence[Event]) -> int:
     running = total = 0
     for event in (each for each in events if each.act is not Act.FAIL):
         site = 0 if event.act in (Act.LEAVE, Act.RETURN) else event.site + 1
-        running += site + event.offset + event.read + event.written
+        running += site + event.offset + event.read + event.written + sum(event.operands)
         total += running
     return total

@@ -171,7 +171,8 @@ def _with_distinct_data(problem: SearchProblem, first: Trial) -> Iterator[Trial]
 
 def _are_alike_writes(first: Event, second: Event) -> bool:
     return (
-        first.act is second.act is Act.STORE
+        first is not second
+        and first.act is second.act is Act.STORE
         and first.offset == second.offset
         and first.written == second.written
     )

@@ -35,7 +35,7 @@ def conclude(
     if unreached and len(unreached) == len(facts.contested):
         return Inconclusive("no launch that was tried reaches a write", unreached[0].site)
     bound = _bound(facts, [explorer for explorer in explorers if explorer.coverage.executions])
-    if stale_reads and facts.has_schedules:
+    if stale_reads and facts.has_schedules and not facts.is_asynchronous:
         bound += f", with at most {MOST_STALE_READS} stale reads in each"
     return Explored(bound, tuple(stmt.site for stmt in unreached))
 
@@ -68,7 +68,7 @@ def _bound(facts: StaticFacts, explorers: list[Explorer]) -> str:
     ]
     others = [each for each in explorers if each not in whole]
     parts = [f"every schedule of {_launches(whole)}"] if whole else []
-    if facts.has_schedules and others:
+    if (facts.has_schedules or facts.has_gates) and others:
         schedules = _counted(sum(each.coverage.executions for each in others), "schedule", "schedules")
         parts.append(f"{schedules} of {_launches(others)}")
     elif not whole:

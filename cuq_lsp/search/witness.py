@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cuq_lsp.kernel.program import Launch, Thread
 from cuq_lsp.kernel.stmt import Collective
+from cuq_lsp.search.gate_state import GateState, Misuse
 
 
 class Act(Enum):
@@ -17,6 +18,7 @@ class Act(Enum):
     LEAVE = "leave"  # the same `Meet`, once every member has arrived or returned
     RETURN = "return"
     FAIL = "fail"  # at an `Assert`, whose value is in `written`
+    OPERATE = "operate"  # a wait happens only once it is over
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,11 @@ class Event:
     read: int = 0  # for LEAVE, the value received
     written: int = 0  # for ARRIVE, the value offered
     source: int | None = None  # the position of the write that was read; None for initial memory
+    operands: tuple[int, ...] = ()  # of an OPERATE
+    # At a gate or the cluster's barrier: its state before, and the phase that this falls in or waits for.
+    found: GateState | None = None
+    phase: int = 0  # -1 for a wait that passes a fresh gate
+    misuse: Misuse | None = None
 
 
 class Violation(Enum):
@@ -43,6 +50,12 @@ class Violation(Enum):
     HANG = "hang"  # has a `Standstill`, and no culprits
     FAULT = "fault"  # of one thread, whose last event is both culprits
     UNDEFINED = "undefined"  # where a value that nobody supplied came from, and its user's last event
+    MISUSE = "misuse"  # of a gate, by the later culprit; the other is what it clashes with, if anything
+    # In these, one access or signal is both culprits. The first three concern a block's shared memory.
+    OUTSIDE_CLUSTER = "outside its cluster"
+    BEFORE_START = "before the start"
+    AFTER_EXIT = "after the exit"
+    PREVIOUS_GRID = "previous grid"
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +85,8 @@ class Standstill:
     # The registers and buffers that those loops change, and that never decide what a thread does.
     ignored: tuple[int, ...]
     changing: tuple[int, ...]
+    # The waits at gates that never end. If there are any, nobody loops, and `started` is their cluster.
+    waiting: tuple[Event, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate, Convergence, ProgressProof, WaitProof
 from cuq_lsp.coq.data import Node, node, pair
 from cuq_lsp.coq.terms import expression, site
+from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.residency import Residency
 from cuq_lsp.kernel.walk import unsupported
@@ -32,6 +33,10 @@ def prove_progress(
     """`races` is the proof that there is none, or looks for it."""
     if gaps := unsupported(kernel.body):
         return NoProof("this construct is not modelled", gaps[0].site)
+    if waits := gate_waits(kernel.body):
+        return NoProof(
+            "waits at mbarriers, named barriers and cluster barriers are only searched", waits[0].site
+        )
     try:
         return _prove(ProofContext(kernel, budget, watched_values(kernel)), promise, races)
     except RecursionError:

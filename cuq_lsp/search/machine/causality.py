@@ -81,6 +81,23 @@ class Causality:
     def __init__(self) -> None:
         self._segments: Iterator[int] = count()
         self._sc_fences = NO_VIEWS
+        self.timed = 0  # the segments that say only what came earlier in time, and pass relaxed gates too
+
+    def segment(self) -> int:
+        """A new one, which is in no view yet."""
+        return next(self._segments)
+
+    def moment(self) -> int:
+        """The set of one new segment that is `timed`."""
+        moment = 1 << next(self._segments)
+        self.timed |= moment
+        return moment
+
+    def timed_segment(self) -> int:
+        """A new one. The next after it is `timed`, and stands for the same events."""
+        segment = self.segment()
+        self.moment()
+        return segment
 
     def open_segment(self, thread: ThreadView) -> None:
         thread.segment = segment = next(self._segments)

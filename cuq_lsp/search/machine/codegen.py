@@ -53,7 +53,7 @@ from cuq_lsp.kernel.walk import operands, target_of
 from cuq_lsp.search.machine import poison
 from cuq_lsp.search.machine.loops import loop_controls
 from cuq_lsp.search.machine.points import Halt, Point, Stop
-from cuq_lsp.search.machine.runner import Arrival, PendingOperation
+from cuq_lsp.search.machine.runner import Arrival, PendingOperation, Waiting
 from cuq_lsp.search.machine.static_facts import StaticFacts
 
 TOO_DEEP = "its loops and branches nest too deeply"
@@ -122,7 +122,7 @@ class _Writer:
         self.facts = facts
         self.detail = detail
         self.names: dict[str, Any] = {
-            **{used.__name__: used for used in (Arrival, Halt, PendingOperation, Stop)},
+            **{used.__name__: used for used in (Arrival, Halt, PendingOperation, Stop, Waiting)},
             **{used.__name__: used for used in (poison.select, poison.shadow)},
         }
         self._lines: list[str] = []
@@ -184,7 +184,9 @@ class _Writer:
                 self._line(f"if not {self._condition(stmt)}: machine.fail({operands})")
             case Assume(site, _, because):
                 self._line(f"if not {self._condition(stmt)}: raise Halt(Stop.{because.name}, {site})")
-            case Unsupported(site) | Operate(site):
+            case Operate():
+                self._operate(stmt)
+            case Unsupported(site):
                 self._line(f"raise Halt(Stop.UNSUPPORTED, {site})")
             case Meet():
                 self._meet(stmt)
@@ -273,14 +275,36 @@ class _Writer:
             self._line(f"yield PendingOperation({point})")
         self._line(f"fence(t, {point})")
 
-    def _access(self, stmt: MemoryStmt) -> None:
-        point, offset = self._point(stmt), self._controlling(stmt.access.offset, stmt.site)
-        if stmt.access.strong is not None and self.facts.uses[stmt.access.buffer].contested:
-            self._strong_access(stmt, f"locate(t, {point}, {offset})")
-            return
+    def _operate(self, stmt: Operate) -> None:
+        point = self._point(stmt)
+        values = "".join(f"{self._controlling(each, stmt.site)}, " for each in stmt.operands)
         if self.detail is Detail.STEPWISE:
             self._line(f"yield PendingOperation({point})")
-        self._line(f"offset = {offset}")
+        self._line(f"operands = ({values})")
+        self._line(f"while not machine.operations.operate(t, {point}, operands): yield Waiting()")
+
+    def _access(self, stmt: MemoryStmt) -> None:
+        point, access = self._point(stmt), stmt.access
+        is_strong = access.strong and not access.queue and self.facts.uses[access.buffer].contested
+        if self.detail is Detail.STEPWISE and not is_strong:
+            self._line(f"yield PendingOperation({point})")
+        self._line(f"offset = {self._controlling(access.offset, stmt.site)}")
+        if is_strong:
+            self._strong_access(stmt, f"locate(t, {point}, offset)")
+        elif access.queue:
+            self._line(f"own = machine.operations.issue(t, {point})")
+            self._plain_access(stmt, point)
+            self._line("t.segment, t.view = own")
+        else:
+            self._plain_access(stmt, point)
+        if self.facts.is_watched(stmt):
+            self._line(f"machine.operations.accessed(t, {point}, offset)")
+
+    def _plain_access(self, stmt: MemoryStmt, point: str) -> None:
+        if isinstance(stmt, Update) and stmt.access.queue:
+            self._line(f"r{stmt.target} = peek(t, locate(t, {point}, offset))")
+            self._line(f"store(t, {point}, offset, {self._written(stmt)})")
+            return
         if not isinstance(stmt, Store):
             call = "load" if self.facts.uses[stmt.access.buffer].contested else "load_uncontested"
             self._line(f"r{stmt.target} = {call}(t, {point}, offset)")
@@ -304,7 +328,7 @@ class _Writer:
         needed = self.detail is not Detail.SKELETON or destination in self.facts.needed.values
         return self._expression(expr) if needed else "0"
 
-    def _point(self, stmt: MemoryStmt | Fence | Meet) -> str:
+    def _point(self, stmt: MemoryStmt | Fence | Meet | Operate) -> str:
         steers = target_of(stmt) in self.facts.steering.values
         return self._name(Point.of(stmt, self.facts.site_bits[stmt.site], steers))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cuq_lsp.search.machine.cells import PastAccess, gather
 from cuq_lsp.search.machine.loops import LoopControl
 from cuq_lsp.search.machine.memory import Memory
+from cuq_lsp.search.machine.operations import Operations
 from cuq_lsp.search.machine.points import Halt, Point, Stop
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.record import Record
@@ -59,8 +60,10 @@ class Lap:
 
 
 class Cycles:
-    def __init__(self, memory: VersionedMemory, runners: Sequence[Runner]) -> None:
-        self._memory, self._runners = memory, runners
+    def __init__(
+        self, memory: VersionedMemory, runners: Sequence[Runner], operations: Operations | None
+    ) -> None:
+        self._memory, self._runners, self._operations = memory, runners, operations
         self._found: dict[int, tuple[LoopControl, int]] = {}  # by runner, with the version of its buffers
 
     def lap(self, runner: Runner, lap: Lap | None, registers: tuple[int, ...], control: LoopControl) -> Lap:
@@ -81,6 +84,8 @@ class Cycles:
     def standstill(self) -> Standstill | None:
         """If some thread has not returned, and none ever will."""
         self._memory.flush()
+        if self._operations and (deadlock := self._operations.deadlock()):
+            return deadlock
         looping, blocked = {}, {}
         for runner in (each for each in self._runners if not each.returned):
             control, version = self._found.get(runner.index, (None, 0))

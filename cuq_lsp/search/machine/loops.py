@@ -30,7 +30,10 @@ def meeting_kind(meeting: s.Meet) -> MeetingKind:
 
 @lru_cache(maxsize=8)
 def loop_controls(facts: StaticFacts) -> dict[int, LoopControl]:
-    """By `id`. A loop that steers by an arbitrary value, or by one from a meeting, has none."""
+    """By `id`. A loop that steers by an arbitrary value, or by one from a meeting, has none.
+
+    Nor has one with an asynchronous operation.
+    """
     liveness = Liveness(facts.kernel.body)
     controls = {}
     for loop in (stmt for stmt in facts.statements if isinstance(stmt, s.Loop)):
@@ -40,7 +43,7 @@ def loop_controls(facts: StaticFacts) -> dict[int, LoopControl]:
             .slice(each for each in inside if isinstance(each, s.If | s.Assume | s.Meet))
             .values
         )
-        if Arbitrary() in deciding:
+        if Arbitrary() in deciding or any(isinstance(each, s.Operate) for each in inside):
             continue
         buffers = frozenset(each.buffer for each in deciding if isinstance(each, BufferValue))
         updated = {

@@ -16,6 +16,7 @@ class Memory:
     def __init__(self, on_race: Callable[[PastAccess, PastAccess], None], record: Record | None) -> None:
         self.causality = Causality()
         self.steps = 0
+        self.allows_stale_reads = True
         self.changes = 0  # how many strong writes changed a value
         # A strong operation takes effect only once it is clear that it is not a failed spin.
         self.held: tuple[Runner, PendingOperation, int] | None = None
@@ -65,7 +66,10 @@ class Memory:
         self.steps += 2
         runner.effects += 1
         runner.sites |= point.bit
-        position = 0 if self._record is None else self._record.access(runner, point, offset, None, value)
+        position = 0
+        if self._record is not None:
+            found = _snapshot(point, offset, cells) if point.queue and point.reads else None
+            position = self._record.access(runner, point, offset, found, value)
         access = (runner.segment, runner, point, position)
         for cell in cells:
             # Whatever races later with an access that is ordered before this one also races with this one.
@@ -101,6 +105,7 @@ class Memory:
     def readable(self, runner: Runner, operation: PendingOperation, most_lag: int) -> list[CellsRead]:
         """What a strong load may read, latest first. It cannot overlook a write that is in its view."""
         found = [_snapshot(*operation)]
+        most_lag *= self.allows_stale_reads
         while (
             len(found) <= most_lag and (version := found[-1].version) and not runner.knows(version.access[0])
         ):

@@ -3,7 +3,21 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from cuq_lsp.kernel.stmt import Collective, Fence, Load, Meet, MemoryStmt, Order, Scope, Store, Strong, Update
+from cuq_lsp.kernel.stmt import (
+    AsyncOperation,
+    Collective,
+    Fence,
+    Load,
+    Meet,
+    MemoryStmt,
+    Operate,
+    Order,
+    Queue,
+    Scope,
+    Store,
+    Strong,
+    Update,
+)
 from cuq_lsp.search.witness import Act
 
 _RELAXED = Strong(Order.RELAXED, Scope.SYS)
@@ -47,9 +61,19 @@ class Point:
     acquirable: bool = True  # a reduction is not
     collective: Collective = Collective.SYNC
     steers: bool = False  # its result reaches a branch or an address that matters
+    queue: Queue | None = None
+    is_queued_atomic: bool = False
+    operation: AsyncOperation | None = None
+
+    def is_atomic_with(self, other: "Point") -> bool:
+        """Of two asynchronous accesses, which are otherwise carried out as plain ones."""
+        both = self.is_queued_atomic and other.is_queued_atomic
+        return both and (self.queue, self.width) == (other.queue, other.width)
 
     @staticmethod
-    def of(stmt: MemoryStmt | Fence | Meet, bit: int, steers: bool) -> "Point":
+    def of(stmt: MemoryStmt | Fence | Meet | Operate, bit: int, steers: bool) -> "Point":
+        if isinstance(stmt, Operate):
+            return Point(stmt.site, bit, Act.OPERATE, operation=stmt.operation)
         if isinstance(stmt, Meet):
             return Point(stmt.site, bit, Act.ARRIVE, collective=stmt.collective, steers=steers)
         if isinstance(stmt, Fence):
@@ -65,4 +89,6 @@ class Point:
             strong=stmt.access.strong or _RELAXED,
             acquirable=not (isinstance(stmt, Update) and stmt.reduction),
             steers=steers,
+            queue=stmt.access.queue,
+            is_queued_atomic=bool(stmt.access.queue and stmt.access.strong),
         )

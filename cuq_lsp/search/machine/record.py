@@ -18,6 +18,7 @@ class Record:
         self._inputs: dict[int, list[Initially]] = {}  # the initial memory that a read found
         self._overlooked: dict[int, list[int]] = {}  # the later writes that a stale read missed
         self._released: dict[int, list[int]] = {}  # by runner, what completed the meeting that it is at
+        self._kept: Sequence[int] = ()  # events that show the violation, beside its culprits
 
     def input(self, runner: Runner, point: Point, offset: int, value: int) -> None:
         position = self._add(runner, Act.LOAD, point.site, offset, value)
@@ -62,6 +63,14 @@ class Record:
             position = self._add(runner, Act.LEAVE, self.events[runner.position].site, read=runner.received)
             self._needs[position] = self._released.pop(runner.index)
 
+    def operate(self, event: Event, rests_on: Sequence[int]) -> int:
+        self._needs[len(self.events)] = rests_on
+        self.events.append(event)
+        return len(self.events) - 1
+
+    def keep(self, positions: Sequence[int]) -> None:
+        self._kept = positions
+
     def finish(self, runner: Runner) -> int:
         return self._add(runner, Act.RETURN, 0)
 
@@ -98,11 +107,11 @@ class Record:
 
     def _past_of(self, culprits: tuple[int, int]) -> list[int]:
         """Dropping the other events takes order away and changes no value."""
-        wanted = set(culprits)
+        wanted = {*culprits, *self._kept}
         threads: set[Thread] = set()
         merged: set[int] = set()  # a meeting's members all share one list
         kept = []
-        for position in range(max(culprits), -1, -1):
+        for position in range(max(wanted), -1, -1):
             thread = self.events[position].thread
             if position in wanted or thread in threads:
                 kept.append(position)

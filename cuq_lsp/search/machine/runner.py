@@ -23,6 +23,10 @@ class Arrival(NamedTuple):
     lane: int
 
 
+class Waiting:
+    """At a gate, until that wakes it."""
+
+
 class Runner(ThreadView):
     __slots__ = (
         "arrival",
@@ -42,7 +46,7 @@ class Runner(ThreadView):
         "spun",
     )
 
-    code: Iterator[PendingOperation | Arrival]
+    code: Iterator[PendingOperation | Arrival | Waiting]
 
     def __init__(self, block: int, rank: int, index: int, places: list[BufferCopy]) -> None:
         super().__init__(block, rank)

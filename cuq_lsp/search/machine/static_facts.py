@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import gcd
 
+from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.dataflow import (
     Arbitrary,
     BufferValue,
@@ -23,12 +24,16 @@ from cuq_lsp.kernel.stmt import (
     Assume,
     Because,
     Body,
+    ClusterArrive,
+    ClusterWait,
     Exit,
     Fence,
+    GateOperation,
     Load,
     Loop,
     Meet,
     MemoryStmt,
+    Operate,
     Order,
     Return,
     Scope,
@@ -68,6 +73,7 @@ class StaticFacts:
         self.accesses = [stmt for stmt in self.statements if isinstance(stmt, MemoryStmt)]
         self.meetings = [stmt for stmt in self.statements if isinstance(stmt, Meet)]
         self.fences = [stmt for stmt in self.statements if isinstance(stmt, Fence)]
+        self.is_asynchronous = is_asynchronous(kernel)
         self.flow = DataFlow(kernel.body)
         self.uses = [self._use(buffer) for buffer in range(len(kernel.buffers))]
 
@@ -122,8 +128,26 @@ class StaticFacts:
         return (
             isinstance(stmt, MemoryStmt)
             and stmt.access.strong is not None
+            and stmt.access.queue is None
             and stmt.access.buffer in self.synchronising
         )
+
+    def is_watched(self, stmt: MemoryStmt) -> bool:
+        """Whether it may be a fault by itself: it can meet the previous grid, or outlast the memory."""
+        buffer, queue = self.kernel.buffers[stmt.access.buffer], stmt.access.queue
+        may_outlast = buffer.space is Space.SHARED and queue is not None and queue.in_async_proxy
+        return buffer.unready or bool(buffer.share) or may_outlast
+
+    @cached_property
+    def has_gates(self) -> bool:
+        operations = (stmt.operation for stmt in self.statements if isinstance(stmt, Operate))
+        return any(isinstance(each, GateOperation | ClusterArrive | ClusterWait) for each in operations)
+
+    @cached_property
+    def needs_whole_clusters(self) -> bool:
+        """Gates count arrivals, and a block ends only with its last thread."""
+        watched = (self.kernel.buffers[each.access.buffer] for each in self.accesses if self.is_watched(each))
+        return self.has_gates or not all(buffer.unready for buffer in watched)
 
     def behind_addresses(self, accesses: Iterable[MemoryStmt]) -> set[Source]:
         """What their offsets are computed from, other than through a comparison."""
@@ -183,9 +207,10 @@ class StaticFacts:
 
     @cached_property
     def _steered(self) -> list[Stmt]:
-        control = Exit | Return | Loop | Meet | Fence | Unsupported
+        control = Exit | Return | Loop | Meet | Fence | Operate | Unsupported
         return [
             *self.contested,
+            *filter(self.is_watched, self.accesses),
             *(
                 stmt
                 for stmt in self.statements
@@ -207,7 +232,8 @@ class StaticFacts:
         space = self.kernel.buffers[buffer].space
         touching = [stmt for stmt in self.accesses if stmt.access.buffer == buffer]
         widths = Counter(stmt.access.width for stmt in touching) or Counter([1])
-        strong = [(stmt.access.width, stmt.access.strong.scope) for stmt in touching if stmt.access.strong]
+        generic = (stmt.access for stmt in touching if not stmt.access.queue)
+        strong = [(access.width, access.strong.scope) for access in generic if access.strong]
         return BufferUse(
             unit=gcd(*widths),
             element=widths.most_common(1)[0][0],

@@ -7,19 +7,21 @@ from typing import NoReturn
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue
-from cuq_lsp.kernel.program import WARP_SIZE, Space, coordinates
+from cuq_lsp.kernel.program import WARP_SIZE, Launch, Space, coordinates
 from cuq_lsp.search.machine.causality import ThreadView
 from cuq_lsp.search.machine.cells import OFFSET_LIMIT, BufferCopy, PastAccess
 from cuq_lsp.search.machine.codegen import ITERATIONS_PER_COUNT, Detail
 from cuq_lsp.search.machine.contents import Contents
 from cuq_lsp.search.machine.cycles import Cycles, HangQuery, VersionedMemory
+from cuq_lsp.search.machine.gates import Mention
 from cuq_lsp.search.machine.meetings import Meeting, Meetings
 from cuq_lsp.search.machine.memory import Memory, is_unobservable
+from cuq_lsp.search.machine.operations import Hooks, Operations
 from cuq_lsp.search.machine.points import Halt, Stop
 from cuq_lsp.search.machine.poison import Poisoned, guess, poison
 from cuq_lsp.search.machine.program import Program, Trial
 from cuq_lsp.search.machine.record import Record
-from cuq_lsp.search.machine.runner import Arrival, Runner
+from cuq_lsp.search.machine.runner import Arrival, Runner, Waiting
 from cuq_lsp.search.witness import Violation
 
 _STEPS_PER_CHECK = 2000
@@ -68,16 +70,20 @@ class Machine:
     def __init__(self, program: Program, trial: Trial, options: RunOptions) -> None:
         self.options = options
         self.record, self.memory = self._record_and_memory()
+        self.memory.allows_stale_reads = not program.facts.is_asynchronous
         self.unknown = guess if options.guesses else poison
         self.runners: list[Runner] = []
         self.poised: list[Runner] = []  # those that have reached an operation since this was emptied
-        self.cycles = Cycles(self.memory, self.runners) if isinstance(self.memory, VersionedMemory) else None
         self._program = program
         self._meetings: dict[int, Meetings] = {}
         self._ready: list[Runner] = []
         self._next_check = 0.0
         self._block_size = prod(trial.launch.block)
         self._launch(trial)
+        self.operations = self._operations(trial) if program.facts.is_asynchronous else None
+        self.cycles = None
+        if isinstance(self.memory, VersionedMemory):
+            self.cycles = Cycles(self.memory, self.runners, self.operations)
 
     def start(self, order: Iterable[Runner]) -> None:
         self._ready = list(order)[::-1]
@@ -140,6 +146,8 @@ class Machine:
         running = self._program.running_ranks(trial)
         if hangs:
             running = dict.fromkeys(hangs.started(prod(launch.grid)), range(prod(launch.block)))
+        if self._program.facts.needs_whole_clusters and not trial.only_ranks:
+            running = _whole_clusters(running, self._program.facts.kernel.cluster, launch)
         spaces = [buffer.space for buffer in self._program.facts.kernel.buffers]
         has_locals = Space.LOCAL in spaces
         everyones = [self._place(buffer, trial) for buffer in range(len(spaces))]
@@ -155,6 +163,18 @@ class Machine:
                 self.runners.append(runner)
             self._meetings[block] = Meetings(runners)
         self.memory.steps += 20 + 2 * len(self.runners)
+
+    def _operations(self, trial: Trial) -> Operations:
+        hooks = Hooks(self.options.counts, self._violate, self._wake)
+        return Operations(
+            self._program.facts.kernel, trial.launch, self.runners, self.memory, self.record, hooks
+        )
+
+    def _violate(self, violation: Violation, runner: Runner, first: Mention, second: Mention) -> NoReturn:
+        raise Violated(violation, (runner, runner), (first[0], second[0]), (first[1], second[1]))
+
+    def _wake(self, runners: list[Runner]) -> None:
+        self._ready += reversed(runners)
 
     def _own_copies(self, places: list[BufferCopy], space: Space, trial: Trial) -> list[BufferCopy]:
         buffers = enumerate(self._program.facts.kernel.buffers)
@@ -195,7 +215,7 @@ class Machine:
             self._finish(runner)
         elif isinstance(request, Arrival):
             self._arrive(runner, request)
-        else:
+        elif not isinstance(request, Waiting):
             runner.operation = request
             self.poised.append(runner)
 
@@ -208,6 +228,8 @@ class Machine:
             self._lack_lane(waiting, runner)
         for meeting in meetings.stop_awaiting(runner):
             self._complete(meeting)
+        if self.operations:
+            self.operations.leave(runner)
 
     def _arrive(self, runner: Runner, arrival: Arrival) -> None:
         if arrival.mask is not None and not arrival.mask >> runner.rank % WARP_SIZE & 1:
@@ -266,11 +288,11 @@ class Machine:
             past |= runner.past
         for runner in members:
             runner.arrival, runner.past = None, past
-        self._ready += reversed(members)
+        self._wake(members)
 
     def _on_race(self, earlier: PastAccess, later: PastAccess) -> None:
         sites, culprits = (earlier[2].site, later[2].site), (earlier[3], later[3])
-        if not self.options.counts(*sites):
+        if earlier[2].is_atomic_with(later[2]) or not self.options.counts(*sites):
             return
         if (
             self.record is None
@@ -285,3 +307,8 @@ class Machine:
         if self.memory.steps >= self._next_check:
             self._next_check = min(self.memory.steps + _STEPS_PER_CHECK, self.options.most_steps)
             self.options.budget.check()
+
+
+def _whole_clusters(blocks: Iterable[int], size: int, launch: Launch) -> dict[int, Iterable[int]]:
+    members = {block - block % size + rank for block in blocks for rank in range(size)}
+    return {block: range(prod(launch.block)) for block in sorted(members) if block < prod(launch.grid)}

@@ -62,8 +62,10 @@ class Explorer:
         self._program = program
         self._options = options
         self._policies = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
+        if program.facts.has_gates and not program.facts.has_schedules:
+            self._policies.append(_BACKWARDS)  # each role gets to run as far ahead as it can
         self._next_policy = 0
-        self._gaps = False  # some schedule was left out or cut short
+        self._gaps = program.facts.has_gates  # some schedule was left out or cut short
         self._pending: dict[bool, list[tuple[int, int, Variation]]] = {False: [], True: []}  # by staleness
         self._kinds: Counter[object] = Counter()
         self._serial = count()
