@@ -1,41 +1,76 @@
 """What is stated about a kernel's cluster, its tensor maps and the grid before it."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from cuq_lsp.assume.allow import is_allow
 from cuq_lsp.assume.axes import axes_needed, axes_read
-from cuq_lsp.assume.comments import InvalidComment, Node, nodes, parse_comment
+from cuq_lsp.assume.comments import InvalidComment, Node, nodes, parse_comment, text_of, tokens
 from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.elements import is_written
 from cuq_lsp.assume.inference import UNREAD
 from cuq_lsp.assume.preconditions import GRID, Preconditions, Size
+from cuq_lsp.assume.stated import LAUNCHES
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Op
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import MAX_CLUSTER, Kernel, Space
+from cuq_lsp.kernel.program import MAX_CLUSTER, Box, Kernel, Space
 from cuq_lsp.kernel.stmt import AwaitPrevious, Operate
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import KernelSource
 
+_ELEMENT = re.compile(r"(?:[iuf]|bf|tf)(8|16|32|64)")
 _NO_KERNEL = Lowered(Kernel((), (), ()), {}, (), ())
 
 
 def for_lowering(source: KernelSource, definition_of: Callable[[str], str | None]) -> KernelSource:
-    """With what its comments say that the lowering needs. Their faults are reported later."""
-    reader = ConditionReader(_NO_KERNEL, definition_of)
-    for directive in _directives(source):
+    """With what its comments and launches say that the lowering needs. Their faults are reported later."""
+    reader, cluster, boxes = ConditionReader(_NO_KERNEL, definition_of), None, dict[str, Box]()
+    for directive, body in _directives(source):
         with contextlib.suppress(InvalidComment):
             if directive.data == "cluster":
-                source = replace(source, cluster=source.cluster or cluster_size(directive, reader))
-    return source
+                cluster = cluster or cluster_size(directive, reader)
+            elif directive.data == "box":
+                boxes.setdefault(*declared_box(directive, body, reader))
+    return replace(source, cluster=cluster, boxes=tuple((_launched_boxes(source) | boxes).items()))
 
 
-def _directives(source: KernelSource) -> Iterator[Node]:
+def _directives(source: KernelSource) -> Iterator[tuple[Node, str]]:
     for comment in source.comments:
         with contextlib.suppress(InvalidComment):
-            yield from () if is_allow(comment) else parse_comment(comment.body)
+            yield from ((each, comment.body) for each in parse_comment(comment.body))
+
+
+def declared_box(directive: Node, body: str, reader: ConditionReader) -> tuple[str, Box]:
+    name, *extents = nodes(directive)
+    element = _ELEMENT.fullmatch(tokens(directive)[-1])
+    if not element:
+        raise InvalidComment("a box is of a type such as `u8`, `f16`, `bf16` or `f32`")
+    box = Box(tuple(map(reader.constant, extents)), int(element[1]) // 8)
+    if not box.is_valid:
+        raise InvalidComment(
+            f"a box has up to {Box.MOST_AXES} axes of 1 to 256 elements, "
+            "and the first spans a multiple of 16 bytes"
+        )
+    return text_of(name, body), box
+
+
+def _launched_boxes(source: KernelSource) -> dict[str, Box]:
+    """Those on which all launch sites agree."""
+    passed = zip(source.parameters, *(launch.values.boxes for launch in source.launches), strict=False)
+    return {parameter.name: boxes[0] for parameter, *boxes in passed if len(set(boxes)) == 1 and boxes[0]}
+
+
+def adopt_boxes(preconditions: Preconditions, source: KernelSource) -> None:
+    declared = {text_of(nodes(each)[0], body) for each, body in _directives(source) if each.data == "box"}
+    for name, box in _launched_boxes(source).items():
+        if name not in declared:
+            preconditions.shown.append(Assumption(box_text(name, box), LAUNCHES, source.launches[0].span))
+
+
+def box_text(name: str, box: Box) -> str:
+    return f"the box of `{name}` is {' x '.join(map(str, box.extents))} elements of {8 * box.element} bits"
 
 
 def cluster_size(directive: Node, reader: ConditionReader) -> int:
@@ -74,6 +109,6 @@ def after_previous_grid(preconditions: Preconditions, lowered: Lowered) -> Lower
         is_global = buffer.space is Space.GLOBAL and not buffer.share
         may_change = origin.alignment is None or is_written(kernel, index)
         buffers[index] = replace(
-            buffer, unready=is_global and may_change and index not in preconditions.ready
+            buffer, unready=is_global and may_change and origin.name not in preconditions.ready
         )
     return replace(lowered, kernel=replace(kernel, buffers=tuple(buffers)))

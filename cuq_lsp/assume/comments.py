@@ -22,6 +22,7 @@ _EXAMPLES = {
     "cluster": "cluster = 2",
     "dependent": "dependent",
     "ready": "ready weights` or `ready(weights, bias)",
+    "box": "box a_map = (64, 128) of f16",
     "allow": "allow(data-race) the reason` or `allow(data-race: tile) the reason",
 }
 

@@ -3,7 +3,7 @@
 from math import prod
 
 from cuq_lsp.assume.allow import is_allow
-from cuq_lsp.assume.asynchrony import cluster_size
+from cuq_lsp.assume.asynchrony import box_text, cluster_size, declared_box
 from cuq_lsp.assume.comments import Complaint, InvalidComment, Node, nodes, parse_comment, text_of, tokens
 from cuq_lsp.assume.conditions import SIZES, ConditionReader
 from cuq_lsp.assume.preconditions import BLOCK, Preconditions, Size, axis_name
@@ -34,6 +34,11 @@ def declare(preconditions: Preconditions, comments: tuple[Comment, ...], reader:
                     preconditions.is_dependent = True
                 elif directive.data == "ready":
                     _declare_ready(preconditions, directive, comment, reader)
+                elif directive.data == "box":
+                    name, box = declared_box(directive, comment.body, reader)
+                    if all(origin.name != name for origin in reader.lowered.buffer_origins):
+                        raise InvalidComment(f"`{name}` is not a tensor map that this kernel has")
+                    preconditions.shown.append(Assumption(box_text(name, box), DECLARED, comment.span))
         except InvalidComment as error:
             preconditions.complaints.append(Complaint(comment.span, str(error)))
 
@@ -77,7 +82,7 @@ def _declare_ready(
 ) -> None:
     for buffer in [reader.global_buffer(node) for node in nodes(directive)]:
         name = reader.lowered.buffer_origins[buffer].name
-        preconditions.ready.add(buffer)
+        preconditions.ready.add(name)
         text = f"the previous kernel does not write `{name}`"
         preconditions.shown.append(Assumption(text, DECLARED, comment.span))
 

@@ -44,7 +44,7 @@ class Preconditions:
     is_cooperative: bool = False  # all blocks are resident together
     declares_cluster: bool = False  # in a comment
     is_dependent: bool = False  # it may start before the previous grid ends
-    ready: set[int] = field(default_factory=set)  # the buffers which that grid does not write
+    ready: set[str] = field(default_factory=set)  # the names of the buffers which that grid does not write
     names_constants: bool = False  # so these depend on text outside the kernel and its comments
 
     def pin(self, axis: Special, size: Size) -> None:

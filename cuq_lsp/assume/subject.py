@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from cuq_lsp.assume.asynchrony import adopt_cluster, after_previous_grid, for_lowering
+from cuq_lsp.assume.asynchrony import adopt_boxes, adopt_cluster, after_previous_grid, for_lowering
 from cuq_lsp.assume.axes import axes_read
 from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.declared import declare
@@ -97,6 +97,7 @@ def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budg
     else:
         adopt_contracts(preconditions, source, reader)
         adopt_launches(preconditions, source.launches)
+        adopt_boxes(preconditions, source)
         adopt_cluster(preconditions, general.kernel)
         pin_unread_axes(preconditions, general.kernel, x_too=True)
     general = after_previous_grid(preconditions, reader.lowered)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from typing import ClassVar
 
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.stmt import Body
@@ -10,6 +11,7 @@ WARP_SIZE = 32
 MAX_BLOCK = (1024, 1024, 64)
 MAX_BLOCK_THREADS = 1024
 MAX_CLUSTER = 16  # blocks
+TENSOR_EXTENT = 1 << 33  # elements along each axis of the buffer that stands for a tensor
 MAX_THREADS = 2**31 - 1
 
 Extent = tuple[int, int, int]
@@ -30,6 +32,22 @@ class Buffer:
     may_be_unwritten: bool = False  # a local that stays in memory, so that a read without a write shows
     share: int | None = None  # shared memory that peers reach is global, with this many bytes for each block
     unready: bool = False  # the previous grid may still be writing it
+
+
+@dataclass(frozen=True, slots=True)
+class Box:
+    """What one copy through a tensor map moves."""
+
+    MOST_AXES: ClassVar[int] = 5
+
+    extents: tuple[int, ...]  # in elements, the innermost first
+    element: int  # bytes
+
+    @property
+    def is_valid(self) -> bool:
+        """As `cuTensorMapEncodeTiled` requires."""
+        fits = 0 < len(self.extents) <= self.MOST_AXES and all(0 < each <= 256 for each in self.extents)
+        return fits and self.extents[0] * self.element % 16 == 0
 
 
 @dataclass(frozen=True, slots=True)

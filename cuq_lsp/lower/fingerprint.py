@@ -37,7 +37,7 @@ class Fingerprints:
 
     def of(self, source: KernelSource) -> str:
         digest = self._shared.copy()
-        digest.update(repr((source.mir_path, source.symbol, source.cluster)).encode())
+        digest.update(repr((source.mir_path, source.symbol)).encode())
         digest.update(self._reach(self._crate.named(source.mir_path)))
         digest.update(self._compiled_code(source))
         return digest.hexdigest()

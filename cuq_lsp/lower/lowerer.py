@@ -6,9 +6,9 @@ from functools import cached_property, partial
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.ir.errors import IrError
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.kernel.stmt import Body
-from cuq_lsp.kernel.walk import site_of, statements
+from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.stmt import Body, Havoc, Stmt, Store, Unsupported, Update
+from cuq_lsp.kernel.walk import rewrite, site_of, statements
 from cuq_lsp.lower.active_lanes import with_active_lanes
 from cuq_lsp.lower.clusters import distribute, with_exact_scopes
 from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
@@ -16,6 +16,7 @@ from cuq_lsp.lower.fingerprint import Fingerprints
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, RetryState
 from cuq_lsp.lower.interpreter.parameters import kernel_argument
 from cuq_lsp.lower.interpreter.walker import enter
+from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.output.structure import structure
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.program.libraries import Libraries
@@ -63,7 +64,7 @@ class Lowerer:
         retry = RetryState(shows_unwritten=self._shows_unwritten)
         while True:
             machine = Machine(self._program, instance, retry, enter)
-            machine.cluster = source.cluster
+            machine.cluster, machine.out.boxes = source.cluster, dict(source.boxes)
             try:
                 machine.attempt(machine.out.point, partial(_enter_kernel, machine, instance, source))
             except Spill as spill:
@@ -118,9 +119,22 @@ def _enter_kernel(machine: Machine, instance: Instance, source: KernelSource) ->
     return enter(machine, instance, arguments)
 
 
+def _with_fixed_maps(out: Emitter, body: Body) -> Body:
+    """A tensor copy's read of its map is not modelled."""
+    maps = {each for each in out.tensors.values() if out.buffers[each].space is not Space.LOCAL}
+
+    def judged(stmt: Stmt) -> Body:
+        if isinstance(stmt, Store | Update) and stmt.access.buffer in maps:
+            return Unsupported(out.site_beside(stmt.site, "a write to a tensor map")), stmt
+        return (stmt,)
+
+    return rewrite(body, judged) if maps else body
+
+
 def _finished(machine: Machine, body: Body) -> Lowered:
     out, cluster = machine.out, machine.cluster or 1
-    body = with_exact_scopes(out, distribute(out, body, cluster))
+    first = (Havoc(out.site(what), register, 64) for register, what in out.starts_arbitrary.items())
+    body = with_exact_scopes(out, distribute(out, (*first, *_with_fixed_maps(out, body)), cluster))
     kernel = Kernel(
         tuple(out.params), tuple(out.buffers), body, initially=tuple(out.initially), cluster=cluster
     )

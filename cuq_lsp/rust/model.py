@@ -9,7 +9,7 @@ from typing import Any
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
-from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.kernel.program import Box, Scalar
 
 Progress = Callable[[str], None]
 
@@ -129,6 +129,8 @@ class HostValues:
     checks_contract: bool = False  # the launcher refuses values that break the kernel's launch contract
     is_cooperative: bool = False
 
+    boxes: tuple[Box | None, ...] = ()  # for each argument, if it leads to a tensor map
+
 
 BYTES = ".num_bytes()"  # of the buffer that a raw pointer leads to
 
@@ -156,6 +158,7 @@ class KernelSource:
     requires: tuple[str, ...] = ()  # the conditions of a launch contract, as Rust expressions
     is_cooperative: bool = False  # an attribute says that it is launched so
     cluster: int | None = None  # the blocks in one, once its comments have been read
+    boxes: tuple[tuple[str, Box], ...] = ()  # likewise, of the tensor maps of these names
     is_generic: bool = False
     symbol: str = ""  # of its function in the IR; a generic kernel that the crate never launches has none
 

@@ -11,6 +11,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.intervals import Range
 from cuq_lsp.kernel.origin import TRY_WAIT, Lowered
 from cuq_lsp.kernel.simplify.barriers import join_unaligned_barriers
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.control import tidy
 from cuq_lsp.kernel.simplify.dead import prune
 from cuq_lsp.kernel.simplify.launch import launch_bounds
@@ -28,13 +29,14 @@ def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
     """Arguments and buffers keep their numbers. Every statement gets a site of its own."""
     kernel = lowered.kernel
     body, bounds, unroller = kernel.body, launch_bounds(kernel), Unroller(kernel.buffers)
+    launch_ranges = dict(bounds.always)  # propagation adds those of its registers
     ranges: dict[int, Range] = {}
     attempts = {site for site, origin in lowered.origins.items() if origin.operation == TRY_WAIT}
     for _ in range(_MOST_ROUNDS):
         propagation = Propagation(promote(body, kernel.buffers), bounds, ranges, unroller, budget)
         rebuilt = prune(propagation.run(), kernel.buffers)
         before = body, ranges
-        body = without_retries(tidy(rebuilt), attempts)
+        body = without_retries(tidy(rebuilt), attempts, KnownBounds(launch_ranges))
         surviving = assigned(body)
         ranges = {key: found for key, found in propagation.loop_ranges.items() if key in surviving}
         if (body, ranges) == before:

@@ -7,118 +7,129 @@ the same attempt, it may as well succeed the first time.
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
-from cuq_lsp.kernel.expr import ZERO, Const
+from cuq_lsp.kernel.expr import ZERO, Const, Expr
 from cuq_lsp.kernel.liveness import Liveness
-from cuq_lsp.kernel.simplify.unroll import constant_value
+from cuq_lsp.kernel.simplify.bounds import KnownBounds
+from cuq_lsp.kernel.simplify.conditions import truth
+from cuq_lsp.kernel.simplify.loops import symbol
+from cuq_lsp.kernel.simplify.normalise import normalise
+from cuq_lsp.kernel.simplify.terms import Term, constant
 from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, Havoc, If, Loop, Return, Stmt
-from cuq_lsp.kernel.walk import assigned, map_bodies, statements
+from cuq_lsp.kernel.walk import assigned, map_bodies, rewrite, statements, variables
 
-_MOST_STATEMENTS = 200
+_MOST_STEPS = 2000
+
+Values = Mapping[int, Term]  # a register that is missing holds what it did when the trip began
 
 
-def without_retries(body: Body, attempts: Set[int]) -> Body:
-    """`attempts` holds their sites."""
-    if not attempts:
+def without_retries(body: Body, attempts: Set[int], launch: KnownBounds) -> Body:
+    """`attempts` holds their sites. The body comes from propagation, so no two `Havoc`s share a target."""
+    if not any(isinstance(stmt, Havoc) and stmt.site in attempts for stmt in statements(body)):
         return body
     liveness = Liveness(body)
 
-    def sequence(stmts: Body, entry: Mapping[int, int]) -> Body:
+    def sequence(stmts: Body, entry: Values) -> Body:
         result, constants = list[Stmt](), dict(entry)
         for stmt in stmts:
             if isinstance(stmt, Loop):
-                settled = _settled(stmt, attempts, liveness.at_merge(stmt), constants)
-                result.append(settled or Loop(stmt.site, sequence(stmt.body, {})))
+                loop, carried = Loop(stmt.site, sequence(stmt.body, {})), liveness.at_merge(stmt)
+                for attempt in statements(loop.body):
+                    if isinstance(attempt, Havoc) and attempt.site in attempts:
+                        loop = _Retry(loop, attempt, launch).settled(carried, constants)
+                result.append(loop)
             else:
                 result.append(map_bodies(stmt, lambda inner: sequence(inner, constants)))
             for register in assigned((stmt,)):
                 constants.pop(register, None)
             if isinstance(stmt, Assign) and isinstance(stmt.value, Const):
-                constants[stmt.target] = stmt.value.value
+                constants[stmt.target] = constant(stmt.value.value)
         return tuple(result)
 
     return sequence(body, {})
-
-
-def _settled(loop: Loop, attempts: Set[int], live: Set[int], first: Mapping[int, int]) -> Loop | None:
-    """The loop in which an attempt always succeeds. `first` holds what is constant before the first trip."""
-    inside = list(statements(loop.body))
-    carried = live & assigned(loop.body)
-    for attempt in inside:
-        if isinstance(attempt, Havoc) and attempt.site in attempts:
-            starts = [{}, first] if _ends_on_success(loop, attempt, first) else [{}]
-            if any(_fails_idly(loop, attempt, carried, start) for start in starts):
-                return Loop(loop.site, _succeeding(loop.body, attempt))
-    return None
-
-
-def _succeeding(body: Body, attempt: Havoc) -> Body:
-    return tuple(
-        Assign(attempt.target, ZERO)
-        if stmt is attempt
-        else map_bodies(stmt, lambda b: _succeeding(b, attempt))
-        for stmt in body
-    )
 
 
 @dataclass(frozen=True)
 class _Path:
     """One way through a trip."""
 
-    known: Mapping[int, int]
-    written: frozenset[int] = frozenset()
+    values: Values
+    bounds: KnownBounds
     has_tried: bool = False
     has_acted: bool = False
     jump: Exit | Return | None = None
 
-
-def _fails_idly(loop: Loop, attempt: Havoc, carried: Set[int], start: Mapping[int, int]) -> bool:
-    def is_idle(path: _Path) -> bool:
-        unchanged = {register for register, _ in start.items() & path.known.items()}
-        return not (path.jump or path.has_acted or (path.written & carried) - unchanged)
-
-    paths = _trips(loop, attempt, 1, start)
-    return bool(paths) and all(is_idle(path) for path in paths if path.has_tried)
+    def term(self, expr: Expr) -> Term:
+        unchanged = {register: symbol(register) for register in variables(expr)}
+        return normalise(expr, {**unchanged, **self.values}, self.bounds)
 
 
-def _ends_on_success(loop: Loop, attempt: Havoc, start: Mapping[int, int]) -> bool:
-    """As `while !done { done = try_wait() }` does, so every attempt starts from the first trip's state."""
-    paths = _trips(loop, attempt, 0, start)
-    following = [_trips(loop, attempt, 0, path.known) for path in paths if not path.jump]
-    return all(each and all(path.jump and not path.has_tried for path in each) for each in following)
+@dataclass
+class _Retry:
+    loop: Loop
+    attempt: Havoc
+    launch: KnownBounds
+    steps: int = 0
 
+    def settled(self, carried: Set[int], first: Values) -> Loop:
+        """`first` holds what is constant before the first trip."""
+        is_idle = self._fails_idly(carried, {}) or (
+            self._fails_idly(carried, first) and self._ends_at_once(first)
+        )
+        if not is_idle or self.steps > _MOST_STEPS:
+            return self.loop
+        success = Assign(self.attempt.target, ZERO)
+        return Loop(self.loop.site, rewrite(self.loop.body, lambda s: [success if s is self.attempt else s]))
 
-def _trips(loop: Loop, attempt: Havoc, outcome: int, start: Mapping[int, int]) -> list[_Path]:
-    """Empty if there are too many to follow."""
-    steps = iter(range(_MOST_STATEMENTS))
+    def _fails_idly(self, carried: Set[int], start: Values) -> bool:
+        def is_idle(path: _Path) -> bool:
+            kept = (
+                path.values[each] == start.get(each, symbol(each)) for each in carried & path.values.keys()
+            )
+            return not (path.jump or path.has_acted) and all(kept)
 
-    def through(body: Body, path: _Path) -> Iterator[_Path]:
-        if not body or path.jump or next(steps, None) is None:
-            yield path
-            return
-        for after in step(body[0], path):
-            yield from through(body[1:], after)
+        return all(is_idle(path) for path in self._trips(1, start) if path.has_tried)
 
-    def step(stmt: Stmt, path: _Path) -> Iterator[_Path]:
+    def _ends_at_once(self, start: Values) -> bool:
+        """After a success, as in `while !done { done = try_wait() }`: it never tries in another state."""
+        ends = (path.values for path in self._trips(0, start) if not path.jump)
+        constants = ({register: term for register, term in each.items() if not term.parts} for each in ends)
+        return all(path.jump and not path.has_tried for each in constants for path in self._trips(0, each))
+
+    def _trips(self, outcome: int, start: Values) -> Iterator[_Path]:
+        return self._through(self.loop.body, _Path(start, self.launch.copy()), outcome)
+
+    def _through(self, body: Body, path: _Path, outcome: int) -> Iterator[_Path]:
+        pending = [(0, path)]
+        while pending and self.steps <= _MOST_STEPS:
+            self.steps += 1
+            position, path = pending.pop()
+            if position == len(body) or path.jump:
+                yield path
+            else:
+                pending += ((position + 1, after) for after in self._step(body[position], path, outcome))
+
+    def _step(self, stmt: Stmt, path: _Path, outcome: int) -> Iterator[_Path]:
         if isinstance(stmt, Exit | Return):
             yield replace(path, jump=stmt)
         elif isinstance(stmt, If):
-            condition = constant_value(stmt.condition, path.known)
+            condition = truth(path.term(stmt.condition), path.bounds)
             for arm, holds in ((stmt.then, True), (stmt.otherwise, False)):
-                if condition is None or bool(condition) == holds:
-                    yield from through(arm, path)
+                if condition.parts or bool(condition.constant) == holds:
+                    yield from self._through(
+                        arm, replace(path, bounds=path.bounds.given(condition, holds)), outcome
+                    )
         elif isinstance(stmt, Block):
-            for end in through(stmt.body, path):
+            for end in self._through(stmt.body, path, outcome):
                 yield replace(end, jump=None) if end.jump == Exit(stmt.label) else end
+        elif isinstance(stmt, Assign):
+            yield replace(path, values={**path.values, stmt.target: path.term(stmt.value)})
+        elif stmt is self.attempt:
+            yield replace(
+                path, values={**path.values, self.attempt.target: constant(outcome)}, has_tried=True
+            )
         else:
-            written = assigned((stmt,))
-            known = {register: value for register, value in path.known.items() if register not in written}
-            if stmt is attempt:
-                known[attempt.target] = outcome
-            elif isinstance(stmt, Assign) and (value := constant_value(stmt.value, path.known)) is not None:
-                known[stmt.target] = value
-            tries = any(each is attempt for each in statements((stmt,)))
-            acts = not isinstance(stmt, Assign | Havoc)
-            yield _Path(known, path.written | written, path.has_tried or tries, path.has_acted or acts)
-
-    paths = list(through(loop.body, _Path(start)))
-    return [] if next(steps, None) is None else paths
+            # A register of the body has a positive number, so these stand for new values.
+            unknown = {register: symbol(-register) for register in assigned((stmt,))}
+            tries = path.has_tried or any(each is self.attempt for each in statements((stmt,)))
+            acts = path.has_acted or not isinstance(stmt, Havoc)
+            yield _Path({**path.values, **unknown}, path.bounds, tries, acts)

@@ -69,7 +69,7 @@ class _NotConstant(Exception):
     pass
 
 
-def constant_value(expr: Expr, known: Mapping[int, int]) -> int | None:
+def _value(expr: Expr, known: Mapping[int, int]) -> int | None:
     def value_of(leaf: Leaf) -> int:
         if isinstance(leaf, Var) and leaf.index in known:
             return known[leaf.index]
@@ -87,7 +87,7 @@ def _run(body: Body, known: dict[int, int]) -> Exit | Return | None:
     for stmt in body:
         if isinstance(stmt, Exit | Return):
             return stmt
-        if isinstance(stmt, Assign) and (value := constant_value(stmt.value, known)) is not None:
+        if isinstance(stmt, Assign) and (value := _value(stmt.value, known)) is not None:
             known[stmt.target] = value
         elif isinstance(stmt, If) and (arm := _arm_that_stays(stmt, known)) is not None:
             if jump := _run(arm, known):
@@ -100,7 +100,7 @@ def _run(body: Body, known: dict[int, int]) -> Exit | Return | None:
 
 def _arm_that_stays(stmt: If, known: Mapping[int, int]) -> Body | None:
     """The arm that is taken or, where the other one leaves early, the arm that goes on."""
-    condition = constant_value(stmt.condition, known)
+    condition = _value(stmt.condition, known)
     if condition is not None:
         return stmt.then if condition else stmt.otherwise
     staying = [arm for arm in (stmt.then, stmt.otherwise) if not ends_in_jump(arm)]

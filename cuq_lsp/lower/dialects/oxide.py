@@ -40,9 +40,6 @@ _ATOMIC_METHODS = ("load", "store", "swap", "fetch_*", "compare_exchange_raw")
 _NUMERIC_MODULES = ("float", "convert", "f16", "f16x2", "bf16", "bf16x2", "dotprod", "prmt")
 _VARYING_REGISTERS = ("clock*", "globaltimer", "*smid", "*warpid", "gridid", "*_smem_size")
 _NOT_MODELLED = {
-    "clusters": ("cluster::*", "clc::*", "*_cluster"),
-    "asynchronous copies": ("async_copy::*", "tma::*", "fence_proxy_async*"),
-    "mbarriers": ("mbarrier_*",),
     "tensor cores": ("wgmma::*", "wmma::*", "tcgen05::*", "mma_frag::*"),
 }
 _GRID_SYNC = "*grid::sync"
@@ -205,6 +202,7 @@ _ENTRIES: Table = {
     },
     "all_sync": as_ptx("vote.sync.all.pred $0, $2, $1;"),
     "any_sync": as_ptx("vote.sync.any.pred $0, $2, $1;"),
+    "uni_sync": as_ptx("vote.sync.uni.pred $0, $2, $1;"),
     "ballot_sync": as_ptx("vote.sync.ballot.b32 $0, $2, $1;"),
     **{
         f"match_{mode}{kind}_sync": as_ptx(f"match.{mode}.sync.{bits} $0, $2, $1;")
@@ -224,7 +222,7 @@ _ENTRIES: Table = {
     "__launch_contract_config": _domain_is,
     "__unchecked_indexing_config": _unchecked_indexing,
     **dict.fromkeys(("__unroll_config", "__dynamic_shared_alignment"), nothing),
-    **dict.fromkeys(("nanosleep", "breakpoint", "__prof_trigger"), nothing),
+    **dict.fromkeys(("nanosleep", "breakpoint", "__prof_trigger", "pmevent"), nothing),
     **dict.fromkeys(("trap", "__gpu_assertfail"), trap),
     **dict.fromkeys(("__gpu_vprintf", *_VARYING_REGISTERS), pure),
     **{f"{module}::*": _on_numbers for module in _NUMERIC_MODULES},
@@ -233,9 +231,12 @@ _ENTRIES: Table = {
 }
 PRIMITIVES: Table = {
     **{f"cuda_device::{key}": handler for key, handler in _ENTRIES.items()},
-    # These print under numbers instead of names.
+    **{
+        f"cuda_intrinsics::sreg::{geometry.value}_{letter}": special(geometry, axis)
+        for geometry in Geometry
+        for axis, letter in enumerate("xyz")
+    },
     **{f"cuda_intrinsics::{module}::*": _on_numbers for module in _NUMERIC_MODULES},
     "cuda_intrinsics::matrix::*": unsupported("tensor cores"),
-    "cuda_intrinsics::*": unsupported("a raw intrinsic of cuda-oxide"),
     "*::cuda_oxide_device_extern_*___nv_*": _on_numbers,
 }

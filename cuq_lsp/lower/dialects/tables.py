@@ -1,18 +1,34 @@
 """Looks up a call or a static in the tables of the crate's dialect."""
 
 import functools
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from cuq_lsp.kernel.program import Buffer
-from cuq_lsp.lower.dialects import intrinsics, llvm, oxide, rust_cuda, stock
+from cuq_lsp.lower.dialects import intrinsics, llvm, oxide, oxide_async, oxide_raw, rust_cuda, stock
+from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.interpreter.primitive import Handler
-from cuq_lsp.mir.types import Path, Type
+from cuq_lsp.lower.interpreter.primitive import Call, Handler
+from cuq_lsp.lower.values.model import Value
+from cuq_lsp.mir.types import Path, Type, named
+
+
+def _raw_intrinsic(call: Call) -> Value | None:
+    """Most have a twin in `cuda_device`."""
+    name = oxide_raw.public_name(call)
+    for path in (f"cuda_intrinsics::{name}", f"cuda_device::{name}"):
+        if handler := _look_up(path):
+            return handler(replace(call, path=named(path)))
+    raise Unmodelled(f"cuda-oxide's `{name}`")
+
 
 _PRIMITIVES: list[tuple[list[str], Handler]] = [
-    (key.split("::"), handler)
-    for module in (oxide, rust_cuda, stock, intrinsics)
-    for key, handler in module.PRIMITIVES.items()
+    (["cuda_intrinsics", "i[0-9][0-9][0-9][0-9]"], _raw_intrinsic),
+    *(
+        (key.split("::"), handler)
+        for module in (oxide_async, oxide, rust_cuda, stock, intrinsics)
+        for key, handler in module.PRIMITIVES.items()
+    ),
 ]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from cuq_lsp.kernel.expr import Const, Var
 from cuq_lsp.kernel.origin import Attribute, BufferOrigin, OrderingUse, Shape
-from cuq_lsp.kernel.program import Buffer, Space
+from cuq_lsp.kernel.program import TENSOR_EXTENT, Box, Buffer, Space
 from cuq_lsp.kernel.stmt import Assign, If, Load, Stmt, Unsupported
 from cuq_lsp.kernel.walk import access_of, statements
 from cuq_lsp.lower.backend import SCOPED_MODEL_SM
@@ -38,6 +38,25 @@ class PtxHost:
         mapped = self._out.buffer(("mapped", buffer), Buffer(Space.SHARED), self._out.buffer_origins[buffer])
         self.mapped[mapped] = buffer
         return mapped
+
+    def tensor(self, tensor_map: int) -> tuple[Box, int]:
+        origin = self._out.buffer_origins[tensor_map]
+        box = self._out.boxes.get(origin.name)
+        if box is None:
+            advice = f"write `// cuq: box {origin.name} = (64, 128) of f16`, with its extents and type"
+            raise NotModelled(f"a tensor copy whose box is not stated ({advice})")
+        shape = Shape(box.element)
+        for _ in box.extents:
+            shape = Shape(shape.size * TENSOR_EXTENT, shape)
+        tensor = Buffer(Space.GLOBAL, shape.size * TENSOR_EXTENT)
+        described = BufferOrigin(origin.name, shape, indexed=True, span=origin.span)
+        index = self._out.buffer(("tensor", tensor_map), tensor, described)
+        self._out.tensors[index] = tensor_map
+        return box, index
+
+    def token_register(self) -> int:
+        self._out.starts_arbitrary[_FIRST_LASTING - 1] = "an mbarrier's state"
+        return _FIRST_LASTING - 1
 
     def lasting_register(self, buffer: int, position: int) -> int:
         return _FIRST_LASTING + _LASTING * buffer + position

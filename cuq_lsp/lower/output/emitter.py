@@ -9,7 +9,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel import expr as kernel
 from cuq_lsp.kernel.expr import Expr, Op, Param, Var
 from cuq_lsp.kernel.origin import Attribute, Borrow, BufferOrigin, OrderingUse, Origin
-from cuq_lsp.kernel.program import Buffer, Initially, Scalar
+from cuq_lsp.kernel.program import Box, Buffer, Initially, Scalar
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt, Unsupported
 from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.output.graph import Branch, Node, OpenPath, Stop
@@ -53,6 +53,9 @@ class Emitter:
         self.buffers: list[Buffer] = []
         self.buffer_origins: list[BufferOrigin] = []
         self.mapped: dict[int, int] = {}  # for each buffer of the addresses that `mapa` gives, the shared one
+        self.boxes: dict[str, Box] = {}  # by the name of a tensor map
+        self.tensors: dict[int, int] = {}  # for each buffer that stands for a tensor, that of its map
+        self.starts_arbitrary: dict[int, str] = {}  # registers of 64 bits, with what each stands for
         self.initially: list[Initially] = []
         self.unspecified_bytes = ""
         self._buffer_keys: dict[Hashable, int] = {}

@@ -34,6 +34,10 @@ def owner_of(frame: Frame, address: Address) -> tuple[Expr, Address]:
     return distance, Address(frame.host.mapped[address.buffer], offset, address.in_window)
 
 
+def rank_holding(frame: Frame, address: Address) -> Expr:
+    return Binary(Op.ADD, rank_in_cluster(cluster_size(frame)), owner_of(frame, address)[0])
+
+
 def in_block(frame: Frame, address: Address, rank: Expr) -> Address:
     _, own = owner_of(frame, address)
     if cluster_size(frame) == 1 and rank == ZERO:
@@ -49,8 +53,7 @@ def map_address(frame: Frame, instruction: Instruction) -> None:
 
 def rank_of(frame: Frame, instruction: Instruction) -> None:
     target, source = operands_of(instruction, 2)
-    distance, _ = owner_of(frame, _shared(frame, instruction, source))
-    frame.write(target, Binary(Op.ADD, rank_in_cluster(cluster_size(frame)), distance))
+    frame.write(target, rank_holding(frame, _shared(frame, instruction, source)))
 
 
 def barrier(frame: Frame, instruction: Instruction) -> None:

@@ -18,19 +18,21 @@ from cuq_lsp.kernel.stmt import (
     Strong,
 )
 from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, advanced, located
-from cuq_lsp.lower.ptx.clusters import cluster_size, in_block
+from cuq_lsp.lower.ptx.clusters import cluster_size, in_block, rank_holding
 from cuq_lsp.lower.ptx.control import counting
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
 from cuq_lsp.lower.ptx.gates import gate_at, signal
 from cuq_lsp.lower.ptx.host import Address
 from cuq_lsp.lower.ptx.qualifiers import Qualifiers
 from cuq_lsp.lower.ptx.syntax import Instruction, Operand
+from cuq_lsp.lower.ptx.tensors import box_of
 from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type
 
 PIECE = 16  # bytes, of which a bulk copy's size and addresses are multiples
 
 _CACHE_HINT = "L2::cache_hint"
 _PREFETCHES = ("L2::64B", "L2::128B", "L2::256B")
+_AXES = {f"{count}d": count for count in range(1, 6)}
 _ENDINGS = {"mbarrier::complete_tx::bytes": Queue.BULK_LOADS, "bulk_group": Queue.BULK_STORES}
 _COPY, _BULK = "asynchronous copy", "bulk copy"
 
@@ -118,32 +120,41 @@ def _arrive_when_done(frame: Frame, instruction: Instruction, qualifiers: Qualif
 
 
 def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> None:
+    is_tensor, axes = qualifiers.has("tensor"), qualifiers.take(_AXES)
     to_space, from_space = qualifiers.take(SPACES), qualifiers.take(SPACES)
     queue = _ENDINGS.get(qualifiers.take(_ENDINGS))
     is_multicast, has_hint = qualifiers.has("multicast::cluster"), qualifiers.has(_CACHE_HINT)
-    if not (to_space and from_space and queue) or (queue is Queue.BULK_STORES) != (to_space == "global"):
+    in_pair = qualifiers.take(("cta_group::1", "cta_group::2")) == "cta_group::2"
+    loads = queue is Queue.BULK_LOADS
+    qualifiers.has("tile")
+    if not (to_space and from_space and queue) or loads == (to_space == "global") or is_tensor != bool(axes):
         raise not_modelled(instruction)
-    operands = operands_of(instruction, 3 + (queue is Queue.BULK_LOADS) + is_multicast + has_hint)
-    to, source = (
-        located(frame, instruction, *each) for each in zip(operands, (to_space, from_space), strict=False)
-    )
-    size = frame.hold(frame.number(operands[2], U32))
-    with frame.when(Binary(Op.MOD, size, Const(PIECE))):  # so that `bounds` reports it as misaligned
-        _read(frame, instruction, _BULK, advanced(source, Binary(Op.SUB, size, Const(PIECE))), PIECE, queue)
+    to, source, *rest = operands_of(instruction, 3 - is_tensor + loads + is_multicast + has_hint)
+    size: Expr
+    if is_tensor:
+        length, in_tensor = box_of(frame, instruction, source if loads else to, _AXES[axes], stores=not loads)
+        shared = located(frame, instruction, *((to, to_space) if loads else (source, from_space)))
+        size, start, read_at = Const(length), shared, in_tensor if loads else partial(advanced, shared)
+    else:
+        size, start = frame.hold(frame.number(rest.pop(0), U32)), located(frame, instruction, to, to_space)
+        read_at = partial(advanced, located(frame, instruction, source, from_space))
+        with frame.when(Binary(Op.MOD, size, Const(PIECE))):  # so that `bounds` reports it as misaligned
+            _read(frame, instruction, _BULK, read_at(Binary(Op.SUB, size, Const(PIECE))), PIECE, queue)
 
     def transfer(destination: Address) -> None:
         with counting(frame, Binary(Op.DIV, size, Const(PIECE))) as piece:
             at = Binary(Op.MUL, piece, Const(PIECE))
-            value = _read(frame, instruction, _BULK, advanced(source, at), PIECE, queue)
-            _write(frame, instruction, _BULK, advanced(destination, at), PIECE, queue, value)
+            value = _read(frame, instruction, _BULK, read_at(at), PIECE, queue)
+            place = in_tensor(at) if is_tensor and not loads else advanced(destination, at)
+            _write(frame, instruction, _BULK, place, PIECE, queue, value)
 
-    if queue is Queue.BULK_STORES:
-        transfer(to)
+    if loads:
+        land(frame, instruction, start, size, transfer, rest[0], rest[1] if is_multicast else None, in_pair)
     else:
-        _land(frame, instruction, to, size, transfer, *operands[3 : 4 + is_multicast])
+        transfer(start)
 
 
-def _land(
+def land(
     frame: Frame,
     instruction: Instruction,
     to: Address,
@@ -151,8 +162,12 @@ def _land(
     transfer: Callable[[Address], None],
     barrier: Operand,
     mask: Operand | None = None,
+    in_pair: bool = False,
 ) -> None:
-    """Fills shared memory and tells its mbarrier: with a mask, in each block of that."""
+    """Fills shared memory and tells an mbarrier: with a mask, for each block of that.
+
+    In a pair of blocks, the one to be told is the one whose rank has the parity of the mbarrier's.
+    """
     gate = gate_at(frame, instruction, barrier, OF_CLUSTER)
 
     def deliver(destination: Address, told: Address) -> None:
@@ -164,11 +179,13 @@ def _land(
         deliver(to, gate)
         return
     blocks = frame.hold(frame.number(mask, Type("b", 16)))
-    beyond = Binary(Op.LT, blocks, Const(1 << cluster_size(frame)))
-    frame.statements.append(Assume(frame.host.site("mask of a multicast"), beyond, Because.BOUNDS))
-    for rank in map(Const, range(cluster_size(frame))):
-        with frame.when(Binary(Op.AND, Binary(Op.SHR, blocks, rank), Const(1))):
-            deliver(in_block(frame, to, rank), in_block(frame, gate, rank))
+    inside = Binary(Op.LT, blocks, Const(1 << cluster_size(frame)))
+    frame.statements.append(Assume(frame.host.site("mask of a multicast"), inside, Because.BOUNDS))
+    parity = Binary(Op.MOD, rank_holding(frame, gate), Const(2))
+    for rank in range(cluster_size(frame)):
+        told = Binary(Op.ADD, Const(rank & ~1), parity) if in_pair else Const(rank)
+        with frame.when(Binary(Op.AND, Binary(Op.SHR, blocks, Const(rank)), Const(1))):
+            deliver(in_block(frame, to, Const(rank)), in_block(frame, gate, told))
 
 
 def _read(

@@ -88,7 +88,10 @@ def signal(
     frame.operate(instruction, operation, made, distance, own.offset, arrivals, expected_bytes)
     if after:
         return ZERO
-    token = frame.arbitrary("an mbarrier's state", 64)
+    # Counting on from an unknown start, branches that each arrive once give the same token.
+    counter = frame.host.token_register()
+    frame.statements.append(Assign(counter, Binary(Op.ADD, Var(counter), _ONE)))
+    token = frame.hold(_TOKEN.view(Var(counter)))
     place = Binary(Op.ADD, own.offset, Binary(Op.MUL, distance, Const(RANK_STRIDE)))
     history = _history(frame, own.buffer)
     shifted: list[tuple[Expr, Expr]] = [(place, token), *history[:-1]]

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.origin import Attribute
-from cuq_lsp.kernel.program import Buffer
+from cuq_lsp.kernel.program import Box, Buffer
 from cuq_lsp.kernel.stmt import Stmt
 
 
@@ -42,6 +42,12 @@ class Host(Protocol):
 
     def lasting_register(self, buffer: int, position: int) -> int:
         """One of a few that all pieces of PTX share, for what they know of a buffer."""
+
+    def token_register(self) -> int:
+        """One that all pieces of PTX share, and that starts with any 64 bits."""
+
+    def tensor(self, tensor_map: int) -> tuple[Box, int]:
+        """For the buffer that holds a tensor map: its box, and the buffer that stands for its tensor."""
 
     def register(self) -> int:
         """A register that nothing else uses."""

@@ -7,7 +7,7 @@ from functools import partial
 
 from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.stmt import Assume, Because, Return, Unsupported
-from cuq_lsp.lower.ptx import arithmetic, clusters, control, copies, gates, meetings, memory
+from cuq_lsp.lower.ptx import arithmetic, cancellation, clusters, control, copies, gates, meetings, memory
 from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
 from cuq_lsp.lower.ptx.shared import VECTOR_LENGTHS, variables_of
@@ -36,6 +36,7 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     "activemask": meetings.active_mask,
     "mbarrier": gates.mbarrier,
     "cp": copies.copy,
+    "clusterlaunchcontrol": cancellation.launch_control,
     "mapa": clusters.map_address,
     "getctarank": clusters.rank_of,
     "griddepcontrol": clusters.grid_dependency,

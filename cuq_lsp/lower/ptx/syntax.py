@@ -19,11 +19,12 @@ declared: WORD ["<" INTEGER ">"] dimension*
 dimension: "[" [constant] "]"
 instruction: [guard] WORD [_operand ("," _operand)*] ";"
 guard: "@" (name | negated)
-_operand: name | negated | memory | vector | pair | number | real
+_operand: name | negated | memory | tile | vector | pair | number | real
 name: WORD
 negated: "!" WORD
 pair: name "|" name
 memory: "[" (name | number) [("+" constant) | (MINUS term)] "]"
+tile: "[" name "," vector "]"
 vector: "{" (name | number | real) ("," (name | number | real))* "}"
 number: constant
 real: REAL
@@ -68,7 +69,15 @@ class Vector:
     elements: tuple[Name | int | float, ...]
 
 
-Operand = Name | int | float | Memory | Pair | Vector
+@dataclass(frozen=True, slots=True)
+class Tile:
+    """A tensor map, and the coordinates of a box in its tensor."""
+
+    map: Name
+    corner: tuple[Name | int | float, ...]
+
+
+Operand = Name | int | float | Memory | Pair | Vector | Tile
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,6 +188,9 @@ class _Builder(Transformer[Token, tuple[Item, ...]]):
     def memory(self, base: Name | int, *rest: Token | int | None) -> Memory:
         distance = sum(part for part in rest if isinstance(part, int))
         return Memory(base, -distance if "-" in rest else distance)
+
+    def tile(self, map_: Name, corner: Vector) -> Tile:
+        return Tile(map_, corner.elements)
 
     def vector(self, *elements: Name | int | float) -> Vector:
         return Vector(elements)

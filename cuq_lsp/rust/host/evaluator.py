@@ -11,12 +11,14 @@ from cuq_lsp.rust.host.bindings import Binding, Scopes
 from cuq_lsp.rust.host.callers import CallChain, parameters_of
 from cuq_lsp.rust.host.library import function_result, method_result
 from cuq_lsp.rust.host.symbols import Symbols
+from cuq_lsp.rust.host.tensor_maps import encoded_map
 from cuq_lsp.rust.host.values import (
     LIST_TYPE,
     DeviceBuffer,
     DevicePointer,
     Items,
     Number,
+    TensorMap,
     Unknown,
     Value,
     binary,
@@ -124,7 +126,9 @@ class Evaluator:
             case "range_expression":
                 return self._range(node, syntax, None)
             case "index_expression" if parts[-1].type == "range_expression":
-                return self._range(parts[-1], syntax, self._value(parts[0], syntax))
+                sliced = self._value(parts[0], syntax)
+                is_whole_map = isinstance(sliced, TensorMap) and syntax.text(parts[-1]) == ".."
+                return sliced if is_whole_map else self._range(parts[-1], syntax, sliced)
             case "call_expression":
                 return self._call(node, syntax, declared)
             case "identifier" | "self":
@@ -148,7 +152,7 @@ class Evaluator:
 
     def _cast(self, value: Value, type_text: str, node: Node, syntax: Syntax) -> Value | None:
         scalar = primitive(type_text)
-        if isinstance(value, DevicePointer):
+        if isinstance(value, DevicePointer | TensorMap):
             return value if type_text.startswith("*") or type_text in ("u64", "usize") else None
         number = self._symbols.as_number(value) if scalar and not scalar.is_float else None
         if scalar is None or number is None or not (number.is_integer or isinstance(value, Unknown)):
@@ -226,6 +230,8 @@ class Evaluator:
         name, binding = syntax.text(use), self._scopes.binding_of(use, syntax)
         if binding is None:
             return self._item(name) if name.isupper() else None
+        if tensor_map := encoded_map(binding, syntax, self._scopes, lambda node: self._value(node, syntax)):
+            return tensor_map
         value = self._initial(binding, syntax)
         is_shared = binding.type.startswith("&") and "mut" not in binding.type
         may_be_borrow = isinstance(value, Unknown) and not (is_shared or primitive(binding.type))

@@ -13,7 +13,7 @@ from cuq_lsp.rust.host.bindings import Scopes
 from cuq_lsp.rust.host.callers import CallChain, Callers
 from cuq_lsp.rust.host.evaluator import Evaluator
 from cuq_lsp.rust.host.symbols import Symbols
-from cuq_lsp.rust.host.values import DevicePointer, Value
+from cuq_lsp.rust.host.values import DevicePointer, TensorMap, Value
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import BYTES, HostValues, StatedLaunch
 from cuq_lsp.rust.syntax import Syntax, operands
@@ -162,10 +162,19 @@ def _evaluated(
         for extent in extents
         for axis in "012"
     )
-    arguments = tuple(tuple(_numbers(evaluator.evaluate(node, syntax), symbols)) for node in call.arguments)
+    arguments, boxes = [], []
+    for value in (evaluator.evaluate(node, syntax) for node in call.arguments):
+        arguments.append(tuple(_numbers(value, symbols)))
+        boxes.append(value.box if isinstance(value, TensorMap) else None)
     shared_bytes = symbols.number(config.get("shared_mem_bytes"))
     values = HostValues(
-        symbols.all, sizes, arguments, shared_bytes, call.checks_contract, call.is_cooperative
+        symbols.all,
+        sizes,
+        tuple(arguments),
+        shared_bytes,
+        call.checks_contract,
+        call.is_cooperative,
+        tuple(boxes),
     )
     return StatedLaunch(_constants(sizes[:3]), _constants(sizes[3:]), span, values)
 

@@ -8,6 +8,7 @@ from cuq_lsp.rust.host.values import (
     DeviceBuffer,
     DevicePointer,
     Number,
+    TensorMap,
     Unknown,
     Value,
     binary,
@@ -26,6 +27,8 @@ _FROM_HOST = ("from_host", "from_host_async_unchecked")
 def method_result(symbols: Symbols, receiver: Value, method: str, arguments: list[Value]) -> Value | None:
     if method in (*_UNWRAPPING, "clone", "cast_elem"):
         return None if isinstance(receiver, Unknown) else receiver
+    if isinstance(receiver, TensorMap):
+        return receiver if method in ("assume_init", "cu_deviceptr", "as_slice") else None
     if method == "len":
         count = symbols.length(receiver)
         return Number(count) if count else None
@@ -57,6 +60,8 @@ def function_result(symbols: Symbols, path: str, generics: str, arguments: list[
         return Number(Const(scalar.bits // 8))
     item_type = owner_generics[1] if owner_generics else ""
     match owner, name, arguments:
+        case "DeviceBuffer", _, [_, TensorMap() as data] if name in _FROM_HOST:
+            return data
         case "DeviceBuffer", "zeroed" | "uninitialized_async", [_, count] if length := symbols.number(count):
             return DeviceBuffer(length, item_type)
         case "DeviceBuffer", _, [_, data] if name in _FROM_HOST and (length := symbols.length(data)):

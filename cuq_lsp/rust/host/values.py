@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cuq_lsp.kernel.evaluate import OPERATORS, wrap
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Wrap
-from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.kernel.program import Box, Scalar
 
 _PRIMITIVE = re.compile(r"([iuf])(8|16|32|64|128|size)")
 LIST_TYPE = re.compile(r"(?:&\s*(?:mut\s+)?)?(?:Vec<|DeviceBuffer<|Box<\[|\[)\s*(\w*)")
@@ -50,8 +50,15 @@ class DevicePointer:
     bytes: Expr
 
 
+@dataclass(frozen=True)
+class TensorMap:
+    """One, or the device buffer or pointer that holds it."""
+
+    box: Box
+
+
 # A tuple or struct maps the names of its fields.
-Value = Unknown | Number | Items | DeviceBuffer | DevicePointer | dict[str, "Value"]
+Value = Unknown | Number | Items | DeviceBuffer | DevicePointer | TensorMap | dict[str, "Value"]
 
 
 def primitive(type_text: str) -> Scalar | None:
@@ -64,6 +71,8 @@ def primitive(type_text: str) -> Scalar | None:
 def member(whole: Value, name: str) -> Value | None:
     if isinstance(whole, Unknown):
         return Unknown((whole.key, whole.version, name), f"{whole.text}.{name}")
+    if isinstance(whole, TensorMap):
+        return whole if name == "opaque" else None
     return whole.get(name) if isinstance(whole, dict) else None
 
 
