@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from textwrap import shorten
 
+from cuq_lsp.assume.elements import is_written
 from cuq_lsp.assume.preconditions import GRID
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
@@ -23,6 +24,8 @@ def implicit_assumptions(subject: Subject) -> Iterator[Assumption]:
     lowered = subject.lowered
     if names := _kept_apart(lowered):
         yield Assumption("buffers do not overlap", ", ".join(f"`{name}`" for name in names))
+    for name in _written_allocations(lowered):
+        yield Assumption("pointers in an array are equal or lead to separate allocations", f"`{name}`")
     if any(map(access_of, statements(lowered.kernel.body))):
         yield Assumption(IN_BOUNDS, "each stays in the buffer that its pointer came from")
     yield from one_thread_assumptions(subject, lowered)
@@ -57,6 +60,13 @@ def _kept_apart(lowered: Lowered) -> list[str]:
     return [lowered.buffer_origins[buffer].name for buffer in buffers] if matters else []
 
 
+def _written_allocations(lowered: Lowered) -> list[str]:
+    origins = enumerate(lowered.buffer_origins)
+    return [
+        each.name for buffer, each in origins if each.has_allocations and is_written(lowered.kernel, buffer)
+    ]
+
+
 def _outermost(lowered: Lowered, sites: list[int]) -> list[Span]:
     """Where they are in the kernel's own body, leaving out any that lies within another."""
     spans = {span for site in sites if site in lowered.origins for span in lowered.origins[site].frames[-1:]}
@@ -66,12 +76,12 @@ def _outermost(lowered: Lowered, sites: list[int]) -> list[Span]:
 
 
 def _quoted(subject: Subject, spans: list[Span]) -> str:
-    sources = subject.compiled.sources
-    codes = dict.fromkeys(
-        shorten(excerpt(sources[span.file], span), _LONGEST_QUOTE, placeholder=" ...")
-        for span in spans
-        if span.file in sources
-    )
-    quotes = ", ".join(f"`{code}`" for code in list(codes)[:_MOST_QUOTED])
+    codes = dict.fromkeys(quotation(subject, span) for span in spans if span.file in subject.compiled.sources)
+    quotes = ", ".join(list(codes)[:_MOST_QUOTED])
     more = f" and {len(codes) - _MOST_QUOTED} more" if len(codes) > _MOST_QUOTED else ""
     return f"in {quotes}{more}" if quotes else "in code that the kernel calls"
+
+
+def quotation(subject: Subject, span: Span) -> str:
+    code = excerpt(subject.compiled.sources[span.file], span)
+    return f"`{shorten(code, _LONGEST_QUOTE, placeholder=' ...')}`"

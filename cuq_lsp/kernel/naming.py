@@ -1,11 +1,12 @@
 """Memory in source terms: `tile[1][3]`, `totals.sum`, `*count`."""
 
+from cuq_lsp.kernel.allocations import within_allocation
 from cuq_lsp.kernel.origin import BufferOrigin, Shape
 
 
 def cell_name(origin: BufferOrigin, offset: int, width: int, *, alone: bool = False) -> str:
     """`alone` says that the kernel touches only the first element, so a raw pointer is `*p`."""
-    name, shape = origin.name, origin.shape
+    name, shape, offset = origin.name, origin.shape, within_allocation(offset)
     if origin.indexed and shape.size and not (alone and offset < shape.size):
         index, offset = divmod(offset, shape.size)
         name += f"[{index}]"
@@ -14,7 +15,13 @@ def cell_name(origin: BufferOrigin, offset: int, width: int, *, alone: bool = Fa
     return f"{'*' if is_pointer else ''}{name}{suffix}" + (f" (byte {offset})" if offset else "")
 
 
+def field_path(origin: BufferOrigin, offset: int, width: int) -> str:
+    """From an element of the buffer to this part of it: `.out`."""
+    return _descend(origin.shape, offset % (origin.shape.size or 1), width)[0]
+
+
 def cell_shape(origin: BufferOrigin, offset: int, width: int) -> Shape:
+    offset = within_allocation(offset)
     within = offset % origin.shape.size if origin.indexed and origin.shape.size else offset
     return _descend(origin.shape, within, width)[1]
 

@@ -95,6 +95,7 @@ class BufferOrigin:
     depends_on_optimiser: bool = False
     alignment: int | None = None  # of its start; None if the caller or the driver chooses that
     address: Expr | None = None  # of its start, if the kernel looks at it
+    has_allocations: bool = False  # it stands for all that an array of pointers leads to; see `allocations`
 
 
 @dataclass(frozen=True)

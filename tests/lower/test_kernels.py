@@ -117,7 +117,6 @@ def test_an_unknown_pure_call_gives_any_value(tmp_path):
     ("parameters", "body", "items", "reason"),
     [
         ("", "elsewhere();", 'unsafe extern "C" { fn elsewhere(); }', "the call of `elsewhere`"),
-        ("rows: *const *mut u32", "**rows.add(_thread_idx_x() as usize) = 1;", "", "read from memory"),
         (
             "slot: *mut *mut u32, p: *mut u32",
             "*slot = p; _syncthreads(); **slot = 1;",

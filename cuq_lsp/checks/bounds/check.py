@@ -66,6 +66,9 @@ class BoundsCheck(Check):
             return unknown(context, Inconclusive("", gaps[0].site))
         if name := misaligned_local(context.subject.general):
             return Verdict.UNKNOWN, f"the local `{name}` is accessed with more alignment than it has"
+        origins = (analysis.lowered.buffer_origins[buffer] for buffer in obligations.accessed)
+        if array := next((each.name for each in origins if each.has_allocations), None):
+            return Verdict.UNKNOWN, f"the allocations behind `{array}` have no known size"
         needs = left_to_the_caller(analysis.needs, sites)
         builder.needs += (condition_text(need, analysis.lowered) for need in needs)
         builder.assumptions += launch_assumptions(sites)

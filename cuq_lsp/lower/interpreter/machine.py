@@ -17,7 +17,8 @@ from cuq_lsp.lower.output.graph import OpenPath
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.program.program import Program
 from cuq_lsp.lower.storage.access import Storage
-from cuq_lsp.lower.storage.memory import Memory, StoredPointers
+from cuq_lsp.lower.storage.memory import Memory
+from cuq_lsp.lower.storage.stored import StoredPointers
 from cuq_lsp.lower.values.merging import Route
 from cuq_lsp.lower.values.model import Int, Pointer, Slot, Value
 from cuq_lsp.mir.body import InlinedCall, Line

@@ -1,25 +1,27 @@
 """Loads and stores of whole values in buffers, one access for each number that they hold."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from math import gcd
 
+from cuq_lsp.kernel.allocations import ALLOCATION_STRIDE
 from cuq_lsp.kernel.expr import Const, Op, Var
-from cuq_lsp.kernel.origin import UNINITIALISED, BufferOrigin, Shape
+from cuq_lsp.kernel.origin import UNINITIALISED, BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
-from cuq_lsp.kernel.stmt import Access, Because, Body, Load, Store, Strong, Update
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.stmt import Access, Because, Load, Store, Strong
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.program.layout import bytes_of
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.lower.storage.pointers import Argument
 from cuq_lsp.lower.storage.representation import Decoder, Encoder, aligned_words
-from cuq_lsp.lower.values.arithmetic import binary, compare, within, wrap
+from cuq_lsp.lower.storage.stored import StoredPointers, array_name, element_name
+from cuq_lsp.lower.values.arithmetic import binary, compare, retype, within, wrap
 from cuq_lsp.lower.values.model import (
     BOOL,
     TRUE,
+    WIDE,
     ZERO,
     InBuffer,
     Int,
@@ -27,6 +29,7 @@ from cuq_lsp.lower.values.model import (
     Pointer,
     Value,
     any_of,
+    constant,
     is_undefined,
 )
 from cuq_lsp.mir.types import BoundType, FunctionType, PointerType, Type, named
@@ -44,37 +47,7 @@ class AccessMode:
 
 
 PLAIN = AccessMode()
-
-
-@dataclass
-class StoredPointers:
-    """Pointers that a kernel finds at fixed places in global memory count as further arguments.
-
-    That holds only while the kernel never overwrites them, which is checked once it is lowered.
-    """
-
-    distrusted: set[str] = field(default_factory=set)  # the names of buffers
-    followed: set[tuple[int, int]] = field(default_factory=set)  # buffer and offset
-    numbers: set[tuple[int, int]] = field(default_factory=set)  # likewise, the words read as numbers
-    also_numbers: set[tuple[str, int]] = field(default_factory=set)  # both, by the buffer's name
-
-    def learn(self, body: Body, origins: Sequence[BufferOrigin]) -> bool:
-        """True if the kernel has to be lowered again."""
-        stmts = statements(body) if self.followed else ()
-        overwritten = {
-            origins[buffer].name
-            for access in (stmt.access for stmt in stmts if isinstance(stmt, Store | Update))
-            for buffer, offset in self.followed
-            if access.buffer == buffer
-            and (not isinstance(access.offset, Const) or -access.width < access.offset.value - offset < 8)
-        }
-        both = {(origins[buffer].name, offset) for buffer, offset in self.followed & self.numbers}
-        is_news = bool(overwritten or both - self.also_numbers)
-        self.distrusted |= overwritten
-        self.also_numbers |= both
-        self.followed.clear()
-        self.numbers.clear()
-        return is_news
+_UNFOLLOWED = Opaque("a pointer that was read from memory")
 
 
 class Memory:
@@ -120,7 +93,7 @@ class Memory:
 
         def read_pointer(at: int, pointer: PointerType | FunctionType) -> Value:
             words = [read_bits(at + word, 8) for word in range(0, self._types.size(pointer), 8)]
-            return self._stored_pointer(buffer, _after(offset, at), pointer, words[1] if words[1:] else None)
+            return self._stored_pointer(buffer, _after(offset, at), pointer, *words)
 
         return Decoder(self._types, self._out, read_number, read_pointer)
 
@@ -144,6 +117,9 @@ class Memory:
         if size is not None:
             name = self._out.buffer_origins[buffer].name
             self._out.assume(within(offset, 0, size - width), Because.BOUNDS, f"index into `{name}`")
+        elif self._out.buffer_origins[buffer].has_allocations:
+            is_allocated = compare(Op.LE, constant(ALLOCATION_STRIDE // 2), offset)
+            self._out.assume(is_allocated, Because.BOUNDS, "an access through a null pointer")
         return Access(buffer, offset.expr, width, strong, alignment)
 
     def _piece(self, buffer: int, start: Int, at: int, size: int, mode: AccessMode) -> Access:
@@ -161,16 +137,23 @@ class Memory:
         return self._out.havoc(unsigned, UNINITIALISED if is_undefined(value) else what)
 
     def _stored_pointer(
-        self, buffer: int, offset: Int, pointer: PointerType | FunctionType, length: Value | None
+        self,
+        buffer: int,
+        offset: Int,
+        pointer: PointerType | FunctionType,
+        word: Value,
+        length: Value | None = None,
     ) -> Value:
         if isinstance(pointer, FunctionType) or isinstance(self._types.plain(pointer.target), BoundType):
             return Opaque(f"a `{pointer}` that was read from memory")
-        fixed = isinstance(offset.expr, Const) and self._out.buffers[buffer].space is Space.GLOBAL
-        if not fixed or self._out.buffer_origins[buffer].name in self._pointers.distrusted:
-            return Opaque("a pointer that was read from memory")
+        table = self._out.buffer_origins[buffer]
+        if self._out.buffers[buffer].space is not Space.GLOBAL or table.name in self._pointers.distrusted:
+            return _UNFOLLOWED
+        if not isinstance(offset.expr, Const) or table.name in self._pointers.arrays:
+            return self._pointer_of_array(table, offset, pointer, word, length)
         self._pointers.followed.add((buffer, offset.low))
         indexed = pointer.raw or length is not None
-        name = _element_name(self._out.buffer_origins[buffer], offset.low)
+        name = element_name(self._out.buffer_origins[buffer], offset.low)
         origin = BufferOrigin(
             name, self._types.shape(pointer.target), indexed, self._out.buffer_origins[buffer].span
         )
@@ -184,6 +167,22 @@ class Memory:
             self._pointers.followed.add((buffer, offset.low + 8))
             length = self._out.param(f"{name}.len()", Scalar(64))
         return Pointer.to(InBuffer(inner, may_be_null=pointer.raw), ZERO).with_metadata(length)
+
+    def _pointer_of_array(
+        self, table: BufferOrigin, offset: Int, pointer: PointerType, word: Value, length: Value | None
+    ) -> Value:
+        self._pointers.arrays.add(table.name)
+        shape = self._types.shape(pointer.target)
+        name = array_name(table, offset.expr, shape)
+        if name is None or not isinstance(word, Int):
+            return _UNFOLLOWED
+        origin = BufferOrigin(
+            name, shape, pointer.raw or length is not None, table.span, has_allocations=True
+        )
+        inner = self._out.buffer(("array", name), Buffer(Space.GLOBAL), origin)
+        self.on_stored_pointer(inner, Argument(may_be_null=True))
+        start = binary(Op.MUL, retype(word, WIDE), ALLOCATION_STRIDE)
+        return Pointer.to(InBuffer(inner, may_be_null=True), start).with_metadata(length)
 
     def _load_address(self, buffer: int, offset: Int) -> Int:
         word = self.load(buffer, offset, named("usize"))
@@ -199,17 +198,3 @@ def from_bits(register: int, kind: Scalar) -> Int:
 
 def _after(offset: Int, distance: int) -> Int:
     return binary(Op.ADD, offset, distance)
-
-
-def _element_name(origin: BufferOrigin, offset: int) -> str:
-    name, shape = origin.name, origin.shape
-    if origin.indexed and (offset >= shape.size or not shape.fields):
-        shape = Shape(0, element=shape)
-    while shape.element or shape.fields:
-        if shape.element:
-            index, offset = divmod(offset, max(shape.element.size, 1))
-            name, shape = f"{name}[{index}]", shape.element
-        else:
-            field_name, start, shape = max(shape.fields, key=lambda each: (each[1] <= offset, each[1]))
-            name, offset = f"{name}.{field_name}", offset - start
-    return name

@@ -4,7 +4,8 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
-from cuq_lsp.kernel.expr import Expr, Op, Var
+from cuq_lsp.kernel.allocations import ALLOCATION_STRIDE
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Var
 from cuq_lsp.kernel.program import Scalar, Space
 from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.lower.errors import Spill, Unmodelled
@@ -41,6 +42,7 @@ from cuq_lsp.lower.values.model import (
     Slot,
     Target,
     Value,
+    any_of,
 )
 from cuq_lsp.mir.types import (
     UNKNOWN,
@@ -118,9 +120,10 @@ class Pointers:
                 number = retype(wrap(Scalar(bits), target.indices[0]), WIDE)
                 dangling = target.base.dangling and number.high <= LARGEST_ALIGNMENT
                 return Target(target.guard, Nowhere(dangling), (number,))
-            return target._replace(
-                indices=(retype(wrap(Scalar(bits, signed=True), target.indices[0]), WIDE),)
-            )
+            offset = retype(wrap(Scalar(bits, signed=True), target.indices[0]), WIDE)
+            if stored := self._stored_value(target):
+                offset = binary(Op.ADD, binary(Op.MUL, stored, ALLOCATION_STRIDE), offset)
+            return target._replace(indices=(offset,))
 
         return _each(pointer, inside)
 
@@ -297,6 +300,8 @@ class Pointers:
         if not isinstance(base, InBuffer):
             return self._out.havoc(USIZE, "the address of a local variable or a function")
         self.uses_addresses = True
+        if stored := self._stored_value(target):
+            return binary(Op.SUB, target.indices[0], binary(Op.MUL, stored, ALLOCATION_STRIDE - 1))
         argument = self._arguments.get(base.buffer)
         start = argument.address() if argument and argument.address else self._start(base.buffer)
         if not any(isinstance(each, Var) for each in subexpressions(start.expr)):
@@ -311,6 +316,16 @@ class Pointers:
                 Op.ADD, binary(Op.SHL, binary(Op.ADD, retype(windows, WIDE), 1), _WINDOW_BITS), start
             )
         return binary(Op.ADD, retype(start, WIDE), target.indices[0])
+
+    def _stored_value(self, target: Target) -> Int | None:
+        """For a target among allocations, the pointer in memory that it came from."""
+        if not (
+            isinstance(target.base, InBuffer) and self._out.buffer_origins[target.base.buffer].has_allocations
+        ):
+            return None
+        if word := _multiple_of_stride(target.indices[0].expr):
+            return retype(any_of(USIZE, word), WIDE)
+        return binary(Op.DIV, binary(Op.ADD, target.indices[0], ALLOCATION_STRIDE // 2), ALLOCATION_STRIDE)
 
     def _start(self, buffer: int) -> Int:
         """Of a buffer that is not global, within its window."""
@@ -365,6 +380,16 @@ def _each(pointer: Pointer, change: Callable[[Target], Target]) -> Pointer:
     if len(targets) > 1 and len({target.base for target in targets}) < len(targets):
         raise Unmodelled("a pointer to one of several parts of a local variable")
     return Pointer.of(targets, pointer.metadata)
+
+
+def _multiple_of_stride(offset: Expr) -> Expr | None:
+    """Spares the prover a division, where the offset still shows the pointer that it started from."""
+    match offset:
+        case Binary(Op.MUL, word, Const(stride)) if stride == ALLOCATION_STRIDE:
+            return word
+        case Binary(Op.ADD, start, _):
+            return _multiple_of_stride(start)
+    return None
 
 
 def _in_window(target: Target) -> Target:

@@ -12,7 +12,7 @@ BOOL = Scalar(1)
 U32 = Scalar(32)
 USIZE = Scalar(64)
 ISIZE = Scalar(64, signed=True)
-WIDE = Scalar(130, signed=True)  # holds a value of any integer type; offsets and tags have it
+WIDE = Scalar(170, signed=True)  # holds any integer, and any offset among allocations; tags have it too
 
 
 @dataclass(slots=True, eq=False)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from cuq_lsp.kernel.allocations import within_allocation
 from cuq_lsp.search.machine.causality import Message, ThreadView
 from cuq_lsp.search.machine.contents import Contents
 from cuq_lsp.search.machine.points import Halt, Point, Stop
@@ -85,7 +86,7 @@ class BufferCopy:
         return 0 if self.contents is None else self.contents.read(offset, 1)
 
     def create(self, point: Point, offset: int) -> Cell:
-        if not 0 <= offset < self.limit:
+        if not 0 <= within_allocation(offset) < self.limit:
             raise Halt(Stop.OUT_OF_RANGE, point.site)
         if offset % self.unit:
             raise Misaligned(point.buffer)

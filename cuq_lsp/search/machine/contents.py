@@ -23,6 +23,7 @@ class Pattern(NamedTuple):
 Filling = Mapping[int, Pattern]  # by buffer
 ZEROES = Pattern((0,))
 RISING = Pattern((1,), 1)
+_PERIOD = 1 << 64  # so that each of the allocations in one buffer starts the pattern again
 
 
 class Contents:
@@ -72,5 +73,5 @@ class Contents:
         return self._element_at(index) >> 8 * position & 255
 
     def _element_at(self, index: int) -> int:
-        number, bits = self._pattern.at(index), 8 * self._element
+        number, bits = self._pattern.at(index % _PERIOD), 8 * self._element
         return to_bits(number, bits) if self._floats else number & (1 << bits) - 1
