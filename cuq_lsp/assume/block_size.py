@@ -1,15 +1,20 @@
 """The largest block that a kernel's own constants allow.
 
-Two things call for a bound: an array of fixed size under a thread index, and a literal stride, as in
-`out[block * 128 + t]`. The sizes come from the buffers, so no bounds check needs to be there.
+Three things call for a bound: an array of fixed size under a thread index, a literal stride, as in
+`out[block * 128 + t]`, and the first step of a reduction. The sizes come from the buffers, so no bounds check
+needs to be there.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
+from itertools import pairwise
 from math import prod
 
-from cuq_lsp.assume.path_conditions import GuardedStatement, guarded_statements, linear_terms
+from cuq_lsp.assume.path_conditions import GuardedStatement, constant_term, guarded_statements, linear_terms
+from cuq_lsp.assume.reductions import reduced_extents
 from cuq_lsp.assume.slices import inside
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Var
@@ -21,11 +26,17 @@ from cuq_lsp.kernel.walk import subexpressions, variables
 _SMALLEST_LOOP_STRIDE = 8
 
 
+class Limit(StrEnum):
+    ARRAY = "an array's size"
+    STRIDE = "a literal stride"
+    REDUCTION = "the first step of a reduction"
+
+
 @dataclass(frozen=True, order=True)
 class Bound:
     extent: int
     site: int
-    is_stride: bool
+    limit: Limit
 
 
 def block_bounds(kernel: Kernel, known: Mapping[int, int], wanted: list[int]) -> dict[int, Bound]:
@@ -36,10 +47,17 @@ def block_bounds(kernel: Kernel, known: Mapping[int, int], wanted: list[int]) ->
     for axis in wanted:
         most = min(MAX_BLOCK[axis], MAX_BLOCK_THREADS // prod(extents.values()))
         found = [
-            (bound, bound.is_stride and isinstance(place.stmt, Load))
+            (bound, bound.limit is Limit.STRIDE and isinstance(place.stmt, Load))
             for place in guarded
             for bound in _bounds_at(kernel, place, axis, extents, most)
         ]
+        found += ((bound, False) for bound in _between_stores(guarded, axis) if bound.extent <= most)
+        if (
+            axis == 0
+            and (reduced := max(reduced_extents(kernel, guarded), default=None))
+            and reduced[0] <= most
+        ):
+            found.append((Bound(*reduced, Limit.REDUCTION), False))
         if needed := [bound for bound, may_overlap in found if not may_overlap]:
             # Overlapping reads harm nobody, so their strides only round a bound down to whole warps.
             least = min(needed).extent
@@ -73,11 +91,29 @@ def _bounds_at(
         if index in subexpressions(check) and _is_known(check, place) and not holds(check, most - 1):
             extent = bisect_left(range(most), True, key=lambda position: not holds(check, position))
             if extent > 1 and reaches(extent):
-                yield Bound(extent, site, is_stride=False)
+                yield Bound(extent, site, Limit.ARRAY)
     if isinstance(stmt, Load | Store):
         for stride in _strides(stmt.access.offset, index, place, not is_capped):
             if 1 < stride <= most and reaches(stride):
-                yield Bound(stride, stmt.site, is_stride=True)
+                yield Bound(stride, stmt.site, Limit.STRIDE)
+
+
+def _between_stores(guarded: Sequence[GuardedStatement], axis: int) -> Iterator[Bound]:
+    """The stride of a loop that is written out, as in `tile[t] = a; tile[t + 256] = b`."""
+    index = Special(Geometry.THREAD_IDX, axis)
+    starts = defaultdict(list)
+    for place in guarded:
+        is_open = all(_grows_with_grid(guard) for guard in place.guards if index in subexpressions(guard))
+        if isinstance(place.stmt, Store) and is_open:
+            access, terms = place.stmt.access, next(linear_terms(place.stmt.access.offset))
+            if terms.get(index, 0) > 0 and _is_literal(terms, index):
+                starts[access.buffer, terms[index], frozenset(terms.items())].append(
+                    (constant_term(access.offset), place.stmt.site)
+                )
+    for (_, unit, _), stores in starts.items():
+        for (before, _), (after, site) in pairwise(sorted(stores)):
+            if after > before and (after - before) % (unit * WARP_SIZE) == 0:
+                yield Bound((after - before) // unit, site, Limit.STRIDE)
 
 
 def _index_limits(kernel: Kernel, stmt: Stmt) -> Iterator[tuple[int, Expr]]:
@@ -97,19 +133,29 @@ def _strides(offset: Expr, index: Special, place: GuardedStatement, between_bloc
                 if start.get(index) == 1 and _is_literal(start, index):
                     yield counter.step
                 yield from _strides(counter.start, index, place, between_blocks)
-        unit = terms.get(index, 0)
-        if unit <= 0 or not _is_literal(terms, index):
+        for group, threads in _groups_of(index, terms) if _is_literal(terms, index) else ():
+            for rows in _rows(terms, terms[group], place, between_blocks):
+                yield rows * threads
+
+
+def _groups_of(index: Special, terms: Mapping[Expr, int]) -> Iterator[tuple[Expr, int]]:
+    """The terms that number the threads or the warps of a block, each with its threads for one number."""
+    for group, threads in ((index, 1), (Binary(Op.DIV, index, Const(WARP_SIZE)), WARP_SIZE)):
+        if terms.get(group, 0) > 0:
+            yield group, threads
+
+
+def _rows(
+    terms: Mapping[Expr, int], unit: int, place: GuardedStatement, between_blocks: bool
+) -> Iterator[int]:
+    """How many units lie between one value of another index or counter and the next."""
+    for atom, factor in terms.items():
+        if _is_about_grid(atom) and not between_blocks:
             continue
-        for atom, factor in terms.items():
-            if _is_about_grid(atom) and not between_blocks:
-                continue
-            step = (
-                1 if isinstance(atom, Special) else place.counters[atom].step if atom in place.counters else 0
-            )
-            if factor * step % unit == 0 and (
-                isinstance(atom, Special) or factor * step >= unit * _SMALLEST_LOOP_STRIDE
-            ):
-                yield factor * step // unit
+        step = 1 if isinstance(atom, Special) else place.counters[atom].step if atom in place.counters else 0
+        is_long = isinstance(atom, Special) or factor * step >= unit * _SMALLEST_LOOP_STRIDE
+        if factor * step % unit == 0 and is_long and factor * step > unit:
+            yield factor * step // unit
 
 
 def _is_upper_limit(guard: Expr, index: Special) -> bool:

@@ -3,7 +3,7 @@
 from functools import partial, reduce
 
 from cuq_lsp.assume.axes import axes_needed, axes_read, needs_whole_warps
-from cuq_lsp.assume.block_size import block_bounds
+from cuq_lsp.assume.block_size import Limit, block_bounds
 from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.flags import unstated_flags
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
@@ -34,13 +34,12 @@ def pin_bounded_axes(preconditions: Preconditions, lowered: Lowered) -> None:
     for axis, bound in block_bounds(lowered.kernel, known, wanted).items():
         extent = bound.extent
         # An array may have spare cells. A stride has none, so an odd one is left to be reported.
-        if len(known) == 2 and not bound.is_stride and needs_whole_warps(lowered.kernel.body):
+        if len(known) == 2 and bound.limit is Limit.ARRAY and needs_whole_warps(lowered.kernel.body):
             extent = extent // WARP_SIZE * WARP_SIZE or extent
         if not preconditions.allows(BLOCK[axis], extent):
             continue
-        cause = "a literal stride" if bound.is_stride else "an array's size"
         frames = lowered.origins[bound.site].frames
-        reason = f"inferred: the most that {cause} allows"
+        reason = f"inferred: the most that {bound.limit} allows"
         preconditions.pin(BLOCK[axis], Size(extent, reason, frames[-1] if frames else None, inferred=True))
 
 

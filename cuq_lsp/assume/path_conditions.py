@@ -21,6 +21,7 @@ from cuq_lsp.kernel.walk import (
 )
 
 _LARGEST_DEFINITION = 80  # nodes
+_ONE = Const(1)
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,23 @@ def linear_terms(expr: Expr) -> Iterator[dict[Expr, int]]:
     """The factor of each term of a sum, then the same for each sum within those terms."""
     terms: Counter[Expr] = Counter()
     _collect(expr, 1, terms)
+    terms.pop(_ONE, None)
     yield dict(terms)
     for atom in terms:
         for operand in operands(atom):
             yield from linear_terms(operand)
 
 
+def constant_term(expr: Expr) -> int:
+    terms: Counter[Expr] = Counter()
+    _collect(expr, 1, terms)
+    return terms[_ONE]
+
+
 def _collect(expr: Expr, factor: int, terms: Counter[Expr]) -> None:
     match expr:
-        case Const():
-            pass
+        case Const(value):
+            terms[_ONE] += factor * value
         case Wrap(operand=operand):
             _collect(operand, factor, terms)
         case Binary(Op.ADD | Op.SUB as op, left, right):

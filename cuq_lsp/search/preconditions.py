@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement, product
+from itertools import combinations_with_replacement, product, takewhile
 from math import prod
 
 from cuq_lsp.kernel.dataflow import BufferValue, Source
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
-from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent
-from cuq_lsp.kernel.stmt import MemoryStmt
+from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent, Space
+from cuq_lsp.kernel.stmt import Loop, MemoryStmt, Store
+from cuq_lsp.kernel.walk import expressions, statements, subexpressions
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.requirements import BLOCK, GRID, holds, launch_with, values_of
 from cuq_lsp.search.machine.contents import Filling, Pattern
@@ -52,7 +53,9 @@ class PreconditionCandidates:
 
     def _contents(self) -> Iterator[Precondition]:
         """Distinct indices; or ranges that keep apart, where other buffers hold their lengths."""
-        indices = [each for each in self._inputs.buffers if BufferValue(each) in self._behind_addresses]
+        stated = {each.elements.buffer for each in self._facts.kernel.arrangements}
+        free = (each for each in self._inputs.buffers if each not in stated)
+        indices = [each for each in free if BufferValue(each) in self._behind_addresses]
         if not indices or self._expects_collisions():
             return
         distinct = [self._inputs.filled_with(pattern) for pattern in _DISTINCT]
@@ -102,10 +105,11 @@ class PreconditionCandidates:
         """The shapes that the kernel's constants suggest come first, and of those the largest."""
         suggested = {*constants.sizes(self._facts), self._widest_block()}
         has_roles = self._takes_roles(Geometry.THREAD_IDX)
-        strides = constants.block_strides(self._facts)
+        strides, least = constants.block_strides(self._facts), self._threads_to_fill_arrays()
         shapes = [
             shape
             for shape in self._extents(BLOCK, sorted({WARP_SIZE, *suggested, *(_ROLES if has_roles else ())}))
+            if prod(shape) >= least
             if prod(shape) >= _FEWEST_THREADS
             or (prod(shape) > 1 and (has_roles or set(shape) <= {1, *strides}))
         ]
@@ -118,6 +122,28 @@ class PreconditionCandidates:
         if self._takes_roles(Geometry.BLOCK_IDX):
             for shape in self._extents(GRID, _ROLES):
                 yield Precondition(Condition(Need.LAUNCH, grid=shape), _pins(GRID, shape))
+
+    def _threads_to_fill_arrays(self) -> int:
+        """Fewer leave over half of a shared array unwritten when it is first read. An array may have spare
+        cells for a kernel that asks the size of its block."""
+        facts, least = self._facts, 1
+        read = (
+            part for stmt in facts.statements for expr in expressions(stmt) for part in subexpressions(expr)
+        )
+        adapts = not set(BLOCK).isdisjoint(read)
+        looped = {
+            id(inner)
+            for stmt in facts.statements
+            if isinstance(stmt, Loop)
+            for inner in statements(stmt.body)
+        }
+        for index, buffer in enumerate(facts.kernel.buffers):
+            accesses = (stmt for stmt in facts.accesses if stmt.access.buffer == index)
+            stores = list(takewhile(lambda stmt: isinstance(stmt, Store), accesses))
+            is_plain = stores and not adapts and looped.isdisjoint(map(id, stores))
+            if buffer.space is Space.SHARED and buffer.size and is_plain:
+                least = max(least, buffer.size // (2 * sum(stmt.access.width for stmt in stores)) + 1)
+        return least
 
     def _takes_roles(self, geometry: Geometry) -> bool:
         """Whether this index decides branches and yet no address."""

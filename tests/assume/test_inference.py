@@ -13,6 +13,9 @@ ACTIVE_LANES = 'asm!("{{ .reg .b32 m; activemask.b32 m; bar.warp.sync m; }}");'
 TILE = """let tile: *mut u32;
 asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);"""
 
+REDUCTION = """*tile.add(t) = 1; _syncthreads(); let mut half = 32;
+while half > 0 { if t < half { *tile.add(t) += *tile.add(t + half); } _syncthreads(); half /= 2; }"""
+
 
 def subject(folder, body, comments=""):
     path = folder / "kernel.rs"
@@ -40,6 +43,10 @@ def subject(folder, body, comments=""):
         (f"{TILE} if t < n {{ *tile.add(t) = 1; }}", "grid = 1, any 1-D block"),
         (f"{TILE} if t < 128 {{ *tile.add(t) = 1; }}", "grid = 1, any 1-D block"),
         (f"{TILE} *tile.add(_thread_idx_y() as usize * 16 + t) = 1;", "grid = 1, block = (16, 8)"),
+        ("if t % 32 == 0 { *out.add(b * 8 + t / 32) = 1; }", "any 1-D grid, block = 256"),
+        ("*out.add(b * 256 + t) = 1; *out.add(b * 256 + t + 128) = 2;", "any 1-D grid, block = 128"),
+        (f"{TILE} {REDUCTION} *out.add(b) = *tile;", "any 1-D grid, block = 64"),
+        (f"{TILE} {REDUCTION} *out.add(b) = *tile.add(n);", "any 1-D grid, block = 128"),
         ("*out.add(_block_idx_y() as usize * n + i) = 1;", "any 2-D grid, any 1-D block"),
         ("*out.add(_block_idx_y() as usize) = 1;", "grid = (1, any), block = 1"),
         (f"*out.add({TICKET} as usize) = t as u32;", "any 1-D grid, any 1-D block"),
