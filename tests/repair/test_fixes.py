@@ -315,3 +315,26 @@ def test_a_copied_barrier_is_found_behind_an_iterator(tmp_path):
         if inside {{ *out.add(t) = *s; }}"""
     checked = Checked(tmp_path, kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 64, grid = 1"))
     assert checked.hazards == ["_syncthreads()"]
+
+
+def test_a_barrier_ties_a_block_to_the_thread_that_publishes_for_it(tmp_path):
+    body = """if b == 0 {
+            *data.add(t) = 1;
+            if t == 0 { flag.store(1, Ordering::Release); }
+        } else {
+            if t == 0 { while flag.load(Ordering::Acquire) == 0 {} }
+            _syncthreads();
+            *out.add(t) = *data.add(t);
+        }"""
+    text = kernel_text(
+        "data: *mut u32, out: *mut u32, flag: &AtomicU32", body, "// cuq: block = 64, grid = 2"
+    )
+    checked = Checked(tmp_path, text)
+    assert (checked.titles, checked.added) == (["Insert block barrier"], ["_syncthreads();"])
+
+
+@pytest.mark.parametrize(("other", "barrier"), [("t ^ 1", "warp"), ("t % 32 * 2 + t / 32", "block")])
+def test_a_warp_barrier_is_preferred_where_it_is_enough(tmp_path, other, barrier):
+    body = f"{SHARED}_syncthreads();\n*s.add(t) = 1;\n*out.add(t) = *s.add({other});"
+    checked = Checked(tmp_path, kernel_text("out: *mut u32", body, "// cuq: block = 64, grid = 1"))
+    assert checked.titles == [f"Insert {barrier} barrier"]

@@ -1,38 +1,76 @@
-"""Candidate barrier insertions that separate two racing accesses of one block."""
+"""Candidate barriers that separate two racing accesses, or an access from the flag that guards it."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice, takewhile
+from dataclasses import replace
+from itertools import islice, permutations, takewhile
 from math import prod
 
+from cuq_lsp.assume.path_conditions import guarded_statements
 from cuq_lsp.base.spans import Span
-from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.kernel.stmt import Collective, If, Load, Loop, Meet
+from cuq_lsp.kernel.stmt import Collective, If, Load, Loop, Meet, MemoryStmt
 from cuq_lsp.kernel.uniformity import keeps_warps_whole
-from cuq_lsp.kernel.walk import access_of, enclosing
+from cuq_lsp.kernel.walk import access_of, enclosing, subexpressions
 from cuq_lsp.repair.branches import constructs
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.node import LOOPS, SyntaxNode
 from cuq_lsp.repair.source.patch import Patch
 from cuq_lsp.repair.source.snippets import SnippetWriter
 from cuq_lsp.repair.source.splitting import ASSIGNMENTS, Line, arms_of, split
-from cuq_lsp.search.witness import Witness
+from cuq_lsp.search.witness import Act, Witness
 
 _Gap = tuple[SyntaxNode, bool]  # a statement, and whether the barrier comes before it
+_THREAD = Special(Geometry.THREAD_IDX, 0)
 _MOST_WARP_BARRIERS = 2
 _MOST_BLOCK_BARRIERS = 3
 
 
 def barrier_insertions(context: KernelContext, witness: Witness) -> Iterator[tuple[str, Patch]]:
     first, second = (witness.events[position] for position in witness.culprits)
-    if (
-        first.thread.block != second.thread.block
-        or context.is_synthetic(first.site)
-        or context.is_synthetic(second.site)
-    ):
+    if context.is_synthetic(first.site) or context.is_synthetic(second.site):
         return
-    dividers = [branch for event in (first, second) for branch in context.uniformity.dividers(event.site)]
-    if is_within_warp(context, witness):
+    pairs = (
+        [witness.culprits] if first.thread.block == second.thread.block else _around_flags(context, witness)
+    )
+    for pair in pairs:
+        yield from _between(context, replace(witness, culprits=pair))
+
+
+def _around_flags(context: KernelContext, witness: Witness) -> Iterator[tuple[int, int]]:
+    """Where one thread sets or polls a flag for its whole block, a barrier must tie the others to it."""
+    events = witness.events
+    links = [
+        (event.source, position)
+        for position, event in enumerate(events)
+        if event.source is not None
+        and (access := access_of(context.statements[event.site]))
+        and access.strong
+    ]
+    for sender, receiver in permutations(witness.culprits):
+        blocks = events[sender].thread.block, events[receiver].thread.block
+        passed = [link for link in links if tuple(events[at].thread.block for at in link) == blocks]
+        for write, read in passed[-1:]:
+            for pair in ((sender, write), (read, receiver)):
+                if events[pair[0]].thread != events[pair[1]].thread and not _are_parted(witness, *pair):
+                    yield pair
+
+
+def _are_parted(witness: Witness, one: int, other: int) -> bool:
+    """Whether the two threads of a block had come to different numbers of meetings."""
+
+    def arrivals(position: int) -> int:
+        thread = witness.events[position].thread
+        return sum(event.act is Act.ARRIVE and event.thread == thread for event in witness.events[:position])
+
+    return arrivals(one) < arrivals(other)
+
+
+def _between(context: KernelContext, witness: Witness) -> Iterator[tuple[str, Patch]]:
+    sites = [witness.events[position].site for position in witness.culprits]
+    dividers = [branch for site in sites for branch in context.uniformity.dividers(site)]
+    warps = {witness.events[position].thread.rank // WARP_SIZE for position in witness.culprits}
+    if is_within_warp(context, witness) or (len(warps) == 1 and _is_indexed_by_warp(context, sites)):
         splitting = splitting_warps(context, dividers, witness)
         for patch in islice(
             _patches(context, witness, splitting, SnippetWriter.warp_barrier), _MOST_WARP_BARRIERS
@@ -79,6 +117,22 @@ def _works_by_warps(context: KernelContext) -> bool:
     syncs_lanes = any(meet.mask is not None and meet.collective is Collective.SYNC for meet in meets)
     only_warps = bool(meets) and all(meet.mask is not None for meet in meets)
     return syncs_lanes or only_warps or (len(sizes) == 3 and prod(sizes.values()) <= WARP_SIZE)
+
+
+def _is_indexed_by_warp(context: KernelContext, sites: list[int]) -> bool:
+    """As scratch space for each warp is, or an exchange with the lane `t ^ 1`."""
+
+    def keeps_to_warp(part: Expr) -> bool:
+        match part:
+            case Binary(Op.DIV | Op.MOD, number, Const(size)):
+                return size == WARP_SIZE and _THREAD in subexpressions(number)
+            case Binary(Op.XOR, number, Const(bits)):
+                return 0 < bits < WARP_SIZE and _THREAD in subexpressions(number)
+        return False
+
+    accesses = (each.stmt for each in guarded_statements(context.lowered.kernel.body))
+    offsets = [each.access.offset for each in accesses if isinstance(each, MemoryStmt) and each.site in sites]
+    return any(keeps_to_warp(part) for offset in offsets for part in subexpressions(offset))
 
 
 def _in_program_order(context: KernelContext, one: int, other: int) -> tuple[int, int]:
