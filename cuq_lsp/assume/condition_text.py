@@ -36,17 +36,20 @@ class Unstatable(ValueError):
     """The expression has a part that no comment can name, such as a thread's index or a float."""
 
 
-def condition_text(condition: Expr | EveryElement, lowered: Lowered | None = None) -> str:
+def condition_text(
+    condition: Expr | EveryElement, lowered: Lowered | None = None, *, greater_first: bool = False
+) -> str:
     """`lowered` names the arguments and the buffer. A length stands first: `out.len() >= rows * cols`."""
     if isinstance(condition, EveryElement):
         return _Speller(lowered, condition.buffer).text(condition.condition)
-    return _Speller(lowered, None).text(condition)
+    return _Speller(lowered, None, greater_first).text(condition)
 
 
 @dataclass(frozen=True)
 class _Speller:
     lowered: Lowered | None
     buffer: int | None
+    greater_first: bool = False  # `pitch >= width`, though still `width <= 512`
 
     def text(self, expr: Expr, binding: int = 0) -> str:
         text, level = self._spelled(expr)
@@ -65,6 +68,8 @@ class _Speller:
                 return f"{self.lowered.buffer_origins[self.buffer].name}[..]", _POSTFIX
             case Binary(Op.EQ, Count(BitCount.ONES, operand), Const(1)):
                 return f"{self.text(operand, _POSTFIX)}.is_power_of_two()", _POSTFIX
+            case Binary(Op.EQ, Binary(op) as denied, Const(0)) if op in (*_MIRRORED, Op.BOTH, Op.EITHER):
+                return f"!{self.text(denied, _POSTFIX)}", _POSTFIX - 1
             case Binary():
                 return self._binary(expr)
             case Wrap(bits, signed, operand):
@@ -93,7 +98,8 @@ class _Speller:
                 _POSTFIX,
             )
         ranks = self._prominence(left), self._prominence(right)
-        if op in _MIRRORED and (ranks[0] < ranks[1] or (op is Op.LE and ranks == (1, 1))):
+        is_turned = op is Op.LE and (ranks == (1, 1) or (self.greater_first and ranks[0] == ranks[1]))
+        if op in _MIRRORED and (ranks[0] < ranks[1] or is_turned):
             left, right, sign = right, left, _MIRRORED[op]
         level = _PRODUCT if op in _TRUNCATING else BINDING[op]
         first = self.text(left, level + (level == _COMPARISON))

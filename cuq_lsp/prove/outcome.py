@@ -1,6 +1,6 @@
 """What the prover answers when it has no certificate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cuq_lsp.search.outcome import Hint
 
@@ -17,3 +17,4 @@ class NoProof:
     reason: str
     site: int | None = None
     hints: tuple[Hint, ...] = ()
+    accesses: tuple[int, ...] = field(default=(), kw_only=True)  # the two that could not be kept apart

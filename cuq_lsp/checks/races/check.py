@@ -21,9 +21,11 @@ from cuq_lsp.checks.races.hazards.non_coherent import WitnessedCause
 from cuq_lsp.checks.races.lockstep.suspects import UnorderedLanes
 from cuq_lsp.checks.races.messages import diagnose
 from cuq_lsp.checks.races.regression import Comparison
+from cuq_lsp.checks.races.unproved import why_unproved
 from cuq_lsp.checks.races.violations import Violations
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import lockstep_refutation, refutation, safety
+from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.report.findings import Assumption, CheckName, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
@@ -137,8 +139,10 @@ class RaceCheck(Check):
 
     def _bounded(self, decision: Bounded) -> tuple[Verdict, str]:
         allowed = "apart from what is allowed, " if self._violations.allowed.pairs else ""
-        missing = f"; no proof: {decision.unproved.reason}" if decision.unproved else ""
-        return Verdict.BOUNDED, f"{allowed}{decision.bound}{missing}"
+        return Verdict.BOUNDED, f"{allowed}{decision.bound}{self._why_not(decision.unproved)}"
+
+    def _why_not(self, failure: NoProof | None) -> str:
+        return f"; no proof: {why_unproved(self._context, failure)}" if failure else ""
 
     def _safe(self, decision: Safe) -> tuple[Verdict, str]:
         claim = f"no race and no barrier divergence for {self._subject.launch}"

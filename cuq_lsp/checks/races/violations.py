@@ -1,5 +1,6 @@
 """Reports a kernel's violations: each at once, then again with its fixes and Coq's confirmation."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,15 +10,16 @@ from cuq_lsp.checks.common.report_builder import ReportBuilder
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races import conditions
 from cuq_lsp.checks.races.blame import causes
+from cuq_lsp.checks.races.contract import ContractSearch
 from cuq_lsp.checks.races.decide import Bounded, Safe
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
-from cuq_lsp.checks.races.fix_trials import FixTrials
+from cuq_lsp.checks.races.fix_trials import FixTrials, ValidFix
 from cuq_lsp.checks.races.messages import diagnose
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.repair.cause import Cause
-from cuq_lsp.report.findings import Diagnostic
-from cuq_lsp.search.outcome import Condition, Inconclusive
+from cuq_lsp.report.findings import Code, Diagnostic, Fix
+from cuq_lsp.search.outcome import Condition, Inconclusive, Need
 
 _MOST_REPORTED = 4
 _MOST_ALLOWED = 24
@@ -115,8 +117,10 @@ class Violations:
         claim = finding.counterexample.scenario.lowered.kernel, finding.counterexample.found.witness
         replay = self._coq.confirm(*claim, budget)
         try:
+            stated = self._add_contract(finding, start)
             valid = [
-                self._add_fixes(finding, cause, at) for at, (cause, _) in enumerate(finding.causes, start)
+                self._add_fixes(finding, cause, at, stated)
+                for at, (cause, _) in enumerate(finding.causes, start)
             ]
         finally:  # running out of time on a fix does not cost the confirmation
             outcome = budget.wait_for(replay)
@@ -127,14 +131,35 @@ class Violations:
             raise _WitnessRefused(outcome.reason)
         return any(valid)
 
-    def _add_fixes(self, finding: _Finding, cause: Cause, position: int) -> bool:
-        subject = self._finder.subject
-        assumptions = assumption_fixes(finding.condition, subject) if finding.condition else ()
-        valid = [
-            each
-            for fixes in (cause.candidates(), assumptions)
-            if (each := self._trials.first_valid(fixes, finding.counterexample, self.allowed))
-        ]
+    def _add_contract(self, finding: _Finding, start: int) -> ValidFix | None:
+        """Words the finding by the contract that its indices suggest, if that rules it out."""
+        subject, found = self._finder.subject, finding.counterexample.found
+        if subject.is_one_thread or any(cause.code is not Code.DATA_RACE for cause, _ in finding.causes):
+            return None
+        sites = [found.witness.events[position].site for position in found.witness.culprits]
+        contract = ContractSearch(self._finder).against(sites, found.witness.launch)
+        # Without a proof, only a search that has blamed the contents speaks for a clause about them.
+        needs_contents = finding.condition is not None and finding.condition.need is Need.CONTENTS
+        if contract is None or (contract.is_about_elements and not (contract.is_proved or needs_contents)):
+            return None
+        valid = self._trials.first_valid([contract.fix], finding.counterexample, self.allowed)
+        if valid is None or not (valid.is_complete or finding.condition):
+            return None
+        text = WitnessText(subject.compiled, subject.lowered, found.witness)
+        diagnostics, caveat = self._builder.diagnostics, contract.needed_by(found.witness.launch)
+        for at, (cause, _) in enumerate(finding.causes, start):
+            warning = diagnose(text, cause, caveat, is_warning=True)
+            diagnostics[at] = replace(
+                diagnostics[at], severity=warning.severity, message=warning.message, fixes=(valid.fix,)
+            )
+        return valid
+
+    def _add_fixes(self, finding: _Finding, cause: Cause, position: int, stated: ValidFix | None) -> bool:
+        def first_valid(fixes: Iterable[Fix]) -> ValidFix | None:
+            return self._trials.first_valid(fixes, finding.counterexample, self.allowed)
+
+        assumptions = assumption_fixes(finding.condition, self._finder.subject) if finding.condition else ()
+        valid = list(filter(None, (first_valid(cause.candidates()), stated or first_valid(assumptions))))
         diagnostics = self._builder.diagnostics
         diagnostics[position] = replace(diagnostics[position], fixes=tuple(each.fix for each in valid))
         return any(each.is_complete for each in valid)

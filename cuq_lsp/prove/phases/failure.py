@@ -31,10 +31,10 @@ _REASONS = {
 
 
 def explain(context: ProofContext, goal: Goal, verdict: Model | Undecided) -> NoProof:
-    reason = _REASONS[goal.purpose]
+    reason, accesses = _REASONS[goal.purpose], goal.access_pair[:2] if goal.access_pair else ()
     if isinstance(verdict, Undecided):
-        return NoProof(f"{reason} ({verdict.reason})", _site(goal))
-    return NoProof(reason, _site(goal), (_Counterexample(context, verdict).hint(goal),))
+        return NoProof(f"{reason} ({verdict.reason})", _site(goal), accesses=accesses)
+    return NoProof(reason, _site(goal), (_Counterexample(context, verdict).hint(goal),), accesses=accesses)
 
 
 def _site(goal: Goal) -> int | None:

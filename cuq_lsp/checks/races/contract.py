@@ -1,0 +1,124 @@
+"""Finds the comments under which a kernel is proved, from its indices and the models of failed proofs."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text, noun
+from cuq_lsp.assume.subject import Subject
+from cuq_lsp.checks.common.comment_fixes import state, stating
+from cuq_lsp.checks.races.clauses import Clause, element_clauses, stride_clauses
+from cuq_lsp.checks.races.decide import prove
+from cuq_lsp.checks.races.finder import ViolationFinder
+from cuq_lsp.kernel.expr import Binary, Const, Op, Special
+from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Launch
+from cuq_lsp.prove.outcome import NoProof
+from cuq_lsp.report.findings import Fix
+
+_MOST_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Contract:
+    subject: Subject
+    clauses: tuple[Clause, ...]
+    is_proved: bool = False  # the kernel is, under it
+
+    @property
+    def is_about_elements(self) -> bool:
+        return any(each.condition is None for each in self.clauses)
+
+    @cached_property
+    def launch(self) -> dict[Special, int]:
+        """The whole block or grid, if it is fixed once each size takes the most that a clause allows."""
+        most: dict[Special, int] = {}
+        for axis, size in filter(None, map(_limit, self.clauses)):
+            most[axis] = min(size, most.get(axis, size))
+        sizes = most | {axis: size.value for axis, size in self.subject.preconditions.sizes.items()}
+        settled = (axes for axes in (BLOCK, GRID) if most.keys() & axes and sizes.keys() >= set(axes))
+        return {axis: sizes[axis] for axes in settled for axis in axes}
+
+    @property
+    def comments(self) -> list[str]:
+        return stating(*self._statement())
+
+    @property
+    def fix(self) -> Fix:
+        return state(self.subject, *self._statement())
+
+    def needed_by(self, launch: Launch) -> str:
+        """The sentence that says what a violation in this launch needs."""
+        broken = [each for each in self.clauses if each.is_broken_by(launch)]
+        clause = (broken or [each for each in self.clauses if each.condition is None] or self.clauses)[0]
+        return f"This needs {clause.breach}{', and no launch is declared' if _limit(clause) else ''}."
+
+    def _statement(self) -> tuple[str, list[str]]:
+        shapes = (axes for axes in (BLOCK, GRID) if axes[0] in self.launch)
+        launch = ", ".join(f"{noun(axes[0])} = {extent_text(map(self.launch.get, axes))}" for axes in shapes)
+        declared = [each for each in self.clauses if (limit := _limit(each)) and limit[0] in self.launch]
+        return launch, [each.text for each in self.clauses if each not in declared]
+
+
+class ContractSearch:
+    def __init__(self, finder: ViolationFinder) -> None:
+        self._subject, self._decider, self._budget = finder.subject, finder.decider, finder.budget
+
+    def against(self, sites: Collection[int], launch: Launch) -> Contract | None:
+        """One that is meant to rule out a race between these sites in this launch."""
+        lowered = self._subject.lowered
+        broken = [each for each in stride_clauses(lowered, sites, self._budget) if each.is_broken_by(launch)]
+        first = broken or list(element_clauses(lowered, sites))[:1]
+        return self._completed(first) if first else None
+
+    def proving(self, failure: NoProof) -> Contract | None:
+        first, _ = self._next(self._subject, failure, ())
+        contract = self._completed(first) if first else None
+        return contract if contract and contract.is_proved else None
+
+    def _completed(self, clauses: list[Clause]) -> Contract:
+        """A clause that no model called for is kept only if the proof fails without it."""
+        doubtful: list[Clause] = []
+        for _ in range(_MOST_ROUNDS):
+            subject, failure = self._attempt(clauses)
+            if failure is None:
+                return self._least(clauses, [*doubtful, *(each for each in clauses if not each.condition)])
+            more, are_called_for = self._next(subject, failure, clauses)
+            if not more:
+                break
+            doubtful += [] if are_called_for else more
+            clauses = [*clauses, *more]
+        return Contract(self._subject, tuple(each for each in clauses if each not in doubtful))
+
+    def _least(self, clauses: list[Clause], doubtful: list[Clause]) -> Contract:
+        for clause in dict.fromkeys(doubtful):
+            if (rest := [each for each in clauses if each != clause]) and self._attempt(rest)[1] is None:
+                clauses = rest
+        return Contract(self._subject, tuple(clauses), is_proved=True)
+
+    def _attempt(self, clauses: Sequence[Clause]) -> tuple[Subject, NoProof | None]:
+        subject = self._subject.with_comments(Contract(self._subject, tuple(clauses)).comments, self._budget)
+        proof = prove(subject.lowered.kernel, self._budget)
+        return subject, proof if isinstance(proof, NoProof) else None
+
+    def _next(self, subject: Subject, failure: NoProof, known: Sequence[Clause]) -> tuple[list[Clause], bool]:
+        """The clauses that the failure's model breaks, and True; or else all that are left to try."""
+        if not failure.accesses:
+            return [], False
+        strides = [
+            each
+            for each in stride_clauses(subject.lowered, failure.accesses, self._budget)
+            if each not in known
+        ]
+        if broken := [
+            each for each in strides if any(each.is_broken_by(hint.launch) for hint in failure.hints)
+        ]:
+            return broken, True
+        elements = [each for each in element_clauses(subject.lowered, failure.accesses) if each not in known]
+        return elements + ([] if failure.hints else strides), False
+
+
+def _limit(clause: Clause) -> tuple[Special, int] | None:
+    match clause.condition:
+        case Binary(Op.LE, Special() as axis, Const(most)) if axis in GRID or most <= MAX_BLOCK_THREADS:
+            return axis, most
+    return None

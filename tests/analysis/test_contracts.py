@@ -1,0 +1,88 @@
+"""A race that needs a broken contract names it, with the comment under which the kernel is proved."""
+
+import pytest
+
+from cuq_lsp.report.findings import Severity, Verdict
+from tests.support.checking import alarms, check_text, fixed, kernel_text
+
+OUT, TABLE = "out: *mut u32", "p: *const u32, out: *mut u32"
+BLOCK = "// cuq: block = 64"
+
+
+@pytest.mark.parametrize(
+    ("parameters", "body", "needs", "title"),
+    [
+        (
+            f"{OUT}, rows: usize, dim: usize, pitch: usize, first: usize",
+            "if i < rows * dim { let row = i / dim; *out.add(row * pitch + first + (i - row * dim)) += 1; }",
+            "`pitch < dim`",
+            "Require pitch >= dim",
+        ),
+        (
+            f"{OUT}, n: i32, ld: i32",
+            "if (t as i32) < n { *out.add((b as i32 * ld + t as i32) as usize) += 1; }",
+            "`ld < n`",
+            "Require ld >= n",
+        ),
+        (
+            f"{OUT}, n: usize, half: usize",
+            "if i < n { *out.add(i) = 1; *out.add(half + i) = 2; }",
+            "`half < n`",
+            "Require half >= n",
+        ),
+        (OUT, "*out.add(i) = 1; *out.add(i + 2048) = 2;", "`grid.x > 32`", "Declare launch grid = 32"),
+        (
+            f"{TABLE}, pitch: usize",
+            "*out.add(*p.add(b) as usize * pitch + t) += 1;",
+            "",
+            "distinct(p)",
+        ),
+        (
+            TABLE,
+            "for j in *p.add(i)..*p.add(i + 1) { *out.add(j as usize) += 1; }",
+            "a decrease in `p`",
+            "Require sorted(p)",
+        ),
+    ],
+)
+def test_the_warning_has_the_contract_that_the_index_suggests(tmp_path, parameters, body, needs, title):
+    text = kernel_text(parameters, body, BLOCK)
+    kernel = check_text(tmp_path, text)
+    [warning] = alarms(kernel)
+    assert (warning.severity, warning.confirmed) == (Severity.WARNING, True)
+    assert f"This needs {needs}" in warning.message
+    fix = warning.fixes[-1]
+    assert title in fix.title and not fix.preferred
+    assert check_text(tmp_path, fixed(text, kernel, fix.title)).verdict is Verdict.PROVED
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if i < n { *out.add(i) += *out.add(i + 1); }",
+        "if t < n { *out.add(b * pitch + t / 2) += 1; }",
+        "*out.add(*p.add(b) as usize) += 1;",
+    ],
+)
+def test_a_race_that_no_contract_explains_stays_an_error(tmp_path, body):
+    kernel = check_text(tmp_path, kernel_text(f"{TABLE}, n: usize, pitch: usize", body, BLOCK))
+    assert Severity.ERROR in {each.severity for each in alarms(kernel)}
+
+
+def test_a_bounded_verdict_names_the_accesses_and_the_comment_that_would_prove_it(tmp_path):
+    body = """let start = *p.add(b); let rows = *p.add(b + 1) - start;
+        for row in 0..rows {
+            for d in (t..dim).step_by(64) { *out.add((start + row) as usize * dim + d) = 1; } }"""
+    text = kernel_text("p: *const i32, out: *mut u32, dim: usize", body, BLOCK)
+    kernel = check_text(tmp_path, text)
+    assert kernel.verdict is Verdict.BOUNDED
+    assert "the write of `out` in `*out.add((start + row)" in kernel.detail
+    assert "`// cuq: requires sorted(p)` would give one" in kernel.detail
+    assert check_text(tmp_path, fixed(text, kernel, "Require sorted(p)")).verdict is Verdict.PROVED
+
+
+def test_no_launch_is_offered_that_would_leave_a_shared_array_unwritten(tmp_path):
+    body = """let s: *mut u32; asm!(".shared .align 4 .b8 s[1024];", "cvta.shared.u64 {}, s;", out(reg64) s);
+        *s.add(t) = 1; _syncthreads(); *out.add(t % 8) = *s.add(t) + t as u32;"""
+    [race] = alarms(check_text(tmp_path, kernel_text(OUT, body)))
+    assert (race.severity, race.fixes) == (Severity.ERROR, ())
