@@ -121,7 +121,7 @@ class Operations:
             live = [each for each in members if not each.returned]
             waits = [self._pending(each) for each in live if each.index in self._waiting]
             blocked = tuple(
-                (each.thread, None if at.mask is None else Group(at.mask, at.point.collective))
+                (each.thread, None if at.mask is None else Group(at.mask, at.point.collective, at.point.site))
                 for each in live
                 if (at := each.arrival)
             )
