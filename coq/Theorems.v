@@ -10,7 +10,7 @@ From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide
 From Cuq Require Proof.Bounds Witness.Bounds Init.Sound Init.Witness.
 From Cuq Require Kernel.Lockstep Lockstep.Lanes.
 From Cuq Require Import Kernel.Progress.
-From Cuq Require Progress.Sound Witness.Hang Witness.OwnLane.
+From Cuq Require Progress.Sound Witness.Hang Witness.OwnLane Witness.WholeWarp.
 
 (** * Verdict [proved]
 
@@ -101,6 +101,10 @@ Proof. exact Init.Witness.use_confirmed. Qed.
 Theorem own_lane_witnesses_are_sound : forall thread k witness,
   OwnLane.check_own_lane thread k witness = Check.Confirmed -> ~ divergence_free k.
 Proof. exact OwnLane.own_lane_confirmed. Qed.
+
+Theorem whole_warp_witnesses_are_sound : forall k witness,
+  WholeWarp.check_whole_warp k witness = Check.Confirmed -> ~ divergence_free k.
+Proof. exact WholeWarp.whole_warp_confirmed. Qed.
 
 Theorem hang_witnesses_are_sound : forall promise k hang,
   Hang.check_hang promise k hang = Check.Confirmed ->

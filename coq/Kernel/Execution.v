@@ -15,7 +15,7 @@ Record execution := Execution {
 }.
 
 Definition collective_eq_dec (a b : collective) : {a = b} + {a <> b}.
-Proof. decide equality. Defined.
+Proof. decide equality. apply Pos.eq_dec. Defined.
 
 Definition group_eq_dec (a b : group) : {a = b} + {a <> b}.
 Proof. decide equality; [apply collective_eq_dec | apply Z.eq_dec]. Defined.
@@ -46,7 +46,7 @@ Definition yields (c : collective) (own lane : Z) (offers : list (Z * Z)) (v : Z
   let lanes (test : Z -> bool) :=
     fold_right (fun o bits => if test (snd o) then Z.setbit bits (fst o) else bits) 0 offers in
   match c with
-  | CSync => v = 0
+  | CSync | CAligned _ => v = 0
   | CShuffle => forall offer, In (lane, offer) offers -> v = offer
   | CBallot => v = lanes truth
   | CMatch => v = lanes (Z.eqb own)

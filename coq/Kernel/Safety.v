@@ -1,6 +1,6 @@
 (** The two properties that proofs establish and witnesses refute. *)
 
-From Coq Require Import List.
+From Coq Require Import ZArith List.
 From Cuq Require Export Kernel.Execution.
 
 Definition race_free_among (considered : execution -> Prop) (k : kernel) : Prop :=
@@ -14,10 +14,17 @@ Definition masks_name_their_lanes (k : kernel) (X : execution) : Prop :=
     runs (context_of (launch_of X) t) (start (body k)) (trace X t ++ next) now ->
     In (Arrived s g c offer lane) (trace X t ++ next) -> names g t t.
 
+(** A matrix instruction needs every lane: the warp is a full one, and no lane has returned without it. *)
+Definition warps_stay_whole (X : execution) : Prop :=
+  forall e s mask instruction n, arrival X e s (Lanes mask (CAligned instruction)) n ->
+    (32 * warp_of (thread_of e) + 32 <= volume (block_dim (launch_of X)))%Z /\
+    forall u, misses X e u -> ~ In Returned (trace X u).
+
 (** Nor do two threads ever wait for each other at different meetings. *)
 Definition divergence_free (k : kernel) : Prop :=
   forall X, executes X k ->
-    masks_name_their_lanes k X /\ forall e f, ~ (misses X e (thread_of f) /\ misses X f (thread_of e)).
+    (masks_name_their_lanes k X /\ warps_stay_whole X) /\
+    forall e f, ~ (misses X e (thread_of f) /\ misses X f (thread_of e)).
 
 (** The execution can be laid out in time: no read takes its value from a write that depends on it
     through program order, other reads and meetings. PTX itself allows such cycles. *)

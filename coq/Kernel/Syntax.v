@@ -12,8 +12,10 @@ Inductive buffer := Global (id : Z) | Shared (id : Z) | Local (id : Z).
 
 Record access := Access { target : buffer; address : expr; width : Z; qualifiers : strength }.
 
-(** What each thread receives from the values offered at a meeting. *)
-Inductive collective := CSync | CShuffle | CBallot | CMatch | CSum | CMin | CMax | CAnd | COr | CXor.
+(** What each thread receives from the values offered at a meeting. [CAligned] stands for a matrix
+    instruction, which meets only with itself. *)
+Inductive collective :=
+  CSync | CShuffle | CBallot | CMatch | CSum | CMin | CMax | CAnd | COr | CXor | CAligned (instruction : site).
 
 Inductive stmt :=
 | Skip

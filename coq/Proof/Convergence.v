@@ -66,6 +66,40 @@ Section Waiting.
       eapply (boundaries_meet _ _ _ _ _ executed thread_goals_hold phase_goals_hold _ _ past m past' m');
         eauto using begins_with.
   Qed.
+
+  Hypothesis desertion_goals_hold : Forall contradictory (desertion_goals V (steps (description_of k V)) setting).
+
+  (** A lane that has returned passed fewer boundaries than the one that misses it, and so left it before one. *)
+  Lemma nobody_deserts e u s mask instruction n : partners X setting (thread_of e) u ->
+    arrival X e s (Lanes mask (CAligned instruction)) n -> misses X e u -> ~ In Returned (trace X u).
+  Proof.
+    intros Partners [(what & offer & lane & Action) _] Misses [index Returns]%In_nth_error.
+    pose proof (last_described _ _ _ executed thread_goals_hold) as Described.
+    pose proof (partners_sym _ _ _ _ Partners) as Back. pose proof Partners as [Launched Launched' _ _ Placed].
+    destruct (missing_is_behind _ _ Partners Misses) as (i & (passed & Begins & Count) & Behind).
+    pose proof desertion_goals_hold as Goal. unfold desertion_goals in Goal.
+    rewrite (proj2 (existsb_exists _ _)) in Goal.
+    2: { destruct (event_transition _ _ _ executed thread_goals_hold _ _ Action) as (past & m & ? & Log & _ & Performed).
+      destruct (Described _ _ _ Launched (begins_with _ _ _ _ _ _ (begins_all _ _ _ _ Log))) as (d & v & Seen).
+      exists d. split; [apply Seen|]. unfold is_aligned. rewrite (same_statement _ _ _ _ _ _ Seen).
+      pose proof (is_faithful _ _ _ _ _ _ _ _ Seen) as Doing. unfold faithful in Doing. rewrite Performed in Doing.
+      now destruct Doing as (? & [] & ? & ? & -> & [= _ <-] & _). }
+    destruct (event_transition _ _ _ executed thread_goals_hold (Event u index) _ Returns)
+      as (past' & m' & ? & Begins'%begins_all%begins_with & _ & Performed). cbn [thread_of] in Begins'.
+    destruct (nth_boundary V passed (count V past')) as (past & m & rest & -> & Boundary & Equal).
+    { apply begins_app, Behind in Begins'. lia. }
+    apply begins_with in Begins.
+    destruct (Described _ _ _ Launched' Begins') as (a & v & First), (Described _ _ _ Launched Begins) as (b & w & Second).
+    pose proof (is_faithful _ _ _ _ _ _ _ _ First) as Doing. unfold faithful in Doing. rewrite Performed in Doing.
+    apply (Forall_each _ _ _ a) in Goal; [| apply First]. cbv beta in Goal.
+    rewrite (same_statement _ _ _ _ _ _ First), Doing in Goal.
+    apply (Forall_each _ _ _ b) in Goal; [| eauto using described_boundary].
+    apply (in_one_phase_sound _ _ executed _ thread_goals_hold _ _ _ Placed _ _ _ _ _ _ _ _ _ Goal First Second).
+    - eapply (agreement _ _ _ _ _ executed thread_goals_hold phase_goals_hold); eauto using begins_app.
+    - destruct Misses as (s' & g & ? & [(? & ? & ? & Again) _] & _ & [_ Names] & _).
+      rewrite Action in Again. injection Again as _ <- _ _ _. repeat constructor. apply alike_holds.
+      unfold warp_term. cbn [eval]. rewrite !(rank_term_eval k _ (launch_admitted _ _ executed)). symmetry. apply Names.
+  Qed.
 End Waiting.
 
 (** An arrival at a warp operation, as the descriptions of a thread's run have it. *)
@@ -118,18 +152,49 @@ Proof.
   unfold lane_of in Absent. cbn [apply_binary]. congruence.
 Qed.
 
+Lemma full_warp_goals_sound k X V e s mask instruction n : executes X k ->
+  Forall contradictory (thread_goals k V (description_of k V)) ->
+  Forall contradictory (full_warp_goals k (steps (description_of k V))) ->
+  arrival X e s (Lanes mask (CAligned instruction)) n -> launched (launch_of X) (thread_of e) ->
+  32 * warp_of (thread_of e) + 32 <= volume (block_dim (launch_of X)).
+Proof.
+  intros Executes Thread Goals [(own & offer & lane & Found%nth_error_In) _] Launched.
+  pose proof (launch_admitted _ _ Executes) as Admits. destruct (threads_run _ _ Executes (thread_of e)) as [now Runs].
+  rewrite (runs_collective _ _ _ _ _ _ _ _ _ _ Runs Found) in Found.
+  apply (one_thread_goals _ _ _ _ Admits Launched), Forall_app, proj1 in Thread.
+  destruct (arrival_described _ _ _ _ _ _ _ _ _ _ _ _ Runs Thread Found) as (d & v & ? & ? & ? & ? & Step & Doing & Facts & _).
+  unfold full_warp_goals in Goals. rewrite Forall_map, Forall_forall in Goals. apply Z.nlt_ge. intros Short.
+  refine (Goals d _ (context_of (launch_of X) (thread_of e)) v _).
+  - apply filter_In. unfold is_aligned. now rewrite Doing.
+  - constructor; [| apply Forall_app; auto using one_thread_holds].
+    apply holds_lt. unfold warp_term. cbn [eval]. now rewrite (rank_term_eval k _ Admits).
+Qed.
+
+Lemma misses_another X e u : misses X e u -> thread_of e <> u.
+Proof.
+  intros (s & g & n & Arrival & _ & Names & Absent) <-. apply (Absent e eq_refl). split; [assumption | eauto 7].
+Qed.
+
 Theorem convergence_goals_sound k p : Forall contradictory (convergence_goals k p) -> divergence_free k.
 Proof.
-  intros [Goals Lanes]%Forall_app X Executes. split.
-  { apply (own_lane_goals_sound k X (first_view p)); auto.
-    destruct p; apply Forall_app, proj1, Forall_app, proj1 in Goals; exact Goals. }
-  intros e f [First Second].
-  pose proof First as (s & g & n & Arrival & Launched & Names & Absent).
-  pose proof Second as (_ & _ & _ & _ & Launched' & _).
-  destruct (thread_eq_dec (thread_of e) (thread_of f)) as [Same | Different].
-  - apply (Absent e Same). split; [now rewrite Same at 2 | eauto 7].
-  - destruct (plan_serves _ _ _ _ _ _ Executes Goals Launched' Launched Different (proj1 Names))
-      as (V & setting & Partners & Thread & Phase).
+  intros [Goals [Lanes Full]%Forall_app]%Forall_app X Executes.
+  assert (Forall contradictory (thread_goals k (first_view p) (description_of k (first_view p)))) as Alone.
+  { destruct p; apply Forall_app, proj1, Forall_app, proj1 in Goals; exact Goals. }
+  assert (forall e s g n, arrival X e s g n -> launched (launch_of X) (thread_of e)) as Launched.
+  { intros e s g n [(? & ? & ? & Found%nth_error_In) _]. apply (only_launched _ _ Executes).
+    now destruct (trace X _). }
+  assert (forall e u, misses X e u -> exists V setting, let ds := steps (description_of k V) in
+    partners X setting (thread_of e) u /\ Forall contradictory (thread_goals k V (description_of k V)) /\
+    Forall contradictory (phase_goals V ds setting (fun _ => true) ++ desertion_goals V ds setting)) as Served.
+  { intros e u Misses. pose proof Misses as (s & g & n & Arrival & Other & [Block _] & _).
+    apply (plan_serves _ _ _ _ _ _ Executes Goals); eauto using misses_another. }
+  split; [split|].
+  - now apply (own_lane_goals_sound k X (first_view p)).
+  - intros e s mask instruction n Arrival. split; [eapply full_warp_goals_sound; eauto|]. intros u Misses.
+    destruct (Served _ _ Misses) as (V & setting & Partners & Thread & [Phase Desertion]%Forall_app).
+    eapply nobody_deserts; eassumption.
+  - intros e f [First Second].
+    destruct (Served _ _ First) as (V & setting & Partners & Thread & [Phase _]%Forall_app).
     destruct (missing_is_behind _ _ _ _ Executes Thread Phase _ _ Partners First)
       as (i & (past & Begins & Count) & Behind).
     destruct (missing_is_behind _ _ _ _ Executes Thread Phase _ _ (partners_sym _ _ _ _ Partners) Second)

@@ -422,10 +422,26 @@ Definition own_lane_goal (k : kernel) (d : description) : list goal :=
   | _ => []
   end.
 
+Definition is_aligned (d : description) : bool :=
+  match statement d with Meet _ _ (Some _) (CAligned _) _ _ => true | _ => false end.
+
+Definition full_warp_goals (k : kernel) (ds : list description) : list goal :=
+  let warp_end := Binary OAdd (Binary OMul (Const 32) warp_term) (Const 32) in
+  map (fun d => Binary OLt (volume_term BlockDim) warp_end :: facts (later d) ++ one_thread k) (filter is_aligned ds).
+
+(** Where there are matrix instructions, no lane returns while another of its warp goes on to a boundary. *)
+Definition desertion_goals (V : view) (ds : list description) (setting : list expr) : list goal :=
+  if existsb is_aligned ds then
+    flat_map (fun a => match statement a with
+                       | Return => flat_map (in_one_phase V setting [alike warp_term] a) (boundary_steps V ds)
+                       | _ => []
+                       end) ds
+  else [].
+
 Definition first_view (p : plan) : view := match p with Always V | Split _ V _ => V end.
 
 Definition convergence_goals (k : kernel) (p : plan) : list goal :=
-  plan_goals k p (fun V ds setting => phase_goals V ds setting (fun _ => true)) ++
-  flat_map (own_lane_goal k) (steps (description_of k (first_view p))).
+  plan_goals k p (fun V ds setting => phase_goals V ds setting (fun _ => true) ++ desertion_goals V ds setting) ++
+  let ds := steps (description_of k (first_view p)) in flat_map (own_lane_goal k) ds ++ full_warp_goals k ds.
 
 Definition divergence_goals (k : kernel) (C : certificate) : list goal := convergence_goals k (converging C).

@@ -16,7 +16,7 @@ Definition received (c : collective) (own lane : Z) (offers : list (Z * Z)) : op
   let lanes (test : Z -> bool) :=
     Some (fold_right (fun o bits => if test (snd o) then Z.setbit bits (fst o) else bits) 0 offers) in
   match c with
-  | CSync => Some 0
+  | CSync | CAligned _ => Some 0
   | CShuffle =>
       match filter (fun o => fst o =? lane) offers with [] => Some 0 | [o] => Some (snd o) | _ => None end
   | CBallot => lanes truth

@@ -31,7 +31,7 @@ Definition is_barrier (m : meeting) : bool :=
 Definition collective_number (c : collective) : Z :=
   match c with
   | CSync => 0 | CShuffle => 1 | CBallot => 2 | CMatch => 3 | CSum => 4
-  | CMin => 5 | CMax => 6 | CAnd => 7 | COr => 8 | CXor => 9
+  | CMin => 5 | CMax => 6 | CAnd => 7 | COr => 8 | CXor => 9 | CAligned s => Zneg s
   end.
 
 (** Masks are usually all ones or nearly, and shorter keys are quicker. *)
@@ -43,7 +43,7 @@ Definition meeting_key (m : meeting) : key :=
 
 Lemma meeting_key_injective m n : meeting_key m = meeting_key n -> m = n.
 Proof.
-  destruct m as [| ? ? ? c], n as [| ? ? ? d]; intros [=]; f_equal; try lia. now destruct c, d.
+  destruct m as [| ? ? ? c], n as [| ? ? ? d]; intros [=]; f_equal; try lia. destruct c, d; cbn in *; congruence.
 Qed.
 
 Lemma awaits_iff t s g round u : awaits (meeting_of t s g round) u = true <-> names g t u.

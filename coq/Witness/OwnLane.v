@@ -37,7 +37,7 @@ Proof.
   destruct (settle _ 26 _) as [[| | s [| mask what] c offer lane | | | |] ready | |]; try discriminate.
   destruct (is_launched L t) eqn:running; [| discriminate]. destruct (Z.testbit _ _) eqn:named; [discriminate|].
   intros _ safe. destruct ran as (ran & next & stepped).
-  destruct (safe _ (world_executes k L final (admitted_sound _ _ allowed) replayed lawful arranged)) as [own _].
+  destruct (safe _ (world_executes k L final (admitted_sound _ _ allowed) replayed lawful arranged)) as [[own _] _].
   destruct (own t [Arrived s (Lanes mask what) c offer lane] next s (Lanes mask what) c offer lane) as (_ & _ & ?);
     [now apply is_launched_sound | reflexivity | exact (runs_more _ _ _ _ _ _ _ ran stepped) | apply in_elt
       | congruence].

@@ -33,7 +33,7 @@ _CONSTRUCTORS = {
     "": """Kernel Initially Extent Skip Seq Assign Havoc Assume Load Store Update Fence Meet If Loop Block
         Exit Return Fail Arrangement IsDistinct IsSorted Access Global Shared Local
         Weak Strong Relaxed Acquire Release AcqRel Sc Cta Gpu Sys
-        CSync CShuffle CBallot CMatch CSum CMin CMax CAnd COr CXor
+        CSync CShuffle CBallot CMatch CSum CMin CMax CAnd COr CXor CAligned
         Const Var Param Special Binary Count Wrap Select Float Ones Length
         ThreadIdx BlockIdx BlockDim GridDim AxisX AxisY AxisZ
         OAdd OSub OMul ODiv OMod OQuot ORem OMin OMax OAnd OOr OXor OShl OShr OEq ONe OLt OLe OBoth OEither

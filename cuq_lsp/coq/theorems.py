@@ -12,7 +12,8 @@ from cuq_lsp.coq.sources import ROOT
 from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.residency import Residency
-from cuq_lsp.kernel.walk import unsupported
+from cuq_lsp.kernel.stmt import is_aligned
+from cuq_lsp.kernel.walk import by_site, unsupported
 from cuq_lsp.search.witness import Violation, Witness
 
 WITNESS_MODULE = "Witness.Check"
@@ -24,6 +25,7 @@ _LANES_MODULE = "Lockstep.Lanes"
 _INIT_MODULE = "Init.Sound"
 _INIT_WITNESS_MODULE = "Init.Witness"
 _OWN_LANE_MODULE = "Witness.OwnLane"
+_WHOLE_WARP_MODULE = "Witness.WholeWarp"
 _HANG_MODULE = "Witness.Hang"
 ENDING_MODULE = "Progress.Ending"
 _WAITS_MODULE = "Progress.Sound"
@@ -93,6 +95,10 @@ def _claim(kernel: Kernel, witness: Witness) -> _Claim:
         term = f"Definition the_witness : Hang.hang := {text(hang(kernel, witness, standstill))}.\n"
         names = (f"Hang.{name} {promise}" for name in ("check_hang", "hang_confirmed"))
         return _Claim(f"Kernel.Progress.hang_free {promise}", _HANG_MODULE, next(names), next(names), term)
+    if witness.violation is Violation.DIVERGENCE and _lacks_lane(kernel, witness):
+        names = (f"WholeWarp.{name}" for name in ("check_whole_warp", "whole_warp_confirmed"))
+        term = _witness_definition(kernel, witness)
+        return _Claim("divergence_free", _WHOLE_WARP_MODULE, next(names), next(names), term)
     if witness.violation is Violation.DIVERGENCE and len(set(witness.culprits)) == 1:
         *earlier, arrival = witness.events
         thread = text(node("Thread", 0, arrival.thread.block, arrival.thread.rank))
@@ -102,6 +108,11 @@ def _claim(kernel: Kernel, witness: Witness) -> _Claim:
     name = "race" if witness.violation is Violation.RACE else "divergence"
     term = _witness_definition(kernel, witness)
     return _Claim(f"{name}_free", WITNESS_MODULE, f"Check.check_{name}", f"Check.{name}_confirmed", term)
+
+
+def _lacks_lane(kernel: Kernel, witness: Witness) -> bool:
+    first, second = (witness.events[position].site for position in witness.culprits)
+    return first == second and is_aligned(by_site(kernel.body).get(first))
 
 
 def bounds_refutation(kernel: Kernel, layout: Layout, witness: Witness) -> Script:

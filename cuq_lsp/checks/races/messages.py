@@ -9,12 +9,12 @@ from cuq_lsp.search.witness import Act, Event
 
 def diagnose(text: WitnessText, cause: Cause, caveat: str, *, is_warning: bool) -> Diagnostic:
     first, second = text.first, text.second
-    what = _divergence(text) if first.act is Act.ARRIVE else _race(text)
+    what = _divergence(text) if Act.ARRIVE in (first.act, second.act) else _race(text)
     message = f"{what}: {cause.link}" if cause.link else what
     accesses = [
         Related(span, _one_side(text, event)) for event in (first, second) if (span := text.span(event))
     ]
-    if len(accesses) == 1:
+    if len(accesses) == 1 and Act.RETURN not in (first.act, second.act):
         # A partner has no source, so its access is shown at the operation that it pairs with.
         [partner] = [event for event in (first, second) if not text.span(event)]
         accesses.append(Related(cause.span, f"{_one_side(text, partner)} on the other side of this"))
@@ -38,6 +38,11 @@ def _race(text: WitnessText) -> str:
 def _divergence(text: WitnessText) -> str:
     first, second = text.first, text.second
     here, there = text.meeting(first), text.meeting(second)
+    if Act.RETURN in (first.act, second.act):
+        gone, waiting = (first, second) if first.act is Act.RETURN else (second, first)
+        return f"{text.who(gone)} returns without the {here} that {text.who(waiting)} runs"
+    if first is second and text.is_aligned(first):
+        return f"{text.who(first)} runs a {here} in a warp that the block does not fill"
     if first is second:
         return f"{text.who(first)} joins a {here} whose mask leaves out its own lane"
     elsewhere = "another" if here == there else f"a {there}"

@@ -58,7 +58,10 @@ class ProofContext:
             yield from self.thread_goals(view)
             yield from obligations.membership(lambda _: True)
             yield from obligations.agreement()
-        yield from self.obligations(plan.views[0], ()).own_lanes()
+            yield from obligations.desertions()
+        alone = self.obligations(plan.views[0], ())
+        yield from alone.own_lanes()
+        yield from alone.full_warps()
 
     def describe(self, view: View) -> SymbolicResult:
         if view not in self._described:

@@ -25,6 +25,7 @@ _REASONS = {
     Purpose.SOURCE: "could not show that the lane that this shuffle reads takes part in it",
     Purpose.DISCARDED: "could not show that a value that may be undefined is discarded",
     Purpose.RETURN: "could not show that no thread returns while others go on to this barrier",
+    Purpose.WHOLE_WARP: "could not show that a warp with matrix instructions has all its 32 lanes here",
     Purpose.APART_WITHIN: "could not show that no other thread of the block touches this memory meanwhile",
     Purpose.APART_ACROSS: "could not show that no thread of another block touches this memory",
 }

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Op
-from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.expr import Geometry, Op
+from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Space
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.phases.arrangements import arranged_loads
@@ -33,6 +33,7 @@ class Purpose(Enum):
     REGION = "region"
     AGREEMENT = "agreement"
     RETURN = "return"
+    WHOLE_WARP = "whole warp"
     BOUNDS = "bounds"
     WRITER = "writer"
     SOURCE = "source"
@@ -119,6 +120,24 @@ class Obligations:
                 elif not names_every_lane(mask):
                     absent, facts = negation(has_lane(mask, self._pairs.lane)), step.later.facts[::-1]
                     yield Goal(Purpose.MEMBERSHIP, (absent,), facts, self._pairs.one_thread, (step,))
+
+    def full_warps(self) -> Iterator[Goal]:
+        """The block has all 32 lanes of a warp that runs a matrix instruction."""
+        x, y, z = self._pairs.axes(Geometry.BLOCK_DIM)
+        for step in (each for each in self._steps if s.is_aligned(each.statement)):
+            is_short = x * y * z < self._formulas.make(WARP_SIZE) * self._pairs.warp + WARP_SIZE
+            yield Goal(
+                Purpose.WHOLE_WARP, (is_short,), step.later.facts[::-1], self._pairs.one_thread, (step,)
+            )
+
+    def desertions(self) -> Iterator[Goal]:
+        """Where there are matrix instructions, no lane returns while its warp goes on to a boundary."""
+        if any(s.is_aligned(step.statement) for step in self._steps):
+            for a in (each for each in self._steps if isinstance(each.statement, s.Return)):
+                for b in self._within_budget(self._boundaries):
+                    yield from self.in_one_phase(
+                        Purpose.WHOLE_WARP, [self._pairs.alike(self._pairs.warp)], a, b
+                    )
 
     def agreement(self) -> Iterator[Goal]:
         """Threads with equal slots go to the same boundary, and have equal slots again."""
