@@ -11,6 +11,7 @@ From Cuq Require Proof.Bounds Witness.Bounds Init.Sound Init.Witness.
 From Cuq Require Kernel.Lockstep Lockstep.Lanes.
 From Cuq Require Import Kernel.Progress.
 From Cuq Require Progress.Sound Witness.Hang Witness.OwnLane Witness.WholeWarp.
+From Cuq Require Kernel.Asynchrony Kernel.Deadlock Witness.Asynchronous Witness.Deadlocked.
 
 (** * Verdict [proved]
 
@@ -110,6 +111,17 @@ Theorem hang_witnesses_are_sound : forall promise k hang,
   Hang.check_hang promise k hang = Check.Confirmed ->
   ~ hang_free promise k /\ ~ hang_free_among no_load_buffering promise k.
 Proof. split; [eapply Hang.hang_confirmed | eapply Hang.hang_without_load_buffering]; eassumption. Qed.
+
+(** Asynchronous code has a race, a misused gate, a use of shared memory that may not be there, or an access
+    that meets the previous grid; or it deadlocks at a gate. *)
+
+Theorem asynchronous_witnesses_are_sound : forall A k witness,
+  Asynchronous.check_asynchronous A k witness = Check.Confirmed -> ~ Kernel.Asynchrony.asynchronously_safe A k.
+Proof. exact Asynchronous.fault_confirmed. Qed.
+
+Theorem deadlock_witnesses_are_sound : forall A thread k witness,
+  Deadlocked.check_deadlock A thread k witness = Check.Confirmed -> ~ Kernel.Deadlock.deadlock_free A k.
+Proof. exact Deadlocked.deadlock_confirmed. Qed.
 
 (** * Litmus tests
 

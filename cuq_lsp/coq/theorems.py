@@ -9,6 +9,7 @@ from cuq_lsp.coq.certificate import Certificate, Convergence, ProgressProof, Pro
 from cuq_lsp.coq.data import Data, Inadmissible, camel_case, definition, node, text
 from cuq_lsp.coq.schedule import hang, schedule
 from cuq_lsp.coq.sources import ROOT
+from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.residency import Residency
@@ -27,6 +28,8 @@ _INIT_WITNESS_MODULE = "Init.Witness"
 _OWN_LANE_MODULE = "Witness.OwnLane"
 _WHOLE_WARP_MODULE = "Witness.WholeWarp"
 _HANG_MODULE = "Witness.Hang"
+_ASYNCHRONOUS_WITNESS_MODULE = "Witness.Asynchronous"
+_DEADLOCK_MODULE = "Witness.Deadlocked"
 ENDING_MODULE = "Progress.Ending"
 _WAITS_MODULE = "Progress.Sound"
 _REFUTATIONS = "list Refutation.refutation"
@@ -89,6 +92,13 @@ class _Claim(NamedTuple):
 
 
 def _claim(kernel: Kernel, witness: Witness) -> _Claim:
+    if witness.standstill and witness.standstill.waiting:
+        waiter = witness.standstill.waiting[0].thread
+        operands = f"the_asynchrony {text(node('Thread', 0, waiter.block, waiter.rank))}"
+        names = (f"Deadlocked.{name} {operands}" for name in ("check_deadlock", "deadlock_confirmed"))
+        term = _asynchrony_definition(kernel) + _witness_definition(kernel, witness)
+        denied = "Kernel.Deadlock.deadlock_free the_asynchrony"
+        return _Claim(denied, _DEADLOCK_MODULE, next(names), next(names), term)
     if standstill := witness.standstill:
         is_whole = len(standstill.started) == prod(witness.launch.grid)
         promise = _promise(Residency.TOGETHER if is_whole else Residency.IN_ORDER)
@@ -105,6 +115,11 @@ def _claim(kernel: Kernel, witness: Witness) -> _Claim:
         names = (f"OwnLane.{name} ({thread})" for name in ("check_own_lane", "own_lane_confirmed"))
         term = _witness_definition(kernel, replace(witness, events=tuple(earlier)))
         return _Claim("divergence_free", _OWN_LANE_MODULE, next(names), next(names), term)
+    if witness.violation is not Violation.DIVERGENCE and is_asynchronous(kernel):
+        names = (f"Asynchronous.{name} the_asynchrony" for name in ("check_asynchronous", "fault_confirmed"))
+        term = _asynchrony_definition(kernel) + _witness_definition(kernel, witness)
+        denied = "Kernel.Asynchrony.asynchronously_safe the_asynchrony"
+        return _Claim(denied, _ASYNCHRONOUS_WITNESS_MODULE, next(names), next(names), term)
     name = "race" if witness.violation is Violation.RACE else "divergence"
     term = _witness_definition(kernel, witness)
     return _Claim(f"{name}_free", WITNESS_MODULE, f"Check.check_{name}", f"Check.{name}_confirmed", term)
@@ -234,6 +249,10 @@ From {ROOT} Require {" ".join(modules)}.
 
 def _witness_definition(kernel: Kernel, witness: Witness) -> str:
     return f"Definition the_witness : Check.witness := {text(schedule(kernel, witness))}.\n"
+
+
+def _asynchrony_definition(kernel: Kernel) -> str:
+    return f"Definition the_asynchrony : Kernel.Asynchrony.asynchrony := {text(terms.asynchrony(kernel))}.\n"
 
 
 def _layout_definition(kernel: Kernel, layout: Layout) -> str:
