@@ -5,9 +5,13 @@ from dataclasses import replace
 from itertools import chain
 from math import prod
 
+from cuq_lsp.kernel.dataflow import Source
+from cuq_lsp.kernel.expr import Binary, Op, Special
 from cuq_lsp.kernel.program import Thread
 from cuq_lsp.kernel.stmt import Havoc, Store
+from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.search.hints import hinted
+from cuq_lsp.search.launches import constants
 from cuq_lsp.search.machine.codegen import Detail
 from cuq_lsp.search.machine.contents import RISING
 from cuq_lsp.search.machine.program import Trial, launched
@@ -19,15 +23,16 @@ from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
 from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
 from cuq_lsp.search.shrink import shrink
-from cuq_lsp.search.witness import Act, Event, Witness
+from cuq_lsp.search.slices.search import Slices
+from cuq_lsp.search.witness import Act, Event, Violation, Witness
 
 _UNDER_A_PRECONDITION = StepBudget(
     20, first_look=70_000, per_execution=40_000, schedules=10_000, stale_reads=3_000
 )
-_UNLIKE_WRITES = StepBudget(8, first_look=40_000, per_execution=60_000)
+_STEPS_FOR_UNLIKE_WRITES = 70_000
 _STEPS_FOR_PRECONDITIONS = 600_000
 _MOST_PARTIAL_PRECONDITIONS = 3
-_RLIMIT = 100_000
+_RLIMIT, _RLIMIT_IN_A_SLICE = 100_000, 600_000
 _SMALL = 16
 _LARGEST_ARGUMENT = 2**24
 
@@ -39,13 +44,21 @@ def classify(
     look_further: bool = True,
 ) -> Found | None:
     """Prefers a violation that needs nothing, if one turns up. None if the hit does not replay."""
-    hit, witness = _shrunk(problem, hit)
+    slices = Slices(problem)
+    in_slice = slices.showing(hit) if hit.violation is Violation.RACE else None
+    shorter = slices.shortened(hit) if in_slice else hit
+    is_natural = shorter is hit  # work that is left out leaves its results alike
+    hit, witness = _shrunk(problem, shorter)
     if witness is None:
         return None
-    condition, other = _precondition(problem, hit, candidates(problem, witness))
-    if condition is None and _writes_one_value(problem.facts, witness):
+    if in_slice:
+        condition, other = _precondition(*in_slice, candidates(problem, witness), in_slice=True)
+    else:
+        condition, other = _precondition(problem, hit, candidates(problem, witness))
+    if condition is None and is_natural and _writes_one_value(problem.facts, witness):
         unlike = _without_alike_writes(problem)
-        other = unlike.search().run(_with_distinct_data(problem, hit.trial), _UNLIKE_WRITES)
+        steps = max(_STEPS_FOR_UNLIKE_WRITES, 4 * hit.steps)
+        other = unlike.search().run(_with_distinct_data(problem, hit.trial), StepBudget(8, steps // 2, steps))
         if other is not None and _same_sites(other, hit):
             return Found(_shrunk(unlike, other)[1] or witness)
         condition = Condition(Need.SAME_VALUE)
@@ -63,16 +76,20 @@ def _shrunk(problem: SearchProblem, hit: Hit) -> tuple[Hit, Witness | None]:
 
 
 def _precondition(
-    problem: SearchProblem, hit: Hit, candidates: PreconditionCandidates
+    problem: SearchProblem, hit: Hit, candidates: PreconditionCandidates, in_slice: bool = False
 ) -> tuple[Condition | None, Hit | None]:
-    """What the hit needs, and another violation that is there even without that."""
+    """What the hit needs, and another violation that is there even without that.
+
+    A slice has one buffer, and any race on it counts as the same.
+    """
     partial: list[tuple[Precondition, Hit]] = []
     left = _STEPS_FOR_PRECONDITIONS
-    for precondition in candidates:
-        attempt = _Attempt(problem, precondition, hit)
+    guarded = constants.guarded(problem.facts)
+    for precondition in (each for each in candidates if not _defeats_a_guard(each, guarded)):
+        attempt = _Attempt(problem, precondition, hit, in_slice)
         if attempt.prevents:
             return precondition.condition, None
-        if attempt.found is not None and not _same_sites(attempt.found, hit):
+        if attempt.found is not None and not (in_slice or _same_sites(attempt.found, hit)):
             partial.append((precondition, attempt.found))
         if (left := left - attempt.steps) <= 0:
             break
@@ -82,10 +99,20 @@ def _precondition(
     return None, None
 
 
+def _defeats_a_guard(precondition: Precondition, guarded: set[Source]) -> bool:
+    """A kernel that compares an index with an argument is meant for launches that reach past it."""
+    match precondition.requires:
+        case [Binary(Op.LE, bound, argument)]:
+            return argument in guarded and any(isinstance(part, Special) for part in subexpressions(bound))
+    return False
+
+
 class _Attempt:
     """A search under one precondition."""
 
-    def __init__(self, problem: SearchProblem, precondition: Precondition, hit: Hit) -> None:
+    def __init__(
+        self, problem: SearchProblem, precondition: Precondition, hit: Hit, in_slice: bool = False
+    ) -> None:
         self._problem = problem = problem.under(*precondition.requires)
         self._precondition = precondition
         self._hit = hit
@@ -95,7 +122,7 @@ class _Attempt:
         )
         has_work = self.found is None and self._leaves_work(search)
         if has_work and precondition.requires and self._is_far():
-            self.found = search.run(self._solved(), _UNDER_A_PRECONDITION)
+            self.found = search.run(self._solved(in_slice), _UNDER_A_PRECONDITION)
         self.prevents = has_work and self.found is None
         self.steps = search.steps
 
@@ -130,11 +157,12 @@ class _Attempt:
         sizes = [launch.arguments[index] for index in self._problem.inputs.sizes]
         return not self._problem.facts.has_schedules and max(*launch.block, *launch.grid, *sizes) > _SMALL
 
-    def _solved(self) -> Iterator[Trial]:
+    def _solved(self, in_slice: bool) -> Iterator[Trial]:
         """A zero or a huge argument would need a precondition of its own."""
         ordinary = (
             hint
-            for hint in self._problem.solver(_RLIMIT).suspects([self._hit.sites])
+            for solver in self._problem.solvers(_RLIMIT_IN_A_SLICE if in_slice else _RLIMIT)
+            for hint in solver.suspects(solver.clashing_sites() if in_slice else [self._hit.sites])
             if all(
                 0 < hint.launch.arguments[index] <= _LARGEST_ARGUMENT for index in self._problem.inputs.sizes
             )

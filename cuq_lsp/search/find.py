@@ -1,28 +1,31 @@
 """Searches for a violation, trying the cheapest sources of launches first."""
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from math import prod
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.program import Kernel, Thread
+from cuq_lsp.kernel.stmt import Store
 from cuq_lsp.search.classify import classify
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.launches.requirements import can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.program import Trial, prepared
 from cuq_lsp.search.machine.threads import RunOptions
-from cuq_lsp.search.outcome import Effort, Explored, Filter, Hint, Ignore, Inconclusive, Outcome
+from cuq_lsp.search.outcome import Effort, Explored, Filter, Found, Hint, Ignore, Inconclusive, Outcome
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
 from cuq_lsp.search.schedules.thinning import search_thinned
 from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
 from cuq_lsp.search.shrink import shrink
+from cuq_lsp.search.slices.search import Slices
 from cuq_lsp.search.verdict import NO_MEMORY, conclude
 from cuq_lsp.search.witness import Witness
 
 _NOTHING = Ignore()
+_NOT_REPEATED = "a violation appeared that could not be repeated"
 _NATURAL = {
     Effort.QUICK: StepBudget(16, first_look=36_000, per_execution=24_000, schedules=5_000, stale_reads=3_000),
     Effort.THOROUGH: StepBudget(
@@ -34,9 +37,20 @@ _THINNED = StepBudget(12, first_look=30_000, per_execution=8_000, schedules=50_0
 _EXTREMES = StepBudget(24, first_look=50_000, per_execution=25_000, schedules=40_000)
 _MANY_BLOCKS = StepBudget(2, first_look=160_000, per_execution=300_000)
 _LAST_RESORT = StepBudget(1, first_look=200_000, per_execution=1_200_000)
+_SHORT_HINTED = replace(_HINTED, first_look=120_000, per_execution=40_000)
+_LEADS = StepBudget(6, first_look=1_200_000, per_execution=1_200_000, schedules=10_000, stale_reads=10_000)
+_REACHING = StepBudget(40, first_look=1_000_000, per_execution=600_000, schedules=10_000)
 _MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 900_000
 _HUGE_BUFFER = 2**48  # an index overflows only far into one
+
+
+@dataclass(frozen=True)
+class Located:
+    """A violation as the search met it: not yet shrunk, recorded or classified, which takes far longer."""
+
+    hit: Hit
+    effort: Effort
 
 
 def find_violation(
@@ -48,8 +62,42 @@ def find_violation(
     counts: Filter | None = None,
 ) -> Outcome:
     """Looks for an execution that races or diverges. Only those races that `counts` accepts count."""
+    outcome = locate(kernel, budget, hints, effort, ignore, counts)
+    return explain(kernel, budget, outcome, ignore, counts) if isinstance(outcome, Located) else outcome
+
+
+def locate(
+    kernel: Kernel,
+    budget: Budget,
+    hints: Sequence[Hint],
+    effort: Effort,
+    ignore: Ignore,
+    counts: Filter | None,
+) -> Located | Explored | Inconclusive:
     if not can_all_hold(kernel.initially):
         return Inconclusive(NO_MEMORY)
+    problem = _race_problem(kernel, budget, effort, ignore, counts)
+    search = problem.search()
+    try:
+        hit = _look(problem, search, hints, effort)
+        if hit is None and effort is Effort.THOROUGH:
+            hit = _look_harder(problem, search)
+    except TooDeep:
+        return Inconclusive(TOO_DEEP)
+    return Located(hit, effort) if hit else conclude(problem.facts, search, must_finish=counts is None)
+
+
+def explain(
+    kernel: Kernel, budget: Budget, located: Located, ignore: Ignore, counts: Filter | None
+) -> Found | Inconclusive:
+    problem, hit = _race_problem(kernel, budget, located.effort, ignore, counts), located.hit
+    smaller = problem.search().run(Slices(problem).like(hit), _LEADS) if counts is None else None
+    return classify(problem, smaller or hit) or Inconclusive(_NOT_REPEATED, hit.sites[1])
+
+
+def _race_problem(
+    kernel: Kernel, budget: Budget, effort: Effort, ignore: Ignore, counts: Filter | None
+) -> SearchProblem:
     options = RunOptions(
         Detail.SKELETON if counts is None else Detail.EXACT,
         counts=lambda first, second: not ignore.covers(first, second),
@@ -57,21 +105,7 @@ def find_violation(
         most_iterations=_MOST_ITERATIONS[effort],
         budget=budget,
     )
-    problem = SearchProblem.of(prepared(kernel), options)
-    search = problem.search()
-    try:
-        hit = search.run(hinted(problem, hints), _HINTED) or search.run(
-            problem.trials.natural(), _NATURAL[effort]
-        )
-        if hit is None and effort is Effort.THOROUGH:
-            hit = _look_harder(problem, search)
-    except TooDeep:
-        return Inconclusive(TOO_DEEP)
-    if hit is None:
-        return conclude(problem.facts, search, must_finish=counts is None)
-    return classify(problem, hit) or Inconclusive(
-        "a violation appeared that could not be repeated", hit.sites[1]
-    )
+    return SearchProblem.of(prepared(kernel), options)
 
 
 def find_fault(
@@ -91,7 +125,7 @@ def find_fault(
         return hit
     problem = problem.only(hit.sites)
     witness = replay(problem.program, shrink(problem, hit), problem.options)
-    return witness or Inconclusive("a violation appeared that could not be repeated", hit.sites[0])
+    return witness or Inconclusive(_NOT_REPEATED, hit.sites[0])
 
 
 def explore(
@@ -125,30 +159,48 @@ def _last_thread(problem: SearchProblem) -> Iterator[Trial]:
             yield replace(trial, focus=(Thread(prod(trial.launch.grid) - 1, prod(trial.launch.block) - 1),))
 
 
+def _look(problem: SearchProblem, search: TrialSearch, hints: Sequence[Hint], effort: Effort) -> Hit | None:
+    """Where runs take too long, they are made only where a slice of the kernel shows a violation."""
+    if problem.options.confirms is not None:  # a slice has not the events that it asks about
+        hit = search.run(hinted(problem, hints), _HINTED)
+        return hit or search.run(problem.trials.natural(), _NATURAL[effort])
+    slices = Slices(problem)
+    if hit := search.run(hinted(problem, hints), _SHORT_HINTED):
+        return hit
+    long_hints = hints if search.coverage.cut_short else ()
+    natural = problem.search()
+    if hit := natural.run(problem.trials.natural(), _NATURAL[effort]):
+        return hit
+    search.explorers += natural.explorers
+    leads = chain(slices.natural(effort) if natural.is_starved else (), slices.hinted(long_hints))
+    return search.run(leads, _LEADS)
+
+
 def _look_harder(problem: SearchProblem, search: TrialSearch) -> Hit | None:
+    slices = Slices(problem)
     return (
         search_thinned(search, problem.trials.natural(), _THINNED)
         or search.run(problem.trials.extremes(), _EXTREMES)
         or search.run(problem.trials.many_blocks(), _MANY_BLOCKS)
-        or search.run(hinted(problem, _solved(problem, search)), _HINTED)
+        or search.run(slices.solved(_worth_solving(problem, search)), _LEADS)
         or search.run(_last_resorts(problem, search), _LAST_RESORT)
+        or search.run(hinted(problem, _examples(problem, search)), _HINTED)
+        or search.run(slices.reaching(search), _REACHING)
     )
 
 
-def _solved(problem: SearchProblem, search: TrialSearch) -> Iterator[Hint]:
-    """The solver knows nothing of what atomics order, so with those it only helps to reach new code."""
-    facts, coverage = problem.facts, search.coverage
-    unreached = {stmt.site for stmt in coverage.unreached(facts)}
-    if facts.has_schedules and coverage.finished and not unreached:
-        return
-    solver = problem.solver(_RLIMIT)
-    if not coverage.finished:
-        yield from (Hint(example.launch) for example in solver.examples())
-    pairs = [pair for pair in solver.clashing_sites() if problem.options.counts(*pair)]
-    yield from solver.suspects(pair for pair in pairs if not unreached.isdisjoint(pair))
-    if not facts.has_schedules:
-        yield from solver.suspects(pair for pair in pairs if unreached.isdisjoint(pair))
-    yield from solver.reaching(stmt.site for stmt in search.coverage.unreached(facts))
+def _worth_solving(problem: SearchProblem, search: TrialSearch) -> Callable[[int, int], bool]:
+    """The solver knows nothing of what atomics order, which is seldom a buffer that nobody reads."""
+    facts = problem.facts
+    read = {stmt.access.buffer for stmt in facts.contested if not isinstance(stmt, Store)}
+    outputs = (stmt for stmt in facts.contested if stmt.access.buffer not in read)
+    sites = {stmt.site for stmt in (*outputs, *search.coverage.unreached(facts))}
+    return lambda *pair: not (facts.has_schedules and sites.isdisjoint(pair))
+
+
+def _examples(problem: SearchProblem, search: TrialSearch) -> Iterator[Hint]:
+    if not search.coverage.finished:
+        yield from (Hint(example.launch) for example in problem.solver(_RLIMIT).examples())
 
 
 def _last_resorts(problem: SearchProblem, search: TrialSearch) -> Iterator[Trial]:

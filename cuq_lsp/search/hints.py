@@ -20,7 +20,7 @@ _MOST_PLACED_VALUES = 4
 def hinted(problem: SearchProblem, hints: Iterable[Hint]) -> Iterator[Trial]:
     for hint in hints:
         if launch := _admitted(problem, hint.launch):
-            trial = Trial(launch, {}, launched(hint.threads, launch))
+            trial = Trial(launch, hint.patterns, launched(hint.threads, launch))
             yield from _variants(problem, _with_loaded_values(problem, hint, trial))
 
 

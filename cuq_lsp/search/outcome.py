@@ -6,6 +6,7 @@ from enum import Enum
 
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.program import Extent, Launch, Thread
+from cuq_lsp.search.machine.contents import Filling
 from cuq_lsp.search.witness import Event, Witness
 
 
@@ -22,6 +23,7 @@ class Hint:
     threads: tuple[Thread, ...] = ()
     # For a thread and the site of a global load, a value that the cell it reads should start with.
     loaded: Mapping[tuple[Thread, int], int] = field(default_factory=dict)
+    patterns: Filling = field(default_factory=dict)  # under the launch's memory
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The input of a search: a kernel, the launches that it may have, and the violations that count."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,8 @@ from cuq_lsp.search.machine.program import Program
 from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.schedules.trial_search import TrialSearch
+
+_LEAST_RLIMIT = 100_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,12 @@ class SearchProblem:
 
     def search(self) -> TrialSearch:
         return TrialSearch(self.program, self.options)
+
+    def solvers(self, rlimit: int) -> Iterator[LaunchSolver]:
+        """Those come first that have a number for each stride, and so only linear addresses."""
+        for pins in self.trials.fixed_factors():
+            yield self.under(*pins).solver(max(rlimit // 4, min(rlimit, _LEAST_RLIMIT)))
+        yield self.solver(rlimit)
 
     def solver(self, rlimit: int) -> LaunchSolver:
         return LaunchSolver(self.facts, self.requirements, self.options, rlimit)

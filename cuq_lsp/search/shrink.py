@@ -17,6 +17,7 @@ from cuq_lsp.search.schedules.trial_search import StepBudget
 _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
 _LEAST_ATTEMPTS = 6
+_TOO_LONG = 100_000  # steps of a run that is not worth repeating
 _PLAIN_PATTERNS = (ZEROES, Pattern((1,)), Pattern((2,)), Pattern((1, 0)))
 _SMALL_BLOCKS = (2, 4, 8, 64)
 
@@ -43,7 +44,7 @@ class _Shrinker:
         self.hit = hit
         self._problem = problem
         self._requirements = problem.requirements
-        self._left = max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
+        self._left = 0 if hit.steps > _TOO_LONG else max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
         self._failed: set[Launch] = set()
 
     def set(self, changes: Mapping[Leaf, int]) -> bool:
@@ -106,7 +107,7 @@ class _Shrinker:
             memory = tuple(cell for cell in trial.launch.memory if cell.buffer != buffer)
             launch = replace(trial.launch, memory=memory)
             for pattern in _PLAIN_PATTERNS:
-                plainer = Trial(launch, {**trial.patterns, buffer: pattern}, trial.focus)
+                plainer = replace(trial, launch=launch, patterns={**trial.patterns, buffer: pattern})
                 if plainer == trial or self._attempt(plainer):
                     break
 

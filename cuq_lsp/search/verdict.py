@@ -14,6 +14,7 @@ from cuq_lsp.search.schedules.trial_search import TrialSearch
 
 NO_LAUNCH = "no launch was found that satisfies the assumptions"
 NO_MEMORY = "the assumptions contradict each other: they give one place in memory two values"
+_TOO_LONG = "it may race or diverge here, in a launch that takes more steps than the search follows"
 _DOUBTS = (Stop.POISON, Stop.FOREIGN_MASK)
 
 
@@ -25,6 +26,8 @@ def conclude(
             return Inconclusive(f"a thread {Stop.UNSUPPORTED.value}", stmt.site)
     explorers = [explorer for explorer in search.explorers if not _lacks_threads(facts, explorer)]
     for explorer in explorers:
+        if explorer.trial.suspected is not None and explorer.coverage.cut_short:
+            return Inconclusive(_TOO_LONG, explorer.trial.suspected)
         for stop, site in explorer.coverage.stops.items():
             if stop in _DOUBTS:
                 return Inconclusive(f"a thread {stop.value}", site)
@@ -43,7 +46,8 @@ def conclude(
 def why_nothing_finished(coverage: Coverage, trials: list[Trial]) -> Inconclusive:
     if not coverage.executions:
         return Inconclusive(NO_LAUNCH)
-    if not any(trial.is_whole for trial in trials) and set(coverage.stops) <= {Stop.IDLE}:
+    is_waiting = set(coverage.stops) <= {Stop.IDLE} and coverage.cut_short < coverage.executions
+    if is_waiting and not any(trial.is_whole for trial in trials):
         return Inconclusive("its threads wait for each other, and its grid is too large to run whole")
     for stop in Stop:
         if stop in coverage.stops:

@@ -12,7 +12,7 @@ from cuq_lsp.kernel.program import Kernel, Launch
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.search.example import example_launch
-from cuq_lsp.search.find import find_violation
+from cuq_lsp.search.find import Located, explain, locate
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Ignore, Inconclusive, Outcome
 
 
@@ -55,22 +55,54 @@ class Decider:
         self._cache = cache
 
     def decide(self, question: Question, budget: Budget) -> Decision:
+        answer = self.settle(question, budget)
+        return self.explain(question, answer, budget) if isinstance(answer, Located) else answer
+
+    def settle(self, question: Question, budget: Budget) -> Located | Safe | Bounded | Inconclusive:
         """Most bugs fall to a quick search and most correct kernels to the prover, so those go first."""
-        quick = self.quick_search(question, budget)
-        if isinstance(quick, Found):
+        quick = self.locate(question, budget)
+        if isinstance(quick, Located):
             return quick
-        return self._cache.remember(("decide", question.key), lambda: _settle(question, budget))
+        return self._cache.remember(("settle", question.key), lambda: self._settle(question, budget))
+
+    def proof(self, kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
+        return self._cache.remember(("proof", kernel), lambda: prove(kernel, budget))
 
     def proves(self, kernel: Kernel, budget: Budget) -> bool:
         """On the solver's word alone."""
-        return self._cache.remember(
-            ("proves", kernel), lambda: not isinstance(prove(kernel, budget), NoProof)
-        )
+        return not isinstance(self.proof(kernel, budget), NoProof)
 
     def quick_search(self, question: Question, budget: Budget, hints: tuple[Hint, ...] = ()) -> Outcome:
+        answer = self.locate(question, budget, hints)
+        return self.explain(question, answer, budget) if isinstance(answer, Located) else answer
+
+    def locate(
+        self, question: Question, budget: Budget, hints: tuple[Hint, ...] = ()
+    ) -> Located | Explored | Inconclusive:
+        """By a quick search."""
         return self._cache.remember(
-            ("quick_search", question.key, hints), lambda: _search(question, budget, Effort.QUICK, hints)
+            ("locate", question.key, hints), lambda: _locate(question, budget, Effort.QUICK, hints)
         )
+
+    def explain(self, question: Question, located: Located, budget: Budget) -> Found | Inconclusive:
+        return self._cache.remember(
+            ("explain", question.key, located),
+            lambda: explain(question.kernel, budget, located, question.ignore, question.counts),
+        )
+
+    def _settle(self, question: Question, budget: Budget) -> Located | Safe | Bounded | Inconclusive:
+        kernel = question.kernel
+        if gaps := unsupported(kernel.body):
+            return Inconclusive("", gaps[0].site)
+        proof = self.proof(kernel, budget) if question.is_whole else None
+        if isinstance(proof, Certificate | SolverOnly):
+            return _safe(kernel, proof, budget)
+        outcome = _locate(question, budget, Effort.THOROUGH, proof.hints if proof else ())
+        if not isinstance(outcome, Explored):
+            return outcome
+        if outcome.unreached and not self.proves(racing_if_reached(kernel, outcome.unreached), budget):
+            return Inconclusive(_never_ran(len(outcome.unreached)), outcome.unreached[0])
+        return Bounded(outcome.bound, proof)
 
 
 def prove(kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
@@ -85,34 +117,18 @@ def load_prover(budget: Budget) -> Callable[[Kernel, Budget], Certificate | Solv
     return prover.prove
 
 
-def _settle(question: Question, budget: Budget) -> Decision:
-    kernel = question.kernel
-    if gaps := unsupported(kernel.body):
-        return Inconclusive("", gaps[0].site)
-    attempt = _prove(kernel, budget) if question.is_whole else None
-    if isinstance(attempt, Safe | Inconclusive):
-        return attempt
-    outcome = _search(question, budget, Effort.THOROUGH, attempt.hints if attempt else ())
-    if not isinstance(outcome, Explored):
-        return outcome
-    if outcome.unreached and isinstance(prove(racing_if_reached(kernel, outcome.unreached), budget), NoProof):
-        return Inconclusive(_never_ran(len(outcome.unreached)), outcome.unreached[0])
-    return Bounded(outcome.bound, attempt)
-
-
 def _never_ran(accesses: int) -> str:
     which = "an access" if accesses == 1 else f"{accesses} accesses"
     return f"there is no proof, and {which} that may be reachable ran in no launch that was tried"
 
 
-def _search(question: Question, budget: Budget, effort: Effort, hints: tuple[Hint, ...]) -> Outcome:
-    return find_violation(question.kernel, budget, hints, effort, question.ignore, question.counts)
+def _locate(
+    question: Question, budget: Budget, effort: Effort, hints: tuple[Hint, ...]
+) -> Located | Explored | Inconclusive:
+    return locate(question.kernel, budget, hints, effort, question.ignore, question.counts)
 
 
-def _prove(kernel: Kernel, budget: Budget) -> Safe | NoProof | Inconclusive:
-    proof = prove(kernel, budget)
-    if isinstance(proof, NoProof):
-        return proof
+def _safe(kernel: Kernel, proof: Certificate | SolverOnly, budget: Budget) -> Safe | Inconclusive:
     example = example_launch(kernel, budget)
     if isinstance(example, Inconclusive):
         return example

@@ -8,7 +8,7 @@ from cuq_lsp.assume.subject import Scenario, Subject
 from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.common.validation.version import Place, Version, places_by_site
-from cuq_lsp.checks.races.decide import Bounded, Decider, Decision, Question, Safe
+from cuq_lsp.checks.races.decide import Bounded, Decider, Question, Safe
 from cuq_lsp.checks.races.static_causes import remaining_doubt, static_causes
 from cuq_lsp.kernel.origin import PARTNER
 from cuq_lsp.kernel.stmt import Load, Update
@@ -16,25 +16,28 @@ from cuq_lsp.kernel.walk import by_site, unsupported
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.search.example import example_launch
+from cuq_lsp.search.find import Located
 from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
 
 
 @dataclass(frozen=True)
-class Counterexample:
+class Sighting:
+    """Where a violation is, which is all that a comparison of two versions needs."""
+
     scenario: Scenario
-    found: Found
     places: frozenset[Place]  # of its two events
+    hint: Hint
+
+
+@dataclass(frozen=True)
+class Counterexample(Sighting):
+    found: Found
     anchors: frozenset[Place]  # other violations that involve one of these share its cause
 
     @property
     def buffer(self) -> str | None:
         """The name of the one that is raced on."""
         return next(iter(self.places))[1] or None
-
-    @property
-    def hint(self) -> Hint:
-        witness = self.found.witness
-        return Hint(witness.launch, tuple(witness.events[position].thread for position in witness.culprits))
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ class Exclusions:
     def with_same_cause(self, counterexamples: list[Counterexample]) -> "Exclusions":
         return replace(self, places=self.places.union(*(each.anchors for each in counterexamples)))
 
-    def with_pair(self, counterexample: Counterexample) -> "Exclusions":
-        return replace(self, pairs=self.pairs | {counterexample.places})
+    def with_pair(self, sighting: Sighting) -> "Exclusions":
+        return replace(self, pairs=self.pairs | {sighting.places})
 
 
 @dataclass(frozen=True)
@@ -64,35 +67,49 @@ class ViolationFinder:
         return ViolationFinder(version.subject, Decider(version.cache), version.budget, version.line_before)
 
     def next(self, skip: Exclusions) -> Counterexample | Safe | Bounded | Inconclusive:
-        decision: Decision | None = None
+        answer = self.sight(skip)
+        if not isinstance(answer, Sighting):
+            return answer
+        found = self.decider.decide(self._question(answer.scenario, skip), self.budget)
+        return self._counterexample(answer.scenario, found) if isinstance(found, Found) else found
+
+    def sight(self, skip: Exclusions) -> Sighting | Safe | Bounded | Inconclusive:
+        decision: Safe | Bounded | Inconclusive | None = None
         for scenario in self.subject.scenarios:
-            answer = self.decider.decide(self._question(scenario, skip), self.budget)
-            if isinstance(answer, Found):
-                return self._counterexample(scenario, answer)
+            answer = self.decider.settle(self._question(scenario, skip), self.budget)
+            if isinstance(answer, Located):
+                return self._sighting(scenario, answer)
             if not isinstance(decision, Inconclusive):
                 decision = answer
         if self.subject.is_one_thread:
             return self._alone()
-        assert isinstance(decision, Safe | Bounded | Inconclusive)
+        assert decision is not None
         return decision
 
-    def quick_search(self, skip: Exclusions, like: Counterexample | None = None) -> Counterexample | None:
-        """A quick search, which may also try the launch of another counterexample."""
+    def quick_search(self, skip: Exclusions, like: Sighting | None = None) -> Counterexample | None:
+        """A quick search, which may also try the launch of another violation."""
+        if (sighting := self.quick_sight(skip, like)) is None:
+            return None
+        question = self._question(sighting.scenario, skip)
+        found = self.decider.quick_search(question, self.budget, (like.hint,) if like else ())
+        return self._counterexample(sighting.scenario, found) if isinstance(found, Found) else None
+
+    def quick_sight(self, skip: Exclusions, like: Sighting | None = None) -> Sighting | None:
         hints = (like.hint,) if like else ()
         for scenario in self.subject.scenarios:
-            answer = self.decider.quick_search(self._question(scenario, skip), self.budget, hints)
-            if isinstance(answer, Found):
-                return self._counterexample(scenario, answer)
+            answer = self.decider.locate(self._question(scenario, skip), self.budget, hints)
+            if isinstance(answer, Located):
+                return self._sighting(scenario, answer)
         return None
 
-    def has(self, counterexample: Counterexample) -> bool:
+    def has(self, sighting: Sighting) -> bool:
         """Whether this subject has a violation at the places of one seen in another version of it."""
         places = {place for scenario in self.subject.scenarios for place in self._places(scenario).values()}
-        others = frozenset(places - counterexample.places)
-        selves = frozenset(frozenset([place]) for place in counterexample.places) - {counterexample.places}
-        if not counterexample.places <= places:
+        others = frozenset(places - sighting.places)
+        selves = frozenset(frozenset([place]) for place in sighting.places) - {sighting.places}
+        if not sighting.places <= places:
             return False
-        return self.quick_search(Exclusions(others, selves), counterexample) is not None
+        return self.quick_sight(Exclusions(others, selves), sighting) is not None
 
     @cached_property
     def static_causes(self) -> list[Cause]:
@@ -136,7 +153,15 @@ class ViolationFinder:
         def at(chosen: Iterable[int]) -> frozenset[Place]:
             return frozenset(places[site] for site in chosen)
 
-        return Counterexample(scenario, found, at(sites), at(anchors))
+        hint = Hint(
+            found.witness.launch, tuple(found.witness.events[each].thread for each in found.witness.culprits)
+        )
+        return Counterexample(scenario, at(sites), hint, found, at(anchors))
+
+    def _sighting(self, scenario: Scenario, located: Located) -> Sighting:
+        places, hit = self._places(scenario), located.hit
+        hint = Hint(hit.trial.launch, hit.threads, patterns=hit.trial.patterns)
+        return Sighting(scenario, frozenset(places[site] for site in hit.sites), hint)
 
     def _places(self, scenario: Scenario) -> dict[int, Place]:
         return places_by_site(self.subject.compiled, scenario.lowered, self.line_before)

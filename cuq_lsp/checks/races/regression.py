@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cuq_lsp.checks.races.decide import Bounded, Safe
-from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
+from cuq_lsp.checks.races.finder import Counterexample, Exclusions, Sighting, ViolationFinder
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.search.outcome import Inconclusive
@@ -28,8 +28,8 @@ class Comparison:
         """None if `fault` is among them, if one of them is new, or if less is known of the kernel now."""
         skip = allowed
         for count in range(_MOST_OTHER_VIOLATIONS):
-            left = (fault and self.after.quick_search(skip, fault)) or self.after.next(skip)
-            if not isinstance(left, Counterexample):
+            left = (fault and self.after.quick_sight(skip, fault)) or self.after.sight(skip)
+            if not isinstance(left, Sighting):
                 return count if self._is_as_well_known(left, allowed) else None
             if (fault and left.places == fault.places) or not self.before.has(left):
                 return None
@@ -57,7 +57,7 @@ class Comparison:
     def _is_as_well_known(self, now: Safe | Bounded | Inconclusive, allowed: Exclusions) -> bool:
         if isinstance(now, Inconclusive):
             return not now.reason and 0 < _gaps(self.after) <= _gaps(self.before)
-        was = self.before.next(allowed)
+        was = self.before.sight(allowed)
         if not isinstance(was, Safe) or self.before.remaining_doubt():
             return True
         is_as_proved = isinstance(now, Safe) and (now.certificate is not None or was.certificate is None)

@@ -6,12 +6,14 @@ from cuq_lsp.kernel.dataflow import BufferValue, Source, is_comparison
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Special
 from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
-from cuq_lsp.kernel.stmt import Assume, Because
+from cuq_lsp.kernel.stmt import Assume, Because, If
 from cuq_lsp.kernel.walk import expressions, operands, subexpressions
 from cuq_lsp.search.machine.static_facts import StaticFacts
 
 _SMALLEST_LIMIT, _LARGEST_LIMIT = 4, 10_000
 _LARGEST_GROUP = 64
+_LINEAR_IF_EITHER_IS_FIXED = (Op.MUL, Op.AND, Op.OR, Op.XOR)
+_LINEAR_IF_RIGHT_IS_FIXED = (Op.DIV, Op.MOD, Op.QUOT, Op.REM, Op.SHL, Op.SHR)
 _LARGEST_THRESHOLD = 2**31 - 2  # larger bounds are the limits of types
 
 
@@ -91,6 +93,41 @@ def block_strides(facts: StaticFacts) -> set[int]:
         for block, factor in (operands(scaled), operands(scaled)[::-1])
         if is_index(block, Geometry.BLOCK_IDX) and isinstance(factor, Const)
     }
+
+
+def factors(facts: StaticFacts) -> list[Param]:
+    """The arguments that multiply, divide, shift or mask something that is no constant."""
+    found: set[Source] = set()
+    for part in _steering_parts(facts):
+        if not isinstance(part, Binary):
+            continue
+        if part.op in _LINEAR_IF_RIGHT_IS_FIXED:
+            found |= facts.computed_from(part.right)
+        elif part.op in _LINEAR_IF_EITHER_IS_FIXED and Const not in map(type, operands(part)):
+            sources = map(facts.computed_from, operands(part))
+            found.update(*(each for each in sources if not any(map(_varies, each))))
+    params = (Param(index) for index, scalar in enumerate(facts.kernel.params) if not scalar.is_float)
+    return [each for each in params if each in found]
+
+
+def guarded(facts: StaticFacts) -> set[Source]:
+    """What a branch compares an index with, and so may be smaller than the launch."""
+    branches = (stmt for stmt in facts.statements if isinstance(stmt, If))
+    compared = (part for stmt in branches for part in subexpressions(stmt.condition) if is_comparison(part))
+    sides = ([facts.computed_from(each) for each in operands(part)] for part in compared)
+    return {
+        source
+        for both in sides
+        for index, limit in (both, both[::-1])
+        if any(map(_varies, index))
+        for source in limit - index
+    }
+
+
+def _varies(source: Source) -> bool:
+    """From one thread to another."""
+    is_index = isinstance(source, Special) and source.geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
+    return is_index or isinstance(source, BufferValue)
 
 
 def _steering_parts(facts: StaticFacts) -> list[Expr]:

@@ -113,6 +113,12 @@ class Inputs:
             found.append((Sizing(ragged, index, fixed(bits)), 3))
         return found
 
+    def small_sizings(self) -> list[Sizing]:
+        """Past one thread's share of a tile, and with each argument in turn the least."""
+        several = self.sizes if len(self.sizes) > 1 else ()
+        equal = [Sizing(fixed(size)) for size in (3, 10) if self.sizes]
+        return [*equal, *(Sizing(fixed(10), index, fixed(2)) for index in several)]
+
     def extreme_sizings(self) -> list[Sizing]:
         """An argument of zero, and loops that get past the kernel's constants."""
         return [

@@ -4,8 +4,9 @@ Its answers are only suggestions: the machine decides what really happens.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import partial, reduce
-from itertools import combinations, combinations_with_replacement, islice, product
+from functools import cached_property, partial, reduce
+from itertools import chain, combinations, combinations_with_replacement, groupby, islice, product
+from operator import itemgetter
 
 from cuq_lsp.kernel.expr import Op, Param, Special
 from cuq_lsp.kernel.program import (
@@ -32,6 +33,7 @@ from cuq_lsp.smt.terms import Formula
 
 _SIDES = ("_a", "_b")
 _MOST_GOALS = 80
+_FEW_PAIRS = 12
 _RLIMIT_PER_QUERY = 250_000
 _RLIMIT_PER_START = 5_000  # what a query costs besides the work that z3 counts
 # Models are preferred in this order: the largest argument or grid, and a block that makes products linear.
@@ -50,14 +52,19 @@ class LaunchSolver:
         self._leaves: list[Param | Special] = [*BLOCK, *GRID, *self._arguments]
         self._budget = options.budget
         self._rlimit = rlimit
-        self._thread = SymbolicThread(facts, requirements, options.offset_limit)
+        self._offset_limit = options.offset_limit
+        self._counts = options.counts
         self._spent = 0
 
+    @cached_property
+    def _thread(self) -> SymbolicThread:
+        return SymbolicThread(self._facts, self._requirements, self._offset_limit)
+
     def clashing_sites(self) -> list[tuple[int, int]]:
-        """The pairs of accesses that could race, and of block barriers that could diverge."""
+        """The pairs of accesses that could race, and of block barriers that could diverge, if it counts."""
         facts = self._facts
         barriers = [meeting.site for meeting in facts.meetings if meeting.mask is None]
-        return [
+        pairs = [
             *(
                 (one.site, other.site)
                 for one, other in combinations_with_replacement(facts.contested, 2)
@@ -65,16 +72,19 @@ class LaunchSolver:
             ),
             *combinations(barriers, 2),
         ]
+        return [pair for pair in pairs if self._counts(*pair)]
 
     def suspects(self, pairs: Iterable[tuple[int, int]]) -> Iterator[Hint]:
-        """For each pair of sites, a launch in which they may clash."""
-        possible = islice((pair for pair in pairs if self._may_coincide(*pair)), _MOST_GOALS)
-        return self._solve([self._clash(*pair) for pair in possible], _SIDES)
+        """Launches in which such sites may clash. Many pairs are taken together by their first site."""
+        possible = [pair for pair in pairs if self._may_coincide(*pair)]
+        groups = groupby(possible, key=itemgetter(0) if len(possible) > _FEW_PAIRS else None)
+        goals = (smt.either(*(self._clash(*pair) for pair in group)) for _, group in groups)
+        return self._solve(islice(goals, _MOST_GOALS), _SIDES)
 
     def reaching(self, sites: Iterable[int]) -> Iterator[Hint]:
         """For each site, a launch in which a thread gets there."""
-        goals = [self._reaches([site]) for site in islice(sites, _MOST_GOALS)]
-        return self._solve([_of(_SIDES[0], goal) for goal in goals], _SIDES[:1])
+        goals = (self._reaches([site]) for site in islice(sites, _MOST_GOALS))
+        return self._solve((_of(_SIDES[0], goal) for goal in goals), _SIDES[:1])
 
     def examples(self) -> Iterator[Hint]:
         """Launches in which a thread gets to its end, best after a write."""
@@ -86,8 +96,10 @@ class LaunchSolver:
     def _reaches(self, sites: Iterable[int]) -> Formula:
         return smt.either(*(visit.guard for site in sites for visit in self._thread.visits[site]))
 
-    def _solve(self, goals: list[Formula], sides: tuple[str, ...]) -> Iterator[Hint]:
-        if not goals:
+    def _solve(self, goals: Iterable[Formula], sides: tuple[str, ...]) -> Iterator[Hint]:
+        """Takes each goal only when the hints before it have been used."""
+        goals = iter(goals)
+        if (first := next(goals, None)) is None:
             return
         session = SmtSession()
         session.send(*self._declarations(sides), _definition("background", "Bool", self._background(sides)))
@@ -96,7 +108,7 @@ class LaunchSolver:
             for field, term in zip(_INPUT_FIELDS, fields, strict=True):
                 session.send(_definition(f"{field}{at}{OWN}", "Int", term).replace(OWN, side))
         scales = [self._scale(*scale) for scale in _SCALES]
-        for goal in goals:
+        for goal in chain([first], goals):
             if self._spent >= self._rlimit:
                 return
             answer, hint = self._check(session, goal, sides)
@@ -110,7 +122,7 @@ class LaunchSolver:
         self._budget.check()
         session.send(f"(push)(assert background)(assert {smt.text(goal)})")
         before = session.steps()
-        answer = session.check_afresh(_RLIMIT_PER_QUERY, self._budget.left().wall)
+        answer = session.check_afresh(min(_RLIMIT_PER_QUERY, self._rlimit), self._budget.left().wall)
         self._budget.check_time()
         self._spent += _RLIMIT_PER_START + session.steps() - before
         hint = self._hint(session, sides) if answer is Answer.SAT else None
@@ -128,7 +140,7 @@ class LaunchSolver:
 
     def _background(self, sides: tuple[str, ...]) -> Formula:
         term = self._thread.leaf
-        block, grid = (reduce(partial(smt.binary, Op.MUL), map(term, sizes)) for sizes in (BLOCK, GRID))
+        block = reduce(partial(smt.binary, Op.MUL), map(term, BLOCK))
         indices = zip((*THREAD_IDX, *BLOCK_IDX), (*BLOCK, *GRID), strict=True)
         own = smt.both(
             self._thread.admitted,
@@ -144,7 +156,8 @@ class LaunchSolver:
                 for argument, scalar in zip(self._arguments, self._facts.kernel.params, strict=True)
             ),
             smt.within(1, block, MAX_BLOCK_THREADS),
-            smt.within(1, smt.binary(Op.MUL, block, grid), MAX_THREADS),
+            # A bound on the product of the grid's axes would make every query nonlinear.
+            *(smt.within(1, smt.binary(Op.MUL, block, term(size)), MAX_THREADS) for size in GRID),
         )
 
     def _scale(self, largest: int, block: Extent | None) -> Formula:

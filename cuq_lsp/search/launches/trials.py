@@ -6,11 +6,11 @@ from functools import cache, cached_property
 from itertools import chain, islice, product
 from math import prod
 
-from cuq_lsp.kernel.expr import Special
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
 from cuq_lsp.kernel.program import MAX_BLOCK, Extent, Launch, Thread
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.inputs import Inputs, Sizing, fixed, ragged
-from cuq_lsp.search.launches.requirements import BLOCK, GRID, Requirements
+from cuq_lsp.search.launches.requirements import BLOCK, GRID, Requirements, launch_with
 from cuq_lsp.search.machine.contents import Filling
 from cuq_lsp.search.machine.program import Trial, launched
 from cuq_lsp.search.machine.static_facts import StaticFacts
@@ -33,6 +33,7 @@ _SIZES_WITH_SCHEDULES = (
 )
 _HIGHEST_RANK = 20
 _LARGE = 64
+_SMALL_FACTOR, _LARGE_FACTOR = 9, 256
 _FEW_THREADS = (Thread(0, 0), Thread(0, 1), Thread(1, 0))
 # Where an index that has been narrowed, or made a float, stops being exact.
 _FAR_APART = (0, 2**8, 2**16, 2**24)
@@ -62,6 +63,29 @@ class TrialGenerator:
         """A launch with little to do."""
         grid = self._spread(blocks, GRID, turned=False, flat=True)
         return self._trial(self._requirements.fit_sizes(grid, (2, 1, 1)), Sizing(fixed(size)))
+
+    def small_first(self) -> Iterator[Trial]:
+        """Arguments that leave a large fixed block little to do, with a grid that has room, then the rest."""
+        for shape, _ in self._shapes[:1]:
+            for sizing in self._inputs.small_sizings():
+                yield from self._trial(shape, sizing)
+        yield from self.natural()
+
+    def fixed_factors(self) -> Iterator[tuple[Expr, ...]]:
+        """Conditions that fix each stride: at unequal small values both ways round, then at a large one."""
+        factors = [each for each in constants.factors(self._facts) if each not in self._requirements.pinned]
+        rising = [_SMALL_FACTOR + 2 * position for position in range(len(factors))]
+        choices = (rising, rising[::-1], [_LARGE_FACTOR] * len(factors))
+        near = (
+            self._requirements.fit(launch_with(trial.launch, dict(zip(factors, values, strict=True))))
+            for trial in (self.smallest() if factors else ())
+            for values in choices
+        )
+        yield from dict.fromkeys(
+            tuple(Binary(Op.EQ, each, Const(launch.arguments[each.index])) for each in factors)
+            for launch in near
+            if launch
+        )
 
     def extremes(self) -> Iterator[Trial]:
         for (shape, _), sizing in product(self._shapes[:2], self._inputs.extreme_sizings()):

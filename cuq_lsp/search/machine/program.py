@@ -1,6 +1,6 @@
 """A kernel made ready to run, and one concrete way to run it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from math import prod
@@ -24,7 +24,15 @@ class Trial:
     # Only these threads and those that they may wait for. If empty, all of the first few blocks.
     focus: tuple[Thread, ...] = ()
     most_threads: int = 2048
-    only_ranks: tuple[int, ...] = ()  # if there are any, the only ranks that each block has
+    # Only the focus runs, or a few ranks of each block, and meetings wait for no others. No real execution.
+    is_thinned: bool = False
+    suspected: int | None = None  # the site of a violation that a slice of the kernel has shown in it
+
+    @property
+    def ranks(self) -> Sequence[int]:
+        """Those that run in each block if there is no focus."""
+        size = prod(self.launch.block)
+        return sorted({0, 1 % size, min(WARP_SIZE, size - 1), size - 1}) if self.is_thinned else range(size)
 
     @property
     def blocks(self) -> int:
@@ -55,8 +63,8 @@ class Program:
         """The ranks that run in each block that does."""
         size = prod(trial.launch.block)
         if not trial.focus:
-            return {block: trial.only_ranks or range(size) for block in range(trial.blocks)}
-        meetings = self.facts.meetings
+            return dict.fromkeys(range(trial.blocks), trial.ranks)
+        meetings = [] if trial.is_thinned else self.facts.meetings
         together = size if any(meet.mask is None for meet in meetings) else WARP_SIZE if meetings else 1
         ranks: dict[int, set[int]] = {}
         for thread in sorted(trial.focus):

@@ -146,7 +146,7 @@ class Machine:
         running = self._program.running_ranks(trial)
         if hangs:
             running = dict.fromkeys(hangs.started(prod(launch.grid)), range(prod(launch.block)))
-        if self._program.facts.needs_whole_clusters and not trial.only_ranks:
+        if self._program.facts.needs_whole_clusters and not trial.is_thinned:
             running = _whole_clusters(running, self._program.facts.kernel.cluster, launch)
         spaces = [buffer.space for buffer in self._program.facts.kernel.buffers]
         has_locals = Space.LOCAL in spaces

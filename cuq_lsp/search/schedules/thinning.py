@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import prod
 
-from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.schedules.explorer import Explorer, Hit
 from cuq_lsp.search.schedules.schedule import Schedule
@@ -27,7 +26,7 @@ def search_thinned(search: TrialSearch, trials: Iterable[Trial], allowance: Step
         return None
     large = (trial for trial in trials if prod(trial.launch.block) >= _SMALLEST_BLOCK and not trial.focus)
     thin = TrialSearch(program, replace(search.options, guesses=True))
-    if hit := thin.run(map(_thinned, large), allowance):
+    if hit := thin.run((replace(trial, is_thinned=True) for trial in large), allowance):
         return _in_full(search, hit.trial, hit.schedule)
     for explorer in thin.explorers:
         for sites, schedule in explorer.first_to_reach:
@@ -36,17 +35,12 @@ def search_thinned(search: TrialSearch, trials: Iterable[Trial], allowance: Step
     return None
 
 
-def _thinned(trial: Trial) -> Trial:
-    size = prod(trial.launch.block)
-    return replace(trial, only_ranks=tuple(sorted({0, 1, min(WARP_SIZE, size - 1), size - 1})))
-
-
 def _in_full(search: TrialSearch, trial: Trial, schedule: Schedule) -> Hit | None:
-    ranks, size = trial.only_ranks, prod(trial.launch.block)
+    ranks, size = trial.ranks, prod(trial.launch.block)
     prefix = tuple(
         Choice(runner // len(ranks) * size + ranks[runner % len(ranks)], lag)
         for runner, lag in schedule.prefix
     )
-    explorer = Explorer(search.program, replace(trial, only_ranks=()), search.options)
+    explorer = Explorer(search.program, replace(trial, is_thinned=False), search.options)
     search.explorers.append(explorer)
     return explorer.follow(schedule._replace(prefix=prefix), _STEPS_TO_CONFIRM)

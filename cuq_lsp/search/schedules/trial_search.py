@@ -1,13 +1,15 @@
 """Explores many trials, sharing a fixed number of steps among them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from cuq_lsp.search.machine.program import Program, Trial
 from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.schedules.coverage import Coverage
 from cuq_lsp.search.schedules.explorer import Explorer, Hit
+
+_FEW_EXECUTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class TrialSearch:
         for explorer in self.explorers:
             total.include(explorer.coverage)
         return total
+
+    @property
+    def is_starved(self) -> bool:
+        """Whether executions were so long that hardly any came to an end."""
+        coverage = self.coverage
+        return bool(coverage.cut_short) and coverage.executions - coverage.cut_short < _FEW_EXECUTIONS
 
     def run(self, trials: Iterable[Trial], allowance: StepBudget) -> Hit | None:
         """An execution without stale reads is easier to understand, so those come first."""
@@ -81,9 +89,5 @@ def _is_as_long(trial: Trial, other: Trial) -> bool:
     """Whether a trial would probably begin as the other did, and be cut short at the same point."""
     sizes = zip(trial.launch.grid, other.launch.grid, strict=True)
     arguments = zip(trial.launch.arguments, other.launch.arguments, strict=True)
-    alike = (trial.launch.block, trial.patterns, trial.focus) == (
-        other.launch.block,
-        other.patterns,
-        other.focus,
-    )
+    alike = trial.launch.block == other.launch.block and replace(trial, launch=other.launch) == other
     return alike and all(mine >= theirs for mine, theirs in (*sizes, *arguments))
