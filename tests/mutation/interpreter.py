@@ -1,0 +1,246 @@
+"""Runs whole launches in random schedules, and finds races by vector clocks. It is not the search's.
+
+It errs towards order: every atomic acquires and releases at full scope, and all fences are in one order.
+So what it calls a race is one under the PTX model.
+"""
+
+import operator
+from collections import defaultdict
+from functools import reduce
+from itertools import product
+from math import prod
+
+from cuq_lsp.kernel import stmt
+from cuq_lsp.kernel.evaluate import OPERATORS, evaluate, launch_value, wrap
+from cuq_lsp.kernel.expr import Binary, Const, Op, Param, Special, Var, Wrap
+from cuq_lsp.kernel.program import WARP_SIZE, Space, Thread
+from tests.support.execution import executed
+
+_LARGEST_OFFSET, _WIDEST_SHIFT = 2**31, 256
+_FOLDS = {
+    "sum": operator.add,
+    "min": min,
+    "max": max,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+}
+
+
+class _Raced(Exception):
+    pass
+
+
+class _Stopped(Exception):
+    pass
+
+
+class _Thread:
+    def __init__(self, name):
+        self.name, self.time, self.knows = name, 1, {}  # `knows` is never changed in place
+        self.code = self.arrival = self.received = None
+        self.returned = False
+
+    def released(self):
+        self.time += 1
+        return {**self.knows, self: self.time - 1}
+
+
+class Interpreter:
+    """`data` gives the number that an element of a global buffer starts with, by buffer and index."""
+
+    def __init__(self, kernel, launch, data, chance):
+        self.kernel, self.launch, self.data, self.chance = kernel, launch, data, chance
+        self.steps = self.most_steps = 0
+        self.bytes, self.compiled = {}, {}
+        self.reads, self.writes = defaultdict(dict), defaultdict(dict)  # by byte, then thread and footprint
+        self.offers = defaultdict(dict)  # what is known to whoever next makes an atomic access there
+        self.blocks, self.returns = defaultdict(list), defaultdict(int)
+        for name in product(range(prod(launch.grid)), range(prod(launch.block))):
+            thread = _Thread(Thread(*name))
+            thread.code = self.run(thread)
+            self.blocks[name[0]].append(thread)
+
+    def races(self, most_steps):
+        ready = [thread for block in self.blocks.values() for thread in block]
+        self.most_steps, waiting = most_steps, defaultdict(list)
+        try:
+            while ready and self.steps < most_steps:
+                thread = ready.pop(self.chance.randrange(len(ready)))
+                thread.arrival = next(thread.code, "ended")
+                if thread.arrival is None:
+                    ready.append(thread)
+                    continue
+                if thread.arrival != "ended":
+                    waiting[thread.name.block, thread.arrival[0]].append(thread)
+                own = thread.name.block, thread.arrival[0]
+                for key in [own] if own in waiting else [key for key in waiting if key[0] == own[0]]:
+                    if len(waiting[key]) == self.awaited(*key):
+                        ready += _meet(waiting.pop(key))
+        except _Raced:
+            return True
+        return False
+
+    def awaited(self, block, group):
+        _, warp, mask = group
+        if mask is None:
+            return len(self.blocks[block]) - self.returns[block]
+        lanes = enumerate(self.blocks[block][warp * WARP_SIZE : (warp + 1) * WARP_SIZE])
+        return sum(mask >> lane & 1 for lane, thread in lanes if not thread.returned)
+
+    def run(self, thread):
+        """Yields None where another thread may have a turn, and its arrival at each meeting."""
+        registers = _Registers(self.launch, thread.name)
+
+        def value(expr):
+            if id(expr) not in self.compiled:
+                self.compiled[id(expr)] = _compiled(expr)
+            return self.compiled[id(expr)](registers)
+
+        try:
+            for each in executed(self.kernel.body, value):
+                self.steps += 1
+                if isinstance(each, stmt.Assign):
+                    registers[each.target] = value(each.value)
+                elif isinstance(each, stmt.MemoryStmt):
+                    if each.access.strong:
+                        yield None
+                    self.access(thread, each, registers, value)
+                elif isinstance(each, stmt.Meet):
+                    group = each.site, None, None
+                    if each.mask is not None:
+                        group = each.collective, thread.name.rank // WARP_SIZE, value(each.mask)
+                        if not group[2] >> thread.name.rank % WARP_SIZE & 1:
+                            return
+                    yield group, each, value(each.offer), value(each.lane)
+                    registers[each.target] = thread.received
+                elif isinstance(each, stmt.Fence):
+                    self.synchronise(thread, "fences")
+                elif isinstance(each, stmt.Havoc):
+                    registers[each.target] = 0
+                elif not (
+                    value(each.condition) if isinstance(each, stmt.Assume) else isinstance(each, stmt.Loop)
+                ):
+                    return
+                if self.steps > self.most_steps:
+                    return
+        except _Stopped:
+            return
+        thread.returned = True
+        self.returns[thread.name.block] += 1
+
+    def synchronise(self, thread, place):
+        thread.knows = _joined([thread.knows, self.offers[place]])
+        self.offers[place] = thread.released()
+
+    def access(self, thread, each, registers, value):
+        buffer, offset, width = each.access.buffer, value(each.access.offset), each.access.width
+        space = self.kernel.buffers[buffer].space
+        if not 0 <= offset < _LARGEST_OFFSET:
+            raise _Stopped
+        owner = None if space is Space.GLOBAL else thread.name.block if space is Space.SHARED else thread
+        cells = [(buffer, owner, at) for at in range(offset, offset + width)]
+        footprint = (offset, width) if each.access.strong else None
+        if footprint:
+            thread.knows = _joined([thread.knows, self.offers[cells[0]]])
+        for cell in cells if space is not Space.LOCAL else ():
+            self.check(thread, cell, footprint, writes=not isinstance(each, stmt.Load))
+        if not isinstance(each, stmt.Store):
+            found = (self.bytes[cell] if cell in self.bytes else self.initial(cell, width) for cell in cells)
+            registers[each.target] = int.from_bytes(bytes(found), "little")
+        if not isinstance(each, stmt.Load):
+            self.bytes.update(
+                zip(cells, wrap(8 * width, False, value(each.value)).to_bytes(width, "little"), strict=True)
+            )
+            if footprint:
+                self.synchronise(thread, cells[0])
+
+    def check(self, thread, cell, footprint, writes):
+        for earlier in (self.writes[cell], self.reads[cell]) if writes else (self.writes[cell],):
+            for (other, its_footprint), time in earlier.items():
+                are_atomic = footprint is not None and footprint == its_footprint
+                if other is not thread and not are_atomic and thread.knows.get(other, 0) < time:
+                    raise _Raced
+        if writes and not footprint:
+            self.writes[cell], self.reads[cell] = {}, {}
+        (self.writes if writes else self.reads)[cell][thread, footprint] = thread.time
+
+    def initial(self, cell, width):
+        buffer, owner, offset = cell
+        for stated in reversed(self.kernel.initially):
+            if stated.buffer == buffer and (
+                stated.offset is None or 0 <= offset - stated.offset < stated.width
+            ):
+                return stated.byte_at(offset)
+        return self.data(buffer, offset // width) >> 8 * (offset % width) & 255 if owner is None else 0
+
+
+class _Registers(dict):
+    """Also holds the arguments and indices, by their `repr`."""
+
+    def __init__(self, launch, name):
+        self.launch, self.name = launch, name
+
+    def __missing__(self, key):
+        return 0
+
+
+def _compiled(expr):
+    match expr:
+        case Const(number):
+            return lambda _: number
+        case Var(index):
+            return operator.itemgetter(index)
+        case Param() | Special():
+            key = repr(expr)
+            return lambda at: (
+                at[key] if key in at else at.setdefault(key, launch_value(expr, at.launch, at.name))
+            )
+        case Binary(op, left, right):
+            apply, first, second = (
+                _shift_left if op is Op.SHL else OPERATORS[op],
+                _compiled(left),
+                _compiled(right),
+            )
+            return lambda at: apply(first(at), second(at))
+        case Wrap(bits, signed, operand):
+            inner = _compiled(operand)
+            return lambda at: wrap(bits, signed, inner(at))
+    return lambda at: evaluate(
+        expr, lambda leaf: at[leaf.index] if isinstance(leaf, Var) else launch_value(leaf, at.launch, at.name)
+    )
+
+
+def _shift_left(value, distance):
+    if distance > _WIDEST_SHIFT:
+        raise _Stopped
+    return OPERATORS[Op.SHL](value, distance)
+
+
+def _joined(clocks):
+    joined = {}
+    for clock in {id(clock): clock for clock in clocks}.values():
+        joined.update({thread: time for thread, time in clock.items() if joined.get(thread, 0) < time})
+    return joined
+
+
+def _meet(members):
+    meeting = members[0].arrival[1]
+    offers = [(member.name.rank % WARP_SIZE, member.arrival[2]) for member in members]
+    for member in members:
+        member.received = _received(meeting.collective.value, *member.arrival[2:], offers)
+    if meeting.mask is None or meeting.collective is stmt.Collective.SYNC:
+        knows = _joined(member.knows for member in members) | {member: member.time for member in members}
+        for member in members:
+            member.knows, member.time = knows, member.time + 1
+    return members
+
+
+def _received(collective, own, source, offers):
+    if collective in _FOLDS:
+        return reduce(_FOLDS[collective], (offer for _, offer in offers))
+    if collective == "shuffle":
+        return dict(offers).get(source, 0)
+    if collective == "sync":
+        return 0
+    return sum({1 << lane for lane, offer in offers if (offer == own if collective == "match" else offer)})
