@@ -19,7 +19,7 @@ from cuq_lsp.checks.bounds.outcome import (
 from cuq_lsp.checks.bounds.stated import stated_lengths
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow
-from cuq_lsp.kernel.expr import Const, Expr, Geometry, Op, Param, Special, Wrap
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Wrap
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Assert, Assume, Because, MemoryStmt, Stmt
 from cuq_lsp.kernel.walk import expressions, rewrite, statements, subexpressions
@@ -129,7 +129,7 @@ class _Analyser:
 
     def _settle_overflow(self, claim: Claim, weakest: Weakest) -> None:
         """The bound on its result is a lemma of the proof, and a need only if nothing else implies it."""
-        needs = weakest.needs(claim, None, is_stated=False)
+        needs = weakest.needs(claim, None, is_stated=False, may_be_impossible=True)
         if isinstance(needs, NoNeed) or self._has_elements(needs):
             return
         self._lemmas[claim.key] = conditions = [need.condition for need in needs]
@@ -226,7 +226,7 @@ class _Analyser:
             return any(self._layout[each].length in self._stated for each in self._indexed_by(stmt))
         if isinstance(stmt, Assert):
             limit = self._obligations.limit_of(stmt)
-            return limit in self._stated or isinstance(limit, Const) or limit is None
+            return limit in self._stated or isinstance(limit, Const) or limit is None or _is_fixed(stmt)
         length = self._layout[stmt.access.buffer].length
         has_tail = claim.aspect is Aspect.ALIGNMENT and self._has_scalar_tail(stmt)
         return isinstance(length, Const) or length in self._stated or has_tail
@@ -305,6 +305,12 @@ def _is_nonlinear(term: Term) -> bool:
 
 def _is_checked_index(stmt: Stmt) -> bool:
     return isinstance(stmt, Assert) and stmt.because is Because.PANIC
+
+
+def _is_fixed(index: Assert) -> bool:
+    """Whether the length comes to a constant, as that of `xs[i..i + 4]` does."""
+    test = index.condition
+    return isinstance(test, Binary) and test.left == index.value and isinstance(test.right, Const)
 
 
 def _is_block_size(leaf: Expr) -> bool:

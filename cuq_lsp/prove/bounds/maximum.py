@@ -70,7 +70,7 @@ class Maximiser:
         elif zero := equation(fact.alternatives[-1]):  # an invariant that holds while its loop goes on
             yield from (zero, poly.scale(zero, -1))
         else:
-            yield self._short_of_end(fact)
+            yield self._short_of_end(fact) or _above_zero(fact)
 
     def _short_of_end(self, either: Disj) -> Polynomial | None:
         """An iterator that has not reached its end is a whole element short of it."""
@@ -115,7 +115,9 @@ class Maximiser:
         [first], [second] = best.cases, others[0].cases
         common = tuple(summand for summand in first if summand in second)
         a, b = sorted((poly.subtract(p, common) for p in (first, second)), key=lambda p: len(poly.varying(p)))
-        if not a or poly.varying(a) or not poly.varying(b) or self._typical(b) > _TYPICAL_GRID // 2:
+        if not a:  # the simpler is within the other for some sizes, and is what a caller expects
+            return best if first == common else others[0]
+        if poly.varying(a) or not poly.varying(b) or self._typical(b) > _TYPICAL_GRID // 2:
             return best
         unit = poly.content(a + b)
         constant, other = (spelled(self._algebra, ((m, k // unit) for m, k in p)) for p in (a, b))
@@ -269,6 +271,15 @@ class Maximiser:
 def spelled(algebra: Algebra, summands: Iterable[tuple[poly.Monomial, int]]) -> Term:
     """With the constant last."""
     return algebra.term(tuple(sorted(summands, key=lambda summand: not summand[0])))
+
+
+def _above_zero(either: Disj) -> Polynomial | None:
+    """A sum of natural numbers that is not 0 is at least 1."""
+    sides = [side.polynomial for side in (either.left, either.right) if isinstance(side, Nonneg)]
+    sums = (side for side in sides if all(k > 0 for _, k in poly.varying(side)))
+    return (
+        next(sums, None) if len(sides) == 2 and {poly.constant_of(side) for side in sides} == {-1} else None
+    )
 
 
 def _depth(atom: Term) -> tuple[int, int, int]:

@@ -56,7 +56,9 @@ class Weakest:
         indices = [_replaced(fact, self._pinned) for fact in prover.context.pairs.index_facts]
         self._maximiser = Maximiser(self._algebra, indices, self._is_element)
 
-    def needs(self, claim: Claim, length: Param | None, is_stated: bool) -> list[Need] | NoNeed:
+    def needs(
+        self, claim: Claim, length: Param | None, is_stated: bool, may_be_impossible: bool = False
+    ) -> list[Need] | NoNeed:
         """`length` is that of the buffer which the claim is about."""
         self._loaded = self._loaded_before(claim)
         facts = self._guards(claim)
@@ -71,7 +73,7 @@ class Weakest:
         minimal = [length.eq(size) for length, size in self._least.items()]
         context = (*conditions, *facts, *minimal, *self._prover.setting(claim.goal))
         is_settled = is_stated or length is None or self._formulas.make(length) in unknowns_in(facts)
-        if is_settled and self._prover.context.solver.is_contradictory(context):
+        if is_settled and not may_be_impossible and self._prover.context.solver.is_contradictory(context):
             return NoNeed.IMPOSSIBLE
         return [self._need(condition) for condition in conditions]
 
