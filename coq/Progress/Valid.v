@@ -237,33 +237,58 @@ Section Valid.
 
   (** * Counting *)
 
-  Definition visits_of (m : mark) (t : thread) : list event :=
-    filter (fun e => marked m (act X e)) (map (Event t) (seq 0 (length (trace X t)))).
+  Definition is_among (marks : list mark) (a : action) : bool := existsb (fun m => marked m a) marks.
 
-  Lemma visits_counted m e : (history (past_of X e) (visits m) <= Z.of_nat (length (visits_of m (thread_of e))))%Z.
+  Definition visits_of (marks : list mark) (t : thread) : list event :=
+    filter (fun e => is_among marks (act X e)) (map (Event t) (seq 0 (length (trace X t)))).
+
+  Definition visits_in (marks : list mark) (actions : list action) : Z :=
+    fold_right (fun m sum => history actions (visits m) + sum)%Z 0%Z marks.
+
+  Lemma visits_added marks actions : NoDup marks ->
+    visits_in marks actions = Z.of_nat (length (filter (is_among marks) actions)).
   Proof.
-    unfold past_of. set (t := thread_of e). etransitivity;
-      [apply (history_grows m _ (skipn (index_of e) (trace X t)))|].
-    rewrite firstn_skipn, history_visits. apply inj_le, Nat.eq_le_incl. unfold visits_of.
+    induction 1 as [| m marks new_ _ IH]; [now induction actions|]. cbn [visits_in fold_right].
+    fold (visits_in marks actions). rewrite IH, history_visits, <- Nat2Z.inj_add. f_equal. clear IH.
+    induction actions as [| a rest IH]; [reflexivity|]. cbn [filter is_among existsb]. fold (is_among marks a).
+    destruct (marked m a) eqn:own, (is_among marks a) eqn:other_; cbn [orb length]; try lia.
+    apply existsb_exists in other_ as (m' & listed & also). unfold marked in own, also.
+    destruct (mark_of a); [| discriminate]. apply Pos.eqb_eq in own, also. congruence.
+  Qed.
+
+  Lemma visits_counted marks e :
+    (visits_in (nodup Pos.eq_dec marks) (past_of X e) <= Z.of_nat (length (visits_of marks (thread_of e))))%Z.
+  Proof.
+    rewrite visits_added by apply NoDup_nodup. apply inj_le. unfold past_of. set (t := thread_of e).
+    rewrite (filter_ext _ (is_among marks)).
+    2: { intros a. apply eq_true_iff_eq. unfold is_among. rewrite !existsb_exists. now setoid_rewrite nodup_In. }
+    transitivity (length (filter (is_among marks) (trace X t))).
+    { rewrite <- (firstn_skipn (index_of e) (trace X t)) at 2. rewrite filter_app, app_length. lia. }
+    apply Nat.eq_le_incl. unfold visits_of.
     assert (whole : trace X t = map (fun i => act X (Event t i)) (seq 0 (length (trace X t)))).
     { unfold act, action_at. simpl. induction (trace X t) as [| a rest IH]; [reflexivity|]. simpl.
       rewrite <- seq_shift, map_map. now f_equal. }
     rewrite whole at 1. induction (seq 0 _) as [| i rest IH] in |- *; [reflexivity|]. simpl.
-    destruct (marked _ _); simpl; auto.
+    destruct (is_among _ _); simpl; auto.
   Qed.
+
+  Lemma all_visits_value W' marks i :
+    value S W' (all_visits marks i) = visits_in (nodup Pos.eq_dec marks) (past_of X (W' i)).
+  Proof. unfold all_visits, visits_in. induction (nodup _ _) as [| m rest IH]; [reflexivity|]. simpl. now rewrite IH. Qed.
 
   Lemma many_visits m rank_ each (count : nat) : (forall b, b < count -> running (Thread 0 (Z.of_nat b) rank_)) ->
     (exists e, happens G e /\ rests_at S e = true /\ rank (thread_of e) = rank_ /\
-      (history (past_of X e) (visits m) < each)%Z) \/
+      (visits_in (nodup Pos.eq_dec m) (past_of X e) < each)%Z) \/
     exists l, NoDup l /\ (each * Z.of_nat count <= Z.of_nat (length l))%Z /\
-      forall e, In e l -> happens G e /\ marked m (act X e) = true /\ (block (thread_of e) < Z.of_nat count)%Z.
+      forall e, In e l -> happens G e /\ is_among m (act X e) = true /\ (block (thread_of e) < Z.of_nat count)%Z.
   Proof.
     induction count as [| count IH]; intros all; [right; exists []; split; [constructor | simpl; split; [lia | easy]]|].
     destruct IH as [| (l & distinct & long & members)]; auto.
     destruct (rests_somewhere _ (all count (le_n _))) as (e & thread & real_ & rests_).
-    destruct (Z.lt_ge_cases (history (past_of X e) (visits m)) each); [left; exists e; now rewrite thread | right].
+    destruct (Z.lt_ge_cases (visits_in (nodup Pos.eq_dec m) (past_of X e)) each);
+      [left; exists e; now rewrite thread | right].
     pose proof (visits_counted m e). assert (own : forall f, In f (visits_of m (thread_of e)) ->
-      happens G f /\ marked m (act X f) = true /\ block (thread_of f) = Z.of_nat count).
+      happens G f /\ is_among m (act X f) = true /\ block (thread_of f) = Z.of_nat count).
     { intros f [(i & <- & ?%in_seq)%in_map_iff ?]%filter_In. rewrite happens_index. simpl. rewrite thread in *.
       repeat split; [lia | assumption]. }
     exists (visits_of m (thread_of e) ++ l). rewrite app_length. split; [| split; [lia|]].
@@ -289,14 +314,16 @@ Section Valid.
         rewrite together | split; [reflexivity | split; [| exact ranked]]];
         simpl; fold count; lia. }
     { apply (valid_by W all_real e e 0); auto. intros _.
-      repeat constructor; auto; cbn [states]; now rewrite lifted_value. }
+      repeat constructor; auto; cbn [states]; now rewrite ?all_visits_value, lifted_value. }
     destruct (Forall_Exists_dec (fun e => states S (joined e e W) (alters P new /\ same_cell new (old r) /\
       Of Value new < Of Written new))) with (l := l) as [all | odd].
     { intros e. destruct (Z.eq_dec (value S (joined e e W) (alters P new /\ same_cell new (old r) /\
         Of Value new < Of Written new)) 0); [right | left]; rewrite states_value; tauto. }
     2: { apply Exists_exists in odd as (e & (real_ & here & _)%members & odd).
     apply (valid_by W all_real e e 1); auto. intros _.
-         repeat apply Forall_cons; [apply says_bears; simpl | assumption | easy]. unfold marked in here.
+         apply existsb_exists in here as (own & listed & here). unfold marked in here.
+         repeat apply Forall_cons; [apply states_any, Exists_map, Exists_exists | assumption | easy].
+         exists own. split; [assumption|]. apply says_bears. simpl.
          destruct (mark_of _); [now apply Pos.eqb_eq in here as -> | discriminate]. }
     assert (seen : forall w, In w l ->
       (changes_memory P X w /\ (value_in (act X w) < written_in (act X w))%Z) /\ cell X w = cell X (W r) /\
@@ -353,7 +380,7 @@ Section Valid.
       constructor; [apply says_early, all_early, all_real | assumption]. }
     destruct r as [| | last i | last i | | w r from | r from r' from' |]; cbn [all_alternatives at_rest_alternatives];
       auto using final_valid, standing_valid, lasting_valid.
-    5: { pose proof (counted_valid r m rank each). destruct promise; auto; apply valid_as_is; auto. }
+    5: { pose proof (counted_valid r marks rank each). destruct promise; auto; apply valid_as_is; auto. }
     all: apply valid_as_is; [assumption|]; intros real_; left; constructor; [| easy].
     - intros (resting & polls_ & same%(says_same_thread given real_) & near & reading).
       destruct (spinning_idles real_ (old last) (old i)) as [[fence |] ?]; auto using reading_spins; [simpl in *;

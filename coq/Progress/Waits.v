@@ -72,11 +72,14 @@ Section Rules.
      found ++ at_launch k other;
      (~ (continues new other /\ only_reads new)) :: found ++ supplied new other].
 
-  (** If the thread of this rank in every block has been to [m] often enough, a counter that never falls shows it. *)
-  Definition counted r (m : mark) (rank each : term) : list (list term) :=
+  Definition all_visits (marks : list mark) i : term :=
+    fold_right (fun m sum => Of (Ghost (visits m)) i + sum) (Num 0) (nodup Pos.eq_dec marks).
+
+  (** If the thread of this rank in each block has been to the marks often enough, a counter that never falls shows it. *)
+  Definition counted r (marks : list mark) (rank each : term) : list (list term) :=
     [[~ (traceable r /\ is Current r /\ only_reads r /\ Num 0 <= rank /\ rank < threads r)];
-     [is Rests new; Of Rank new = rank; Of (Ghost (visits m)) new < each];
-     [bears m new; ~ (alters new /\ same_cell new r /\ Of Value new < Of Written new)];
+     [is Rests new; Of Rank new = rank; all_visits marks new < each];
+     [selected (Marked marks) new; ~ (alters new /\ same_cell new r /\ Of Value new < Of Written new)];
      (Of Value other + each * blocks r <= Of Value r) :: behind r ++ at_launch k other;
      (~ (continues new other /\ Of Value new <= Of Written new)) :: behind r ++ supplied new other].
 
@@ -104,8 +107,8 @@ Section Rules.
         let '(r, source, r', source') := (old r, old source, old r', old source') in
         [[final r source /\ final r' source' /\ same_cell r r' /\ only_reads r /\ only_reads r' ==>
           same_event source source']]
-    | Counted r m rank each => match promise with Together => counted (old r) m (lifted rank) (lifted each) | _ =>
-      [[]] end
+    | Counted r marks rank each =>
+        match promise with Together => counted (old r) marks (lifted rank) (lifted each) | _ => [[]] end
     end.
 
   (** There is no race at all, so every event is early. *)

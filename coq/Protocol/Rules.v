@@ -18,7 +18,7 @@ Inductive resting_rule :=
 | Lasting (r : nat)
 | Undisturbed (w r source : nat)
 | Alone (r source r' source' : nat)
-| Counted (r : nat) (m : mark) (rank each : term).
+| Counted (r : nat) (marks : list mark) (rank each : term).
 
 Inductive rule :=
 | Cases (condition : term)

@@ -32,6 +32,7 @@ _NATURAL = {
     Effort.THOROUGH: StepBudget(80, first_look=150_000, per_execution=100_000, schedules=60_000),
 }
 _CONTENTS = StepBudget(80, first_look=120_000, per_execution=30_000, schedules=10_000)
+_ONE_SCHEDULE = StepBudget(1, first_look=1, per_execution=3_000)
 _ONE_TRIAL = StepBudget(1, first_look=8_000, per_execution=400_000, schedules=8_000)
 _FEW_BLOCKS = StepBudget(6, first_look=20_000, per_execution=60_000)
 _MOST_ITERATIONS = 2_200  # enough to see a byte come round
@@ -39,6 +40,7 @@ _PAST_A_BYTE = 300
 _MOST_STARTED = 8
 _USUAL_BLOCK = 256
 _FIRST_LAUNCHES = 3
+_MOST_FILLINGS = 150
 _CROWD = 12  # threads
 
 
@@ -76,7 +78,7 @@ def find_hang(kernel: Kernel, budget: Budget, effort: Effort) -> Found | Explore
         )
         hit = search.run(trials, _NATURAL[effort]) or search.run(_long_loops(problem), _ONE_TRIAL)
         if hit is None and effort is Effort.THOROUGH:
-            hit = search.run(filter(_is_whole, _other_contents(problem)), _CONTENTS)
+            hit = _with_other_contents(problem, search)
         if hit is None and not search.explorers:
             problem = _problem(kernel, budget, HangQuery(lambda _: (0,)), within_block=True)
             search = problem.search()
@@ -216,6 +218,13 @@ def _unfocused(problem: SearchProblem) -> Iterator[Trial]:
 def _with_several_blocks(problem: SearchProblem, least: int = 2) -> Iterator[Trial]:
     trials = islice(_unfocused(problem), _NATURAL[Effort.THOROUGH].trials)
     return (trial for trial in trials if prod(trial.launch.grid) >= least)
+
+
+def _with_other_contents(problem: SearchProblem, search: TrialSearch) -> Hit | None:
+    """Each runs once first, since the schedules of a few could use up all the steps."""
+    trials = list(filter(_is_whole, _other_contents(problem)))
+    once = (problem.search().run([trial], _ONE_SCHEDULE) for trial in trials[:_MOST_FILLINGS])
+    return next(filter(None, once), None) or search.run(trials, _CONTENTS)
 
 
 def _other_contents(problem: SearchProblem) -> Iterator[Trial]:

@@ -11,7 +11,7 @@ from cuq_lsp.report.picture.text import table
 from tests.support.checking import EVERY_CHECK, alarms, check_file, check_text, kernel_text
 
 KERNELS = Path(__file__).with_name("kernels")
-FILES = sorted(path.stem for path in KERNELS.glob("*.rs"))
+FILES = sorted(path.stem for path in KERNELS.glob("*.rs") if path.stem != "common")
 PROGRESS = (CheckName.PROGRESS,)
 SEVERITIES = {"may_hang": Severity.WARNING, "hangs": Severity.ERROR}
 

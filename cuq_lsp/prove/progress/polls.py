@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Op, Var
+from cuq_lsp.kernel.expr import Geometry, Op, Special, Var
 from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming, negation, substitute
 from cuq_lsp.prove.phases.generator import Description, now
@@ -19,6 +19,7 @@ from cuq_lsp.prove.protocols.history import (
     remember,
     stamp,
     value_term,
+    visits,
 )
 
 EFFECTS, FAILURES = 2, 3
@@ -101,6 +102,13 @@ def candidates(trip: Trip, in_trip: Description, in_kernel: Description, reads: 
             for each in (fails, negation(fails)):
                 found.append(Poll(read, each & follows(formulas, other) if other else each, other))
     return [poll for poll in found if _is_plain(poll.fails)]
+
+
+def until_all_arrive(formulas: Formulas, read: Read, updates: Sequence[s.Update]) -> Poll:
+    """It fails while some block has added to the counter less often than this thread has."""
+    x, y, z = (formulas.make(Special(Geometry.GRID_DIM, axis)) for axis in range(3))
+    counts = [formulas.variable(visits(mark_of(update))) for update in updates]
+    return Poll(read, formulas.variable(VALUE) < sum(counts[1:], counts[0]) * (x * y * z))
 
 
 def follows(formulas: Formulas, other: Read) -> Term:

@@ -9,7 +9,7 @@ from cuq_lsp.kernel.walk import statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.formulas import negation, substitute
-from cuq_lsp.prove.phases.generator import now
+from cuq_lsp.prove.phases.generator import before, now
 from cuq_lsp.prove.phases.symbolic_state import ghost_key
 from cuq_lsp.prove.progress.polls import VALUE, Poll, Polling
 from cuq_lsp.prove.progress.rules import RestingRules
@@ -23,12 +23,17 @@ from cuq_lsp.prove.protocols.history import (
     mark_of,
     may_coincide,
     stamp,
+    visits,
 )
 from cuq_lsp.prove.protocols.logic import Event, either
 from cuq_lsp.prove.protocols.logic import Property as P
 from cuq_lsp.prove.protocols.logic import Quantity as Q
 from cuq_lsp.prove.protocols.proof_tree import Branch, ProtocolContext
 from cuq_lsp.prove.protocols.roles import Cell
+
+WAITER: Event = 0  # in a claim that a poll does not fail for ever
+# Closes a branch with an event at which its thread rests, and one of its block that polls.
+BlockedAt = Callable[[Branch, Event, Event], None]
 
 
 class _WaitHistory(History):
@@ -41,6 +46,11 @@ class _WaitHistory(History):
     def _guesses(self, loop: s.Loop) -> Iterator[Term]:
         yield from super()._guesses(loop)
         inside = list(statements(loop.body))
+        for write in (each for each in self.tracked.values() if isinstance(each, s.Store | s.Update)):
+            if write in inside:
+                count, last = (ghost_key(kind(mark_of(write))) for kind in (visits, stamp))
+                is_first = now(self._formulas, count).eq(before(self._formulas, count))
+                yield is_first | (self._formulas.false < now(self._formulas, last))
         takes = (
             poll
             for poll in self._polling.polls.values()

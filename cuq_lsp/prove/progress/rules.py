@@ -1,6 +1,7 @@
 """The rules that hold once every thread has come to rest. Mirrors `coq/Progress/Waits.v`."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 
 from cuq_lsp.coq.data import Data, node, positive
 from cuq_lsp.kernel import stmt as s
@@ -106,7 +107,11 @@ class RestingRules(Rules):
             [implies(premise, say.same_event(source, other_source))],
         )
 
-    def counted(self, r: Event, mark: Mark, rank: Term, each: Term, new: Event) -> RuleInstance:
+    def all_visits(self, marks: Sequence[Mark], i: Event) -> Term:
+        counts = (self._say.ghost(visits(mark), i) for mark in reversed(marks))
+        return reduce(lambda total, count: count + total, counts, self._say.number(0))
+
+    def counted(self, r: Event, marks: Sequence[Mark], rank: Term, each: Term, new: Event) -> RuleInstance:
         assert self._promise is Residency.TOGETHER
         say, first = self._say, new + 1
         value, written = say.of(Q.VALUE, new), say.of(Q.WRITTEN, new)
@@ -114,15 +119,19 @@ class RestingRules(Rules):
         enough = say.of(Q.VALUE, first) + each * say.volume(Geometry.GRID_DIM) <= say.of(Q.VALUE, r)
         return _step(
             "Counted",
-            [r, positive(mark), say.data(rank), say.data(each)],
+            [r, tuple(map(positive, marks)), say.data(rank), say.data(each)],
             [negation(both(*self._is_final_poll(r), *self._is_rank(rank)))],
-            [say.has(P.RESTS, new), say.of(Q.RANK, new).eq(rank), say.ghost(visits(mark), new) < each],
-            [say.bears(mark, new), negation(both(self.alters(new), say.same_cell(new, r), value < written))],
+            [say.has(P.RESTS, new), say.of(Q.RANK, new).eq(rank), self.all_visits(marks, new) < each],
+            [
+                say.bears_one_of(marks, new),
+                negation(both(self.alters(new), say.same_cell(new, r), value < written)),
+            ],
             [enough, *earlier, *say.at_launch(first)],
             [negation(say.continues(new, first) & (value <= written)), *earlier, *say.supplied(new, first)],
         )
 
-    def _failing(self, i: Event, poll: Poll) -> list[Term]:
+    def at_event(self, condition: Term, i: Event) -> Term:
+        """A poll's condition, or a part of it, said of an event."""
         say = self._say
 
         def meaning(unknown: Term) -> Term:
@@ -131,8 +140,11 @@ class RestingRules(Rules):
             index = unknown.head.index
             return say.of(_OWN[index], i) if index in _OWN else say.ghost(index, i)
 
-        polls = [say.bears(mark_of(poll.read), i), self.only_reads(i), say.has(P.CURRENT, i)]
-        return [*polls, Renaming(meaning)(poll.fails)]
+        return Renaming(meaning)(condition)
+
+    def _failing(self, i: Event, poll: Poll) -> list[Term]:
+        polls = [self._say.bears(mark_of(poll.read), i), self.only_reads(i), self._say.has(P.CURRENT, i)]
+        return [*polls, self.at_event(poll.fails, i)]
 
     def _blocked_at(self, i: Event, step: Description, new: Event) -> list[Term]:
         say = self._say

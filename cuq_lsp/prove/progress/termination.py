@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice, product
 
 from cuq_lsp.kernel import stmt as s
@@ -19,7 +19,16 @@ from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, register_key
 from cuq_lsp.prove.progress import polls
 from cuq_lsp.prove.progress.polls import EFFECTS, FAILURES, Poll, Polling, Read
 from cuq_lsp.prove.progress.trips import COMPARISONS, Trip, Variant
-from cuq_lsp.prove.protocols.history import CLOCK, last_offset, last_value, mark_of, stamp
+from cuq_lsp.prove.protocols.history import (
+    CLOCK,
+    History,
+    last_offset,
+    last_value,
+    mark_of,
+    may_coincide,
+    stamp,
+    visits,
+)
 
 _MOST_POLLINGS = 8
 _Guesses = Mapping[int, Iterable[Term]]  # by the loop's site
@@ -184,6 +193,7 @@ class _Inference:
         in_kernel = {id(step.statement): step for step in whole.steps}
         options = [
             polls.candidates(trip, step, in_kernel[id(step.statement)], reads)
+            or self._by_rounds(step.statement, loop)
             for step in trip.steps
             if step.statement in reads
             and step.statement in _strong_reads(loop)
@@ -196,6 +206,29 @@ class _Inference:
         for chosen in product(*(_likeliest_first(each) for each in options if each)):
             polled = {**found.polling.polls, **{poll.read.site: poll for poll in chosen}}
             yield Polling(polled, 1 if swaps else found.polling.ceiling)
+
+    def _by_rounds(self, read: s.Stmt | None, loop: s.Loop) -> list[Poll]:
+        """For a poll whose goal changes in an outer loop."""
+        assert isinstance(read, Read)
+        updates = [
+            each
+            for each in statements(self._context.kernel.body)
+            if isinstance(each, s.Update) and may_coincide(each.access, read.access)
+            if each not in _strong_reads(loop)
+        ]
+        return [polls.until_all_arrive(self._formulas, read, updates)] if updates else []
+
+    @cached_property
+    def _history(self) -> History:
+        return History(self._context)
+
+    def _about_rounds(self, found: Termination) -> _Guesses:
+        """What ties the registers of each loop to how often it has come to its atomics."""
+        known = {1, *(2 * key + is_before for key in found.followed for is_before in (0, 1))}
+        return {
+            site: [each for each in hint.invariants if known.issuperset(self._formulas.variables(each))]
+            for site, hint in self._history.hints.items()
+        }
 
     def _waiting(self, found: Termination, loop: s.Loop, polling: Polling) -> Termination:
         (effects, first_effects), (failures, first_failures) = (
@@ -222,7 +255,9 @@ class _Inference:
         polled = self._with_keys(replace(found, polling=polling))
         clock = self._formulas.false <= now(self._formulas, ghost_key(CLOCK))
         timed = dict.fromkeys(found.hints, (clock,)) if ghost_key(CLOCK) in polled.followed else {}
-        return self._extended(polled, timed, inner, {loop.site: guesses})
+        counts = {visits(mark_of(each)) for each in statements(self._context.kernel.body) if mark_of(each)}
+        rounds = self._about_rounds(polled) if counts & polling.ghosts(self._formulas) else {}
+        return self._extended(polled, timed, rounds, inner, {loop.site: guesses})
 
     def _remembers(self, trip: Trip, poll: Poll) -> Iterator[Term]:
         """A loop that retries with the value that it found has that in a register."""

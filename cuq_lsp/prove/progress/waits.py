@@ -17,11 +17,12 @@ from cuq_lsp.kernel.residency import Residency
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.progress.arrivals import all_counted, arrivals
 from cuq_lsp.prove.progress.polls import MARGIN, Poll, Polling, Read
-from cuq_lsp.prove.progress.resting import WaitContext
+from cuq_lsp.prove.progress.resting import WAITER, WaitContext
+from cuq_lsp.prove.progress.turns import Turns
 from cuq_lsp.prove.protocols import blocks, chains, events
 from cuq_lsp.prove.protocols.certificate import scripted
-from cuq_lsp.prove.protocols.counters import Counter
 from cuq_lsp.prove.protocols.history import last_value, mark_of
 from cuq_lsp.prove.protocols.logic import Event
 from cuq_lsp.prove.protocols.logic import Property as P
@@ -29,7 +30,6 @@ from cuq_lsp.prove.protocols.logic import Quantity as Q
 from cuq_lsp.prove.protocols.proof_tree import Branch, Claim, Stuck, TooManyFailures, first_that_works
 from cuq_lsp.prove.protocols.roles import Cell
 
-_WAITER: Event = 0
 _ABOVE_ANY_OFFSET = 1 << 128
 _NOT_SUPPLIED = "could not show that some thread always supplies what this waits for"
 _NO_RANK = "could not rule out that the thread which should supply this waits in turn"
@@ -70,34 +70,25 @@ class _Wait:
 class _Waits:
     def __init__(self, context: WaitContext) -> None:
         self.context, self._say, self._rules, self._roles = context, context.say, context.rules, context.roles
-        self._claims: dict[int, Claim | Stuck] = {}  # by site
 
     def nobody_polls(self) -> Claim:
-        claim = Claim(tuple(self.context.is_polling(_WAITER)), self._say.number(0))
-        for branch in self.context.spinners(self.context.open(claim), _WAITER):
-            self._outrank(branch, _WAITER).close()
+        claim = Claim(tuple(self.context.is_polling(WAITER)), self._say.number(0))
+        for branch in self.context.spinners(self.context.open(claim), WAITER):
+            self._outrank(branch, WAITER).close()
         return claim
 
     def never_fails(self, read: Read) -> Claim:
-        if read.site not in self._claims:
-            self._claims[read.site] = Stuck(_NO_RANK)  # for as long as it is being proved
-            try:
-                self._claims[read.site] = first_that_works(
-                    partial(self._ranked, read, rank) for rank in self._ranks(read)
-                )
-            except Stuck as stuck:
-                self._claims[read.site] = stuck
-        outcome = self._claims[read.site]
-        if isinstance(outcome, Stuck):
-            raise outcome
-        return outcome
+        ways = (partial(self._ranked, read, rank) for rank in self._ranks(read))
+        return self.context.once(read, partial(first_that_works, ways), if_circular=_NO_RANK)
 
     def _ranks(self, read: Read) -> Iterator[Term]:
-        """Locks are taken in rising order; flags are waited for by ticket, or up or down the buffer."""
-        say, offset = self._say, self._say.of(Q.OFFSET, _WAITER)
-        yield from (say.ghost(last_value(mark_of(ticket)), _WAITER) for ticket in self._tickets(read))
+        """Locks are taken in rising order; flags are waited for by ticket, round, or place in the buffer."""
+        say, offset = self._say, self._say.of(Q.OFFSET, WAITER)
+        yield from (say.ghost(last_value(mark_of(ticket)), WAITER) for ticket in self._tickets(read))
+        if self._is_grid_barrier(cell := self._roles.cell_of(read)):
+            yield arrivals(self.context, cell, WAITER)
         if isinstance(read.access.offset, Const):
-            yield say.of(Q.BLOCK_NUMBER, _WAITER)
+            yield say.of(Q.BLOCK_NUMBER, WAITER)
         else:
             ranks = [offset, say.number(_ABOVE_ANY_OFFSET) - offset]
             yield from ranks[:: -1 if isinstance(read, s.Update) else 1]
@@ -116,10 +107,10 @@ class _Waits:
         ]
 
     def _ranked(self, read: Read, rank: Term) -> Claim:
-        claim = Claim((*self.context.is_polling(_WAITER), self._say.bears(mark_of(read), _WAITER)), rank)
+        claim = Claim((*self.context.is_polling(WAITER), self._say.bears(mark_of(read), WAITER)), rank)
         [poll] = (each for each in self.context.polls if each.read is read)
-        for branch in self.context.standing(self.context.open(claim), _WAITER):
-            if not branch.closes(_WAITER):
+        for branch in self.context.standing(self.context.open(claim), WAITER):
+            if not branch.closes(WAITER):
                 self._refute(branch, poll)
         return claim
 
@@ -127,25 +118,22 @@ class _Waits:
         cell = self._roles.cell_of(poll.read)
         if poll.compared_with and self._roles.cell_of(poll.compared_with) is cell:
             return self._reads_agree(branch, poll.read, poll.compared_with)
-        if (
-            cell.is_counter
-            and not cell.stores
-            and self.context.promise is Residency.TOGETHER
-            and cell.change == 1
-        ):
-            ways = (
-                partial(self._all_counted, branch, poll.read),
-                partial(self._each_supplied, branch, poll.read),
-            )
-            return first_that_works(ways)
-        return self._each_supplied(branch, poll.read)
+        ways = []
+        if turns := Turns.of(self.context, poll, self._blocked_at):
+            ways.append(partial(turns.refute, branch))
+        if self._is_grid_barrier(cell):
+            ways.append(partial(all_counted, branch, self.context, poll.read, self._blocked_at))
+        return first_that_works([*ways, partial(self._each_supplied, branch, poll.read)])
+
+    def _is_grid_barrier(self, cell: Cell) -> bool:
+        return cell.change == 1 and not cell.stores and self.context.promise is Residency.TOGETHER
 
     def _reads_agree(self, branch: Branch, read: Read, earlier: Read) -> None:
         """A retry fails only if the cell changed between two reads, and nothing changes any more."""
         cell, rules = self._roles.cell_of(read), self._rules
-        branch, previous = events.latest(branch, _WAITER, earlier)
+        branch, previous = events.latest(branch, WAITER, earlier)
         for own, first, source in self.context.last_changes(
-            branch.add(rules.recent(_WAITER, previous)), _WAITER, cell
+            branch.add(rules.recent(WAITER, previous)), WAITER, cell
         ):
             if source is not None and own.closes():
                 continue
@@ -161,7 +149,7 @@ class _Waits:
                 both.close(reason="could not show that a retry succeeds once nothing else changes the cell")
 
     def _each_supplied(self, branch: Branch, read: Read) -> None:
-        for found, first, source in self.context.last_changes(branch, _WAITER, self._roles.cell_of(read)):
+        for found, first, source in self.context.last_changes(branch, WAITER, self._roles.cell_of(read)):
             if not found.closes():
                 wait = _Wait(read, first, source)
                 first_that_works(
@@ -188,10 +176,10 @@ class _Waits:
         for block, rank in dict.fromkeys(
             place for write in writes for place in self._places(write, wait.read)
         ):
-            yield branch, _WAITER, block, rank
+            yield branch, WAITER, block, rank
 
     def _ticket_before(self, branch: Branch, ticket: s.Update) -> tuple[Branch, Event]:
-        branch, own = events.latest(branch, _WAITER, ticket)
+        branch, own = events.latest(branch, WAITER, ticket)
         fresh, before, fed = chains.origins(branch, own, self._roles.cell_of(ticket))
         fresh.close()
         others = list(fed)
@@ -203,23 +191,23 @@ class _Waits:
         """The block and rank of the thread that makes this write where the poll looks."""
         say = self._say
         threads, grid = say.volume(Geometry.BLOCK_DIM), say.volume(Geometry.GRID_DIM)
-        own, leader = say.of(Q.BLOCK_NUMBER, _WAITER), blocks.leader_rank(self.context, write)
-        ranks = [say.of(Q.RANK, _WAITER), say.number(0)] if leader is None else [leader]
+        own, leader = say.of(Q.BLOCK_NUMBER, WAITER), blocks.leader_rank(self.context, write)
+        ranks = [say.of(Q.RANK, WAITER), say.number(0)] if leader is None else [leader]
         if self._roles.cell_of(read).is_shared:
             numbers = [own]
         elif isinstance(write.access.offset, Const):
             numbers = [say.number(0), own, say.number(1), grid - 1]
         else:
-            numbers = [say.of(Q.OFFSET, _WAITER) // read.access.width, own - 1, own + 1, own]
+            numbers = [say.of(Q.OFFSET, WAITER) // read.access.width, own - 1, own + 1, own]
         yield from product(numbers, ranks)
         if leader is None and not isinstance(write.access.offset, Const):
-            index = say.of(Q.OFFSET, _WAITER) // read.access.width
+            index = say.of(Q.OFFSET, WAITER) // read.access.width
             yield from ((own, index), (index // threads, index % threads))
 
     def _supplied_by(self, branch: Branch, started: Event, block: Term, rank: Term, wait: _Wait) -> None:
         last, rules = branch.size, self._rules
         absent, found = branch.fork(rules.final(started, block, rank, last))
-        absent.close(_WAITER, started, reason=_NOT_SUPPLIED)
+        absent.close(WAITER, started, reason=_NOT_SUPPLIED)
         found = found.add(rules.running(last), rules.closing(last, started))
         for resting in self.context.standing(found, last):
             spinner = resting.size - 1
@@ -230,7 +218,7 @@ class _Waits:
     def _tied(self, branch: Branch, event: Event, last: Event, wait: _Wait) -> Branch:
         """What the thread remembers at its last event is this earlier one."""
         statement, rules = branch.statement(event), self._rules
-        if event == _WAITER or not isinstance(statement, s.Update | s.Store):
+        if event == WAITER or not isinstance(statement, s.Update | s.Store):
             return branch
         alike = [partial(self._say.of, quantity) for quantity in (Q.VALUE, Q.OFFSET, Q.WRITTEN, Q.MARK)]
         branch = events.compared(branch, event, last).add(rules.alike(event, last, *alike))
@@ -238,28 +226,33 @@ class _Waits:
         never.close(reason=_NOT_SUPPLIED)
         branch = events.compared(branch, event, latest).add(rules.alike(event, latest, *alike))
         if event == wait.source and any(poll.read is statement for poll in self.context.polls):
-            for later in (latest, last):
-                branch = branch.cite(self._takes_no_more(statement), event, later, wait.first)
+            branch = branch.cite(self._keeps_away(statement, statement), event, latest, wait.first)
+            place = branch.statement(last)
+            if isinstance(place, Read) and self._roles.cell_of(place) is self._roles.cell_of(statement):
+                branch = branch.cite(self._keeps_away(statement, place), event, last, wait.first)
         return branch
 
-    def _takes_no_more(self, take: s.Update | s.Store) -> Claim:
-        """A thread that holds a lock for ever has not come back to where it took it."""
+    def _keeps_away(self, take: s.Update | s.Store, poll: Read | s.Store) -> Claim:
+        """A thread that holds a lock for ever has not come back to poll it."""
         say = self._say
         own, later, read = range(3)
 
         def prove(root: Branch) -> None:
-            root = events.described_as(events.described_as(root, own, take), later, take)
+            root = events.described_as(events.described_as(root, own, take), later, poll)
             branch, previous = events.latest(events.compared(root, own, later), later, take)
             alike = (partial(say.of, quantity) for quantity in (Q.VALUE, Q.OFFSET))
             branch = events.compared(branch, own, previous).add(self._rules.alike(own, previous, *alike))
-            branch = branch.descend(own, previous, read)
+            if poll is take:
+                branch = branch.descend(own, previous, read)
+            else:
+                branch = branch.cite(self._keeps_away(take, take), own, previous, read)
             assert isinstance(take, s.Update)
             for each in (
                 () if branch.closes() else self._without_writes(branch, later, _Wait(take, read, own))
             ):
                 each.close(reason="could not show that a thread gives the lock back before it takes it again")
 
-        marked = [say.bears(mark_of(take), event) for event in (own, later)]
+        marked = [say.bears(mark_of(take), own), say.bears(mark_of(poll), later)]
         kept = [say.has(P.CURRENT, read), say.has(P.FEEDS, own, read), say.same_cell(own, read)]
         idle = self._rules.only_reads(read)
         impossible = [*marked, say.before(own, later), self._rules.alters(own), *kept, idle]
@@ -308,39 +301,5 @@ class _Waits:
     def _outrank(self, branch: Branch, event: Event) -> Branch:
         read = branch.statement(event)
         assert isinstance(read, Read)
-        is_own = self._say.bears(mark_of(read), _WAITER) in branch.claim.impossible
+        is_own = self._say.bears(mark_of(read), WAITER) in branch.claim.impossible
         return branch.descend(event) if is_own else branch.cite(self.never_fails(read), event)
-
-    def _all_counted(self, branch: Branch, read: Read) -> None:
-        """One thread of each block adds 1 to a counter, and the poll waits for them all."""
-        cell, rules, say = self._roles.cell_of(read), self._rules, self._say
-        update, *others = cell.updates
-        rank = blocks.leader_rank(self.context, update)
-        if others or rank is None or not self._roles.seldom_wraps(update):
-            raise Stuck
-        new, first = branch.size, branch.size + 1
-        unfit, late, odd, enough, stopped = branch.fork(
-            rules.counted(_WAITER, mark_of(update), rank, say.number(1), new)
-        )
-        unfit.close(_WAITER)
-        for resting in self.context.standing(late.add(rules.running(new)), new):
-            if not resting.closes():
-                self._blocked_at(resting, new, resting.size - 1)
-        rises = rules.no_wrap(new, mark_of(update))
-        events.described_as(odd, new, update).assuming_no_wrap(update.site, rises).close()
-        stopped = self.context.reaching(stopped.add(rules.running(first)), first, _WAITER, cell)
-        for each in events.writers(stopped, new, first, cell.buffer):
-            each.assuming_no_wrap(update.site, rises).close()
-        if not enough.closes():
-            self._no_more_than_all(enough, read)
-
-    def _no_more_than_all(self, branch: Branch, read: Read) -> None:
-        cell, grid = self._roles.cell_of(read), self._say.volume(Geometry.GRID_DIM)
-        fresh, source, fed = chains.origins(branch, _WAITER, cell)
-        fresh.close()
-        for each in fed:
-            block = partial(self._say.of, Q.BLOCK_NUMBER)
-            for odd in Counter.at(self.context, cell).tally(each, source, block, grid + 1, grid)[1]:
-                odd.close(
-                    reason="could not show that the counter does not pass the value that this waits for"
-                )

@@ -112,14 +112,22 @@ class ProtocolContext:
     ) -> Claim:
         """Proves a claim the first time that it is wanted."""
         claim = Claim(tuple(impossible), self.say.number(0) if measure is None else measure)
-        if claim.impossible not in self._lemmas:
-            self._lemmas[claim.impossible] = Stuck()  # for as long as it is being proved
+
+        def prove() -> Claim:
+            tactic(self.open(claim))
+            return claim
+
+        return self.once(claim.impossible, prove)
+
+    def once(self, key: Hashable, prove: Callable[[], Claim], if_circular: str = "") -> Claim:
+        """Remembers the claim, or why there is none."""
+        if key not in self._lemmas:
+            self._lemmas[key] = Stuck(if_circular)  # for as long as it is being proved
             try:
-                tactic(self.open(claim))
-                self._lemmas[claim.impossible] = claim
+                self._lemmas[key] = prove()
             except Stuck as stuck:
-                self._lemmas[claim.impossible] = stuck
-        outcome = self._lemmas[claim.impossible]
+                self._lemmas[key] = stuck
+        outcome = self._lemmas[key]
         if isinstance(outcome, Stuck):
             raise outcome
         return outcome

@@ -3,20 +3,8 @@
 #![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
 #![allow(unused)]
 
-use core::arch::{asm, nvptx::*};
-use core::sync::atomic::{AtomicU32, Ordering::*, fence};
-
-fn thread() -> usize {
-    unsafe { _thread_idx_x() as usize }
-}
-
-fn block() -> usize {
-    unsafe { _block_idx_x() as usize }
-}
-
-fn index() -> usize {
-    block() * unsafe { _block_dim_x() as usize } + thread()
-}
+mod common;
+use common::*;
 
 // cuq: block = 32
 // cuq: cooperative
@@ -156,7 +144,7 @@ pub unsafe extern "ptx-kernel" fn look_back_by_ticket_proved(out: *mut u32, read
 
 // cuq: block = 32
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn in_turn_unproved(out: *mut u32, turn: &AtomicU32) {
+pub unsafe extern "ptx-kernel" fn in_turn_proved(out: *mut u32, turn: &AtomicU32) {
     unsafe {
         if thread() == 0 {
             while turn.load(Acquire) != _block_idx_x() {}
@@ -215,6 +203,36 @@ pub unsafe extern "ptx-kernel" fn last_block_produces_may_hang(out: *mut u32, fl
             } else {
                 while flag.load(Acquire) == 0 {}
             }
+        }
+    }
+}
+
+// cuq: block = 32
+// cuq: cooperative
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn rounds_proved(arrived: &AtomicU32, rounds: u32) {
+    unsafe {
+        for round in 0..rounds {
+            if thread() == 0 {
+                arrived.fetch_add(1, Release);
+                while arrived.load(Acquire) < (round + 1) * _grid_dim_x() {}
+            }
+            _syncthreads();
+        }
+    }
+}
+
+// cuq: block = 32
+// cuq: cooperative
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn overtaken_in_a_round_hangs(arrived: &AtomicU32, rounds: u32) {
+    unsafe {
+        for round in 0..rounds {
+            if thread() == 0 {
+                arrived.fetch_add(1, Release);
+                while arrived.load(Acquire) != (round + 1) * _grid_dim_x() {}
+            }
+            _syncthreads();
         }
     }
 }

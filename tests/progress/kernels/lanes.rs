@@ -3,20 +3,8 @@
 #![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
 #![allow(unused)]
 
-use core::arch::{asm, nvptx::*};
-use core::sync::atomic::{AtomicU32, Ordering::*, fence};
-
-fn thread() -> usize {
-    unsafe { _thread_idx_x() as usize }
-}
-
-fn block() -> usize {
-    unsafe { _block_idx_x() as usize }
-}
-
-fn index() -> usize {
-    block() * unsafe { _block_dim_x() as usize } + thread()
-}
+mod common;
+use common::*;
 
 fn sync(mask: u32) {
     unsafe { asm!("bar.warp.sync {};", in(reg32) mask) }

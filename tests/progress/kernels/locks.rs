@@ -3,20 +3,8 @@
 #![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
 #![allow(unused)]
 
-use core::arch::{asm, nvptx::*};
-use core::sync::atomic::{AtomicU32, Ordering::*, fence};
-
-fn thread() -> usize {
-    unsafe { _thread_idx_x() as usize }
-}
-
-fn block() -> usize {
-    unsafe { _block_idx_x() as usize }
-}
-
-fn index() -> usize {
-    block() * unsafe { _block_dim_x() as usize } + thread()
-}
+mod common;
+use common::*;
 
 fn acquire(lock: &AtomicU32) {
     while lock.compare_exchange(0, 1, Acquire, Relaxed).is_err() {}
@@ -77,7 +65,7 @@ pub unsafe extern "ptx-kernel" fn taken_twice_hangs(out: *mut u32, lock: &Atomic
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn kept_by_continue_unproved(out: *mut u32, lock: &AtomicU32, xs: *const u32, n: usize) {
+pub unsafe extern "ptx-kernel" fn kept_by_continue_may_hang(out: *mut u32, lock: &AtomicU32, xs: *const u32, n: usize) {
     unsafe {
         for k in 0..n {
             acquire(lock);
@@ -179,7 +167,7 @@ pub unsafe extern "ptx-kernel" fn barrier_under_lock_hangs(out: *mut u32, lock: 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "ptx-kernel" fn ticket_unproved(out: *mut u32, next: &AtomicU32, serving: &AtomicU32) {
+pub unsafe extern "ptx-kernel" fn ticket_proved(out: *mut u32, next: &AtomicU32, serving: &AtomicU32) {
     unsafe {
         let ticket = next.fetch_add(1, Relaxed);
         while serving.load(Acquire) != ticket {}
@@ -228,5 +216,41 @@ pub unsafe extern "ptx-kernel" fn retry_with_old_value_hangs(total: &AtomicU32) 
     unsafe {
         let seen = total.load(Relaxed);
         while total.compare_exchange(seen, seen + 1, Relaxed, Relaxed).is_err() {}
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn test_and_test_and_set_proved(out: *mut u32, lock: &AtomicU32) {
+    unsafe {
+        loop {
+            while lock.load(Relaxed) != 0 {}
+            if lock.compare_exchange(0, 1, Acquire, Relaxed).is_ok() {
+                break;
+            }
+        }
+        *out += 1;
+        lock.store(0, Release);
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn ticket_passed_by_adding_proved(out: *mut u32, next: &AtomicU32, serving: &AtomicU32) {
+    unsafe {
+        if thread() == 0 {
+            let ticket = next.fetch_add(1, Relaxed);
+            while serving.load(Acquire) != ticket {}
+            *out += 1;
+            serving.fetch_add(1, Release);
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn ticket_skipped_hangs(out: *mut u32, next: &AtomicU32, serving: &AtomicU32) {
+    unsafe {
+        let ticket = next.fetch_add(1, Relaxed);
+        while serving.load(Acquire) != ticket {}
+        *out += 1;
+        serving.store(ticket + 2, Release);
     }
 }

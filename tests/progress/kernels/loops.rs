@@ -3,20 +3,8 @@
 #![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
 #![allow(unused)]
 
-use core::arch::{asm, nvptx::*};
-use core::sync::atomic::{AtomicU32, Ordering::*, fence};
-
-fn thread() -> usize {
-    unsafe { _thread_idx_x() as usize }
-}
-
-fn block() -> usize {
-    unsafe { _block_idx_x() as usize }
-}
-
-fn index() -> usize {
-    block() * unsafe { _block_dim_x() as usize } + thread()
-}
+mod common;
+use common::*;
 
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn grid_stride_proved(out: *mut u32, n: usize) {
