@@ -37,7 +37,7 @@ Proof.
   { destruct (always_executes _ _ Fair 0) as [Executes <-]. intros t Launched. apply (one_thread_goals k); auto.
     apply Executes. }
   apply (comes_to_standstill k C _ _ _ Fair All Each Holds margin). intros [n Still]. apply Never. exists n.
-  destruct (always_executes _ _ Fair n) as [Executes Launch]. destruct (Converges _ Executes) as [Own Apart].
+  destruct (always_executes _ _ Fair n) as [Executes Launch]. destruct (Converges _ Executes) as [[Own _] Apart].
   assert (Arrivals : forall e s g i, arrival (so_far C n) e s g i -> launched (launch_of (so_far C n)) (thread_of e) /\
     exists what offer lane, In (Arrived s g what offer lane) (trace (so_far C n) (thread_of e))).
   { intros e s g i [(? & ? & ? & Action) _]. split; [eapply action_launched; eassumption | eauto using nth_error_In]. }
