@@ -11,6 +11,7 @@ from cuq_lsp import lower
 from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.inputs import digests_on_disk, inputs_of_failure
 from cuq_lsp.analysis.reuse import History
+from cuq_lsp.analysis.selection import Selection
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.theorem import Theorem, export_theorems
 from cuq_lsp.analysis.unit_check import Listener, UnitCheck
@@ -20,7 +21,7 @@ from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.coq_client import CoqClient
 from cuq_lsp.checks.registry import enabled
 from cuq_lsp.kernel.pretty import pretty
-from cuq_lsp.report.findings import Failure, KernelReport, UnitReport, Verdict
+from cuq_lsp.report.findings import CheckName, Failure, KernelReport, UnitReport, Verdict
 from cuq_lsp.rust import CompileError, ToolMissing, Unit, compile_unit
 
 # A search makes millions of short-lived objects; at Python's default a quarter of it is collection.
@@ -54,9 +55,16 @@ class Analyzer:
         return self.run(unit, Listener(on_report, cancelled, progress))
 
     def run(
-        self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None, *, early: bool = False
+        self,
+        unit: Unit,
+        listener: Listener,
+        checkpoint: Checkpoint | None = None,
+        *,
+        early: bool = False,
+        selection: Selection | None = None,
+        history: History | None = None,
     ) -> UnitReport:
-        """Like `check`, and can carry on from where another process was killed.
+        """Like `check`, and can carry on from where other processes got to.
 
         If `early`, it does without Coq for as long as Coq's theory is being built.
         """
@@ -74,13 +82,18 @@ class Analyzer:
             with self._unit_budget(unit, listener).off_the_clock() as set_up:
                 self._coq.wait_for_build(set_up)
         settings = self._settings.for_project(unit.settings)
-        return UnitCheck(compiled, settings, self._cache, self._coq, listener).run(self._history, checkpoint)
+        settings = replace(settings, selection=selection or settings.selection)
+        check = UnitCheck(compiled, settings, self._cache, self._coq, listener)
+        return check.run(history or self._history, checkpoint)
 
     def theorems(
-        self, unit: Unit, listener: Listener, checkpoint: Checkpoint | None = None
+        self,
+        unit: Unit,
+        listener: Listener,
+        checkpoint: Checkpoint | None = None,
+        selection: Selection | None = None,
     ) -> tuple[UnitReport, list[Theorem]]:
         """Also gives the proof or refutations of each check of each kernel."""
-        self.forget(unit)
         if checkpoint:  # theorems were lost with the process, so only what had none stays settled
             kernels = tuple(map(_without_theorems, checkpoint.report.kernels))
             checkpoint = replace(checkpoint, report=replace(checkpoint.report, kernels=kernels))
@@ -88,14 +101,15 @@ class Analyzer:
         collecting = replace(
             listener, on_theorem=lambda kernel, check, make: found.append(Theorem(kernel, check, make()))
         )
-        return self.run(unit, collecting, checkpoint), found
+        return self.run(unit, collecting, checkpoint, selection=selection, history=History()), found
 
     def export(
-        self, unit: Unit, folder: Path, listener: Listener, checkpoint: Checkpoint | None = None
-    ) -> dict[str, Path]:
-        """The first file of each kernel that has a theorem."""
-        _, theorems = self.theorems(unit, listener, checkpoint)
-        files = zip((each.kernel for each in theorems), export_theorems(folder, theorems), strict=True)
+        self, unit: Unit, name: str, folder: Path, listener: Listener, checkpoint: Checkpoint | None = None
+    ) -> dict[CheckName, Path]:
+        """The first file of each check that has a theorem about this kernel."""
+        _, found = self.theorems(unit, listener, checkpoint, Selection(globs=(name,)))
+        theorems = [each for each in found if each.kernel == name]
+        files = zip((each.check for each in theorems), export_theorems(folder, theorems), strict=True)
         return dict(reversed(list(files)))
 
     def show_kernel(self, unit: Unit, name: str, listener: Listener) -> str:

@@ -1,4 +1,4 @@
-"""How far a check had come when its process was killed, so that another process can carry on."""
+"""How far a check has come in other processes, so that this one can carry on."""
 
 from dataclasses import dataclass
 
@@ -16,5 +16,5 @@ class Task:
 @dataclass(frozen=True)
 class Checkpoint:
     report: UnitReport  # the last one that was published
-    task: Task  # the one that was running, which is not tried again
-    reason: str
+    task: Task | None = None  # the one that was running when its process was killed; it is not tried again
+    reason: str = ""

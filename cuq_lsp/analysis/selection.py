@@ -1,4 +1,4 @@
-"""Which of a crate's kernels a command line asks about."""
+"""Which of a crate's kernels a request asks about."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from cuq_lsp.report.findings import UnitReport
 class Selection:
     paths: tuple[Path, ...] = ()  # resolved files and folders
     globs: tuple[str, ...] = ()
+    share: int = 0  # of those kernels, dealt in turn to so many workers
+    shares: int = 1
 
     def positions(self, root: Path, report: UnitReport) -> list[int]:
         """A path without kernels stands for the whole crate, since any of them may use its helpers."""
@@ -25,7 +27,7 @@ class Selection:
             for position, kernel in enumerate(report.kernels)
             if (is_whole or self.covers(kernel.span.file))
             and (not self.globs or any(matches(kernel.name, glob) for glob in self.globs))
-        ]
+        ][self.share :: self.shares]
 
     def covers(self, file: str) -> bool:
         return any(map(Path(file).is_relative_to, self.paths))

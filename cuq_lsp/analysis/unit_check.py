@@ -11,6 +11,7 @@ from cuq_lsp.analysis.kernel_check import KernelCheck, UnitContext
 from cuq_lsp.analysis.reuse import History, Reports
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.budget import KernelBudget, Limits
+from cuq_lsp.base.spans import Span
 from cuq_lsp.checks import registry
 from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.comments.unit_comments import UnitComments
@@ -33,10 +34,14 @@ class Listener:
     on_theorem: Callable[[str, CheckName, Callable[[], Script]], None] = lambda kernel, check, make: None
     # Those that apply from now on, to this task or else to the whole unit.
     on_limits: Callable[[Task | None, Limits], None] = lambda task, limits: None
+    cursor: Callable[[], Span | None] = lambda: None  # it may move during the check
 
 
 class UnitCheck:
-    """A check sees every kernel before the next starts, so that no race waits for a proof of bounds."""
+    """A check sees every kernel before the next starts, so that no race waits for a proof of bounds.
+
+    The kernel under the cursor has all its checks before any other.
+    """
 
     def __init__(
         self, compiled: Compiled, settings: Settings, cache: ResultCache, coq: CoqClient, listener: Listener
@@ -73,19 +78,35 @@ class UnitCheck:
         waiting = [(at, kernel) for at, kernel in enumerate(self._kernels) if kernel.awaits(check)]
         self._posted = float("-inf")  # so that what the last check found is published first
         for _, kernel in waiting if len(waiting) > 1 else ():
-            self._announce(kernel)
-            kernel.preview(check)
-        for position, kernel in waiting:
+            self._finish_at_cursor(known)
             if kernel.awaits(check):
                 self._announce(kernel)
-                if result := kernel.run(check):
-                    self._notices |= dict.fromkeys(result.notices)
-                    for theorem in result.theorems:
-                        self._listener.on_theorem(kernel.report.name, check.name, theorem)
-            if kernel.report.diagnostics:
-                self._posted = float("-inf")  # a finding does not wait for the next kernel
-            if kernel.report.final and kernel.is_repeatable:
-                known.keep(position, kernel.report, kernel.is_self_contained)
+                kernel.preview(check)
+        for position, _ in waiting:
+            if len(waiting) > 1:
+                self._finish_at_cursor(known)
+            self._run_one(position, check, known)
+
+    def _finish_at_cursor(self, known: Reports) -> None:
+        cursor = self._listener.cursor()
+        for position, source in enumerate(self._unit.compiled.kernels):
+            if cursor and source.item_span.overlaps(cursor):
+                for check in filter(self._kernels[position].awaits, self._unit.checks):
+                    self._run_one(position, check, known)
+                    self._post()
+
+    def _run_one(self, position: int, check: type[Check], known: Reports) -> None:
+        kernel = self._kernels[position]
+        if kernel.awaits(check):
+            self._announce(kernel)
+            if result := kernel.run(check):
+                self._notices |= dict.fromkeys(result.notices)
+                for theorem in result.theorems:
+                    self._listener.on_theorem(kernel.report.name, check.name, theorem)
+        if kernel.report.diagnostics:
+            self._posted = float("-inf")  # a finding does not wait for the next kernel
+        if kernel.report.final and kernel.is_repeatable:
+            known.keep(position, kernel.report, kernel.is_self_contained)
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         """Takes over the finished reports if they are of the same text, and closes the one that was open."""
@@ -94,13 +115,14 @@ class UnitCheck:
         if (earlier.sources, earlier.inputs, count) != (self._sources, self._inputs, len(self._kernels)):
             return
         self._notices |= dict.fromkeys(earlier.notices)
+        task = checkpoint.task
         bare = self._comments.added_to([replace(report, diagnostics=()) for report in earlier.kernels])
         for position, (kernel, report) in enumerate(zip(self._kernels, earlier.kernels, strict=True)):
-            stopped = checkpoint.task.check if position == checkpoint.task.kernel else None
+            stopped = task.check if task and position == task.kernel else None
             if report.final:
                 own = tuple(each for each in report.diagnostics if each not in bare[position].diagnostics)
                 kernel.report = replace(report, diagnostics=own)
-            elif checkpoint.task == Task(position, None):
+            elif task == Task(position, None):
                 kernel.give_up(checkpoint.reason)
             else:
                 kernel.resume(report, stopped, checkpoint.reason)

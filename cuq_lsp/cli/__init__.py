@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--update-baseline", action="store_true", help="record these results in the baseline")
     check.add_argument("--fix", action="store_true", help="apply the preferred fixes that change code")
     check.add_argument("--watch", action="store_true", help="check again whenever a file changes")
-    check.add_argument("--jobs", "-j", type=_positive, metavar="N", help="crates to check at once")
+    check.add_argument("--jobs", "-j", type=_positive, metavar="N", help="worker processes to use")
     check.add_argument("--no-cache", action="store_true", help="neither read nor write stored results")
     check.add_argument(
         "--require",

@@ -13,6 +13,7 @@ from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.report.findings import Failure, UnitReport
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.pool import Pool, WorkerFault
+from cuq_lsp.workers.sharing import SharedCheck
 
 if TYPE_CHECKING:
     from cuq_lsp.rust import Unit
@@ -22,6 +23,7 @@ _T = TypeVar("_T")
 # Each job has a Coq process of its own, of some 400 MB.
 _MOST_DEFAULT_JOBS = 4
 _UNITS_WORTH_A_JOB = 3
+_KERNELS_WORTH_A_JOB = 10
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ _Tell = Callable[[Update | messages.Activity], None]
 class Runner:
     def __init__(self, settings: Settings, jobs: int | None) -> None:
         self._jobs = jobs
+        self._selection = settings.selection
         self._loop = asyncio.new_event_loop()
         self._pool = Pool(settings, jobs or _MOST_DEFAULT_JOBS, warm_up=False)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -66,12 +69,24 @@ class Runner:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     async def _check_all(self, units: Sequence["Unit"], early: bool, tell: _Tell) -> None:
-        jobs = self._jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS, len(units) // _UNITS_WORTH_A_JOB)
-        slots = asyncio.Semaphore(max(jobs, 1))
-        await asyncio.gather(*(self._check(*each, early, tell, slots) for each in enumerate(units)))
+        most = self._jobs or min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS)
+        slots = asyncio.Semaphore(self._jobs or max(min(most, len(units) // _UNITS_WORTH_A_JOB), 1))
+
+        def workers_for(kernels: int) -> int:
+            return min(most // len(units), kernels if self._jobs else kernels // _KERNELS_WORTH_A_JOB)
+
+        await asyncio.gather(
+            *(self._check(*each, early, tell, slots, workers_for) for each in enumerate(units))
+        )
 
     async def _check(
-        self, position: int, unit: "Unit", early: bool, tell: _Tell, slots: asyncio.Semaphore
+        self,
+        position: int,
+        unit: "Unit",
+        early: bool,
+        tell: _Tell,
+        slots: asyncio.Semaphore,
+        workers_for: Callable[[int], int],
     ) -> None:
         latest = UnitReport()
 
@@ -83,7 +98,9 @@ class Runner:
 
         try:
             async with slots:
-                awaits_coq = await self._pool.run(messages.Check(unit, early=early), hear, urgent=False)
+                awaits_coq = await SharedCheck(self._pool, unit, self._selection, hear, early).run(
+                    workers_for
+                )
             if awaits_coq:
                 async with slots:  # behind every crate that has not had its turn
                     await self._pool.confirm(unit, hear)

@@ -6,6 +6,7 @@ import os
 import queue
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -14,6 +15,7 @@ from cuq_lsp.analysis.checkpoint import Checkpoint
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.unit_check import Listener
 from cuq_lsp.base.budget import MEGABYTE, Cancelled, resident_bytes
+from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.common.coq_client import STILL_BUILDING
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.report.printable import printable
@@ -32,7 +34,8 @@ def main() -> None:
     incoming = messages.receive(requests)
     options: messages.Options = next(incoming)
     inbox: _Inbox = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(incoming, inbox), daemon=True).start()
+    cursor = deque[Span | None]([None], maxlen=1)
+    threading.Thread(target=_listen, args=(incoming, inbox, cursor), daemon=True).start()
     analyzer = Analyzer(options.settings)
     if options.warm_up:
         analyzer.warm_up()
@@ -41,7 +44,7 @@ def main() -> None:
     most_bytes = max(options.settings.memory_limit, Settings.memory_limit) * MEGABYTE
     while heap.size_when_collected() < most_bytes:
         start, interrupted = inbox.get()
-        send(_Job(analyzer, send, interrupted).attempt(start))
+        send(_Job(analyzer, send, interrupted, lambda: cursor[0]).attempt(start))
     os._exit(0)  # Memory that a collection does not free comes back with a new worker.
 
 
@@ -60,11 +63,13 @@ class _PrintableFormatter(logging.Formatter):
         return printable(super().format(record))
 
 
-def _listen(incoming: Iterator[Any], inbox: _Inbox) -> None:
+def _listen(incoming: Iterator[Any], inbox: _Inbox, cursor: deque[Span | None]) -> None:
     interrupted = threading.Event()
     for message in incoming:
         if isinstance(message, messages.Interrupt):
             interrupted.set()
+        elif isinstance(message, messages.Cursor):
+            cursor.append(message.line)
         else:
             interrupted = threading.Event()
             inbox.put((message, interrupted))
@@ -97,7 +102,11 @@ class _Heap:
 
 class _Job:
     def __init__(
-        self, analyzer: Analyzer, send: Callable[[object], None], interrupted: threading.Event
+        self,
+        analyzer: Analyzer,
+        send: Callable[[object], None],
+        interrupted: threading.Event,
+        cursor: Callable[[], Span | None],
     ) -> None:
         self._analyzer = analyzer
         self._send = send
@@ -107,6 +116,7 @@ class _Job:
             interrupted.is_set,
             lambda text: send(messages.Activity(text)),
             on_limits=lambda task, limits: send(messages.Enforce(task, limits)),
+            cursor=cursor,
         )
 
     def attempt(self, start: messages.Start) -> messages.Outcome:
@@ -123,17 +133,19 @@ class _Job:
     def _perform(self, request: messages.Request, checkpoint: Checkpoint | None) -> object:
         analyzer, listener = self._analyzer, self._listener
         match request:
-            case messages.Check(unit, afresh, early):
+            case messages.Check(unit, afresh, early, selection, finished):
                 if afresh:
                     analyzer.forget(unit)
-                self._report(analyzer.run(unit, listener, checkpoint, early=early))
+                self._report(
+                    analyzer.run(unit, listener, checkpoint or finished, early=early, selection=selection)
+                )
                 return STILL_BUILDING in self._reported.notices
             case messages.ShowKernel(unit, name):
                 return analyzer.show_kernel(unit, name, listener)
             case messages.Theorems(unit):
                 return analyzer.theorems(unit, listener, checkpoint)
-            case messages.Export(unit, folder):
-                return analyzer.export(unit, folder, listener, checkpoint)
+            case messages.Export(unit, name, folder):
+                return analyzer.export(unit, name, folder, listener, checkpoint)
 
     def _report(self, report: UnitReport) -> None:
         if report is not self._reported:

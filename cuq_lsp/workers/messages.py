@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from cuq_lsp.analysis.checkpoint import Checkpoint, Task
+from cuq_lsp.analysis.selection import Selection
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.budget import Limits
+from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import KernelReport, UnitReport
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ class Check:
     unit: "Unit"
     afresh: bool = False  # reuse no report of an earlier check
     early: bool = False  # do without Coq while its theory is being built
+    selection: Selection | None = None  # in place of the settings'
+    finished: Checkpoint | None = None  # what other workers found
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class ShowKernel:
 @dataclass(frozen=True)
 class Export:
     unit: "Unit"
+    name: str
     folder: Path
 
 
@@ -61,6 +66,13 @@ class Start:
 @dataclass(frozen=True)
 class Interrupt:
     """Asks the worker to abandon its latest request."""
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """Tells the worker where the user is, at any time."""
+
+    line: Span
 
 
 @dataclass(frozen=True)

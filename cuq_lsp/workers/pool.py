@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cuq_lsp.analysis.checkpoint import Checkpoint, Task
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.base.process import ToolMissing
+from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.worker import Listener, Worker
@@ -26,7 +27,7 @@ class Pool:
 
     def __init__(self, settings: Settings, size: int, *, warm_up: bool = True) -> None:
         self._queues = [_WorkerQueue(messages.Options(settings, warm_up)) for _ in range(size)]
-        self._affinity: dict[Unit, _WorkerQueue] = {}
+        self._affinity: dict[tuple[Unit, int], _WorkerQueue] = {}  # for each share of a unit
 
     def start(self) -> None:
         """Starts the first worker before any request needs it."""
@@ -37,10 +38,12 @@ class Pool:
         self, request: messages.Request, listener: Listener = lambda _: None, *, urgent: bool
     ) -> Any:
         """Cancelling the caller interrupts the worker. An urgent request goes before all others."""
-        if request.unit not in self._affinity:
-            self._affinity[request.unit] = min(self._queues, key=_WorkerQueue.load)
+        selection = request.selection if isinstance(request, messages.Check) else None
+        key = request.unit, selection.share if selection else 0
+        if key not in self._affinity:
+            self._affinity[key] = min(self._queues, key=_WorkerQueue.load)
         job = _Job(request, listener, asyncio.get_running_loop().create_future())
-        self._affinity[request.unit].add(job, urgent)
+        self._affinity[key].add(job, urgent)
         return await job.result
 
     async def confirm(self, unit: "Unit", listener: Listener) -> None:
@@ -57,7 +60,12 @@ class Pool:
         listener(reports.pop())
 
     def forget(self, unit: "Unit") -> None:
-        self._affinity.pop(unit, None)
+        self._affinity.pop((unit, 0), None)
+
+    def move_cursor(self, line: Span) -> None:
+        """The kernel there is checked before any other of its unit."""
+        for queue in self._queues:
+            queue.move_cursor(messages.Cursor(line))
 
     def close(self) -> None:
         for queue in self._queues:
@@ -80,6 +88,7 @@ class _WorkerQueue:
         self._current: _Job | None = None
         self._worker: Worker | None = None
         self._runner: asyncio.Task[None] | None = None
+        self._cursor: messages.Cursor | None = None
 
     def load(self) -> int:
         return sum(job is not None and not job.result.done() for job in (self._current, *self._waiting))
@@ -93,6 +102,12 @@ class _WorkerQueue:
             self._waiting.append(job)
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._drain())
+
+    def move_cursor(self, cursor: messages.Cursor) -> None:
+        """An idle worker hears of it with its next job: if it hung, its pipe would fill and block us."""
+        if cursor != self._cursor and self._current and self._worker:
+            self._worker.point_at(cursor)
+        self._cursor = cursor
 
     def replace_worker(self) -> Worker:
         if self._worker:
@@ -127,7 +142,7 @@ class _WorkerQueue:
             if not job.result.done():
                 job.listener(news)
 
-        given_up: set[Task] = set()
+        given_up: set[Task | None] = set()
         outcome = await self._start(messages.Start(job.request), pass_on)
         while isinstance(outcome, Checkpoint):
             if outcome.task in given_up:  # the files changed, so the checkpoint did not apply
@@ -138,7 +153,7 @@ class _WorkerQueue:
 
     async def _start(self, start: messages.Start, listener: Listener) -> messages.Outcome | Checkpoint:
         if self._worker and self._worker.alive:
-            outcome = await self._worker.perform(start, listener)
+            outcome = await self._worker.perform(start, self._cursor, listener)
             if self._worker.has_begun or not isinstance(outcome, messages.Failed):
                 return outcome
         # What became of a worker while it was idle is no fault of this job.
@@ -146,7 +161,7 @@ class _WorkerQueue:
             worker = self.replace_worker()
         except (OSError, ToolMissing) as error:
             return messages.Failed(f"the analysis process could not start: {error}")
-        return await worker.perform(start, listener)
+        return await worker.perform(start, self._cursor, listener)
 
     def _settle(self, job: _Job, outcome: messages.Outcome) -> None:
         if job.result.done():

@@ -46,10 +46,14 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    async def perform(self, start: messages.Start, listener: Listener) -> messages.Outcome | Checkpoint:
+    async def perform(
+        self, start: messages.Start, cursor: messages.Cursor | None, listener: Listener
+    ) -> messages.Outcome | Checkpoint:
         """Gives a checkpoint if the process ended while it worked on one kernel."""
         self.has_begun, self._interrupted_at = False, None
         self._enforced, self._enforced_since = None, time.monotonic()
+        if cursor:
+            self.point_at(cursor)
         self._send(start)
         inspector = asyncio.create_task(self._inspect())
         try:
@@ -63,6 +67,9 @@ class Worker:
         if self._interrupted_at is None:
             self._interrupted_at = time.monotonic()
             self._send(messages.Interrupt())
+
+    def point_at(self, cursor: messages.Cursor) -> None:
+        self._send(cursor)
 
     def stop(self) -> None:
         process.stop(self._process)
