@@ -24,6 +24,17 @@ Or run `coqc -Q . Cuq FILE` on each file of `_CoqProject`, in order. With Rocq, 
 theorem rests on no axiom.
 """
 
+_COMMENTS = {
+    "the_kernel": "The kernel as Cuq read it, with its assumptions. Kernel/Syntax.v defines the language.",
+    "assumptions_can_be_met": "Some launch meets the assumptions, so the verdict is not vacuous.",
+    "the_witness": "The execution that shows the violation.",
+    "verdict": (
+        "What Coq accepts about [the_kernel], above. The files in Kernel/ define what it means.\n"
+        "   The proof runs a checker, itself proved sound, on the evidence that Cuq found."
+    ),
+}
+_COMMENTED = re.compile(rf"^(?:Definition|Theorem) ({'|'.join(_COMMENTS)}) :", re.MULTILINE)
+
 
 def export(folder: Path, scripts: Sequence[tuple[str, Script]]) -> list[Path]:
     """Gives the file of each script. A name may be any text, and may be repeated."""
@@ -31,7 +42,8 @@ def export(folder: Path, scripts: Sequence[tuple[str, Script]]) -> list[Path]:
     files = {module.path: module.text for module in Sources().closure(needed)}
     paths = [Path(_KERNELS, f"{name}.v") for name in _module_names([name for name, _ in scripts])]
     for path, (_, script) in zip(paths, scripts, strict=True):
-        files[path] = f"{HEADER}\n{script.text}\nPrint Assumptions verdict.\n"
+        text = f"{HEADER}\n{script.text}\nPrint Assumptions verdict.\n"
+        files[path] = _COMMENTED.sub(lambda start: f"(* {_COMMENTS[start[1]]} *)\n{start[0]}", text)
     files[Path("_CoqProject")] = "".join(f"{line}\n" for line in [f"-Q . {ROOT}", *map(Path.as_posix, files)])
     if not (folder / "README.md").exists():
         files[Path("README.md")] = _README

@@ -8,16 +8,16 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from cuq_lsp.base.alignment import common_ends
 from cuq_lsp.base.version import version
-from cuq_lsp.report.findings import KernelReport
-from cuq_lsp.rust import Unit
 from cuq_lsp.server.client import Client
 from cuq_lsp.server.config import Config, section_of
 from cuq_lsp.server.features import actions, commands
 from cuq_lsp.server.features.hints import hints
 from cuq_lsp.server.features.hover import hover
+from cuq_lsp.server.features.kernel_list import kernel_list
 from cuq_lsp.server.features.lenses import lenses
-from cuq_lsp.server.features.view import View
+from cuq_lsp.server.features.target import Chosen, NothingToShow, Target, choose
 from cuq_lsp.server.protocol import AnsweringProtocol
 from cuq_lsp.server.session import Session
 from cuq_lsp.server.state.documents import real_path
@@ -72,7 +72,7 @@ async def change_configuration(ls: Server, params: types.DidChangeConfigurationP
 @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
 def change_folders(ls: Server, _: types.DidChangeWorkspaceFoldersParams) -> None:
     ls.session.documents.set_folders([folder.uri for folder in ls.workspace.folders.values()])
-    ls.session.triggers.forget_unwanted()
+    ls.session.triggers.folders_changed()
 
 
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
@@ -87,7 +87,10 @@ def did_open(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
 def did_change(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
     item = params.text_document
     text = ls.workspace.get_text_document(item.uri).source
+    before = ls.session.documents.at(_path(item))
     if document := ls.session.documents.update(item.uri, item.version, text):
+        same, _ = common_ends(before.text.split("\n") if before else [], document.text.split("\n"))
+        ls.session.move_cursor(document.path, same)
         ls.session.edited(document.path)
 
 
@@ -107,9 +110,11 @@ def did_close(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
 @server.feature(types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions(code_action_kinds=actions.KINDS))
 async def code_action(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     session, path = ls.session, _path(params.text_document)
+    session.move_cursor(path, params.range.start.line)
     while actions.are_pending(session.views(path), path, params):
         await session.checks.next_news()
-    return actions.actions(session.views(path), path, params, session.client.takes_versioned_edits())
+    versioned, can_save = session.client.takes_versioned_edits(), session.client.wants("cuqCommands")
+    return actions.actions(session.views(path), path, params, versioned, can_save)
 
 
 @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
@@ -123,7 +128,8 @@ def code_lens(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:
 @server.feature(types.TEXT_DOCUMENT_HOVER)
 def on_hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     path = _path(params.text_document)
-    return hover(ls.session.views(path), path, params.position, ls.session.client.reads_markdown())
+    markdown, links = ls.session.client.reads_markdown(), ls.session.client.wants("cuqCommands")
+    return hover(ls.session.views(path), path, params.position, markdown, links)
 
 
 @server.feature(types.TEXT_DOCUMENT_INLAY_HINT)
@@ -134,55 +140,71 @@ def inlay_hint(ls: Server, params: types.InlayHintParams) -> list[types.InlayHin
 
 @server.command(commands.RECHECK)
 def recheck(ls: Server, *arguments: object) -> None:
-    uri = commands.Target.read(arguments).uri
+    uri = Target.read(arguments).uri
     ls.session.triggers.recheck(real_path(uri) if uri else None)
+
+
+@server.command(commands.CHECK_WORKSPACE)
+def check_workspace(ls: Server, *_: object) -> None:
+    if ls.session.documents.folders():
+        ls.session.triggers.check_workspace()
+    else:
+        ls.session.client.say("There is no workspace folder to check.", types.MessageType.Warning)
+
+
+@server.command(commands.LIST_KERNELS)
+def list_kernels(ls: Server, *_: object) -> object:
+    return kernel_list(ls.session.all_views(), ls.session.triggers.covers_workspace)
 
 
 @server.command(commands.SHOW_WITNESS)
 async def show_witness(ls: Server, *arguments: object) -> object:
-    async def make(unit: Unit, kernel: KernelReport) -> Path:
-        return commands.witness_file(unit, kernel)
+    async def make(chosen: Chosen) -> Path:
+        return commands.witness_file(*chosen)
 
     if not ls.session.client.wants("cuqPanel"):
         return await _show(ls.session, arguments, make)
     try:
         return commands.witness_panel(*_chosen(ls.session, arguments))
-    except commands.NothingToShow:
+    except NothingToShow:
         return None
 
 
 @server.command(commands.OPEN_PROOF)
 async def open_proof(ls: Server, *arguments: object) -> object:
-    pool = ls.session.checks.pool
-    return await _show(ls.session, arguments, lambda unit, kernel: commands.proof_file(pool, unit, kernel))
+    pool, check = ls.session.checks.pool, Target.read(arguments).check
+    return await _show(
+        ls.session, arguments, lambda it: commands.proof_file(pool, it.view.state.unit, it.kernel, check)
+    )
 
 
 @server.command(commands.SHOW_KERNEL)
 async def show_kernel(ls: Server, *arguments: object) -> object:
     pool = ls.session.checks.pool
-    return await _show(ls.session, arguments, lambda unit, kernel: commands.lowered_file(pool, unit, kernel))
+    return await _show(
+        ls.session, arguments, lambda it: commands.lowered_file(pool, it.view.state.unit, it.kernel)
+    )
 
 
 async def _show(
-    session: Session, arguments: tuple[object, ...], make: Callable[[Unit, KernelReport], Awaitable[Path]]
+    session: Session, arguments: tuple[object, ...], make: Callable[[Chosen], Awaitable[Path]]
 ) -> dict[str, str] | None:
     try:
-        view, kernel = _chosen(session, arguments)
-        path = await make(view.state.unit, kernel)
+        path = await make(_chosen(session, arguments))
         text = path.read_text(encoding="utf-8")
-    except (commands.NothingToShow, WorkerFault, OSError) as reason:
+    except (NothingToShow, WorkerFault, OSError) as reason:
         session.client.say(str(reason), types.MessageType.Warning)
         return None
-    await session.client.show(path)
+    await session.client.show(path, commands.place_to_show(text))
     return {"uri": path.as_uri(), "text": text}
 
 
-def _chosen(session: Session, arguments: tuple[object, ...]) -> tuple[View, KernelReport]:
+def _chosen(session: Session, arguments: tuple[object, ...]) -> Chosen:
     """Some editors send a command without arguments. That means the file that was edited last."""
-    target = commands.Target.read(arguments)
+    target = Target.read(arguments)
     path = (real_path(target.uri) if target.uri else next(reversed(session.documents.paths()), None)) or ""
-    return commands.choose(session.views(path), path, target)
+    return choose(session.views(path), path, target)
 
 
-def _path(document: types.TextDocumentIdentifier) -> str:
+def _path(document: types.TextDocumentIdentifier | types.VersionedTextDocumentIdentifier) -> str:
     return real_path(document.uri) or ""

@@ -56,6 +56,10 @@ class Client:
         if self.wants("cuqStatus"):
             self._server.protocol.notify("cuq/status", status)
 
+    def announce_results(self) -> None:
+        if self.wants("cuqKernels"):
+            self._server.protocol.notify("cuq/kernelsChanged", {})
+
     def say(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         # VS Code turns `[text](address)` in a message into a link, which can run a command.
         text = f"Cuq: {message}".replace("](", "] (")
@@ -64,11 +68,14 @@ class Client:
             self._server.protocol.notify("cuq/missingTool", {"message": text, "command": command})
         else:
             self._server.window_show_message(types.ShowMessageParams(kind, text))
+        self.log(message, kind)
+
+    def log(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self._server.window_log_message(types.LogMessageParams(kind, message))
 
-    async def show(self, path: Path) -> None:
+    async def show(self, path: Path, selection: types.Range | None) -> None:
         if self.can("window.show_document.support"):
-            params = types.ShowDocumentParams(path.as_uri(), take_focus=True)
+            params = types.ShowDocumentParams(path.as_uri(), take_focus=True, selection=selection)
             if (await self._server.window_show_document_async(params)).success:
                 return
         self.say(f"written to {path}")

@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from lsprotocol import types
 from pygls.workspace import PositionCodec
 
+from cuq_lsp.base.spans import Span
+from cuq_lsp.rust import Unit
 from cuq_lsp.server.client import Client
 from cuq_lsp.server.config import Config
 from cuq_lsp.server.features import status
 from cuq_lsp.server.features.diagnostics import diagnostics
 from cuq_lsp.server.features.view import View
-from cuq_lsp.server.state.checks import Checks
+from cuq_lsp.server.state.checks import Checks, UnitState
 from cuq_lsp.server.state.documents import Documents
 from cuq_lsp.server.state.triggers import Triggers
 
@@ -28,17 +30,25 @@ class Session:
         self.config = config
         self.documents = Documents()
         self.checks = Checks(config, self)
-        self.triggers = Triggers(self.checks, self.documents)
+        self.triggers = Triggers(self.checks, self.documents, client.wants("cuqKernels"))
         self._codec = codec
         self._published: dict[str, tuple[str, list[types.Diagnostic]]] = {}
         self._unpublished: set[str] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._rested_at = 0.0
         self._said: set[object] = set()
+        self._logged: dict[Unit, list[str]] = {}  # the problems of each unit, as the log last told them
         self._status: dict[str, object] = {}
 
     def views(self, path: str) -> list[View]:
         return [View(state, self.documents, self._codec) for state in self.checks.depending_on(path)]
+
+    def all_views(self) -> list[View]:
+        return [View(state, self.documents, self._codec) for state in self.checks.states.values()]
+
+    def move_cursor(self, path: str, line: int) -> None:
+        """LSP does not tell where it is, but edits and requests for code actions do."""
+        self.checks.pool.move_cursor(Span(path, line + 1, 1, line + 2, 1))
 
     def configure(self, config: Config) -> None:
         former, self.config = self.config, config
@@ -55,6 +65,9 @@ class Session:
         """Moves or withdraws the ranges in a file, and the related ones that point into it."""
         for each in {path}.union(*(state.files for state in self.checks.depending_on(path))):
             self._publish(each)
+        if self.checks.depending_on(path):
+            self._send_status()
+            self.client.announce_results()
 
     def results_changed(self, files: Iterable[str], finished: bool = False) -> None:
         self._unpublished.update(files)
@@ -70,12 +83,16 @@ class Session:
             self._flush()
         if self.client.progress:
             self.client.progress.update(status.activity(self.checks))
-        if (current := status.status(self.checks)) != self._status:
-            self._status = current
-            self.client.send_status(current)
+        self._send_status()
 
     def files_changed(self) -> None:
         self.triggers.update_watches()
+
+    def _send_status(self) -> None:
+        current = status.status(self.all_views(), self.checks.busy, self.triggers.covers_workspace)
+        if current != self._status:
+            self._status = current
+            self.client.send_status(current)
 
     def _flush(self, confirm: bool = False) -> None:
         """With `confirm`, an open file hears its result even if that is the same as before."""
@@ -86,6 +103,7 @@ class Session:
         for path in sorted(files):
             self._publish(path, always=confirm and self.documents.at(path) is not None)
         self.client.refresh(hints=self.config.inlay_hints)
+        self.client.announce_results()
         now = time.monotonic()
         self._rested_at = now + min(_REST_FACTOR * (now - started), _LONGEST_REST_SECONDS)
 
@@ -104,17 +122,30 @@ class Session:
 
     def _report_problems(self) -> None:
         for state in self.checks.states.values():
-            report = state.snapshot.report
-            for notice in report.notices:
+            for notice in state.snapshot.report.notices:
                 self._say_once(notice, notice, types.MessageType.Warning)
-            for failure in report.failures:
-                message = status.problem(state, failure)
-                if failure.is_compile_error:  # once for the unit, whatever the error
-                    self._say_once(state.unit, message, types.MessageType.Info)
-                else:
-                    self._say_once(message, message, types.MessageType.Error)
+            if not state.outdated:
+                self._report_failures(state)
 
-    def _say_once(self, topic: object, message: str, kind: types.MessageType) -> None:
-        if topic not in self._said:
+    def _report_failures(self, state: UnitState) -> None:
+        """The log follows every change. A message pops up once, and not for each crate of a workspace."""
+        problems = {status.problem(state, each): each for each in state.snapshot.report.failures}
+        former = self._logged.pop(state.unit, [])
+        if problems:
+            self._logged[state.unit] = list(problems)
+        elif former:
+            self.client.log(f"{state.unit.name} is checked again: what stopped it has gone.")
+        is_quiet = self.triggers.covers_workspace and not any(map(self.documents.at, state.files))
+        for message, failure in problems.items():
+            # A compile error is said once for the unit, whatever the error.
+            topic = state.unit if failure.is_compile_error else message
+            kind = types.MessageType.Info if failure.is_compile_error else types.MessageType.Error
+            if message not in former and (is_quiet or not self._say_once(topic, message, kind)):
+                self.client.log(message, kind)
+
+    def _say_once(self, topic: object, message: str, kind: types.MessageType) -> bool:
+        is_new = topic not in self._said
+        if is_new:
             self._said.add(topic)
             self.client.say(message, kind)
+        return is_new

@@ -42,6 +42,7 @@ async def test_each_check_shows_its_verdict_and_needs_even_if_it_kills_its_proce
             ("Proved in Coq", "bounds bounded"),
             ("Proved in Coq", "bounds unknown"),
         ]
+        assert editor.status.states._asdict() == {"partial": 2}
         assert "bounds unknown: the analysis process was ended" in await editor.hover(path, "crashes")
         assert "Needs of its caller:\n\n- `grid.x <= 2`" in await editor.hover(path, "fill")
         assert await editor.actions(path, "fill", only="source.fixAll") == []

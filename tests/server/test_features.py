@@ -1,6 +1,7 @@
 """What an editor shows for a saved file, through the real server, rustc and Coq."""
 
 import re
+from pathlib import Path
 
 import pytest
 from lsprotocol import types
@@ -8,7 +9,7 @@ from pygls.uris import to_fs_path
 
 from tests.support import checking
 from tests.support.editor import write
-from tests.support.programs import FIXED, HEADER, RACY, RACY_FILL, SAFE_FILL, TWO_FINDINGS, fill
+from tests.support.programs import FIXED, HEADER, RACY, RACY_FILL, ROOT, SAFE_FILL, TWO_FINDINGS, fill
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
@@ -43,8 +44,10 @@ async def test_a_race_is_published_before_coq_confirms_it(editor, path):
 
 async def test_a_code_links_to_its_page(editor, path):
     [diagnostic] = await editor.check(path, RACY)
-    with open(to_fs_path(diagnostic.code_description.href), encoding="utf-8") as page:
-        assert page.readline() == "# weak-ordering\n"
+    page = Path(to_fs_path(diagnostic.code_description.href))
+    assert page.read_text().startswith("# weak-ordering\n")
+    assert not page.is_relative_to(ROOT / "cuq_lsp")
+    assert not page.stat().st_mode & 0o222
 
 
 async def test_two_fixes_apply_one_after_the_other_without_a_save(editor, path):
@@ -95,8 +98,9 @@ async def test_each_kernel_has_a_lens_with_its_verdict_and_launch(editor, path):
     await editor.check(path, HEADER + "// cuq: block = 256" + fill() + fill("i / 2", "halve"))
     proved, racy = await editor.lenses(path)
     assert [editor.text_in(path, lens.range) for lens in (proved, racy)] == ["fill", "halve"]
-    others = "bounds proved · init proved · progress proved"
+    others = "bounds proved given its needs · init proved · progress proved"
     assert proved.command.title == f"Proved in Coq, any 1-D grid, block = 256 · {others}"
+    assert racy.command.title.startswith("Violation confirmed by Coq, with grid = 1, block = 2 · ")
     assert (proved.command.command, racy.command.command) == ("cuq.openProof", "cuq.showWitness")
     can_refresh = getattr(editor.capabilities.workspace.code_lens, "refresh_support", False)
     assert (editor.lens_refreshes > refreshes) == bool(can_refresh)
@@ -166,9 +170,36 @@ async def test_the_proof_and_the_lowered_kernel_open(editor, path):
     proof = await editor.run("cuq.openProof", target)
     assert proof["uri"].endswith(".v")
     assert "Print Assumptions" in proof["text"]
+    lines, top = proof["text"].split("\n"), editor.client.shown_documents[0].selection.start.line
+    assert lines[top].startswith("Theorem verdict : race_free") and lines[top - 1].endswith("*)")
     kernel = await editor.run("cuq.showKernel", target)
     assert "spread" in kernel["text"]
     assert [shown.uri for shown in editor.client.shown_documents] == [proof["uri"], kernel["uri"]]
+    assert "memory_safe" in (await editor.run("cuq.openProof", {**target, "check": "bounds"}))["text"]
+
+
+async def test_a_command_takes_the_kernel_whose_item_or_comments_hold_the_line(editor, path):
+    await editor.check(path, SAFE_FILL + "// cuq: block = 64" + fill("2 * i", "spread") + "fn helper() {}\n")
+
+    async def kernel_at(line):
+        answer = await editor.run("cuq.showKernel", {"uri": path.as_uri(), "line": line})
+        return answer and answer["text"].split(",")[0].removeprefix("// ")
+
+    comment, helper = (editor.range_of(path, text).start.line for text in ("// cuq", "fn helper"))
+    lines = comment - 1, comment, comment + 1, helper
+    assert [await kernel_at(line) for line in lines] == ["fill", "spread", "spread", None]
+    assert editor.messages() == ["Cuq: Put the cursor in a kernel, or on one of its findings."]
+
+
+async def test_each_finding_leads_to_its_own_witness(editor, path):
+    await editor.check(path, TWO_FINDINGS)
+    for operation, fix in (("flag.load", "Acquire"), ("flag.store", "Release")):
+        [show] = [each.command for each in await editor.actions(path, operation, only="") if each.command]
+        assert show.title == "Show the race"
+        at_cursor = {"uri": path.as_uri(), "line": editor.range_of(path, operation).start.line}
+        for target in (*show.arguments, at_cursor):
+            answer = await editor.run(show.command, target)
+            assert re.search(r"Strengthen to (\w+)", answer.get("html") or answer["text"])[1] == fix
 
 
 async def test_a_command_needs_no_arguments_and_says_when_there_is_no_kernel(editor, path):
@@ -196,6 +227,8 @@ async def test_a_file_that_does_not_compile_is_mentioned_once(editor, folder):
     assert verdict.startswith("Not checked")
     assert "forty_too" in verdict
     assert len(await editor.check(path, RACY)) == 1
+    *_, broken, mended = (each.message for each in editor.client.log_messages)
+    assert "forty_too" in broken and mended.startswith("broken.rs is checked again")
 
 
 async def test_ranges_follow_unsaved_edits_and_fixes_are_withdrawn(editor, path):
@@ -207,6 +240,10 @@ async def test_ranges_follow_unsaved_edits_and_fixes_are_withdrawn(editor, path)
     assert editor.publications[-1].version == editor.versions[path]
     assert await editor.actions(path, "Ordering::Relaxed") == []
     assert await editor.verdicts(path) == ["Edited: save to check"]
+    assert diagnostic.message.endswith("Edited since: save kernel.rs to check again.")
+    assert editor.status.states._asdict() == {"edited": 1}
+    witness = await editor.run("cuq.showWitness")
+    assert "Edited: save to check" in (witness.get("html") or witness["text"])
 
     editor.type(path, RACY.replace("Relaxed", "Rel"))
     await editor.catch_up()
@@ -214,7 +251,8 @@ async def test_ranges_follow_unsaved_edits_and_fixes_are_withdrawn(editor, path)
 
     editor.type(path, RACY)
     assert await editor.actions(path, "Ordering::Relaxed") != []
-    assert len(editor.diagnostics(path)) == 1
+    [diagnostic] = editor.diagnostics(path)
+    assert "Edited" not in diagnostic.message
 
 
 async def test_a_comment_moves_the_ranges(editor, path):

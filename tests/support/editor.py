@@ -59,7 +59,7 @@ class Editor:
         self.lens_refreshes = 0
         self.status = None
         self._news = asyncio.Event()
-        self.client = LanguageClient(converter_factory=default_converter)
+        self.client = LanguageClient(converter_factory=_converter)
         register_lsp_features(self.client, {**DEFAULT_CLIENT_FEATURES, **self._handlers()})
 
     def _handlers(self) -> dict[str, Callable]:
@@ -208,6 +208,15 @@ class Editor:
 
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2)}
+
+
+def _converter():
+    """lsprotocol takes a code action that has a command for a bare command."""
+    converter = default_converter()
+    converter.register_structure_hook(
+        types.Command | types.CodeAction, lambda fields, _: converter.structure(fields, types.CodeAction)
+    )
+    return converter
 
 
 def write(path: Path, text: str) -> None:

@@ -6,7 +6,7 @@ from html import escape
 from cuq_lsp.report import picture
 from cuq_lsp.report.findings import Fix, Trace
 
-_MOST_COLUMNS = 5  # more fit no page
+_MOST_COLUMNS = 4  # more fit no page
 
 
 def figure(trace: Trace, fix: Fix | None) -> str:

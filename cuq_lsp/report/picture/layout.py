@@ -17,8 +17,8 @@ _MOST_LINES = 4  # of one text
 # The widest usual advance of each kind of text, as the style sheet sets it.
 _ADVANCES = {"who": 7.2, "action": 7.3, "caption": 6.2, "remedy": 6.9}
 
-_COLUMN, _GUTTER = 200, 52
-_STACK_WIDTH, _RAIL = 284, 18
+_COLUMN, _GUTTER = 224, 44
+_STACK_WIDTH, _NARROWEST_CARD, _RAIL = 284, 168, 18
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Columns(Layout):
         (start_x, start_y), (end_x, end_y) = self.point(source), self.point(target)
         across, shift = (1 if start_x < end_x else -1), (8 if track else -8)
         start_x, end_x = start_x + across * _COLUMN // 2, end_x - across * _COLUMN // 2
-        gutter = end_x - across * (20 + 9 * track)
+        gutter = end_x - across * (18 + 8 * track)
         corners = (start_x, start_y), (gutter, start_y), (gutter, end_y), (end_x, end_y)
         return [(x, y + shift) for x, y in corners]
 
@@ -137,7 +137,7 @@ class Stack(Layout):
 
     @property
     def width(self) -> int:
-        return max(_STACK_WIDTH, self._rails + _COLUMN * 7 // 8)
+        return max(_STACK_WIDTH, self._rails + _NARROWEST_CARD)
 
     @property
     def header(self) -> int:

@@ -1,4 +1,4 @@
-"""Quick fixes and "Fix all".
+"""Quick fixes, "Fix all", and the actions that lead from a finding to its witness or to a save.
 
 A fix was checked against one text. It is offered for that text, and for what other fixes of the same
 check have made of it, so that several can be applied before the next save.
@@ -12,6 +12,7 @@ from cuq_lsp.base.spans import Edit, are_disjoint, by_file
 from cuq_lsp.base.text import apply_edits, digest
 from cuq_lsp.repair.selection import independent, merged, preferred
 from cuq_lsp.report.findings import Diagnostic, Fix, KernelReport
+from cuq_lsp.server.features import commands
 from cuq_lsp.server.features.diagnostics import convert
 from cuq_lsp.server.features.view import View
 from cuq_lsp.server.state.documents import read_if_present
@@ -40,7 +41,7 @@ def _is_pending(view: View, path: str, params: types.CodeActionParams) -> bool:
 
 
 def actions(
-    views: Iterable[View], path: str, params: types.CodeActionParams, versioned: bool
+    views: Iterable[View], path: str, params: types.CodeActionParams, versioned: bool, can_save: bool
 ) -> list[types.CodeAction]:
     found: list[types.CodeAction] = []
     for view in views:
@@ -51,11 +52,41 @@ def actions(
         # In a menu of everything, "Fix all" is worth a line only if it does more than the line above.
         if _wants(params, FIX_ALL) and (params.context.only or quick):
             found += builder.fix_all(path, at_least=1 if params.context.only else 2)
+        if _is_menu(params):
+            found += _commands(view, path, params.range, can_save)
     return [
         action
         for position, action in enumerate(found)
-        if all((action.title, action.edit) != (other.title, other.edit) for other in found[:position])
+        if all(_effect(action) != _effect(other) for other in found[:position])
     ]
+
+
+def _effect(action: types.CodeAction) -> object:
+    return action.title, action.edit, action.command
+
+
+def _is_menu(params: types.CodeActionParams) -> bool:
+    """An editor that applies every quick fix on a save must not get those that open or save something."""
+    is_invoked = params.context.trigger_kind == types.CodeActionTriggerKind.Invoked
+    return not params.context.only or (is_invoked and _wants(params, _QUICK_FIX))
+
+
+def _commands(view: View, path: str, where: types.Range, can_save: bool) -> Iterator[types.CodeAction]:
+    here = list(_findings_at(view, path, where))
+    if here and can_save and (edited := view.edited_files):
+        save = types.Command(
+            "Save to check again", commands.SAVE, arguments=list(map(view.documents.uri, edited))
+        )
+        yield types.CodeAction(title=save.title, kind=types.CodeActionKind.QuickFix, command=save)
+    for kernel, diagnostic, found in here:
+        if diagnostic.trace:
+            show = commands.witness_command(view, kernel, diagnostic)
+            yield types.CodeAction(
+                title=show.title,
+                kind=types.CodeActionKind.QuickFix,
+                diagnostics=[convert(view, diagnostic, found)],
+                command=show,
+            )
 
 
 def _wants(params: types.CodeActionParams, kind: str) -> bool:

@@ -1,77 +1,52 @@
 """The commands that show a kernel's witness, its Coq proof and its lowered form."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+from lsprotocol import types
 
 from cuq_lsp.base.folders import cache_folder
 from cuq_lsp.base.text import digest, write_atomically
 from cuq_lsp.report import html, picture
-from cuq_lsp.report.findings import KernelReport
+from cuq_lsp.report.findings import Code, Diagnostic, KernelReport
 from cuq_lsp.report.headlines import best_fix, headline
+from cuq_lsp.report.verdicts import deciding
 from cuq_lsp.rust import Unit
+from cuq_lsp.server.features.target import NothingToShow, target_of
 from cuq_lsp.server.features.view import View
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.pool import Pool
 
 RECHECK = "cuq.recheck"
+CHECK_WORKSPACE = "cuq.checkWorkspace"
+LIST_KERNELS = "cuq.listKernels"
 SHOW_WITNESS = "cuq.showWitness"
 OPEN_PROOF = "cuq.openProof"
 SHOW_KERNEL = "cuq.showKernel"
+SAVE = "cuq.save"  # the client's own
+
+_RACES = (Code.DATA_RACE, Code.WEAK_ORDERING, Code.NARROW_SCOPE, Code.LOCKSTEP_ASSUMPTION)
 
 
-class NothingToShow(Exception):
-    """The message says why."""
+def witness_command(view: View, kernel: KernelReport, finding: Diagnostic) -> types.Command:
+    title = "Show the race" if finding.code in _RACES else "Show the execution"
+    if kernel.span.file != finding.span.file or not _is_only_kernel_at(view, finding):
+        title += f" in {kernel.name}"
+    target = {**target_of(view, kernel), "finding": kernel.diagnostics.index(finding)}
+    return types.Command(title, SHOW_WITNESS, arguments=[target])
 
 
-@dataclass(frozen=True)
-class Target:
-    """A command's one argument. Every part is optional."""
-
-    uri: str | None = None
-    kernel: str | None = None
-    line: int | None = None  # 0-based
-
-    @staticmethod
-    def read(arguments: tuple[object, ...]) -> "Target":
-        given = arguments[0] if arguments else None
-        fields: dict[str, Any] = given if isinstance(given, dict) else {"uri": given}
-        kinds = {"uri": str, "kernel": str, "line": int}
-        return Target(
-            **{key: fields[key] for key, kind in kinds.items() if isinstance(fields.get(key), kind)}
-        )
+def _is_only_kernel_at(view: View, finding: Diagnostic) -> bool:
+    return len({kernel.name for kernel, each in view.snapshot.findings() if each.span == finding.span}) == 1
 
 
-def choose(views: Iterable[View], path: str, target: Target) -> tuple[View, KernelReport]:
-    """The kernel with a finding on the line, else the one that the line is in, else one with findings."""
-    ranked = [
-        (rank, view, kernel)
-        for view in views
-        for kernel in view.snapshot.report.kernels
-        if target.kernel in (None, kernel.name) and (rank := _rank(view, kernel, path, target.line))
-    ]
-    if not ranked:
-        raise NothingToShow("There is no checked kernel here.")
-    return max(ranked, key=lambda entry: entry[0])[1:]
-
-
-def _rank(view: View, kernel: KernelReport, path: str, line: int | None) -> tuple[int, int] | None:
-    findings = [view.range(each.span) for each in kernel.diagnostics if each.span.file == path]
-    name = view.range(kernel.span) if kernel.span.file == path else None
-    if line is not None and any(each and each.start.line <= line <= each.end.line for each in findings):
-        return 2, 0
-    if line is not None and name and name.start.line <= line:
-        return 1, name.start.line
-    return (0, bool(findings)) if findings or kernel.span.file == path else None
-
-
-def witness_panel(view: View, kernel: KernelReport) -> dict[str, object]:
+def witness_panel(view: View, kernel: KernelReport, finding: int | None) -> dict[str, object]:
     """For a client with a web view. `places` has the location of each step of each finding."""
     return {
         "kernel": kernel.name,
-        "html": html.section(kernel),
+        "finding": finding,
+        "html": html.section(kernel, first=finding, stale=view.staleness()),
         "style": html.style(),
         "places": [
             [view.location(step.span) for step in each.trace.steps] if each.trace else []
@@ -80,25 +55,38 @@ def witness_panel(view: View, kernel: KernelReport) -> dict[str, object]:
     }
 
 
-def witness_file(unit: Unit, kernel: KernelReport) -> Path:
+def witness_file(view: View, kernel: KernelReport, finding: int | None) -> Path:
     if not any(diagnostic.trace for diagnostic in kernel.diagnostics):
         raise NothingToShow(f"{kernel.name} has no witness: {headline(kernel).lower()}.")
-    return _write(unit, kernel, "witness.txt", "\n\n".join(_witness_paragraphs(kernel)))
+    return _write(
+        view.state.unit, kernel, "witness.txt", "\n\n".join(_witness_paragraphs(view, kernel, finding))
+    )
 
 
-def _witness_paragraphs(kernel: KernelReport) -> Iterator[str]:
-    yield f"{kernel.name}: {headline(kernel)}"
-    for each in kernel.diagnostics:
+def _witness_paragraphs(view: View, kernel: KernelReport, first: int | None) -> Iterator[str]:
+    yield f"{kernel.name}: {view.staleness() or headline(kernel)}"
+    for _, each in sorted(enumerate(kernel.diagnostics), key=lambda each: each[0] != first):
         if each.trace:
             yield f"{each.span.file}:{each.span.line}:{each.span.column}: {each.code}\n{each.message}"
             yield picture.table(each.trace, best_fix(each))
 
 
-async def proof_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:
-    files: dict[str, Path] = await pool.run(messages.Export(unit, _folder(unit, "coq")), urgent=True)
-    if kernel.name not in files:
-        raise NothingToShow(f"Coq has no theorem about {kernel.name}: {kernel.detail}")
-    return files[kernel.name]
+async def proof_file(pool: Pool, unit: Unit, kernel: KernelReport, check: str | None) -> Path:
+    """Of that check, else of the one that gives the kernel its verdict, else of any."""
+    request = messages.Export(unit, kernel.name, _folder(unit, "coq"))
+    files: dict[str, Path] = await pool.run(request, urgent=True)
+    names = [check] if check else [deciding(kernel.checks).name, *(each.name for each in kernel.checks)]
+    for name in filter(files.__contains__, names):
+        return files[name]
+    detail = next((each.detail for each in kernel.checks if each.name == check), kernel.detail)
+    raise NothingToShow(f"Coq has no theorem about {kernel.name}: {detail}")
+
+
+def place_to_show(text: str) -> types.Range | None:
+    """A proof opens on its theorem, which follows a long definition of the kernel."""
+    start = text.find("\nTheorem verdict ")
+    position = types.Position(text.count("\n", 0, start + 1), 0)
+    return None if start < 0 else types.Range(position, position)
 
 
 async def lowered_file(pool: Pool, unit: Unit, kernel: KernelReport) -> Path:

@@ -1,24 +1,45 @@
 """Hovers: a kernel's verdicts, needs and assumptions, or the PTX of an atomic, fence or barrier."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from urllib.parse import quote
 
 from lsprotocol import types
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import KernelReport, SyncOperation
 from cuq_lsp.report.headlines import check_state
+from cuq_lsp.server.features import commands
 from cuq_lsp.server.features.lenses import summary
 from cuq_lsp.server.features.markdown import code_block, prose
 from cuq_lsp.server.features.view import View
 
 
-def hover(views: Iterable[View], path: str, position: types.Position, markdown: bool) -> types.Hover | None:
+def hover(
+    views: Sequence[View], path: str, position: types.Position, markdown: bool, links: bool
+) -> types.Hover | None:
+    """With `links`, a finding that has a witness leads to it."""
     writer = _Writer(markdown)
+    found = list(_witness_links(views, path, position)) if links else []
+    return writer.hover(*_described(views, path, position, writer), found)
+
+
+def _witness_links(views: Iterable[View], path: str, position: types.Position) -> Iterator[str]:
+    for view in views:
+        for kernel, finding in view.snapshot.findings():
+            if finding.trace and finding.span.file == path and _around(view, finding.span, position):
+                show = commands.witness_command(view, kernel, finding)
+                yield f"[{prose(show.title)}](command:{show.command}?{quote(json.dumps(show.arguments))})"
+
+
+def _described(
+    views: Iterable[View], path: str, position: types.Position, writer: "_Writer"
+) -> tuple[Iterable[str], types.Range | None]:
     for view in views:
         for kernel in view.snapshot.kernels_in(path):
             if where := _around(view, kernel.span, position):
-                return writer.hover(writer.kernel(view, kernel), where)
+                return writer.kernel(view, kernel), where
         operations = dict.fromkeys(
             operation
             for kernel in view.snapshot.report.kernels
@@ -30,8 +51,8 @@ def hover(views: Iterable[View], path: str, position: types.Position, markdown: 
             # A helper's operation has one entry for each way in which it is called.
             chosen = (operation for operation in operations if operation.span == innermost)
             paragraphs = (paragraph for each in chosen for paragraph in writer.operation(view, each))
-            return writer.hover(dict.fromkeys(paragraphs), view.range(innermost))
-    return None
+            return dict.fromkeys(paragraphs), view.range(innermost)
+    return (), None
 
 
 def _around(view: View, span: Span, position: types.Position) -> types.Range | None:
@@ -43,14 +64,17 @@ class _Writer:
     def __init__(self, markdown: bool) -> None:
         self._markdown = markdown
 
-    def hover(self, paragraphs: Iterable[str], where: types.Range | None) -> types.Hover:
+    def hover(
+        self, paragraphs: Iterable[str], where: types.Range | None, links: list[str]
+    ) -> types.Hover | None:
         kind = types.MarkupKind.Markdown if self._markdown else types.MarkupKind.PlainText
-        return types.Hover(types.MarkupContent(kind, "\n\n".join(filter(None, paragraphs))), where)
+        text = "\n\n".join(filter(None, (" · ".join(links), *paragraphs)))
+        return types.Hover(types.MarkupContent(kind, text), where) if text else None
 
     def kernel(self, view: View, kernel: KernelReport) -> Iterator[str]:
         title = self._text(summary(view, kernel))
         yield f"**{title}**" if self._markdown else title
-        if not (view.state.outdated or view.is_edited() or title.endswith(self._text(kernel.detail))):
+        if not (view.staleness() or title.endswith(self._text(kernel.detail))):
             yield "\n".join(
                 self._item(view, f"{each.name} {check_state(each)}: {each.detail}", each.place, kernel.span)
                 for each in kernel.checks

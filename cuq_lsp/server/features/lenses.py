@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 from lsprotocol import types
 
-from cuq_lsp.report.findings import KernelReport, Verdict
+from cuq_lsp.report.findings import CheckReport, KernelReport, Verdict
 from cuq_lsp.report.headlines import check_state, headline, other_checks
 from cuq_lsp.report.verdicts import is_settled
 from cuq_lsp.server.features import commands
+from cuq_lsp.server.features.target import target_of
 from cuq_lsp.server.features.view import View
 
 _LONGEST_DETAIL = 90
@@ -26,7 +27,7 @@ def lenses(views: Iterable[View], path: str, uri: str) -> list[types.CodeLens]:
     for view in views:
         for kernel in view.snapshot.kernels_in(path):
             if where := view.range(kernel.span):
-                target = {"uri": uri, "kernel": kernel.name, "line": where.start.line}
+                target = {**target_of(view, kernel), "uri": uri}
                 command = types.Command(summary(view, kernel), _COMMANDS[kernel.verdict], arguments=[target])
                 found[kernel.span, kernel.name, command.title] = types.CodeLens(where, command)
     return list(found.values())
@@ -34,13 +35,11 @@ def lenses(views: Iterable[View], path: str, uri: str) -> list[types.CodeLens]:
 
 def summary(view: View, kernel: KernelReport) -> str:
     """Never lets an old verdict pass for one of the text on screen."""
-    if view.state.outdated:
-        return "Checking…"
     has_failed = kernel.verdict is Verdict.UNKNOWN and view.snapshot.report.failures
-    if view.is_edited() and not has_failed:
-        return "Edited: save to check"
+    if (stale := view.staleness()) and (view.state.outdated or not has_failed):
+        return stale
     others = [] if _is_unchecked(kernel) else other_checks(kernel)
-    return " · ".join([_own_verdict(kernel), *(f"{check.name} {check_state(check)}" for check in others)])
+    return " · ".join([_own_verdict(kernel), *map(_other_verdict, others)])
 
 
 def _is_unchecked(kernel: KernelReport) -> bool:
@@ -48,8 +47,24 @@ def _is_unchecked(kernel: KernelReport) -> bool:
 
 
 def _own_verdict(kernel: KernelReport) -> str:
-    if not is_settled(kernel) and kernel.verdict is not Verdict.VIOLATION:
-        return headline(kernel)
+    """Only a proof is about every launch. A search says what it explored, and a witness its one launch."""
+    title = headline(kernel)
+    if kernel.verdict is Verdict.VIOLATION:
+        launches = {each.trace.launch for each in kernel.diagnostics if each.trace}
+        return f"{title}, with {_shortened(*launches)}" if len(launches) == 1 else title
+    if not is_settled(kernel):
+        return title
     if kernel.verdict is Verdict.UNKNOWN:
-        return f"{headline(kernel)}: {textwrap.shorten(kernel.detail, _LONGEST_DETAIL, placeholder='…')}"
-    return ", ".join(filter(None, (headline(kernel), kernel.launch)))
+        return f"{title}: {_shortened(kernel.detail)}"
+    if kernel.verdict is Verdict.BOUNDED:
+        return f"{title}: {_shortened(kernel.detail.partition('; ')[0].removeprefix('no violation in '))}"
+    return ", ".join(filter(None, (title, kernel.launch)))
+
+
+def _other_verdict(check: CheckReport) -> str:
+    rests_on_needs = check.needs and check.verdict in (Verdict.PROVED, Verdict.PASSED)
+    return f"{check.name} {check_state(check)}{' given its needs' if rests_on_needs else ''}"
+
+
+def _shortened(text: str) -> str:
+    return textwrap.shorten(text, _LONGEST_DETAIL, placeholder="…")

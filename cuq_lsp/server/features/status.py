@@ -1,8 +1,11 @@
 """The progress message, and the summary for clients with a status bar."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from cuq_lsp.report.findings import Failure
+from cuq_lsp.report.findings import Failure, KernelReport, Verdict
+from cuq_lsp.report.verdicts import is_worse
+from cuq_lsp.server.features.view import EDITED, View
 from cuq_lsp.server.state.checks import Checks, UnitState
 
 
@@ -16,14 +19,30 @@ def activity(checks: Checks) -> str | None:
     return (state.activity or f"Checking {state.unit.name}") + others
 
 
-def status(checks: Checks) -> dict[str, object]:
-    states = checks.states.values()
-    kernels = (kernel for state in states for kernel in state.snapshot.report.kernels if kernel.final)
+def status(views: Sequence[View], busy: bool, covers_workspace: bool) -> dict[str, object]:
+    """Both tallies count kernels. `verdicts` is of the files as they are on disk."""
+    kernels = [(view, kernel) for view in views for kernel in view.snapshot.report.kernels]
     return {
-        "busy": checks.busy,
-        "verdicts": dict(Counter(kernel.verdict.value for kernel in kernels)),
-        "problems": [problem(state, each) for state in states for each in state.snapshot.report.failures],
+        "busy": busy,
+        "workspace": covers_workspace,
+        "verdicts": dict(Counter(kernel.verdict.value for _, kernel in kernels if kernel.final)),
+        "states": dict(Counter(state_of(*each) for each in kernels)),
+        "problems": [problem(view.state, each) for view in views for each in view.snapshot.report.failures],
     }
+
+
+def state_of(view: View, kernel: KernelReport) -> str:
+    """Its verdict, unless that says too much: "checking", "edited", or "partial" if a check falls short."""
+    if stale := view.staleness():
+        return "edited" if stale == EDITED else "checking"
+    if kernel.verdict is not Verdict.VIOLATION and not kernel.final:
+        return "checking"
+    is_partial = any(is_worse(check.verdict, kernel.verdict) for check in kernel.checks)
+    return (
+        "partial"
+        if is_partial and kernel.verdict in (Verdict.PROVED, Verdict.PASSED)
+        else kernel.verdict.value
+    )
 
 
 def problem(state: UnitState, failure: Failure) -> str:

@@ -13,6 +13,8 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.server.state.checks import UnitState
 from cuq_lsp.server.state.documents import Documents
 
+CHECKING, EDITED = "Checking…", "Edited: save to check"
+
 
 class View:
     """One unit's results at this moment. It must not be kept across an `await`."""
@@ -49,10 +51,19 @@ class View:
             return self.snapshot.texts[path]
         return document.text if document.replacement is None else document.replacement
 
-    def is_edited(self) -> bool:
-        """Whether any text that the results depend on differs in the editor."""
+    @functools.cached_property
+    def edited_files(self) -> list[str]:
+        """Those of the texts that the results depend on that differ in the editor."""
         texts = self.snapshot.texts
-        return any(self.shown_text(path) != texts[path] for path in self.documents.paths() if path in texts)
+        return [
+            path for path in self.documents.paths() if path in texts and self.shown_text(path) != texts[path]
+        ]
+
+    def staleness(self) -> str:
+        """Why the results are not those of the text on screen. Empty if they are."""
+        if self.state.outdated:
+            return CHECKING
+        return EDITED if self.edited_files else ""
 
     def _position(self, path: str, offset: int) -> types.Position:
         text = self.shown_text(path)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,6 +29,7 @@ class UnitState:
     afresh: bool = False  # the next check is to reuse no report
     check: "asyncio.Task[None] | None" = None
     outdated: bool = True  # the snapshot is from before the check that is running
+    is_urgent: bool = False  # that check went before all others
     activity: str = ""
 
     @property
@@ -61,7 +63,7 @@ class Checks:
         await self._news.wait()
 
     def discover(self, path: str, *, urgent: bool) -> None:
-        """Checks the units of a file, except those that are known to depend on it already."""
+        """Checks the units of a file or folder, except those that are known to depend on it already."""
         if earlier := self._searches.get(path):
             earlier.cancel()
         self._searches[path] = _start(self._discover(path, urgent))
@@ -73,7 +75,7 @@ class Checks:
             state.check.cancel()
         state.may_differ |= not saved
         state.check = _start(self._check(state, saved, retry))
-        state.outdated, state.activity = True, ""
+        state.outdated, state.is_urgent, state.activity = True, saved, ""
         self._announce(state)
 
     def drop(self, state: UnitState) -> None:
@@ -100,8 +102,9 @@ class Checks:
     async def _discover(self, path: str, urgent: bool) -> None:
         for unit in await _units_of(Path(path)):
             state = self.states.setdefault(unit, UnitState(unit))
-            if path not in state.files:
-                self._set_files(state, {path, *state.files}, state.inputs)
+            file = str(unit.root) if os.path.isdir(path) else path
+            if file not in state.files:
+                self._set_files(state, {file, *state.files}, state.inputs)
                 self.restart(state, saved=urgent)
         del self._searches[path]
         self._observer.activity_changed()

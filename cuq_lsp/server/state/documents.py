@@ -58,6 +58,9 @@ class Documents:
         named = (Path(path) for path in map(to_fs_path, uris) if path)
         self._folders = {folder.resolve(): folder for folder in named}
 
+    def folders(self) -> list[Path]:
+        return list(self._folders)
+
     def folder_of(self, path: str) -> Path | None:
         """The outermost workspace folder that holds the file."""
         return min((folder for folder in self._folders if Path(path).is_relative_to(folder)), default=None)

@@ -11,21 +11,27 @@ from cuq_lsp.server.state.freshness import is_current
 from cuq_lsp.server.state.watcher import Watcher
 
 _BUILD_FILES = {"Cargo.toml", "Cargo.lock", "config.toml", "rust-toolchain", "rust-toolchain.toml"}
-_MOST_INPUT_FOLDERS = 48  # each takes one of the 128 inotify instances that a user has by default
+# Each takes one of the 128 inotify instances that a user has by default.
+_MOST_FOLDERS, _MOST_INPUT_FOLDERS = 100, 48
 
 
 class Triggers:
-    def __init__(self, checks: Checks, documents: Documents) -> None:
+    def __init__(self, checks: Checks, documents: Documents, keeps_lone_files: bool) -> None:
         self._checks = checks
         self._documents = documents
+        self._keeps_lone_files = keeps_lone_files
+        self.covers_workspace = False
         self._watcher = Watcher(self._changed_on_disk)
         self._seen: dict[str, str] = {}  # the `file_digest` on which we last acted
 
     def opened(self, path: str) -> None:
-        if self._has_changed(path):
-            for state in list(self._checks.states.values()):
-                if path in state.watched and not is_current(state.snapshot.report):
-                    self._checks.restart(state, saved=True)
+        has_changed = self._has_changed(path)
+        for state in list(self._checks.states.values()):
+            is_queued = state.check and state.outdated and not state.is_urgent
+            if path in state.watched and (
+                is_queued or (has_changed and not is_current(state.snapshot.report))
+            ):
+                self._checks.restart(state, saved=True)
         self._checks.discover(path, urgent=True)
         self.update_watches()
 
@@ -42,13 +48,28 @@ class Triggers:
         for state in states:
             state.afresh = True
             self._checks.restart(state, saved=False)
-        self._discover_open_files()
+        self._discover()
+
+    def check_workspace(self) -> None:
+        """Its folders stay covered from now on."""
+        self.covers_workspace = True
+        for state in list(self._checks.states.values()):
+            report = state.snapshot.report
+            if not state.check and (report.failures or not is_current(report)):
+                self._checks.restart(state, saved=False)
+        self._discover()
+        self.update_watches()
+
+    def folders_changed(self) -> None:
+        self.forget_unwanted()
+        self._discover()
 
     def forget_unwanted(self) -> None:
-        """A package of the workspace stays checked once seen. Anything else, only while it is open."""
+        """A unit of the workspace stays checked once seen, though a lone file only if asked for."""
         for state in list(self._checks.states.values()):
-            in_workspace = state.unit.cargo and self._documents.folder_of(str(state.unit.root))
-            if not in_workspace and not any(map(self._documents.at, state.files)):
+            is_kept = state.unit.cargo or self._keeps_lone_files or self.covers_workspace
+            in_workspace = self._documents.folder_of(str(state.unit.root))
+            if not (is_kept and in_workspace) and not any(map(self._documents.at, state.files)):
                 self._checks.drop(state)
         self.update_watches()
 
@@ -57,7 +78,7 @@ class Triggers:
         self._seen = {path: seen for path, seen in self._seen.items() if path in known}
         folders = dict.fromkeys(self._folders())
         further = [folder for folder in dict.fromkeys(self._input_folders()) if folder not in folders]
-        self._watcher.watch([*folders, *further[:_MOST_INPUT_FOLDERS]])
+        self._watcher.watch([*folders, *further[:_MOST_INPUT_FOLDERS]][:_MOST_FOLDERS])
 
     def close(self) -> None:
         self._watcher.close()
@@ -69,7 +90,7 @@ class Triggers:
             if any(_affects(path, state) for path in changed):
                 self._checks.restart(state, saved=False)
         if changed or any(map(os.path.isdir, paths)):  # a new folder may hold a module with kernels
-            self._discover_open_files()
+            self._discover()
 
     def _candidates(self, paths: set[str]) -> set[str]:
         """The files that may matter, including those inside a folder that came or went."""
@@ -92,14 +113,20 @@ class Triggers:
         self._seen[path] = current
         return changed
 
-    def _discover_open_files(self) -> None:
+    def _discover(self) -> None:
         for path in self._documents.paths():
             if not self._checks.depending_on(path):
                 self._checks.discover(path, urgent=False)
+        for folder in self._covered_folders():
+            self._checks.discover(str(folder), urgent=False)
+
+    def _covered_folders(self) -> list[Path]:
+        return self._documents.folders() if self.covers_workspace else []
 
     def _folders(self) -> Iterator[Path]:
         for path in self._documents.paths():
             yield from _up_to(Path(path).parent, self._documents.folder_of(path))
+        yield from self._covered_folders()
         for state in self._checks.states.values():
             unit = state.unit
             for folder in {Path(path).parent for path in state.files}:
