@@ -1,28 +1,37 @@
 import * as vscode from "vscode";
 import { Connection } from "./connection";
-import { runDoctor } from "./setup";
+import { openExample, save, showPage } from "./documents";
+import { askForServerPath, runInTerminal } from "./setup";
 import { StatusItem } from "./status";
 
 let connection: Connection | undefined;
 
-export function activate(context: vscode.ExtensionContext): void {
+/** It ends once the server has registered its commands, since one of them may be what activated us. */
+export function activate(context: vscode.ExtensionContext): Promise<void> {
   const output = vscode.window.createOutputChannel("Cuq", { log: true });
   const status = new StatusItem();
   const server = new Connection(context.extensionUri, output, status);
   connection = server;
+  const commands = {
+    "cuq.restart": () => server.restart(),
+    "cuq.showOutput": () => output.show(true),
+    "cuq.doctor": () => runInTerminal("doctor"),
+    "cuq.setup": () => runInTerminal("setup"),
+    "cuq.setServerPath": askForServerPath,
+    "cuq.openExample": () => openExample(context.extensionUri),
+    "cuq.showPage": showPage,
+    "cuq.save": save,
+  };
   context.subscriptions.push(
     output,
     status,
-    vscode.commands.registerCommand("cuq.restart", () => server.restart()),
-    vscode.commands.registerCommand("cuq.showOutput", () => output.show(true)),
-    vscode.commands.registerCommand("cuq.doctor", runDoctor),
-    vscode.workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("cuq.serverPath")) {
-        void server.restart();
-      }
-    }),
+    server,
+    ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(name, run)),
+    vscode.workspace.onDidChangeConfiguration(
+      (change) => change.affectsConfiguration("cuq") && server.reconfigure(),
+    ),
   );
-  void server.restart();
+  return server.restart();
 }
 
 export function deactivate(): Promise<void> | undefined {

@@ -2,22 +2,13 @@
 
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
-import type { Location } from "vscode-languageclient/node";
+import { selectionOf, type Target, type Witness } from "./protocol";
 
-/** The argument of the server's commands. */
-export interface Target {
-  uri?: string;
-  kernel?: string;
-  line?: number;
-}
-
-export interface Witness {
-  kernel: string;
-  html: string;
-  style: string;
-  /** For each finding, where each of its steps is now. */
-  places: (Location | null)[][];
-}
+const ZOOM_BUTTONS = `<nav aria-label="Zoom">
+  <button data-zoom="-1" aria-label="Zoom out">−</button>
+  <button data-zoom="0" aria-label="Reset zoom"></button>
+  <button data-zoom="1" aria-label="Zoom in">+</button>
+</nav>`;
 
 interface Click {
   finding: number;
@@ -37,21 +28,24 @@ export class WitnessPanel {
   async show(target: Target): Promise<void> {
     const witness = await this.fetch(target);
     if (!witness) {
-      void vscode.window.showInformationMessage("Cuq: there is no checked kernel here.");
+      void vscode.window.showInformationMessage(
+        "Cuq: put the cursor in a checked kernel, or on one of its findings.",
+      );
       return;
     }
-    this.target = { ...target, kernel: witness.kernel };
+    this.target = { ...target, kernel: witness.kernel, finding: witness.finding };
     this.panel ??= this.create();
     this.panel.title = `Witness: ${witness.kernel}`;
     this.render(witness.html, witness.style);
     this.panel.reveal(undefined, true);
   }
 
-  /** After a check, so that the panel never shows a race that has been fixed. */
-  async refresh(): Promise<void> {
+  /** After any change, so that the panel never shows a verdict that no longer holds. */
+  async refresh(isRunning: boolean): Promise<void> {
     if (this.panel) {
       const witness = await this.fetch(this.target);
-      this.render(witness?.html ?? "<p>This kernel is no longer being checked.</p>", witness?.style ?? "");
+      const absence = isRunning ? "This kernel is not being checked." : "The server is not running.";
+      this.render(witness?.html ?? `<p>${absence}</p>`, witness?.style ?? "");
     }
   }
 
@@ -72,17 +66,22 @@ export class WitnessPanel {
       return;
     }
     this.shown = html;
-    const script = this.panel.webview.asWebviewUri(vscode.Uri.joinPath(this.root, "media", "panel.js"));
+    const { webview } = this.panel;
+    const media = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(this.root, "media", name));
     const nonce = randomUUID();
     const policy = `default-src 'none'; style-src 'nonce-${nonce}'; script-src 'nonce-${nonce}'`;
-    this.panel.webview.html = `<!doctype html>
+    webview.html = `<!doctype html>
       <html lang="en">
         <head>
           <meta charset="utf-8">
           <meta http-equiv="Content-Security-Policy" content="${policy}">
           <style nonce="${nonce}">${style}</style>
+          <link nonce="${nonce}" rel="stylesheet" href="${media("panel.css")}">
         </head>
-        <body>${html}<script nonce="${nonce}" src="${script}"></script></body>
+        <body>
+          ${ZOOM_BUTTONS}<main>${html}</main>
+          <script nonce="${nonce}" src="${media("panel.js")}"></script>
+        </body>
       </html>`;
   }
 
@@ -94,11 +93,10 @@ export class WitnessPanel {
       return;
     }
     const uri = vscode.Uri.parse(place.uri);
-    const { start, end } = place.range;
     const open = vscode.window.visibleTextEditors.find((each) => each.document.uri.fsPath === uri.fsPath);
     await vscode.window.showTextDocument(uri, {
       viewColumn: open?.viewColumn ?? vscode.ViewColumn.One,
-      selection: new vscode.Range(start.line, start.character, end.line, end.character),
+      selection: selectionOf(place),
     });
   }
 }

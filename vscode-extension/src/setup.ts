@@ -1,16 +1,20 @@
 // Helping with what is not installed. Nothing is installed until the user has seen the command.
 
 import * as vscode from "vscode";
-import { findServer } from "./locate";
+import { expandPath, findServer, type Missing, settingOf } from "./locate";
 
 const INSTALL_SERVER = "pipx install .";
 
-export async function offerServer(problem: string): Promise<void> {
-  const [install, configure] = ["Install from a Checkout…", "Set the Path"];
-  const message = `Cuq: ${problem} To install it, run "${INSTALL_SERVER}" in a checkout of Cuq.`;
-  const choice = await vscode.window.showErrorMessage(message, install, configure);
+export async function offerServer({ problem, isSetting }: Missing): Promise<void> {
+  const [install, configure, clear] = ["Install from a Checkout…", "Set the Path", "Clear the Setting"];
+  const advice = isSetting ? "" : ` To install it, run "${INSTALL_SERVER}" in a checkout of Cuq.`;
+  // VS Code turns `[text](address)` in a message into a link, which can run a command.
+  const message = `Cuq: ${problem}${advice}`.replaceAll("](", "] (");
+  const choice = await vscode.window.showErrorMessage(message, configure, isSetting ? clear : install);
   if (choice === configure) {
-    await vscode.commands.executeCommand("workbench.action.openSettings", "cuq.serverPath");
+    await askForServerPath();
+  } else if (choice === clear) {
+    await saveServerPath("");
   } else if (choice === install) {
     const options = { canSelectFolders: true, canSelectFiles: false, title: "Where is the checkout of Cuq?" };
     const [checkout] = (await vscode.window.showOpenDialog(options)) ?? [];
@@ -20,23 +24,49 @@ export async function offerServer(problem: string): Promise<void> {
   }
 }
 
+/** The settings editor hides this setting from the tab that it opens on in a remote window. */
+export async function askForServerPath(): Promise<void> {
+  const path = await vscode.window.showInputBox({
+    title: "The path of cuq-lsp",
+    prompt: "Leave it empty to try the workspace's .venv, then PATH.",
+    value: settingOf("serverPath"),
+    ignoreFocusOut: true,
+  });
+  if (path !== undefined) {
+    await saveServerPath(path.trim());
+  }
+}
+
+/** Where the value in force was set, since a narrower scope would hide the new one. */
+async function saveServerPath(path: string): Promise<void> {
+  const settings = vscode.workspace.getConfiguration("cuq");
+  const isGlobal = settings.inspect("serverPath")?.workspaceValue === undefined;
+  await settings.update("serverPath", path || undefined, isGlobal);
+  await vscode.commands.executeCommand("cuq.restart");
+}
+
 export async function reportMissingTool(message: string, command: string): Promise<void> {
   const [install, diagnose] = ["Install…", "Diagnose"];
   const choice = await vscode.window.showWarningMessage(message, install, diagnose);
   if (choice === install) {
     await propose(command);
   } else if (choice === diagnose) {
-    await runDoctor();
+    await runInTerminal("doctor");
   }
 }
 
-export async function runDoctor(): Promise<void> {
-  const search = findServer();
-  if ("missing" in search) {
-    return offerServer(search.missing);
+/** With the Coq that the server uses. `setup` asks before it installs anything. */
+export async function runInTerminal(command: "doctor" | "setup"): Promise<void> {
+  const search = await findServer();
+  if ("problem" in search) {
+    return offerServer(search);
   }
-  const execution = new vscode.ProcessExecution(search.path, ["doctor"]);
-  const task = new vscode.Task({ type: "process" }, vscode.TaskScope.Workspace, "doctor", "Cuq", execution);
+  const coq = expandPath(settingOf("coqPath"));
+  const execution = new vscode.ProcessExecution(search.path, [command], {
+    env: coq ? { CUQ_COQC: coq } : {},
+  });
+  const task = new vscode.Task({ type: "process" }, vscode.TaskScope.Workspace, command, "Cuq", execution);
+  task.presentationOptions = { focus: command === "setup" };
   await vscode.tasks.executeTask(task);
 }
 

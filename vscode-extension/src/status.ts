@@ -1,26 +1,7 @@
-// The status bar item. It stays hidden in a project that has no kernels.
+// The status bar item. It counts kernels, and stays hidden in a project that has none.
 
 import * as vscode from "vscode";
-
-/** The server's `cuq/status` notification. */
-export interface Status {
-  busy: boolean;
-  verdicts: Record<string, number>;
-  problems: string[];
-}
-
-/** Worst first: the item takes the icon of the first verdict that any kernel has. */
-const VERDICTS = [
-  { name: "violation", icon: "error", label: "violation" },
-  { name: "unknown", icon: "question", label: "not checked" },
-  { name: "bounded", icon: "check", label: "bounded" },
-  { name: "passed", icon: "check", label: "passed" },
-  { name: "proved", icon: "verified-filled", label: "proved" },
-];
-
-function count(kernels: number, label: string): string {
-  return `${kernels} ${label === "violation" && kernels > 1 ? "violations" : label}`;
-}
+import { type KernelState, STATES, type Status } from "./protocol";
 
 export class StatusItem implements vscode.Disposable {
   private readonly item = vscode.window.createStatusBarItem("cuq", vscode.StatusBarAlignment.Left);
@@ -29,17 +10,22 @@ export class StatusItem implements vscode.Disposable {
     this.item.name = "Cuq";
   }
 
-  show({ busy, verdicts, problems }: Status): void {
-    const present = VERDICTS.filter(({ name }) => verdicts[name]);
-    if (!present.length && !problems.length) {
+  show({ busy, workspace, states, problems }: Status): void {
+    const present = (Object.keys(STATES) as KernelState[]).filter((state) => states[state]);
+    const worst = present[0];
+    if (!worst && !problems.length) {
       this.hide();
       return;
     }
-    const counts = present.map(({ name, label }) => count(verdicts[name] ?? 0, label)).join(", ");
-    const icon = busy ? "sync~spin" : problems.length ? "warning" : present[0]?.icon;
-    this.item.text = `$(${icon}) Cuq: ${counts || "not checked"}`;
-    this.item.tooltip = problems.join("\n") || "The verdicts of the kernels that Cuq has seen";
-    this.item.command = problems.length ? "cuq.showOutput" : "workbench.actions.view.problems";
+    const counts = present.map((state) => {
+      const noun = state !== worst ? "" : states[state] === 1 ? "kernel " : "kernels ";
+      return `${states[state]} ${noun}${STATES[state].label}`;
+    });
+    const icon = busy ? "sync~spin" : worst && !problems.length ? STATES[worst].icon : "warning";
+    const scope = workspace || !worst ? "" : " (opened files)";
+    this.item.text = `$(${icon}) Cuq: ${counts.join(", ") || "not checked"}${scope}`;
+    this.item.tooltip = [...problems, "Click to list the kernels."].join("\n");
+    this.item.command = "cuq.kernels.focus";
     this.item.backgroundColor = undefined;
     this.item.show();
   }

@@ -2,7 +2,15 @@
 
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
@@ -28,6 +36,7 @@ const QUIET_SETTINGS = {
   "telemetry.telemetryLevel": "off",
   "terminal.integrated.gpuAcceleration": "off",
   "update.mode": "none",
+  "window.customTitleBarVisibility": "never",
   "window.autoDetectColorScheme": true,
 };
 
@@ -52,7 +61,7 @@ export class Workbench {
       executablePath: findChromium(),
       args: ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
     });
-    this.page = await this.browser.newPage({ viewport: { width: 1280, height: 620 }, colorScheme: "dark" });
+    this.page = await this.browser.newPage({ viewport: { width: 1280, height: 660 }, colorScheme: "dark" });
     this.page.setDefaultTimeout(PATIENCE);
     this.page.on("request", (request) => {
       const { protocol, hostname } = new URL(request.url());
@@ -83,6 +92,37 @@ export class Workbench {
     await this.page.locator(".quick-input-list .monaco-list-row", { hasText: title }).first().click();
   }
 
+  /** Opens a file of the folder, with the cursor on the line that holds this text. */
+  async goTo(file: string, text: string): Promise<number> {
+    const lines = readFileSync(join(this.folder, file), "utf8").split("\n");
+    const line = lines.findIndex((each) => each.includes(text)) + 1;
+    await this.page.locator(".tab", { hasText: file }).first().click();
+    await this.page.keyboard.press("Control+G");
+    await this.page
+      .locator(".quick-input-widget input")
+      .fill(`:${line}:${(lines[line - 1] ?? "").indexOf(text) + 2}`);
+    await this.page.keyboard.press("Enter");
+    await this.statusItem(`Ln ${line},`).waitFor();
+    return line;
+  }
+
+  async chooseAction(title: string): Promise<void> {
+    await this.page.keyboard.press("ControlOrMeta+.");
+    await this.page.locator(".action-widget .monaco-list-row", { hasText: title }).waitFor();
+    while (!(await this.page.locator(".action-widget .focused", { hasText: title }).count())) {
+      await this.page.keyboard.press("ArrowDown");
+    }
+    await this.page.keyboard.press("Enter");
+  }
+
+  kernelRow(text: string | RegExp): Locator {
+    return this.page.locator(".sidebar .monaco-list-row", { hasText: text });
+  }
+
+  toast(text: string): Locator {
+    return this.page.locator(".notification-toast", { hasText: text });
+  }
+
   lens(text: string): Locator {
     return this.page.locator(".codelens-decoration a", { hasText: text });
   }
@@ -91,8 +131,10 @@ export class Workbench {
     return this.page.locator(".statusbar-item", { hasText: text }).first();
   }
 
-  panel(): FrameLocator {
-    return this.page.frameLocator("iframe.webview").frameLocator("#active-frame");
+  panel(owner = "cuq.cuq"): FrameLocator {
+    return this.page
+      .frameLocator(`iframe.webview[src*="extensionId=${owner}"]`)
+      .frameLocator("#active-frame");
   }
 
   private killServer(): boolean {
