@@ -16,7 +16,9 @@ from tests.support.projects import write_files
 
 pytestmark = pytest.mark.slow
 
-WORKFLOW, HOOKS = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(), re.DOTALL)
+PAGE = (ROOT / "docs/ci.md").read_text()
+[WORKFLOW] = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
+*_, PRINT_HOOKS = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)
 
 
 def run(folder, *command, **environment):
@@ -26,7 +28,6 @@ def run(folder, *command, **environment):
 def commit(folder):
     for command in ("init", "add .", "-c user.name=t -c user.email=t commit --no-gpg-sign -m t"):
         run(folder, "git", *command.split()).check_returncode()
-    return run(folder, "git", "rev-parse", "HEAD").stdout.strip()
 
 
 def test_the_job_is_a_valid_workflow_whose_check_annotates_a_race(tmp_path):
@@ -44,7 +45,9 @@ def test_the_hook_installs_and_stops_a_race(tmp_path):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".pre-commit-hooks.yaml"):
         shutil.copy(ROOT / name, source)
-    hooks = HOOKS.replace("https://HOST/OWNER/cuq", str(source)).replace("COMMIT", f'"{commit(source)}"')
+    commit(source)
+    run(tmp_path, "git", "clone", source, "clone").check_returncode()
+    hooks = run(tmp_path / "clone", "sh", "-c", PRINT_HOOKS).stdout
     project = write_files(tmp_path / "project", {".pre-commit-config.yaml": hooks, "k.rs": SAFE_FILL})
     commit(project)
     # Dependencies are borrowed from this interpreter. pip reads its "no" flags backwards.
