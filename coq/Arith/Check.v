@@ -35,7 +35,7 @@ Module Steps.
     | Subterm position => entry (Const 0) table position
     | Number value => Const value
     | Apply op a b => Binary op (resolve table a) (resolve table b)
-    | BitLength a => Count Length (resolve table a)
+    | Counted what a => Count what (resolve table a)
     end.
 
   Fixpoint resolve_all (table : list expr) (ts : terms) : list expr :=

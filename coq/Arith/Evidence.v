@@ -15,12 +15,13 @@ Inductive term :=
 | Subterm (position : Z)
 | Number (value : Z)
 | Apply (op : binary_op) (left right : term)
-| BitLength (operand : term).
+| Counted (what : bit_count) (operand : term).
 
 (** [Lemmas.statement] says what each one states. *)
 Inductive rule :=
 | Meaning | Wrapping | Congruent | Scale | Vanish | PowerOrder | Commute
-| MaskStep | LowMask | OneBit | BitRange | XorCancel | XorMask | CountBound.
+| MaskStep | LowMask | OneBit | BitRange | XorCancel | XorMask | CountBound
+| OneHot | LowestBit | CountHalf | CountPower | BitRank.
 
 Inductive terms := End | With (first : term) (rest : terms).
 

@@ -81,6 +81,14 @@ Definition mask_step (a b : expr) (m k : Z) : expr :=
   else if (m mod 2 ^ k =? 2 ^ k - 1)%Z then #k < #0 \/ b <> #m \/ band a b = a mod #(2 ^ k) + high
   else #1.
 
+Definition low_bits (v k : expr) : expr := band v (power k - #1).
+
+(** If bit [i] is set, then fewer are set below it than below a higher bit [j], or in all. *)
+Definition bit_rank (v i j : expr) : expr :=
+  let rank k := Count Ones (low_bits v k) in
+  v < #0 \/ i < #0 \/ Binary OShr v i mod #2 <> #1 \/
+  rank i < Count Ones v /\ (j <= i \/ rank i < rank j /\ #0 < low_bits v j).
+
 Definition statement (r : rule) (operands : list expr) : expr :=
   match r, operands with
   | Meaning, [t] => meaning t
@@ -101,6 +109,11 @@ Definition statement (r : rule) (operands : list expr) : expr :=
       b <> b' \/ (bxor a b <> bxor a' b' \/ a = a') /\ (bxor a b <> a' \/ bxor a' b' = a)
   | XorMask, [a; b; a'; b'] => b <> b' \/ bxor a b <> a' \/ band a' b' = b - band a b
   | CountBound, [Count what a; k] => k < #0 \/ power k <= a \/ Count what a <= k
+  | OneHot, [a] => Count Ones a <> #1 \/ a = power (Count Length a - #1)
+  | LowestBit, [a; b] => a <= #0 \/ b + #1 <> a \/ band a b <> #0 \/ Count Ones a = #1
+  | CountHalf, [a; b] => b < #0 \/ a < b * #2 \/ b * #2 + #1 < a \/ Count Ones a = Count Ones b + a - b * #2
+  | CountPower, [a; k] => k < #0 \/ a <> power k \/ Count Ones a = #1
+  | BitRank, [v; i; j] => bit_rank v i j
   | _, _ => #1
   end.
 
@@ -204,11 +217,18 @@ Section Valuation.
            | |- (_ \/ _) /\ _ => split
            end.
 
+  Lemma bit_rank_sound v i j : proposition (bit_rank v i j).
+  Proof.
+    unfold bit_rank, low_bits. arithmetic. unless.
+    match goal with set_ : _ mod 2 = 1 |- _ => apply bit_test in set_ end.
+    split; [| unless]; rewrite !land_low by lia; [now apply count_low | now apply count_lower].
+  Qed.
+
   Lemma statement_sound name operands : holds c r (statement name operands).
   Proof.
     apply proposition_holds. unfold statement.
     repeat match goal with |- proposition match ?x with _ => _ end => destruct x; try discriminate end;
-      auto using meaning_sound, congruent_sound, mask_step_sound.
+      auto using meaning_sound, congruent_sound, mask_step_sound, bit_rank_sound.
     { match goal with |- proposition (wrapping ?t) => destruct t end; try discriminate. apply wrap_value. }
     all: arithmetic.
     - match goal with |- ?m < 0 \/ 0 < ?d /\ _ \/ _ => generalize m d end. intros m d.
@@ -223,5 +243,9 @@ Section Valuation.
     - unless; eauto using lxor_injective, lxor_back.
     - unless. rewrite <- land_lxor. congruence.
     - unless. now apply count_below.
+    - unless. now apply one_hot.
+    - unless. apply lowest_bit_alone; [assumption|]. etransitivity; [| eassumption]. f_equal. lia.
+    - unless. rewrite (Z.mul_comm _ 2). apply count_half; lia.
+    - unless. etransitivity; [| apply count_power; eassumption]. now f_equal.
   Qed.
 End Valuation.

@@ -7,6 +7,7 @@ from cuq_lsp.kernel.evaluate import count, wrap
 from cuq_lsp.kernel.expr import BitCount, Op
 from cuq_lsp.prove.arith import lemmas
 from cuq_lsp.prove.arith.abstraction import Abstraction, Guess, mask_steps
+from cuq_lsp.prove.arith.counts import count_lemmas
 from cuq_lsp.prove.arith.lemmas import LARGEST_EXPONENT, Lemma
 from cuq_lsp.prove.arith.terms import SELECT, Head, Term, WrapTo
 
@@ -29,6 +30,7 @@ def general_lemmas(abstraction: Abstraction, guess: Guess) -> Iterator[Lemma]:
                     yield Lemma(lemmas.count_bound, (t, t.table.make(width)))
     powers = _powers(by_head)
     yield from _power_orders(powers, guess)
+    yield from count_lemmas(by_head, powers, guess)
     yield from _xor_lemmas(by_head.get(Op.XOR, []), by_head.get(Op.AND, []), guess)
     for t in by_head.get(Op.AND, []):
         yield from _and_lemmas(t, powers, guess)

@@ -69,8 +69,8 @@ class _Subterms:
         if term not in self._positions:
             if isinstance(term.head, Op):
                 return _node("Apply", operator(term.head), *map(self.data, term.operands))
-            if term.head is BitCount.LENGTH:
-                return _node("BitLength", self.data(term.operands[0]))
+            if isinstance(term.head, BitCount):
+                return _node("Counted", node(camel_case(term.head.name)), self.data(term.operands[0]))
             holders = (at for at, hypothesis in self._hypotheses.items() if term in hypothesis.subterms())
             self._use(min(holders, key=lambda at: self._hypotheses[at].size))
         return _node("Subterm", self._positions[term])

@@ -54,6 +54,10 @@ class Disj(_Connective):
         return self.left, *(self.right.alternatives if isinstance(self.right, Disj) else (self.right,))
 
     @cached_property
+    def monomials(self) -> frozenset[Monomial]:
+        return frozenset[Monomial]().union(*(literal.monomials for literal in self.literals))
+
+    @cached_property
     def is_clause(self) -> bool:
         """Has no conjunction in it, as when it says that two tuples differ."""
         return all(

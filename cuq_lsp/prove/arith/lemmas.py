@@ -137,3 +137,33 @@ def xor_mask(a: Term, b: Term, other_a: Term, other_b: Term) -> Term:
 
 def count_bound(t: Term, k: Term) -> Term:
     return (k < 0) | ((power(k) <= t.operands[0]) | (t <= k))
+
+
+def ones(a: Term) -> Term:
+    return a.table.make(BitCount.ONES, a)
+
+
+def one_hot(a: Term) -> Term:
+    return ones(a).ne(1) | a.eq(power(a.table.make(BitCount.LENGTH, a) - 1))
+
+
+def lowest_bit(a: Term, b: Term) -> Term:
+    return (a <= 0) | ((b + 1).ne(a) | (a.apply(Op.AND, b).ne(0) | ones(a).eq(1)))
+
+
+def count_half(a: Term, b: Term) -> Term:
+    return (b < 0) | ((a < b * 2) | ((b * 2 + 1 < a) | ones(a).eq(ones(b) + a - b * 2)))
+
+
+def count_power(a: Term, k: Term) -> Term:
+    return (k < 0) | (a.ne(power(k)) | ones(a).eq(1))
+
+
+def low_bits(v: Term, k: Term) -> Term:
+    return v.apply(Op.AND, power(k) - 1)
+
+
+def bit_rank(v: Term, i: Term, j: Term) -> Term:
+    rank, more = ones(low_bits(v, i)), low_bits(v, j)
+    below = (j <= i) | ((rank < ones(more)) & (v.table.make(0) < more))
+    return (v < 0) | ((i < 0) | ((v.apply(Op.SHR, i) % 2).ne(1) | ((rank < ones(v)) & below)))

@@ -4,7 +4,7 @@ Nearly every index is a mixed-radix number, so the useful step is: if `d` is not
 least `m` away from 0. The candidates for `d` come from dividing the goal's polynomials by each factor.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import combinations, islice
 
@@ -77,6 +77,7 @@ class Products:
                 cofactors[m] = list(dict.fromkeys(cofactors.get(m, []) + others))
             literals = [literal.polynomial for literal in abstraction.literals if literal.decided is None]
             tiers = (
+                _squares(abstraction.cofactors),
                 self._digits(literals, list(cofactors)),
                 _bounds(literals, cofactors, products),
                 ((poly.subtract(p, q), m) for m, ps in cofactors.items() for p, q in combinations(ps, 2)),
@@ -109,6 +110,17 @@ class Products:
         if abs(gap) <= _NEARBY and abs(poly.constant_of(d) - gap) <= _NEARBY:
             return Lemma(lemmas.scale, (self._term(poly.subtract(d, poly.constant(gap))), self._term(m)))
         return None
+
+
+def _squares(written: Mapping[Polynomial, Iterable[Polynomial]]) -> Iterator[Pair]:
+    """Two triangular numbers, or squares, differ by a multiple of the difference of their sides."""
+    sides = [p for p, others in written.items() if not poly.constant_of(p) and p in map(poly.varying, others)]
+    for p, q in combinations(sides, 2):
+        both = poly.add(p, q)
+        yield poly.subtract(p, q), both
+        for width in (other for other in written[p] if other in written[q]):  # rows that shrink from it
+            left = poly.subtract(poly.scale(width, 2), both)
+            yield from ((poly.subtract(p, q), poly.add(left, poly.constant(-k))) for k in range(4))
 
 
 def _monomial_cofactors(products: list[Monomial]) -> dict[Polynomial, list[Polynomial]]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from math import lcm
-from typing import NamedTuple
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.prove.arith import omega
@@ -50,43 +49,70 @@ Refutation = Absurd | Derive | Split
 def refute(formulas: Iterable[Formula], algebra: Algebra, budget: Budget) -> Refutation:
     """Raises `TooHard` at a counted limit, or if the formulas can all hold."""
     facts = dict.fromkeys(fact for formula in formulas for fact in formula.facts)
-    return _Tableau(algebra, budget).close(facts, 0)
+    return _Tableau(algebra, budget).close(facts, {}, 0)
 
 
-class _Group(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Group:
     """Inequalities that share no monomial with the others, and so are solved alone."""
 
     monomials: frozenset[poly.Monomial]
-    inequalities: tuple[Nonneg, ...]
+    inequalities: dict[Nonneg, None]
+
+
+_Groups = dict[poly.Monomial, _Group]
 
 
 class _Tableau:
     def __init__(self, algebra: Algebra, budget: Budget) -> None:
         self._algebra, self._budget = algebra, budget
-        self._solved: dict[frozenset[Nonneg], Refutation | omega.Weights | Gap] = {}
+        self._solved: dict[_Group, Refutation | omega.Weights | Gap] = {}
         self._learned: list[Refutation] = []
+        self._groups: dict[frozenset[Nonneg], _Group] = {}
+        self._unions: dict[tuple[Nonneg | _Group | None, ...], _Group] = {}
 
-    def close(self, facts: Facts, depth: int) -> Refutation:
+    def close(self, facts: Facts, groups: _Groups, depth: int) -> Refutation:
+        """`groups` has some of the facts."""
         if depth > _DEEPEST or len(self._learned) > _MOST_SPLITS:
             raise TooHard
-        if known := next((proof for proof in self._learned if proof.needs <= facts.keys()), None):
+        if known := next((proof for proof in self._learned if facts.keys() >= proof.needs), None):
             return known
-        groups = _joined([], facts)
-        outcomes = [self._solve(group) for group in groups]
+        groups, _ = self._joined(groups, facts)
+        outcomes = [self._solve(group) for group in dict.fromkeys(groups.values())]
         if absurd := next((each for each in outcomes if isinstance(each, Refutation)), None):
             return absurd
         if gap := next((each for each in outcomes if isinstance(each, Gap)), None):
-            proof = self._splinter(gap.row, facts, depth)
+            proof = self._splinter(gap.row, facts, groups, depth)
         else:
             values = {x: value for each in outcomes if isinstance(each, dict) for x, value in each.items()}
             choice = self._choose(facts, groups, values)
-            proof = self._split(choice, (choice.left, choice.right), facts, depth)
+            proof = self._split(choice, (choice.left, choice.right), facts, groups, depth)
         self._learned.append(proof)
         return proof
 
+    def _joined(self, groups: _Groups, facts: Iterable[Fact]) -> tuple[_Groups, list[_Group]]:
+        """All the groups once the facts are added, and those that are new."""
+        joined, changed = dict(groups), []
+        for fact in facts:
+            if isinstance(fact, Nonneg):
+                place = next(iter(fact.monomials), ())
+                if (group := self._union(joined, fact)) is not joined.get(place):
+                    joined.update(dict.fromkeys(group.monomials or [place], group))
+                    changed.append(place)
+        return joined, list(dict.fromkeys(map(joined.__getitem__, changed)))
+
+    def _union(self, groups: _Groups, fact: Nonneg) -> _Group:
+        """Of the fact and the groups that it touches. Equal groups are one object."""
+        key = (fact, *map(groups.get, fact.monomials))
+        if key not in self._unions:
+            touched = list(dict.fromkeys(filter(None, map(groups.get, fact.monomials))))
+            inequalities = {each: None for group in touched for each in group.inequalities} | {fact: None}
+            whole = _Group(fact.monomials.union(*(group.monomials for group in touched)), inequalities)
+            self._unions[key] = self._groups.setdefault(frozenset(inequalities), whole)
+        return self._unions[key]
+
     def _solve(self, group: _Group) -> Refutation | omega.Weights | Gap:
-        key = frozenset(group.inequalities)
-        if key not in self._solved:
+        if group not in self._solved:
             self._budget.check()
             if len(self._solved) > _MOST_SOLVES:
                 raise TooHard
@@ -94,12 +120,15 @@ class _Tableau:
             if isinstance(outcome, Contradiction):
                 derivation = _Derivation(self._algebra)
                 negative = derivation.sum_for(outcome.row)
-                self._solved[key] = derivation.before(Absurd(negative, frozenset(negative)))
+                self._solved[group] = derivation.before(Absurd(negative, frozenset(negative)))
             else:
-                self._solved[key] = outcome
-        return self._solved[key]
+                self._solved[group] = outcome
+        return self._solved[group]
 
-    def _choose(self, facts: Facts, groups: list[_Group], values: omega.Weights) -> Disj:
+    def _is_refuted(self, group: _Group) -> bool:
+        return not isinstance(self._solve(group), (dict, Gap))
+
+    def _choose(self, facts: Facts, groups: _Groups, values: omega.Weights) -> Disj:
         """Any disjunction with only one case left open; else one that the values violate.
 
         Clauses come last, because what follows seldom depends on how two things differ.
@@ -121,11 +150,12 @@ class _Tableau:
         splits = [fact for fact in pending if not fact.is_clause] or violated
         return min(splits, key=lambda fact: (fact not in violated, len(list(open_cases(fact, clauses)))))
 
-    def _is_open(self, case: Formula, groups: list[_Group], clauses: Sequence[Disj] = ()) -> bool:
+    def _is_open(self, case: Formula, groups: _Groups, clauses: Sequence[Disj] = ()) -> bool:
         """False if the case is refuted, at most with the help of one of the clauses."""
-        extended = _joined(groups, case.facts)
-        fresh = [group for group in extended if not any(group is old for old in groups)]
-        if any(isinstance(self._solve(group), Refutation) for group in fresh):
+        if isinstance(case, Nonneg) and not clauses:
+            return not self._is_refuted(self._union(groups, case))
+        extended, fresh = self._joined(groups, case.facts)
+        if any(map(self._is_refuted, fresh)):
             return False
         inner = (fact for fact in case.facts if isinstance(fact, Disj))
         if not all(
@@ -133,40 +163,31 @@ class _Tableau:
         ):
             return False
         changed = frozenset[poly.Monomial]().union(*(group.monomials for group in fresh))
-        touched = (each for each in clauses if any(changed & literal.monomials for literal in each.literals))
+        touched = (each for each in clauses if not changed.isdisjoint(each.monomials))
         return all(any(self._is_open(literal, extended) for literal in each.literals) for each in touched)
 
-    def _split(self, fact: Fact, cases: tuple[Formula, Formula], facts: Facts, depth: int) -> Refutation:
+    def _split(
+        self, fact: Fact, cases: tuple[Formula, Formula], facts: Facts, groups: _Groups, depth: int
+    ) -> Refutation:
         branches, needs = [], {fact}
         for case in cases:
             extended = facts | dict.fromkeys(case.facts)
-            if isinstance(case, Disj) and (case is cases[1] or not self._is_open(case, _joined([], facts))):
-                proof = self._split(case, (case.left, case.right), extended, depth)
+            if isinstance(case, Disj) and (case is cases[1] or not self._is_open(case, groups)):
+                proof = self._split(case, (case.left, case.right), extended, groups, depth)
             else:
-                proof = self.close(extended, depth + 1)
-            if proof.needs <= facts.keys():
+                proof = self.close(extended, groups, depth + 1)
+            if facts.keys() >= proof.needs:
                 return proof
             branches.append((case, proof))
             needs |= proof.needs.difference(case.facts)
         return Split(fact, tuple(branches), frozenset(needs))
 
-    def _splinter(self, row: Row, facts: Facts, depth: int) -> Refutation:
+    def _splinter(self, row: Row, facts: Facts, groups: _Groups, depth: int) -> Refutation:
         derivation = _Derivation(self._algebra)
         bound = derivation.fact_for(row)
         below = self._algebra.below
         cases = below(0, bound.polynomial, poly.ZERO), below(1, poly.ZERO, bound.polynomial)
-        return derivation.before(self._split(bound, cases, facts | {bound: None}, depth))
-
-
-def _joined(groups: list[_Group], facts: Iterable[Fact]) -> list[_Group]:
-    for fact in facts:
-        if isinstance(fact, Nonneg):
-            touched = [group for group in groups if not group.monomials.isdisjoint(fact.monomials)]
-            if not any(fact in group.inequalities for group in touched):
-                inequalities = (*(each for group in touched for each in group.inequalities), fact)
-                whole = _Group(fact.monomials.union(*(group.monomials for group in touched)), inequalities)
-                groups = [*(group for group in groups if group.monomials.isdisjoint(fact.monomials)), whole]
-    return groups
+        return derivation.before(self._split(bound, cases, facts | {bound: None}, groups, depth))
 
 
 def _settled(fact: Disj, facts: Facts) -> bool:
