@@ -27,9 +27,12 @@ Definition divergence_free (k : kernel) : Prop :=
     forall e f, ~ (misses X e (thread_of f) /\ misses X f (thread_of e)).
 
 (** The execution can be laid out in time: no read takes its value from a write that depends on it
-    through program order, other reads and meetings. PTX itself allows such cycles. *)
+    through program order, other reads and meetings, which end only after each thread that they
+    wait for has come or returned. PTX itself allows such cycles. *)
 Definition no_load_buffering (X : execution) : Prop :=
   let G := graph_of X in
   exists time : event -> nat,
     (forall e f, po G e f \/ rf G e f -> time e < time f) /\
-    (forall f e later, barrier G f e -> po G e later -> time f < time later).
+    (forall g f e later, joins X g f e -> po G e later -> time f < time later) /\
+    (forall e u later, misses X e u -> po G e later ->
+       exists f, thread_of f = u /\ action_at X f = Some Returned /\ time f < time later).

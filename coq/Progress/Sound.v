@@ -41,12 +41,12 @@ Proof.
   apply (hang_free_unless_spinning _ _ k T why (margin A) ends_ converges_).
   intros C n t fair_ follows_ meets_hypotheses_ stuck [i spins_].
   destruct (always_executes _ _ fair_ n) as [runs_ launch_]. set (X := so_far C n) in *.
-  pose proof meets_hypotheses_ as [(time_ & forwards_ & awaited_) unwrapped_].
+  pose proof meets_hypotheses_ as [(time_ & forwards_ & awaited_ & excused_) unwrapped_].
   destruct (beyond_all k X time_ runs_) as [horizon_ early_].
   unfold wait_goals in closed. set (r := describe _ _ _ _) in closed.
   apply (decide_relation k X runs_ (observation (graph_of X))). intros [observes_ ?].
   apply (decide_relation k X runs_ (cause_or_same X)). intros [precedes_ ?].
-  apply (choose_for_each k X runs_ (fun _ => 0%Z) (has_description (steps r) X));
+  apply (choose_for_each k X runs_ (fun _ => 0%Z) (has_description k (steps r) X));
     [intros e real_ none; apply Forall_app, proj1 in closed; now apply none, events_described | intros [symbols_ ?]].
   pose (plain := Interpretation X time_ horizon_ observes_ precedes_ symbols_).
   pose (bare := plain (fun _ => false) (fun _ => false)).

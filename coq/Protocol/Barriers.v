@@ -124,7 +124,7 @@ Section Execution.
     exists f a, thread_of f = u /\ action_at X f = Some a /\
       ((mark_of a = Some (barrier_at s) /\ (passed f + 1 = passed e)%Z /\
         exists own, barrier (graph_of X) f own /\ po (graph_of X) own e) \/
-       (a = Returned /\ (passed f < passed e)%Z)).
+       (a = Returned /\ (passed f < passed e)%Z /\ exists own, misses X own u /\ po (graph_of X) own e)).
   Proof.
     intros real running same passed. subst passed. cbv beta. rewrite visits_stops. intros some.
     destruct (last_occurrence s (stops (past_of e))) as (front & later & split & ->); [lia|].
@@ -141,6 +141,7 @@ Section Execution.
       unfold action_at. cbn [thread_of index_of].
       now rewrite whole, nth_error_app2, Nat.sub_succ_l, Nat.sub_diag by lia. }
     destruct left_ as [v left_].
+    assert (order : po (graph_of X) own e) by (repeat split; auto; [apply happens_action; eauto | simpl; lia]).
     destruct (one_extends_other (stops before ++ [s]) (stops (trace X u))) as [[more theirs] |
       (x & more & theirs)].
     - intros front a b rest1 rest2 mine theirs.
@@ -152,21 +153,32 @@ Section Execution.
       pose proof (arrival_in _ _ _ _ _ _ _ whole') as arrived'. rewrite equal in arrived'.
       destruct (event_in _ _ _ _ whole') as [action' past']. eexists (Event u (length before')), _.
       split; [reflexivity|]. split; [eassumption|]. left. rewrite visits_stops, past', equal.
-      split; [reflexivity|]. split; [lia|]. exists own. split.
-      + exists WholeBlock. split; [exact I|]. split; (split; [now split|]); eauto 8.
-      + repeat split; auto; [apply happens_action; eauto | simpl; lia].
+      split; [reflexivity|]. split; [lia|]. exists own. split; [| assumption].
+      exists WholeBlock. split; [exact I|]. split; (split; [now split|]); eauto 8.
     - assert (shorter : exists extra, stops before = stops (trace X u) ++ extra).
       { destruct more as [| y more _] using rev_ind; [exists [] | exists (x :: more)];
           rewrite ?app_nil_r; rewrite ?app_comm_cons, ?app_assoc in theirs; now apply app_inj_tail in theirs. }
       destruct shorter as [extra shorter].
+      assert (absent : forall f, thread_of f = u -> ~ joins X WholeBlock f own).
+      { intros f <- (_ & site & site' & n & mine & came%arrival_stop & _).
+        assert (n = length (stops before)) as -> by (destruct mine, arrived; subst own; congruence).
+        rewrite (proj2 (nth_error_None _ _)) in came; [discriminate|]. rewrite shorter, app_length. lia. }
       destruct (meetings_completed _ _ executed own _ _ _ _ _ _ action left_) as [waited _].
-      destruct (waited u running (conj same I)) as [(f & <- & _ & site & site' & n & mine & came%arrival_stop & _)
-        | gone].
-      + assert (n = length (stops before)) as -> by (destruct mine, arrived; subst own; congruence).
-        rewrite (proj2 (nth_error_None _ _)) in came; [discriminate|]. rewrite shorter, app_length. lia.
-      + apply in_split in gone as (before' & after' & whole').
-        destruct (event_in _ _ _ _ whole') as [action' past'].
-        exists (Event u (length before')), Returned. repeat split; auto. right. split; [reflexivity|].
-        rewrite visits_stops, past', shorter, whole', stops_app, !count_occ_app. unfold site. lia.
+      destruct (waited u running (conj same I)) as [(f & thread & came) | gone]; [now destruct (absent f)|].
+      apply in_split in gone as (before' & after' & whole').
+      destruct (event_in _ _ _ _ whole') as [action' past'].
+      exists (Event u (length before')), Returned. split; [easy|]. split; [easy|]. right. split; [easy|]. split.
+      + rewrite visits_stops, past', shorter, whole', stops_app, !count_occ_app. unfold site. lia.
+      + exists own. split; [| assumption]. now exists s, WholeBlock, (length (stops before)).
+  Qed.
+
+  Lemma returns_once e f :
+    action_at X e = Some Returned -> action_at X f = Some Returned -> thread_of e = thread_of f -> e = f.
+  Proof.
+    assert (last : forall g, action_at X g = Some Returned -> length (trace X (thread_of g)) = S (index_of g)).
+    { intros g ([| next more] & whole & index)%trace_around; [rewrite whole, app_length; simpl; lia|].
+      destruct (threads_run _ _ executed (thread_of g)) as [state runs_].
+      now destruct (runs_adjacent _ _ _ _ runs_ _ _ _ _ whole). }
+    intros first%last second%last same. destruct e, f. simpl in *. congruence.
   Qed.
 End Execution.

@@ -7,16 +7,18 @@ Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
 
-(** Tells returns, block barriers and memory operations apart, and those by their sites. *)
+(** Tells returns, block barriers, warp operations and memory operations apart, and those by their sites. *)
 Definition mark := positive.
 Definition returning : mark := xH.
-Definition barrier_at (s : site) : mark := xI s.
+Definition barrier_at (s : site) : mark := s~0~1.
+Definition warp_at (s : site) : mark := s~1~1.
 Definition operation_at (s : site) : mark := xO s.
 
 Definition mark_of (a : action) : option mark :=
   match a with
   | Accessed s _ _ _ _ _ _ _ | Fenced s _ _ => Some (operation_at s)
   | Arrived s WholeBlock _ _ _ => Some (barrier_at s)
+  | Arrived s (Lanes _ _) _ _ _ => Some (warp_at s)
   | Returned => Some returning
   | _ => None
   end.
@@ -26,9 +28,12 @@ Definition marked (m : mark) (a : action) : bool :=
 
 Definition offset_in (a : action) : Z := match a with Accessed _ _ _ _ offset _ _ _ => offset | _ => 0 end.
 
-(** The value read, or for a store the value written. *)
+(** The value read, for a store the value written, and for a warp operation the offer. *)
 Definition value_in (a : action) : Z :=
-  match a with Accessed _ Write _ _ _ _ _ v | Accessed _ _ _ _ _ _ v _ => v | _ => 0 end.
+  match a with
+  | Accessed _ Write _ _ _ _ _ v | Accessed _ _ _ _ _ _ v _ | Arrived _ (Lanes _ _) _ v _ => v
+  | _ => 0
+  end.
 
 Definition clock : positive := xH.
 Definition visits (m : mark) : positive := m~0~0.
@@ -107,6 +112,7 @@ Definition sample (s : stmt) : action :=
   | _, Some (site, k, a) => Accessed site k (qualifiers a) (target a) 0 (width a) 0 0
   | Fence site o among, _ => Fenced site o among
   | Meet site _ None what _ _, _ => Arrived site WholeBlock what 0 0
+  | Meet site _ (Some _) what _ _, _ => Arrived site (Lanes 0 what) what 0 0
   | Return, _ => Returned
   | _, _ => Left 0
   end.
@@ -124,6 +130,7 @@ Definition value_term (s : stmt) : expr :=
   match s with
   | Load _ x _ | Update _ x _ _ _ => Var x~0~0
   | Store _ a e => Wrap (8 * width a) false (on_entering e)
+  | Meet _ _ (Some _) _ offer _ => on_entering offer
   | _ => Const 0
   end.
 
@@ -162,7 +169,7 @@ Section Thread.
     - intros (a & access & -> & -> & -> & -> & values). unfold offset_term. rewrite access, entering.
       split; [reflexivity|]. destruct (doing m) as [| | | | | | | ? ? ? ? [] | | | | | | | | |]; try easy;
         injection access as <- <- <-; cbn [value_term eval value_in]; rewrite ?entering; symmetry; apply values.
-    - now intros (x & ? & ? & ? & -> & _).
+    - intros (x & [] & ? & ? & -> & -> & -> & _); split; [reflexivity | apply entering | reflexivity ..].
     - now intros (? & -> & _).
   Qed.
 

@@ -3,6 +3,7 @@
 
 From Coq Require Import ZArith Bool List Lia.
 From Cuq Require Import Kernel.Safety Common.Scope Proof.Pairs Protocol.History Protocol.Barriers Protocol.Memory.
+From Cuq Require Import Protocol.Warps.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
@@ -14,12 +15,14 @@ Inductive quantity :=
 | Space | BufferNumber | Offset | Width
 | Reach                              (* 0 if weak, 1 at block scope, 2 beyond *)
 | Value | Written
+| Collective | Mask | Lane | Result  (* of an arrival at a warp operation, for which [Collective] is not 0 *)
 | Ghost (g : positive)               (* of [History], just before the event *)
 | Symbol (x : positive).             (* a variable of the event's description *)
 
 Inductive property :=
 | Reads | Writes | Reduces | Fences | Acquires | Releases | Serialises
 | Fresh                              (* reads the value that was there at launch *)
+| Departs                            (* an arrival after which its thread has left the meeting *)
 | Current | Rests                    (* only at a standstill: see [Progress/Waits.v] *)
 | Feeds | Observes | Precedes.       (* reads-from, observation and causality or identity, first to second *)
 
@@ -87,6 +90,12 @@ Record interpretation := Interpretation {
 
 Definition world := nat -> event.
 
+Definition collective_code (what : collective) : Z :=
+  match what with
+  | CSync => 1 | CShuffle => 2 | CBallot => 3 | CMatch => 4 | CSum => 5 | CMin => 6 | CMax => 7
+  | CAnd => 8 | COr => 9 | CXor => 10 | CAligned s => Zpos (10 + s)
+  end.
+
 Definition of_action (q : quantity) (a : action) : Z :=
   match q with
   | Mark => match mark_of a with Some m => Zpos m | None => 0 end
@@ -97,6 +106,9 @@ Definition of_action (q : quantity) (a : action) : Z :=
   | Reach => match strength_in a with Weak => 0 | Strong _ s => if scope_covers s Gpu then 2 else 1 end
   | Value => value_in a
   | Written => written_in a
+  | Collective => match a with Arrived _ (Lanes _ what) _ _ _ => collective_code what | _ => 0 end
+  | Mask => match a with Arrived _ (Lanes mask _) _ _ _ => mask | _ => 0 end
+  | Lane => match a with Arrived _ _ _ _ lane => lane | _ => 0 end
   | _ => 0
   end.
 
@@ -128,6 +140,7 @@ Section Meaning.
     | Horizon => Z.of_nat (horizon S)
     | Ghost g => history (past_of X e) g
     | Symbol x => symbols S e x
+    | Result => match result_of X e with Some v => v | None => 0 end
     | _ => of_action q (act X e)
     end.
 
@@ -138,6 +151,7 @@ Section Meaning.
   Definition has (p : property) (e f : event) : bool :=
     match p with
     | Fresh => has_source None e
+    | Departs => if result_of X e then true else false
     | Current => is_current_at S e
     | Rests => rests_at S e
     | Feeds => has_source (Some e) f
@@ -211,7 +225,8 @@ Definition named : list (quantity + property) :=
   map inl [BlockNumber; Rank; Index; Time; Horizon; Mark; Space; BufferNumber; Offset; Width; Reach; Value;
     Written] ++
   map inr [Reads; Writes; Reduces; Fences; Acquires; Releases; Serialises; Fresh; Feeds; Observes; Precedes;
-    Current; Rests].
+    Current; Rests; Departs] ++
+  map inl [Collective; Mask; Lane; Result].
 
 Definition code (name : quantity + property) : positive :=
   match name with
@@ -223,7 +238,8 @@ Definition code (name : quantity + property) : positive :=
   | inr Reads => 14~1~1 | inr Writes => 15~1~1 | inr Reduces => 16~1~1 | inr Fences => 17~1~1
   | inr Acquires => 18~1~1 | inr Releases => 19~1~1 | inr Serialises => 20~1~1 | inr Fresh => 21~1~1
   | inr Feeds => 22~1~1 | inr Observes => 23~1~1 | inr Precedes => 24~1~1 | inr Current => 25~1~1
-  | inr Rests => 26~1~1
+  | inr Rests => 26~1~1 | inr Departs => 27~1~1
+  | inl Collective => 28~1~1 | inl Mask => 29~1~1 | inl Lane => 30~1~1 | inl Result => 31~1~1
   end%positive.
 
 Definition decode (x : positive) : quantity + property :=

@@ -6,28 +6,36 @@ From Cuq Require Export Kernel.Counters Protocol.Finite Protocol.Barriers Protoc
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Definition has_description (descriptions : list description) (X : execution) (e : event) (v : valuation) : Prop :=
+Definition has_description (k : kernel) (descriptions : list description) (X : execution) (e : event)
+    (v : valuation) : Prop :=
   let c := context_of (launch_of X) (thread_of e) in
   exists d past m, In d descriptions /\ describes c remember d v past m /\ Forall (faithful c) (m :: past) /\
-    map performed past = past_of X e /\ action_at X e = Some (performed m).
+    map performed past = past_of X e /\ action_at X e = Some (performed m) /\
+    exists rest, is_log c (body k) (trace X (thread_of e)) (past ++ m :: rest).
 
 Record set_up (k : kernel) (descriptions : list description) (counters : list site) (S : interpretation) : Prop := {
   executed : executes (run S) k;
   converges : divergence_free k;
   unwrapped : never_wrap counters (run S);
   forwards : forall e f, po (graph_of (run S)) e f \/ rf (graph_of (run S)) e f -> (time S e < time S f)%nat;
-  awaited : forall f e later, barrier (graph_of (run S)) f e -> po (graph_of (run S)) e later ->
+  awaited : forall g f e later, joins (run S) g f e -> po (graph_of (run S)) e later ->
     (time S f < time S later)%nat;
+  excused : forall e u later, misses (run S) e u -> po (graph_of (run S)) e later ->
+    exists f, thread_of f = u /\ action_at (run S) f = Some Returned /\ (time S f < time S later)%nat;
   no_early_race : forall e f, (time S e < horizon S)%nat -> (time S f < horizon S)%nat -> ~ race (graph_of (run S)) e f;
   observes_right : decides (run S) (observes S) (observation (graph_of (run S)));
   precedes_right : decides (run S) (precedes S) (cause_or_same (run S));
-  symbols_right : forall e, happens (graph_of (run S)) e -> has_description descriptions (run S) e (symbols S e)
+  symbols_right : forall e, happens (graph_of (run S)) e -> has_description k descriptions (run S) e (symbols S e)
 }.
 
 Definition real (S : interpretation) (W : world) : Prop := forall i, happens (graph_of (run S)) (W i).
 
 Definition is_whole_source (S : interpretation) (w r : event) : bool :=
   truth (value S (fun i => match i with O => w | _ => r end) (whole_source 0 1)).
+
+(** Rules speak of two new events, and then of those that a proof has already. *)
+Definition joined (x y : event) (W : world) : world :=
+  fun i => match i with O => x | S O => y | S (S i) => W i end.
 
 Section Meaning.
   Context {k descriptions counters S} (given : set_up k descriptions counters S).

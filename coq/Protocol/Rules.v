@@ -4,10 +4,10 @@
 
 From Coq Require Import ZArith Bool List FMapPositive.
 From Cuq Require Import Kernel.Execution Proof.Generator Proof.Pairs.
-From Cuq Require Export Protocol.History Protocol.Logic.
+From Cuq Require Export Protocol.Results Protocol.History Protocol.Logic.
 Import ListNotations.
 
-Inductive selector := Marked (marks : list mark) | Writing (b : buffer).
+Inductive selector := Marked (marks : list mark) | Writing (b : buffer) | InWarp.
 
 (** These say nothing here. They hold once the threads have come to rest: see [Progress/Waits.v]. *)
 Inductive resting_rule :=
@@ -39,6 +39,9 @@ Inductive rule :=
 | HandOver (w first write read last : nat)
 | Partner (w i : nat) (s : site) (rank : term)
 | Serial (v w f g : nat)
+| Unchanged (r r' : nat)
+| Neighbour (w a i : nat) (what : collective) (marks : list mark) (rank : term)
+| Received (a i : nat) (s : site) (x : register) (m : mark)
 | AtRest (r : resting_rule).
 
 Definition new : nat := 0.
@@ -119,6 +122,7 @@ Definition selected (which : selector) i : term :=
   match which with
   | Marked marks => any_of (map (fun m => bears m i) marks)
   | Writing b => is Writes i /\ in_buffer b i
+  | InWarp => Num 0 < Of Collective i
   end.
 
 Definition selects (which : selector) (a : action) : bool :=
@@ -127,11 +131,12 @@ Definition selects (which : selector) (a : action) : bool :=
   | Writing b =>
       let like q := (of_action q a =? of_action q (Accessed 1%positive Read Weak b 0 0 0 0))%Z in
       true_of_action Writes a && like Space && like BufferNumber
+  | InWarp => (0 <? of_action Collective a)%Z
   end.
 
 Definition is_meeting (s : stmt) : bool := match s with Meet _ _ _ _ _ _ => true | _ => false end.
 
-Definition fixed_quantities : list quantity := [Mark; Space; BufferNumber; Width; Reach].
+Definition fixed_quantities : list quantity := [Mark; Space; BufferNumber; Width; Reach; Collective].
 Definition fixed_properties : list property := [Reads; Writes; Reduces; Fences; Acquires; Releases; Serialises].
 
 Definition equals (q : quantity) i (e : option expr) : list term :=
@@ -139,6 +144,13 @@ Definition equals (q : quantity) i (e : option expr) : list term :=
 
 Definition written_term (s : stmt) (after : terms) : option expr :=
   match s with Store _ a e | Update _ _ a e _ => term_of after (Wrap (8 * width a) false e) | _ => None end.
+
+Definition warp_operands (d : description) i : list term :=
+  match statement d with
+  | Meet _ _ (Some mask) _ _ lane =>
+      equals Mask i (term_of (earlier d) mask) ++ equals Lane i (term_of (earlier d) lane)
+  | _ => []
+  end.
 
 (** All that the generator knows of an event that fits the description [d]. *)
 Definition fits_description (d : description) i : list term :=
@@ -150,12 +162,33 @@ Definition fits_description (d : description) i : list term :=
   equals Value i (in_step (value_term (statement d))) ++
   equals Written i (written_term (statement d) (match statement d with Store _ _ _ => earlier d |
     _ => known (later d) end)) ++
+  warp_operands d i ++
   flat_map (fun '(key, e) => match key with
                              | xI xH => equals Index i (Some e)
                              | xI g => equals (Ghost g) i (Some e)
                              | _ => []
                              end) (PositiveMap.elements (earlier d)) ++
   map (Within i) (facts (later d)).
+
+(** * Warp operations *)
+
+Definition same_group i j := same Collective i j /\ same Mask i j.
+Definition has_bit (bits rank : term) := Op OShr bits (rank mod Num 32) mod Num 2 = Num 1.
+Definition warp_number (rank : term) := Op ODiv rank (Num 32).
+Definition visits_to (marks : list mark) i := fold_right (fun m => Op OAdd (Of (Ghost (visits m)) i)) (Num 0) marks.
+
+(** What arrival [a], which [i] follows, gets from arrival [b] at the same meeting. *)
+Definition exchanged (what : collective) w a i b : list term :=
+  let vote (chosen : nat -> term) (alike : term) :=
+    [Num 0 <= Of Result a; Of Result a < Num (2 ^ 32); chosen a ==> has_bit (Of Result a) (Of Rank a);
+     chosen b ==> has_bit (Of Result a) (Of Rank b); is Departs b /\ alike ==> same Result b a] in
+  match what with
+  | CSync => [Is Precedes w b ==> Is Precedes w i]
+  | CShuffle => [Of Lane a = Of Rank b mod Num 32 ==> Of Result a = Of Value b]
+  | CBallot => vote (fun e => ~ Of Value e = Num 0) (Num 1)
+  | CMatch => vote (same Value a) (same Value a b)
+  | _ => []
+  end.
 
 Section Rules.
   Variable k : kernel.
@@ -210,7 +243,28 @@ Section Rules.
     [[~ (Num 0 < passed i /\ Num 0 <= rank /\ rank < threads i)];
      is_partner ++ [bears (barrier_at s) new; passed new + Num 1 = passed i; sooner new i;
                     Is Precedes w new ==> Is Precedes w i];
-     is_partner ++ [bears returning new; passed new < passed i]].
+     is_partner ++ [bears returning new; passed new < passed i; sooner new i]].
+
+  (** Unless the [marks] are not just those of [a]'s group, the lane of this [rank] came to meet [a], or returned. *)
+  Definition neighbour w a i (what : collective) (marks : list mark) rank : list (list term) :=
+    let placed := [same BlockNumber new a; Of Rank new = rank; sooner new i] in
+    let is_listed := selected (Marked marks) new in
+    [[~ (Of Collective a = Num (collective_code what) /\ before a i /\ Num 0 <= rank /\ rank < threads a /\
+         warp_number rank = warp_number (Of Rank a) /\ (Of Mask a = Num (Z.ones 32) \/ has_bit (Of Mask a) rank))];
+     [same_group new a /\ ~ is_listed \/ ~ same_group new a /\ is_listed];
+     placed ++ is_listed :: (visits_to marks new = visits_to marks a) :: exchanged what w a i new;
+     placed ++ [bears returning new; visits_to marks new <= visits_to marks a]].
+
+  (** If [a] is the last arrival at [s] before [i], which bears [m], then [x] still holds its result. *)
+  Definition received a i s (x : register) (m : mark) : list (list term) :=
+    let is_last := same_thread a i /\ Of Index a + Num 1 = Of (Ghost (stamp (warp_at s))) i in
+    let holds d := match term_of (earlier d) (Var x) with
+                   | Some e => [is_last ==> is Departs a /\ Of Result a = Within i e]
+                   | None => []
+                   end in
+    if sole_writer s x (body k)
+    then [~ bears m i] :: map holds (filter (fun d => marked m (sample (statement d))) descriptions)
+    else [[]].
 
   Definition alternatives (r : rule) : list (list term) :=
     let lifted := relocate old in
@@ -263,6 +317,11 @@ Section Rules.
         let '(v, w, f, g) := (old v, old w, old f, old g) in
         [[is Serialises f /\ is Serialises g /\ mutual f g /\ Is Precedes v f /\ Is Precedes w g ==>
           Is Precedes v g \/ Is Precedes w f]]
+    | Unchanged r r' =>
+        let '(r, r') := (old r, old r') in
+        [[traceable r /\ traceable r' /\ same_cell r r' ==> same Value r r']; [is Writes new; same_place new r]]
+    | Neighbour w a i what marks rank => neighbour (old w) (old a) (old i) what (nodup Pos.eq_dec marks) (lifted rank)
+    | Received a i s x m => received (old a) (old i) s x m
     | AtRest _ => [[]]
     end.
 End Rules.

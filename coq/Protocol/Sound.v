@@ -48,7 +48,7 @@ Definition certifies_protocol counters k (C : certificate) why (P : protocol) wh
 Lemma events_described k X followed hints :
   let r := describe remember (body k) followed hints in
   executes X k -> Forall contradictory (map (fun g => g ++ one_thread k) (goals r)) ->
-  forall e, happens (graph_of X) e -> exists v, has_description (steps r) X e v.
+  forall e, happens (graph_of X) e -> exists v, has_description k (steps r) X e v.
 Proof.
   intros r runs_ closed e real_. pose proof (happens_launched _ _ runs_ _ real_) as running.
   destruct (threads_run _ _ runs_ (thread_of e)) as [now [log logged]%runs_logged].
@@ -59,9 +59,9 @@ Proof.
   destruct (nth_error log (index_of e)) as [m|] eqn:found; [| apply nth_error_None in found; lia].
   apply nth_error_split in found as (past & rest & -> & index).
   destruct (fitting past m rest eq_refl) as (d & v & listed & fit).
-  apply log_faithful, Forall_app in logged as [earlier_ now_%Forall_inv].
+  pose proof logged as whole. apply log_faithful, Forall_app in logged as [earlier_ now_%Forall_inv].
   rewrite map_app in actions_. destruct (event_in X _ _ _ _ (eq_sym actions_)) as [action before_].
-  rewrite map_length, index in *. exists v, d, past, m. destruct e. auto 6.
+  rewrite map_length, index in *. exists v, d, past, m. destruct e. eauto 8.
 Qed.
 
 Lemma script_goals_sound {k descriptions counters S} (given : set_up k descriptions counters S) r rules claims :
@@ -106,7 +106,7 @@ Theorem protocol_safe_if_unwrapped counters k C why P why_else :
 Proof.
   intros [[converges_ only_deferred]%certified_but_deferred closed%all_refuted_sound]%andb_prop.
   unfold protocol_goals in closed. pose proof closed as [described_ _]%Forall_app.
-  split; [| assumption]. intros X runs_ [(time_ & forwards_ & awaited_) unwrapped_].
+  split; [| assumption]. intros X runs_ [(time_ & forwards_ & awaited_ & excused_) unwrapped_].
   set (r := describe _ _ _ _) in *.
   enough (no_early_race_ : forall horizon_ e f, (time_ e < horizon_)%nat -> (time_ f < horizon_)%nat ->
     ~ race (graph_of X) e f)
@@ -114,7 +114,7 @@ Proof.
   induction horizon_ as [| horizon_ no_early_race_]; [lia|]. intros e f soon soon' racing.
   apply (decide_relation k X runs_ (observation (graph_of X))). intros [observes_ ?].
   apply (decide_relation k X runs_ (cause_or_same X)). intros [precedes_ ?].
-  apply (choose_for_each k X runs_ (fun _ => 0) (has_description (steps r) X));
+  apply (choose_for_each k X runs_ (fun _ => 0) (has_description k (steps r) X));
     [intros g real_ none; now apply none, events_described | intros [symbols_ ?]].
   pose (S_ := Interpretation X time_ horizon_ observes_ precedes_ symbols_ (fun _ => false) (fun _ => false)).
   assert (given : set_up k (steps r) counters S_) by now split.

@@ -2,12 +2,10 @@
 
 From Coq Require Import ZArith Bool List FMapPositive Lia Relations.
 From Cuq Require Import Kernel.Safety Proof.GeneratorSound Proof.Pairs.
+From Cuq Require Import Proof.SameValue Protocol.Warps Protocol.WarpRules.
 From Cuq Require Export Protocol.Meaning.
 Import ListNotations.
 Local Open Scope Z_scope.
-
-Definition joined (x y : event) (W : world) : world :=
-  fun i => match i with O => x | S O => y | S (S i) => W i end.
 
 Section Valid.
   Context {k descriptions counters S} (given : set_up k descriptions counters S).
@@ -62,7 +60,7 @@ Section Valid.
       (is_arrival (act X (W i)) = true -> is_meeting (statement d) = true) /\ Forall says (fits_description d i).
     Proof.
       destruct (symbols_right _ _ _ _ given _ (all_real i))
-        as (d & past & m & found & [same facts_ earlier_ later_] & [true_to all]%Forall_cons_iff & actions_ & action).
+        as (d & past & m & found & [same facts_ earlier_ later_] & [true_to all]%Forall_cons_iff & actions_ & action & _).
       rewrite (action_of all_real) in action. injection action as action.
       exists d. split; [assumption|]. unfold fits_description. rewrite same. split.
       { rewrite action. unfold faithful in true_to. destruct (performed m); try discriminate.
@@ -85,6 +83,13 @@ Section Valid.
           unfold seen_by; rewrite term; (destruct (performed m); try discriminate;
             [| now destruct true_to as (? & ? & ? & ? & ? & _) | now destruct true_to as (? & ? & _)]);
           destruct true_to as (? & [= <- _ <-] & _ & _ & _ & -> & values); apply values.
+      - unfold warp_operands. rewrite same. unfold faithful in true_to.
+        destruct (performed m) eqn:performs_; try (rewrite true_to; constructor).
+        + destruct true_to as (? & access & _). now destruct (doing m).
+        + destruct true_to as (? & [mask|] & ? & ? & -> & -> & _ & ->); [| constructor].
+          apply Forall_app. split; apply equals_valid; intros t term%(term_of_eval _ _ _ _ _ _ _ earlier_);
+            unfold seen_by; cbn [amount]; now rewrite term, action.
+        + destruct true_to as (? & -> & _). constructor.
       - apply Forall_flat_map, Forall_forall.
         intros [[g| |] e] term%PositiveMap.elements_complete%earlier_; try constructor.
         simpl in term. rewrite ghosts_remember, actions_ in term by assumption.
@@ -103,7 +108,7 @@ Section Valid.
       apply filter_In. split; [assumption|]. unfold fits_description in fit.
       apply Forall_app in fit as [quantities [properties _]%Forall_app].
       rewrite Forall_map, Forall_forall in quantities, properties. cbn [states value] in quantities.
-      destruct which as [marks | b]; cbn [selects selected] in *.
+      destruct which as [marks | b |]; cbn [selects selected] in *.
       - rewrite states_any, Exists_map, Exists_exists in chosen. destruct chosen as (m & listed & here).
         apply existsb_exists. exists m. rewrite Z.eqb_eq, <- quantities by (simpl; auto). auto.
       - destruct chosen as (writing & space & id).
@@ -111,6 +116,7 @@ Section Valid.
         repeat split; auto. lapply (properties Writes); [| simpl; auto]. cbn [states value is] in *.
         rewrite writing.
         now destruct (true_of_action _ _).
+      - rewrite Z.ltb_lt, <- quantities by (simpl; auto 7). exact chosen.
     Qed.
 
     Lemma no_wrap_valid i s :
@@ -300,23 +306,87 @@ Section Valid.
     assert (placed : Forall (states S (joined f f W)) [same BlockNumber new (old i);
       (Of Rank new = relocate old rank)%term]).
     { repeat constructor; cbn [states same]; rewrite ?lifted_value; simpl; now rewrite thread. }
-    destruct outcome as [(here & count & own & met & order) | [-> count]];
+    destruct outcome as [(here & count & own & met & order) | (-> & count & own & missed & order)];
       [apply (valid_by f f 0) | apply (valid_by f f 1)]; auto; intros real_; apply Forall_app; (split;
         [exact placed|]);
       repeat apply Forall_cons; try easy; try (apply says_bears; simpl; now rewrite acts).
-    - apply says_sooner. exact (awaited _ _ _ _ given _ _ _ met order).
+    - apply says_sooner. destruct met as (g & _ & met & _). exact (awaited _ _ _ _ given _ _ _ _ met order).
     - intros known%(says_precedes given real_). apply (says_precedes given real_).
       apply cause_or_same_step with own; [apply cause_or_same_step with f|]; unfold synchronises; auto.
+    - apply says_sooner. destruct (excused _ _ _ _ given _ _ _ missed order) as (gone & same & returned & ?).
+      cbn [joined new old]. rewrite (returns_once k X runs_ f gone); congruence || assumption.
+  Qed.
+
+  Lemma unchanged_valid r r' : valid (alternatives k descriptions counters (Unchanged r r')).
+  Proof.
+    cbn [alternatives].
+    destruct (states_or_not S as_is (traceable (old r) /\ traceable (old r') /\ same_cell (old r) (old r')))
+      as [((reading%says_reads & early_%says_early & wide) & (reading'%says_reads & early'%says_early & wide') &
+           same%says_same_cell) | no];
+      [| apply valid_as_is; left; constructor; [now intros premise%no | easy]].
+    cbn [joined old] in *.
+    assert (written : forall w e, supplies X (is_whole_source S) w e -> cell X e = cell X (W r) ->
+      valid (alternatives k descriptions counters (Unchanged r r'))).
+    { intros w e from alike. apply (valid_by w w 1); eauto using supplier_happens. intros _.
+      destruct from as (? & (p & offset & [-> _]%covers_cell & [place _]%covers_cell) & _).
+      repeat apply Forall_cons; [now apply says_writes | apply says_same_place | easy]. cbn [joined new old]. now rewrite <- alike. }
+    destruct (origin_of _ early_ reading wide) as [[_ bytes] | [w from]]; [| now apply (written w (W r))].
+    destruct (origin_of _ early' reading' wide') as [[_ bytes'] | [w from]]; [| now apply (written w (W r'))].
+    apply valid_as_is. left. constructor; [intros _ | easy]. apply (bytes_equal (width_of (cell X (W r)))).
+    - now apply (act_sized k X runs_), reads_iff.
+    - rewrite same. now apply (act_sized k X runs_), reads_iff.
+    - intros i range. etransitivity; [now apply bytes|]. rewrite same in *. symmetry. now apply bytes'.
+  Qed.
+
+  Lemma neighbour_valid w a i what marks rank : NoDup marks ->
+    valid (neighbour (old w) (old a) (old i) what marks (relocate old rank)).
+  Proof.
+    intros distinct. pose proof (joined_real _ _ (all_real 0%nat) (all_real 0%nat)) as real_. apply valid_unless.
+    intros (kind & order%(says_before given real_) & low & high & warp & named).
+    set (mask := amount S Mask (W a)). set (u := Thread 0 (block (thread_of (W a))) (value S W rank)).
+    cbn [states value apply_binary warp_number] in low, high, warp. rewrite lifted_value in low, high, warp.
+    assert (mine : comes_to X mask what (W a)) by now apply (arrives_comes k X runs_), (@says_group S W).
+    set (goal := valid _).
+    assert (counts : forall e, happens G e ->
+      (total_visits marks (past_of X e) = Z.of_nat (turn X (Lanes mask what) e) ->
+       arrives_in (Lanes mask what) (act X e) = listed marks (act X e) -> goal) -> goal).
+    { intros e real_e next. destruct (marks_count (Lanes mask what) marks e distinct real_e) as [[] | (x & ? & stray)]; [auto|].
+      apply (valid_by x x 0); auto. intros _. constructor; [| easy].
+      pose proof (@says_group S (joined x x W) mask what new) as grouped.
+      pose proof (@says_listed S (joined x x W) marks new) as named_. cbn [states same_group same value joined new old] in *.
+      rewrite kind, named_. fold mask. rewrite grouped.
+      destruct (arrives_in (Lanes mask what) (act X x)), (listed marks (act X x));
+        [now destruct stray | now left | now right | now destruct stray]. }
+    apply (counts _ (all_real a)). intros own _.
+    destruct (came_or_missed k X runs_ mask what (W a) u mine) as [(f & thread & theirs & met) | [missed fewer]].
+    - destruct (is_launched given all_real a) as (_ & ? & _). now repeat split.
+    - repeat split; [easy|]. destruct named as [whole | bit%says_has_bit]; [| now rewrite lifted_value in bit].
+      change (mask = Z.ones 32) in whole. rewrite whole. now apply Z.ones_spec_low, Z.mod_pos_bound.
+    - pose proof theirs as (s & offer & lane & action). assert (real_f : happens G f) by (apply happens_action; eauto).
+      apply (counts _ real_f). intros count is_listed. apply (valid_by f f 1); auto. intros all.
+      repeat apply Forall_cons; [cbn [states same]; rewrite ?lifted_value; simpl; now rewrite thread .. | | | |].
+      + apply says_sooner, (awaited _ _ _ _ given (Lanes mask what) f (W a)); [| assumption].
+        apply (together_joins k X runs_); (assumption || apply given).
+      + apply says_listed. cbn [joined new]. rewrite <- is_listed. unfold act. rewrite action. apply Logs.arrives_in_own.
+      + cbn [states]. rewrite !visits_to_value. cbn [joined new old]. rewrite own, count. f_equal. symmetry. apply met.
+      + now apply (exchanged_valid given all mask).
+    - destruct (excused _ _ _ _ given _ _ _ missed order) as (f & thread & action & sooner_).
+      assert (real_f : happens G f) by (apply happens_action; eauto).
+      apply (counts _ real_f). intros count _. apply (valid_by f f 2); auto. intros all.
+      repeat apply Forall_cons; [cbn [states same]; rewrite ?lifted_value; simpl; now rewrite thread .. | | | | easy].
+      + now apply says_sooner.
+      + apply says_bears. unfold act. cbn [joined new]. now rewrite action.
+      + cbn [states]. rewrite !visits_to_value. cbn [joined new old]. specialize (fewer _ thread). lia.
   Qed.
 
   Theorem rule_valid r : valid (alternatives k descriptions counters r).
   Proof.
     destruct r as [condition | i | i | i which | i j about | i j marks | i m | r | | i j l | a b from from' |
       w r from
-                  | | i s | w i j | w first write read last | | v w f g |];
-      auto using source_valid; cbn [alternatives];
-        auto using latest_valid, since_valid, tally_valid, partner_valid;
-      apply valid_as_is; intros real_; auto using describe_valid.
+                  | | i s | w i j | w first write read last | | v w f g | | | |];
+      auto using source_valid, unchanged_valid; cbn [alternatives];
+        auto using latest_valid, since_valid, tally_valid, partner_valid, neighbour_valid, NoDup_nodup;
+      apply valid_as_is; intros real_; auto using describe_valid, (received_valid given).
     { destruct (states_or_not S as_is (relocate old condition)); [left | right; left]; now repeat constructor. }
     all: try (destruct (existsb (Pos.eqb s) counters) eqn:listed; [| now left]); left; auto using ordered_valid.
     { apply Forall_map, one_thread_holds; [apply runs_ | apply (is_launched given real_)]. }

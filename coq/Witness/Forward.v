@@ -116,11 +116,39 @@ Section Forward.
       eauto using earlier_trans, precedes_earlier, base_cause_precedes.
   Qed.
 
+  (** A meeting is complete before its threads go on. *)
+  Lemma meeting_over e s g n later : arrival X e s g n -> po G e later ->
+    let m := meeting_of (thread_of e) s g n in
+    exists past, all_arrived L past m /\ (forall y, In y log -> joined y = Some m -> In y past) /\
+      forall y, In y past -> In y log /\ (time y < time (E later))%positive.
+  Proof.
+    intros arrived (_ & goes_on & same & order) m. set (next := Event (thread_of e) (S (index_of e))).
+    destruct (arrival_joined L log log_valid _ _ _ _ arrived) as (_ & named & _).
+    destruct arrived as [(c & own & lane & acted) _].
+    assert (happens G next) as happened.
+    { apply (happens_within L) in goes_on. apply (happens_within L). cbn. rewrite same. lia. }
+    destruct (departure L log log_valid _ _ _ _ _ _ _ acted named happened)
+      as (past & _ & _ & complete & _ & members & all_came).
+    exists past. repeat (split; [assumption |]). intros y [listed sooner]%members. split; [easy |].
+    destruct (Nat.eq_dec (S (index_of e)) (index_of later)) as [adjacent | further].
+    - rewrite same, adjacent in sooner. now destruct later.
+    - apply (Pos.lt_trans _ _ _ sooner), (po_earlier L log log_valid next). repeat split; auto. cbn. lia.
+  Qed.
+
   Theorem log_has_no_load_buffering : no_load_buffering X.
   Proof.
-    exists (fun e => Pos.to_nat (time (E e))). split.
+    exists (fun e => Pos.to_nat (time (E e))). split; [| split].
     - intros e f [ordered | from]; apply Pos2Nat.inj_lt; [now apply (po_earlier L) | now apply rf_source].
-    - intros f e later (m & ? & ?)%barrier_attends ordered; [| easy].
-      apply Pos2Nat.inj_lt, precedes_earlier. eauto using barrier_precedes.
+    - intros g f e later joining ordered. pose proof (joins_same_meeting L log log_valid _ _ _ joining) as same.
+      destruct joining as (_ & s & s' & n & arrived & [listed _]%(arrival_joined L log log_valid) & _).
+      destruct (meeting_over _ _ _ _ _ arrived ordered) as (past & _ & all_came & sooner).
+      apply Pos2Nat.inj_lt, sooner, all_came; [easy |]. rewrite same. now apply (arrival_joined L).
+    - intros e u later (s & g & n & arrived & running & awaited & absent) ordered.
+      destruct (meeting_over _ _ _ _ _ arrived ordered) as (past & complete & _ & sooner).
+      destruct (complete u running) as (y & [listed before]%sooner & own & [came | returned]).
+      + now apply awaits_iff.
+      + destruct (absent (event_of y) own). eapply same_meeting_joins; eassumption.
+      + exists (event_of y). rewrite (action_listed L), returned, (entry_at_listed L) by easy.
+        repeat split; [assumption | now apply Pos2Nat.inj_lt].
   Qed.
 End Forward.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import TypeGuard
 
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Const
@@ -27,9 +28,13 @@ def mark_of(statement: s.Stmt | None) -> Mark:
     """0 for none."""
     if isinstance(statement, MemoryStmt | s.Fence):
         return 2 * (statement.site + 1)
-    if isinstance(statement, s.Meet) and statement.mask is None:
-        return 2 * (statement.site + 1) + 1
+    if isinstance(statement, s.Meet):
+        return 4 * (statement.site + 1) + (1 if statement.mask is None else 3)
     return RETURNING if isinstance(statement, s.Return) else 0
+
+
+def is_in_warp(statement: s.Stmt | None) -> TypeGuard[s.Meet]:
+    return isinstance(statement, s.Meet) and statement.mask is not None
 
 
 def visits(mark: Mark) -> int:
@@ -74,7 +79,9 @@ def offset_term(formulas: Formulas, statement: s.Stmt | None) -> Term:
 
 
 def value_term(formulas: Formulas, statement: s.Stmt | None) -> Term:
-    """The value read, or for a store the value written."""
+    """The value read, for a store the value written, and for a warp operation the offer."""
+    if is_in_warp(statement):
+        return beforehand(formulas, statement.offer)
     if isinstance(statement, s.Store):
         stored = beforehand(formulas, statement.value)
         return formulas.make(WrapTo(8 * statement.access.width, False), stored)

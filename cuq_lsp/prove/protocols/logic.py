@@ -29,6 +29,10 @@ class Quantity(IntEnum):
     REACH = 11
     VALUE = 12
     WRITTEN = 13
+    COLLECTIVE = 28
+    MASK = 29
+    LANE = 30
+    RESULT = 31
 
 
 class Property(IntEnum):
@@ -45,6 +49,7 @@ class Property(IntEnum):
     PRECEDES = 24
     CURRENT = 25
     RESTS = 26
+    DEPARTS = 27
 
 
 class _Unknown(NamedTuple):

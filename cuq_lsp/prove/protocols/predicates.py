@@ -10,7 +10,15 @@ from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.phases.formulas import negation, substitute
 from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.symbolic_state import term_of
-from cuq_lsp.prove.protocols.history import CLOCK, Mark, mark_of, offset_term, strength_of, value_term
+from cuq_lsp.prove.protocols.history import (
+    CLOCK,
+    Mark,
+    is_in_warp,
+    mark_of,
+    offset_term,
+    strength_of,
+    value_term,
+)
 from cuq_lsp.prove.protocols.logic import Event, Logic, both, either, implies
 from cuq_lsp.prove.protocols.logic import Property as P
 from cuq_lsp.prove.protocols.logic import Quantity as Q
@@ -174,6 +182,7 @@ class Predicates(Logic):
         yield Q.BUFFER_NUMBER, access.buffer if access else 0
         yield Q.WIDTH, access.width if access else 0
         yield Q.REACH, 0 if strong is None else 2 if strong.scope.covers(s.Scope.GPU) else 1
+        yield Q.COLLECTIVE, collective_code(statement) if is_in_warp(statement) else 0
 
     def _varying(self, step: Description, i: Event) -> Iterator[tuple[Term, Term | None]]:
         def look(index: int) -> Term | None:
@@ -186,9 +195,17 @@ class Predicates(Logic):
             written = formulas.make(WrapTo(8 * statement.access.width, False), formulas.of(statement.value))
             known = step.earlier if isinstance(statement, s.Store) else step.later.known
             yield self.of(Q.WRITTEN, i), term_of(known, written)
+        if isinstance(statement, s.Meet) and statement.mask is not None:
+            yield self.of(Q.MASK, i), term_of(step.earlier, formulas.of(statement.mask))
+            yield self.of(Q.LANE, i), term_of(step.earlier, formulas.of(statement.lane))
         for key, term in step.earlier.items():
             if key % 2:
                 yield self.of(Q.INDEX, i) if key // 2 == CLOCK else self.ghost(key // 2, i), term
+
+
+def collective_code(meeting: s.Meet) -> int:
+    code = list(s.Collective).index(meeting.collective) + 1
+    return code + meeting.site if s.is_aligned(meeting) else code
 
 
 def _fixed_properties(statement: s.Stmt | None) -> Iterator[tuple[P, bool]]:

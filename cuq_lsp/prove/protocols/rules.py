@@ -232,7 +232,7 @@ class Rules:
                 )
             ],
             [*placed, say.bears(mark, new), (theirs + 1).eq(mine), say.sooner(new, i), tells],
-            [*placed, say.bears(RETURNING, new), theirs < mine],
+            [*placed, say.bears(RETURNING, new), theirs < mine, say.sooner(new, i)],
         )
 
     def serial(self, v: Event, w: Event, f: Event, g: Event) -> RuleInstance:
