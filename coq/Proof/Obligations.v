@@ -36,10 +36,16 @@ Record view := View {
 (** Which view serves which two threads of a block: [apart] those that differ in [class]. *)
 Inductive plan := Always (V : view) | Split (class : expr) (apart : view) (together : plan).
 
+(** Accesses that all fit one [shape], in which [Var 1] is the offset, [Var x~0] is variable [x] of their
+    descriptions, and [Var i~1] is a member's digit [i]. [placings] has [true] if the shape keeps apart threads of one
+    block, and [false] if it does those of two. *)
+Record family := Family { members : list (site * list expr); shape : list expr; widest : Z; placings : list bool }.
+
 Record certificate := Certificate {
   across_blocks : view;
   thread_regions : regions;
   block_regions : regions;
+  families : list family;
   ordering : plan;
   converging : plan
 }.

@@ -3,6 +3,7 @@
 
 From Coq Require Import ZArith Bool List Lia.
 From Cuq Require Export Arith.Check Proof.Pairs.
+From Cuq Require Proof.Tables.
 Import ListNotations.
 Local Open Scope Z_scope.
 
@@ -17,6 +18,8 @@ Inductive refutation :=
 | Splitting (test : expr) (yes no : refutation)
 (** Adds that dividing by a product is dividing by one factor and then by the other. *)
 | Regrouping (number product first second : expr) (rest : refutation)
+(** Adds what the tables of two functions show. *)
+| Tabulating (shared : nat) (f g : Tables.tabulated) (rest : refutation)
 (** Some hypothesis is plainly false. *)
 | Evident.
 
@@ -70,6 +73,7 @@ Fixpoint refutes_goal (why : refutation) (g : list expr) : bool :=
         refutes_goal no (negation test :: map (taking test false) g)
   | Regrouping number product first second rest =>
     refutes_goal rest (regrouped number product first second :: g)
+  | Tabulating shared f h rest => Tables.tables_agree shared f h && refutes_goal rest (Tables.table_law shared f h :: g)
   | Evident => existsb (is_constant 0) g
   end.
 
@@ -113,7 +117,7 @@ Qed.
 Lemma refutes_goal_sound why : forall g, refutes_goal why g = true -> contradictory g.
 Proof.
   induction why as [because | bits rest IH | rest IH | claim why IHwhy rest IH | test yes IHyes no IHno
-                  | number product first second rest IH |];
+                  | number product first second rest IH | shared f h rest IH |];
     cbn [refutes_goal]; intros g Refutes c v Holds.
   - exact (refutes_sound _ _ Refutes c v Holds).
   - now apply (IH _ Refutes c v), keep_holds.
@@ -125,6 +129,7 @@ Proof.
     + apply (IHno _ No c v). constructor; [| now apply taking_holds]. apply holds_negation.
       intros Taken%truth_spec. congruence.
   - apply (IH _ Refutes c v). auto using regrouped_holds.
+  - apply andb_prop in Refutes as [Agree Rest]. apply (IH _ Rest c v). auto using Tables.table_law_holds.
   - apply existsb_exists in Refutes as (e & Found & ->%is_constant_eq).
     now apply (proj1 (Forall_forall _ _) Holds _ Found).
 Qed.

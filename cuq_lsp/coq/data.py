@@ -50,21 +50,23 @@ _CONSTRUCTORS = {
     "Hang.": "Hang",
     "Ending.": "Termination",
     "Polls.": "Polling",
-    "Evidence.": """Make Done At Solved ForLeft ForRight Subterm Number Apply BitLength End With NoMore Use
+    "Evidence.": """Make Done At Solved ForLeft ForRight Subterm Number Apply Counted End With NoMore Use
         Meaning Wrapping Congruent Scale Vanish PowerOrder Commute MaskStep LowMask OneBit BitRange
-        XorCancel XorMask CountBound Zero Plus Absurd Derive Cases Splinter""",
-    "Refutation.": "Arithmetic Keeping Unmerged Showing Splitting Regrouping Evident",
+        XorCancel XorMask CountBound OneHot LowestBit CountHalf CountPower BitRank
+        Zero Plus Absurd Derive Cases Splinter""",
+    "Refutation.": "Arithmetic Keeping Unmerged Showing Splitting Regrouping Tabulating Evident",
+    "Tables.": "Tabulated",
     "Generator.": "LoopHint",
-    "Obligations.": "Certificate Always Split View UniformLoad NeverWritten Announced Broadcast",
+    "Obligations.": "Certificate Always Split View UniformLoad NeverWritten Announced Broadcast Family",
     "Goals.": "Certificate Pairing",
     "Sound.": "Protocol DeferredPair WaitArgument",
     "Script.": "Claim Close Apply Cite Descend",
-    "Rules.": """Marked Writing Cases Launching Running Describe Alike Ordered Latest Source Since Relay
-        Successor NotStale Tally NoWrap Onward HandOver Partner Serial
+    "Rules.": """Marked Writing InWarp Cases Launching Running Describe Alike Ordered Latest Source Since
+        Relay Successor NotStale Tally NoWrap Onward HandOver Partner Serial Unchanged Neighbour Received
         AtRest Final Standing Recent Closing Lasting Undisturbed Alone Counted""",
     "Logic.": """Num Of Is Within Op Not BlockNumber Rank Index Time Horizon Mark Space BufferNumber Offset
         Width Reach Value Written Ghost Symbol Reads Writes Reduces Fences Acquires Releases Serialises
-        Fresh Feeds Observes Precedes Current Rests""",
+        Fresh Feeds Observes Precedes Current Rests Departs Collective Mask Lane Result""",
 }
 # Coq can tell the type of these by themselves, so a term that starts with one can be given a name.
 CONSTRUCTORS = frozenset(prefix + name for prefix, names in _CONSTRUCTORS.items() for name in names.split())

@@ -12,7 +12,7 @@ from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.prover import prove_by_phases
 from cuq_lsp.prove.prover import prove
 from tests.support import twins
-from tests.support.build import BDIM, GDIM, GID, GLOBAL, U32, add, eq, kernel, load, mul, store, when, word
+from tests.support.build import GID, GLOBAL, U32, eq, kernel, load, mul, store, when, word
 from tests.support.searching import X
 
 
@@ -65,7 +65,7 @@ def test_only_accesses_that_are_not_apart_are_left_to_another_argument():
 
 
 def test_a_kernel_too_large_to_prove_is_given_up_by_count():
-    stores = (store(word(0, add(mul(k, mul(GDIM, BDIM)), GID)), 0) for k in range(128))
+    stores = (store(word(0, mul(k + 1, GID)), 0) for k in range(128))
     assert prove(kernel(*stores), Budget(300)) == NoProof("there are too many pairs of accesses to compare")
 
 

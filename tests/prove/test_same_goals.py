@@ -26,10 +26,7 @@ from tests.support.checking import CORPUS
 from tests.support.lowering import compile_file
 from tests.support.random_kernels import everyday_kernel
 
-PHASE_GOALS = (
-    "race_goals (fun _ _ _ => false) the_kernel the_certificate"
-    " ++ divergence_goals the_kernel the_certificate"
-)
+PHASE_GOALS = "safety_goals (fun _ _ _ => false) the_kernel the_certificate"
 COMPARISON = """
 Fixpoint differ {A B} (inner : A -> A -> option B) (at_ : Z) (xs ys : list A) : option (Z * option B) :=
   match xs, ys with

@@ -7,7 +7,7 @@ from cuq_lsp.coq.terms import arrangement, buffer, expression, site
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.generator import LoopHint
-from cuq_lsp.prove.phases.views import Outline, Plan, UniformLoad, View
+from cuq_lsp.prove.phases.views import Family, Outline, Plan, UniformLoad, View
 
 
 def outline_data(context: ProofContext, outline: Outline) -> Node:
@@ -16,6 +16,7 @@ def outline_data(context: ProofContext, outline: Outline) -> Node:
         view_data(context, outline.across_blocks),
         tuple(pair(*entry) for entry in outline.thread_regions.items()),
         tuple(pair(*entry) for entry in outline.block_regions.items()),
+        tuple(_family(context, family) for family in outline.families),
         plan_data(context, outline.ordering),
         plan_data(context, outline.converging),
     )
@@ -50,6 +51,12 @@ def view_data(context: ProofContext, view: View) -> Node:
         loop_hints(context, view.hints),
         tuple(map(arrangement, view.arrangements)),
     )
+
+
+def _family(context: ProofContext, family: Family) -> Node:
+    members = tuple(pair(site(at), terms_data(context, digits)) for at, digits in family.members.items())
+    placings = tuple(map(boolean, family.placings))
+    return node("Obligations.Family", members, terms_data(context, family.shape), family.widest, placings)
 
 
 def _uniform_load(context: ProofContext, uniform: UniformLoad) -> Node:

@@ -1,6 +1,6 @@
 """What the steps of one proof attempt share: the terms, the solver, and the goals of an outline."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
@@ -8,6 +8,7 @@ from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Collective
 from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.phases.families import family_goals
 from cuq_lsp.prove.phases.formulas import Formulas, negation
 from cuq_lsp.prove.phases.generator import Generator, SymbolicResult
 from cuq_lsp.prove.phases.obligations import Goal, Obligations, claim_goal
@@ -38,14 +39,15 @@ class ProofContext:
         return Relevance(self.kernel, self.budget, self._watched)
 
     def goals(self, outline: Outline) -> Iterator[Goal]:
-        """`race_goals`, then `divergence_goals`, of `coq/Proof/Obligations.v`, with nothing deferred."""
-        yield from self.thread_goals(outline.across_blocks)
+        """`safety_goals` of `coq/Proof/Sound.v`, with nothing deferred."""
         steps = self.describe(outline.across_blocks).steps
+        yield from family_goals(self.pairs, outline.families, steps)
+        yield from self.thread_goals(outline.across_blocks)
         yield from region_goals(self.pairs, Owner.THREAD, outline.thread_regions, steps)
         yield from region_goals(self.pairs, Owner.BLOCK, outline.block_regions, steps)
-        across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks, outline.thread_regions)
+        across = self.obligations(outline.across_blocks, self.pairs.in_two_blocks, outline)
         yield from across.across_blocks(outline.block_regions)
-        for view, obligations in self._cases(outline.ordering, outline.thread_regions):
+        for view, obligations in self._cases(outline.ordering, outline):
             yield from self.thread_goals(view)
             yield from obligations.membership(lambda collective: collective is Collective.SYNC)
             yield from obligations.agreement()
@@ -72,20 +74,20 @@ class ProofContext:
         return self._described[view]
 
     def obligations(
-        self, view: View, placing: tuple[Term, ...], thread_regions: Container[int] = ()
+        self, view: View, placing: tuple[Term, ...], outline: Outline | None = None
     ) -> Obligations:
         setting = (*placing, *self.pairs.two_threads)
         steps = self.describe(view).steps
-        return Obligations(self.kernel, self.pairs, view, steps, setting, self.budget, thread_regions)
+        return Obligations(self.kernel, self.pairs, view, steps, setting, self.budget, outline)
 
     def placing(self, classes: tuple[Term, ...], level: int) -> tuple[Term, ...]:
         """Two threads of a block that are alike in the first `level` classes, and not in the next."""
         alike = [self.pairs.alike(each) for each in classes]
         return (*alike[:level], *map(negation, alike[level : level + 1]), *self.pairs.in_one_block)
 
-    def _cases(self, plan: Plan, thread_regions: Container[int] = ()) -> Iterator[tuple[View, Obligations]]:
+    def _cases(self, plan: Plan, outline: Outline | None = None) -> Iterator[tuple[View, Obligations]]:
         for level, view in enumerate(plan.views):
-            yield view, self.obligations(view, self.placing(plan.classes, level), thread_regions)
+            yield view, self.obligations(view, self.placing(plan.classes, level), outline)
 
     def thread_goals(self, view: View) -> Iterator[Goal]:
         yield from (claim_goal(claim, self.pairs) for claim in self.describe(view).claims)

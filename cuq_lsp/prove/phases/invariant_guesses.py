@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from cuq_lsp.kernel.expr import Op, Var
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Var
 from cuq_lsp.kernel.stmt import Assert, Loop, MemoryStmt
+from cuq_lsp.kernel.walk import expressions, statements, subexpressions
 from cuq_lsp.prove.arith import polynomial
 from cuq_lsp.prove.arith.formula import Algebra
+from cuq_lsp.prove.arith.lemmas import ones
 from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
 from cuq_lsp.prove.phases.formulas import Renaming
 from cuq_lsp.prove.phases.generator import Description, Generator, before, now, trips
+from cuq_lsp.prove.phases.refutation import SelectFolder
 from cuq_lsp.prove.phases.symbolic_state import Key, SymbolicState
 
 _SHRINKING, _GROWING = (Op.DIV, Op.SHR), (Op.MUL, Op.SHL)
@@ -27,7 +30,19 @@ def candidates(
     if result.onward is None:
         return ()
     trip = _Trip(head.known, result.onward, first_unused, result.steps)
-    return tuple(dict.fromkeys(guess for key in sorted(carried) for guess in trip.guesses(key)))
+    guesses = [guess for key in sorted(carried) for guess in trip.guesses(key)]
+    if any(
+        _is_masking(part)
+        for stmt in statements(loop.body)
+        for e in expressions(stmt)
+        for part in subexpressions(e)
+    ):
+        guesses += (guess for key in sorted(carried) for guess in trip.powers_of_two(key))
+    return tuple(dict.fromkeys(guesses))
+
+
+def _is_masking(expr: Expr) -> bool:
+    return isinstance(expr, Binary) and expr.op is Op.AND and not isinstance(expr.right, Const)
 
 
 class _Trip:
@@ -60,6 +75,9 @@ class _Trip:
             yield from self._wrapping(value, first + self._trips * step)
         elif self._is_fixed(update):
             yield value.eq(self._formulas.select(self._trips.eq(0), first, update))
+        elif self._is_about_start(update) and (step := self._step(value, self._after_first_trip(update))):
+            later = self._at_entry(update) + (self._trips - 1) * step
+            yield value.eq(self._formulas.select(self._trips.eq(0), first, later))
         elif cycle := self._rotation(value):
             yield value.eq(self._in_turn(cycle))
         elif update.head in _SHRINKING and update.operands[0] is value:
@@ -70,6 +88,18 @@ class _Trip:
                 yield from self._least_power(value, first)
         else:
             yield from self._irregular(value, first, update)
+
+    def powers_of_two(self, key: Key) -> Iterator[Term]:
+        value, update = self._start[key], self._end[key]
+        scaled = update.operands[0] if isinstance(update.head, WrapTo) else update
+        if scaled.head in (*_SHRINKING, *_GROWING) and value in scaled.operands:
+            yield value.eq(0) | ones(value).eq(1)
+
+    def _after_first_trip(self, term: Term) -> Term:
+        """`skip` and `step_by` keep registers that only the first trip changes."""
+        settled = {self._start[key]: end for key, end in self._end.items() if self._is_fixed(end)}
+        folded = SelectFolder(self._formulas, self._formulas.true, True)
+        return folded(Renaming(lambda unknown: settled.get(unknown, unknown))(term))
 
     def _step(self, value: Term, update: Term) -> Term | None:
         """What each trip adds, if that is always the same."""
@@ -114,7 +144,26 @@ class _Trip:
             yield value.eq(self._in_turn([value, update]))
         if update.head is SELECT:
             yield value <= first + self._trips
+            for chosen in _choices(update):
+                yield from (value.eq(first) | fact for fact in self._once_was(value, chosen))
         yield from self._bounds(value, [*self._facts, update])
+
+    def _once_was(self, value: Term, counter: Term) -> Iterator[Term]:
+        """What holds of a value that a counter had in an earlier trip, as the place of a maximum does."""
+        moving = self._changing & counter.unknowns
+        keys = [key for key, start in self._start.items() if start in moving]
+        if len(keys) != 1 or value in moving or not self._is_about_start(counter):
+            return
+        moved = value - self._at_entry(counter)
+        if step := self._step(self._start[keys[0]], self._end[keys[0]]):
+            yield from (self._formulas.false <= moved, value < counter)
+            if step.head != 1:
+                yield (moved % step).eq(0)
+        for fact in self._facts:
+            bounds = fact.head in (Op.LT, Op.LE) and self._changing & fact.unknowns == moving
+            if bounds and self._is_about_start(fact):
+                low, high = map(self._at_entry, fact.operands)
+                yield self._formulas.make(fact.head, low + moved, high)
 
     def _passed_before(self, value: Term, step: Term) -> Iterator[Term]:
         """The tests that the trip before this one passed."""
@@ -143,6 +192,10 @@ class _Trip:
 
     def _entry_value(self, unknown: Term) -> Term:
         return before(self._formulas, unknown.head.index // 2) if isinstance(unknown.head, Var) else unknown
+
+
+def _choices(term: Term) -> list[Term]:
+    return [each for arm in term.operands[1:] for each in _choices(arm)] if term.head is SELECT else [term]
 
 
 def _is_inequality(fact: Term) -> bool:

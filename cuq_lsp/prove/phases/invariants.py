@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby
+from functools import partial
+from itertools import compress, groupby
 
 from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.walk import assigned
-from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.generator import Generator, GhostUpdate, InvariantClaim, LoopHint
 from cuq_lsp.prove.phases.invariant_guesses import candidates
@@ -67,7 +68,16 @@ def _failures(
     for where, grouped in groupby(claims, key=lambda claim: claim.where):
         here = list(grouped)
         instances = [claim.instance or context.formulas.false for claim in here]
-        verdicts = context.solver.implied(where.facts[::-1], context.pairs.one_thread, instances, lean)
-        for claim, holds in zip(here, verdicts, strict=True):
-            if not holds and claim.invariant:
+        implied = partial(context.solver.implied, where.facts[::-1], context.pairs.one_thread)
+        failed = {each for each, holds in zip(instances, implied(instances, lean), strict=True) if not holds}
+        # That a step under a branch does not overflow is known from that branch alone.
+        stepped = [each for each in dict.fromkeys(instances) if lean and each in failed and _may_wrap(each)]
+        failed.difference_update(compress(stepped, implied(stepped, False)))
+        for claim, instance in zip(here, instances, strict=True):
+            if instance in failed and claim.invariant:
                 yield claim.loop, claim.invariant
+
+
+def _may_wrap(term: Term) -> bool:
+    arms = (arm for part in term.subterms() if part.head is SELECT for arm in part.operands[1:])
+    return any(isinstance(arm.head, WrapTo) for arm in arms)

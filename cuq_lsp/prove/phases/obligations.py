@@ -18,7 +18,7 @@ from cuq_lsp.prove.phases.generator import Description, InvariantClaim
 from cuq_lsp.prove.phases.masks import has_lane, names_every_lane
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, term_of
-from cuq_lsp.prove.phases.views import PHASE_NUMBER, UNSETTLED, View, last_offset, last_value, slot
+from cuq_lsp.prove.phases.views import PHASE_NUMBER, UNSETTLED, Outline, View, last_offset, last_value, slot
 
 # Two sites whose accesses are left to the protocol prover, and whether they are of one block.
 DeferredPair = tuple[int, int, bool]
@@ -83,8 +83,10 @@ class Obligations:
         steps: Sequence[Description],
         setting: tuple[Term, ...],
         budget: Budget,
-        thread_regions: Container[int] = (),
+        outline: Outline | None = None,
     ) -> None:
+        """Accesses that the outline keeps apart by other means are not compared."""
+        thread_regions, self._families = (outline.thread_regions, outline.families) if outline else ({}, ())
         self._kernel, self._pairs, self._view = kernel, pairs, view
         self._steps, self._setting, self._budget = steps, setting, budget
         self._formulas = pairs.formulas
@@ -264,6 +266,8 @@ class Obligations:
         if first.access.buffer != second.access.buffer or (
             isinstance(first, s.Load) and isinstance(second, s.Load)
         ):
+            return False
+        if any(family.relates(first.site, second.site, one_block) for family in self._families):
             return False
         space = self._kernel.buffers[first.access.buffer].space
         return space is Space.GLOBAL or (space is Space.SHARED and one_block)

@@ -11,6 +11,7 @@ from cuq_lsp.kernel.walk import statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.broadcasts import broadcasts
 from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.families import FamilyFinder
 from cuq_lsp.prove.phases.generator import Description, LoopHint, before, now
 from cuq_lsp.prove.phases.invariants import infer_invariants
 from cuq_lsp.prove.phases.regions import Owner, find_regions
@@ -63,29 +64,34 @@ class Planner:
         meetings = self._relevance.meetings
         syncs = [each for each in meetings if each.mask is None or each.collective is s.Collective.SYNC]
         ordering = self.plan(syncs)
-        settled = (
+        settled = [
             self._with_early_returns(view, self._context.placing(ordering.classes, level))
             for level, view in enumerate(ordering.views)
-        )
+        ]
         converging = self.converging()
         per_thread = self._regions(Owner.THREAD, ())
         per_block = self._regions(Owner.BLOCK, per_thread)
-        return Outline(self.plain, per_thread, per_block, replace(ordering, views=tuple(settled)), converging)
+        context, ordering = self._context, replace(ordering, views=tuple(settled))
+        finder = FamilyFinder(context.kernel, context.pairs, context.solver.is_refuted)
+        families = tuple(finder.families(self._contested(per_thread)))
+        return Outline(self.plain, per_thread, per_block, families, ordering, converging)
 
     def converging(self) -> Plan:
         meetings = self._relevance.meetings
         return self.plan(meetings) if meetings else empty_plan(self._context)
 
     def _regions(self, owner: Owner, settled: Container[int]) -> dict[int, int]:
-        context = self._context
-        contested = [
+        context, contested = self._context, self._contested(settled)
+        return find_regions(context.kernel, context.pairs, owner, contested, context.solver.is_refuted)
+
+    def _contested(self, settled: Container[int]) -> list[Description]:
+        return [
             step
-            for step in context.describe(self.plain).steps
+            for step in self._context.describe(self.plain).steps
             if isinstance(step.statement, MemoryStmt)
             and step.statement.site in self._relevance.contested
             and step.statement.access.buffer not in settled
         ]
-        return find_regions(context.kernel, context.pairs, owner, contested, context.solver.is_refuted)
 
     def plan(self, meetings: Sequence[s.Meet]) -> Plan:
         found = thread_classes(self._context, self.plain, meetings)

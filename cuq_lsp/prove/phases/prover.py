@@ -41,9 +41,7 @@ def prove_by_phases(
 
 def _hints(context: ProofContext, outline: Outline) -> tuple[Hint, ...]:
     """The search cannot try every branch of so large a kernel, so it is told of one that may race."""
-    obligations = context.obligations(
-        outline.across_blocks, context.pairs.in_one_block, outline.thread_regions
-    )
+    obligations = context.obligations(outline.across_blocks, context.pairs.in_one_block, outline)
     for goal in islice(obligations.with_itself(), _MOST_GOALS_FOR_A_HINT):
         if isinstance(verdict := context.solver.refute(goal), Model):
             return explain(context, goal, verdict).hints

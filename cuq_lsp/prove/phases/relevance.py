@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.dependence import Dependences
-from cuq_lsp.kernel.expr import Const, Expr, Float
+from cuq_lsp.kernel.expr import Const, Expr, Float, Select
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import expressions, site_of, statements, subexpressions, target_of, variables
@@ -41,7 +41,7 @@ class Relevance:
             self.essential = self.steering | self._closure(offsets, self._is_contested, through_floats=False)
         else:
             self.essential = self._closure(watched.values(), lambda stmt: site_of(stmt) in watched, True)
-        self.followed = self.essential | self._computed_from(self.essential)
+        self.followed = self._completed(self.essential)
 
     def following(self, wanted: Iterable[s.Stmt]) -> frozenset[int]:
         """`followed`, and what decides whether, where and with what values these statements act."""
@@ -53,7 +53,13 @@ class Relevance:
             | targets
             | self._closure(seeds, lambda stmt: id(stmt) in acting, through_floats=False)
         )
-        return needed | self._computed_from(needed)
+        return self._completed(needed)
+
+    def _completed(self, needed: frozenset[int]) -> frozenset[int]:
+        """A choice between two integers has a term only if the floats that decide it have one."""
+        sources = (expr for register in needed for expr in self._sources(register))
+        floats = (variables(expr) for expr in sources if _has_float(expr) and _integer_parts(expr))
+        return needed.union(self._computed_from(needed), *floats)
 
     def loads_of_constants(self) -> list[s.Load]:
         """The essential loads from global buffers that nobody writes."""
@@ -84,7 +90,8 @@ class Relevance:
         """The registers that the seeds, and the reaching of statements that matter, depend on."""
 
         def reads(exprs: Iterable[Expr]) -> set[int]:
-            return set().union(*(variables(expr) for expr in exprs if through_floats or not _has_float(expr)))
+            parts = exprs if through_floats else (part for expr in exprs for part in _integer_parts(expr))
+            return set().union(*map(variables, parts))
 
         dependences = Dependences[int]()
         for register in self._writers:
@@ -139,6 +146,14 @@ def _deciding(body: s.Body, matters: Callable[[s.Stmt], bool]) -> list[Expr]:
 
     visit(body, frozenset())
     return conditions
+
+
+def _integer_parts(expr: Expr) -> list[Expr]:
+    """The expression if it has no float, or the arms of a choice that a float decides."""
+    if not _has_float(expr):
+        return [expr]
+    arms = [_integer_parts(arm) for arm in (expr.then, expr.otherwise)] if isinstance(expr, Select) else []
+    return [part for arm in arms for part in arm] if all(arms) else []
 
 
 def _has_float(expr: Expr) -> bool:

@@ -1,26 +1,30 @@
 """Picks the hypotheses that probably matter. Each needless product or case slows the arithmetic down."""
 
 from collections.abc import Sequence
+from functools import cache
 
-from cuq_lsp.kernel.expr import Op, Param, Var
-from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
+from cuq_lsp.kernel.expr import BitCount, Op, Param, Var
+from cuq_lsp.prove.arith.terms import SELECT, Head, Term, WrapTo
 from cuq_lsp.prove.phases.formulas import unknowns_in
 
-_HUGE = 1 << 24
+HUGE = 1 << 24
 
 
 class Slicer:
     def __init__(self) -> None:
-        self._wrapping: dict[Term, bool] = {}
+        self._heads = cache(self._heads_in)
 
     def linked(self, focus: Sequence[Term], facts: Sequence[Term], setting: Sequence[Term]) -> list[Term]:
         """Leaves out the facts about loaded values and counters that nothing links to the focus."""
         return self._slice(focus, facts, setting, plain=False)
 
     def lean(self, focus: Sequence[Term], facts: Sequence[Term], setting: Sequence[Term]) -> list[Term]:
-        """Also leaves out earlier branches and, unless something wraps, the limits of machine integers."""
+        """Also leaves out earlier branches, counts of bits unless the focus has a mask, and the limits of
+        machine integers unless something wraps."""
+        if all(self._heads(term).isdisjoint((Op.AND, BitCount.ONES)) for term in focus):
+            facts = [fact for fact in facts if BitCount.ONES not in self._heads(fact)]
         kept = self._slice(focus, facts, setting, plain=True)
-        if any(map(self._wraps, (*focus, *kept))):
+        if any(isinstance(head, WrapTo) for term in (*focus, *kept) for head in self._heads(term)):
             return kept
         return [
             fact for fact in kept if not _is_limit(fact) and not (fact in setting and _bounds_product(fact))
@@ -44,10 +48,9 @@ class Slicer:
         mentioned |= unknowns_in(fact for fact in relations if not mentioned.isdisjoint(fact.unknowns))
         return kept + [fact for fact in setting if not _bounds_idle_argument(fact.unknowns, mentioned)]
 
-    def _wraps(self, term: Term) -> bool:
-        if term not in self._wrapping:
-            self._wrapping[term] = isinstance(term.head, WrapTo) or any(map(self._wraps, term.operands))
-        return self._wrapping[term]
+    def _heads_in(self, term: Term) -> frozenset[Head]:
+        """The operators in a term."""
+        return frozenset([term.head] if term.operands else ()).union(*map(self._heads, term.operands))
 
 
 def origin_of(fact: Term) -> Term | None:
@@ -61,7 +64,7 @@ def origin_of(fact: Term) -> Term | None:
 
 def _is_limit(fact: Term) -> bool:
     compares = fact.head in (Op.LT, Op.LE)
-    return compares and any(isinstance(side.head, int) and abs(side.head) >= _HUGE for side in fact.operands)
+    return compares and any(isinstance(side.head, int) and abs(side.head) >= HUGE for side in fact.operands)
 
 
 def _bounds_product(fact: Term) -> bool:

@@ -9,16 +9,17 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.data import Node, node
 from cuq_lsp.coq.terms import expression
 from cuq_lsp.kernel.expr import Op, Var
-from cuq_lsp.kernel.stmt import MemoryStmt
+from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.prove.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.prove.arith.terms import SELECT, Term
-from cuq_lsp.prove.phases.digits import digits_of, regroupings
+from cuq_lsp.prove.phases.digits import digits_of
 from cuq_lsp.prove.phases.formulas import negation, unknowns_in
 from cuq_lsp.prove.phases.obligations import Goal, Purpose
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.refutation import Narrowing, SelectFolder, by_arithmetic
 from cuq_lsp.prove.phases.slicing import Slicer, origin_of
 from cuq_lsp.prove.phases.symbolic_state import term_of
+from cuq_lsp.prove.phases.tables import Tables, is_computed, is_intricate
 
 _MOST_SPLITS = 10
 _Terms = tuple[Term, ...]
@@ -34,11 +35,12 @@ class GoalSolver:
         self._try = cache(lambda terms: arithmetic.refute(expressions(terms)))
         self._is_contradictory = cache(lambda terms: arithmetic.is_contradictory(expressions(terms)))
         self._by_last_boundary = cache(self._split_on_last_boundary)
+        self._tables = Tables(pairs, lambda facts, claims: self.implied(facts, pairs.one_thread, claims))
         self._implied: dict[tuple[_Terms, Term], bool] = {}
 
     def refute(self, goal: Goal) -> Node | Model | Undecided:
         """A model satisfies all of the goal."""
-        if quick := self.refute_quickly(goal):
+        if quick := self.refute_quickly(goal) or self._by_tables(goal):
             return quick
         focus = (*goal.phase, *goal.supposed)
         verdict = self._settle(
@@ -79,6 +81,8 @@ class GoalSolver:
         if self.is_contradictory(goal.setting):
             yield self._lean(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
         if goal.access_pair:
+            if any(is_intricate(*each) for each in self._offsets(goal)):
+                yield self._by_tables(goal)
             yield self._digit_by_digit(goal)
         if goal.purpose is Purpose.APART_WITHIN and any(term.operands for term in goal.phase):
             yield self._forgetting_history(goal)
@@ -101,32 +105,44 @@ class GoalSolver:
             rest = rest and why and node("Refutation.Showing", self._data(claim), why, rest)
         return rest
 
+    def _offsets(self, goal: Goal) -> Iterator[tuple[Term, _Terms]]:
+        """Each with the facts that hold of its thread."""
+        for step in goal.steps:
+            access = step.statement and access_of(step.statement)
+            if access and (offset := term_of(step.earlier, self._formulas.of(access.offset))):
+                yield offset, step.later.facts
+
+    def _by_tables(self, goal: Goal) -> Node | None:
+        offsets = list(self._offsets(goal))
+        if not goal.access_pair or len(offsets) < 2 or not any(is_computed(each) for each, _ in offsets):
+            return None
+        mine, theirs = (self._tables.of(*each) for each in offsets)
+        if not mine or not theirs:
+            return None
+        compared = self._tables.compare(mine, theirs)
+        law = (compared.law,)
+        rest = self._lean(replace(goal, supposed=law + goal.supposed), law + goal.hypotheses)
+        return rest and node("Refutation.Tabulating", *compared.operands, rest)
+
     def _digit_by_digit(self, goal: Goal) -> Node | None:
         """For two accesses with one formula for their offsets, shows its digits equal one at a time."""
-        offsets = {
-            term_of(step.earlier, self._formulas.of(step.statement.access.offset))
-            for step in goal.steps
-            if isinstance(step.statement, MemoryStmt)
-        }
+        offsets = {offset for offset, _ in self._offsets(goal)}
         offset = offsets.pop() if len(offsets) == 1 else None
-        claims = [self._pairs.alike(digit) for digit in digits_of(offset)] if offset else []
-        return self._showing(claims, (), goal) if claims else None
-
-    def _showing(self, claims: Sequence[Term], shown: _Terms, goal: Goal) -> Node | None:
-        if not claims:
-            return self._regrouping(shown, goal)
-        denial = (negation(claims[0]), *shown)
-        why = self._lean(replace(goal, phase=(), supposed=denial + goal.supposed), denial + goal.hypotheses)
-        rest = why and self._showing(claims[1:], (claims[0], *shown), goal)
-        return why and rest and node("Refutation.Showing", self._data(claims[0]), why, rest)
-
-    def _regrouping(self, alike: _Terms, goal: Goal) -> Node | None:
-        """Threads whose digits are all alike are one thread."""
-        steps = regroupings(alike)
-        known = (*(step.law for step in steps), *alike)
-        rest = self._lean(replace(goal, phase=(), supposed=known), known + goal.hypotheses)
-        for step in steps:
-            terms = map(self._data, (step.number, step.product, step.first, step.second))
+        digits = offset and digits_of(self._pairs, offset, goal.supposed)
+        if not digits:
+            return None
+        known, reasons = (*(each.law for each in reversed(digits.laws)), *goal.hypotheses), {}
+        for claim, given in digits.claims.items():
+            denial = negation(claim)
+            reasons[claim] = self._lean(replace(goal, phase=(), supposed=(denial, *given)), (denial, *known))
+            if reasons[claim] is None:
+                return None
+            known = (claim, *known)
+        rest = self._lean(replace(goal, supposed=digits.conclusion), known)
+        for claim, why in reversed(reasons.items()):
+            rest = rest and why and node("Refutation.Showing", self._data(claim), why, rest)
+        for law in reversed(digits.laws):
+            terms = map(self._data, (law.number, law.product, law.first, law.second))
             rest = rest and node("Refutation.Regrouping", *terms, rest)
         return rest
 

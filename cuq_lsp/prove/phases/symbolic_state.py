@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from cuq_lsp.kernel.expr import Op, Var
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import Formulas, negation, substitute
 
@@ -21,6 +22,16 @@ def ghost_key(ghost: int) -> Key:
 
 def term_of(known: Mapping[Key, Term], in_program: Term) -> Term | None:
     return substitute(in_program, lambda register: known.get(register_key(register)))
+
+
+def named_terms(facts: Iterable[Term]) -> dict[Term, Term]:
+    """What the names stand for that `revise` gave to large terms."""
+    equations = (fact.operands for fact in facts if fact.head is Op.EQ)
+    return {
+        name: term
+        for name, term in equations
+        if isinstance(name.head, Var) and term.size > _LARGEST_UNNAMED and name not in term.unknowns
+    }
 
 
 @dataclass(frozen=True, slots=True, eq=False)

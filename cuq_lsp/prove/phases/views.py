@@ -120,6 +120,19 @@ class Plan:
 
 
 @dataclass(frozen=True)
+class Family:
+    """Accesses that all fit one shape. See `families.py`."""
+
+    members: Mapping[int, tuple[Term, ...]]  # by site, each one's digits
+    shape: tuple[Term, ...]
+    widest: int
+    placings: tuple[bool, ...] = ()  # True: it keeps threads of one block apart; False: those of two
+
+    def relates(self, first: int, second: int, one_block: bool) -> bool:
+        return one_block in self.placings and first in self.members and second in self.members
+
+
+@dataclass(frozen=True)
 class Outline:
     """All of a certificate but the arithmetic."""
 
@@ -127,6 +140,7 @@ class Outline:
     # For some global buffers, the bytes that each thread has; for others, that each block has.
     thread_regions: Mapping[int, int]
     block_regions: Mapping[int, int]
+    families: tuple[Family, ...]
     ordering: Plan
     converging: Plan
 
