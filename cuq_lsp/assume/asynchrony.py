@@ -1,4 +1,4 @@
-"""What is stated about a kernel's cluster, its tensor maps and the grid before it."""
+"""What is stated about a kernel's cluster, its tensor maps, its elections and the grid before it."""
 
 import contextlib
 import re
@@ -12,11 +12,14 @@ from cuq_lsp.assume.elements import is_written
 from cuq_lsp.assume.inference import UNREAD
 from cuq_lsp.assume.preconditions import GRID, Preconditions, Size
 from cuq_lsp.assume.stated import LAUNCHES
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Op
-from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import MAX_CLUSTER, Box, Kernel, Space
-from cuq_lsp.kernel.stmt import AwaitPrevious, Operate
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.origin import ELECTION, Lowered
+from cuq_lsp.kernel.program import EVERY_LANE, MAX_CLUSTER, Box, Kernel, Space
+from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.kernel.stmt import Assign, AwaitPrevious, Body, Load, Meet, Operate, Stmt
+from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import KernelSource
 
@@ -112,3 +115,21 @@ def after_previous_grid(preconditions: Preconditions, lowered: Lowered) -> Lower
             buffer, unready=is_global and may_change and origin.name not in preconditions.ready
         )
     return replace(lowered, kernel=replace(kernel, buffers=tuple(buffers)))
+
+
+def electing_first_lanes(preconditions: Preconditions, lowered: Lowered, budget: Budget) -> Lowered:
+    """A proof about asynchronous code has to know which thread issues what."""
+    body = lowered.kernel.body
+    sites = {site for site, origin in lowered.origins.items() if origin.operation == ELECTION}
+    masks = {stmt.mask for stmt in statements(body) if isinstance(stmt, Meet) and stmt.site in sites}
+    if masks != {EVERY_LANE} or not is_asynchronous(lowered.kernel):
+        return lowered
+
+    def settled(stmt: Stmt) -> Body:
+        if isinstance(stmt, Meet) and stmt.site in sites and stmt.target is not None:
+            return replace(stmt, target=None), Assign(stmt.target, Const(1))
+        return (Assign(stmt.target, ZERO),) if isinstance(stmt, Load) and stmt.site in sites else (stmt,)
+
+    place = lowered.origins[min(sites)].frames[-1]
+    preconditions.shown.append(Assumption("`elect.sync` chooses lane 0", "as the hardware does", place))
+    return simplify(replace(lowered, kernel=replace(lowered.kernel, body=rewrite(body, settled))), budget)

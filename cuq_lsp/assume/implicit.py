@@ -28,6 +28,8 @@ def implicit_assumptions(subject: Subject) -> Iterator[Assumption]:
         yield Assumption("pointers in an array are equal or lead to separate allocations", f"`{name}`")
     if any(map(access_of, statements(lowered.kernel.body))):
         yield Assumption(IN_BOUNDS, "each stays in the buffer that its pointer came from")
+    if any(origin.ptx.startswith(("tcgen05.ld", "tcgen05.st")) for origin in lowered.origins.values()):
+        yield Assumption("synchronisation orders `tcgen05` operations", "with or without a `tcgen05.fence`")
     yield from one_thread_assumptions(subject, lowered)
 
 

@@ -8,10 +8,10 @@ from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.flags import unstated_flags
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
 from cuq_lsp.assume.stated import starting_value
+from cuq_lsp.assume.warpgroups import warpgroup_sites
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import WARP_SIZE, Kernel
-from cuq_lsp.kernel.stmt import Body
+from cuq_lsp.kernel.program import WARP_SIZE, WARPGROUP_SIZE, Kernel
 from cuq_lsp.report.findings import Assumption
 
 UNREAD = "inferred from the indices that the kernel reads"
@@ -43,16 +43,18 @@ def pin_bounded_axes(preconditions: Preconditions, lowered: Lowered) -> None:
         preconditions.pin(BLOCK[axis], Size(extent, reason, frames[-1] if frames else None, inferred=True))
 
 
-def require_whole_warps(preconditions: Preconditions, body: Body) -> None:
+def require_whole_warps(preconditions: Preconditions, lowered: Lowered) -> None:
     """Only of a block that nothing else has settled."""
+    body = lowered.kernel.body
+    unit, what = (WARPGROUP_SIZE, "warpgroup") if warpgroup_sites(lowered) else (WARP_SIZE, "warp")
     sizes = preconditions.sizes
     axes = [axis for axis in BLOCK if axis not in sizes or sizes[axis].value > 1]
     free = [axis for axis in axes if axis not in sizes]
     is_open = bool(free) and all(map(preconditions.is_unsettled, free))
-    if is_open and preconditions.allows(free[0], WARP_SIZE) and needs_whole_warps(body):
+    if is_open and preconditions.allows(free[0], unit) and needs_whole_warps(body):
         threads = reduce(partial(Binary, Op.MUL), list[Expr](axes))
-        condition = Binary(Op.EQ, Binary(Op.MOD, threads, Const(WARP_SIZE)), ZERO)
-        reason = "inferred: its warp operations need whole warps"
+        condition = Binary(Op.EQ, Binary(Op.MOD, threads, Const(unit)), ZERO)
+        reason = f"inferred: its {what} operations need whole {what}s"
         preconditions.require([condition], Assumption(condition_text(condition), reason))
 
 

@@ -4,7 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from cuq_lsp.assume.asynchrony import adopt_boxes, adopt_cluster, after_previous_grid, for_lowering
+from cuq_lsp.assume.asynchrony import (
+    adopt_boxes,
+    adopt_cluster,
+    after_previous_grid,
+    electing_first_lanes,
+    for_lowering,
+)
 from cuq_lsp.assume.axes import axes_read
 from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.declared import declare
@@ -16,9 +22,11 @@ from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
 from cuq_lsp.assume.slices import kept_within_slices
 from cuq_lsp.assume.sorted_loads import assuming_sorted
 from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
+from cuq_lsp.assume.warpgroups import with_whole_warpgroups
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify import simplify
+from cuq_lsp.kernel.simplify.mbarriers import apart_from_mbarriers
 from cuq_lsp.kernel.stmt import Assume
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.report.findings import Assumption
@@ -109,6 +117,8 @@ def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budg
     lowered = simplify(preconditions.imposed_on(general), budget)
     if not is_one_thread:
         lowered = _infer(preconditions, lowered, budget)
+    lowered = electing_first_lanes(preconditions, lowered, budget)
+    lowered = apart_from_mbarriers(with_whole_warpgroups(lowered, preconditions), budget)
     return Subject(compiled, source, preconditions, as_written, general, lowered, is_one_thread, offers)
 
 
@@ -119,6 +129,6 @@ def _infer(preconditions: Preconditions, lowered: Lowered, budget: Budget) -> Lo
     pin_bounded_axes(preconditions, lowered)
     if len(preconditions.sizes) > settled:
         lowered = simplify(preconditions.imposed_on(lowered), budget)
-    require_whole_warps(preconditions, lowered.kernel.body)
+    require_whole_warps(preconditions, lowered)
     start_flags(preconditions, lowered)
     return preconditions.imposed_on(lowered)

@@ -7,6 +7,7 @@ from enum import Flag, auto
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import Unsupported
 
 # The `operation` of each site of the thread that is made up to run beside a plain function.
 PARTNER = "partner"
@@ -18,6 +19,11 @@ UNINITIALISED = "uninitialised memory"
 TRY_WAIT = "whether an mbarrier's `try_wait` succeeds"
 # That of the read before an `Open`, which is there only for its bounds and alignment.
 MBARRIER_WORD = "mbarrier"
+# That of the meeting of `elect.sync`, and of the read that chooses its lane.
+ELECTION = "election"
+# Those of the marks by which a `wgmma` names its registers. The first is also that of each of its results.
+ACCUMULATOR, MULTIPLICAND = "an accumulator of `wgmma`", "a register of A in `wgmma`"
+MATRIX_FENCE = "`wgmma.fence`"
 # Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
 CAST, SHIFT, NARROW, LOCAL_INDEX = "`as`", "`<<`", "arithmetic in 8 or 16 bits", "index into a local variable"
 
@@ -110,3 +116,9 @@ class Lowered:
     hides_unwritten: bool = False  # a local may be read before it is written, which this kernel does not show
     unspecified_bytes: str = ""  # what it does that blurs which bytes hold a value, if anything
     splits_warps: bool = False  # `activemask` bears on what it does, and gives each lane alone in a search
+
+
+def refusal(origins: dict[int, Origin], site: int, reason: str) -> Unsupported:
+    """At a new site, which it adds to the table, in the same place as another."""
+    origins[new := max(origins) + 1] = Origin(origins[site].frames, reason)
+    return Unsupported(new)

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar
 
-from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.kernel.stmt import Body
 
 WARP_SIZE = 32
+MBARRIER_BYTES = 8
 MAX_BLOCK = (1024, 1024, 64)
 MAX_BLOCK_THREADS = 1024
 MAX_CLUSTER = 16  # blocks
+WARPGROUP_SIZE = 4 * WARP_SIZE
+EVERY_LANE = Const((1 << WARP_SIZE) - 1)
 TENSOR_EXTENT = 1 << 33  # elements along each axis of the buffer that stands for a tensor
 MAX_THREADS = 2**31 - 1
 

@@ -92,7 +92,7 @@ class Havoc:
 
 @dataclass(frozen=True, slots=True)
 class Choice(Havoc):
-    """Which other lanes are active. The hardware may choose none, so a witness may depend on its 0."""
+    """Such as which other lanes are active. The hardware may choose 0, so a witness may depend on that."""
 
 
 class Because(Enum):

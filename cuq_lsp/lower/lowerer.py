@@ -7,8 +7,9 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.ir.errors import IrError
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.stmt import Body, Havoc, Stmt, Store, Unsupported, Update
+from cuq_lsp.kernel.stmt import Body, Havoc, MemoryStmt, Stmt, Store, Unsupported, Update
 from cuq_lsp.kernel.walk import rewrite, site_of, statements
+from cuq_lsp.lower.accumulators import with_checked_accumulators
 from cuq_lsp.lower.active_lanes import with_active_lanes
 from cuq_lsp.lower.clusters import distribute, with_exact_scopes
 from cuq_lsp.lower.errors import CannotLower, Spill, Unmodelled
@@ -131,9 +132,26 @@ def _with_fixed_maps(out: Emitter, body: Body) -> Body:
     return rewrite(body, judged) if maps else body
 
 
+def _with_own_tensor_memory(out: Emitter, body: Body) -> Body:
+    """What a kernel does to columns that it has not allocated cannot be judged."""
+    uses = {site: out.ptx_of(site) for site in filter(None, map(site_of, statements(body)))}
+    if any(ptx.startswith("tcgen05.alloc") for ptx in uses.values()):
+        return body
+
+    def judged(stmt: Stmt) -> Body:
+        if isinstance(stmt, MemoryStmt) and uses[stmt.site].startswith("tcgen05"):
+            return Unsupported(
+                out.site_beside(stmt.site, "tensor memory that the kernel does not allocate")
+            ), stmt
+        return (stmt,)
+
+    return rewrite(body, judged) if any(ptx.startswith("tcgen05") for ptx in uses.values()) else body
+
+
 def _finished(machine: Machine, body: Body) -> Lowered:
     out, cluster = machine.out, machine.cluster or 1
     first = (Havoc(out.site(what), register, 64) for register, what in out.starts_arbitrary.items())
+    body = _with_own_tensor_memory(out, with_checked_accumulators(out, body))
     body = with_exact_scopes(out, distribute(out, (*first, *_with_fixed_maps(out, body)), cluster))
     kernel = Kernel(
         tuple(out.params), tuple(out.buffers), body, initially=tuple(out.initially), cluster=cluster

@@ -100,7 +100,7 @@ def test_a_mistyped_or_misplaced_comment_is_reported_on_itself(tmp_path, above, 
     [
         ("*out.add(i) = 1;", "// cuq: requires n > 4 && n < 3"),
         ("assert!(n != n); *out = 1;", ""),
-        ('asm!("cp.async.wait_all;"); *out.add(i) = 1;', ""),
+        ('asm!("brkpt;"); *out.add(i) = 1;', ""),
     ],
 )
 def test_what_cannot_be_checked_is_unknown(tmp_path, body, comments):
@@ -109,7 +109,7 @@ def test_what_cannot_be_checked_is_unknown(tmp_path, body, comments):
 
 
 def test_a_race_before_an_unsupported_construct_is_still_reported(tmp_path):
-    kernel = check_text(tmp_path, kernel_text(OUT, '*out += 1; asm!("cp.async.wait_all;");'))
+    kernel = check_text(tmp_path, kernel_text(OUT, '*out += 1; asm!("brkpt;");'))
     assert [race.code for race in alarms(kernel)] == [Code.DATA_RACE]
 
 

@@ -179,26 +179,6 @@ fn main() {
 }
 
 #[kernel]
-fn uses_clusters() {
-    cluster::cluster_sync(); //~ not-checked
-}
-
-#[kernel]
-fn uses_mbarriers(barrier: *const u64) {
-    barrier::mbarrier_arrive(barrier); //~ not-checked
-}
-
-#[kernel]
-fn uses_asynchronous_copies() {
-    async_copy::cp_async_wait_all(); //~ not-checked
-}
-
-#[kernel]
-fn uses_tensor_cores() {
-    wgmma::wgmma_fence(); //~ not-checked
-}
-
-#[kernel]
 fn an_unlisted_primitive_is_not_harmless() {
     unlisted::primitive(); //~ not-checked
 }

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from cuq_lsp.report.findings import Verdict
 from tests.support.checking import CLEAN, alarms, check_file, labelled
 from tests.support.projects import dialect_package
 
@@ -44,13 +43,6 @@ def test_findings_are_where_the_labels_are(reports, file, name, labels):
     assert kernel.diagnostics, kernel.detail
     for diagnostic in kernel.diagnostics:
         assert diagnostic.code in labels.get(diagnostic.span.line, ()), diagnostic.message
-
-
-@pytest.mark.parametrize("construct", ["clusters", "mbarriers", "asynchronous copies", "tensor cores"])
-def test_what_is_not_modelled_is_named(reports, construct):
-    kernel = reports["oxide.rs"]["uses_" + construct.replace(" ", "_")]
-    assert kernel.verdict is Verdict.UNKNOWN
-    assert construct in kernel.detail
 
 
 def test_a_primitive_without_an_entry_is_named(reports):

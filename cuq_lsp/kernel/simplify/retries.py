@@ -4,18 +4,19 @@ An attempt is a `Havoc` that gives 0 for success. Where a failure changes nothin
 the same attempt, it may as well succeed the first time.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 
-from cuq_lsp.kernel.expr import ZERO, Const, Expr
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Var
 from cuq_lsp.kernel.liveness import Liveness
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import truth
 from cuq_lsp.kernel.simplify.loops import symbol
 from cuq_lsp.kernel.simplify.normalise import normalise
 from cuq_lsp.kernel.simplify.terms import Term, constant
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, Havoc, If, Loop, Return, Stmt
-from cuq_lsp.kernel.walk import assigned, map_bodies, rewrite, statements, variables
+from cuq_lsp.kernel.stmt import Assign, Block, Body, Choice, Exit, Havoc, If, Loop, Operate, Return, Stmt
+from cuq_lsp.kernel.walk import assigned, expressions, map_bodies, rewrite, statements, variables
 
 _MOST_STEPS = 2000
 
@@ -24,7 +25,8 @@ Values = Mapping[int, Term]  # a register that is missing holds what it did when
 
 def without_retries(body: Body, attempts: Set[int], launch: KnownBounds) -> Body:
     """`attempts` holds their sites. The body comes from propagation, so no two `Havoc`s share a target."""
-    if not any(isinstance(stmt, Havoc) and stmt.site in attempts for stmt in statements(body)):
+    attempts = {stmt.site for stmt in statements(body) if type(stmt) is Havoc and stmt.site in attempts}
+    if not attempts:
         return body
     liveness = Liveness(body)
 
@@ -45,7 +47,32 @@ def without_retries(body: Body, attempts: Set[int], launch: KnownBounds) -> Body
                 constants[stmt.target] = constant(stmt.value.value)
         return tuple(result)
 
-    return sequence(body, {})
+    return _single_attempts(sequence(body, {}), attempts)
+
+
+def _single_attempts(body: Body, attempts: Set[int]) -> Body:
+    """One that a blocking wait backs up is that wait. One whose outcome is ignored fails in a witness."""
+    uses = Counter(
+        each for stmt in statements(body) for expr in expressions(stmt) for each in variables(expr)
+    )
+
+    def sequence(stmts: Body) -> Body:
+        result: list[Stmt] = []
+        for stmt in stmts:
+            match result[-1:], stmt:
+                case [Havoc(site, target) as attempt], If(_, condition, [Operate() as wait], backup) if (
+                    site in attempts and uses[target] == 1 and condition == Binary(Op.EQ, Var(target), ZERO)
+                ):
+                    if [replace(wait, site=each.site) for each in backup if isinstance(each, Operate)] == [
+                        *backup
+                    ]:
+                        fails = Choice(site, target, attempt.bits), If(stmt.site, Var(target), (wait,))
+                        result[-1:] = backup or fails
+                        continue
+            result.append(map_bodies(stmt, sequence))
+        return tuple(result)
+
+    return sequence(body)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from cuq_lsp.lower.interpreter.primitive import (
     pure,
     special,
     trap,
-    unsupported,
 )
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.ptx import from_llvm_template
@@ -39,9 +38,6 @@ _SCOPES = {"Block": Scope.CTA, "Device": Scope.GPU, "System": Scope.SYS}
 _ATOMIC_METHODS = ("load", "store", "swap", "fetch_*", "compare_exchange_raw")
 _NUMERIC_MODULES = ("float", "convert", "f16", "f16x2", "bf16", "bf16x2", "dotprod", "prmt")
 _VARYING_REGISTERS = ("clock*", "globaltimer", "*smid", "*warpid", "gridid", "*_smem_size")
-_NOT_MODELLED = {
-    "tensor cores": ("wgmma::*", "wmma::*", "tcgen05::*", "mma_frag::*"),
-}
 _GRID_SYNC = "*grid::sync"
 _DYNAMIC_ALIGNMENT = 16  # the default, which MIR leaves out
 
@@ -227,7 +223,6 @@ _ENTRIES: Table = {
     **dict.fromkeys(("__gpu_vprintf", *_VARYING_REGISTERS), pure),
     **{f"{module}::*": _on_numbers for module in _NUMERIC_MODULES},
     "cvt_*": _on_numbers,
-    **{key: unsupported(construct) for construct, keys in _NOT_MODELLED.items() for key in keys},
 }
 PRIMITIVES: Table = {
     **{f"cuda_device::{key}": handler for key, handler in _ENTRIES.items()},
@@ -237,6 +232,5 @@ PRIMITIVES: Table = {
         for axis, letter in enumerate("xyz")
     },
     **{f"cuda_intrinsics::{module}::*": _on_numbers for module in _NUMERIC_MODULES},
-    "cuda_intrinsics::matrix::*": unsupported("tensor cores"),
     "*::cuda_oxide_device_extern_*___nv_*": _on_numbers,
 }

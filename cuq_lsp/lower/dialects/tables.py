@@ -5,7 +5,16 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from cuq_lsp.kernel.program import Buffer
-from cuq_lsp.lower.dialects import intrinsics, llvm, oxide, oxide_async, oxide_raw, rust_cuda, stock
+from cuq_lsp.lower.dialects import (
+    intrinsics,
+    llvm,
+    oxide,
+    oxide_async,
+    oxide_matrix,
+    oxide_raw,
+    rust_cuda,
+    stock,
+)
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.primitive import Call, Handler
@@ -26,7 +35,7 @@ _PRIMITIVES: list[tuple[list[str], Handler]] = [
     (["cuda_intrinsics", "i[0-9][0-9][0-9][0-9]"], _raw_intrinsic),
     *(
         (key.split("::"), handler)
-        for module in (oxide_async, oxide, rust_cuda, stock, intrinsics)
+        for module in (oxide_async, oxide_matrix, oxide, rust_cuda, stock, intrinsics)
         for key, handler in module.PRIMITIVES.items()
     ),
 ]

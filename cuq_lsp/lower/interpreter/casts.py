@@ -8,7 +8,7 @@ from cuq_lsp.kernel.origin import BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.interpreter import operators
+from cuq_lsp.lower.interpreter import descriptors, operators
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.program.builtin_types import is_non_zero
 from cuq_lsp.lower.storage.access import in_memory, move_to_memory
@@ -19,6 +19,7 @@ from cuq_lsp.lower.values.arithmetic import binary, both, compare, negate, retyp
 from cuq_lsp.lower.values.merging import LARGEST_ALIGNMENT, as_pointer
 from cuq_lsp.lower.values.model import (
     TAG,
+    U32,
     UNDEFINED,
     USIZE,
     WIDE,
@@ -33,6 +34,7 @@ from cuq_lsp.lower.values.model import (
     Value,
     any_of,
     constant,
+    is_encoded,
     is_undefined,
     record,
 )
@@ -82,6 +84,8 @@ def transmute(machine: Machine, value: Value, source: Type, target: Type) -> Val
     if types.may_hold_invalid(written[1]) and types.flat(source) != types.flat(target):
         return INVALID_BYTES
     machine.pointers.note_cast(value, source, target)
+    if not types.scalar(target):
+        value = descriptors.decoded(machine, value, types.scalar(source) or USIZE)
     if isinstance(source, FunctionType) and isinstance(target, FunctionType):
         return Opaque("a function pointer of another type")
     if isinstance(target, PointerType | FunctionType) and (pointer := as_pointer(value)):
@@ -112,6 +116,9 @@ def address_as(machine: Machine, pointer: Pointer, kind: Scalar) -> Value:
     """It stays a pointer in an integer that is exactly as wide as an address."""
     if not kind.is_float and kind.bits == 64:
         return pointer.with_metadata(None)
+    if is_encoded(pointer):
+        half = descriptors.low_half(machine, pointer) if kind == U32 else None
+        return half or as_number(machine, pointer, kind)
     if not kind.is_float and kind.bits == 32 and machine.pointers.is_shared(pointer):
         return machine.pointers.in_window(pointer)
     return as_number(machine, pointer, kind)
@@ -131,7 +138,11 @@ def is_null(machine: Machine, pointer: Pointer) -> Int:
 
 
 def on_addresses(machine: Machine, name: str, left: Value, right: Value, kind: Scalar) -> Value | None:
-    """Integer arithmetic that moves an address within its buffer, or measures between two."""
+    """Integer arithmetic that moves an address within its buffer, encodes it, or measures between two."""
+    if encoded := descriptors.encode(machine, name, left, right, kind.bits):
+        return encoded
+    if is_encoded(left) or is_encoded(right):
+        return None
     name = name.removesuffix("Unchecked")
     if name in ("Add", "BitAnd") and isinstance(left, Int):
         left, right = right, left
@@ -166,6 +177,8 @@ def compares_as_pointers(machine: Machine, left: Value, right: Value, kind: Scal
     """An address within shared memory may be any small number. A library's null test is not about those."""
     pointer, other = (left, right) if isinstance(left, Pointer) else (right, left)
     if not isinstance(pointer, Pointer) or (kind and kind.signed):
+        return False
+    if is_encoded(left) or is_encoded(right):
         return False
     if kind and isinstance(other, Int) and machine.pointers.is_shared(pointer):
         is_users = any(

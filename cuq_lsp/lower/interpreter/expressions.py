@@ -4,6 +4,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.interpreter import casts, constants, operators
+from cuq_lsp.lower.interpreter.assembly import in_first_of_pair
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.places import Places
 from cuq_lsp.lower.interpreter.records import ORDERING, array_of, construct, tag_of
@@ -179,6 +180,8 @@ class Evaluator:
             return casts.compare_pointers(machine, name, left, right, item)
         if moved := casts.on_addresses(machine, name, left, right, kinds[0] or USIZE):
             return moved
+        if name == "BitAnd" and (mapped := in_first_of_pair(machine, left, right, result)):
+            return mapped
         result = result.elements[0] if isinstance(result, TupleType) and result.elements else result
         same = kinds[1] if name in (*operators.COMPARISONS, "Cmp") else self._types.scalar(result)
         first = casts.as_number(machine, left, kinds[0] or same or USIZE)

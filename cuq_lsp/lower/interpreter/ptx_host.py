@@ -4,10 +4,10 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from cuq_lsp.kernel.expr import Const, Var
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Var
 from cuq_lsp.kernel.origin import Attribute, BufferOrigin, OrderingUse, Shape
 from cuq_lsp.kernel.program import TENSOR_EXTENT, Box, Buffer, Space
-from cuq_lsp.kernel.stmt import Assign, If, Load, Stmt, Unsupported
+from cuq_lsp.kernel.stmt import Assign, If, Load, Stmt, Unsupported, is_aligned
 from cuq_lsp.kernel.walk import access_of, statements
 from cuq_lsp.lower.backend import SCOPED_MODEL_SM
 from cuq_lsp.lower.errors import Unmodelled
@@ -15,6 +15,7 @@ from cuq_lsp.lower.interpreter.machine import Machine, Position
 from cuq_lsp.lower.interpreter.primitive import dynamic_shared
 from cuq_lsp.lower.interpreter.shared_arrays import Use
 from cuq_lsp.lower.ptx import NotModelled, Variable, declared_in
+from cuq_lsp.lower.values.model import ZERO, InBuffer, Pointer
 from cuq_lsp.mir.flow import flow_of
 from cuq_lsp.mir.types import named
 
@@ -24,7 +25,9 @@ _LASTING = 16  # for each buffer; the last says whether the thread has declared 
 
 
 class PtxHost:
-    def __init__(self, machine: Machine, options: Attribute) -> None:
+    def __init__(self, machine: Machine, options: Attribute, has_met: bool) -> None:
+        """`has_met`: the warp has come together for the matrix instruction, before a branch around it."""
+        self._has_met = has_met
         self._machine = machine
         self._out = machine.out
         self._options = options
@@ -54,6 +57,18 @@ class PtxHost:
         self._out.tensors[index] = tensor_map
         return box, index
 
+    def misalignment(self, buffer: int, boundary: int) -> Expr:
+        pointers = self._machine.pointers
+        if (self._out.buffer_origins[buffer].alignment or pointers.alignments.get(buffer, 1)) % boundary == 0:
+            return Const(0)
+        start = pointers.address(Pointer.to(InBuffer(buffer, in_window=True), ZERO))
+        return Binary(Op.MOD, start.expr, Const(boundary))
+
+    def tensor_memory(self, name: str, size: int) -> int:
+        self._out.unspecified_bytes = "it uses tensor memory"
+        origin = BufferOrigin(name, Shape(1), indexed=True, alignment=1)
+        return self._out.buffer(("tensor memory", name), Buffer(Space.SHARED, size), origin)
+
     def token_register(self) -> int:
         self._out.starts_arbitrary[_FIRST_LASTING - 1] = "an mbarrier's state"
         return _FIRST_LASTING - 1
@@ -68,7 +83,8 @@ class PtxHost:
             access = access_of(each)
             if self._options & hiding and access and self.buffer(access.buffer).space is Space.LOCAL:
                 raise Unmodelled("inline PTX that accesses a local variable, and whose options deny it")
-        self._out.emit(stmt)
+        if not (self._has_met and is_aligned(stmt)):
+            self._out.emit(stmt)
 
     def site(self, operation: str, ptx: str = "", attributes: Attribute = Attribute.NONE) -> int:
         if self._machine.program.compiled.backend.sm < SCOPED_MODEL_SM:

@@ -85,6 +85,9 @@ class Emitter:
         self._sites.append(_Site(self._sites[site - 1].position, operation, "", (), "", Attribute.NONE))
         return len(self._sites)
 
+    def operation_of(self, site: int) -> str:
+        return self._sites[site - 1].operation
+
     def ptx_of(self, site: int) -> str:
         return self._sites[site - 1].ptx
 

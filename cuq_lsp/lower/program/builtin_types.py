@@ -37,6 +37,10 @@ _VARIANTS = {
     "core::result::Result": ("Ok", "Err"),
     "core::ops::ControlFlow": ("Continue", "Break"),
     "core::ops::control_flow::ControlFlow": ("Continue", "Break"),
+    **{
+        f"core::{module}::Bound": ("Included", "Excluded", "Unbounded")
+        for module in ("ops", "ops::range", "collections")
+    },
     "core::sync::atomic::Ordering": ("Relaxed", "Release", "Acquire", "AcqRel", "SeqCst"),
 }
 CORE_TAGS = {

@@ -6,6 +6,8 @@ from functools import partial, reduce
 
 from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Float, FloatOp, Op, Select, Var, Wrap
 from cuq_lsp.kernel.program import Space
+from cuq_lsp.lower.ptx.clusters import first_of_pair
+from cuq_lsp.lower.ptx.descriptors import encode
 from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Value
 from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand, Pair, Vector
@@ -58,7 +60,9 @@ def compute(frame: Frame, instruction: Instruction) -> None:
     if not instruction.operands:
         raise not_modelled(instruction, " with no operands")
     target = instruction.operands[0]
-    value = _exact(frame, instruction) if isinstance(target, Name) else None
+    value = None
+    if isinstance(target, Name):
+        value = encode(frame, instruction) or first_of_pair(frame, instruction) or _exact(frame, instruction)
     if value is not None:
         frame.write(target, value)
     elif not _unpack(frame, instruction):

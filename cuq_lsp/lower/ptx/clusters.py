@@ -1,8 +1,20 @@
 """The addresses and the barrier of a cluster, and the wait for the previous grid."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, rank_in_cluster
 from cuq_lsp.kernel.program import Space
-from cuq_lsp.kernel.stmt import AwaitPrevious, ClusterArrive, ClusterWait, Order, Scope, Strong
+from cuq_lsp.kernel.stmt import (
+    Assume,
+    AwaitPrevious,
+    Because,
+    ClusterArrive,
+    ClusterWait,
+    Order,
+    Scope,
+    Strong,
+)
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
 from cuq_lsp.lower.ptx.host import Address, NotModelled
 from cuq_lsp.lower.ptx.qualifiers import Qualifiers
@@ -11,6 +23,8 @@ from cuq_lsp.lower.ptx.types import U32, Type
 
 # An address that `mapa` gives lies in a buffer of its own, whose offsets hold the rank as the hardware's do.
 RANK_STRIDE = 1 << 24
+# Libraries clear the rank's lowest bit to name the first block of a pair, and some round down to a word too.
+PAIR_MASKS = {(1 << 32) - RANK_STRIDE - unit: unit for unit in (1, 8)}
 
 
 def rank_and_offset(mapped: Expr) -> tuple[Expr, Expr]:
@@ -44,6 +58,33 @@ def in_block(frame: Frame, address: Address, rank: Expr) -> Address:
         return own
     offset = Binary(Op.ADD, own.offset, Binary(Op.MUL, rank, Const(RANK_STRIDE)))
     return Address(frame.host.mapping(own.buffer), offset, address.in_window)
+
+
+def each_in_mask(frame: Frame, mask: Operand) -> Iterator[int]:
+    """What is made for a rank runs only if the mask of a multicast has it."""
+    blocks = frame.hold(frame.number(mask, Type("b", 16)))
+    inside = Binary(Op.LT, blocks, Const(1 << cluster_size(frame)))
+    frame.statements.append(Assume(frame.host.site("mask of a multicast"), inside, Because.BOUNDS))
+    for rank in range(cluster_size(frame)):
+        with frame.when(Binary(Op.AND, Binary(Op.SHR, blocks, Const(rank)), Const(1))):
+            yield rank
+
+
+def first_of_pair(frame: Frame, instruction: Instruction) -> Address | None:
+    """The result of an `and` of a shared address with one of `PAIR_MASKS`."""
+    if instruction.mnemonic != "and.b32" or len(instruction.operands) != 3:
+        return None
+    _, source, mask = instruction.operands
+    unit, address = PAIR_MASKS.get((frame.constant(mask) or 0) % (1 << 32)), frame.address(source)
+    if not (unit and address and address.in_window and frame.host.cluster) or address.encoding:
+        return None
+    rank = Binary(Op.MUL, Binary(Op.DIV, rank_holding(frame, address), Const(2)), Const(2))
+    excess = Binary(Op.MOD, Binary(Op.ADD, address.offset, _skew(frame, address, unit)), Const(unit))
+    return in_block(frame, replace(address, offset=Binary(Op.SUB, address.offset, excess)), rank)
+
+
+def _skew(frame: Frame, address: Address, boundary: int) -> Expr:
+    return frame.host.misalignment(owner_of(frame, address)[1].buffer, boundary)
 
 
 def map_address(frame: Frame, instruction: Instruction) -> None:

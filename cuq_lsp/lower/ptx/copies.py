@@ -18,7 +18,7 @@ from cuq_lsp.kernel.stmt import (
     Strong,
 )
 from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, advanced, located
-from cuq_lsp.lower.ptx.clusters import cluster_size, in_block, rank_holding
+from cuq_lsp.lower.ptx.clusters import each_in_mask, in_block, rank_holding
 from cuq_lsp.lower.ptx.control import counting
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
 from cuq_lsp.lower.ptx.gates import gate_at, signal
@@ -26,7 +26,7 @@ from cuq_lsp.lower.ptx.host import Address
 from cuq_lsp.lower.ptx.qualifiers import Qualifiers
 from cuq_lsp.lower.ptx.syntax import Instruction, Operand
 from cuq_lsp.lower.ptx.tensors import box_of
-from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type
+from cuq_lsp.lower.ptx.types import PREDICATE, U32
 
 PIECE = 16  # bytes, of which a bulk copy's size and addresses are multiples
 
@@ -178,14 +178,10 @@ def land(
     if mask is None:
         deliver(to, gate)
         return
-    blocks = frame.hold(frame.number(mask, Type("b", 16)))
-    inside = Binary(Op.LT, blocks, Const(1 << cluster_size(frame)))
-    frame.statements.append(Assume(frame.host.site("mask of a multicast"), inside, Because.BOUNDS))
     parity = Binary(Op.MOD, rank_holding(frame, gate), Const(2))
-    for rank in range(cluster_size(frame)):
+    for rank in each_in_mask(frame, mask):
         told = Binary(Op.ADD, Const(rank & ~1), parity) if in_pair else Const(rank)
-        with frame.when(Binary(Op.AND, Binary(Op.SHR, blocks, Const(rank)), Const(1))):
-            deliver(in_block(frame, to, Const(rank)), in_block(frame, gate, told))
+        deliver(in_block(frame, to, Const(rank)), in_block(frame, gate, told))
 
 
 def _read(

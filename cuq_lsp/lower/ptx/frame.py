@@ -78,11 +78,16 @@ class Frame:
             raise NotModelled("an operand of inline PTX that is not a register or a number")
         value = self.named(operand.text)
         if isinstance(value, Address):
-            return value
+            return type_.view(self.arbitrary("the bits of an address")) if value.encoding else value
         if isinstance(register := self.names.get(operand.text), Register) and register.bits < type_.bits:
             above = self.arbitrary("the upper bits of a register that holds a narrower operand")
             value = Binary(Op.ADD, value, Binary(Op.MUL, above, Const(1 << register.bits)))
         return Binary(Op.EQ, value, Const(0)) if operand.negated else type_.view(value)
+
+    def address(self, operand: Operand) -> Address | None:
+        """Also one that is encoded, which `value` takes for a number."""
+        value = self.named(operand.text) if isinstance(operand, Name) and operand.text != "_" else None
+        return value if isinstance(value, Address) else None
 
     def number(self, operand: Operand, type_: Type) -> Expr:
         """An address could be any number."""
@@ -107,9 +112,9 @@ class Frame:
         self.statements.append(Assign(register.index, value.offset if isinstance(value, Address) else value))
 
     def constant(self, operand: Operand) -> int | None:
-        """Only outside branches and loops, where no later write can come first."""
+        """In branches and loops only of an input, since a later write to another may come first."""
         register = self.names.get(operand.text) if isinstance(operand, Name) else None
-        if isinstance(register, Register) and not self.conditional:
+        if isinstance(register, Register) and (register.is_input_only or not self.conditional):
             return register.constant
         return operand if isinstance(operand, int) else None
 

@@ -137,6 +137,7 @@ def _wait(frame: Frame, instruction: Instruction, space: str, qualifiers: Qualif
     by_parity = qualifiers.has("parity")
     target, memory, phase, *_ = operands_of(instruction, 3 + (len(instruction.operands) == 4))
     distance, own = owner_of(frame, gate_at(frame, instruction, memory, space))
+    by_parity = by_parity or frame.constant(phase) == 0  # the hardware keeps only a parity in a token
     parity = Binary(Op.MOD, frame.number(phase, U32), Const(2)) if by_parity else ZERO
     if not by_parity:
         is_stale = Binary(Op.EQ, _is_latest(frame, own, frame.number(phase, _TOKEN)), ZERO)

@@ -8,6 +8,7 @@ from cuq_lsp.kernel.expr import Expr
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.program import Box, Buffer
 from cuq_lsp.kernel.stmt import Stmt
+from cuq_lsp.lower.encoding import Encoding
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,7 @@ class Address:
     buffer: int
     offset: Expr
     in_window: bool = False  # it counts from the start of shared or local memory, so is not generic
+    encoding: Encoding | None = None  # if it is on its way into a descriptor
 
 
 Value = Expr | Address
@@ -48,6 +50,12 @@ class Host(Protocol):
 
     def tensor(self, tensor_map: int) -> tuple[Box, int]:
         """For the buffer that holds a tensor map: its box, and the buffer that stands for its tensor."""
+
+    def misalignment(self, buffer: int, boundary: int) -> Expr:
+        """How far a shared buffer starts past a multiple of the boundary."""
+
+    def tensor_memory(self, name: str, size: int) -> int:
+        """The shared buffer that stands for it, or for something that belongs to it."""
 
     def register(self) -> int:
         """A register that nothing else uses."""

@@ -7,7 +7,19 @@ from functools import partial
 
 from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.stmt import Assume, Because, Return, Unsupported
-from cuq_lsp.lower.ptx import arithmetic, cancellation, clusters, control, copies, gates, meetings, memory
+from cuq_lsp.lower.ptx import (
+    arithmetic,
+    cancellation,
+    clusters,
+    control,
+    copies,
+    gates,
+    matrices,
+    meetings,
+    memory,
+    tensor_memory,
+    warpgroups,
+)
 from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
 from cuq_lsp.lower.ptx.shared import VECTOR_LENGTHS, variables_of
@@ -40,6 +52,12 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     "mapa": clusters.map_address,
     "getctarank": clusters.rank_of,
     "griddepcontrol": clusters.grid_dependency,
+    "ldmatrix": matrices.load,
+    "stmatrix": matrices.store,
+    "movmatrix": matrices.move,
+    "mma": matrices.multiply,
+    "wgmma": warpgroups.wgmma,
+    "tcgen05": tensor_memory.tcgen05,
     "trap": _trap,
     "exit": lambda frame, _: frame.statements.append(Return()),
     **dict.fromkeys(

@@ -1,7 +1,7 @@
 """Block barriers and warp operations."""
 
 from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Op, Select, Var
-from cuq_lsp.kernel.origin import Attribute
+from cuq_lsp.kernel.origin import ELECTION, Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Access, Choice, Collective, Load, Meet
 from cuq_lsp.lower.ptx import clusters, gates
@@ -91,9 +91,9 @@ def elect(frame: Frame, instruction: Instruction) -> None:
     if instruction.qualifiers != ["sync"] or not isinstance(target, Pair):
         raise not_modelled(instruction)
     mask = frame.hold(frame.number(members, U32))
-    present = _warp(frame, instruction, "election", Collective.BALLOT, mask, Const(1))
+    present = _warp(frame, instruction, ELECTION, Collective.BALLOT, mask, Const(1))
     entry = Access(frame.host.unspecified("lane elected for a mask", 1 << WARP_SIZE), mask, 1)
-    byte = frame.result(lambda register: Load(frame.host.site("election"), register, entry))
+    byte = frame.result(lambda register: Load(frame.host.site(ELECTION), register, entry))
     chosen = Binary(Op.MOD, byte, Const(WARP_SIZE))
     up_to_lowest = Binary(Op.XOR, present, Binary(Op.SUB, present, Const(1)))
     lowest = Binary(Op.SUB, Count(BitCount.LENGTH, up_to_lowest), Const(1))

@@ -48,7 +48,7 @@ class Storage:
         self.memory = memory
         self.constants: dict[Slot, Value] = {}  # locals that constants point to; they never change
         self.pointers = Pointers(out, types, self.constants)
-        memory.on_stored_pointer = self.pointers.note_argument
+        memory.on_stored_pointer, memory.number_of = self.pointers.note_argument, self.pointers.address
         self.spilled, self._unwritten = spilled, unwritten
 
     def local(self, slot: Slot, subject: Type, name: Callable[[], str]) -> Pointer:
@@ -108,7 +108,7 @@ class Storage:
             if isinstance(target.base, Nowhere) and target.base.dangling:
                 self._out.stop(Because.BOUNDS, "an access through a null pointer")
             raise Unmodelled("an access through a pointer that was made from a number")
-        if target.base.in_window:
+        if target.base.in_window or target.base.encoding:
             raise Unmodelled("an access through an address that lacks a `cvta`")
         return target.base.buffer
 

@@ -30,6 +30,7 @@ from cuq_lsp.lower.values.model import (
     Value,
     any_of,
     constant,
+    is_encoded,
     is_undefined,
 )
 from cuq_lsp.mir.types import BoundType, FunctionType, PointerType, Type, named
@@ -56,6 +57,7 @@ class Memory:
         self._types = types
         self._pointers = pointers
         self.on_stored_pointer: Callable[[int, Argument], None] = lambda buffer, argument: None
+        self.number_of: Callable[[Pointer], Value] = lambda pointer: pointer  # an encoded address
 
     def load(self, buffer: int, offset: Int, subject: Type, mode: AccessMode = PLAIN) -> Value:
         """Padding is read too."""
@@ -131,6 +133,7 @@ class Memory:
     def bits(self, value: Value, kind: Scalar) -> Int:
         """What memory holds for a value."""
         unsigned = Scalar(kind.bits)
+        value = self.number_of(value) if is_encoded(value) else value
         if isinstance(value, Int):
             return wrap(unsigned, value)
         what = value.what if isinstance(value, Opaque) else "an address"

@@ -315,7 +315,11 @@ class Pointers:
             start = binary(
                 Op.ADD, binary(Op.SHL, binary(Op.ADD, retype(windows, WIDE), 1), _WINDOW_BITS), start
             )
-        return binary(Op.ADD, retype(start, WIDE), target.indices[0])
+        address = binary(Op.ADD, retype(start, WIDE), target.indices[0])
+        if encoding := base.encoding:
+            kept = address if encoding.mask < 0 else binary(Op.AND, address, encoding.mask)
+            return binary(Op.ADD, binary(Op.SHR, kept, encoding.shift), encoding.fields)
+        return address
 
     def _stored_value(self, target: Target) -> Int | None:
         """For a target among allocations, the pointer in memory that it came from."""

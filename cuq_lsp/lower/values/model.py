@@ -2,10 +2,11 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.kernel.program import Scalar
+from cuq_lsp.lower.encoding import Encoding
 from cuq_lsp.mir.types import Path, Type
 
 BOOL = Scalar(1)
@@ -104,6 +105,7 @@ class InBuffer:
     buffer: int
     may_be_null: bool = False
     in_window: bool = False  # the address counts from the start of shared or local memory, so is not generic
+    encoding: Encoding | None = None  # if it is on its way into a descriptor, and so no longer an address
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,6 +160,12 @@ def enum_value(tag: Value, variants: Mapping[str, Value], note: object = None) -
 
 def is_undefined(value: Value) -> bool:
     return type(value) is Record and not value.parts and value.note is None
+
+
+def is_encoded(value: Value) -> TypeGuard[Pointer]:
+    return isinstance(value, Pointer) and any(
+        isinstance(base, InBuffer) and base.encoding for base in value.parts
+    )
 
 
 def absent_target() -> Record:

@@ -12,12 +12,14 @@ macro_rules! primitives {
     )*};
 }
 
+mod asynchronous;
 pub mod atomic;
 mod disjoint;
-mod shared;
+pub mod shared;
 pub mod thread;
 
-pub use cuda_macros::{device, kernel, launch_bounds, launch_contract, ptx_asm};
+pub use asynchronous::*;
+pub use cuda_macros::{cluster_launch, device, kernel, launch_bounds, launch_contract, ptx_asm};
 pub use disjoint::DisjointSlice;
 pub use shared::{DynamicSharedArray, SharedArray};
 pub use thread::*;
@@ -55,30 +57,6 @@ pub mod unlisted {
 pub mod float {
     primitives! {
         fn ex2_approx_f32(x: f32) -> f32;
-    }
-}
-
-pub mod cluster {
-    primitives! {
-        fn cluster_sync();
-    }
-}
-
-pub mod barrier {
-    primitives! {
-        fn mbarrier_arrive(barrier: *const u64) -> u64;
-    }
-}
-
-pub mod async_copy {
-    primitives! {
-        fn cp_async_wait_all();
-    }
-}
-
-pub mod wgmma {
-    primitives! {
-        fn wgmma_fence();
     }
 }
 

@@ -24,6 +24,10 @@ impl<T, const N: usize> IndexMut<usize> for SharedArray<T, N> {
     }
 }
 
+primitives! {
+    fn cvta_generic_to_shared_offset(generic: *const u8) -> u64;
+}
+
 pub struct DynamicSharedArray<T>(PhantomData<T>);
 
 impl<T> DynamicSharedArray<T> {

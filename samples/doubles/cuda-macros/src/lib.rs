@@ -22,6 +22,11 @@ pub fn launch_bounds(threads: TokenStream, item: TokenStream) -> TokenStream {
     begin_with(&format!("cuda_device::thread::__launch_bounds_config::<{threads}, 0>();"), item)
 }
 
+#[proc_macro_attribute]
+pub fn cluster_launch(sizes: TokenStream, item: TokenStream) -> TokenStream {
+    begin_with(&format!("cuda_device::cluster::__cluster_config::<{sizes}>();"), item)
+}
+
 /// Reads `domain = N` and, if it comes next, `block = (X, Y, Z)`.
 #[proc_macro_attribute]
 pub fn launch_contract(terms: TokenStream, item: TokenStream) -> TokenStream {

@@ -1,0 +1,325 @@
+"""What asynchronous and matrix instructions become, from Rust source. The search judges, without Coq."""
+
+import pytest
+
+from cuq_lsp.assume.subject import prepare
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.stmt import Await, Havoc, Load, Loop, Meet, Operate, Signal
+from cuq_lsp.lower import Lowerer
+from cuq_lsp.search.outcome import Explored
+from cuq_lsp.search.witness import Act, Violation
+from tests.support.lowering import compile_text, launch, of_kind, refusals
+from tests.support.searching import search
+
+RACE, DIVERGENCE, AFTER_EXIT = Violation.RACE, Violation.DIVERGENCE, Violation.AFTER_EXIT
+HEADER = """#![no_std]
+#![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
+#![allow(unused)]
+use core::arch::{asm, nvptx::*};
+macro_rules! ptx {
+    ($text:expr $(, $x:expr)*) => { asm!($text $(, in(reg32) $x)*) };
+}
+fn descriptor(address: u32, leading: u64, stride: u64, swizzle: u64) -> u64 {
+    u64::from((address & 0x3ffff) >> 4) | leading >> 4 << 16 | stride >> 4 << 32 | swizzle << 62
+}
+unsafe fn wait(gate: u32, parity: u32) {
+    unsafe { while !attempt(gate, parity) {} }
+}
+unsafe fn attempt(gate: u32, parity: u32) -> bool {
+    let done: u32;
+    unsafe {
+        asm!("{{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [{}], {}; selp.u32 {}, 1, 0, p; }}",
+            in(reg32) gate, in(reg32) parity, out(reg32) done);
+    }
+    done != 0
+}
+unsafe fn load(address: u32) -> u32 {
+    let value;
+    unsafe { asm!("ld.shared.u32 {}, [{}];", out(reg32) value, in(reg32) address) };
+    value
+}
+unsafe fn store(address: u32, value: u32) {
+    unsafe { ptx!("st.shared.u32 [{}], {};", address, value) }
+}
+"""
+KERNEL = """
+// cuq: block = {block}
+{comments}
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn {name}(src: *const u32, out: *mut u32, n: u32) {{ unsafe {{
+    let (tile, gate): (u32, u32);
+    asm!(".shared .align 1024 .b8 tile[16384];", "mov.u32 {{}}, tile;", out(reg32) tile);
+    asm!(".shared .align 8 .b8 gate[16];", "mov.u32 {{}}, gate;", out(reg32) gate);
+    let t = _thread_idx_x() as u32;
+    let mut d = [0u32; 4];
+    let plain = descriptor(tile, 128, 256, 0);
+    {body}
+}} }}
+"""
+SYNC, FENCE = "_syncthreads();", 'ptx!("fence.proxy.async;");'
+SAVE = "*out.add(t as usize) = d[0];"
+D = ", ".join(f"inout(reg32) d[{at}]" for at in range(4))
+FOUR = "{{{}, {}, {}, {}}}"
+BEGIN, COMMIT = (f'ptx!("wgmma.{name}.sync.aligned;");' for name in ("fence", "commit_group"))
+WAIT = 'ptx!("wgmma.wait_group.sync.aligned {};");'.format
+
+
+def opened(count=1, at="gate"):
+    return f'if t == 0 {{ ptx!("mbarrier.init.shared.b64 [{{}}], {count};", {at}); }} {SYNC}'
+
+
+def wgmma(a="plain", b="plain", flips="0, 0"):
+    mnemonic = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16"
+    operands = FOUR + ", {}, {}, 1, 1, 1"
+    return f'asm!("{mnemonic} {operands}, {flips};", {D}, in(reg64) {a}, in(reg64) {b});'
+
+
+def ldmatrix(row, form="x4"):
+    return f'asm!("ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {FOUR}, [{{}}];", {D}, in(reg32) {row});'
+
+
+def stmatrix(form):
+    text = f"stmatrix.sync.aligned.m8n8.{form}.shared.b16 [{{}}], {FOUR};"
+    return f'ptx!("{text}", tile + 512 + 16 * t, d[0], d[1], d[2], d[3]);'
+
+
+def copy(rest, *more):
+    inputs = "".join(["in(reg32) tile + 16 * t, in(reg64) src", *(f", in(reg32) {each}" for each in more)])
+    return f'asm!("cp.async.ca.shared.global [{{}}], [{{}}], {rest};", {inputs});'
+
+
+def tensor_load(expected):
+    load = "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+    return f"""if t == 0 {{
+        ptx!("mbarrier.expect_tx.shared.b64 [{{}}], {expected};", gate);
+        ptx!("mbarrier.arrive.shared.b64 _, [{{}}];", gate);
+        asm!("{load} [{{}}], [{{}}, {{{{0, 0}}}}], [{{}}];", in(reg32) tile, in(reg64) src, in(reg32) gate);
+    }}"""
+
+
+def tensor_memory(awaited="wait(gate, 0);", drained='ptx!("tcgen05.wait::ld.sync.aligned;");', issuers=1):
+    """M = 64 and N = 8, twice into one accumulator."""
+    multiply = (
+        'asm!("tcgen05.mma.cta_group::1.kind::f16 [{0}], {1}, {1}, {2}, 1;",'
+        " in(reg32) base, in(reg64) plain, in(reg32) 4u32 << 24 | 1 << 17);"
+    )
+    return f"""{opened(issuers)}
+    ptx!("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{{}}], 32;", tile + 8192); {SYNC}
+    let base = load(tile + 8192);
+    if t < {issuers} {{
+        {multiply} {multiply}
+        ptx!("tcgen05.commit.cta_group::1.mbarrier::arrive::one.shared::cluster.b64 [{{}}];", gate);
+    }}
+    {awaited}
+    asm!("tcgen05.ld.sync.aligned.32x32b.x1.b32 {{{{{{}}}}}}, [{{}}];", out(reg32) d[0], in(reg32) base);
+    {drained}
+    ptx!("tcgen05.dealloc.cta_group::1.sync.aligned.b32 {{}}, 32;", base);"""
+
+
+def from_peer(address):
+    return f"""if t == 0 {{ store(tile, 1); }} {CLUSTER_SYNC}
+    asm!("ld.shared::cluster.u32 {{}}, [{{}}];", out(reg32) d[0], in(reg32) {address});"""
+
+
+CLUSTER_SYNC = 'ptx!("barrier.cluster.arrive; barrier.cluster.wait;");'
+PEER = '{ let peer: u32; asm!("mapa.shared::cluster.u32 {}, {}, 0;", out(reg32) peer, in(reg32) tile); peer }'
+ARRIVE = 'let token: u64; asm!("mbarrier.arrive.shared.b64 {}, [{}];", out(reg64) token, in(reg32) gate);'
+TOKEN_WAIT = """loop {
+    let done: u32;
+    asm!("{{ .reg .pred p; mbarrier.try_wait.shared.b64 p, [{}], {}; selp.u32 {}, 1, 0, p; }}",
+        in(reg32) gate, in(reg64) token, out(reg32) done);
+    if done == 1 { break; }
+}"""
+STAGES = 'if t < 2 { ptx!("mbarrier.init.shared.b64 [{}], 1;", tile + 136 * t + 128); }'
+BOX, PAIR = "// cuq: box src = (8, 2) of f16", "// cuq: cluster = 2"
+ONE_STEP = f"{BEGIN} {wgmma()} {COMMIT}"
+WARP = 'let warp: u32; asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) warp, in(reg32) t / 32);'
+ELECT = 'let one: u32; asm!("{{ .reg .pred p; elect.sync _|p, -1; selp.u32 {}, 1, 0, p; }}", out(reg32) one);'
+
+# The threads, the body, what is expected (None, a violation, or words of a refusal), and any comment.
+CASES = {
+    "copy_awaited": (2, f'{copy(16)} ptx!("cp.async.wait_all;"); load(tile + 16 * t);', None),
+    "copy_uncommitted": (2, f'{copy(16)} ptx!("cp.async.wait_group 0;"); load(tile + 16 * t);', RACE),
+    "zero_fill_writes_all": (2, f"{copy('16, {}', 0)} load(tile + 16 * t + 12);", RACE),
+    "named_barrier": (64, 'if t == 0 { store(tile, 1); } ptx!("bar.sync 1, 64;"); load(tile);', None),
+    "arrival_acquires_nothing": (
+        64,
+        'if t == 0 { store(tile, 1); } ptx!("bar.arrive 1, 64;"); load(tile);',
+        RACE,
+    ),
+    "token": (2, f"{opened(2)} store(tile + 4 * t, 1); {ARRIVE} {TOKEN_WAIT} load(tile);", None),
+    "foreign_token": (2, f"{opened()} let token = n as u64; {TOKEN_WAIT}", "token"),
+    "tensor_copy": (
+        2,
+        f"{opened()} {tensor_load(32)} load(tile + 32); wait(gate, 0); load(tile + 28);",
+        None,
+        BOX,
+    ),
+    "box_read_early": (2, f"{opened()} {tensor_load(32)} load(tile + 28); wait(gate, 0);", RACE, BOX),
+    "one_attempt": (
+        2,
+        f"{opened()} {tensor_load(32)} attempt(gate, 0); load(tile); wait(gate, 0);",
+        RACE,
+        BOX,
+    ),
+    "peek": (
+        2,
+        f"{opened()} {tensor_load(32)} if !attempt(gate, 0) {{ wait(gate, 0); }} load(tile);",
+        None,
+        BOX,
+    ),
+    "box_unstated": (2, f"{opened()} {tensor_load(32)}", "box is not stated"),
+    "data_beside_mbarrier": (4, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", None),
+    "data_over_mbarrier": (5, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", "touch an mbarrier"),
+    "data_between_mbarriers": (
+        32,
+        f"{STAGES} for s in 0..n % 9 {{ store(tile + 136 * s + 4 * t, 0); }}",
+        None,
+    ),
+    "data_into_mbarriers": (33, f"{STAGES} store(tile + 136 * (n % 2) + 4 * t, 0);", "touch an mbarrier"),
+    "peer": (2, f"{from_peer(PEER)} {CLUSTER_SYNC}", None, PAIR),
+    "peer_exits": (2, from_peer(PEER), AFTER_EXIT, PAIR),
+    "first_of_pair_exits": (2, from_peer("tile & 0xfeffffff"), AFTER_EXIT, PAIR),
+    "previous_grid": (2, '*out.add(t as usize) = 1; ptx!("griddepcontrol.wait;");', Violation.PREVIOUS_GRID),
+    "rows_of_two_arrays": (32, ldmatrix("if t < 8 { gate } else { tile + 16 * t }"), None),
+    "rows_of_half_a_warp": (32, f"if t < 16 {{ {ldmatrix('tile + 16 * t')} }}", DIVERGENCE),
+    "rows_unordered": (32, f"store(tile + 16 * (31 - t), 1); {ldmatrix('tile + 16 * t')}", RACE),
+    "one_step": (128, f"{ONE_STEP} {WAIT(0)} {SAVE}", None),
+    "steps_in_flight": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(1)} }} {WAIT(0)} {SAVE}", None),
+    "result_in_flight": (128, f"{ONE_STEP} {WAIT(1)} {SAVE} {WAIT(0)}", RACE),
+    "last_result_in_flight": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(1)} }} {SAVE} {WAIT(0)}", RACE),
+    "tile_in_flight": (128, f"{ONE_STEP} {SYNC} store(tile + 4 * t, 0); {WAIT(0)}", RACE),
+    "no_fence": (128, f"{wgmma()} {COMMIT} {WAIT(0)}", "`wgmma.fence`"),
+    "no_second_fence": (128, f"{ONE_STEP} {WAIT(0)} {SAVE} {wgmma()} {COMMIT} {WAIT(0)}", "`wgmma.fence`"),
+    "foreign_descriptor": (128, f"{BEGIN} {wgmma(b='n as u64')}", "could not be traced"),
+    "producer_stays_out": (
+        160,
+        f"{WARP} if t == 128 {{ store(gate, 1); }} else if warp < 4 {{ {BEGIN} }}",
+        None,
+    ),
+    "one_warp_stays_out": (128, f"if t >= 32 {{ {BEGIN} }}", "some warps"),
+    "warps_count_apart": (128, f"for _ in t / 32..n {{ {BEGIN} }}", "some warps"),
+    "half_a_warpgroup": (64, BEGIN, "some warps"),
+    "tensor_memory": (32, tensor_memory(), None),
+    "tensor_memory_read_early": (32, tensor_memory(awaited=""), RACE),
+    "tensor_memory_freed_early": (32, tensor_memory(drained=""), RACE),
+    "tensor_memory_two_issuers": (32, tensor_memory(issuers=2), RACE),
+    "tensor_memory_of_others": (
+        32,
+        'ptx!("tcgen05.dealloc.cta_group::1.sync.aligned.b32 {}, 32;", n);',
+        "allocate",
+    ),
+    "elected": (32, f'{WARP} {ELECT} if warp + one == 1 {{ ptx!("cp.async.commit_group;"); }}', None),
+}
+SPANS = {0: 16, 1: 128, 2: 64, 3: 32}  # by a descriptor's swizzle
+LAYOUTS = {
+    f"layout_{swizzle}_{flip}": (swizzle, flip, 32 if swizzle and not flip else 0)
+    for swizzle in SPANS
+    for flip in (0, 1)
+}
+FILL = f"for at in 0..4 {{ store(tile + 16 * t + 4 * at, 0x20002 * (4 * t + at) + 0x10000); }} {SYNC}"
+KEEP = "for at in 0..4 { *out.add(4 * t as usize + at) = d[at]; }"
+MOVE = 'for x in &mut d { asm!("movmatrix.sync.aligned.m8n8.trans.b16 {0}, {0};", inout(reg32) *x); }'
+READ_BACK = f"{SYNC} d = [0, 4, 8, 12].map(|at| load(tile + 512 + 16 * t + at));"
+ROWS, COLUMNS = (ldmatrix("tile + 16 * t", form) for form in ("x4", "x4.trans"))
+FRAGMENTS = {
+    "rows": ROWS,
+    "columns": COLUMNS,
+    "moved": ROWS + MOVE,
+    "rows_and_back": ROWS + stmatrix("x4") + READ_BACK,
+    "columns_and_back": COLUMNS + stmatrix("x4.trans") + READ_BACK,
+}
+
+
+@pytest.fixture(scope="module")
+def subject(tmp_path_factory):
+    kernels = {name: (block, body, *comments) for name, (block, body, _, *comments) in CASES.items()}
+    kernels |= {name: (32, f"{FILL} {body} {KEEP}") for name, body in FRAGMENTS.items()}
+    for name, (swizzle, flip, start) in LAYOUTS.items():
+        a = f"descriptor(tile, 2048, 1024, {swizzle}) + {start // 16}"
+        kernels[name] = 128, f"{BEGIN} {wgmma(a, 'descriptor(gate, 0, 0, 0)', f'{flip}, 0')}"
+    text = "".join(
+        KERNEL.format(name=name, block=block, body=body, comments="".join(comments) or "// cuq: grid = 1")
+        for name, (block, body, *comments) in kernels.items()
+    )
+    compiled = compile_text(tmp_path_factory.mktemp("kernels"), HEADER + text)
+    sources = {source.name: source for source in compiled.kernels}
+    lowerers = Lowerer(compiled), Lowerer(compiled, shows_unwritten=True)
+    return lambda name, for_init=False: prepare(compiled, sources[name], lowerers[for_init], Budget())
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_kernel_is_clean_or_faulty_or_refused(subject, name):
+    lowered, expected = subject(name).lowered, CASES[name][2]
+    if isinstance(expected, str):
+        assert expected in "".join(refusals(lowered))
+        return
+    assert refusals(lowered) == []
+    outcome = search(lowered.kernel)
+    assert (None if isinstance(outcome, Explored) else outcome.witness.violation) is expected
+
+
+@pytest.mark.parametrize("name", ["token", "tensor_copy"])
+def test_a_retry_loop_is_one_wait(subject, name):
+    lowered = subject(name).lowered
+    assert [type(each.operation) for each in of_kind(lowered, Operate)].count(Await) == 1
+    assert (len(of_kind(lowered, Loop)), of_kind(lowered, Havoc)) == (name == "tensor_copy", [])
+
+
+def test_expected_bytes_join_the_arrival(subject):
+    signals = (
+        each
+        for each in of_kind(subject("tensor_copy").lowered, Operate)
+        if isinstance(each.operation, Signal)
+    )
+    assert [[operand.value for operand in each.operands[2:]] for each in signals] == [[1, 32], [0, -32]]
+
+
+def test_a_warps_number_and_its_leader_are_arithmetic(subject):
+    elected = subject("elected")
+    assert [meet.target for meet in of_kind(elected.lowered, Meet)] == [None, None]
+    assert any("lane 0" in each.text for each in elected.assumptions)
+
+
+def canonical(row, k, span, flip, start):
+    """The byte offset of a 16-bit element, by the table of the PTX ISA, with LBO = 2048 and SBO = 1024."""
+    leading, stride, wide = 2048, 1024, span // 2
+    if not flip:
+        offset = row % 8 * span + row // 8 * stride + k % 8 * 2 + k // 8 * (leading if span == 16 else 16)
+    else:
+        along, across = (stride, leading) if span == 16 else (leading, stride)
+        offset = row % wide * 2 + row // wide * along + k % 8 * span + k // 8 * across
+    offset += start
+    return offset ^ (offset >> 7) % (span // 16) << 4
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_a_tile_is_read_in_its_canonical_layout(subject, name):
+    lowered, (swizzle, flip, start) = subject(name).lowered, LAYOUTS[name]
+    names = [origin.name for origin in lowered.buffer_origins]
+    widths = {
+        each.site: each.access.width for each in of_kind(lowered, Load) if names[each.access.buffer] == "tile"
+    }
+    events = (
+        each for each in launch(lowered, threads=32).events if each.act is Act.LOAD and each.site in widths
+    )
+    read = {at for each in events for at in range(each.offset, each.offset + widths[each.site], 2)}
+    assert read == {canonical(row, k, SPANS[swizzle], flip, start) for row in range(64) for k in range(16)}
+
+
+@pytest.mark.parametrize("name", FRAGMENTS)
+def test_for_init_each_element_goes_to_its_lane(subject, name):
+    """Element `column` of row `row` holds `8 * row + column`."""
+
+    def element(lane, register, half):
+        row, column = lane // 4, lane % 4 * 2 + half
+        if name.endswith("back"):
+            return 8 * lane + 2 * register + half
+        return 64 * register + (8 * row + column if name == "rows" else 8 * column + row)
+
+    lowered = subject(name, for_init=True).lowered
+    result, out = launch(lowered, threads=32), [each.name for each in lowered.buffer_origins].index("out")
+    expected = [
+        element(lane, register, half) for lane in range(32) for register in range(4) for half in (0, 1)
+    ]
+    assert [result.read(out, 2 * at, 2) for at in range(256)] == expected
