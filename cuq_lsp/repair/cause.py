@@ -16,5 +16,7 @@ class Cause:
     # Cheapest first. Each is meant to be enough by itself, and none has been checked.
     candidates: Callable[[], Iterator[Fix]]
     related: tuple[Related, ...] = ()
+    what: str = ""  # a clause that says what happens, if that is not a race of the two culprits
+    caveat: str = ""  # a sentence that says why it is only a warning
     spoils_proof: bool = False  # the compiled kernel may differ from the one that a proof is about
     is_advice: bool = False  # it depends on build settings that are not known, so it is only information

@@ -26,6 +26,7 @@ class Code(StrEnum):
     WEAK_ORDERING = "weak-ordering"
     NARROW_SCOPE = "narrow-scope"
     DATA_RACE = "data-race"
+    MISSING_PROXY_FENCE = "missing-proxy-fence"
     BARRIER_DIVERGENCE = "barrier-divergence"
     INVALID_ORDERING = "invalid-ordering"
     COMPILER_HAZARD = "compiler-hazard"
@@ -81,7 +82,8 @@ class TraceThread:
 @dataclass(frozen=True)
 class TraceStep:
     thread: int  # its position in `Trace.threads`
-    # "load", "store", "update", "fence", "barrier", "branch", "loop", "return", "fail", "undefined" or "use"
+    # "load", "store", "update", "fence", "barrier", "branch", "loop", "return", "fail", "undefined" or "use";
+    # in asynchronous code also "issue", "commit", "signal", "wait" or "misuse"
     kind: str
     text: str  # "table[1] = 7"
     qualifiers: str = ""  # "relaxed.sys"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum
 
 from cuq_lsp.kernel.program import Kernel, Space, Thread
-from cuq_lsp.kernel.stmt import Order
+from cuq_lsp.kernel.stmt import Order, ProxyFence
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.search.machine.cells import Misaligned
 from cuq_lsp.search.machine.codegen import Detail
@@ -82,7 +82,7 @@ class _Replay:
         if event.act is Act.FENCE:
             self._pass_fences(runner, self._own_fences)
         else:
-            self._pass_fences(runner, set())
+            self._pass_fences(runner, {event.site} if event.act is Act.OPERATE else set())
         operation = runner.operation
         if event.act in (Act.ARRIVE, Act.RETURN):
             return True
@@ -94,8 +94,9 @@ class _Replay:
         return True
 
     def _pass_fences(self, runner: Runner, but: set[int]) -> None:
-        while (operation := runner.operation) and operation.point.act is Act.FENCE:
-            if operation.point.site in but:
+        while operation := runner.operation:
+            point = operation.point
+            if point.site in but or not (point.act is Act.FENCE or isinstance(point.operation, ProxyFence)):
                 return
             self._machine.step(runner)
 

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Container
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 
@@ -9,14 +10,17 @@ from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text
 from cuq_lsp.assume.slices import witness_arguments
 from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.common.control_flow import Choice, ControlFlow
-from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.common.operation_text import AGENTS, OperationText
+from cuq_lsp.checks.common.timeline import Timeline
+from cuq_lsp.checks.common.wording import kernel_frames, user_span
+from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Const, Param, Special
 from cuq_lsp.kernel.naming import cell_name, cell_shape
 from cuq_lsp.kernel.origin import PARTNER, Lowered
 from cuq_lsp.kernel.pretty import qualifiers
 from cuq_lsp.kernel.program import WARP_SIZE, Thread, coordinates
-from cuq_lsp.kernel.stmt import Access, Fence, Meet, is_aligned
+from cuq_lsp.kernel.stmt import Access, Fence, Meet, Queue, Signal, is_aligned
 from cuq_lsp.kernel.walk import access_of, by_site
 from cuq_lsp.report.findings import Trace, TraceStep, TraceThread
 from cuq_lsp.rust import Compiled
@@ -25,6 +29,7 @@ from cuq_lsp.search.witness import Act, Event, Violation, Witness
 _MOST_THREADS = 6
 _MOST_NAMED_ARGUMENTS = 6
 _MOST_STEPS_OF_A_KIND = 4  # in one lane: the first barrier of a long loop explains nothing
+_MOST_OPERATIONS = 6  # likewise; they are of several kinds
 _FLOAT_FORMATS = {4: "<f", 8: "<d"}
 _VERBS = {Act.LOAD: "reads", Act.STORE: "writes", Act.UPDATE: "updates"}
 
@@ -36,6 +41,9 @@ class WitnessText:
         self._witness = witness
         self._statements = by_site(lowered.kernel.body)
         self._flow = ControlFlow(compiled, lowered, witness)
+        self._is_asynchronous = is_asynchronous(lowered.kernel)
+        self.timeline = Timeline(lowered.kernel, witness)
+        self.operations = OperationText(lowered, self.timeline)
         self._partner = next((event.thread for event in witness.events if self._is_partners(event)), None)
 
     @property
@@ -49,12 +57,33 @@ class WitnessText:
     def span(self, event: Event) -> Span | None:
         if event.act is Act.RETURN or self._is_partners(event):
             return None
-        return user_span(self._compiled, self._lowered.origins[event.site].frames)
+        origin = self._lowered.origins[event.site]
+        # Such instructions live in one-line helpers, which would give every wait of a kernel one line.
+        is_wrapped = self._is_asynchronous and origin.ptx
+        return user_span(
+            self._compiled, kernel_frames(self._compiled, origin.frames) if is_wrapped else origin.frames
+        )
 
     def who(self, event: Event) -> str:
-        return self._name(event.thread)
+        """ "thread 3", or "a copy by thread 3"."""
+        agent = self.agent(event)
+        return f"a {agent} by {self.name(event.thread)}" if agent else self.name(event.thread)
 
-    def _name(self, of: Thread) -> str:
+    def agent(self, event: Event) -> str:
+        """What acts in its thread's place, if anything does."""
+        operation = self.timeline.operation(event)
+        queue = operation.after if isinstance(operation, Signal) else self.timeline.queue(event)
+        return AGENTS[queue] if queue and (operation is None or queue is Queue.BULK_LOADS) else ""
+
+    def one_side(self, event: Event) -> str:
+        """ "thread 3 reads `tile[1]`"."""
+        if event.act is Act.ARRIVE:
+            return f"{self.who(event)} waits here"
+        if event.act is Act.OPERATE:
+            return f"{self.who(event)} {self.operations.does(event)}"
+        return f"{self.who(event)} {self.does(event)} `{self.cell(event)}`{self.operations.elsewhere(event)}"
+
+    def name(self, of: Thread) -> str:
         """ "thread 3", with its block where the launch has several."""
         thread = self._trace_thread(of)
         several = prod(self._witness.launch.grid) > 1 and self._partner is None
@@ -75,7 +104,8 @@ class WitnessText:
             for other in map(access_of, self._statements.values())
             if other and other.buffer == access.buffer
         )
-        return cell_name(self._lowered.buffer_origins[access.buffer], event.offset, access.width, alone=alone)
+        origin = self._lowered.buffer_origins[access.buffer]
+        return cell_name(origin, self._offset(event), access.width, alone=alone)
 
     def meeting(self, event: Event) -> str:
         stmt = self._statements[event.site]
@@ -114,24 +144,33 @@ class WitnessText:
         events = self._witness.events
         link = missing_link or self._witness.culprits
         threads = self._shown_threads(link)
-        positions = self._shown_events(threads, {*link, *self._witness.culprits})
+        lanes, in_flight = list(map(self._trace_thread, threads)), dict[int, int]()
+        for position in dict.fromkeys(self._witness.culprits):
+            if agent := self.agent(events[position]):
+                landing = self.timeline.landing(position)
+                in_flight |= dict.fromkeys((position, position if landing is None else landing), len(lanes))
+                issuer = self._trace_thread(events[position].thread)
+                lanes.append(replace(issuer, name=f"{agent} by {issuer.name}"))
+        positions = self._shown_events(threads, {*link, *self._witness.culprits, *in_flight})
         choices = self._choices(positions)
-        numbers = {
-            position: number + sum(at <= position for at in choices)
-            for number, position in enumerate(positions)
-        }
-        steps = []
+        steps: list[TraceStep] = []
+        numbers: dict[int, int] = {}
         for position in positions:
             step = self._step(position, threads, numbers)
             if choice := choices.get(position):
                 steps.append(TraceStep(step.thread, "branch", choice.text, "", choice.head))
-            steps.append(step)
+            if position in in_flight and position in self._witness.culprits:
+                text = f"issues a {self.agent(events[position])}"
+                steps.append(TraceStep(step.thread, "issue", text, "", step.span, step.source_line))
+            numbers[position] = len(steps)
+            steps.append(replace(step, thread=in_flight.get(position, step.thread)))
         others = len({event.thread for event in events}) - len(threads)
+        ends = sorted(link) if self._witness.violation is Violation.RACE else missing_link
         return Trace(
             self.launch(),
-            tuple(map(self._trace_thread, threads)),
+            tuple(lanes),
             tuple(steps),
-            (numbers[min(link)], numbers[max(link)]) if self._witness.violation is Violation.RACE else None,
+            (numbers[ends[0]], numbers[ends[1]]) if ends else None,
             f"{others} other thread{'' if others == 1 else 's'}" if others else "",
         )
 
@@ -168,7 +207,12 @@ class WitnessText:
         for position, event in enumerate(events):
             if event.thread in threads and event.act is not Act.LEAVE and self._matters(event):
                 by_kind.setdefault((event.thread, event.act), []).append(position)
-        kept = needed.union(*(positions[-_MOST_STEPS_OF_A_KIND:] for positions in by_kind.values()))
+        kept = needed.union(
+            *(
+                positions[-(_MOST_OPERATIONS if act is Act.OPERATE else _MOST_STEPS_OF_A_KIND) :]
+                for (_, act), positions in by_kind.items()
+            )
+        )
         sources = {events[position].source for position in kept}
         return sorted(
             kept | {source for source in sources if source is not None and events[source].thread in threads}
@@ -186,11 +230,13 @@ class WitnessText:
         access = access_of(stmt) if stmt and event.act in _VERBS else None
         loop_round = self._flow.round_of(position)
         strong = stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
+        small_print = [qualifiers(strong)] if strong else []
+        small_print += self.operations.small_print(position) if self._is_asynchronous else []
         return TraceStep(
             thread=threads.index(event.thread),
-            kind="barrier" if event.act is Act.ARRIVE else event.act.value,
+            kind=self._kind(position),
             text=self._text(event),
-            qualifiers=qualifiers(strong) if strong else "",
+            qualifiers=", ".join(small_print),
             span=span,
             source_line=self._line(span),
             reads_from=None if event.source is None else numbers.get(event.source),
@@ -198,6 +244,13 @@ class WitnessText:
             in_violation=position in self._witness.culprits,
             loop_round=loop_round.number if loop_round else None,
         )
+
+    def _kind(self, position: int) -> str:
+        event = self._witness.events[position]
+        if event.act is not Act.OPERATE:
+            return "barrier" if event.act is Act.ARRIVE else str(event.act.value)
+        is_culprit = position in self._witness.culprits and self._witness.standstill is None
+        return "misuse" if is_culprit else self.operations.kind(event)
 
     def _line(self, span: Span | None) -> str:
         return self._compiled.sources[span.file].split("\n")[span.line - 1].strip() if span else ""
@@ -232,11 +285,13 @@ class WitnessText:
                 return f"{self.cell(event)}: {old} → {new}"
             case Act.ARRIVE:
                 return self.meeting(event)
+            case Act.OPERATE:
+                return self.operations.does(event).replace("`", "")
         return str(event.act.value)
 
     def _value(self, event: Event, bits: int) -> str:
         access = self._access(event)
-        shape = cell_shape(self._lowered.buffer_origins[access.buffer], event.offset, access.width)
+        shape = cell_shape(self._lowered.buffer_origins[access.buffer], self._offset(event), access.width)
         if shape.is_float:
             return _float_text(bits, access.width)
         return str(wrap(8 * access.width, shape.signed, bits))
@@ -260,6 +315,11 @@ class WitnessText:
         access = access_of(self._statements[event.site])
         assert access is not None
         return access
+
+    def _offset(self, event: Event) -> int:
+        """Within one block's part, for shared memory that peers reach."""
+        share = self._lowered.kernel.buffers[self._access(event).buffer].share
+        return event.offset % share if share else event.offset
 
     def _size(self, access: Access) -> int:
         return self._lowered.buffer_origins[access.buffer].shape.size

@@ -1,8 +1,9 @@
 """How a finding is worded, and where it stands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.rust import Compiled
 
 
@@ -13,3 +14,10 @@ def sentence(clause: str) -> str:
 def user_span(compiled: Compiled, frames: Iterable[Span]) -> Span | None:
     """The innermost of the frames that the user can edit."""
     return next((span for span in frames if compiled.is_editable(span.file)), None)
+
+
+def kernel_frames(compiled: Compiled, frames: Sequence[Span]) -> list[Span]:
+    """Those in the kernel's own function, whose closures count as part of it, innermost first."""
+    own = [span for span in frames if compiled.is_editable(span.file)]
+    function = own and SyntaxNode.at(compiled.index.syntax(own[-1].file), own[-1]).around("function_item")
+    return [span for span in own if function.span.contains(span)] if function else own[-1:]

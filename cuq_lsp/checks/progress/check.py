@@ -14,12 +14,14 @@ from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.checks.common.wording import user_span
 from cuq_lsp.checks.not_checked.inconclusive import unknown
+from cuq_lsp.checks.progress.gate_text import GateText
 from cuq_lsp.checks.progress.hang_text import HangText
 from cuq_lsp.checks.progress.residency import Reliance, reliance
 from cuq_lsp.checks.races.decide import Decider, Question, Safe
 from cuq_lsp.coq.certificate import Certificate, ProgressProof
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import hang_freedom, refutation
+from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.residency import Residency
 from cuq_lsp.kernel.walk import unsupported
@@ -51,7 +53,8 @@ class ProgressCheck(Check):
     @classmethod
     def quick_findings(cls, version: Version) -> Iterable[Hashable]:
         kernel = version.subject.lowered.kernel
-        is_searched = has_polling_loop(kernel) and not version.subject.is_one_thread
+        may_wait = has_polling_loop(kernel) or gate_waits(kernel.body)
+        is_searched = may_wait and not version.subject.is_one_thread
         found = is_searched and _search(kernel, Effort.QUICK, version.cache, version.budget)
         return [Code.DEADLOCK] if isinstance(found, Found) else []
 
@@ -139,13 +142,15 @@ class ProgressCheck(Check):
         if narrowed := with_launch_arguments(self._context):
             return ProgressCheck(narrowed).run()
         subject, builder, budget = self._subject, self._builder, self._context.budget
-        text = HangText(subject.compiled, subject.lowered, found.witness)
+        is_at_gate = found.witness.standstill and found.witness.standstill.waiting
+        text = (GateText if is_at_gate else HangText)(subject.compiled, subject.lowered, found.witness)
         buffer = found.condition.buffer if found.condition else None
         caveat = (
             ""
             if buffer is None
             else f" This needs particular contents of `{subject.lowered.buffer_origins[buffer].name}`."
         )
+        caveat += f" {text.caveat}" if isinstance(text, GateText) and text.caveat else ""
         diagnostic = Diagnostic(
             Code.DEADLOCK,
             Severity.WARNING if caveat or residency_fix else Severity.ERROR,

@@ -49,7 +49,7 @@ class HangText(WitnessText):
         return user_span(self._compiled, frames if is_plain_loop else frames[::-1])
 
     def message(self) -> str:
-        who = self._name(self.waiter)
+        who = self.name(self.waiter)
         if self.waiter in self._polls:
             poll = self._event(self._polls[self.waiter])
             wait = (
@@ -59,7 +59,7 @@ class HangText(WitnessText):
         if self.waiter in self._looping:
             return sentence(f"{who} never leaves this loop: the values that decide it repeat")
         others = ", which waits for ".join(
-            self._name(thread) for thread in (*self._chain[1:], self._awaited(self._chain[-1])) if thread
+            self.name(thread) for thread in (*self._chain[1:], self._awaited(self._chain[-1])) if thread
         )
         return sentence(f"{who} waits for ever at a {self.meeting(self._latest(self.waiter))} for {others}")
 
@@ -71,7 +71,7 @@ class HangText(WitnessText):
             if thread in self._looping or thread in self._blocked:
                 span = user_span(self._compiled, self._lowered.origins[self._site_of(thread)].frames)
                 if span and (thread != self.waiter or span != self.place()):
-                    yield Related(span, f"{self._name(thread)} waits here")
+                    yield Related(span, f"{self.name(thread)} waits here")
         if self.waiter in self._polls and not self._last_change(self.waiter):
             spans = (
                 user_span(self._compiled, self._lowered.origins[write.site].frames)
@@ -119,7 +119,7 @@ class HangText(WitnessText):
     def _about_the_others(self) -> str:
         live = [thread for thread in (*self._blocked, *self._polls) if not self._waits_alike(thread)]
         if live:
-            return f"{self._name(live[0])} {self._fate(live[0])}"
+            return f"{self.name(live[0])} {self._fate(live[0])}"
         if len(self._looping) > 1:
             return "every thread that has not returned waits too"
         return "every other thread has returned"
@@ -130,7 +130,7 @@ class HangText(WitnessText):
         if thread in self._looping:
             return "never leaves a loop"
         if awaited := self._awaited(thread):
-            return f"waits at a {self.meeting(self._latest(thread))} for {self._name(awaited)}"
+            return f"waits at a {self.meeting(self._latest(thread))} for {self.name(awaited)}"
         return "has returned"
 
     def _waits_alike(self, thread: Thread) -> bool:

@@ -40,6 +40,7 @@ class RaceCheck(Check):
     codes = frozenset(
         [
             Code.DATA_RACE,
+            Code.MISSING_PROXY_FENCE,
             Code.WEAK_ORDERING,
             Code.NARROW_SCOPE,
             Code.BARRIER_DIVERGENCE,

@@ -4,24 +4,24 @@ from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import sentence
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.report.findings import Diagnostic, Related, Severity
-from cuq_lsp.search.witness import Act, Event
+from cuq_lsp.search.witness import Act
 
 
 def diagnose(text: WitnessText, cause: Cause, caveat: str, *, is_warning: bool) -> Diagnostic:
     first, second = text.first, text.second
-    what = _divergence(text) if Act.ARRIVE in (first.act, second.act) else _race(text)
+    what = cause.what or (_divergence(text) if Act.ARRIVE in (first.act, second.act) else _race(text))
     message = f"{what}: {cause.link}" if cause.link else what
     accesses = [
-        Related(span, _one_side(text, event)) for event in (first, second) if (span := text.span(event))
+        Related(span, text.one_side(event)) for event in (first, second) if (span := text.span(event))
     ]
     if len(accesses) == 1 and Act.RETURN not in (first.act, second.act):
         # A partner has no source, so its access is shown at the operation that it pairs with.
         [partner] = [event for event in (first, second) if not text.span(event)]
-        accesses.append(Related(cause.span, f"{_one_side(text, partner)} on the other side of this"))
+        accesses.append(Related(cause.span, f"{text.one_side(partner)} on the other side of this"))
     return Diagnostic(
         cause.code,
-        Severity.WARNING if is_warning else Severity.ERROR,
-        f"{sentence(message)} {caveat}".strip(),
+        Severity.WARNING if is_warning or cause.caveat else Severity.ERROR,
+        " ".join(filter(None, (sentence(message), cause.caveat, caveat))),
         cause.span,
         related=tuple(dict.fromkeys((*accesses, *cause.related))),
         trace=text.trace(cause.events),
@@ -30,9 +30,11 @@ def diagnose(text: WitnessText, cause: Cause, caveat: str, *, is_warning: bool) 
 
 def _race(text: WitnessText) -> str:
     first, second = text.first, text.second
+    if first.act is Act.OPERATE:
+        return f"{text.one_side(first)} while {text.one_side(second)}"
     cell, other_cell = text.cell(first), text.cell(second)
     same = "it" if cell == other_cell else f"`{other_cell}`"
-    return f"{_one_side(text, first)} while {text.who(second)} {text.does(second)} {same}"
+    return f"{text.one_side(first)} while {text.who(second)} {text.does(second)} {same}"
 
 
 def _divergence(text: WitnessText) -> str:
@@ -47,9 +49,3 @@ def _divergence(text: WitnessText) -> str:
         return f"{text.who(first)} joins a {here} whose mask leaves out its own lane"
     elsewhere = "another" if here == there else f"a {there}"
     return f"{text.who(first)} waits at a {here} while {text.who(second)} waits at {elsewhere}"
-
-
-def _one_side(text: WitnessText, event: Event) -> str:
-    if event.act is Act.ARRIVE:
-        return f"{text.who(event)} waits here"
-    return f"{text.who(event)} {text.does(event)} `{text.cell(event)}`"

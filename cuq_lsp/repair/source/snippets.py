@@ -1,5 +1,6 @@
 """Rust source text for a fence, a barrier or an ordering in each dialect, with the imports it needs."""
 
+import re
 from dataclasses import dataclass, field
 
 from cuq_lsp.base.spans import Edit, Span
@@ -11,6 +12,7 @@ from cuq_lsp.rust import Compiled, Dialect
 
 ATOMIC = ("core", "sync", "atomic")
 _ASM = ("core", "arch", "asm")
+_OXIDE_ASM = ("cuda_device", "ptx_asm")
 _ASM_FEATURE = "asm_experimental_arch"
 _ALL_LANES = "0xffffffff"
 _DEVICE_FENCES = {
@@ -25,6 +27,15 @@ _BLOCK_BARRIERS = {
 _WARP_BARRIERS = {
     Dialect.OXIDE: ("cuda_device", "warp", "sync_mask"),
     Dialect.RUST_CUDA: ("cuda_std", "warp", "sync_warp"),
+}
+# cuda-oxide's functions for some instructions: the module, the call, and whether that is unsafe.
+_OXIDE_CALLS: dict[tuple[str, ...], tuple[str, str, bool]] = {
+    ("fence.proxy.async.shared::cta",): ("barrier", "fence_proxy_async_shared_cta()", True),
+    ("cp.async.wait_all",): ("async_copy", "cp_async_wait_all()", True),
+    ("cp.async.bulk.wait_group 0",): ("tma", "cp_async_bulk_wait_group(0)", False),
+    ("cp.async.bulk.wait_group.read 0",): ("tma", "cp_async_bulk_wait_group_read(0)", False),
+    ("wgmma.wait_group.sync.aligned 0",): ("wgmma", "wgmma_wait_group::<0>()", False),
+    ("barrier.cluster.arrive", "barrier.cluster.wait"): ("cluster", "cluster_sync()", False),
 }
 
 
@@ -60,6 +71,17 @@ class SnippetWriter:
             return self.asm(f'"bar.warp.sync {_ALL_LANES};"')
         call = f"{self.name(_WARP_BARRIERS[dialect])}({_ALL_LANES})"
         return f"{self.unsafely(call) if dialect is Dialect.RUST_CUDA else call};"
+
+    def instructions(self, *lines: str) -> str:
+        """PTX without operands, or the library's call for it."""
+        if self.compiled.backend.dialect is not Dialect.OXIDE:
+            return self.asm(", ".join(f'"{line};"' for line in lines))
+        if lines not in _OXIDE_CALLS:
+            arguments = f'"{"; ".join(lines)};", clobber("memory")'
+            return f"{self.unsafely(f'{self.name(_OXIDE_ASM)}!({arguments})')};"
+        module, call, is_unsafe = _OXIDE_CALLS[lines]
+        call = re.sub(r"^\w+", lambda name: self.name(("cuda_device", module, name[0])), call)
+        return f"{self.unsafely(call) if is_unsafe else call};"
 
     def ordering(self, name: str, of: Path = (*ATOMIC, "Ordering")) -> str:
         variants = [each for each in visible_imports(self.place) if each.path[-2:-1] == of[-1:]]

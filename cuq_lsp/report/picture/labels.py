@@ -18,8 +18,8 @@ def round_label(trace: Trace, step: TraceStep) -> list[str]:
 
 def badge(step: TraceStep) -> str:
     """What is wrong at a step of the violation."""
-    words = {"barrier": "stuck", "loop": "stuck", "fail": "fault", "undefined": "unset", "use": "used"}
-    return words.get(step.kind, "race")
+    words = {"fail": "fault", "misuse": "fault", "undefined": "unset", "use": "used"}
+    return "stuck" if step.kind in ("barrier", "loop", "wait") else words.get(step.kind, "race")
 
 
 def fix_labels(trace: Trace, fix: Fix | None) -> dict[int, str]:

@@ -73,11 +73,11 @@ def _between(context: KernelContext, witness: Witness) -> Iterator[tuple[str, Pa
     if is_within_warp(context, witness) or (len(warps) == 1 and _is_indexed_by_warp(context, sites)):
         splitting = splitting_warps(context, dividers, witness)
         for patch in islice(
-            _patches(context, witness, splitting, SnippetWriter.warp_barrier), _MOST_WARP_BARRIERS
+            barrier_patches(context, witness, splitting, SnippetWriter.warp_barrier), _MOST_WARP_BARRIERS
         ):
             yield "Insert warp barrier", patch
     for patch in islice(
-        _patches(context, witness, dividers, SnippetWriter.block_barrier), _MOST_BLOCK_BARRIERS
+        barrier_patches(context, witness, dividers, SnippetWriter.block_barrier), _MOST_BLOCK_BARRIERS
     ):
         yield "Insert block barrier", patch
 
@@ -143,7 +143,7 @@ def _in_program_order(context: KernelContext, one: int, other: int) -> tuple[int
     return (high, low) if _loops(context, low) & _loops(context, high) and is_parted else (low, high)
 
 
-def _patches(
+def barrier_patches(
     context: KernelContext, witness: Witness, dividers: list[If], barrier: Callable[[SnippetWriter], str]
 ) -> Iterator[Patch]:
     sites = _in_program_order(context, *(witness.events[position].site for position in witness.culprits))

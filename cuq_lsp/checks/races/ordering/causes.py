@@ -6,10 +6,12 @@ from functools import partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.races.ordering.alternatives import Alternatives, TitledPatch
+from cuq_lsp.checks.races.ordering.gates import strengthen_gate, widen_gate
 from cuq_lsp.checks.races.ordering.guarantees import AtomicCall, Guarantee, Need
 from cuq_lsp.checks.races.ordering.minimise import Minimiser
 from cuq_lsp.checks.races.ordering.strengthen import strengthen
 from cuq_lsp.checks.races.ordering.widen import widen
+from cuq_lsp.kernel.stmt import Operate
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.patch import Patch, fixes
@@ -44,10 +46,12 @@ def _alternatives(context: KernelContext, witness: Witness, needs: list[Need]) -
         lacking[need.operation].add(need.lack)
     by_change = {}
     for operation, lacks in lacking.items():
+        is_gate = isinstance(context.statements[operation.site], Operate)
+        wider, stronger = (widen_gate, strengthen_gate) if is_gate else (widen, strengthen)
         if Guarantee.SCOPE in lacks:
-            by_change[Code.NARROW_SCOPE, operation, frozenset([Guarantee.SCOPE])] = widen(context, operation)
+            by_change[Code.NARROW_SCOPE, operation, frozenset([Guarantee.SCOPE])] = wider(context, operation)
         if rest := frozenset(lacks - {Guarantee.SCOPE}):
-            by_change[Code.WEAK_ORDERING, operation, rest] = strengthen(context, witness, operation, rest)
+            by_change[Code.WEAK_ORDERING, operation, rest] = stronger(context, witness, operation, rest)
     return by_change
 
 

@@ -6,8 +6,22 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import count
 
+from cuq_lsp.kernel.expr import ZERO, Const
 from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.kernel.stmt import Fence, Load, MemoryStmt, Order, Scope, Stmt, Store, Strong
+from cuq_lsp.kernel.stmt import (
+    Await,
+    ClusterArrive,
+    Fence,
+    Load,
+    MemoryStmt,
+    Operate,
+    Order,
+    Scope,
+    Signal,
+    Stmt,
+    Store,
+    Strong,
+)
 from cuq_lsp.kernel.walk import access_of, rewrite, site_of
 from cuq_lsp.repair.context import KernelContext
 
@@ -36,8 +50,15 @@ class Need:
 
 
 def strength(stmt: Stmt) -> Strong | None:
+    """Of an operation on a gate, only where its source could ask for another."""
+    if isinstance(stmt, Operate):
+        match stmt.operation:
+            case Signal(int(), strong, None) if stmt.operands[2] not in (ZERO, Const(-1)):
+                return strong
+            case Await(int(), strong) | ClusterArrive(strong):
+                return strong
     access = access_of(stmt)
-    return stmt.strong if isinstance(stmt, Fence) else access.strong if access else None
+    return stmt.strong if isinstance(stmt, Fence) else access.strong if access and not access.queue else None
 
 
 def operations(context: KernelContext) -> dict[int, AtomicCall]:
@@ -70,6 +91,8 @@ def strengthened(kernel: Kernel, needs: Collection[Need], first_free_site: int) 
             yield Fence(
                 stmt.site, replace(strong, order=Order.SC) if Guarantee.TOTAL_ORDER in wanted else strong
             )
+        elif isinstance(stmt, Operate) and isinstance(stmt.operation, Signal | Await | ClusterArrive):
+            yield replace(stmt, operation=replace(stmt.operation, strong=_stronger(old, wanted)))
         elif isinstance(stmt, MemoryStmt):
             if Guarantee.TOTAL_ORDER in wanted:
                 yield Fence(next(sites), Strong(Order.SC, Scope.GPU))

@@ -14,7 +14,7 @@ from cuq_lsp.checks.races.ordering.guarantees import (
     strengthened,
 )
 from cuq_lsp.kernel.program import Kernel
-from cuq_lsp.kernel.stmt import Fence, Order, Scope, Update
+from cuq_lsp.kernel.stmt import Await, Fence, Operate, Order, Scope, Update
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.search.find import find_violation
 from cuq_lsp.search.outcome import Effort, Found, Hint, Ignore
@@ -91,9 +91,13 @@ class Minimiser:
             strong, is_fence = strength(stmt), event.act is Act.FENCE
             assert strong is not None
             hears = event.source is not None and not (isinstance(stmt, Update) and stmt.reduction)
+            hands = position in handed
+            if isinstance(stmt, Operate):
+                hears = isinstance(stmt.operation, Await)
+                hands = not hears
             wanted = {
                 Guarantee.SCOPE: not strong.scope.covers(Scope.GPU),
-                Guarantee.RELEASE: not strong.order.releases and (is_fence or position in handed),
+                Guarantee.RELEASE: not strong.order.releases and (is_fence or hands),
                 Guarantee.ACQUIRE: not strong.order.acquires and (is_fence or hears),
                 Guarantee.TOTAL_ORDER: strong.order is not Order.SC and witness.stale,
             }

@@ -15,7 +15,7 @@ def is_inline_ptx(context: KernelContext, site: int) -> bool:
 
 def mnemonics(context: KernelContext, site: int) -> list[Span]:
     ptx = context.lowered.origins[site].ptx
-    return _matches(
+    return matches(
         context, context.span(site), re.compile(rf"(?:(?<=\\[nt])|(?<![\w.])){re.escape(ptx)}(?![\w.])")
     )
 
@@ -23,7 +23,7 @@ def mnemonics(context: KernelContext, site: int) -> list[Span]:
 def qualifier_spans(context: KernelContext, site: int, qualifier: re.Pattern[str]) -> list[Span]:
     """A mnemonic put together by `concat!` is looked for piece by piece, in its macro's arguments too."""
     places = mnemonics(context, site) or [context.span(site), *_invocations(context, context.span(site))]
-    return [span for place in places for span in _matches(context, place, qualifier)]
+    return [span for place in places for span in matches(context, place, qualifier)]
 
 
 def qualifier_span(context: KernelContext, site: int, qualifier: re.Pattern[str]) -> Span:
@@ -40,7 +40,7 @@ def _invocations(context: KernelContext, place: Span) -> list[Span]:
     return [span for span in spans if context.source.item_span.contains(span)] or spans
 
 
-def _matches(context: KernelContext, place: Span, pattern: re.Pattern[str]) -> list[Span]:
+def matches(context: KernelContext, place: Span, pattern: re.Pattern[str]) -> list[Span]:
     found = []
     for number, line in enumerate(context.text(place).split("\n")):
         margin = 1 if number else place.column

@@ -1,0 +1,1 @@
+"""`missing-proxy-fence`, and the other faults of copies, gates, clusters and dependent launches."""
