@@ -40,6 +40,10 @@ _LAST_RESORT = StepBudget(1, first_look=200_000, per_execution=1_200_000)
 _SHORT_HINTED = replace(_HINTED, first_look=120_000, per_execution=40_000)
 _LEADS = StepBudget(6, first_look=1_200_000, per_execution=1_200_000, schedules=10_000, stale_reads=10_000)
 _REACHING = StepBudget(40, first_look=1_000_000, per_execution=600_000, schedules=10_000)
+_PIPELINES = {
+    Effort.QUICK: StepBudget(5, first_look=40_000, per_execution=30_000, schedules=15_000),
+    Effort.THOROUGH: StepBudget(24, first_look=900_000, per_execution=900_000, schedules=150_000),
+}
 _MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 900_000
 _HUGE_BUFFER = 2**48  # an index overflows only far into one
@@ -136,6 +140,7 @@ def explore(
     try:
         hit = search.run(problem.trials.natural(), _NATURAL[Effort.QUICK])
         hit = hit or search.run(hinted(problem, hints), _HINTED)
+        hit = hit or search.run(problem.trials.pipelines(), _PIPELINES[Effort.QUICK])
         if hit is None and effort is Effort.THOROUGH:
             hit = (
                 search.run(hinted(problem, problem.solver(_RLIMIT).reaching(sites)), _HINTED)
@@ -168,6 +173,8 @@ def _look(problem: SearchProblem, search: TrialSearch, hints: Sequence[Hint], ef
     if hit := search.run(hinted(problem, hints), _SHORT_HINTED):
         return hit
     long_hints = hints if search.coverage.cut_short else ()
+    if hit := search.run(problem.trials.pipelines(), _PIPELINES[effort]):
+        return hit
     natural = problem.search()
     if hit := natural.run(problem.trials.natural(), _NATURAL[effort]):
         return hit

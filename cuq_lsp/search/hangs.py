@@ -16,7 +16,7 @@ from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
 from cuq_lsp.search.machine.cycles import HangQuery
 from cuq_lsp.search.machine.loops import LoopControl, loop_controls
-from cuq_lsp.search.machine.program import Trial, prepared
+from cuq_lsp.search.machine.program import Program, Trial, prepared
 from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.outcome import Condition, Effort, Explored, Found, Inconclusive, Need
@@ -24,6 +24,7 @@ from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
 from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
 from cuq_lsp.search.shrink import shrink
+from cuq_lsp.search.slices.slicing import sliced
 from cuq_lsp.search.verdict import NO_MEMORY, conclude
 from cuq_lsp.search.witness import Standstill
 
@@ -34,6 +35,11 @@ _NATURAL = {
 _CONTENTS = StepBudget(80, first_look=120_000, per_execution=30_000, schedules=10_000)
 _ONE_SCHEDULE = StepBudget(1, first_look=1, per_execution=3_000)
 _ONE_TRIAL = StepBudget(1, first_look=8_000, per_execution=400_000, schedules=8_000)
+_PIPELINES = {
+    Effort.QUICK: StepBudget(5, first_look=40_000, per_execution=30_000, schedules=15_000),
+    Effort.THOROUGH: StepBudget(40, first_look=300_000, per_execution=200_000, schedules=60_000),
+}
+_LEAD = StepBudget(1, first_look=3_000_000, per_execution=1_200_000)
 _FEW_BLOCKS = StepBudget(6, first_look=20_000, per_execution=60_000)
 _MOST_ITERATIONS = 2_200  # enough to see a byte come round
 _PAST_A_BYTE = 300
@@ -76,7 +82,11 @@ def find_hang(kernel: Kernel, budget: Budget, effort: Effort) -> Found | Explore
         trials = filter(
             _is_whole, map(Trial.widened, islice(problem.trials.natural(), 2 * _NATURAL[effort].trials))
         )
-        hit = search.run(trials, _NATURAL[effort]) or search.run(_long_loops(problem), _ONE_TRIAL)
+        hit = (
+            search.run(_stalled_pipeline(problem, effort), _LEAD)
+            or search.run(trials, _NATURAL[effort])
+            or search.run(_long_loops(problem), _ONE_TRIAL)
+        )
         if hit is None and effort is Effort.THOROUGH:
             hit = _with_other_contents(problem, search)
         if hit is None and not search.explorers:
@@ -246,6 +256,16 @@ def _other_contents(problem: SearchProblem) -> Iterator[Trial]:
     )
     for filling in (*crossed, *(filling for filling, _ in problem.inputs.fillings)):
         yield from (replace(trial, patterns=filling) for trial in firsts)
+
+
+def _stalled_pipeline(problem: SearchProblem, effort: Effort) -> Iterator[Trial]:
+    """A launch in which the kernel deadlocks once its work is left out, or else its least one."""
+    facts = problem.facts
+    if facts.has_gates:
+        gates = replace(problem, program=Program(sliced(facts, facts.meetings)))
+        trials = list(filter(_is_whole, problem.trials.pipelines()))
+        hit = gates.search().run(trials, _PIPELINES[effort])
+        yield from [shrink(gates, hit).trial] if hit else trials[: effort is Effort.THOROUGH]
 
 
 def _long_loops(problem: SearchProblem) -> Iterable[Trial]:

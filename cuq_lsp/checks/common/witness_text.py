@@ -30,6 +30,7 @@ _MOST_THREADS = 6
 _MOST_NAMED_ARGUMENTS = 6
 _MOST_STEPS_OF_A_KIND = 4  # in one lane: the first barrier of a long loop explains nothing
 _MOST_OPERATIONS = 6  # likewise; they are of several kinds
+_LINKED = (Violation.MISUSE, Violation.AFTER_EXIT)  # beside races, these may lack an order of two events
 _FLOAT_FORMATS = {4: "<f", 8: "<d"}
 _VERBS = {Act.LOAD: "reads", Act.STORE: "writes", Act.UPDATE: "updates"}
 
@@ -165,7 +166,8 @@ class WitnessText:
             numbers[position] = len(steps)
             steps.append(replace(step, thread=in_flight.get(position, step.thread)))
         others = len({event.thread for event in events}) - len(threads)
-        ends = sorted(link) if self._witness.violation is Violation.RACE else missing_link
+        violation = self._witness.violation
+        ends = sorted(link) if violation is Violation.RACE else missing_link if violation in _LINKED else None
         return Trace(
             self.launch(),
             tuple(lanes),
@@ -286,7 +288,8 @@ class WitnessText:
             case Act.ARRIVE:
                 return self.meeting(event)
             case Act.OPERATE:
-                return self.operations.does(event).replace("`", "")
+                subject = f"a {agent} " if (agent := self.agent(event)) else ""
+                return subject + self.operations.does(event).replace("`", "")
         return str(event.act.value)
 
     def _value(self, event: Event, bits: int) -> str:

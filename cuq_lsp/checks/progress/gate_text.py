@@ -81,7 +81,7 @@ class GateText(WitnessText):
         return Trace(self.launch(), tuple(map(self._trace_thread, threads)), steps, None, omitted)
 
     def _remoteness(self, wait: Event) -> tuple[bool, bool, int, Thread]:
-        """Nearest to the cause are bytes that are missing, then a count that is partly met, then early waits."""
+        """Nearest to the cause are missing bytes, then a count that is partly met, then early waits."""
         assert wait.found is not None
         return not wait.found.owed_bytes, not wait.found.arrived, wait.phase, wait.thread
 

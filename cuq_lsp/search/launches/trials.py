@@ -7,8 +7,8 @@ from itertools import chain, islice, product
 from math import prod
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
-from cuq_lsp.kernel.program import MAX_BLOCK, Extent, Launch, Thread
-from cuq_lsp.search.launches import constants
+from cuq_lsp.kernel.program import MAX_BLOCK, WARP_SIZE, Extent, Launch, Thread
+from cuq_lsp.search.launches import constants, pipelines
 from cuq_lsp.search.launches.inputs import Inputs, Sizing, fixed, ragged
 from cuq_lsp.search.launches.requirements import BLOCK, GRID, Requirements, launch_with
 from cuq_lsp.search.machine.contents import Filling
@@ -96,6 +96,21 @@ class TrialGenerator:
             size = prod(trial.launch.block)
             focus = tuple(Thread(*divmod(index + step, size)) for index in _FAR_APART for step in (0, 1))
             yield replace(trial, focus=launched(focus, trial.launch))
+
+    def pipelines(self) -> Iterator[Trial]:
+        """The least grid, with each number of trips that an asynchronous pipeline could mistake."""
+        units = pipelines.trip_units(self._facts)
+        shape = self._requirements.fit_sizes((self._facts.kernel.cluster, 1, 1), (2 * WARP_SIZE, 1, 1))
+        if shape is None or not self._facts.is_asynchronous:
+            return
+        usual = dict(enumerate(self._inputs.arguments(Sizing(ragged), max(shape[1]))))
+        launches = (
+            usual | {index: unit * (trips if index == deep else 2) for index, unit in units.items()}
+            for trips in pipelines.trip_counts(self._facts)
+            for deep in units or [None]
+        )
+        fitted = (self._fit(Launch(*shape, tuple(arguments.values()))) for arguments in launches)
+        yield from (Trial(launch, self._inputs.usual_filling) for launch in dict.fromkeys(fitted) if launch)
 
     def many_blocks(self) -> Iterator[Trial]:
         """Protocols with several levels need more blocks than one group holds."""

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cuq_lsp.kernel.program import Launch
+from cuq_lsp.kernel.program import WARP_SIZE, Launch
 from cuq_lsp.search.machine.cells import Misaligned, gather
 from cuq_lsp.search.machine.poison import shadow
 from cuq_lsp.search.machine.program import Program, Trial
@@ -23,6 +23,7 @@ class DefaultPolicy(NamedTuple):
     alternating: bool = False  # threads take turns, rather than each running until it has to wait
     skips_spins: bool = True
     patient: bool = False  # the first thread that would give way does not: it may time out, or run far ahead
+    staggered: bool = False  # every other warp first, so that warps which are not neighbours meet at a gate
 
 
 class Schedule(NamedTuple):
@@ -85,6 +86,8 @@ class _Scheduler:
     def run(self, prefix: tuple[Choice, ...]) -> None:
         machine = self._machine
         order = machine.runners[::-1] if self._policy.backwards else machine.runners
+        if self._policy.staggered:
+            order = sorted(order, key=lambda runner: runner.rank // WARP_SIZE % 2)
         machine.start(order)
         if not all(self._step(machine.runners[runner], lag) for runner, lag in prefix):
             self._execution.feasible = False

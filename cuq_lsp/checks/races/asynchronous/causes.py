@@ -7,7 +7,12 @@ from itertools import chain, count
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races.asynchronous.insertions import Insertions
-from cuq_lsp.checks.races.asynchronous.reasons import misuse_text, why_unfinished, why_unordered
+from cuq_lsp.checks.races.asynchronous.reasons import (
+    has_stale_wait,
+    misuse_text,
+    why_unfinished,
+    why_unordered,
+)
 from cuq_lsp.checks.races.data_race.cause import data_race_cause
 from cuq_lsp.checks.races.ordering.alternatives import TitledPatch
 from cuq_lsp.checks.races.ordering.causes import ordering_causes
@@ -72,7 +77,9 @@ class _Blame:
         link = why_unordered(self._text, self._earlier, self._later) or plain.link
 
         def candidates() -> Iterator[Fix]:
-            return chain(fixes(self._insert.barriers()), plain.candidates())
+            if not has_stale_wait(self._text, self._earlier, self._later):  # a barrier would only hide that
+                yield from fixes(chain(self._insert.later_arrivals(), self._insert.barriers()))
+                yield from plain.candidates()
 
         return replace(self._cause(blamed, link, lambda: iter(())), candidates=candidates)
 

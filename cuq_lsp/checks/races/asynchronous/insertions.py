@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
 from cuq_lsp.base.spans import Edit
 from cuq_lsp.checks.common.timeline import Timeline
 from cuq_lsp.checks.common.wording import kernel_frames
-from cuq_lsp.checks.races.asynchronous.reasons import latest_drain
+from cuq_lsp.checks.races.asynchronous.reasons import early_arrival, latest_drain
 from cuq_lsp.checks.races.data_race.barriers import barrier_patches, uniform_part
 from cuq_lsp.checks.races.ordering.alternatives import TitledPatch
 from cuq_lsp.checks.races.ordering.qualifiers import matches
@@ -87,6 +88,22 @@ class Insertions:
         if name == "cluster barrier":
             for patch in self._between(barrier, uniformity):
                 yield "Insert cluster barrier", patch
+
+    def later_arrivals(self) -> Iterator[TitledPatch]:
+        """Moves the statement of an arrival below that of the access which it should cover."""
+        for own, other in ((self._later, self._earlier), (self._earlier, self._later)):
+            if (arrival := early_arrival(self._timeline, own, other)) is None:
+                continue
+            pairs = zip(self._chain(self._site(arrival)), self._chain(self._site(own)), strict=False)
+            for moved, access in islice(((one, two) for one, two in pairs if one != two), 1):
+                siblings = moved.parent.children if moved.parent else []
+                if access in siblings and moved.span < access.span and not access.is_value:
+                    start = siblings[siblings.index(moved) + 1].preceded_by("")[0].span
+                    removal = Edit(replace(moved.span, end_line=start.line, end_column=start.column), "")
+                    yield (
+                        "Move the arrival after the access",
+                        Patch((removal, *access.followed_by(moved.text))),
+                    )
 
     def barriers_after_init(self) -> Iterator[TitledPatch]:
         gate = self._timeline.gate(self._second)

@@ -71,18 +71,31 @@ def latest_drain(timeline: Timeline, issue: int) -> int | None:
     return next(reversed(timeline.after(issue, drains)), None)
 
 
+def early_arrival(timeline: Timeline, own: int, other: int) -> int | None:
+    """An arrival just before one access, which the thread of the other has waited for."""
+    last = timeline.before(own, lambda each: timeline.is_wait(each) or timeline.hands_over(each))
+    if not last or not timeline.is_arrival(arrival := timeline.events[last[0]]):
+        return None
+    waits = (timeline.events[at] for at in timeline.before(other, timeline.is_wait))
+    is_awaited = any(_at_one_gate(timeline, each, arrival) and each.phase == arrival.phase for each in waits)
+    return last[0] if is_awaited and not timeline.queue(timeline.events[own]) else None
+
+
+def has_stale_wait(text: WitnessText, one: int, other: int) -> bool:
+    return bool(_stale_wait(text, one, other) or _stale_wait(text, other, one))
+
+
 def why_unordered(text: WitnessText, earlier: int, later: int) -> str:
     """Empty if no gate has a part in it."""
     for own, other in ((later, earlier), (earlier, later)):
-        if reason := _stale_wait(text, own, other) or _early_arrival(text, own, other):
+        if reason := _stale_wait(text, own, other) or _arrives_early(text, own, other):
             return reason
-    timeline, (first, second) = text.timeline, (text.timeline.events[at] for at in (earlier, later))
-    orders = timeline.before(later, lambda each: timeline.is_wait(each) or timeline.is_barrier(each))
-    if orders and timeline.is_wait(wait := timeline.events[orders[0]]) and wait.phase >= 0:
-        return (
-            f"{text.name(second.thread)} has waited for {text.operations.phase(wait)}, "
-            f"which does not wait for that {_noun(first)}"
-        )
+    timeline = text.timeline
+    for own, other in ((later, earlier), (earlier, later)):
+        orders = timeline.before(own, lambda each: timeline.is_wait(each) or timeline.is_barrier(each))
+        if orders and timeline.is_wait(wait := timeline.events[orders[0]]) and wait.phase >= 0:
+            waited = f"{text.name(wait.thread)} has waited for {text.operations.phase(wait)}"
+            return f"{waited}, which can end before that {_noun(timeline.events[other])}"
     return ""
 
 
@@ -118,17 +131,11 @@ def _stale_wait(text: WitnessText, own: int, other: int) -> str:
     return ""
 
 
-def _early_arrival(text: WitnessText, own: int, other: int) -> str:
-    """The other thread waited for an arrival that comes just before an access."""
-    timeline, event = text.timeline, text.timeline.events[own]
-    last = timeline.before(own, lambda each: timeline.is_wait(each) or timeline.hands_over(each))
-    if not last or not timeline.is_arrival(arrival := timeline.events[last[0]]) or timeline.queue(event):
+def _arrives_early(text: WitnessText, own: int, other: int) -> str:
+    if (arrival := early_arrival(text.timeline, own, other)) is None:
         return ""
-    waits = (timeline.events[at] for at in timeline.before(other, timeline.is_wait))
-    if any(_at_one_gate(timeline, each, arrival) and each.phase == arrival.phase for each in waits):
-        gate = text.operations.gate(arrival)
-        return f"{text.name(event.thread)} arrives at {gate} before its {_noun(event)}, and not after it"
-    return ""
+    event, gate = text.timeline.events[own], text.operations.gate(text.timeline.events[arrival])
+    return f"{text.name(event.thread)} arrives at {gate} before its {_noun(event)}, and not after it"
 
 
 def _at_one_gate(timeline: Timeline, one: Event, other: Event) -> bool:
