@@ -77,7 +77,8 @@ Section Shadow.
     | If e yes no => Seq (never (taint e)) (If (plain e) (shadow yes) (shadow no))
     | Loop inner => Loop (shadow inner)
     | Block name inner => Block name (shadow inner)
-    | Skip | Fence _ _ _ | Operate _ _ _ => Skip
+    | Operate _ _ operands => never (fold_right either (Const 0) (map taint operands))
+    | Skip | Fence _ _ _ => Skip
     | Exit name => Exit name
     | Return | Fail _ => Return
     end.

@@ -100,6 +100,13 @@ Section Simulation.
   Lemma untainted r marks r' e : mirrors r marks r' -> is_true r' (taint C e) = false -> tainted c r marks e = false.
   Proof. intros Mirrors Clean. apply not_true_is_false. intros Taint%(taint_sound _ _ _ _ Mirrors). congruence. Qed.
 
+  Lemma all_untainted r marks r' es : mirrors r marks r' ->
+    is_true r' (fold_right either (Const 0) (map (taint C) es)) = false -> existsb (tainted c r marks) es = false.
+  Proof.
+    intros Mirrors. induction es as [| e es IH]; cbn [map fold_right existsb]; [easy |].
+    rewrite either_truth, !orb_false_iff. intros []. eauto using untainted.
+  Qed.
+
   (** After its mark is set, [x] may be given any value. *)
   Lemma go_mark x d rest r marks r' : mirrors r marks r' -> reachable (Do (mark C x d) :: rest) r' ->
     exists r'', reachable rest r'' /\ (forall y, get r'' y~0 = get r y) /\
@@ -189,7 +196,7 @@ Section Simulation.
         try (injection Step as <- <-; first [lapply Action; [clear Action;
           intros Action | discriminate] | clear Action Bad]);
         try (split; [left | easy]; exists r'; split; [| easy]; cbn [Semantics.todo]; rewrite <- ?after_shadow;
-             now eapply (go 0 _ _ _ _ _ Here));
+             first [now eapply (go 0 _ _ _ _ _ Here) | exact (proj2 (go_never _ _ _ Here))]);
         try (unfold may_receive in Bad; rewrite Action in Bad; [idtac]).
       + destruct (go_mark _ _ _ _ _ _ Mirrors (go_seq _ _ _ _ Here)) as (r'' & Marked & Same & Later).
         split; [left | easy]. eexists. split; [now eapply (go 0 _ _ _ _ _ Marked)|]. cbn [values].
@@ -223,7 +230,8 @@ Section Simulation.
     intros [Step Offers]%simulation. split; [| assumption]. unfold controls.
     destruct Step as [(r' & Here & Mirrors) | (x & rest & -> & _)]; [| reflexivity].
     destruct (todo now) as [| [[| | | | | | | | | ? ? [mask|] what | | | | | | |] | |] rest]; try reflexivity;
-      cbn [map shadow_frame shadow] in Here; [.. | destruct what |];
+      cbn [map shadow_frame shadow] in Here; try exact (all_untainted _ _ _ _ Mirrors (proj1 (go_never _ _ _ Here)));
+      [.. | destruct what |];
       apply go_seq, go_never, proj1 in Here; rewrite ?either_truth, ?orb_false_iff in Here; cbn [existsb];
       now rewrite !(untainted _ _ _ _ Mirrors) by tauto.
   Qed.

@@ -50,6 +50,7 @@ Definition controls (now : state) : list expr :=
   | Do (If e _ _ | Assume e) :: _ => [e]
   | Do (Load _ _ a | Store _ a _ | Update _ _ a _ _) :: _ => [address a]
   | Do (Meet _ _ (Some mask) _ _ lane) :: _ => [mask; lane]
+  | Do (Operate _ _ operands) :: _ => operands
   | _ => []
   end.
 

@@ -8,6 +8,7 @@ from cuq_lsp.assume.preconditions import GRID
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import excerpt
+from cuq_lsp.kernel.asynchrony import queues
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import Assume, Because, Load
@@ -15,6 +16,8 @@ from cuq_lsp.kernel.walk import access_of, statements
 from cuq_lsp.report.findings import Assumption
 
 IN_BOUNDS, NO_OVERFLOW = "accesses are in bounds", "indices do not overflow"
+# The model gives such an access its value where it is issued, which holds only without a race.
+NO_ASYNCHRONOUS_RACE = Assumption("asynchronous accesses do not race", "the check `races` is about that")
 _STOPS = {Because.OVERFLOW: NO_OVERFLOW, Because.PANIC: "a panic stops its thread"}
 _MOST_QUOTED = 3
 _LONGEST_QUOTE = 48
@@ -36,6 +39,8 @@ def implicit_assumptions(subject: Subject) -> Iterator[Assumption]:
 def one_thread_assumptions(subject: Subject, lowered: Lowered) -> Iterator[Assumption]:
     """Those that any proof about this version of the kernel makes. An `Assert` is none."""
     stmts = list(statements(lowered.kernel.body))
+    if queues(lowered.kernel.body):
+        yield NO_ASYNCHRONOUS_RACE
     if lowered.uses_addresses:
         yield Assumption(
             "addresses do not wrap", "a buffer starts below 2^62, and no pointer moves past 0 or 2^63"

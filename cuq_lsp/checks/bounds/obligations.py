@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import count
 from math import gcd
 
 from cuq_lsp.assume.overflow import for_every_access
@@ -11,11 +12,27 @@ from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Param, Var
 from cuq_lsp.kernel.layout import Allocation, Layout
-from cuq_lsp.kernel.origin import CHECKED_INDEX, LOCAL_INDEX, UNCHECKED_INDEX, Lowered, Origin
-from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.origin import CHECKED_INDEX, LOCAL_INDEX, MBARRIER_WORD, UNCHECKED_INDEX, Lowered, Origin
+from cuq_lsp.kernel.program import MBARRIER_BYTES, Space
 from cuq_lsp.kernel.simplify import simplify
-from cuq_lsp.kernel.stmt import Assert, Assign, Assume, Because, Body, Fence, Havoc, MemoryStmt, Stmt
-from cuq_lsp.kernel.walk import access_of, map_bodies, statements, variables
+from cuq_lsp.kernel.stmt import (
+    Access,
+    Assert,
+    Assign,
+    Assume,
+    Await,
+    Because,
+    Body,
+    Close,
+    Fence,
+    Havoc,
+    Load,
+    MemoryStmt,
+    Operate,
+    Signal,
+    Stmt,
+)
+from cuq_lsp.kernel.walk import access_of, assigned, map_bodies, rewrite, statements, variables
 
 CALLERS_ALIGNMENT = 256  # what CUDA's allocators give
 
@@ -84,7 +101,7 @@ class Obligations:
 
 def obligations(subject: Subject, budget: Budget) -> Obligations:
     general = subject.preconditions.imposed_on(subject.general)
-    general = _with_body(general, _without_guards(general, general.kernel.body))
+    general = _with_mbarrier_reads(_with_body(general, _without_guards(general, general.kernel.body)))
     body, buffers = for_every_access(general, subject.offers, budget)
     limits: dict[Origin, Expr] = {}
     indexed: dict[Origin, frozenset[int]] = {}
@@ -126,6 +143,21 @@ def misaligned_local(lowered: Lowered) -> str | None:
 
 def _with_body(lowered: Lowered, body: Body) -> Lowered:
     return replace(lowered, kernel=replace(lowered.kernel, body=body))
+
+
+def _with_mbarrier_reads(lowered: Lowered) -> Lowered:
+    """A read of its word stands for each use of an mbarrier. The lowering gives `mbarrier.init` one."""
+    body, origins = lowered.kernel.body, dict(lowered.origins)
+    sites, register = count(max(origins, default=0) + 1), max(assigned(body), default=0) + 1
+
+    def read_first(stmt: Stmt) -> Iterator[Stmt]:
+        match stmt:
+            case Operate(site, Signal(int(buffer)) | Await(int(buffer)) | Close(buffer), (_, offset, *_)):
+                origins[own := next(sites)] = replace(origins[site], operation=MBARRIER_WORD)
+                yield Load(own, register, Access(buffer, offset, MBARRIER_BYTES, alignment=MBARRIER_BYTES))
+        yield stmt
+
+    return replace(_with_body(lowered, rewrite(body, read_first)), origins=origins)
 
 
 def _without_guards(lowered: Lowered, body: Body) -> Body:

@@ -5,6 +5,7 @@ from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import ZERO
 from cuq_lsp.kernel.naming import cell_name
 from cuq_lsp.kernel.origin import Lowered
+from cuq_lsp.kernel.program import MBARRIER_BYTES
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.search.witness import Event
 
@@ -16,7 +17,6 @@ AGENTS = {
     s.Queue.MATRIX: "wgmma",
     s.Queue.TENSOR: "tcgen05 operation",
 }
-_MBARRIER_BYTES = 8
 
 
 def counted(number: int, noun: str) -> str:
@@ -36,7 +36,7 @@ class OperationText:
             return f"barrier {gate.offset}"
         operations = (each for each in statements(self._lowered.kernel.body) if isinstance(each, s.Operate))
         alone = all(each.operands[1] == ZERO for each in operations if each.operation == s.Open(gate.buffer))
-        name = cell_name(self._lowered.buffer_origins[gate.buffer], gate.offset, _MBARRIER_BYTES, alone=alone)
+        name = cell_name(self._lowered.buffer_origins[gate.buffer], gate.offset, MBARRIER_BYTES, alone=alone)
         return f"`{name.removeprefix('*')}`{self.elsewhere(event)}"
 
     def elsewhere(self, event: Event) -> str:

@@ -10,7 +10,7 @@ from cuq_lsp.checks.common.wording import sentence, user_span
 from cuq_lsp.kernel.dataflow import DataFlow
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import WARP_SIZE, Space, Thread
-from cuq_lsp.kernel.stmt import Assume, Because, Exit, Meet, MemoryStmt, Return
+from cuq_lsp.kernel.stmt import Assume, Because, Exit, Meet, MemoryStmt, Operate, Return
 from cuq_lsp.kernel.walk import access_of, by_site, statements
 from cuq_lsp.report.findings import Code, Diagnostic, Related, Severity, Trace
 from cuq_lsp.search.witness import Act, Event, Witness
@@ -80,6 +80,8 @@ class UseText:
             return f"reaches `{self._text.cell(self._use)}`"
         if isinstance(stmt, MemoryStmt) or (isinstance(stmt, Assume) and stmt.because is Because.BOUNDS):
             return "decides an address"
+        if isinstance(stmt, Operate):
+            return f"is an operand of this {self._lowered.origins[stmt.site].operation}"
         return "chooses lanes" if isinstance(stmt, Meet) else "decides a branch"
 
     def _when(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 
-from cuq_lsp.assume.implicit import implicit_assumptions
+from cuq_lsp.assume.implicit import NO_ASYNCHRONOUS_RACE, implicit_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.check import Check, CheckContext
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
@@ -96,7 +96,10 @@ class RaceCheck(Check):
             return unknown(self._context, decision)
         for diagnostic in assumed_launches(self._finder):
             self._builder.add(diagnostic)
-        self._builder.assumptions += implicit_assumptions(subject)
+        self._builder.assumptions += (
+            each for each in implicit_assumptions(subject) if each != NO_ASYNCHRONOUS_RACE
+        )
+        self._builder.discharges.append(NO_ASYNCHRONOUS_RACE.text)
         if isinstance(decision, Bounded):
             return self._bounded(decision)
         if any(cause.spoils_proof or cause.code is Code.INVALID_ORDERING for cause in static):

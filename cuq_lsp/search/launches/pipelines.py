@@ -1,11 +1,11 @@
 """How deep an asynchronous kernel's pipeline is, and which arguments say how often it goes round."""
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Param, Var
+from cuq_lsp.kernel.program import MBARRIER_BYTES
 from cuq_lsp.kernel.stmt import Assign, Drain, Loop, Open, Operate
 from cuq_lsp.kernel.walk import loop_exits, statements, subexpressions
 from cuq_lsp.search.machine.static_facts import StaticFacts
 
-_MBARRIER_BYTES = 8
 _MOST_STAGES = 8
 _LARGEST_UNIT = 2**16
 
@@ -42,7 +42,7 @@ def _stages(facts: StaticFacts) -> int:
         if isinstance(stmt.operation, Drain):
             found.append(stmt.operation.pending + 2)
         elif isinstance(stmt.operation, Open):
-            found.append((facts.kernel.buffers[stmt.operation.buffer].size or 0) // _MBARRIER_BYTES)
+            found.append((facts.kernel.buffers[stmt.operation.buffer].size or 0) // MBARRIER_BYTES)
         for part in (part for operand in stmt.operands for part in subexpressions(operand)):
             match part:
                 case Binary(Op.MOD, _, Const(modulus)) if modulus <= _MOST_STAGES:
