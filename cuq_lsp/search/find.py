@@ -41,7 +41,7 @@ _SHORT_HINTED = replace(_HINTED, first_look=120_000, per_execution=40_000)
 _LEADS = StepBudget(6, first_look=1_200_000, per_execution=1_200_000, schedules=10_000, stale_reads=10_000)
 _REACHING = StepBudget(40, first_look=1_000_000, per_execution=600_000, schedules=10_000)
 _PIPELINES = {
-    Effort.QUICK: StepBudget(5, first_look=40_000, per_execution=30_000, schedules=15_000),
+    Effort.QUICK: StepBudget(5, first_look=80_000, per_execution=40_000, schedules=50_000),
     Effort.THOROUGH: StepBudget(24, first_look=900_000, per_execution=900_000, schedules=150_000),
 }
 _MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}

@@ -11,13 +11,15 @@ from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import kernel_frames, sentence
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import Thread
+from cuq_lsp.kernel.program import WARP_SIZE, Space, Thread
 from cuq_lsp.report.findings import Related, Trace
 from cuq_lsp.rust import Compiled
 from cuq_lsp.search.witness import Act, Event, Witness
 
 _MOST_THREADS = 4
+_MISSED = "it is two phases behind, where the parity is the same again"
 _DESERTED = "PTX lets a barrier go on if all who are missing have exited, which Cuq does not follow further."
+_DRIFTED = "It has to fall that far behind its own warp, which PTX allows and a warp barrier rules out."
 
 
 class GateText(WitnessText):
@@ -41,6 +43,8 @@ class GateText(WitnessText):
 
     @property
     def caveat(self) -> str:
+        if self._lags_behind_its_warp():
+            return _DRIFTED
         gate, block = self.timeline.gate(self._wait), self._wait.thread.block
         gates = {self.timeline.gate(each) for each in self._waits if each.thread.block == block}
         is_alone = gates == {gate} and all(thread.block != block for thread in self._blocked)
@@ -80,10 +84,41 @@ class GateText(WitnessText):
         omitted = counted(others, "other thread") if others else ""
         return Trace(self.launch(), tuple(map(self._trace_thread, threads)), steps, None, omitted)
 
-    def _remoteness(self, wait: Event) -> tuple[bool, bool, int, Thread]:
-        """Nearest to the cause are missing bytes, then a count that is partly met, then early waits."""
+    def _remoteness(self, wait: Event) -> tuple[object, ...]:
+        """Nearest to the cause are missing bytes, a count that is partly met, an early wait, a producer."""
         assert wait.found is not None
-        return not wait.found.owed_bytes, not wait.found.arrived, wait.phase, wait.thread
+        return (
+            not wait.found.owed_bytes,
+            not wait.found.arrived,
+            wait.phase,
+            not self._fills(wait.site),
+            wait.thread,
+        )
+
+    def _fills(self, site: int) -> bool:
+        """Whether the next access to shared memory in the text is a write."""
+        for stmt in (stmt for at, stmt in self._statements.items() if at > site):
+            if isinstance(stmt, s.MemoryStmt):
+                buffer = self._lowered.kernel.buffers[stmt.access.buffer]
+                if buffer.share or buffer.space is Space.SHARED:
+                    return not isinstance(stmt, s.Load)
+        return False
+
+    def _lags_behind_its_warp(self) -> bool:
+        """It has missed a phase that another lane has seen."""
+        wait, timeline = self._wait, self.timeline
+        passed = (
+            each
+            for each in timeline.events[: -len(self._waits)]
+            if each.site == wait.site
+            and each.act is Act.OPERATE
+            and timeline.gate(each) == timeline.gate(wait)
+        )
+        own = (wait.thread.block, wait.thread.rank // WARP_SIZE)
+        counts = Counter(
+            each.thread for each in passed if (each.thread.block, each.thread.rank // WARP_SIZE) == own
+        )
+        return max(counts.values(), default=0) > counts[wait.thread] and self._same_parity() == _MISSED
 
     def _lack(self) -> str:
         found = self._wait.found
@@ -106,7 +141,7 @@ class GateText(WitnessText):
         if earlier and timeline.events[earlier[0]].operands[2] == wait.operands[2]:
             return f"it asks for parity {wait.operands[2]} twice in a row"
         if wait.phase > 1 + (timeline.events[earlier[0]].phase if earlier else -1):
-            return "it has missed a phase, and a parity cannot tell one from the next but one"
+            return _MISSED
         return ""
 
     def _about_the_others(self) -> str:

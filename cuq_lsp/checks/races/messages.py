@@ -34,7 +34,8 @@ def _race(text: WitnessText) -> str:
         return f"{text.one_side(first)} while {text.one_side(second)}"
     cell, other_cell = text.cell(first), text.cell(second)
     same = "it" if cell == other_cell else f"`{other_cell}`"
-    return f"{text.one_side(first)} while {text.who(second)} {text.does(second)} {same}"
+    other = "another" if text.who(first) == text.who(second) else text.who(second)
+    return f"{text.one_side(first)} while {other} {text.does(second)} {same}"
 
 
 def _divergence(text: WitnessText) -> str:

@@ -4,7 +4,7 @@ Mirrors `coq/Init/Shadow.v`. Register `x` becomes `2 * x`, and its mark is in `2
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cache, reduce
+from functools import cache
 from itertools import count
 from typing import assert_never
 
@@ -58,10 +58,10 @@ class Shadow:
             case s.Meet():
                 yield from self._meeting(stmt)
             case s.Operate(site, _, operands):
-                taints = (self._taint(term(operand)) for operand in reversed(operands))
-                yield from self._never(
-                    site, reduce(lambda rest, own: self._either(own, rest), taints, self._false)
-                )
+                taint = self._false
+                for operand in reversed(operands):
+                    taint = self._either(self._taint(term(operand)), taint)
+                yield from self._never(site, taint)
             case s.Fence():
                 pass
             case s.Loop() | s.Block() | s.Exit() | s.Return() | s.Unsupported():

@@ -33,6 +33,8 @@ class Hooks(NamedTuple):
     counts: Callable[[int, int], bool]
     violate: Callable[[Violation, Runner, Mention, Mention], NoReturn]
     wake: Callable[[list[Runner]], None]  # these threads may try their waits again
+    # If given, a thread that has completed a phase lets all others go on before its next operation.
+    give_way: Callable[[Runner], None] | None
 
 
 class Operations:
@@ -46,7 +48,7 @@ class Operations:
         hooks: Hooks,
     ) -> None:
         self._kernel, self._runners, self._memory, self._record = kernel, runners, memory, record
-        self._counts, self._violate, self._wake = hooks
+        self._counts, self._violate, self._wake, self._give_way = hooks
         self._causality = causality = memory.causality
         self._block_size, self._blocks = prod(launch.block), prod(launch.grid)
         self._queues = Queues(causality)
@@ -55,6 +57,7 @@ class Operations:
         self._barriers: dict[int, ClusterBarrier] = {}
         self._opened: defaultdict[int, list[RunningGate]] = defaultdict(list)  # by runner
         self._waiting: dict[int, tuple[Point, _Operands]] = {}
+        self._completers: set[int] = set()  # the runners that are to give way
         self._moments: dict[int, int] = {}  # by segment, for the accesses to peers within it
         self._previous_grid = 1 << causality.segment()
         self._is_shared = [each.space is Space.SHARED or bool(each.share) for each in kernel.buffers]
@@ -88,6 +91,10 @@ class Operations:
     def operate(self, runner: Runner, point: Point, operands: _Operands) -> bool:
         """False if the thread has to wait, and to ask again once it is woken."""
         self._memory.flush()
+        if self._give_way and runner.index in self._completers:
+            self._completers.remove(runner.index)
+            self._give_way(runner)
+            return False
         self._memory.steps += 2
         operands = tuple(map(operator.index, operands))
         runner.sites |= point.bit
@@ -178,6 +185,8 @@ class Operations:
         if isinstance(operation, s.Open) or gate.state.round != found.round:
             gate.completer, waiters, gate.waiters = this, gate.waiters, []
             self._wake(waiters)
+        if gate.state.round != found.round:
+            self._completers.add(runner.index)
         return True
 
     def _await(

@@ -60,6 +60,7 @@ class RunOptions:
     most_iterations: float = float("inf")  # for each thread
     offset_limit: int = OFFSET_LIMIT
     skips_spins: bool = False
+    gives_way: bool = False  # a thread that completes a gate's phase lets the others go on first
     guesses: bool = False  # takes 0 for what is not known, rather than poison
     hangs: HangQuery | None = None  # to look for those too, with whole blocks
     machine: "type[Machine] | None" = None  # one that looks for another kind of violation
@@ -165,7 +166,8 @@ class Machine:
         self.memory.steps += 20 + 2 * len(self.runners)
 
     def _operations(self, trial: Trial) -> Operations:
-        hooks = Hooks(self.options.counts, self._violate, self._wake)
+        give_way = self._put_last if self.options.gives_way else None
+        hooks = Hooks(self.options.counts, self._violate, self._wake, give_way)
         return Operations(
             self._program.facts.kernel, trial.launch, self.runners, self.memory, self.record, hooks
         )
@@ -175,6 +177,9 @@ class Machine:
 
     def _wake(self, runners: list[Runner]) -> None:
         self._ready += reversed(runners)
+
+    def _put_last(self, runner: Runner) -> None:
+        self._ready.insert(0, runner)
 
     def _own_copies(self, places: list[BufferCopy], space: Space, trial: Trial) -> list[BufferCopy]:
         buffers = enumerate(self._program.facts.kernel.buffers)

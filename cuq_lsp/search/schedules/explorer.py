@@ -10,9 +10,8 @@ import heapq
 from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import count
-from math import prod
 
-from cuq_lsp.kernel.program import WARP_SIZE, Thread
+from cuq_lsp.kernel.program import Thread
 from cuq_lsp.search.machine.codegen import Detail
 from cuq_lsp.search.machine.points import Stop
 from cuq_lsp.search.machine.program import Program, Trial
@@ -66,7 +65,7 @@ class Explorer:
         self._policies = [_FORWARDS, _BACKWARDS, _ALTERNATING] if program.facts.has_schedules else [_FORWARDS]
         if program.facts.has_gates and not program.facts.has_schedules:
             self._policies.append(_BACKWARDS)  # each role gets to run as far ahead as it can
-        if program.facts.has_gates and prod(trial.launch.block) > 2 * WARP_SIZE:
+        if program.facts.has_gates:
             self._policies.append(_STAGGERED)
         self._next_policy = 0
         self._gaps = program.facts.has_gates  # some schedule was left out or cut short

@@ -23,7 +23,8 @@ class DefaultPolicy(NamedTuple):
     alternating: bool = False  # threads take turns, rather than each running until it has to wait
     skips_spins: bool = True
     patient: bool = False  # the first thread that would give way does not: it may time out, or run far ahead
-    staggered: bool = False  # every other warp first, so that warps which are not neighbours meet at a gate
+    # At gates, every other warp comes first, and no thread runs on past a phase that it has completed.
+    staggered: bool = False
 
 
 class Schedule(NamedTuple):
@@ -55,7 +56,9 @@ class Execution:
 
 def execute(program: Program, trial: Trial, options: RunOptions, schedule: Schedule) -> Execution:
     while True:
-        options = replace(options, skips_spins=schedule.policy.skips_spins)
+        options = replace(
+            options, skips_spins=schedule.policy.skips_spins, gives_way=schedule.policy.staggered
+        )
         machine = (options.machine or Machine)(program, trial, options)
         execution = Execution(machine, ScheduleTrace())
         try:

@@ -9,6 +9,7 @@ from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races.asynchronous.insertions import Insertions
 from cuq_lsp.checks.races.asynchronous.reasons import (
     has_stale_wait,
+    latest_drain,
     misuse_text,
     why_unfinished,
     why_unordered,
@@ -70,10 +71,16 @@ class _Blame:
         """Either nothing waits for an asynchronous access, or nothing would order even a plain one."""
         queue, plain = self._timeline.queue(self._first), data_race_cause(self._context, self._witness)
         is_unfinished = queue and (queue is s.Queue.BULK_LOADS or self._is_ordered_by(_synchronous))
+        blamed = min((self._later, self._earlier), key=self._innocence)
         if is_unfinished and (link := why_unfinished(self._text, self._earlier, self._later)):
-            return self._cause(self._earlier, link, self._insert.waits)
-        issued = [at for at in (self._later, self._earlier) if self._timeline.queue(self._witness.events[at])]
-        blamed = issued[0] if issued else self._earlier if self._second.act is Act.LOAD else self._later
+            cause, drain = (
+                self._cause(blamed, link, self._insert.waits),
+                latest_drain(self._timeline, self._earlier),
+            )
+            wait = None if drain is None else self._witness.events[drain]
+            if wait and (span := self._text.span(wait)):
+                return replace(cause, related=(Related(span, self._text.one_side(wait)), *cause.related))
+            return cause
         link = why_unordered(self._text, self._earlier, self._later) or plain.link
 
         def candidates() -> Iterator[Fix]:
@@ -122,6 +129,11 @@ class _Blame:
             link = "nothing keeps that block alive until its peers are done with its shared memory"
         cause = self._cause(self._later, link, self._insert.before_exit)
         return replace(cause, what=what, events=(self._later, end))
+
+    def _innocence(self, position: int) -> tuple[bool, bool]:
+        """A race stands at the access that does not wait for a copy, and else at a write."""
+        event = self._witness.events[position]
+        return self._timeline.queue(event) is not None, event.act is Act.LOAD
 
     def _cause(
         self,

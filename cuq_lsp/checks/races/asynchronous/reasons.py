@@ -48,7 +48,9 @@ def why_unfinished(text: WitnessText, issue: int, other: int) -> str:
     drain = latest_drain(timeline, issue)
     if drain is None:
         has_met = timeline.after(issue, timeline.hands_over)
-        return f"nothing waits for the {agent}" + (", and a barrier does not finish it" if has_met else "")
+        return f"no wait for the {agent} comes first" + (
+            ", and a barrier does not finish it" if has_met else ""
+        )
     wait, group = timeline.operation(timeline.events[drain]), timeline.commits(issue, queue)
     assert isinstance(wait, s.Drain)
     if timeline.commits(drain, queue) == group:
