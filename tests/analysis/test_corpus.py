@@ -51,7 +51,7 @@ def test_a_bug_is_found_at_its_line_and_its_fix_works(path, tmp_path):
     assert len(found) <= 4
 
     preferred = [fix for diagnostic in found for fix in diagnostic.fixes if fix.preferred]
-    if any(codes <= {"weak-ordering", "narrow-scope"} for codes in labels.values()):
+    if any(codes <= {"weak-ordering", "narrow-scope", "missing-proxy-fence"} for codes in labels.values()):
         assert check_text(tmp_path, apply_edits(text, preferred[0].edits)).verdict in CLEAN
 
 

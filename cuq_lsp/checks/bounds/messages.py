@@ -15,7 +15,7 @@ from cuq_lsp.kernel.dataflow import DataFlow
 from cuq_lsp.kernel.evaluate import evaluate, launch_value
 from cuq_lsp.kernel.expr import ZERO, Const, Expr, Param
 from cuq_lsp.kernel.naming import cell_name
-from cuq_lsp.kernel.origin import CHECKED_INDEX, UNCHECKED_INDEX, Lowered
+from cuq_lsp.kernel.origin import CHECKED_INDEX, MBARRIER_WORD, UNCHECKED_INDEX, Lowered
 from cuq_lsp.kernel.program import Thread
 from cuq_lsp.kernel.stmt import Assert, Because, Load, MemoryStmt, Store
 from cuq_lsp.kernel.walk import by_site, subexpressions
@@ -86,6 +86,7 @@ class FaultText:
         fault, access, name = self._fault, stmt.access, self.buffer
         origin, allocation = self._lowered.buffer_origins[access.buffer], fault.layout[access.buffer]
         verb = "reads" if isinstance(stmt, Load) else "writes" if isinstance(stmt, Store) else "updates"
+        verb = "uses" if self._lowered.origins[stmt.site].operation == MBARRIER_WORD else verb
         action = f"{verb} `{cell_name(origin, fault.value, access.width)}`"
         if fault.is_wrapped:
             return action, "as its index has wrapped around"

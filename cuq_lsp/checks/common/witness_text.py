@@ -17,7 +17,7 @@ from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Const, Param, Special
 from cuq_lsp.kernel.naming import cell_name, cell_shape
-from cuq_lsp.kernel.origin import MBARRIER_WORD, PARTNER, Lowered
+from cuq_lsp.kernel.origin import PARTNER, Lowered
 from cuq_lsp.kernel.pretty import qualifiers
 from cuq_lsp.kernel.program import WARP_SIZE, Thread, coordinates
 from cuq_lsp.kernel.stmt import Access, Fence, Meet, Queue, Signal, is_aligned
@@ -94,8 +94,6 @@ class WitnessText:
         """ "atomically updates"."""
         strong = self._access(event).strong
         origin = self._lowered.origins[event.site]
-        if origin.operation == MBARRIER_WORD:
-            return "uses"
         is_volatile = ".volatile" in origin.ptx and not origin.orderings
         return f"{'atomically ' if strong and not is_volatile else ''}{_VERBS[event.act]}"
 
