@@ -142,8 +142,9 @@ def explore(
         hit = hit or search.run(hinted(problem, hints), _HINTED)
         hit = hit or search.run(problem.trials.pipelines(), _PIPELINES[Effort.QUICK])
         if hit is None and effort is Effort.THOROUGH:
+            solved = (hint for solver in problem.solvers(_RLIMIT) for hint in solver.reaching(sites))
             hit = (
-                search.run(hinted(problem, problem.solver(_RLIMIT).reaching(sites)), _HINTED)
+                search.run(hinted(problem, solved), _HINTED)
                 or search.run(_last_thread(problem), _HINTED)
                 or search.run(problem.trials.extremes(), _EXTREMES)
                 or search.run(problem.trials.natural(), _NATURAL[effort])

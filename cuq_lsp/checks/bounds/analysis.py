@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from cuq_lsp.assume.elements import EveryElement, assuming_elements, element_shape, is_written
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.checks.bounds.contents import ContentFlow
 from cuq_lsp.checks.bounds.obligations import Obligations
 from cuq_lsp.checks.bounds.outcome import (
     LARGEST_BUFFER,
@@ -18,7 +19,6 @@ from cuq_lsp.checks.bounds.outcome import (
 )
 from cuq_lsp.checks.bounds.stated import stated_lengths
 from cuq_lsp.coq.data import Node
-from cuq_lsp.kernel.dataflow import BufferValue, DataFlow
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Wrap
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Assert, Assume, Because, MemoryStmt, Stmt
@@ -63,7 +63,7 @@ class _Analyser:
         self._wrapped: list[MemoryStmt | Assert] = []
         self._open: dict[_Key, OpenClaim] = {}
         self._prover = BoundsProver(self._kernel(), self._layout, budget)
-        self._flow = DataFlow(kernel.body)
+        self._contents = ContentFlow(kernel)
 
     def run(self) -> Analysis:
         goals = self._prover.goals(self._kernel())
@@ -138,7 +138,7 @@ class _Analyser:
         )
         is_covered = not needs or self._prover.implies(claim.goal, others, conditions)
         # The bound of a sum may be loose. That of a product is seldom so, and a failed proof of one is slow.
-        if not is_covered and (weakest.products(claim) or not self._prover.refute(claim.goal, quickly=True)):
+        if not is_covered and (weakest.products(claim) or not self._prover.refute(claim.goal)):
             self._settle(claim, weakest)
 
     def _settle(self, claim: Claim, weakest: Weakest) -> None:
@@ -181,13 +181,17 @@ class _Analyser:
         is_wrapped = any(isinstance(part.head, WrapTo) for part in claim.holds.subterms())
         if is_wrapped and self._length(claim) and not self._comes_from_memory(claim):
             self._wrapped.append(claim.stmt)
-        is_reportable = not self._comes_from_memory(claim) and (
-            self._is_stated(claim) or claim.aspect in (Aspect.START, Aspect.ALIGNMENT)
-        )
+        by_contents = self._comes_from_memory(claim)
+        if by_contents:
+            is_reportable = self._is_stated(claim) and self._contents.is_limited(_index(claim.stmt))
+        else:
+            is_reportable = self._is_stated(claim) or claim.aspect in (Aspect.START, Aspect.ALIGNMENT)
         if not is_reportable and (_is_checked_index(claim.stmt) or not self._bears_on_access(claim)):
             self._assumed.add(claim.stmt.site)
         else:
-            self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, is_reportable)
+            self._open[claim.key] = OpenClaim(
+                claim.stmt, claim.aspect, is_reportable, by_contents=by_contents
+            )
 
     def _may_be_listed(self, claim: Claim, needs: list[Need]) -> bool:
         """A need never narrows what was stated. Elements, an undeclared block and huge buffers were not,
@@ -200,6 +204,8 @@ class _Analyser:
             return True
         if not _is_overflow(claim.stmt):
             return False
+        if any(isinstance(leaf, Const) and leaf.value > LARGEST_BUFFER for leaf in leaves):
+            return True
         stated = (each for each in self._layout.values() if each.length in self._stated)
         smaller = self._prover.goals(self._kernel(*at_most(REAL_MEMORY, stated)))
         goal = next(each.goal for each in smaller.claims if each.key == claim.key)
@@ -256,11 +262,7 @@ class _Analyser:
         return length if isinstance(length, Param) else None
 
     def _comes_from_memory(self, claim: Claim) -> bool:
-        stmt, buffers = claim.stmt, self._lowered.kernel.buffers
-        sources = self._flow.behind(stmt.value if isinstance(stmt, Assert) else stmt.access.offset)
-        return any(
-            isinstance(each, BufferValue) and buffers[each.buffer].space is Space.GLOBAL for each in sources
-        )
+        return self._contents.reach(_index(claim.stmt))
 
     def _weakest(self, goals: Goals) -> Weakest:
         kernel, origins = self._lowered.kernel, self._lowered.buffer_origins
@@ -292,6 +294,10 @@ class _Analyser:
 
 def _requirement(need: Need) -> Requirement:
     return need.condition if need.elements_of is None else EveryElement(need.elements_of, need.condition)
+
+
+def _index(stmt: MemoryStmt | Assert) -> Expr:
+    return stmt.value if isinstance(stmt, Assert) else stmt.access.offset
 
 
 def _is_overflow(stmt: Stmt) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from math import gcd
 
@@ -13,7 +13,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Param, Var
 from cuq_lsp.kernel.layout import Allocation, Layout
 from cuq_lsp.kernel.origin import CHECKED_INDEX, LOCAL_INDEX, MBARRIER_WORD, UNCHECKED_INDEX, Lowered, Origin
-from cuq_lsp.kernel.program import MBARRIER_BYTES, Space
+from cuq_lsp.kernel.program import MBARRIER_BYTES, Kernel, Space
 from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.stmt import (
     Access,
@@ -32,9 +32,19 @@ from cuq_lsp.kernel.stmt import (
     Signal,
     Stmt,
 )
-from cuq_lsp.kernel.walk import access_of, assigned, map_bodies, rewrite, statements, variables
+from cuq_lsp.kernel.walk import (
+    access_of,
+    assigned,
+    map_bodies,
+    map_operands,
+    rewrite,
+    statements,
+    subexpressions,
+    variables,
+)
 
 CALLERS_ALIGNMENT = 256  # what CUDA's allocators give
+_FLOORED = {Op.QUOT: Op.DIV, Op.REM: Op.MOD}
 
 
 @dataclass(frozen=True)
@@ -128,6 +138,8 @@ def obligations(subject: Subject, budget: Budget) -> Obligations:
             return Assert(stmt.site, condition, stmt.because, ZERO)
         return stmt
 
+    requires = tuple(_floored(general.kernel, each) for each in general.kernel.requires)
+    general = replace(general, kernel=replace(general.kernel, requires=requires))
     return Obligations(simplify(_with_body(general, asserted(body)), budget), limits, indexed)
 
 
@@ -139,6 +151,28 @@ def misaligned_local(lowered: Lowered) -> str | None:
         if lowered.kernel.buffers[access.buffer].space is Space.LOCAL and start % access.alignment:
             return origin.name
     return None
+
+
+def _floored(kernel: Kernel, condition: Expr) -> Expr:
+    """A comment divides as signed numbers do. On natural ones that is the same as the kernel's division."""
+
+    def is_natural(part: Expr) -> bool:
+        if isinstance(part, Param):
+            return not kernel.params[part.index].signed
+        return (
+            part.value >= 0
+            if isinstance(part, Const)
+            else not (isinstance(part, Binary) and part.op is Op.SUB)
+        )
+
+    floored = map_operands(condition, partial(_floored, kernel))
+    if (
+        isinstance(floored, Binary)
+        and floored.op in _FLOORED
+        and all(map(is_natural, subexpressions(floored)))
+    ):
+        return replace(floored, op=_FLOORED[floored.op])
+    return floored
 
 
 def _with_body(lowered: Lowered, body: Body) -> Lowered:

@@ -18,6 +18,7 @@ from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.abstraction import Abstraction, Guess
 from cuq_lsp.prove.arith.definitions import Definitions
 from cuq_lsp.prove.arith.formula import Algebra, Disj, Formula
+from cuq_lsp.prove.arith.lemmas import Lemma, scale
 from cuq_lsp.prove.arith.linear import LinearSolver
 from cuq_lsp.prove.arith.omega import TooHard
 from cuq_lsp.prove.arith.products import Products
@@ -75,6 +76,12 @@ class Arithmetic:
         """As `decide`, but spends nothing on a model."""
         return self._problem(goal, wants_core=True).refutation()
 
+    def refute_by_scaling(self, goal: Sequence[Expr], a: Expr, b: Expr) -> Valid | Undecided | None:
+        """For a goal about the sign of `a * b`. A search is slow to find the factors if they are long."""
+        problem = self._problem(goal, wants_core=True)
+        problem.learn(Lemma(scale, (self._algebra.terms.of(a), self._algebra.terms.of(b))))
+        return problem.refutation()
+
     def core(self, goal: Sequence[Expr]) -> Core | None:
         """For searches, in which many goals fail and nobody asks why."""
         problem = self._problem(goal, wants_core=True)
@@ -125,6 +132,9 @@ class _Problem:
         for position, condition in definitions.remaining().items():
             budget.check()
             abstraction.assume(condition, position)
+
+    def learn(self, lemma: Lemma) -> None:
+        self._abstraction.try_lemmas([lemma])
 
     def denial(self, claim: Expr) -> Formula:
         formula = self._abstraction.mention(self._definitions.expand(self._algebra.terms.of(claim)), False)

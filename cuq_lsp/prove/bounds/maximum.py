@@ -66,11 +66,11 @@ class Maximiser:
             wraps = (atom for atom in self.atoms_of(q) if isinstance(atom.head, WrapTo))
             for atom in (atom for atom in wraps if not self._is_element(atom)):
                 gap = poly.subtract(self._of(atom.operands[0]), self._of(atom))
-                yield poly.add(q, poly.multiply(_factor(q, atom.number) or (), gap))
+                yield poly.add(q, poly.multiply(_factor(q, atom.number), gap))
         elif zero := equation(fact.alternatives[-1]):  # an invariant that holds while its loop goes on
             yield from (zero, poly.scale(zero, -1))
         else:
-            yield self._short_of_end(fact) or _above_zero(fact)
+            yield _above_zero(fact) or self._short_of_end(fact)
 
     def _short_of_end(self, either: Disj) -> Polynomial | None:
         """An iterator that has not reached its end is a whole element short of it."""
@@ -95,9 +95,11 @@ class Maximiser:
             return Bound((p,))
         atom = max(varying, key=_depth)
         factor = _factor(p, atom.number)
-        if factor is None or self._steps > _MOST_STEPS:
+        if self._steps > _MOST_STEPS:
             return None
-        upward, inner = self._typical(factor) > 0, path._replace(removed=path.removed | {atom})
+        is_squared = atom in self.atoms_of(factor)  # then a step removes one power of it
+        upward = self._typical(factor) > 0
+        inner = path if is_squared else path._replace(removed=path.removed | {atom})
         guards = islice(self._guards(atom, upward, path), _MOST_GUARDS)
         bounds = [self._by_guard(p, atom, guard, inner) for guard in guards]
         if not any(bounds) and path.kept is None and self._is_element(atom):
@@ -140,13 +142,14 @@ class Maximiser:
                 continue
             if (
                 weight
+                and atom not in self.atoms_of(weight)
                 and path.removed.isdisjoint(self.atoms_of(guard))
                 and (self._typical(weight) < 0) == upward
             ):
                 yield guard
 
     def _by_guard(self, p: Polynomial, atom: Term, guard: Polynomial, path: _Path) -> Bound | None:
-        factor, weight = (_factor(each, atom.number) or () for each in (p, guard))
+        factor, weight = (_factor(each, atom.number) for each in (p, guard))
         times = poly.scale(poly.quotient(factor, weight), -1)
         if not poly.add(factor, poly.multiply(times, weight)):
             bound = self._plus(p, (times, guard), path)
@@ -160,7 +163,7 @@ class Maximiser:
         return self._replacing(p, atom, most if step < 0 else poly.scale(most, -1), path)
 
     def _replacing(self, p: Polynomial, atom: Term, value: Polynomial, path: _Path) -> Bound | None:
-        factor = _factor(p, atom.number) or ()
+        factor = _factor(p, atom.number)
         sign = 1 if self._typical(factor) > 0 else -1
         gap = poly.subtract(value, self._of(atom))
         return self._plus(p, (poly.scale(factor, sign), poly.scale(gap, sign)), path)
@@ -182,7 +185,7 @@ class Maximiser:
             # A loop whose count is `max(x, 0)` does not run at 0.
             yield _of_all(after(part) for part in parts if part or atom in self._given)
         elif atom.head in _DIVISIONS and upward:
-            factor = _factor(p, atom.number) or ()
+            factor = _factor(p, atom.number)
             if parts[1] and poly.multiply(poly.quotient(factor, parts[1]), parts[1]) == factor:
                 yield self._by_guard(
                     p, atom, poly.subtract(parts[0], poly.multiply(parts[1], self._of(atom))), path
@@ -292,10 +295,11 @@ def _depth(atom: Term) -> tuple[int, int, int]:
     return max(ranks, default=-2), atom.size, atom.number
 
 
-def _factor(p: Polynomial, atom: int) -> Polynomial | None:
-    """What multiplies the atom. None if it occurs squared."""
-    rests = [(rest, k) for monomial, k in p if (rest := poly.cofactor(monomial, (atom,))) is not None]
-    return None if any(atom in rest for rest, _ in rests) else poly.total(rests)
+def _factor(p: Polynomial, atom: int) -> Polynomial:
+    """What multiplies the atom."""
+    return poly.total(
+        (rest, k) for monomial, k in p if (rest := poly.cofactor(monomial, (atom,))) is not None
+    )
 
 
 def _of_all(cases: Iterable[Bound | None]) -> Bound | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.data import Node, node
@@ -12,6 +12,7 @@ from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Assert, Assume, Because, MemoryStmt, Stmt
 from cuq_lsp.kernel.walk import rewrite, statements
+from cuq_lsp.prove.arith.decide import Arithmetic, Valid
 from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.bounds.claims import Claim, claims
 from cuq_lsp.prove.phases.certificate import view_data
@@ -21,7 +22,7 @@ from cuq_lsp.prove.phases.generator import Description, Generator
 from cuq_lsp.prove.phases.invariants import infer_invariants
 from cuq_lsp.prove.phases.obligations import Goal, claim_goal
 from cuq_lsp.prove.phases.pairs import Pairs
-from cuq_lsp.prove.phases.refutation import Narrowing
+from cuq_lsp.prove.phases.refutation import Narrowing, by_arithmetic, keeping
 from cuq_lsp.prove.phases.symbolic_state import register_key
 from cuq_lsp.prove.phases.views import View
 
@@ -44,6 +45,7 @@ class BoundsProver:
         self._view = View(followed, infer_invariants(self.context))
         lengths = (each.length for each in layout.values() if isinstance(each.length, Param))
         self.lengths = frozenset(map(self.context.formulas.make, lengths))
+        self._arithmetic, self._sign_law = Arithmetic(budget), cache(self._prove_sign_law)
         # By what was supposed, the hypotheses that have refuted it: more assumptions spoil no refutation.
         self._refuted: dict[tuple[Term, ...], list[tuple[tuple[Term, ...], Node]]] = {}
 
@@ -85,17 +87,14 @@ class BoundsProver:
         quickly: bool = False,
     ) -> Node | None:
         """First shows the lemmas, which alone may draw on other buffers' lengths, and the products' signs."""
-        zero = self.context.formulas.false
         if lemmas:
             shown, lemmas = self.context.formulas.of(lemmas[0]), lemmas[1:]
-            unused: Container[Term] = goal.supposed
+            denied = replace(goal, supposed=(negation(shown),), facts=goal.hypotheses, setting=())
+            why = self._refute(denied, (), quickly=False, without=goal.supposed)
         elif products:
-            (a, b), products = products[0], products[1:]
-            shown, unused = (a < zero) | ((b < zero) | (zero <= a * b)), set(goal.hypotheses)
+            (shown, why), products = self._sign_law(*products[0]), products[1:]
         else:
             return self._refute(goal, self.setting(goal), quickly)
-        denied = replace(goal, supposed=(negation(shown),), facts=goal.hypotheses, setting=())
-        why = self._refute(denied, (), quickly=False, without=unused)
         rest = why and self.refute(replace(goal, supposed=(shown, *goal.supposed)), lemmas, products)
         claim = expression(self.context.formulas.expression(shown))
         return why and rest and node("Refutation.Showing", claim, why, rest)
@@ -119,6 +118,13 @@ class BoundsProver:
             wanted |= {self.context.formulas.of(self._layout[stmt.access.buffer].length)}
         linked = unknowns_in(fact for fact in goal.setting if not wanted.isdisjoint(fact.unknowns))
         return [fact for fact in goal.setting if fact.unknowns & self.lengths <= linked]
+
+    def _prove_sign_law(self, a: Term, b: Term) -> tuple[Term, Node | None]:
+        formulas, zero = self.context.formulas, self.context.formulas.false
+        law = (a < zero) | ((b < zero) | (zero <= a * b))
+        denial, *factors = formulas.expressions((negation(law), a, b))
+        found = self._arithmetic.refute_by_scaling([denial], *factors)
+        return law, keeping(1, by_arithmetic(found.evidence)) if isinstance(found, Valid) else None
 
     def _refute(
         self, goal: Goal, setting: Sequence[Term], quickly: bool, without: Container[Term] = ()

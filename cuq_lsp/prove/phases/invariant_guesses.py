@@ -147,6 +147,17 @@ class _Trip:
             for chosen in _choices(update):
                 yield from (value.eq(first) | fact for fact in self._once_was(value, chosen))
         yield from self._bounds(value, [*self._facts, update])
+        yield from self._limits(value, update)
+
+    def _limits(self, value: Term, update: Term) -> Iterator[Term]:
+        """An index that goes round a table stays below what it is masked or divided by, or reset at."""
+        if update.head in (Op.AND, Op.MOD):
+            limits = update.operands
+        else:
+            is_reset = update.head is SELECT and any(map(self._is_fixed, update.operands[1:]))
+            limits = update.operands[0].operands if is_reset else ()
+        for limit in filter(self._is_fixed, limits):
+            yield from (value < limit, value <= limit)
 
     def _once_was(self, value: Term, counter: Term) -> Iterator[Term]:
         """What holds of a value that a counter had in an earlier trip, as the place of a maximum does."""
