@@ -100,7 +100,10 @@ class Maximiser:
         is_squared = atom in self.atoms_of(factor)  # then a step removes one power of it
         upward = self._typical(factor) > 0
         inner = path if is_squared else path._replace(removed=path.removed | {atom})
-        guards = islice(self._guards(atom, upward, path), _MOST_GUARDS)
+        usable = (
+            each for each in self._guards(atom, upward, path) if _divides(_factor(each, atom.number), factor)
+        )
+        guards = islice(usable, _MOST_GUARDS)
         bounds = [self._by_guard(p, atom, guard, inner) for guard in guards]
         if not any(bounds) and path.kept is None and self._is_element(atom):
             return self._maximum(p, path._replace(kept=atom))
@@ -156,8 +159,6 @@ class Maximiser:
             fresh = self.atoms_of(guard) - self.atoms_of(p)
             is_loose = guard in self._indices or not all(self._is_fixed(each, path.kept) for each in fresh)
             return bound and bound._replace(slack=bound.slack + is_loose)
-        if poly.varying(weight):
-            return None
         step, rest = poly.constant_of(weight), poly.subtract(guard, poly.multiply(weight, self._of(atom)))
         most = self._divided(rest, poly.constant(abs(step)))
         return self._replacing(p, atom, most if step < 0 else poly.scale(most, -1), path)
@@ -300,6 +301,11 @@ def _factor(p: Polynomial, atom: int) -> Polynomial:
     return poly.total(
         (rest, k) for monomial, k in p if (rest := poly.cofactor(monomial, (atom,))) is not None
     )
+
+
+def _divides(weight: Polynomial, factor: Polynomial) -> bool:
+    """Or is a constant, by which a guard can be divided."""
+    return not poly.varying(weight) or poly.multiply(poly.quotient(factor, weight), weight) == factor
 
 
 def _of_all(cases: Iterable[Bound | None]) -> Bound | None:

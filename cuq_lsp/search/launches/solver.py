@@ -6,6 +6,7 @@ Its answers are only suggestions: the machine decides what really happens.
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial, reduce
 from itertools import chain, combinations, combinations_with_replacement, groupby, islice, product
+from math import prod
 from operator import itemgetter
 
 from cuq_lsp.kernel.expr import Op, Param, Special
@@ -38,6 +39,8 @@ _RLIMIT_PER_QUERY = 250_000
 _RLIMIT_PER_START = 5_000  # what a query costs besides the work that z3 counts
 # Models are preferred in this order: the largest argument or grid, and a block that makes products linear.
 _SCALES = ((8, None), (2048, None), (2**24, (256, 2, 2)))
+# No grid within one of these has too many threads.
+_GRID_LIMITS = ((MAX_THREADS, 1, 1), (16, 65535, 1), (4, 4, 65535))
 _INPUT_FIELDS = ("input_happens", "input_offset", "input_value")
 _VISIT_FIELDS = ("offset", "block_barriers", "warp_barriers")
 
@@ -113,7 +116,11 @@ class LaunchSolver:
                 return
             answer, hint = self._check(session, goal, sides)
             smaller = (self._check(session, smt.both(goal, scale), sides)[1] for scale in scales)
-            if answer is not Answer.UNSAT and (hint := next(filter(None, smaller), hint)):
+            hint = None if answer is Answer.UNSAT else next(filter(None, smaller), hint)
+            if hint and prod(hint.launch.grid + hint.launch.block) > MAX_THREADS:
+                grids = (smt.both(goal, *map(_within_grid, GRID, most)) for most in _GRID_LIMITS)
+                hint = next(filter(None, (self._check(session, each, sides)[1] for each in grids)), hint)
+            if hint:
                 yield hint
 
     def _check(
@@ -230,6 +237,10 @@ class LaunchSolver:
             for side in sides
         )
         return Hint(Launch(grid, block, arguments, tuple(dict.fromkeys(memory))), tuple(threads))
+
+
+def _within_grid(axis: Special, most: int) -> Formula:
+    return smt.within(1, name_of(axis), most)
 
 
 def _could_race(facts: StaticFacts, one: MemoryStmt, other: MemoryStmt) -> bool:
