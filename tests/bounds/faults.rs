@@ -350,3 +350,60 @@ pub unsafe extern "ptx-kernel" fn index_in_eight_bits(out: *mut u32) {
     let at = t() as u8 + 200; //~ index-overflow
     unsafe { *out.add(at as usize) = 0 };
 }
+
+// cuq: block = 32
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn into_the_next_field(pair: &mut ([f32; 32], [f32; 32])) {
+    unsafe {
+        *pair.0.as_mut_ptr().add(t() as usize + 1) = 1.0; //~ out-of-bounds
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn range_past_its_row(x: &[u32], out: *mut u32) {
+    unsafe {
+        if let Some(row) = x.chunks_exact(8).nth(gid() as usize) {
+            *out.add(gid() as usize) = row[..4].get_unchecked(1..5)[3]; //~ out-of-bounds
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn before_its_window(x: &[u32], out: *mut u32) {
+    unsafe {
+        if let Some(window) = x.get(gid() as usize + 1..) {
+            *out.add(gid() as usize) = *window.as_ptr().sub(1); //~ out-of-bounds
+        }
+    }
+}
+
+// cuq: requires slots.is_power_of_two() && table.len() == slots
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn probe_runs_off_the_table(table: *const u32, keys: *mut u32, slots: u32) {
+    unsafe {
+        let key = keys.add(gid() as usize);
+        let slot = (*key & (slots - 1)) + 1;
+        *key = *table.add(slot as usize); //~ out-of-bounds warning
+    }
+}
+
+// cuq: requires out.len() == n / 2
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn more_appended_than_fit(out: *mut u32, count: &AtomicU32, n: u32) {
+    unsafe {
+        if gid() < n {
+            *out.add(count.fetch_add(1, Relaxed) as usize) = 1; //~ out-of-bounds warning
+        }
+    }
+}
+
+// cuq: requires x.len() == batch * n * n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn diagonal_in_a_2d_grid(x: *mut f32, batch: u32, n: u32) {
+    unsafe {
+        let (matrix, i) = (_block_idx_y(), gid());
+        if matrix < batch && i < n {
+            *x.add(((matrix * n + i) * n + i) as usize) = 1.0; //~ index-overflow warning
+        }
+    }
+}

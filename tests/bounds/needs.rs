@@ -191,3 +191,63 @@ pub unsafe extern "ptx-kernel" fn range_indexing_is_no_guard(x: &[u32], out: *mu
         unsafe { *out.add(i) = x[2 * i..][1] };
     }
 }
+
+// needs:
+// cuq: block = 32
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn rows_through_the_first(tile: &mut [[f32; 32]; 4]) {
+    unsafe {
+        *tile[0].as_mut_ptr().add(96 + t() as usize) = 1.0;
+    }
+}
+
+// needs: keys.len() >= block.x * grid.x
+// cuq: requires slots.is_power_of_two() && table.len() == slots
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn masked_probe(table: *const u32, keys: *const u32, slots: u32) {
+    unsafe {
+        let key = *keys.add(gid() as usize);
+        let mut slot = key & (slots - 1);
+        while *table.add(slot as usize) != key {
+            slot = (slot + 1) & (slots - 1);
+        }
+    }
+}
+
+// needs:
+// cuq: requires n >= 1 && cdf.len() == n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn bisection(cdf: *mut f32, n: u32, u: f32) {
+    unsafe {
+        let (mut low, mut high) = (0, n - 1);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if *cdf.add(middle as usize) < u { low = middle + 1 } else { high = middle }
+        }
+        *cdf.add(low as usize) = u;
+    }
+}
+
+// needs:
+// cuq: requires packed.len() == n * (n + 1) / 2
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn triangle(packed: *mut f32, n: u32) {
+    unsafe {
+        let (row, col) = (_block_idx_y() as usize, gid() as usize);
+        if row < n as usize && col <= row {
+            *packed.add(row * (row + 1) / 2 + col) = 0.0;
+        }
+    }
+}
+
+// needs:
+// cuq: requires half.len() == (w / 2) * (h / 2)
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn halved_image(half: *mut u8, w: u32, h: u32) {
+    unsafe {
+        let (x, y, w) = (gid() as usize, _block_idx_y() as usize, w as usize);
+        if x < w / 2 && y < h as usize / 2 {
+            *half.add(y * (w / 2) + x) = 0;
+        }
+    }
+}

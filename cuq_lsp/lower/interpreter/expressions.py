@@ -1,6 +1,9 @@
 """Evaluates MIR's operands and rvalues in the current frame."""
 
+import re
+
 from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.origin import OrderingUse
 from cuq_lsp.kernel.program import Scalar
 from cuq_lsp.lower.interpreter import casts, constants, operators
@@ -8,8 +11,10 @@ from cuq_lsp.lower.interpreter.assembly import in_first_of_pair
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.places import Places
 from cuq_lsp.lower.interpreter.records import ORDERING, array_of, construct, tag_of
+from cuq_lsp.lower.storage.access import in_memory
+from cuq_lsp.lower.storage.extents import Extent, extent_of, offer_extent
 from cuq_lsp.lower.storage.private import part
-from cuq_lsp.lower.values.arithmetic import retype
+from cuq_lsp.lower.values.arithmetic import binary, retype
 from cuq_lsp.lower.values.merging import as_pointer
 from cuq_lsp.lower.values.model import (
     FALSE,
@@ -33,11 +38,13 @@ from cuq_lsp.mir.types import (
     FunctionType,
     Path,
     PointerType,
+    SliceType,
     TupleType,
     Type,
 )
 
 _RUNTIME_CHECKS = {"UbChecks": FALSE, "ContractChecks": FALSE, "OverflowChecks": FALSE}
+_UNCHECKED_SLICE_METHOD = re.compile(r"slice::<impl \[.*\]>::(as_(mut_)?ptr|get_unchecked(_mut)?)\b")
 
 
 class Evaluator:
@@ -58,7 +65,8 @@ class Evaluator:
                 return self._operation(rvalue, self.type_of(destination))
             case mir.Cast(operand, target, kind):
                 value, source = self.operand(operand), self.type_of(operand)
-                return casts.cast(self.machine, kind, value, source, self.frame.concrete(target))
+                result = casts.cast(self.machine, kind, value, source, self.frame.concrete(target))
+                return self._with_extent(result, value, source) if kind == "PtrToPtr" else result
             case mir.Discriminant(place):
                 return self._discriminant(place, self.type_of(destination))
             case mir.OffsetOf(subject, steps):
@@ -74,6 +82,10 @@ class Evaluator:
                 thin, extra = self.operand(address), self.operand(metadata)
                 pointer = as_pointer(thin)
                 self.machine.pointers.note_cast(thin, self.type_of(address), self.type_of(destination))
+                if pointer and isinstance(pointer.note, Extent) and isinstance(extra, Int):
+                    size = binary(Op.MUL, retype(extra, WIDE), self._item_size(self.type_of(destination)))
+                    offer_extent(self.out, pointer, pointer.note, size)
+                    pointer = pointer.noted(None)
                 return pointer.with_metadata(None if is_undefined(extra) else extra) if pointer else thin
         return self.operand(rvalue)
 
@@ -115,6 +127,22 @@ class Evaluator:
         numbers = (casts.as_number(self.machine, value, kind) for value in (left, right))
         moved = casts.on_addresses(self.machine, name, left, right, kind)
         return record(moved or operators.checked(self.out, operators.EXACT[name], *numbers), FALSE)
+
+    def _with_extent(self, result: Value, whole: Value, source: Type) -> Value:
+        """Only within the user's own call of a method that checks nothing: `core` keeps to its slices."""
+        if not (isinstance(whole, Pointer) and isinstance(whole.metadata, Int) and in_memory(whole)):
+            return result
+        compiled, calls = self.machine.program.compiled, self.machine.position.calls()
+        callee = next(
+            (call.callee for call in calls if call.span and compiled.is_editable(call.span.file)), ""
+        )
+        if not (isinstance(result, Pointer) and _UNCHECKED_SLICE_METHOD.search(callee)):
+            return result
+        return result.noted(extent_of(self.out, whole, self._item_size(source)))
+
+    def _item_size(self, pointer: Type) -> int:
+        sequence = self._types.plain(self._types.pointee(pointer))
+        return self._types.size(sequence.element) if isinstance(sequence, SliceType) else 1
 
     def _construct(self, built: mir.Construct, result: Type) -> Value:
         if built.path and built.path.plain in _RUNTIME_CHECKS and self._types.scalar(result):

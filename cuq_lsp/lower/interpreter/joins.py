@@ -165,6 +165,8 @@ def _same(old: Value, new: Value) -> bool:
     if isinstance(old, Int) and isinstance(new, Int):
         return (old.expr, old.low, old.high) == (new.expr, new.low, new.high)
     if isinstance(old, Record) and isinstance(new, Record) and old is not new:
+        if isinstance(old, Pointer) and old.note is not new.note:
+            return False
         return old.parts.keys() == new.parts.keys() and all(
             _same(old.parts[k], new.parts[k]) for k in old.parts
         )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cuq_lsp.kernel.expr import Binary, Const, Float, FloatOp, Op
+from cuq_lsp.kernel.expr import Const, Float, FloatOp, Op
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.origin import CAST, NARROW, SHIFT
 from cuq_lsp.kernel.program import Scalar
@@ -146,15 +146,6 @@ def _offered(out: Emitter, result: Int, kind: Scalar, operation: str) -> Int:
     result = _in_register(out, result)
     out.emit(Assume(out.site(operation), _fits(result, kind).expr, Because.OVERFLOW))
     return result
-
-
-def offer_index(out: Emitter, holds: Int, operation: str) -> None:
-    """Offers that an index is below its length, where nothing stops a thread whose index is not."""
-    if holds.known != 1:
-        is_comparison = isinstance(holds.expr, Binary) and holds.expr.op is Op.LT
-        index, length = holds.sides if holds.sides and is_comparison else (ZERO, holds)
-        below = Binary(Op.LT, out.computed(index.expr, index.kind).expr, length.expr)
-        out.emit(Assume(out.site(operation), below, Because.OVERFLOW))
 
 
 def floating(out: Emitter, op: FloatOp, kind: Scalar, left: Int, right: Int = ZERO) -> Int:

@@ -7,7 +7,7 @@ from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.interpreter.atomics import check_orderings
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.interpreter.operators import offer_index
+from cuq_lsp.lower.storage.extents import offer_index
 from cuq_lsp.lower.values.model import Int, Opaque
 
 _CHECKS_ORDERINGS = {

@@ -5,7 +5,7 @@ from cuq_lsp.kernel.origin import UNCHECKED_INDEX
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter import casts
 from cuq_lsp.lower.interpreter.machine import Machine
-from cuq_lsp.lower.interpreter.operators import offer_index
+from cuq_lsp.lower.storage.extents import FIRST_ROW, offer_index
 from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.pointers import require_pointer
 from cuq_lsp.lower.values.arithmetic import binary, compare, retype
@@ -119,7 +119,9 @@ class Places:
                 if pointer.metadata and self._is_within("get_unchecked_mut"):
                     below = compare(Op.LT, index, self._length(pointer, subject))
                     offer_index(self._machine.out, below, UNCHECKED_INDEX)
-                return self._pointers.advance(pointer, index, inner).with_metadata(None)
+                element = self._pointers.advance(pointer, index, inner).with_metadata(None)
+                is_first_row = index.known == 0 and isinstance(self._types.plain(inner), ArrayType)
+                return element.noted(FIRST_ROW) if is_first_row else element
             case mir.Subslice(start, end, from_end) if isinstance(inner, ArrayType | SliceType):
                 length = binary(Op.SUB, self._length(pointer, subject), start + end) if from_end else None
                 return self._pointers.advance(pointer, constant(start), inner.element).with_metadata(length)

@@ -4,10 +4,10 @@ from cuq_lsp.kernel.origin import UNCHECKED_INDEX
 from cuq_lsp.kernel.stmt import Because
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.expressions import Evaluator
-from cuq_lsp.lower.interpreter.operators import offer_index
 from cuq_lsp.lower.program.builtin_types import is_maybe_uninit
 from cuq_lsp.lower.program.libraries import CORE
 from cuq_lsp.lower.storage.access import MOST_UNROLLED, in_memory, move_to_memory
+from cuq_lsp.lower.storage.extents import offer_index
 from cuq_lsp.lower.storage.memory import AccessMode
 from cuq_lsp.lower.storage.pointers import require_pointer
 from cuq_lsp.lower.storage.representation import MAX_COPIED, aligned_words

@@ -9,6 +9,7 @@ from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.program.types import Types
+from cuq_lsp.lower.storage.extents import Extent, offer_extent
 from cuq_lsp.lower.storage.memory import PLAIN, AccessMode, Memory
 from cuq_lsp.lower.storage.pointers import Pointers
 from cuq_lsp.lower.storage.private import read_part, write_part
@@ -64,11 +65,13 @@ class Storage:
     def read(self, pointer: Pointer, subject: Type, mode: AccessMode = PLAIN) -> Value:
         if self._types.plain(subject) == UNIT:
             return UNDEFINED
+        self._offer_extent(pointer, subject, mode)
         return self.through(pointer, lambda target: self._read(target, subject, mode))
 
     def write(self, pointer: Pointer, subject: Type, value: Value, mode: AccessMode = PLAIN) -> None:
         if self._types.plain(subject) == UNIT:
             return
+        self._offer_extent(pointer, subject, mode)
         for target in self.cases(pointer):
             if isinstance(target.base, Private):
                 self._offer_inside(target, subject, mode)
@@ -167,6 +170,10 @@ class Storage:
         if self._types.size(subject) == 0:
             return UNDEFINED
         return self.memory.load(self.buffer_of(target), indices[0], subject, mode)
+
+    def _offer_extent(self, pointer: Pointer, subject: Type, mode: AccessMode) -> None:
+        if isinstance(pointer.note, Extent) and mode.only_if.known and (size := self._types.size(subject)):
+            offer_extent(self._out, pointer, pointer.note, constant(size))
 
     def _offer_inside(self, target: Target, subject: Type, mode: AccessMode) -> None:
         """Registers have no neighbours, so nothing else would show an index that leaves them."""

@@ -383,7 +383,7 @@ def _each(pointer: Pointer, change: Callable[[Target], Target]) -> Pointer:
     targets = [change(target) for target in pointer.targets]
     if len(targets) > 1 and len({target.base for target in targets}) < len(targets):
         raise Unmodelled("a pointer to one of several parts of a local variable")
-    return Pointer.of(targets, pointer.metadata)
+    return Pointer.of(targets, pointer.metadata).noted(pointer.note)
 
 
 def _multiple_of_stride(offset: Expr) -> Expr | None:

@@ -42,7 +42,7 @@ class Record:
     """
 
     parts: dict[Hashable, "Value"]
-    note: object = None  # where an `Ordering` was written
+    note: object = None  # where an `Ordering` was written, or the slice that a pointer was taken from
 
 
 @dataclass(slots=True, eq=False)
@@ -77,7 +77,10 @@ class Pointer(Record):
         return found
 
     def with_metadata(self, metadata: "Value | None") -> "Pointer":
-        return self if metadata is self.metadata else Pointer.of(self.targets, metadata)
+        return self if metadata is self.metadata else Pointer.of(self.targets, metadata).noted(self.note)
+
+    def noted(self, note: object) -> "Pointer":
+        return self if note is self.note else Pointer(self.parts, note)
 
 
 @dataclass(frozen=True, slots=True)
