@@ -17,6 +17,7 @@ from cuq_lsp.lower.fingerprint import Fingerprints
 from cuq_lsp.lower.interpreter.machine import Frame, Machine, Outcome, RetryState
 from cuq_lsp.lower.interpreter.parameters import kernel_argument
 from cuq_lsp.lower.interpreter.walker import enter
+from cuq_lsp.lower.named_barriers import with_one_barrier_zero
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.output.structure import structure
 from cuq_lsp.lower.program.instance import Instance
@@ -151,6 +152,7 @@ def _with_own_tensor_memory(out: Emitter, body: Body) -> Body:
 def _finished(machine: Machine, body: Body) -> Lowered:
     out, cluster = machine.out, machine.cluster or 1
     first = (Havoc(out.site(what), register, 64) for register, what in out.starts_arbitrary.items())
+    body = with_one_barrier_zero(out, body)
     body = _with_own_tensor_memory(out, with_checked_accumulators(out, body))
     body = with_exact_scopes(out, distribute(out, (*first, *_with_fixed_maps(out, body)), cluster))
     kernel = Kernel(

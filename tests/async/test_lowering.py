@@ -131,6 +131,9 @@ TOKEN_WAIT = """loop {
     if done == 1 { break; }
 }"""
 STAGES = 'if t < 2 { ptx!("mbarrier.init.shared.b64 [{}], 1;", tile + 136 * t + 128); }'
+REDUCE = """asm!("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [{}], [{}], 16;",
+    in(reg64) out, in(reg32) tile);"""
+BULK_WAIT = 'ptx!("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");'
 BOX, PAIR = "// cuq: box src = (8, 2) of f16", "// cuq: cluster = 2"
 ONE_STEP = f"{BEGIN} {wgmma()} {COMMIT}"
 WARP = 'let warp: u32; asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) warp, in(reg32) t / 32);'
@@ -147,6 +150,17 @@ CASES = {
         'if t == 0 { store(tile, 1); } ptx!("bar.arrive 1, 64;"); load(tile);',
         RACE,
     ),
+    "named_without_count": (64, 'if t == 0 { store(tile, 1); } ptx!("bar.sync 1;"); load(tile);', None),
+    "barrier_zero": (
+        64,
+        f'{SYNC} if t == 0 {{ store(tile, 1); }} ptx!("bar.sync 0, 64;"); load(tile);',
+        None,
+    ),
+    "barrier_zero_clashes": (64, f'if t < 32 {{ ptx!("bar.sync 0, 32;"); }} {SYNC}', Violation.MISUSE),
+    "barrier_perhaps_zero": (64, f'ptx!("bar.sync {{}}, 32;", t / 32); {SYNC}', "may be 0"),
+    "barrier_never_zero": (64, f'ptx!("bar.sync {{}}, 32;", t / 32 + 1); {SYNC}', None),
+    "reductions": (2, f"{REDUCE} {BULK_WAIT}", None),
+    "reduction_and_store": (2, f"{REDUCE} {BULK_WAIT} if t == 0 {{ *out.add(3) = 0; }}", RACE),
     "token": (2, f"{opened(2)} store(tile + 4 * t, 1); {ARRIVE} {TOKEN_WAIT} load(tile);", None),
     "foreign_token": (2, f"{opened()} let token = n as u64; {TOKEN_WAIT}", "token"),
     "tensor_copy": (

@@ -249,7 +249,7 @@ def test_a_spin_loop_with_branches_both_ways():
 @pytest.mark.parametrize(
     ("template", "named"),
     [
-        ("bar.sync 1;", "named or counted"),
+        ("{ .reg .pred p; bar.red.or.pred p, 1, p; }", "named or counted"),
         ("bar.arrive 0;", "bar.arrive"),
         ("st.u32 [$1], 1; barrier.cluster.wait;", "cluster = 2"),
         ("fence.sc.gl;", "fence.sc.gl"),

@@ -1,6 +1,7 @@
 """`cp.async`, bulk copies and their groups."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Select, Var
@@ -16,8 +17,10 @@ from cuq_lsp.kernel.stmt import (
     Scope,
     Store,
     Strong,
+    Update,
 )
 from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, advanced, located
+from cuq_lsp.lower.ptx.arithmetic import depending_on
 from cuq_lsp.lower.ptx.clusters import each_in_mask, in_block, rank_holding
 from cuq_lsp.lower.ptx.control import counting
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
@@ -26,7 +29,7 @@ from cuq_lsp.lower.ptx.host import Address
 from cuq_lsp.lower.ptx.qualifiers import Qualifiers
 from cuq_lsp.lower.ptx.syntax import Instruction, Operand
 from cuq_lsp.lower.ptx.tensors import box_of
-from cuq_lsp.lower.ptx.types import PREDICATE, U32
+from cuq_lsp.lower.ptx.types import PREDICATE, U32, type_named, types_among
 
 PIECE = 16  # bytes, of which a bulk copy's size and addresses are multiples
 
@@ -34,7 +37,8 @@ _CACHE_HINT = "L2::cache_hint"
 _PREFETCHES = ("L2::64B", "L2::128B", "L2::256B")
 _AXES = {f"{count}d": count for count in range(1, 6)}
 _ENDINGS = {"mbarrier::complete_tx::bytes": Queue.BULK_LOADS, "bulk_group": Queue.BULK_STORES}
-_COPY, _BULK = "asynchronous copy", "bulk copy"
+_REDUCTIONS = ("add", "min", "max", "inc", "dec", "and", "or", "xor")
+_COPY, _BULK, _REDUCTION = "asynchronous copy", "bulk copy", "bulk reduction"
 
 
 def copy(frame: Frame, instruction: Instruction) -> None:
@@ -131,8 +135,11 @@ def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> Non
         raise not_modelled(instruction)
     to, source, *rest = operands_of(instruction, 3 - is_tensor + loads + is_multicast + has_hint)
     size: Expr
+    element = 0
     if is_tensor:
-        length, in_tensor = box_of(frame, instruction, source if loads else to, _AXES[axes], stores=not loads)
+        length, element, in_tensor = box_of(
+            frame, instruction, source if loads else to, _AXES[axes], stores=not loads
+        )
         shared = located(frame, instruction, *((to, to_space) if loads else (source, from_space)))
         size, start, read_at = Const(length), shared, in_tensor if loads else partial(advanced, shared)
     else:
@@ -148,10 +155,36 @@ def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> Non
             place = in_tensor(at) if is_tensor and not loads else advanced(destination, at)
             _write(frame, instruction, _BULK, place, PIECE, queue, value)
 
-    if loads:
+    def combine() -> None:
+        """Element by element, atomically. What comes of two elements is not followed."""
+        width = _reduced_width(instruction, qualifiers, element)
+        with counting(frame, Binary(Op.DIV, size, Const(width))) as index:
+            at = Binary(Op.MUL, index, Const(width))
+            value = _read(frame, instruction, _REDUCTION, read_at(at), width, queue)
+            access = access_at(
+                frame, in_tensor(at) if is_tensor else advanced(start, at), width, width, queue
+            )
+            results = (frame.arbitrary("the result of a bulk reduction", 8 * width) for _ in range(2))
+            new, site = depending_on([value], *results), frame.site(instruction, _REDUCTION)
+            atomic = replace(access, strong=Strong(Order.RELAXED, Scope.GPU))
+            frame.result(partial(Update, site, access=atomic, value=new, reduction=True))
+
+    if qualifiers.has("reduce"):
+        combine()
+    elif loads:
         land(frame, instruction, start, size, transfer, rest[0], rest[1] if is_multicast else None, in_pair)
     else:
         transfer(start)
+
+
+def _reduced_width(instruction: Instruction, qualifiers: Qualifiers, of_box: int) -> int:
+    """Only a reduction into global memory is modelled."""
+    type_ = next(iter(types_among(instruction.qualifiers)), None)
+    if not (qualifiers.take(_REDUCTIONS) and "bulk_group" in instruction.qualifiers and (type_ or of_box)):
+        raise not_modelled(instruction)
+    qualifiers.has("noftz")
+    qualifiers.take([name for name in instruction.qualifiers if type_named(name)])
+    return type_.bits // 8 if type_ else of_box
 
 
 def land(

@@ -2,9 +2,9 @@
 
 from functools import partial, reduce
 
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Var
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.origin import MBARRIER_WORD, TRY_WAIT
-from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.program import WARP_SIZE, Space
 from cuq_lsp.kernel.stmt import (
     Assign,
     Await,
@@ -27,6 +27,13 @@ from cuq_lsp.lower.ptx.qualifiers import Qualifiers
 from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand
 from cuq_lsp.lower.ptx.types import U32, Type
 
+NAMED_ARRIVAL = Signal(None, Strong(Order.RELEASE, Scope.CTA))
+NAMED_WAIT = Await(None, Strong(Order.ACQUIRE, Scope.CTA), by_parity=False)
+_X, _Y, _Z = (Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
+BLOCK_THREADS = Binary(Op.MUL, Binary(Op.MUL, _X, _Y), _Z)
+IS_RAGGED = Binary(Op.MOD, BLOCK_THREADS, Const(WARP_SIZE))
+RAGGED = "a named barrier for a block that may not be made of whole warps"
+
 _SCOPES = {"cta": Scope.CTA, "cluster": Scope.GPU}
 _ONE, _TOKEN = Const(1), Type("b", 64)
 _REMEMBERED = 4  # arrivals at the mbarriers of one buffer, for the tokens that they gave
@@ -34,12 +41,17 @@ _STALE_TOKEN = "an mbarrier wait whose token may not be that of the thread's lat
 
 
 def named_barrier(frame: Frame, instruction: Instruction, waits: bool) -> None:
-    number, count = (frame.number(each, U32) for each in operands_of(instruction, 2))
-    arrival = Signal(None, Strong(Order.RELEASE, Scope.CTA))
-    frame.operate(instruction, "named barrier arrival", arrival, ZERO, number, count, ZERO)
+    """Without a count it is for the whole block."""
+    name, *count = instruction.operands
+    known = frame.constant(name)
+    number = frame.number(name, U32) if known is None else Const(known)
+    if not count:
+        with frame.when(IS_RAGGED):
+            frame.statements.append(Unsupported(frame.host.site(RAGGED)))
+    amount = frame.number(count[0], U32) if count else BLOCK_THREADS
+    frame.operate(instruction, "named barrier arrival", NAMED_ARRIVAL, ZERO, number, amount, ZERO)
     if waits:
-        wait = Await(None, Strong(Order.ACQUIRE, Scope.CTA), by_parity=False)
-        frame.operate(instruction, "named barrier wait", wait, ZERO, number, ZERO, ZERO)
+        frame.operate(instruction, "named barrier wait", NAMED_WAIT, ZERO, number, ZERO, ZERO)
 
 
 def mbarrier(frame: Frame, instruction: Instruction) -> None:

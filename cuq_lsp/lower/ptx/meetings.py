@@ -32,6 +32,8 @@ def barrier(frame: Frame, instruction: Instruction) -> None:
             clusters.barrier(frame, instruction)
         case ["sync" | "arrive" as action] if len(instruction.operands) == 2:
             gates.named_barrier(frame, instruction, waits=action == "sync")
+        case ["sync"] if len(instruction.operands) == 1 and frame.constant(instruction.operands[0]) != 0:
+            gates.named_barrier(frame, instruction, waits=True)
         case ["sync"]:
             frame.statements.append(Meet(_block_barrier_site(frame, instruction, instruction.operands)))
         case ["red", operation, _] if operation in _BLOCK_REDUCTIONS:

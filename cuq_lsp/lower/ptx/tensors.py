@@ -16,8 +16,8 @@ _COORDINATE = Type("s", 32)
 
 def box_of(
     frame: Frame, instruction: Instruction, operand: Operand, axes: int, stores: bool
-) -> tuple[int, Callable[[Expr], Address]]:
-    """Its bytes, and where in the tensor each of them is. Every axis is long enough for any coordinate."""
+) -> tuple[int, int, Callable[[Expr], Address]]:
+    """Its bytes, those of an element, and where in the tensor each byte is. No axis has an end."""
     address = frame.value(operand.map, Type("u", 64)) if isinstance(operand, Tile) else None
     if not isinstance(operand, Tile) or not isinstance(address, Address):
         raise not_modelled(instruction, " with a tensor map that could not be traced")
@@ -38,4 +38,4 @@ def box_of(
             element = Binary(Op.ADD, Binary(Op.MUL, element, Const(TENSOR_EXTENT)), index)
         return Address(tensor, Binary(Op.MUL, element, Const(box.element)))
 
-    return box.element * prod(box.extents), place
+    return box.element * prod(box.extents), box.element, place
