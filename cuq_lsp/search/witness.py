@@ -87,6 +87,7 @@ class Standstill:
     changing: tuple[int, ...]
     # The waits at gates that never end. If there are any, nobody loops, and `started` is their cluster.
     waiting: tuple[Event, ...] = ()
+    not_polling: tuple[Thread, ...] = ()  # their cycles pass by the atomics of their loops
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,6 +51,7 @@ def test_each_kernel_gets_what_its_name_says(stem):
         ("flags", "unset_on_one_path_hangs", "no thread has written it"),
         ("blocks", "look_ahead_may_hang", "block 1 need not start"),
         ("loops", "byte_counter_hangs", "never leaves this loop"),
+        ("loops", "continue_skips_next_job_hangs", "never leaves this loop"),
         ("lanes", "ring_hangs", "for thread 1, which waits for thread 2, which waits for thread 0"),
     ],
 )

@@ -25,7 +25,8 @@ class HangText(WitnessText):
         self._started = witness.standstill.started
         self._looping, self._blocked = dict(witness.standstill.looping), dict(witness.standstill.blocked)
         self._last = {event.thread: position for position, event in enumerate(witness.events)}
-        self._polls = {thread: poll for thread in self._looping if (poll := self._poll(thread)) is not None}
+        polling = (thread for thread in self._looping if thread not in witness.standstill.not_polling)
+        self._polls = {thread: poll for thread in polling if (poll := self._poll(thread)) is not None}
         self._chain = self._followed(min(self._polls or self._looping or self._blocked, key=self._remoteness))
         self.waiter = self._chain[0]
 

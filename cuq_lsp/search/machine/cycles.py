@@ -54,6 +54,7 @@ class Lap:
 
     registers: tuple[int, ...]
     version: int
+    turns: int
     limit: int = 1
     trips: int = 0
     is_cycle: bool = False
@@ -65,20 +66,24 @@ class Cycles:
     ) -> None:
         self._memory, self._runners, self._operations = memory, runners, operations
         self._found: dict[int, tuple[LoopControl, int]] = {}  # by runner, with the version of its buffers
+        self._not_polling: set[int] = set()
 
     def lap(self, runner: Runner, lap: Lap | None, registers: tuple[int, ...], control: LoopControl) -> Lap:
         """Called before each trip. Ends a thread that would otherwise never give way."""
         self._memory.flush()
         version = self._version(control)
         if lap is None or lap.version != version:
-            return Lap(registers, version)
+            return Lap(registers, version, runner.turns)
         lap.trips += 1
         if lap.is_cycle or lap.registers == registers:
             lap.is_cycle, self._found[runner.index] = True, (control, version)
+            if control.is_scheduled and not control.meetings and lap.turns == runner.turns:
+                self._not_polling.add(runner.index)
+                raise Halt(Stop.IDLE, control.loop.site)
             if not (control.is_scheduled or (control.meetings and lap.trips < 4 * lap.limit + _SPARE_TRIPS)):
                 raise Halt(Stop.IDLE, control.loop.site)
         elif lap.trips == lap.limit:
-            return Lap(registers, version, 2 * lap.limit)
+            return Lap(registers, version, runner.turns, 2 * lap.limit)
         return lap
 
     def standstill(self) -> Standstill | None:
@@ -89,7 +94,7 @@ class Cycles:
         looping, blocked = {}, {}
         for runner in (each for each in self._runners if not each.returned):
             control, version = self._found.get(runner.index, (None, 0))
-            if control and version == self._version(control):
+            if control and (version == self._version(control) or runner.index in self._not_polling):
                 looping[runner.thread] = control
             elif arrival := runner.arrival:
                 point, mask = arrival.point, arrival.mask
@@ -108,6 +113,7 @@ class Cycles:
             tuple(blocked.items()),
             tuple(sorted({register for control in controls for register in control.ignored})),
             tuple(sorted({buffer for control in controls for buffer in control.changed})),
+            not_polling=tuple(self._runners[index].thread for index in sorted(self._not_polling)),
         )
 
     def _version(self, control: LoopControl) -> int:

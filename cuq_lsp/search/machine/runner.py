@@ -44,6 +44,7 @@ class Runner(ThreadView):
         "returned",
         "sites",
         "spun",
+        "turns",
     )
 
     code: Iterator[PendingOperation | Arrival | Waiting]
@@ -63,4 +64,5 @@ class Runner(ThreadView):
         self.effects = 0  # how many did not, or were meetings
         self.lag = 0  # how many writes its next strong read overlooks
         self.spun = False  # its last operation was a failed spin, and has been taken back
+        self.turns = 0  # how often the scheduler has chosen it
         self.past = 0  # the scheduled steps that it depends on

@@ -93,6 +93,7 @@ class Machine:
     def step(self, runner: Runner, lag: int = 0) -> None:
         """Lets a thread make the operation that it is poised at, and all that follows from that."""
         runner.operation, runner.lag, runner.spun = None, lag, False
+        runner.turns += 1
         self._ready.append(runner)
         self._settle()
 

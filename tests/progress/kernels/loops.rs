@@ -254,3 +254,17 @@ pub unsafe extern "ptx-kernel" fn parents_unproved(out: *mut u32, parent: *const
         *out.add(index()) = node;
     }
 }
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn continue_skips_next_job_hangs(out: *mut u32, next: &AtomicU32, n: u32) {
+    unsafe {
+        let mut job = next.fetch_add(1, Relaxed);
+        while job < n {
+            if job % 7 == 6 {
+                continue;
+            }
+            *out.add(job as usize) = 1;
+            job = next.fetch_add(1, Relaxed);
+        }
+    }
+}
