@@ -134,6 +134,10 @@ STAGES = 'if t < 2 { ptx!("mbarrier.init.shared.b64 [{}], 1;", tile + 136 * t + 
 REDUCE = """asm!("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [{}], [{}], 16;",
     in(reg64) out, in(reg32) tile);"""
 BULK_WAIT = 'ptx!("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");'
+ROUNDED = """let start: u32;
+asm!(".extern .shared .align 16 .b8 dynamic[];", "mov.u32 {}, dynamic;", out(reg32) start);
+let tile = (start + 1023) & !1023;"""
+SWIZZLED = "descriptor(tile, 16, 1024, 1)"
 BOX, PAIR = "// cuq: box src = (8, 2) of f16", "// cuq: cluster = 2"
 ONE_STEP = f"{BEGIN} {wgmma()} {COMMIT}"
 WARP = 'let warp: u32; asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) warp, in(reg32) t / 32);'
@@ -188,6 +192,11 @@ CASES = {
     "data_between_mbarriers": (
         32,
         f"{STAGES} for s in 0..n % 9 {{ store(tile + 136 * s + 4 * t, 0); }}",
+        None,
+    ),
+    "rounded_up_and_swizzled": (
+        128,
+        f"{ROUNDED} {opened(at='tile + 8192')} {BEGIN} {wgmma(SWIZZLED, SWIZZLED)} {COMMIT} {WAIT(0)}",
         None,
     ),
     "data_into_mbarriers": (33, f"{STAGES} store(tile + 136 * (n % 2) + 4 * t, 0);", "touch an mbarrier"),

@@ -105,7 +105,19 @@ def _period(values: Range, length: int) -> int | None:
     return int(low // length) if -inf < low and high < inf and low // length == high // length else None
 
 
+def _without_inner_remainders(term: Term, divisor: int) -> Term:
+    """One with the same remainder, if parts then cancel, as they do in an address that was rounded up."""
+    total = constant(term.constant)
+    for atom, factor in term.parts:
+        modulus = atom.arguments[1] if atom.kind is Kind.MOD else FALSE
+        redundant = not modulus.parts and modulus.constant > 0 and factor * modulus.constant % divisor == 0
+        total = add(total, atom.arguments[0] if redundant else single(atom), factor)
+    return total if len(total.parts) < len(term.parts) else term
+
+
 def _divide_by(kind: Kind, term: Term, divisor: int, bounds: KnownBounds) -> Term:
+    if kind is Kind.MOD and len(term.parts) > 1:
+        term = _without_inner_remainders(term, divisor)
     whole = Term(
         tuple(part for part in term.parts if part[1] % divisor == 0),
         0 if term.constant % divisor else term.constant,

@@ -92,18 +92,19 @@ class Tile:
     def _swizzled(self, row: Expr, depth: Expr) -> Expr:
         """Bits 7 and up of the address flip those from 4 on."""
         span = self.span
+        across: tuple[tuple[int, Expr], ...]
         if self.is_transposed:
             along = (self.leading, Binary(Op.DIV, row, Const(span // 2))), (2, digit(row, 1, span // 2))
             across = (self.stride, digit(depth, ROW_BYTES, 2)), (span, digit(depth, 2, ROWS))
         else:
             along = (self.stride, Binary(Op.DIV, row, Const(ROWS))), (span, digit(row, 1, ROWS))
-            across = (1, depth), (0, depth)
+            across = ((1, depth),)
         skew = self.frame.host.misalignment(self.start.buffer, ROWS * span)
-        address = self.frame.hold(Binary(Op.ADD, self._beyond_start(*along, *across), skew))
-        chunks = span // ROW_BYTES
+        first = Binary(Op.MOD, Binary(Op.ADD, self.start.offset, skew), Const(ROWS * span))
+        address, chunks = self.frame.hold(linear((1, first), *along, *across)), span // ROW_BYTES
         chunk = digit(address, ROW_BYTES, chunks)
         flipped = Binary(Op.MOD, Binary(Op.XOR, chunk, digit(address, _CORE, chunks)), Const(chunks))
-        return linear((1, address), (ROW_BYTES, flipped), (-ROW_BYTES, chunk), (-1, skew))
+        return self._beyond_start(*along, *across, (ROW_BYTES, flipped), (-ROW_BYTES, chunk))
 
     def _beyond_start(self, *terms: tuple[int, Expr]) -> Expr:
         return linear((1, self.start.offset), *terms)
