@@ -11,13 +11,14 @@ from cuq_lsp.checks.common.validation.version import Place, Version, places_by_s
 from cuq_lsp.checks.races.decide import Bounded, Decider, Question, Safe
 from cuq_lsp.checks.races.static_causes import remaining_doubt, static_causes
 from cuq_lsp.kernel.origin import PARTNER
-from cuq_lsp.kernel.stmt import Load, Update
+from cuq_lsp.kernel.stmt import Load, Operate, Update
 from cuq_lsp.kernel.walk import by_site, unsupported
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import Located
 from cuq_lsp.search.outcome import Found, Hint, Ignore, Inconclusive
+from cuq_lsp.search.witness import Violation
 
 
 @dataclass(frozen=True)
@@ -149,6 +150,8 @@ class ViolationFinder:
         sites = [found.witness.events[position].site for position in found.witness.culprits]
         partners = [site for site in sites if places[site][0] == PARTNER]
         anchors = partners or [site for site in sites if not isinstance(statements[site], Load)]
+        if found.witness.violation is Violation.MISUSE:  # the gates' phases are then out of step
+            anchors = [site for site, stmt in statements.items() if isinstance(stmt, Operate)]
 
         def at(chosen: Iterable[int]) -> frozenset[Place]:
             return frozenset(places[site] for site in chosen)

@@ -17,6 +17,7 @@ from cuq_lsp.checks.races.fix_trials import FixTrials, ValidFix
 from cuq_lsp.checks.races.messages import diagnose
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import refutation
+from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.report.findings import Code, Diagnostic, Fix
 from cuq_lsp.search.outcome import Condition, Inconclusive, Need
@@ -45,6 +46,8 @@ class Violations:
         self._builder = builder
         self._trials = trials
         self.allowed = Exclusions()
+        # A mistake at a gate often gets a `deadlock` too.
+        self._most_reported = _MOST_REPORTED - bool(gate_waits(finder.subject.lowered.kernel.body))
 
     def preview(self) -> None:
         counterexample = self._finder.quick_search(self.allowed)
@@ -71,7 +74,7 @@ class Violations:
         """The verdict is settled by now, so further causes get only a quick search."""
         reported: list[Counterexample] = []
         finding: _Finding | None = first
-        while finding and len(reported) < _MOST_REPORTED and not self._add(finding):
+        while finding and len(reported) < self._most_reported and not self._add(finding):
             reported.append(finding.counterexample)
             finding = self._another(reported)
 
@@ -104,7 +107,7 @@ class Violations:
             for cause, diagnostic in blamed
             if (cause.code, cause.span) not in said
         ]
-        return _Finding(counterexample, condition, new[: _MOST_REPORTED - len(said)])
+        return _Finding(counterexample, condition, new[: self._most_reported - len(said)])
 
     def _add(self, finding: _Finding) -> bool:
         """True if one of its fixes leaves no violation at all."""
