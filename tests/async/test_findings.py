@@ -88,6 +88,12 @@ def test_a_qualifier_of_a_gate_is_blamed_and_put_right(tmp_path, old, new, code,
     assert apply_edits(text, finding.fixes[0].edits) == PUSH
 
 
+def test_each_call_of_a_helper_says_what_it_orders(tmp_path):
+    said = {excerpt(PUSH, each.span): each.explanation for each in check_text(tmp_path, PUSH).operations}
+    assert said["remote_arrive(got, peer)"].startswith("Releases earlier accesses to those in the cluster")
+    assert said["wait_cluster(got, 0)"].startswith("Waits for a phase, and acquires")
+
+
 def test_a_peer_that_may_not_have_started_needs_a_cluster_barrier(tmp_path):
     text = edited(PUSH, 'asm!("barrier.cluster.arrive.relaxed;", "barrier.cluster.wait;")', "_syncthreads()")
     finding = first_alarm(tmp_path, text)

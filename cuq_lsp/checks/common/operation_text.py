@@ -1,4 +1,4 @@
-"""The words for a witness's gates, copies and other asynchronous operations."""
+"""The words for gates, copies and other asynchronous operations."""
 
 from cuq_lsp.checks.common.timeline import Timeline
 from cuq_lsp.kernel import stmt as s
@@ -21,6 +21,48 @@ AGENTS = {
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def purpose(operation: s.AsyncOperation) -> str:
+    """What it orders, in a sentence."""
+    match operation:
+        case s.Open():
+            return "Initialises an mbarrier. Other threads may use it only after a barrier."
+        case s.Close():
+            return "Ends the life of an mbarrier."
+        case s.Signal(after=s.Queue()):
+            return "Tells the mbarrier when that work is done, and releases nothing else."
+        case s.Signal(strong=strong) | s.ClusterArrive(strong):
+            if strong and strong.order.releases:
+                return f"Releases earlier accesses to those in the {_reach(strong)} who wait for this phase."
+            return "Counts towards this phase, and releases nothing."
+        case s.Await(strong=strong):
+            if strong and strong.order.acquires:
+                return (
+                    f"Waits for a phase, and acquires what its arrivals from the {_reach(strong)} released."
+                )
+            return "Waits for a phase, and acquires nothing."
+        case s.ClusterWait():
+            return "Waits for every thread of the cluster to arrive, and acquires what they released."
+        case s.Commit(queue):
+            return f"Makes a group of each {AGENTS[queue]} that the thread has started since the last."
+        case s.Drain():
+            return f"Waits for {_groups(operation)} of its own. Other threads need a barrier after it."
+        case s.ProxyFence():
+            return "Orders earlier accesses before later bulk copies and reads by the tensor cores."
+        case s.OpenFence():
+            return "Lets a relaxed arrival publish the mbarriers that the thread has initialised."
+        case s.AwaitPrevious():
+            return "Waits until the previous grid has ended, and its writes can be seen."
+
+
+def _reach(strong: s.Strong) -> str:
+    return "cluster" if strong.scope.covers(s.Scope.GPU) else "block"
+
+
+def _groups(drain: s.Drain) -> str:
+    groups = f"all but {counted(drain.pending, 'group')}" if drain.pending else "every group"
+    return f"the reads of {groups}" if drain.reads_only else groups
 
 
 class OperationText:
@@ -70,9 +112,8 @@ class OperationText:
                 return f"waits at {self.gate(event)}"
             case s.Commit():
                 return "commits a group"
-            case s.Drain(pending=pending, reads_only=reads_only):
-                groups = f"all but {counted(pending, 'group')}" if pending else "every group"
-                return f"waits for {'the reads of ' * reads_only}{groups}"
+            case s.Drain() as drain:
+                return f"waits for {_groups(drain)}"
             case s.AwaitPrevious():
                 return "waits for the previous grid"
         return self._lowered.origins[event.site].operation

@@ -1,11 +1,12 @@
-"""What each atomic, fence and barrier of a kernel orders, for hovers."""
+"""What each atomic, fence, barrier, copy and wait of a kernel orders, for hovers."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
-from cuq_lsp.checks.common.wording import sentence, user_span
+from cuq_lsp.checks.common.operation_text import AGENTS, purpose
+from cuq_lsp.checks.common.wording import kernel_frames, sentence, user_span
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import (
     Body,
@@ -15,6 +16,7 @@ from cuq_lsp.kernel.stmt import (
     Load,
     Meet,
     MemoryStmt,
+    Operate,
     Order,
     Scope,
     Stmt,
@@ -27,7 +29,7 @@ from cuq_lsp.report.findings import Related, SyncOperation
 _AUDIENCES = {Scope.CTA: "the same block", Scope.GPU: "the whole device", Scope.SYS: "the whole system"}
 _MOST_ACCESSES = 6  # on each side
 
-_Event = MemoryStmt | Fence | Meet
+_Event = MemoryStmt | Fence | Meet | Operate
 
 
 def operations(subject: Subject) -> tuple[SyncOperation, ...]:
@@ -42,9 +44,13 @@ def operations(subject: Subject) -> tuple[SyncOperation, ...]:
     found: dict[tuple[Span, str], SyncOperation] = {}
     for frames, positions in grouped.items():
         origin = lowered.origins[events[positions[0]].site]
-        span = user_span(subject.compiled, frames)
+        parts = [events[position] for position in positions]
+        if asynchronous := list(filter(_is_asynchronous, parts)):
+            parts = asynchronous
+        span = user_span(
+            subject.compiled, kernel_frames(subject.compiled, frames) if asynchronous else frames
+        )
         if span and (span, origin.ptx) not in found:
-            parts = [events[position] for position in positions]
             explanation = " ".join(dict.fromkeys(map(_explain, parts)))
             caveat = origin.caveat and f" {sentence(origin.caveat)}"
             apart = _in_other_arms(lowered.kernel.body, parts[0].site)
@@ -66,7 +72,16 @@ def _in_other_arms(body: Body, site: int) -> set[int | None]:
     return {site_of(stmt) for arm in others for stmt in statements(arm)}
 
 
+def _is_asynchronous(stmt: _Event) -> bool:
+    return isinstance(stmt, Operate) or (isinstance(stmt, MemoryStmt) and stmt.access.queue is not None)
+
+
 def _explain(stmt: _Event) -> str:
+    if isinstance(stmt, Operate):
+        return purpose(stmt.operation)
+    if isinstance(stmt, MemoryStmt) and (queue := stmt.access.queue):
+        fence = " An earlier access to the same bytes needs a proxy fence." * queue.in_async_proxy
+        return f"Starts a {AGENTS[queue]}, which may take place at any time until it is waited for.{fence}"
     if isinstance(stmt, Meet):
         if stmt.mask is None:
             return "Orders what each thread of the block did before it with what the others do after it."

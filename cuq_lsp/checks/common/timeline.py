@@ -20,6 +20,7 @@ class Timeline:
     def __init__(self, kernel: Kernel, witness: Witness) -> None:
         self.events = witness.events
         self._kernel, self._statements = kernel, by_site(kernel.body)
+        self._stage_sizes: dict[int, int | None] = {}  # by buffer
         self._by_thread: defaultdict[Thread, list[int]] = defaultdict(list)
         for position, event in enumerate(self.events):
             self._by_thread[event.thread].append(position)
@@ -96,12 +97,17 @@ class Timeline:
             return None
         buffer = self._kernel.buffers[access.buffer]
         size = buffer.share or (buffer.size if buffer.space is Space.SHARED else None)
-        for thread in self._by_thread if size else ():
-            turns = self._turns(thread, access.buffer, size or 1)
-            stride = gcd(*(min(turn) - min(turns[0]) for turn in turns))
-            is_ring = size and stride and size % stride == 0 and size // stride <= _MOST_STAGES
-            if size and is_ring and all(min(turn) // stride == max(turn) // stride for turn in turns):
-                return event.offset % size // stride
+        if size and access.buffer not in self._stage_sizes:
+            self._stage_sizes[access.buffer] = self._stage_size(access.buffer, size)
+        return event.offset % size // part if size and (part := self._stage_sizes[access.buffer]) else None
+
+    def _stage_size(self, buffer: int, size: int) -> int | None:
+        for thread in self._by_thread:
+            turns = self._turns(thread, buffer, size)
+            part = gcd(*(min(turn) - min(turns[0]) for turn in turns))
+            is_ring = part and size % part == 0 and size // part <= _MOST_STAGES
+            if is_ring and all(min(turn) // part == max(turn) // part for turn in turns):
+                return part
         return None
 
     def _turns(self, thread: Thread, buffer: int, size: int) -> list[list[int]]:

@@ -12,7 +12,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.common.control_flow import Choice, ControlFlow
 from cuq_lsp.checks.common.operation_text import AGENTS, OperationText
 from cuq_lsp.checks.common.timeline import Timeline
-from cuq_lsp.checks.common.wording import kernel_frames, user_span
+from cuq_lsp.checks.common.wording import kernel_frames, user_span, wraps_instructions
 from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.evaluate import wrap
 from cuq_lsp.kernel.expr import Const, Param, Special
@@ -43,6 +43,7 @@ class WitnessText:
         self._statements = by_site(lowered.kernel.body)
         self._flow = ControlFlow(compiled, lowered, witness)
         self._is_asynchronous = is_asynchronous(lowered.kernel)
+        self._wraps_instructions = wraps_instructions(lowered.kernel)
         self.timeline = Timeline(lowered.kernel, witness)
         self.operations = OperationText(lowered, self.timeline)
         self._partner = next((event.thread for event in witness.events if self._is_partners(event)), None)
@@ -59,11 +60,9 @@ class WitnessText:
         if event.act is Act.RETURN or self._is_partners(event):
             return None
         origin = self._lowered.origins[event.site]
-        # Such instructions live in one-line helpers, which would give every wait of a kernel one line.
-        is_wrapped = self._is_asynchronous and origin.ptx
-        return user_span(
-            self._compiled, kernel_frames(self._compiled, origin.frames) if is_wrapped else origin.frames
-        )
+        is_wrapped = self._wraps_instructions and origin.ptx
+        frames = kernel_frames(self._compiled, origin.frames) if is_wrapped else origin.frames
+        return user_span(self._compiled, frames)
 
     def who(self, event: Event) -> str:
         """ "thread 3", or "a copy by thread 3"."""
@@ -223,6 +222,8 @@ class WitnessText:
     def _matters(self, event: Event) -> bool:
         if event.act is Act.RETURN:
             return any(isinstance(stmt, Meet) for stmt in self._statements.values())
+        if event.act is Act.ARRIVE and self.is_aligned(event):  # it orders nothing
+            return self._witness.violation is Violation.DIVERGENCE
         return event.act not in _VERBS or self._access(event).strong is not None
 
     def _step(self, position: int, threads: list[Thread], numbers: dict[int, int]) -> TraceStep:

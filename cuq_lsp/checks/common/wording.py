@@ -3,6 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.asynchrony import is_asynchronous
+from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.stmt import is_aligned
+from cuq_lsp.kernel.walk import statements
 from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.rust import Compiled
 
@@ -21,3 +25,8 @@ def kernel_frames(compiled: Compiled, frames: Sequence[Span]) -> list[Span]:
     own = [span for span in frames if compiled.is_editable(span.file)]
     function = own and SyntaxNode.at(compiled.index.syntax(own[-1].file), own[-1]).around("function_item")
     return [span for span in own if function.span.contains(span)] if function else own[-1:]
+
+
+def wraps_instructions(kernel: Kernel) -> bool:
+    """Copies, waits and matrix instructions live in one-line helpers, so they stand at the kernel's calls."""
+    return is_asynchronous(kernel) or any(map(is_aligned, statements(kernel.body)))

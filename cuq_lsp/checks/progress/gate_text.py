@@ -65,8 +65,13 @@ class GateText(WitnessText):
             if event.act is not Act.RETURN and (span := self.span(event)) and span != self.place():
                 yield Related(span, self.one_side(event))
         gate = self.timeline.gate(self._wait)
+        used = [each for each in self._witness.events if gate and self.timeline.gate(each) == gate]
+        # Of a kind that the execution shows at this very gate, the others are left out.
+        kinds = {type(self.timeline.operation(each)) for each in used}
         for site, stmt in self._statements.items():
             operation = stmt.operation if isinstance(stmt, s.Operate) else None
+            if type(operation) in kinds and all(each.site != site for each in used):
+                continue
             is_own = gate and isinstance(operation, s.Open | s.Signal) and operation.buffer == gate.buffer
             if is_own or (gate is None and isinstance(operation, s.ClusterArrive)):
                 frames = kernel_frames(self._compiled, self._lowered.origins[site].frames)

@@ -1,11 +1,11 @@
 """Attributes a witnessed violation to the source locations that must change, each with its code."""
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.checks.common.wording import wraps_instructions
 from cuq_lsp.checks.races.asynchronous.causes import asynchronous_causes
 from cuq_lsp.checks.races.data_race.cause import data_race_cause
 from cuq_lsp.checks.races.divergence.cause import divergence_cause
 from cuq_lsp.checks.races.ordering.causes import ordering_causes
-from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
@@ -20,6 +20,6 @@ def causes(
     context = KernelContext(compiled, source, lowered)
     if witness.violation is Violation.DIVERGENCE:
         return [divergence_cause(context, witness)]
-    if is_asynchronous(lowered.kernel):
+    if wraps_instructions(lowered.kernel):
         return asynchronous_causes(context, witness, budget)
     return ordering_causes(context, witness, budget) or [data_race_cause(context, witness)]

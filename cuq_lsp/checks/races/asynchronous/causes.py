@@ -1,4 +1,4 @@
-"""Blames a violation in an asynchronous kernel, with the code that says what is missing."""
+"""Blames a violation in a kernel with copies, gates or matrix instructions."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -130,10 +130,11 @@ class _Blame:
         cause = self._cause(self._later, link, self._insert.before_exit)
         return replace(cause, what=what, events=(self._later, end))
 
-    def _innocence(self, position: int) -> tuple[bool, bool]:
+    def _innocence(self, position: int) -> tuple[bool, ...]:
         """A race stands at the access that does not wait for a copy, and else at a write."""
         event = self._witness.events[position]
-        return self._timeline.queue(event) is not None, event.act is Act.LOAD
+        is_issued = self._timeline.queue(event) is not None
+        return self._context.is_synthetic(event.site), is_issued, event.act is Act.LOAD
 
     def _cause(
         self,
