@@ -27,7 +27,7 @@ class Encoding:
         """Whether nothing of the address lies beyond its field."""
         return self.mask >> UNIT_BITS == _START
 
-    def after(self, op: Op, operand: int, bits: int) -> "tuple[Encoding, int] | None":
+    def after(self, op: Op, operand: int, bits: int, in_window: bool) -> "tuple[Encoding, int] | None":
         """And by how many bytes the address moves. None if no descriptor is made with such a step."""
         operand %= 1 << bits
         if op is Op.DIV and operand == 1 << UNIT_BITS:
@@ -40,7 +40,7 @@ class Encoding:
             return self, 0
         if op is Op.AND and operand & _START == _START and (self.is_masked or not self.fields):
             return replace(self, mask=self.mask & operand << UNIT_BITS, fields=self.fields & operand), 0
-        if op is Op.OR and operand & _START == 0:
+        if op is Op.OR and operand & _START == 0 and (self.is_masked or in_window):
             return replace(self, fields=self.fields | operand), 0
         if op is Op.ADD and _START < operand < (1 << bits) - _START:
             moved = (operand & _START) << UNIT_BITS

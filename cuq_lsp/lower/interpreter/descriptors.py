@@ -18,7 +18,6 @@ _OPERATORS = {
     "Add": Op.ADD,
     "Sub": Op.SUB,
 }
-_DISTANCE = Scalar(32, signed=True)
 
 
 def decoded(machine: Machine, value: Value, kind: Scalar) -> Value:
@@ -42,11 +41,11 @@ def _stepped(machine: Machine, target: Target, op: Op, operand: Int, bits: int) 
     guard, base, (offset,) = target
     assert isinstance(base, InBuffer)
     encoding, known = base.encoding or Encoding(), operand.known
-    if known is not None and (step := encoding.after(op, known, bits)):
+    if known is not None and (step := encoding.after(op, known, bits, base.in_window)):
         return Target(guard, replace(base, encoding=step[0]), (binary(Op.ADD, offset, step[1]),))
     if op not in (Op.ADD, Op.SUB) or not encoding.is_descriptor:
         return None
-    units = retype(wrap(_DISTANCE, operand.unwrapped or operand), WIDE)
+    units = retype(wrap(Scalar(bits, signed=True), operand.unwrapped or operand), WIDE)
     moved = binary(op, offset, binary(Op.MUL, units, constant(1 << encoding.shift)))
     return Target(guard, base, (machine.out.small(moved),))
 

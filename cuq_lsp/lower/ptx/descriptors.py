@@ -43,9 +43,9 @@ def _stepped(frame: Frame, address: Address | None, op: Op, operand: Operand, ty
     if address is None or frame.host.buffer(address.buffer).space is not Space.SHARED:
         return None
     encoding, known = address.encoding or Encoding(), frame.constant(operand)
-    if known is not None and (step := encoding.after(op, known, type_.bits)):
+    if known is not None and (step := encoding.after(op, known, type_.bits, address.in_window)):
         return replace(address, encoding=step[0], offset=Binary(Op.ADD, address.offset, Const(step[1])))
     if op not in (Op.ADD, Op.SUB) or not encoding.is_descriptor:
         return None
-    distance = Binary(Op.MUL, Wrap(32, True, frame.number(operand, type_)), Const(1 << encoding.shift))
+    distance = Binary(Op.MUL, Wrap(type_.bits, True, frame.number(operand, type_)), Const(1 << encoding.shift))
     return replace(address, offset=Binary(op, address.offset, distance))
