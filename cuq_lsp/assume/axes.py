@@ -1,5 +1,6 @@
 """Which axes of the launch a kernel reads, and which it needs without reading them."""
 
+from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.kernel.dataflow import Arbitrary, BufferValue, DataFlow, Source, operand_inputs
 from cuq_lsp.kernel.expr import (
     LINEAR_BLOCK,
@@ -14,7 +15,7 @@ from cuq_lsp.kernel.expr import (
     rank_in_cluster,
 )
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.stmt import Body, Meet, Update
+from cuq_lsp.kernel.stmt import Body, Meet, Update, is_aligned
 from cuq_lsp.kernel.walk import access_of, expressions, operands, statements, subexpressions
 
 _SIZE_OF = {Geometry.THREAD_IDX: Geometry.BLOCK_DIM, Geometry.BLOCK_IDX: Geometry.GRID_DIM}
@@ -39,9 +40,14 @@ def axes_needed(kernel: Kernel) -> set[Special]:
     """A ticket stands in for the block index, and a warp operation needs lanes."""
     needs = {
         Geometry.GRID_DIM: _indexes_by_ticket(kernel),
-        Geometry.BLOCK_DIM: needs_whole_warps(kernel.body),
+        Geometry.BLOCK_DIM: needs_whole_warps(kernel.body) or bool(gate_waits(kernel.body)),
     }
     return {Special(geometry, 0) for geometry, is_needed in needs.items() if is_needed}
+
+
+def needs_others(body: Body) -> bool:
+    """Whether it cannot end in a thread that runs alone."""
+    return bool(gate_waits(body)) or any(map(is_aligned, statements(body)))
 
 
 def needs_whole_warps(body: Body) -> bool:

@@ -11,8 +11,9 @@ from cuq_lsp.assume.asynchrony import (
     electing_first_lanes,
     for_lowering,
 )
-from cuq_lsp.assume.axes import axes_read
+from cuq_lsp.assume.axes import axes_read, needs_others
 from cuq_lsp.assume.conditions import ConditionReader
+from cuq_lsp.assume.counted_gates import pin_counted_block, with_stated_counts
 from cuq_lsp.assume.declared import declare
 from cuq_lsp.assume.elements import assuming_elements
 from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, require_whole_warps, start_flags
@@ -99,7 +100,7 @@ def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budg
     preconditions, reader = Preconditions(), ConditionReader(general, definition_of)
     declare(preconditions, source.comments, reader)
     adopt_statics(preconditions, general)
-    is_one_thread = source.plain and not axes_read(general.kernel.body)
+    is_one_thread = source.plain and not (axes_read(general.kernel.body) or needs_others(general.kernel.body))
     if is_one_thread:
         preconditions.sizes = dict.fromkeys(BLOCK + GRID, Size(1, "one thread"))
     else:
@@ -126,9 +127,11 @@ def _infer(preconditions: Preconditions, lowered: Lowered, budget: Budget) -> Lo
     settled = len(preconditions.sizes)
     # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
     pin_unread_axes(preconditions, lowered.kernel, x_too=False)
+    pin_counted_block(preconditions, lowered)
     pin_bounded_axes(preconditions, lowered)
     if len(preconditions.sizes) > settled:
         lowered = simplify(preconditions.imposed_on(lowered), budget)
+    lowered = with_stated_counts(lowered, preconditions)
     require_whole_warps(preconditions, lowered)
     start_flags(preconditions, lowered)
     return preconditions.imposed_on(lowered)

@@ -43,7 +43,7 @@ unsafe fn store(address: u32, value: u32) {
 }
 """
 KERNEL = """
-// cuq: block = {block}
+{block}
 {comments}
 #[unsafe(no_mangle)]
 pub unsafe extern "ptx-kernel" fn {name}(src: *const u32, out: *mut u32, n: u32) {{ unsafe {{
@@ -154,6 +154,8 @@ CASES = {
         'if t == 0 { store(tile, 1); } ptx!("bar.arrive 1, 64;"); load(tile);',
         RACE,
     ),
+    "count_of_all": (None, f"{opened(96)} {ARRIVE} {TOKEN_WAIT}", None),
+    "count_of_some": (None, 'if t < 64 { ptx!("bar.sync 1, 64;"); }', "size is not stated"),
     "named_without_count": (64, 'if t == 0 { store(tile, 1); } ptx!("bar.sync 1;"); load(tile);', None),
     "barrier_zero": (
         64,
@@ -262,7 +264,12 @@ def subject(tmp_path_factory):
         a = f"descriptor(tile, 2048, 1024, {swizzle}) + {start // 16}"
         kernels[name] = 128, f"{BEGIN} {wgmma(a, 'descriptor(gate, 0, 0, 0)', f'{flip}, 0')}"
     text = "".join(
-        KERNEL.format(name=name, block=block, body=body, comments="".join(comments) or "// cuq: grid = 1")
+        KERNEL.format(
+            name=name,
+            block=f"// cuq: block = {block}" if block else "",
+            body=body,
+            comments="".join(comments) or "// cuq: grid = 1",
+        )
         for name, (block, body, *comments) in kernels.items()
     )
     compiled = compile_text(tmp_path_factory.mktemp("kernels"), HEADER + text)
@@ -287,6 +294,10 @@ def test_a_retry_loop_is_one_wait(subject, name):
     lowered = subject(name).lowered
     assert [type(each.operation) for each in of_kind(lowered, Operate)].count(Await) == 1
     assert (len(of_kind(lowered, Loop)), of_kind(lowered, Havoc)) == (name == "tensor_copy", [])
+
+
+def test_a_count_for_all_threads_gives_the_block(subject):
+    assert subject("count_of_all").launch == "grid = 1, block = 96"
 
 
 def test_expected_bytes_join_the_arrival(subject):

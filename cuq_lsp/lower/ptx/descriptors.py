@@ -47,5 +47,7 @@ def _stepped(frame: Frame, address: Address | None, op: Op, operand: Operand, ty
         return replace(address, encoding=step[0], offset=Binary(Op.ADD, address.offset, Const(step[1])))
     if op not in (Op.ADD, Op.SUB) or not encoding.is_descriptor:
         return None
-    distance = Binary(Op.MUL, Wrap(type_.bits, True, frame.number(operand, type_)), Const(1 << encoding.shift))
+    distance = Binary(
+        Op.MUL, Wrap(type_.bits, True, frame.number(operand, type_)), Const(1 << encoding.shift)
+    )
     return replace(address, offset=Binary(op, address.offset, distance))
