@@ -179,6 +179,10 @@ class Body:
         found = re.search(r"// return place in scope 0 at (.*)", self.printed)
         return parse_span(found[1]) if found else None
 
+    @property
+    def block_count(self) -> int:
+        return max(self._block_texts) + 1
+
     def block(self, number: int) -> BasicBlock:
         if number not in self._blocks:
             if number not in self._block_texts:

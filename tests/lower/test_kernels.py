@@ -190,3 +190,10 @@ def test_a_value_of_an_empty_type_panics(tmp_path):
     )
     lowered = lower_text(tmp_path, kernel_source("out: *mut u32, n: u32", body))
     assert [words(launch(lowered, n=n), 1) for n in (0, 1)] == [[7], [0]]
+
+
+@pytest.mark.parametrize(("name", "value"), [("bb2", "t + 1"), ("bb1", "*out.add(8) + t + 1")])
+def test_a_variable_may_be_named_like_a_block_of_mir(tmp_path, name, value):
+    body = f"{THREAD} let {name} = {value}; if t < 2 {{ *out.add(t as usize) = {name}; }}"
+    result = launch(lower_text(tmp_path, kernel_source("out: *mut u32", body)), threads=3)
+    assert words(result, 3) == [1, 2, 0]

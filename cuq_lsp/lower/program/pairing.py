@@ -16,11 +16,13 @@ from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.program.resolver import fits
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.mir import syntax as mir
+from cuq_lsp.mir.body import Body
 from cuq_lsp.mir.types import LOCAL, Path, Type
 
 DROP_GLUE = ("drop_in_place", "drop_glue")
 CALL_METHODS = ("call", "call_mut", "call_once")
 _MIR_LABEL = re.compile(r"start|bb(\d+)")
+_NAMED_LIKE_LABEL = re.compile(r"%bb(\d+)(?![\w.])")
 _FAILURE_LABEL = re.compile(r"(panic|terminate|cleanup|unreachable)\d*")
 _FOREIGN_ABI = re.compile(r'ZeroSized: (?:#\[\w+\] ?)?(?:unsafe )?extern "(?!rust-)')
 _HELPER = re.compile(r"llvm\.(?!nvvm\.).*|memcmp|bcmp")
@@ -39,15 +41,12 @@ class _Step:
 
 class Pairing:
     def __init__(self, instance: Instance, function: Function, module: Module, types: Types) -> None:
-        if any(_MIR_LABEL.fullmatch(each.name) and each.name != "start" for each in instance.body.variables):
-            raise Unmodelled("a variable that is named like a block of MIR")
         self._instance = instance
         self._function = function
         self._module = module
         self._types = types
-        self._labels = {
-            int(found[1] or 0): label for label in function.blocks if (found := _MIR_LABEL.fullmatch(label))
-        }
+        self._numbers = _block_numbers(instance.body, function)
+        self._labels = {block: label for label, block in self._numbers.items()}
         self._runs = {block: run for run in map(self._run, self._labels) for block in run}
         self._effects: dict[int, Effect | None] = {}
 
@@ -108,8 +107,8 @@ class Pairing:
             block = self._function.blocks[pending.pop()]
             effects += [each for each in block.effects if not _NEVER_DECLARED.fullmatch(each.symbol)]
             for label in block.successors[::-1]:
-                if found := _MIR_LABEL.fullmatch(label):
-                    exits.add(int(found[1] or 0))
+                if label in self._numbers:
+                    exits.add(self._numbers[label])
                 elif label not in seen and not _FAILURE_LABEL.fullmatch(label):
                     seen.add(label)
                     pending.append(label)
@@ -160,6 +159,22 @@ class Pairing:
 
     def _disagreement(self, run: list[int], how: str) -> Disagreement:
         return Disagreement(f"the MIR and the IR of `{self._function.item.name}` {how} from bb{run[0]} on")
+
+
+def _block_numbers(body: Body, function: Function) -> dict[str, int]:
+    """By label. LLVM adds digits to a label if a variable, such as `bb2`, has taken its name."""
+    numbers = {
+        label: int(found[1] or 0) for label in function.blocks if (found := _MIR_LABEL.fullmatch(label))
+    }
+    if not any(_MIR_LABEL.fullmatch(each.name) and each.name != "start" for each in body.variables):
+        return numbers
+    count = body.block_count
+    for taken in {int(each) for each in _NAMED_LIKE_LABEL.findall(function.text)} - {*numbers.values()}:
+        longer = [label for label in numbers if label.startswith(f"bb{taken}")] if taken < count else []
+        if len(longer) > 1 or any(numbers[label] < count for label in longer):
+            raise Unmodelled(f"a variable that is named like a block of MIR, such as `bb{taken}`")
+        numbers |= dict.fromkeys(longer, taken)
+    return numbers
 
 
 def _candidates(effects: list[Effect], start: int) -> Iterator[int]:
