@@ -37,6 +37,12 @@ def test_a_race_within_an_allocation_is_an_error(tmp_path, body):
     assert "`ys[..][0]`" in race.message
 
 
+@pytest.mark.parametrize(("entry", "verdict"), [("b", Verdict.PROVED), ("b / 2", Verdict.VIOLATION)])
+def test_a_table_may_hold_its_addresses_as_numbers(tmp_path, entry, verdict):
+    text = kernel_text("ys: *const u64", f"*(*ys.add({entry}) as *mut u32).add(t) += 1;", DISTINCT)
+    assert check_text(tmp_path, text).verdict is verdict
+
+
 def test_pointers_may_repeat_until_a_comment_says_otherwise(tmp_path):
     text = kernel_text(
         "jobs: *const Job", "let job = &*jobs.add(b); *job.dst.add(t) += *job.src.add(t);", JOB

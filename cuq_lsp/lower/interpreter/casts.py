@@ -64,7 +64,7 @@ def cast(machine: Machine, kind: str, value: Value, source: Type, target: Type) 
     if kind == "Unsize":
         return value if isinstance(value, Opaque) else Opaque(f"a coercion of `{source}`")
     if kind == "PointerWithExposedProvenance" and isinstance(value, Int):
-        value = _argument_as_address(machine, value, machine.types.pointee(target)) or value
+        value = _given_address(machine, value, target) or value
     if kind == "ClosureFnPointer":
         return Pointer.to(Function(source), ZERO)
     if kind == "ReifyFnPointer" and isinstance(value, Function):
@@ -199,15 +199,19 @@ def compare_pointers(machine: Machine, name: str, left: Value, right: Value, ite
     return machine.out.small(machine.pointers.compare(operators.COMPARISONS[name], first, second, item))
 
 
-def _argument_as_address(machine: Machine, address: Int, item: Type) -> Pointer | None:
-    """A 64-bit argument that is cast to a pointer, perhaps after additions, is a pointer argument."""
+def _given_address(machine: Machine, address: Int, target: Type) -> Pointer | None:
+    """A 64-bit argument or table entry that is cast to a pointer, perhaps after additions, is a pointer."""
     out, offset = machine.out, ZERO
     while address.sides and address.high > 1:  # a sum, and no comparison
         distance, address = sorted(address.sides, key=lambda side: side.high)
         if distance.high >= 1 << 47:  # it could be a second address
             return None
         offset = binary(Op.ADD, offset, retype(distance, WIDE))
-    start = address.expr
+    start, item = address.expr, machine.types.pointee(target)
+    if isinstance(pointer := machine.types.plain(target), PointerType) and (
+        stored := machine.storage.memory.as_stored_pointer(address, pointer)
+    ):
+        return machine.pointers.advance(stored, offset, _BYTE)
     if not isinstance(start, Param) or out.params[start.index] != USIZE:
         return None
     name = out.param_names[start.index]

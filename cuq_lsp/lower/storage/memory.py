@@ -7,7 +7,7 @@ from functools import partial
 from math import gcd
 
 from cuq_lsp.kernel.allocations import ALLOCATION_STRIDE
-from cuq_lsp.kernel.expr import Const, Op, Var
+from cuq_lsp.kernel.expr import Const, Expr, Op, Var
 from cuq_lsp.kernel.origin import UNINITIALISED, BufferOrigin
 from cuq_lsp.kernel.program import Buffer, Scalar, Space
 from cuq_lsp.kernel.stmt import Access, Because, Load, Store, Strong
@@ -16,7 +16,7 @@ from cuq_lsp.lower.program.layout import bytes_of
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.lower.storage.pointers import Argument
 from cuq_lsp.lower.storage.representation import Decoder, Encoder, aligned_words
-from cuq_lsp.lower.storage.stored import StoredPointers, array_name, element_name
+from cuq_lsp.lower.storage.stored import POINTER_BYTES, StoredPointers, array_name, element_name
 from cuq_lsp.lower.values.arithmetic import binary, compare, retype, within, wrap
 from cuq_lsp.lower.values.model import (
     BOOL,
@@ -56,6 +56,7 @@ class Memory:
         self._out = out
         self._types = types
         self._pointers = pointers
+        self._words: dict[Expr, tuple[Expr, int, Int]] = {}  # each 64-bit load, with its buffer and offset
         self.on_stored_pointer: Callable[[int, Argument], None] = lambda buffer, argument: None
         self.number_of: Callable[[Pointer], Value] = lambda pointer: pointer  # an encoded address
 
@@ -85,7 +86,9 @@ class Memory:
             if (at, size) not in known:
                 access, target = self._piece(buffer, offset, at, size, mode), self._out.register()
                 self._out.emit(Load(self._out.site(mode.operation or "read", mode.ptx), target, access))
-                known[at, size] = from_bits(target, Scalar(8 * size))
+                known[at, size] = bits = from_bits(target, Scalar(8 * size))
+                if size == POINTER_BYTES:
+                    self._words[bits.expr] = bits.expr, buffer, _after(offset, at)
             return known[at, size]
 
         def read_number(at: int, size: int) -> Value:
@@ -139,6 +142,19 @@ class Memory:
         what = value.what if isinstance(value, Opaque) else "an address"
         return self._out.havoc(unsigned, UNINITIALISED if is_undefined(value) else what)
 
+    def as_stored_pointer(self, word: Int, pointer: PointerType) -> Pointer | None:
+        """An address that was read from a table of numbers, as hosts pass device pointers."""
+        loaded, buffer, offset = self._words.get(word.expr, (None, 0, ZERO))
+        # Code that was thrown away may have left an equal register behind.
+        if loaded is not word.expr or not self._is_table(buffer):
+            return None
+        found = self._pointer_of_array(self._out.buffer_origins[buffer], offset, pointer, word, None)
+        return found if isinstance(found, Pointer) else None
+
+    def _is_table(self, buffer: int) -> bool:
+        is_trusted = self._out.buffer_origins[buffer].name not in self._pointers.distrusted
+        return is_trusted and self._out.buffers[buffer].space is Space.GLOBAL
+
     def _stored_pointer(
         self,
         buffer: int,
@@ -150,7 +166,7 @@ class Memory:
         if isinstance(pointer, FunctionType) or isinstance(self._types.plain(pointer.target), BoundType):
             return Opaque(f"a `{pointer}` that was read from memory")
         table = self._out.buffer_origins[buffer]
-        if self._out.buffers[buffer].space is not Space.GLOBAL or table.name in self._pointers.distrusted:
+        if not self._is_table(buffer):
             return _UNFOLLOWED
         if not isinstance(offset.expr, Const) or table.name in self._pointers.arrays:
             return self._pointer_of_array(table, offset, pointer, word, length)
