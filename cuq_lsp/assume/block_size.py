@@ -13,14 +13,15 @@ from enum import StrEnum
 from itertools import pairwise
 from math import prod
 
+from cuq_lsp.assume.axes import needs_whole_warps
 from cuq_lsp.assume.path_conditions import GuardedStatement, constant_term, guarded_statements, linear_terms
 from cuq_lsp.assume.reductions import reduced_extents
 from cuq_lsp.assume.slices import inside
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, WARP_SIZE, Kernel
-from cuq_lsp.kernel.stmt import Assume, Because, Load, MemoryStmt, Stmt, Store
-from cuq_lsp.kernel.walk import subexpressions, variables
+from cuq_lsp.kernel.stmt import Assume, Because, Load, Meet, MemoryStmt, Stmt, Store
+from cuq_lsp.kernel.walk import statements, subexpressions, variables
 
 # A loop that steps by less than this walks neighbours; it does not stand in for the block's size.
 _SMALLEST_LOOP_STRIDE = 8
@@ -58,6 +59,8 @@ def block_bounds(kernel: Kernel, known: Mapping[int, int], wanted: list[int]) ->
             and reduced[0] <= most
         ):
             found.append((Bound(*reduced, Limit.REDUCTION), False))
+        if axis == 0 and found and all(may_overlap for _, may_overlap in found) and _works_by_lanes(kernel):
+            found = [(bound, bound.extent != WARP_SIZE) for bound, _ in found]
         if needed := [bound for bound, may_overlap in found if not may_overlap]:
             # Overlapping reads harm nobody, so their strides only round a bound down to whole warps.
             least = min(needed).extent
@@ -96,6 +99,12 @@ def _bounds_at(
         for stride in _strides(stmt.access.offset, index, place, not is_capped):
             if 1 < stride <= most and reaches(stride):
                 yield Bound(stride, stmt.site, Limit.STRIDE)
+
+
+def _works_by_lanes(kernel: Kernel) -> bool:
+    """Where such a kernel reads with a stride of 32, a second warp would repeat the first."""
+    has_barrier = any(isinstance(stmt, Meet) and stmt.mask is None for stmt in statements(kernel.body))
+    return not has_barrier and needs_whole_warps(kernel.body)
 
 
 def _between_stores(guarded: Sequence[GuardedStatement], axis: int) -> Iterator[Bound]:

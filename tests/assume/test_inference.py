@@ -13,6 +13,8 @@ ACTIVE_LANES = 'asm!("{{ .reg .b32 m; activemask.b32 m; bar.warp.sync m; }}");'
 TILE = """let tile: *mut u32;
 asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);"""
 
+LANES = """let mut sum = 0; for j in (t..n).step_by(32) { sum += *out.add(n + j); }
+asm!("shfl.sync.bfly.b32 {0}, {0}, 1, 31, -1;", inout(reg32) sum);"""
 REDUCTION = """*tile.add(t) = 1; _syncthreads(); let mut half = 32;
 while half > 0 { if t < half { *tile.add(t) += *tile.add(t + half); } _syncthreads(); half /= 2; }"""
 
@@ -43,6 +45,7 @@ def subject(folder, body, comments=""):
         (f"{TILE} if t < n {{ *tile.add(t) = 1; }}", "grid = 1, any 1-D block"),
         (f"{TILE} if t < 128 {{ *tile.add(t) = 1; }}", "grid = 1, any 1-D block"),
         (f"{TILE} *tile.add(_thread_idx_y() as usize * 16 + t) = 1;", "grid = 1, block = (16, 8)"),
+        (f"{LANES} *out.add(b) = sum;", "any 1-D grid, block = 32"),
         ("if t % 32 == 0 { *out.add(b * 8 + t / 32) = 1; }", "any 1-D grid, block = 256"),
         ("*out.add(b * 256 + t) = 1; *out.add(b * 256 + t + 128) = 2;", "any 1-D grid, block = 128"),
         (f"{TILE} {REDUCTION} *out.add(b) = *tile;", "any 1-D grid, block = 64"),
