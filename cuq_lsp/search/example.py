@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import islice, product
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.expr import Param, Var
+from cuq_lsp.kernel.expr import Const, Param, Var
 from cuq_lsp.kernel.program import Kernel, Launch, Space
-from cuq_lsp.kernel.stmt import Assume, Because, Load
+from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc, Load, Stmt
 from cuq_lsp.kernel.walk import rewrite, subexpressions
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.launches.requirements import can_all_hold
@@ -40,7 +40,11 @@ def example_launch(kernel: Kernel, budget: Budget) -> Example | Inconclusive:
     if not can_all_hold(kernel.initially):
         return Inconclusive(NO_MEMORY)
     try:
-        return _example(_without_idle_loads(prepared(kernel)), budget)
+        program = _without_idle_loads(prepared(kernel))
+        found = _example(program, budget)
+        if isinstance(found, Inconclusive) and (other := _with_ones_for_unknowns(program)):
+            return better if isinstance(better := _example(other, budget), Example) else found
+        return found
     except TooDeep:
         return Inconclusive(TOO_DEEP)
 
@@ -65,6 +69,18 @@ def _without_idle_loads(program: Program) -> Program:
         facts.kernel.body, lambda stmt: () if isinstance(stmt, Load) and stmt.site in idle else (stmt,)
     )
     return Program(replace(facts.kernel, body=body)) if idle else program
+
+
+def _with_ones_for_unknowns(program: Program) -> Program | None:
+    """They are otherwise 0, and a kernel may write only what is not. None if none of them steers."""
+
+    def settled(stmt: Stmt) -> tuple[Stmt]:
+        return (Assign(stmt.target, Const(1)) if isinstance(stmt, Havoc) else stmt,)
+
+    facts = program.facts
+    if not any(isinstance(stmt, Havoc) and facts.steering.has(stmt) for stmt in facts.statements):
+        return None
+    return Program(replace(facts.kernel, body=rewrite(facts.kernel.body, settled)))
 
 
 def _example(program: Program, budget: Budget) -> Example | Inconclusive:

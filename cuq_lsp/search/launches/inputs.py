@@ -9,8 +9,8 @@ from cuq_lsp.kernel.dataflow import BufferValue, Source
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Space
-from cuq_lsp.kernel.stmt import If, Loop, Stmt
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.stmt import Assume, If, Loop, Stmt
+from cuq_lsp.kernel.walk import expressions, statements, subexpressions
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
@@ -20,6 +20,7 @@ from cuq_lsp.search.machine.static_facts import StaticFacts
 _Size = Callable[[int], int]
 
 _MOST_THRESHOLDS = 4
+_ROOMY = 1 << 24
 _ONES = Pattern((1,))
 _NEGATIVE = Pattern((-1, -3, -2))  # as unsigned, nearly every bit is set
 _JUMBLED = Pattern((3, 2, 0, 5, 1, 1, 4))
@@ -55,6 +56,7 @@ class Sizing(NamedTuple):
     usual: _Size
     odd: int | None = None
     odd_size: _Size = ragged
+    is_roomy: bool = False  # slices whose length is only checked are long enough for any likely index
 
 
 class Inputs:
@@ -81,6 +83,8 @@ class Inputs:
 
     def arguments(self, sizing: Sizing, threads: int) -> tuple[int, ...]:
         chosen = dict.fromkeys(self.sizes, sizing.usual(threads))
+        if sizing.is_roomy:
+            chosen |= dict.fromkeys(self._only_checked, _ROOMY)
         if sizing.odd is not None:
             chosen[sizing.odd] = sizing.odd_size(threads)
         return tuple(chosen.get(index, usual) for index, usual in enumerate(self.usual_arguments))
@@ -98,6 +102,8 @@ class Inputs:
             (Sizing(fixed(1)), 4),
             (Sizing(lambda threads: 32 * threads), 5),
         ][: None if self.sizes else 1]
+        if self._only_checked:
+            found += [(Sizing(fixed(3), is_roomy=True), 1), (Sizing(ragged, is_roomy=True), 2)]
         for index in self.sizes if len(self.sizes) > 1 else ():
             found += [
                 (Sizing(ragged, index, fixed(2)), 1),
@@ -112,6 +118,14 @@ class Inputs:
             bits = to_bits(number, self._facts.kernel.params[index].bits)
             found.append((Sizing(ragged, index, fixed(bits)), 3))
         return found
+
+    @cached_property
+    def _only_checked(self) -> list[int]:
+        """The 64-bit arguments that nothing but assumptions read."""
+        others = (stmt for stmt in self._facts.statements if not isinstance(stmt, Assume))
+        read = {part for stmt in others for expr in expressions(stmt) for part in subexpressions(expr)}
+        params = self._facts.kernel.params
+        return [index for index in self.sizes if params[index].bits == 64 and Param(index) not in read]
 
     def small_sizings(self) -> list[Sizing]:
         """Past one thread's share of a tile, and with each argument in turn the least."""
