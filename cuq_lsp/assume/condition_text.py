@@ -68,8 +68,6 @@ class _Speller:
                 return f"{self.lowered.buffer_origins[self.buffer].name}[..]", _POSTFIX
             case Binary(Op.EQ, Count(BitCount.ONES, operand), Const(1)):
                 return f"{self.text(operand, _POSTFIX)}.is_power_of_two()", _POSTFIX
-            case Binary(Op.EQ, Binary(op) as denied, Const(0)) if op in (*_MIRRORED, Op.BOTH, Op.EITHER):
-                return f"!{self.text(denied, _POSTFIX)}", _POSTFIX - 1
             case Binary():
                 return self._binary(expr)
             case Wrap(bits, signed, operand):

@@ -5,20 +5,23 @@ proof to say.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 from math import gcd
+from typing import NamedTuple
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.expr import BitCount, Expr, Geometry, Op, Param, Special, Var
+from cuq_lsp.kernel.allocations import ALLOCATION_STRIDE
+from cuq_lsp.kernel.expr import BitCount, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Load, MemoryStmt
 from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.formula import Algebra
 from cuq_lsp.prove.arith.polynomial import Monomial, Polynomial
 from cuq_lsp.prove.arith.terms import Term, WrapTo
+from cuq_lsp.prove.bounds.elements import Elements, Need
 from cuq_lsp.prove.bounds.maximum import Maximiser, spelled
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.invariants import infer_invariants
@@ -40,14 +43,28 @@ class _Index:
     facts: tuple[Term, ...]  # the innermost first
 
 
-def stride_conditions(kernel: Kernel, sites: Collection[int], budget: Budget) -> list[Expr]:
-    """For the accesses at these sites, together with every write to their buffer."""
-    return _Guesser(ProofContext(kernel, budget)).conditions(sites)
+class Guess(NamedTuple):
+    need: Need
+    is_doubtful: bool = False  # a bug would suggest it too, so only a proof speaks for it
+
+
+def stride_conditions(
+    kernel: Kernel, sites: Collection[int], lengths: Container[Param], tables: Container[int], budget: Budget
+) -> list[Guess]:
+    """For the accesses at these sites, together with every write to their buffer.
+
+    A condition may speak of the elements of `tables`. It speaks of `lengths` only if nothing else will do.
+    """
+    return _Guesser(ProofContext(kernel, budget), lengths, tables).conditions(sites)
 
 
 class _Guesser:
-    def __init__(self, context: ProofContext) -> None:
+    def __init__(self, context: ProofContext, lengths: Container[Param], tables: Container[int]) -> None:
         self._context, self._formulas = context, context.formulas
+        self._lengths, self._tables = lengths, tables
+        self._elements = Elements(self._formulas)
+        self._doubtful: set[Term] = set()
+        self._rooms: dict[Term, Polynomial] = {}  # for each inequality, what it says is not negative
         self._algebra, self._atoms = Algebra(context.formulas), context.formulas.numbered
         pinned = Requirements(context.kernel).pinned
         self._plain = {
@@ -56,16 +73,23 @@ class _Guesser:
             if isinstance(leaf, Special)
         }
         ranges = list(map(self._exact, context.pairs.index_facts))
-        self._maximiser = Maximiser(self._algebra, ranges, lambda _: False)
+        self._maximiser = Maximiser(self._algebra, ranges, self._elements.__contains__)
         self._maxima: dict[tuple[Polynomial, tuple[Term, ...]], tuple[Polynomial, ...]] = {}
 
-    def conditions(self, sites: Collection[int]) -> list[Expr]:
+    def conditions(self, sites: Collection[int]) -> list[Guess]:
         offsets = list(self._offsets(sites))
         indices = [_Index(self._digits(offset), width, facts) for offset, width, facts in offsets]
         found = [*self._between_arguments(indices), *self._within_constants(indices)]
         for offset, _, facts in offsets:
             found += self._for_masks(offset, facts)
-        return self._formulas.expressions(dict.fromkeys(found))
+        found = [each for each in dict.fromkeys(found) if self._elements.count_in(each) < 2]
+        kept = (each for each in found if not any(self._is_weaker(each, other) for other in found))
+        return [Guess(self._elements.need(each), each in self._doubtful) for each in kept]
+
+    def _is_weaker(self, one: Term, other: Term) -> bool:
+        if one is other or not {one, other} <= self._rooms.keys():
+            return False
+        return all(k > 0 for _, k in poly.subtract(self._rooms[one], self._rooms[other]))
 
     def _offsets(self, sites: Collection[int]) -> Iterator[tuple[Term, int, tuple[Term, ...]]]:
         context = self._context
@@ -76,6 +100,7 @@ class _Guesser:
             if isinstance(step.statement, MemoryStmt)
         ]
         buffers = {stmt.access.buffer for _, stmt in steps if stmt.site in sites}
+        self._elements.note_loads((step for step, _ in steps), self._tables)
         for step, stmt in steps:
             if stmt.site in sites or (stmt.access.buffer in buffers and not isinstance(stmt, Load)):
                 offset = term_of(step.earlier, self._formulas.of(stmt.access.offset))
@@ -87,6 +112,7 @@ class _Guesser:
         if term not in self._plain:
             parts = [*map(self._exact, term.operands)]
             is_wide = isinstance(term.head, WrapTo) and term.head.bits >= _WIDE_BITS
+            is_wide &= term not in self._elements
             self._plain[term] = parts[0] if is_wide else self._formulas.make(term.head, *parts)
         return self._plain[term]
 
@@ -94,7 +120,8 @@ class _Guesser:
         digits = defaultdict(list)
         for monomial, k in self._with_remainders(self._algebra.polynomial(offset)):
             stride = tuple(atom for atom in monomial if self._is_of_arguments(atom))
-            digits[stride].append((tuple(atom for atom in monomial if atom not in stride), k))
+            if abs(k) < ALLOCATION_STRIDE:
+                digits[stride].append((tuple(atom for atom in monomial if atom not in stride), k))
         return {stride: poly.total(summands) for stride, summands in digits.items()}
 
     def _with_remainders(self, p: Polynomial) -> Polynomial:
@@ -112,13 +139,53 @@ class _Guesser:
         strides = {stride for index in indices for stride in index.digits}
         levels = [stride for stride in strides if _unit(index.digits.get(stride, ()) for index in indices)]
         levels.sort(key=lambda stride: self._rank(stride, indices))
-        if len(levels) == 2 and poly.cofactor(levels[1], levels[0]) is None:
+        if starts := self._starts_within_rows(levels, indices):
+            yield from self._side_by_side(starts, indices)
+            joined = [_with_starts(index, starts) for index in indices]
+            yield from self._nested([each for each in levels if each not in starts], joined)
+        elif len(levels) == 2 and poly.cofactor(levels[1], levels[0]) is None:
             # Rows and columns both have a stride, and either may be the smaller.
             ways = [list(self._nested(order, indices)) for order in (levels, levels[::-1])]
             if all(ways):
                 yield reduce(Term.__or__, map(self._formulas.conjunction, ways))
         elif levels:
             yield from self._nested(levels, indices)
+
+    def _starts_within_rows(self, levels: Sequence[Monomial], indices: Sequence[_Index]) -> list[Monomial]:
+        """Those that no index multiplies and no rows lie within: `half` in `row * pitch + half + i`."""
+        varying = {each for index in indices for each, digit in index.digits.items() if poly.varying(digit)}
+        rows = [each for each in levels if each and each in varying]
+        if not rows or () not in levels:
+            return []
+
+        def bounding(level: Monomial) -> set[Term]:
+            maxima = (self._maximum(poly.varying(each.digits.get(level, ())), each.facts) for each in indices)
+            return {atom for cases in maxima for case in cases for atom in self._maximiser.atoms_of(case)}
+
+        has_no_last_row = not (most := bounding(rows[-1])) or any(
+            isinstance(each.head, Special) for each in most
+        )
+        widths = {atom.number for atom in bounding(())}
+        return [
+            each
+            for each in levels
+            if each and each not in varying and all(poly.cofactor(each, row) is None for row in rows)
+            if has_no_last_row or widths.issuperset(each)
+        ]
+
+    def _side_by_side(self, starts: Sequence[Monomial], indices: Sequence[_Index]) -> Iterator[Term]:
+        """Each part of a row ends before the next starts. They lie as their arguments are declared."""
+        parts = defaultdict(list)
+        for index in indices:
+            parts[_start(index, starts)].append((index.digits.get((), ()), index.width, index))
+        order = sorted(parts, key=lambda start: (len(start), [(self._declared(m), k) for m, k in start]))
+        for before, after in pairwise(order):
+            for extent in self._extents(parts[before]):
+                yield from self._at_most(poly.add(before, extent), after)
+
+    def _declared(self, stride: Monomial) -> int:
+        arguments = (each.head for atom in stride for each in self._atoms[atom].unknowns)
+        return max((each.index for each in arguments if isinstance(each, Param)), default=0)
 
     def _rank(self, stride: Monomial, indices: Sequence[_Index]) -> tuple[int, bool, int]:
         """Blocks take the outer dimensions, and the strides of those are declared first."""
@@ -128,9 +195,7 @@ class _Guesser:
             for atom in atoms
             for each in atom.unknowns
         )
-        arguments = (each.head for atom in stride for each in self._atoms[atom].unknowns)
-        last = max((each.index for each in arguments if isinstance(each, Param)), default=0)
-        return len(stride), not is_inner, -last
+        return len(stride), not is_inner, -self._declared(stride)
 
     def _nested(self, levels: Sequence[Monomial], indices: Sequence[_Index]) -> Iterator[Term]:
         if levels[0]:
@@ -141,8 +206,16 @@ class _Guesser:
                 (index.digits.get(inner, ()), units[0] if inner else index.width, index) for index in indices
             ]
             for extent in self._extents(digits):
-                needed = poly.multiply(extent, poly.single(inner))
-                yield from self._at_most(needed, poly.scale(poly.single(outer), units[1]))
+                needed, row = poly.multiply(extent, poly.single(inner)), poly.single(outer)
+                yield from self._at_most(needed, poly.scale(row, units[1]))
+                yield from self._whole_tiles(row, units[1], needed)
+
+    def _whole_tiles(self, row: Polynomial, unit: int, needed: Polynomial) -> Iterator[Term]:
+        """A guard on the first of four elements lets the last lie three past the row, unless 4 divides it."""
+        overrun = poly.subtract(needed, poly.scale(row, unit))
+        if not poly.varying(overrun) and (size := poly.constant_of(overrun) // unit + 1) > 1:
+            self._doubtful.add(condition := (spelled(self._algebra, row) % size).eq(0))
+            yield condition
 
     def _within_constants(self, indices: Sequence[_Index]) -> Iterator[Term]:
         """Literal strides, such as the 4096 of `token * 4096 + row`, even once its loop is unrolled."""
@@ -194,7 +267,13 @@ class _Guesser:
     def _maximum(self, p: Polynomial, facts: tuple[Term, ...]) -> tuple[Polynomial, ...]:
         if (p, facts) not in self._maxima:
             self._context.budget.check()
-            bound = self._maximiser.maximum(p, facts, takes_minimum=False)
+            own = tuple(
+                fact for fact in facts if all(each.head not in self._lengths for each in fact.unknowns)
+            )
+            bounds = (
+                self._maximiser.maximum(p, each, takes_minimum=False) for each in dict.fromkeys([own, facts])
+            )
+            bound = min(filter(None, bounds), key=lambda each: each.slack, default=None)
             self._maxima[p, facts] = bound.cases if bound else ()
         return self._maxima[p, facts]
 
@@ -207,10 +286,24 @@ class _Guesser:
         gains, losses = ([(m, sign * k) for m, k in room if sign * k > 0] for sign in (1, -1))
         may_grow = any(monomial for monomial, _ in gains) or sum(k * 2 ** len(m) for m, k in room) >= 0
         if losses and poly.varying(room) and may_grow:
-            yield spelled(self._algebra, losses) <= spelled(self._algebra, gains)
+            is_strict = len(losses) > 1 and losses[0] == ((), 1)
+            low_term, high_term = spelled(self._algebra, losses[is_strict:]), spelled(self._algebra, gains)
+            condition = low_term < high_term if is_strict else low_term <= high_term
+            self._rooms[condition] = room
+            yield condition
 
     def _is_of_arguments(self, atom: int) -> bool:
         return all(isinstance(each.head, Param) for each in self._atoms[atom].unknowns)
+
+
+def _start(index: _Index, starts: Sequence[Monomial]) -> Polynomial:
+    return poly.total((each, poly.constant_of(index.digits.get(each, ()))) for each in starts)
+
+
+def _with_starts(index: _Index, starts: Sequence[Monomial]) -> _Index:
+    """With those counted in its lowest digit."""
+    lowest = poly.add(index.digits.get((), ()), _start(index, starts))
+    return replace(index, digits=index.digits | {(): lowest})
 
 
 def _unit(digits: Iterable[Polynomial]) -> int:

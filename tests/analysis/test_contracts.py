@@ -1,9 +1,12 @@
 """A race that needs a broken contract names it, with the comment under which the kernel is proved."""
 
+import re
+
 import pytest
 
+from cuq_lsp.base.text import apply_edits
 from cuq_lsp.report.findings import Severity, Verdict
-from tests.support.checking import alarms, check_text, fixed, kernel_text
+from tests.support.checking import CORPUS, alarms, check_text, fixed, kernel_text, labelled
 
 OUT, TABLE = "out: *mut u32", "p: *const u32, out: *mut u32"
 BLOCK = "// cuq: block = 64"
@@ -29,6 +32,24 @@ BLOCK = "// cuq: block = 64"
             "if i < n { *out.add(i) = 1; *out.add(half + i) = 2; }",
             "`half < n`",
             "Require half >= n",
+        ),
+        (
+            f"{OUT}, left: usize, right: usize, ld: usize",
+            "if t < left { *out.add(b * ld + t) = 1; } if t < right { *out.add(b * ld + left + t) = 2; }",
+            "`ld < left + right`",
+            "Require ld >= left + right",
+        ),
+        (
+            f"{OUT}, n: usize",
+            "if t * 2 < n { *out.add(b * n + t * 2) = 1; *out.add(b * n + t * 2 + 1) = 2; }",
+            "`n % 2 != 0`",
+            "Require n % 2 == 0",
+        ),
+        (
+            f"{TABLE}, classes: usize",
+            "*out.add(i * classes + *p.add(i) as usize) += 1;",
+            "an element that breaks `p[..] < classes`",
+            "Require p[..] < classes",
         ),
         (OUT, "*out.add(i) = 1; *out.add(i + 2048) = 2;", "`grid.x > 32`", "Declare launch grid = 32"),
         (
@@ -62,6 +83,7 @@ def test_the_warning_has_the_contract_that_the_index_suggests(tmp_path, paramete
         "if i < n { *out.add(i) += *out.add(i + 1); }",
         "if t < n { *out.add(b * pitch + t / 2) += 1; }",
         "*out.add(*p.add(b) as usize) += 1;",
+        "if t <= n { *out.add(b * n + t) += 1; }",
     ],
 )
 def test_a_race_that_no_contract_explains_stays_an_error(tmp_path, body):
@@ -69,16 +91,14 @@ def test_a_race_that_no_contract_explains_stays_an_error(tmp_path, body):
     assert Severity.ERROR in {each.severity for each in alarms(kernel)}
 
 
-def test_a_bounded_verdict_names_the_accesses_and_the_comment_that_would_prove_it(tmp_path):
-    body = """let start = *p.add(b); let rows = *p.add(b + 1) - start;
-        for row in 0..rows {
-            for d in (t..dim).step_by(64) { *out.add((start + row) as usize * dim + d) = 1; } }"""
-    text = kernel_text("p: *const i32, out: *mut u32, dim: usize", body, BLOCK)
+def test_an_unproved_kernel_names_the_accesses_and_the_comment_that_would_prove_it(tmp_path):
+    body = "*x.add(i) *= 3.0; if *x.add(i) == 1234.5 { out.add(b * pitch + t).write(1); }"
+    text = kernel_text(f"x: *mut f32, {OUT}, pitch: usize", body, BLOCK)
     kernel = check_text(tmp_path, text)
-    assert kernel.verdict is Verdict.BOUNDED
-    assert "the write of `out` in `*out.add((start + row)" in kernel.detail
-    assert "`// cuq: requires sorted(p)` would give one" in kernel.detail
-    assert check_text(tmp_path, fixed(text, kernel, "Require sorted(p)")).verdict is Verdict.PROVED
+    assert kernel.verdict is Verdict.UNKNOWN
+    assert "the write of `out` in `out.add(b * pitch + t).write(1)`" in kernel.detail
+    assert "`// cuq: requires pitch >= 64` would give one" in kernel.detail
+    assert check_text(tmp_path, fixed(text, kernel, "Require pitch")).verdict is Verdict.PROVED
 
 
 def test_no_launch_is_offered_that_would_leave_a_shared_array_unwritten(tmp_path):
@@ -86,3 +106,21 @@ def test_no_launch_is_offered_that_would_leave_a_shared_array_unwritten(tmp_path
         *s.add(t) = 1; _syncthreads(); *out.add(t % 8) = *s.add(t) + t as u32;"""
     [race] = alarms(check_text(tmp_path, kernel_text(OUT, body)))
     assert (race.severity, race.fixes) == (Severity.ERROR, ())
+
+
+@pytest.mark.parametrize(
+    ("parameters", "body"),
+    [
+        (f"xs: &[u32], {OUT}", "*out.add(i) = xs[(i + 1) * 100_000];"),
+        (OUT, 'let x: u32; asm!("mov.u32 {}, %clock;", out(reg32) x); if x != 0 { *out.add(i) = 1; }'),
+    ],
+)
+def test_a_launch_is_found_that_reaches_the_write(tmp_path, parameters, body):
+    assert check_text(tmp_path, kernel_text(parameters, body)).verdict is Verdict.PROVED
+
+
+def test_the_preferred_fix_is_the_one_barrier_that_a_ring_lacks(tmp_path):
+    text, _ = labelled(CORPUS / "production" / "fifo_last_step.rs")
+    [race] = alarms(check_text(tmp_path, text))
+    [barrier] = [fix for fix in race.fixes if fix.preferred]
+    assert re.search(r"_syncthreads\(\);\s+self\.publish\(full\)", apply_edits(text, barrier.edits))

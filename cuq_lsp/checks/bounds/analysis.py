@@ -26,8 +26,9 @@ from cuq_lsp.kernel.walk import expressions, rewrite, statements, subexpressions
 from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.bounds.aspect import Aspect
 from cuq_lsp.prove.bounds.claims import Claim
+from cuq_lsp.prove.bounds.elements import Need
 from cuq_lsp.prove.bounds.prover import BoundsProver, Goals
-from cuq_lsp.prove.bounds.weakest import Need, NoNeed, Weakest, strongest
+from cuq_lsp.prove.bounds.weakest import NoNeed, Weakest, strongest
 from cuq_lsp.prove.phases.formulas import unknowns_in
 
 _MOST_HARD_FAILURES = 3  # a nonlinear goal can take seconds to fail

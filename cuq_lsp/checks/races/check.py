@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.assume.implicit import NO_ASYNCHRONOUS_RACE, implicit_assumptions
-from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.check import Check, CheckContext
 from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.validator import FixValidator
@@ -78,7 +78,7 @@ class RaceCheck(Check):
 
     def run(self) -> tuple[Verdict, str]:
         subject = self._subject
-        decision = self._violations.report()
+        decision = self._decide()
         static = self._finder.static_causes
         for cause in static:
             self._add_static(cause)
@@ -107,6 +107,20 @@ class RaceCheck(Check):
         if doubt := self._finder.remaining_doubt():
             return Verdict.BOUNDED, f"no violation as written, but {doubt}"
         return self._safe(decision)
+
+    def _decide(self) -> Safe | Bounded | Inconclusive | None:
+        """A search that came to nothing, or to the time limit, leaves the failed proof to be explained."""
+        try:
+            decision = self._violations.report()
+        except OutOfTime as error:
+            raise OutOfTime(f"{error}{self._why_not(self._failed_pair())}") from error
+        if isinstance(decision, Inconclusive) and decision.reason:
+            return replace(decision, reason=decision.reason + self._why_not(self._failed_pair()))
+        return decision
+
+    def _failed_pair(self) -> NoProof | None:
+        failure = self._finder.decider.known_failure(self._subject.lowered.kernel)
+        return failure if failure and failure.accesses and not self._builder.violation() else None
 
     def _add_static(self, cause: Cause) -> None:
         severity = Severity.WARNING if cause.code is Code.COMPILER_HAZARD else Severity.ERROR

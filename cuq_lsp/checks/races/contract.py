@@ -3,12 +3,13 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 
 from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text, noun
 from cuq_lsp.assume.subject import Subject
+from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.common.comment_fixes import state, stating
 from cuq_lsp.checks.races.clauses import Clause, element_clauses, stride_clauses
-from cuq_lsp.checks.races.decide import prove
 from cuq_lsp.checks.races.finder import ViolationFinder
 from cuq_lsp.kernel.expr import Binary, Const, Op, Special
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Launch
@@ -60,34 +61,46 @@ class Contract:
 
 
 class ContractSearch:
-    def __init__(self, finder: ViolationFinder) -> None:
+    def __init__(self, finder: ViolationFinder, share: float = 1) -> None:
+        """Its proofs get this share of the time that is left, and then count as failed."""
         self._subject, self._decider, self._budget = finder.subject, finder.decider, finder.budget
+        self._for_proofs = Budget(finder.budget.remaining() * share, finder.budget.cancelled)
+        self.ran_out = False
 
     def against(self, sites: Collection[int], launch: Launch) -> Contract | None:
         """One that is meant to rule out a race between these sites in this launch."""
         lowered = self._subject.lowered
-        broken = [each for each in stride_clauses(lowered, sites, self._budget) if each.is_broken_by(launch)]
-        first = broken or list(element_clauses(lowered, sites))[:1]
-        return self._completed(first) if first else None
+        strides = list(stride_clauses(lowered, sites, self._budget))
+        on_elements = (each for each in chain(strides, element_clauses(lowered, sites)) if not each.condition)
+        first = [each for each in strides if each.is_broken_by(launch)] or list(islice(on_elements, 1))
+        if not first:
+            return None
+        contract, failure = self._completed(first)
+        if failure is None:
+            return contract
+        # A search seldom comes on the contents that would still race, so its silence is no evidence.
+        may_still_race = contract.is_about_elements and failure.hints and failure.accesses
+        return None if may_still_race or any(each.is_doubtful for each in contract.clauses) else contract
 
     def proving(self, failure: NoProof) -> Contract | None:
         first, _ = self._next(self._subject, failure, ())
-        contract = self._completed(first) if first else None
+        contract = self._completed(first)[0] if first else None
         return contract if contract and contract.is_proved else None
 
-    def _completed(self, clauses: list[Clause]) -> Contract:
-        """A clause that no model called for is kept only if the proof fails without it."""
+    def _completed(self, clauses: list[Clause]) -> tuple[Contract, NoProof | None]:
+        """With the last failure. A clause that no model called for is kept only if the proof needs it."""
         doubtful: list[Clause] = []
         for _ in range(_MOST_ROUNDS):
             subject, failure = self._attempt(clauses)
             if failure is None:
-                return self._least(clauses, [*doubtful, *(each for each in clauses if not each.condition)])
+                doubtful += (each for each in clauses if not each.condition)
+                return self._least(clauses, doubtful), None
             more, are_called_for = self._next(subject, failure, clauses)
             if not more:
                 break
             doubtful += [] if are_called_for else more
             clauses = [*clauses, *more]
-        return Contract(self._subject, tuple(each for each in clauses if each not in doubtful))
+        return Contract(self._subject, tuple(each for each in clauses if each not in doubtful)), failure
 
     def _least(self, clauses: list[Clause], doubtful: list[Clause]) -> Contract:
         for clause in dict.fromkeys(doubtful):
@@ -97,7 +110,11 @@ class ContractSearch:
 
     def _attempt(self, clauses: Sequence[Clause]) -> tuple[Subject, NoProof | None]:
         subject = self._subject.with_comments(Contract(self._subject, tuple(clauses)).comments, self._budget)
-        proof = prove(subject.lowered.kernel, self._budget)
+        try:
+            proof = self._decider.proof(subject.lowered.kernel, self._for_proofs)
+        except OutOfTime as error:
+            self._budget.check_time()
+            self.ran_out, proof = True, NoProof(str(error))
         return subject, proof if isinstance(proof, NoProof) else None
 
     def _next(self, subject: Subject, failure: NoProof, known: Sequence[Clause]) -> tuple[list[Clause], bool]:
@@ -114,7 +131,8 @@ class ContractSearch:
         ]:
             return broken, True
         elements = [each for each in element_clauses(subject.lowered, failure.accesses) if each not in known]
-        return elements + ([] if failure.hints else strides), False
+        untested = [each for each in strides if not (each.condition and failure.hints)]
+        return list(dict.fromkeys(elements + untested)), False
 
 
 def _limit(clause: Clause) -> tuple[Special, int] | None:

@@ -68,6 +68,11 @@ class Decider:
     def proof(self, kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
         return self._cache.remember(("proof", kernel), lambda: prove(kernel, budget))
 
+    def known_failure(self, kernel: Kernel) -> NoProof | None:
+        """Of an attempt at a proof that has been made already."""
+        attempt = self._cache.recall(("proof", kernel))
+        return attempt if isinstance(attempt, NoProof) else None
+
     def proves(self, kernel: Kernel, budget: Budget) -> bool:
         """On the solver's word alone."""
         return not isinstance(self.proof(kernel, budget), NoProof)
@@ -119,7 +124,7 @@ def load_prover(budget: Budget) -> Callable[[Kernel, Budget], Certificate | Solv
 
 def _never_ran(accesses: int) -> str:
     which = "an access" if accesses == 1 else f"{accesses} accesses"
-    return f"there is no proof, and {which} that may be reachable ran in no launch that was tried"
+    return f"{which} that may be reachable ran in no launch that was tried"
 
 
 def _locate(

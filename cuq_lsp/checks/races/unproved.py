@@ -5,6 +5,7 @@ from dataclasses import replace
 from cuq_lsp.assume.implicit import quotation
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import OutOfTime
+from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.common.validation.version import Version
@@ -15,6 +16,7 @@ from cuq_lsp.checks.races.finder import Exclusions, ViolationFinder
 from cuq_lsp.kernel.stmt import Load, MemoryStmt, Store
 from cuq_lsp.kernel.walk import by_site
 from cuq_lsp.prove.outcome import NoProof
+from cuq_lsp.repair.source.node import SyntaxNode
 from cuq_lsp.report.findings import Code, Diagnostic, Related, Severity
 
 
@@ -24,7 +26,9 @@ def why_unproved(context: CheckContext, failure: NoProof) -> str:
     sides = _sides(finder.subject, failure)
     reason = f"for {_pair(finder.subject, sides)}, {failure.reason}" if sides else failure.reason
     try:
-        contract = ContractSearch(finder).proving(failure)
+        search = ContractSearch(finder)
+        contract = search.proving(failure)
+        builder.is_repeatable &= not search.ran_out
         fix = contract and FixValidator(context).first_valid([contract.fix], _is_safe)
     except OutOfTime:
         builder.is_repeatable = False
@@ -52,7 +56,13 @@ def _sides(subject: Subject, failure: NoProof) -> list[Related]:
     return list(dict.fromkeys(sides))
 
 
+def _with_receiver(subject: Subject, span: Span) -> Span:
+    """The span of a method's call starts at its name, and `read()` alone says little."""
+    node = SyntaxNode.at(subject.compiled.index.syntax(span.file), span)
+    return node.span if node.kind == "call_expression" else span
+
+
 def _pair(subject: Subject, sides: list[Related]) -> str:
     """By their code and not their lines, since a report outlives an edit that moves it."""
-    named = [f"{side.message} in {quotation(subject, side.span)}" for side in sides]
+    named = [f"{side.message} in {quotation(subject, _with_receiver(subject, side.span))}" for side in sides]
     return " and ".join(named) if len(named) > 1 else f"{named[0]} by two threads"

@@ -24,6 +24,7 @@ from cuq_lsp.search.outcome import Condition, Inconclusive, Need
 
 _MOST_REPORTED = 4
 _MOST_ALLOWED = 24
+_CONTRACTS_SHARE = 0.4  # of the time that is left, so that other fixes are still tried
 
 
 class _WitnessRefused(Exception):
@@ -140,7 +141,9 @@ class Violations:
         if subject.is_one_thread or any(cause.code is not Code.DATA_RACE for cause, _ in finding.causes):
             return None
         sites = [found.witness.events[position].site for position in found.witness.culprits]
-        contract = ContractSearch(self._finder).against(sites, found.witness.launch)
+        search = ContractSearch(self._finder, _CONTRACTS_SHARE)
+        contract = search.against(sites, found.witness.launch)
+        self._builder.is_repeatable &= not search.ran_out
         # Without a proof, only a search that has blamed the contents speaks for a clause about them.
         needs_contents = finding.condition is not None and finding.condition.need is Need.CONTENTS
         if contract is None or (contract.is_about_elements and not (contract.is_proved or needs_contents)):
@@ -148,21 +151,29 @@ class Violations:
         valid = self._trials.first_valid([contract.fix], finding.counterexample, self.allowed)
         if valid is None or not (valid.is_complete or finding.condition):
             return None
-        text = WitnessText(subject.compiled, subject.lowered, found.witness)
-        diagnostics, caveat = self._builder.diagnostics, contract.needed_by(found.witness.launch)
         for at, (cause, _) in enumerate(finding.causes, start):
-            warning = diagnose(text, cause, caveat, is_warning=True)
-            diagnostics[at] = replace(
-                diagnostics[at], severity=warning.severity, message=warning.message, fixes=(valid.fix,)
-            )
+            self._warn(finding, cause, at, contract.needed_by(found.witness.launch))
+            self._builder.diagnostics[at] = replace(self._builder.diagnostics[at], fixes=(valid.fix,))
         return valid
+
+    def _warn(self, finding: _Finding, cause: Cause, position: int, caveat: str) -> None:
+        counterexample, diagnostics = finding.counterexample, self._builder.diagnostics
+        lowered, witness = counterexample.scenario.lowered, counterexample.found.witness
+        text = WitnessText(self._finder.subject.compiled, lowered, witness)
+        warning = diagnose(text, cause, caveat, is_warning=True)
+        diagnostics[position] = replace(
+            diagnostics[position], severity=warning.severity, message=warning.message
+        )
 
     def _add_fixes(self, finding: _Finding, cause: Cause, position: int, stated: ValidFix | None) -> bool:
         def first_valid(fixes: Iterable[Fix]) -> ValidFix | None:
             return self._trials.first_valid(fixes, finding.counterexample, self.allowed)
 
         assumptions = assumption_fixes(finding.condition, self._finder.subject) if finding.condition else ()
-        valid = list(filter(None, (first_valid(cause.candidates()), stated or first_valid(assumptions))))
+        in_code, stated = first_valid(cause.candidates()), stated or first_valid(assumptions)
+        if finding.condition and finding.condition.need is Need.RELATION and not stated:
+            self._warn(finding, cause, position, "This needs particular arguments.")  # and not just that one
+        valid = list(filter(None, (in_code, stated)))
         diagnostics = self._builder.diagnostics
         diagnostics[position] = replace(diagnostics[position], fixes=tuple(each.fix for each in valid))
         return any(each.is_complete for each in valid)

@@ -1,7 +1,6 @@
 """Guesses the weakest condition on a launch under which a claim holds."""
 
 from collections.abc import Container, Iterable, Mapping
-from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from math import gcd
@@ -11,9 +10,10 @@ from cuq_lsp.kernel.stmt import Assert, Load, MemoryStmt, Update
 from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.formula import Algebra, Nonneg
 from cuq_lsp.prove.arith.polynomial import Polynomial
-from cuq_lsp.prove.arith.terms import Term, WrapTo
+from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.bounds.aspect import Aspect
 from cuq_lsp.prove.bounds.claims import Claim
+from cuq_lsp.prove.bounds.elements import Elements, Need, replaced
 from cuq_lsp.prove.bounds.maximum import Bound, Maximiser, spelled
 from cuq_lsp.prove.bounds.prover import BoundsProver, Goals
 from cuq_lsp.prove.phases.formulas import unknowns_in
@@ -21,14 +21,6 @@ from cuq_lsp.prove.phases.symbolic_state import register_key, term_of
 from cuq_lsp.search.launches.requirements import Requirements
 
 _ROUNDING = (Op.DIV, Op.MOD, Op.QUOT, Op.REM)
-
-
-@dataclass(frozen=True)
-class Need:
-    """Over arguments and launch sizes, and `Var(0)` for every element of the buffer, if there is one."""
-
-    condition: Expr
-    elements_of: int | None = None
 
 
 class NoNeed(Enum):
@@ -48,19 +40,20 @@ class Weakest:
         pinned = Requirements(prover.context.kernel).pinned
         sizes = {self._formulas.make(leaf): self._formulas.make(value) for leaf, value in pinned.items()}
         self._pinned = {leaf: value for leaf, value in sizes.items() if isinstance(leaf.head, Special)}
-        self._steps, self._elements = goals.steps, elements
+        self._steps, self._tables = goals.steps, elements
         # What an assertion demands is no guard: each is owed a need of its own.
         self._asserted = {claim.holds for claim in goals.claims if isinstance(claim.stmt, Assert)}
         self._asserted |= prover.panics_on_lengths
-        self._loaded: dict[Term, int] = {}
-        indices = [_replaced(fact, self._pinned) for fact in prover.context.pairs.index_facts]
+        self._elements = Elements(self._formulas)
+        self._is_element = self._elements.__contains__
+        indices = [replaced(fact, self._pinned) for fact in prover.context.pairs.index_facts]
         self._maximiser = Maximiser(self._algebra, indices, self._is_element)
 
     def needs(
         self, claim: Claim, length: Param | None, is_stated: bool, may_be_impossible: bool = False
     ) -> list[Need] | NoNeed:
         """`length` is that of the buffer which the claim is about."""
-        self._loaded = self._loaded_before(claim)
+        self._note_loads_before(claim)
         facts = self._guards(claim)
         if claim.aspect is Aspect.ALIGNMENT:
             conditions = self._for_alignment(claim)
@@ -75,11 +68,11 @@ class Weakest:
         is_settled = is_stated or length is None or self._formulas.make(length) in unknowns_in(facts)
         if is_settled and not may_be_impossible and self._prover.context.solver.is_contradictory(context):
             return NoNeed.IMPOSSIBLE
-        return [self._need(condition) for condition in conditions]
+        return [self._elements.need(condition) for condition in conditions]
 
     def signs(self, claim: Claim) -> list[Need]:
         """Guesses take each factor to be natural, which a signed argument or element need not be."""
-        self._loaded = self._loaded_before(claim)
+        self._note_loads_before(claim)
         params, zero = self._prover.context.kernel.params, self._formulas.false
         guards = (fact for fact in claim.goal.facts if not fact.unknowns.isdisjoint(claim.holds.unknowns))
         signed = [
@@ -89,7 +82,8 @@ class Weakest:
         ]
         signed += (each for each in claim.holds.subterms() if each.operands and self._is_element(each))
         return [
-            self._need(zero <= each) for each in self._not_implied(claim, [zero <= s for s in signed], signed)
+            self._elements.need(zero <= each)
+            for each in self._not_implied(claim, [zero <= s for s in signed], signed)
         ]
 
     def products(self, claim: Claim) -> list[tuple[Term, Term]]:
@@ -100,7 +94,7 @@ class Weakest:
             for monomial, _ in self._algebra.polynomial(side)
         ):
             return []
-        self._loaded = self._loaded_before(claim)
+        self._note_loads_before(claim)
         bounds = (
             self._excess(part, self._guards(claim), takes_minimum=False) for part in _inequalities(claim)
         )
@@ -202,7 +196,7 @@ class Weakest:
         """With each stated length at its least."""
         if term.unknowns.isdisjoint(self._least):
             return term
-        return _replaced(_replaced(_replaced(term, self._least), self._least), self._pinned)
+        return replaced(replaced(replaced(term, self._least), self._least), self._pinned)
 
     def _spelled(self, room: Polynomial, length: Term | None) -> Term:
         """That `room` is not negative: `rows * cols <= out.len()`, `order[..] < rows`."""
@@ -215,24 +209,8 @@ class Weakest:
             return term(poly.varying(smaller)) < term(larger)
         return term(smaller) <= term(larger)
 
-    def _need(self, condition: Term) -> Need:
-        element = next(filter(self._is_element, condition.subterms()), None)
-        if element is None:
-            return Need(self._formulas.expression(condition))
-        [loaded] = element.unknowns
-        general = _replaced(condition, {element: self._formulas.make(Var(0))})
-        return Need(self._formulas.expression(general), self._loaded[loaded])
-
-    def _is_element(self, term: Term) -> bool:
-        is_signed = isinstance(term.head, WrapTo) and term.head.signed
-        return (term.operands[0] if is_signed else term) in self._loaded
-
-    def _loaded_before(self, claim: Claim) -> dict[Term, int]:
-        """Branches reuse variables, so the latest load of each counts."""
-        earlier = self._steps[: self._steps.index(claim.goal.steps[0])]
-        loads = ((step.statement, step.later.known) for step in earlier if isinstance(step.statement, Load))
-        buffers = {known.get(register_key(load.target)): load.access.buffer for load, known in loads}
-        return {value: buffer for value, buffer in buffers.items() if value and buffer in self._elements}
+    def _note_loads_before(self, claim: Claim) -> None:
+        self._elements.note_loads(self._steps[: self._steps.index(claim.goal.steps[0])], self._tables)
 
 
 def _inequalities(claim: Claim) -> list[Term]:
@@ -240,12 +218,6 @@ def _inequalities(claim: Claim) -> list[Term]:
     while holds.head is Op.EITHER:  # an operand below zero excuses an overflow
         holds = holds.operands[1]
     return holds.conjuncts()
-
-
-def _replaced(term: Term, values: Mapping[Term, Term]) -> Term:
-    if term in values or not term.operands:
-        return values.get(term, term)
-    return term.table.make(term.head, *(_replaced(operand, values) for operand in term.operands))
 
 
 def strongest(prover: BoundsProver, needs: Iterable[Need]) -> list[Need]:

@@ -79,7 +79,7 @@ def acquire_after(branch: Branch, read: Event, event: Event) -> Found:
         read if own and own.order.acquires else None,
         event,
         later,
-        "no acquire follows the atomic read",
+        "" if _is_ordered_elsewhere(branch, read, acquiring=True) else "no acquire follows the atomic read",
     )
 
 
@@ -94,7 +94,9 @@ def release_before(branch: Branch, write: Event) -> Found:
         write if own and own.order.releases else None,
         write,
         fences,
-        "no release precedes the atomic write",
+        ""
+        if _is_ordered_elsewhere(branch, write, acquiring=False)
+        else "no release precedes the atomic write",
     )
 
 
@@ -118,6 +120,19 @@ def compared(branch: Branch, first: Event, second: Event) -> Branch:
 def timed(branch: Branch, first: Event, second: Event) -> Branch:
     """Events at different times are different."""
     return branch.add(branch.context.rules.alike(first, second, partial(branch.context.say.of, Q.TIME)))
+
+
+def _is_ordered_elsewhere(branch: Branch, event: Event, *, acquiring: bool) -> bool:
+    """Whether any access to its buffer acquires, or releases. Then this one was only a wrong guess."""
+    access = branch.statement(event)
+    orders = (
+        each.access.strong.order
+        for each in branch.context.roles.atomics
+        if each.access.strong
+        and isinstance(access, s.MemoryStmt)
+        and each.access.buffer == access.access.buffer
+    )
+    return any(order.acquires if acquiring else order.releases for order in orders)
 
 
 def _pattern_end(

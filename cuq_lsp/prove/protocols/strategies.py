@@ -11,7 +11,7 @@ from cuq_lsp.prove.protocols.counters import with_tickets
 from cuq_lsp.prove.protocols.flags import BackwardSearch, Relay
 from cuq_lsp.prove.protocols.history import mark_of, visits
 from cuq_lsp.prove.protocols.logic import Event
-from cuq_lsp.prove.protocols.proof_tree import Branch, Stuck, first_that_works
+from cuq_lsp.prove.protocols.proof_tree import Branch, first_that_works
 from cuq_lsp.prove.protocols.roles import Read
 
 Tactic = Callable[[], None]
@@ -19,7 +19,7 @@ Tactic = Callable[[], None]
 
 def refute_race(branch: Branch) -> None:
     if not branch.closes():
-        first_that_works(_strategies(branch), Stuck("no flag, lock or counter is read before either access"))
+        first_that_works(_strategies(branch))
 
 
 def _strategies(branch: Branch) -> Iterator[Tactic]:
