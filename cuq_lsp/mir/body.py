@@ -16,6 +16,8 @@ _LINE_END = re.compile(
     r"; +// (?:in |bb\d+\[\d+\]: )scope (\d+) at (no-location|.*:\d+:\d+: \d+:\d+.*)((?:\n +//.*)*)\n"
 )
 _LOCAL = re.compile(r"\n +let (?:mut )?_(\d+): (.*?); +// (?:in|return place)")
+_LOCAL_NAME = re.compile(r"debug (\w+) => _(\d+);")
+_LOCAL_PLACE = re.compile(r"let (?:mut )?_(\d+): .*// in scope \d+ at (.*)")
 _PARAMETER = re.compile(r"(?:^|, )_\d+: ")
 _NAME = re.compile(r"\n    debug (\w+) => _(\d+); +// in scope 0 at (.*)")
 _SCOPE = re.compile(r"\n( +)scope (\d+) (?:\(inlined (?:#\[track_caller\] )?(.*)\) \{ *// at (.*)|\{)")
@@ -160,13 +162,11 @@ class Body:
         return self._local_types[local]
 
     def local_name(self, local: int) -> str:
-        found = re.search(rf"debug (\w+) => _{local};", self._sections[0])
-        return found[1] if found else TEMPORARY
+        return self._local_names.get(local, TEMPORARY)
 
     def local_file(self, local: int) -> str:
         """Where it is declared, which for an inlined call is in the callee. Empty for a parameter."""
-        found = re.search(rf"let (?:mut )?_{local}: .*// in scope \d+ at (.*)", self._sections[0])
-        span = parse_span(found[1]) if found else None
+        span = parse_span(self._local_places.get(local, ""))
         return span.file if span else ""
 
     def parameter_names(self) -> dict[int, tuple[str, Span | None]]:
@@ -224,6 +224,14 @@ class Body:
         declared = {int(local): text for local, text in _LOCAL.findall(self._sections[0])}
         one_line = {0: self._signature.partition(" = ")[0]}
         return one_line | dict(enumerate(self._parameters, 1)) | declared
+
+    @cached_property
+    def _local_names(self) -> dict[int, str]:
+        return {int(local): name for name, local in reversed(_LOCAL_NAME.findall(self._sections[0]))}
+
+    @cached_property
+    def _local_places(self) -> dict[int, str]:
+        return {int(local): place for local, place in _LOCAL_PLACE.findall(self._sections[0])}
 
     @cached_property
     def _scopes(self) -> dict[int, tuple[int, str, str]]:

@@ -24,8 +24,9 @@ def note_unwritten_locals(machine: Machine) -> None:
         or not any(_NAME in text for text in (body.printed, *sources))
     ):
         return
-    held = {local: list(machine.types.own_maybe_uninit(frame.type_of(local))) for local in body.locals}
-    held = {local: parts for local, parts in held.items() if parts and _IN_CORE not in body.local_file(local)}
+    own = {local: frame.type_of(local) for local in body.locals if _IN_CORE not in body.local_file(local)}
+    parts_of = {kind: list(machine.types.own_maybe_uninit(kind)) for kind in dict.fromkeys(own.values())}
+    held = {local: parts_of[kind] for local, kind in own.items() if parts_of[kind]}
     named = {local for local in held if body.local_name(local) != TEMPORARY}
     within = {
         part

@@ -39,6 +39,7 @@ class DebugTypes:
         self._types: dict[Node | None, Type] = {None: UNIT}
         self._nodes: dict[Type, Node] = {}
         self._layouts: dict[Type, Layout] = {}
+        self._named: dict[tuple[str, int], list[Type]] = {}  # by stem, and how many modules there were
 
     def type_of(self, node: Node | None) -> Type:
         if node not in self._types and node:
@@ -46,8 +47,11 @@ class DebugTypes:
         return self._types[node]
 
     def named(self, stem: str) -> list[Type]:
-        nodes = (node for module in self.modules for node in module.debug.types_named(stem))
-        return list(dict.fromkeys(map(self.type_of, nodes)))
+        key = stem, len(self.modules)
+        if key not in self._named:
+            nodes = (node for module in self.modules for node in module.debug.types_named(stem))
+            self._named[key] = list(dict.fromkeys(map(self.type_of, nodes)))
+        return self._named[key]
 
     def crate_name(self, name: str) -> str:
         """As paths spell it."""
