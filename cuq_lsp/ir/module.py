@@ -20,6 +20,7 @@ _EFFECT = re.compile(
 )
 _CALLEE = re.compile(rf'\basm (?=[a-z"])|([@%])({_NAME})\(')
 _VARIABLE = re.compile(r"#dbg_\w+\(.*, (!\d+), !DIExpression")
+_LOCATION = re.compile(r", !dbg (!\d+)")
 _UNREACHABLE = re.compile(r"\s*unreachable\b")
 _RUNTIME_CRATE = "__rustc"  # rustc gives this crate's name to the symbol of a panic handler
 
@@ -85,6 +86,16 @@ class Function:
     @property
     def variables(self) -> list[Node]:
         return list(filter(None, map(self._debug.referred, dict.fromkeys(_VARIABLE.findall(self.text)))))
+
+    @cached_property
+    def inlined(self) -> list[Node]:
+        """The subprograms that its instructions come from."""
+        pending, seen = [*map(self._debug.referred, set(_LOCATION.findall(self.text)))], {}
+        while pending:
+            if (node := pending.pop()) and node not in seen:
+                seen[node] = is_subprogram = node.kind == "DISubprogram"
+                pending += () if is_subprogram else (node.child("scope"), node.child("inlinedAt"))
+        return [node for node in seen if seen[node] and node is not self.subprogram]
 
 
 class Module:

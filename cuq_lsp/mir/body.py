@@ -199,6 +199,10 @@ class Body:
                 calls.append(InlinedCall(callee, parse_span(location)))
         return calls
 
+    @property
+    def inlined_callees(self) -> set[str]:
+        return {callee for _, callee, _ in self._scopes.values() if callee}
+
     @cached_property
     def _signature(self) -> str:
         return without_regions(self._printed_signature)

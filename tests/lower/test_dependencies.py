@@ -101,6 +101,29 @@ def test_what_a_dependency_exports_from_another_is_not_taken_for_its_own(tmp_pat
     assert len({each.access.buffer for each in of_kind(lowered(compiled, "own"), Store)}) == 2
 
 
+def test_the_layout_of_a_type_that_only_inlined_code_of_a_third_crate_has(tmp_path):
+    inner = """#![no_std]
+    #[repr(C)] pub struct Builder<T> { items: [T; 4], count: usize }
+    impl<T: Copy> Builder<T> {
+        #[inline] fn push(&mut self, item: T) { self.items[self.count % 4] = item; self.count += 1 }
+    }
+    #[inline] pub fn pushed<T: Copy>(at: *mut u32, item: T) { unsafe { (*at.cast::<Builder<T>>()).push(item) } }"""
+    files = {
+        "Cargo.toml": manifest("user", '[dependencies]\ndep = { path = "dep" }\n[workspace]\n'),
+        "src/lib.rs": DEVICE_CRATE + kernel("k", "dep::fill(out, 7u16)"),
+        "dep/Cargo.toml": manifest("dep", '[dependencies]\nmid = { path = "../mid" }\n'),
+        "dep/src/lib.rs": "#![no_std] #[inline(never)]\n"
+        "pub fn fill<T: Copy>(at: *mut u32, item: T) { mid::inner::pushed(at, item) }",
+        "mid/Cargo.toml": manifest("mid", '[dependencies]\ninner = { path = "../inner" }\n'),
+        "mid/src/lib.rs": "#![no_std] pub use inner;",
+        "inner/Cargo.toml": manifest("inner"),
+        "inner/src/lib.rs": inner,
+    }
+    compiled = compile_only_unit(write_files(tmp_path, files) / "src/lib.rs")
+    item, count = (each.access for each in of_kind(lowered(compiled, "k"), Store))
+    assert (item.width, count.offset) == (2, Const(8))
+
+
 def test_a_module_that_is_named_like_a_dependency_is_refused(tmp_path):
     source = "mod dep { pub const STEP: u32 = 0; }\n" + kernel("k", "*out = ::dep::STEP + dep::STEP")
     with pytest.raises(CannotLower, match="a module named `dep`"):

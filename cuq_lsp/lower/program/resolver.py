@@ -3,12 +3,13 @@
 The two spell types differently. MIR follows re-exports, omits default arguments and keeps associated
 types; debug information does not tell a function's namesakes apart. So a name counts only where it can
 mean nothing else, and any other type is found through something that has it on both sides: a variable,
-a call or a field.
+a call, a field or an inlined method.
 """
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from cuq_lsp.ir.debug import Node
@@ -17,7 +18,7 @@ from cuq_lsp.lower.program.debug_types import DebugTypes
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.mir import syntax as mir
 from cuq_lsp.mir.body import Variable
-from cuq_lsp.mir.parser import parse_operand
+from cuq_lsp.mir.parser import parse_operand, parse_path
 from cuq_lsp.mir.types import (
     LOCAL,
     UNKNOWN,
@@ -30,6 +31,7 @@ from cuq_lsp.mir.types import (
     TupleType,
     Type,
     components,
+    map_arguments,
     map_components,
 )
 
@@ -133,6 +135,22 @@ class Resolver:
             layout = self._debug.layout(self.resolve(parent))
             for member in layout.variants.get(variant, ())[index : index + 1] if layout else ():
                 yield field, member.type
+        if isinstance(wanted, Path) and self.is_in_module(wanted) and not self._declarations(wanted):
+            for instance in reversed(list(self._instances)):
+                yield from self._owners_of_methods(instance, wanted)
+
+    def _owners_of_methods(self, instance: Instance, wanted: Path) -> Iterator[tuple[Type, Type]]:
+        """Inlined code has no variables, but its methods still show where their type is declared."""
+        if not instance.function or wanted.plain not in instance.body.text:
+            return
+        owners: dict[str, set[str]] = defaultdict(set)
+        with suppress(mir.MirError):
+            for callee in map(parse_path, instance.body.inlined_callees):
+                owners[callee.name].add(instance.qualified(callee).parent.plain)
+            for method in instance.function.inlined:
+                owner = method.child("scope")
+                if owner and owner.kind == "DICompositeType" and owners[method.stem] == {wanted.plain}:
+                    yield map_arguments(wanted, lambda _: UNKNOWN), self._debug.type_of(owner)
 
     def _namesakes(self, instance: Instance) -> list[_Namesakes]:
         groups = self._instances[instance]
