@@ -44,6 +44,7 @@ _PIPELINES = {
     Effort.QUICK: StepBudget(5, first_look=80_000, per_execution=40_000, schedules=50_000),
     Effort.THOROUGH: StepBudget(24, first_look=900_000, per_execution=900_000, schedules=150_000),
 }
+_STEPS_PER_ACCESS, _STEPS_FOR_A_PROTOCOL, _LONGEST_QUICK_RUN = 1_500, 80_000, 300_000
 _MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 900_000
 _HUGE_BUFFER = 2**48  # an index overflows only far into one
@@ -180,8 +181,20 @@ def _look(problem: SearchProblem, search: TrialSearch, hints: Sequence[Hint], ef
     if hit := natural.run(problem.trials.natural(), _NATURAL[effort]):
         return hit
     search.explorers += natural.explorers
-    leads = chain(slices.natural(effort) if natural.is_starved else (), slices.hinted(long_hints))
-    return search.run(leads, _LEADS)
+    leads = (slices.quick if effort is Effort.QUICK else slices.thorough)() if natural.is_starved else ()
+    hit = search.run(chain(leads, slices.hinted(long_hints)), _LEADS)
+    if hit is None and natural.is_starved and effort is Effort.QUICK and slices.need_whole_blocks:
+        return _one_long_run(problem, search)
+    return hit
+
+
+def _one_long_run(problem: SearchProblem, search: TrialSearch) -> Hit | None:
+    """The longer the proof will take, the more it pays to find the bug before it."""
+    facts, trials = problem.facts, problem.trials
+    steps = _STEPS_PER_ACCESS * len(facts.contested) + _STEPS_FOR_A_PROTOCOL * facts.has_schedules
+    steps = min(steps, _LONGEST_QUICK_RUN)
+    first = trials.smallest(blocks=2, size=3) if facts.has_schedules else trials.last_block()
+    return search.run(first, StepBudget(1, steps, steps))
 
 
 def _look_harder(problem: SearchProblem, search: TrialSearch) -> Hit | None:
@@ -190,6 +203,7 @@ def _look_harder(problem: SearchProblem, search: TrialSearch) -> Hit | None:
         search_thinned(search, problem.trials.natural(), _THINNED)
         or search.run(problem.trials.extremes(), _EXTREMES)
         or search.run(problem.trials.many_blocks(), _MANY_BLOCKS)
+        or search.run(slices.wide(), _LEADS)
         or search.run(slices.solved(_worth_solving(problem, search)), _LEADS)
         or search.run(_last_resorts(problem, search), _LAST_RESORT)
         or search.run(hinted(problem, _examples(problem, search)), _HINTED)

@@ -1,7 +1,8 @@
 """A concrete execution that shows a violation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import Enum
+from operator import attrgetter
 from typing import NamedTuple
 
 from cuq_lsp.kernel.program import Launch, Thread
@@ -21,7 +22,7 @@ class Act(Enum):
     OPERATE = "operate"  # a wait happens only once it is over
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # never changed, but a frozen one takes four times as long to make
 class Event:
     """One action of `coq/Kernel/Semantics.v`. The statement at `site` has its buffer and qualifiers.
 
@@ -40,6 +41,13 @@ class Event:
     found: GateState | None = None
     phase: int = 0  # -1 for a wait that passes a fresh gate
     misuse: Misuse | None = None
+
+    def __reduce__(self) -> tuple[type["Event"], tuple[object, ...]]:
+        """A witness may have 100,000, and slots pickle slowly by name."""
+        return Event, _FIELDS(self)
+
+
+_FIELDS = attrgetter(*(field.name for field in fields(Event)))
 
 
 class Violation(Enum):

@@ -21,6 +21,7 @@ _Size = Callable[[int], int]
 
 _MOST_THRESHOLDS = 4
 _ROOMY = 1 << 24
+_MANY_TILES = 2_200  # more than 16 of 128 elements
 _ONES = Pattern((1,))
 _NEGATIVE = Pattern((-1, -3, -2))  # as unsigned, nearly every bit is set
 _JUMBLED = Pattern((3, 2, 0, 5, 1, 1, 4))
@@ -132,6 +133,14 @@ class Inputs:
         several = self.sizes if len(self.sizes) > 1 else ()
         equal = [Sizing(fixed(size)) for size in (3, 10) if self.sizes]
         return [*equal, *(Sizing(fixed(10), index, fixed(2)) for index in several)]
+
+    def lopsided_sizings(self) -> list[Sizing]:
+        """Each argument in turn spans many tiles and the others one; then all span many."""
+        several = self.sizes if len(self.sizes) > 1 else ()
+        return [
+            *(Sizing(fixed(10), index, fixed(_MANY_TILES)) for index in several),
+            Sizing(fixed(_MANY_TILES)),
+        ]
 
     def extreme_sizings(self) -> list[Sizing]:
         """An argument of zero, and loops that get past the kernel's constants."""

@@ -33,6 +33,7 @@ _SIZES_WITH_SCHEDULES = (
 )
 _HIGHEST_RANK = 20
 _LARGE = 64
+_WIDE_GRID = 256
 _SMALL_FACTOR, _LARGE_FACTOR = 9, 256
 _FEW_THREADS = (Thread(0, 0), Thread(0, 1), Thread(1, 0))
 # Where an index that has been narrowed, or made a float, stops being exact.
@@ -70,6 +71,20 @@ class TrialGenerator:
             for sizing in self._inputs.small_sizings():
                 yield from self._trial(shape, sizing)
         yield from self.natural()
+
+    def last_block(self) -> Iterator[Trial]:
+        """Its loops make several trips, even those that run only up to the block's own index."""
+        for shape, _ in self._shapes[:1]:
+            for trial in self._trial(shape, Sizing(ragged)):
+                block, ranks = prod(trial.launch.grid) - 1, replace(trial, is_thinned=True).ranks
+                yield replace(trial, focus=tuple(Thread(block, rank) for rank in ranks))
+
+    def wide(self) -> Iterator[Trial]:
+        """A kernel that hands out its tiles in groups may go wrong only from the second group on."""
+        grids = (self._spread(_WIDE_GRID, GRID, turned, flat=False) for turned in (False, True))
+        for grid, sizing in product(dict.fromkeys(grids), self._inputs.lopsided_sizings()):
+            for trial in self._trial(self._requirements.fit_sizes(grid, (2, 1, 1)), sizing):
+                yield replace(trial, most_threads=_WIDE_GRID * prod(trial.launch.block))
 
     def fixed_factors(self) -> Iterator[tuple[Expr, ...]]:
         """Conditions that fix each stride: at unequal small values both ways round, then at a large one."""

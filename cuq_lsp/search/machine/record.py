@@ -90,8 +90,10 @@ class Record:
         kept = self._past_of(culprits)
         moved = {old: new for new, old in enumerate(kept)}
         events = tuple(
-            event if event.source is None else replace(event, source=moved[event.source])
-            for event in map(self.events.__getitem__, kept)
+            each
+            if each.source is None or each.source == moved[each.source]
+            else replace(each, source=moved[each.source])
+            for each in map(self.events.__getitem__, kept)
         )
         stale = any(
             write in moved for at, writes in self._overlooked.items() if at in moved for write in writes

@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import target_of
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.launches.inputs import Inputs
 from cuq_lsp.search.machine.codegen import Detail
 from cuq_lsp.search.machine.program import Program, Trial
-from cuq_lsp.search.machine.static_facts import StaticFacts
-from cuq_lsp.search.outcome import Effort, Hint
+from cuq_lsp.search.outcome import Hint
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit
 from cuq_lsp.search.schedules.trial_search import StepBudget, TrialSearch
@@ -23,10 +23,10 @@ from cuq_lsp.search.shrink import shrink
 from cuq_lsp.search.slices.slicing import sliced
 
 # For each slice.
-_NATURAL = {
-    Effort.QUICK: StepBudget(6, first_look=12_000, per_execution=8_000),
-    Effort.THOROUGH: StepBudget(40, first_look=70_000, per_execution=25_000, schedules=5_000),
-}
+_QUICK = StepBudget(6, first_look=12_000, per_execution=8_000)
+_LATER_TRIPS = StepBudget(1, first_look=16_000, per_execution=16_000)
+_THOROUGH = StepBudget(40, first_look=70_000, per_execution=25_000, schedules=5_000)
+_WIDE = StepBudget(12, first_look=80_000, per_execution=25_000)
 _SUGGESTED = StepBudget(24, first_look=100_000, per_execution=200_000, schedules=5_000)
 _RLIMIT = 600_000
 _LONG_RUN, _LONG_TO_REPLAY = 20_000, 50_000  # steps
@@ -40,13 +40,33 @@ class Slices:
     def __init__(self, problem: SearchProblem) -> None:
         self._problem = problem
 
-    def natural(self, effort: Effort) -> Iterator[Trial]:
+    @property
+    def need_whole_blocks(self) -> bool:
+        """Whether one of them has threads hand each other values that steer them."""
+        return any(map(_needs_whole_blocks, self._parts))
+
+    def quick(self) -> Iterator[Trial]:
+        """Leaves out those that need whole blocks, which are little shorter than the kernel."""
+        for part in (each for each in self._parts if not _needs_whole_blocks(each)):
+            yield from self._following(part, part.trials.small_first(), _QUICK)
+            if part.facts.meetings:
+                yield from self._following(part, part.trials.last_block(), _LATER_TRIPS)
+
+    def thorough(self) -> Iterator[Trial]:
         for part in self._parts:
-            sources = [part.trials.small_first, *([part.trials.extremes] * (effort is Effort.THOROUGH))]
-            if part.facts.meetings and (effort is Effort.THOROUGH or not _exchanges_values(part.facts)):
-                for source in sources:
-                    yield from self._lead(part, map(_thinned, source()), _NATURAL[effort])
-            yield from self._lead(part, sources[0](), _NATURAL[effort])
+            trials = part.trials
+            for source in (
+                (trials.small_first, trials.last_block, trials.extremes) if part.facts.meetings else ()
+            ):
+                yield from self._lead(part, map(_thinned, source()), _THOROUGH)
+            yield from self._lead(part, trials.small_first(), _THOROUGH)
+
+    def wide(self) -> Iterator[Trial]:
+        """A few threads of each of hundreds of blocks, for the buffers that blocks share."""
+        facts = self._problem.facts
+        for key, part in zip(self._keys, self._parts, strict=True) if not facts.has_schedules else ():
+            if key != _MEETINGS and facts.kernel.buffers[key].space is Space.GLOBAL:
+                yield from self._lead(part, map(_thinned, part.trials.wide()), _WIDE)
 
     def hinted(self, hints: Sequence[Hint]) -> Iterator[Trial]:
         for part in self._parts if hints else ():
@@ -98,11 +118,14 @@ class Slices:
 
     @cached_property
     def _parts(self) -> list[SearchProblem]:
+        return [self._part(key) for key in self._keys]
+
+    @cached_property
+    def _keys(self) -> list[int]:
         facts = self._problem.facts
         uses = enumerate(facts.uses)
         buffers = (at for at, use in uses if use.contested and (use.has_plain or not use.mutually_strong))
-        keys = [*buffers, *([_MEETINGS] * bool(facts.meetings))]
-        return [self._part(key) for key in keys[:_MOST_SLICES]]
+        return [*buffers, *([_MEETINGS] * bool(facts.meetings))][:_MOST_SLICES]
 
     def _part(self, key: int) -> SearchProblem:
         whole = self._problem.options
@@ -120,10 +143,12 @@ class Slices:
         stmt = self._problem.facts.sites[site]
         return stmt.access.buffer if isinstance(stmt, MemoryStmt) else _MEETINGS
 
-    def _following(self, part: SearchProblem, trials: Iterable[Trial]) -> Iterator[Trial]:
+    def _following(
+        self, part: SearchProblem, trials: Iterable[Trial], allowance: StepBudget = _SUGGESTED
+    ) -> Iterator[Trial]:
         """Two threads alone show their violation, unless it rests on values that others hand them."""
-        is_thinned = bool(part.facts.meetings) and not _exchanges_values(part.facts)
-        return self._lead(part, map(_thinned, trials) if is_thinned else trials, _SUGGESTED)
+        is_thinned = bool(part.facts.meetings) and not _needs_whole_blocks(part)
+        return self._lead(part, map(_thinned, trials) if is_thinned else trials, allowance)
 
     def _lead(self, part: SearchProblem, trials: Iterable[Trial], allowance: StepBudget) -> Iterator[Trial]:
         if hit := part.search().run(trials, allowance):
@@ -144,8 +169,10 @@ def _slice_of(program: Program, key: int) -> Program:
     return Program(sliced(facts, facts.meetings if key == _MEETINGS else accesses))
 
 
-def _exchanges_values(facts: StaticFacts) -> bool:
-    return any(target_of(stmt) in facts.steering.values for stmt in (*facts.contested, *facts.meetings))
+def _needs_whole_blocks(part: SearchProblem) -> bool:
+    facts = part.facts
+    received = map(target_of, (*facts.contested, *facts.meetings))
+    return bool(facts.meetings) and not facts.steering.values.isdisjoint(received)
 
 
 def _thinned(trial: Trial) -> Trial:
