@@ -107,7 +107,9 @@ def test_the_layout_of_a_type_that_only_inlined_code_of_a_third_crate_has(tmp_pa
     impl<T: Copy> Builder<T> {
         #[inline] fn push(&mut self, item: T) { self.items[self.count % 4] = item; self.count += 1 }
     }
-    #[inline] pub fn pushed<T: Copy>(at: *mut u32, item: T) { unsafe { (*at.cast::<Builder<T>>()).push(item) } }"""
+    #[inline] pub fn pushed<T: Copy>(at: *mut u32, item: T) {
+        unsafe { (*at.cast::<Builder<T>>()).push(item) }
+    }"""
     files = {
         "Cargo.toml": manifest("user", '[dependencies]\ndep = { path = "dep" }\n[workspace]\n'),
         "src/lib.rs": DEVICE_CRATE + kernel("k", "dep::fill(out, 7u16)"),

@@ -5,7 +5,10 @@ import os
 
 import pytest
 
+from cuq_lsp.base.text import apply_edits
+from cuq_lsp.checks.races import decide
 from cuq_lsp.cli import fixing, main
+from cuq_lsp.report.findings import Verdict
 from tests.support.checking import HEADER, alarms, check_file, check_text, kernel_text
 from tests.support.projects import manifest, write_files
 
@@ -220,3 +223,16 @@ def test_a_write_that_fails_part_way_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(fixing, "_overwrite", on_a_full_disk)
     assert main(["check", "--fix", str(path)]) == 2
     assert path.read_text() == RACY
+
+
+@pytest.mark.parametrize(("load", "fixes"), [("Acquire", 1), ("Relaxed", 2)])
+def test_a_fix_of_a_protocol_is_judged_by_the_search_if_the_proof_is_slow(tmp_path, monkeypatch, load, fixes):
+    monkeypatch.setattr(decide, "_SECONDS_FOR_A_THOROUGH_SEARCH", 0)
+    body = f"""if b == 0 {{ *out = 41; flag.store(1, Ordering::Relaxed); }}
+    else {{ while flag.load(Ordering::{load}) == 0 {{}} *out.add(1) = *out; }}"""
+    text = HEADER + kernel("hand_over", body, PAIR)
+    preferred = [
+        fix for each in check_text(tmp_path, text).diagnostics for fix in each.fixes if fix.preferred
+    ]
+    assert len(preferred) == fixes
+    assert check_text(tmp_path, apply_edits(text, preferred[0].edits)).verdict is Verdict.PROVED

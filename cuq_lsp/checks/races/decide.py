@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cuq_lsp.assume.partner import ThroughFlag
-from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.races.dead_code import racing_if_reached
 from cuq_lsp.coq.certificate import Certificate
@@ -13,7 +13,10 @@ from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.search.example import example_launch
 from cuq_lsp.search.find import Located, explain, locate
+from cuq_lsp.search.machine.program import prepared
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Ignore, Inconclusive, Outcome
+
+_SECONDS_FOR_A_THOROUGH_SEARCH = 0.8  # of a protocol, roughly
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,22 @@ class Decider:
     def settle(self, question: Question, budget: Budget) -> Located | Safe | Bounded | Inconclusive:
         """Most bugs fall to a quick search and most correct kernels to the prover, so those go first."""
         quick = self.locate(question, budget)
+        return quick if isinstance(quick, Located) else self._settled(question, budget)
+
+    def screen(
+        self, question: Question, budget: Budget, hint: Hint
+    ) -> Located | Safe | Bounded | Inconclusive:
+        """For a kernel that had a violation, and so no proof to lose: a search will do if quicker."""
+        quick = self.locate(question, budget, (hint,))
         if isinstance(quick, Located):
             return quick
-        return self._cache.remember(("settle", question.key), lambda: self._settle(question, budget))
+        if question.is_whole and self._is_slow_protocol(question.kernel, budget):
+            outcome = _locate(question, budget, Effort.THOROUGH, (hint,))
+            if isinstance(outcome, Located):
+                return outcome
+            if isinstance(outcome, Explored) and not outcome.unreached:
+                return Bounded(outcome.bound)
+        return self._settled(question, budget)
 
     def proof(self, kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
         return self._cache.remember(("proof", kernel), lambda: prove(kernel, budget))
@@ -94,6 +110,20 @@ class Decider:
             ("explain", question.key, located),
             lambda: explain(question.kernel, budget, located, question.ignore, question.counts),
         )
+
+    def _is_slow_protocol(self, kernel: Kernel, budget: Budget) -> bool:
+        """Only of a protocol is the search sure to be short."""
+        if not prepared(kernel).facts.has_schedules:
+            return False
+        load_prover(budget)
+        try:
+            self.proof(kernel, Budget(_SECONDS_FOR_A_THOROUGH_SEARCH, budget.cancelled))
+        except OutOfTime:
+            return True
+        return False
+
+    def _settled(self, question: Question, budget: Budget) -> Located | Safe | Bounded | Inconclusive:
+        return self._cache.remember(("settle", question.key), lambda: self._settle(question, budget))
 
     def _settle(self, question: Question, budget: Budget) -> Located | Safe | Bounded | Inconclusive:
         kernel = question.kernel

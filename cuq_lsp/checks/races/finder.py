@@ -74,10 +74,14 @@ class ViolationFinder:
         found = self.decider.decide(self._question(answer.scenario, skip), self.budget)
         return self._counterexample(answer.scenario, found) if isinstance(found, Found) else found
 
-    def sight(self, skip: Exclusions) -> Sighting | Safe | Bounded | Inconclusive:
+    def sight(
+        self, skip: Exclusions, like: Sighting | None = None
+    ) -> Sighting | Safe | Bounded | Inconclusive:
+        """Given a violation of another version, it tries that launch first, and may do without a proof."""
         decision: Safe | Bounded | Inconclusive | None = None
         for scenario in self.subject.scenarios:
-            answer = self.decider.settle(self._question(scenario, skip), self.budget)
+            asked = self._question(scenario, skip), self.budget
+            answer = self.decider.screen(*asked, like.hint) if like else self.decider.settle(*asked)
             if isinstance(answer, Located):
                 return self._sighting(scenario, answer)
             if not isinstance(decision, Inconclusive):

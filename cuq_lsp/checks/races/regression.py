@@ -28,7 +28,7 @@ class Comparison:
         """None if `fault` is among them, if one of them is new, or if less is known of the kernel now."""
         skip = allowed
         for count in range(_MOST_OTHER_VIOLATIONS):
-            left = (fault and self.after.quick_sight(skip, fault)) or self.after.sight(skip)
+            left = self.after.sight(skip, fault)
             if not isinstance(left, Sighting):
                 return count if self._is_as_well_known(left, allowed) else None
             if (fault and left.places == fault.places) or not self.before.has(left):

@@ -110,6 +110,7 @@ class Inputs:
                 (Sizing(ragged, index, fixed(2)), 1),
                 (Sizing(fixed(2), index, ragged), 2),
                 (Sizing(ragged, index, fixed(1)), 3),
+                (Sizing(fixed(1), index, ragged), 3),
                 (Sizing(_exact, index, lambda threads: threads * threads + 1), 4),
             ]
         for index in self.sizes:
