@@ -15,6 +15,7 @@ from cuq_lsp.analysis.selection import Selection
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.theorem import Theorem, export_theorems
 from cuq_lsp.analysis.unit_check import Listener, UnitCheck
+from cuq_lsp.assume import comments
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import SET_UP_MEGABYTES, KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.checks.common.cache import ResultCache
@@ -41,6 +42,7 @@ class Analyzer:
         """Does ahead of time what the first check would wait for. Coq starts in the background."""
         self._coq.warm_up()
         lower.warm_up()
+        comments.warm_up()
         for check in enabled(self._settings.checks):
             check.warm_up()
 

@@ -80,6 +80,10 @@ def _explain(body: str, error: UnexpectedInput) -> str:
     return f"this comment {where}; write it like `{_EXAMPLES[keyword]}`"
 
 
+def warm_up() -> None:
+    _parser()
+
+
 @functools.cache
 def _parser() -> Lark:
     grammar = Path(__file__).with_name("comments.lark").read_text(encoding="utf-8")

@@ -45,6 +45,7 @@ _PIPELINES = {
     Effort.THOROUGH: StepBudget(24, first_look=900_000, per_execution=900_000, schedules=150_000),
 }
 _STEPS_PER_ACCESS, _STEPS_FOR_A_PROTOCOL, _LONGEST_QUICK_RUN = 1_500, 80_000, 300_000
+_TRIALS_PER_ARGUMENT = 16  # past the second: each is tried as the odd one out
 _MOST_ITERATIONS = {Effort.QUICK: 1_100, Effort.THOROUGH: 12_000}
 _RLIMIT = 900_000
 _HUGE_BUFFER = 2**48  # an index overflows only far into one
@@ -178,7 +179,8 @@ def _look(problem: SearchProblem, search: TrialSearch, hints: Sequence[Hint], ef
     if hit := search.run(problem.trials.pipelines(), _PIPELINES[effort]):
         return hit
     natural = problem.search()
-    if hit := natural.run(problem.trials.natural(), _NATURAL[effort]):
+    trials = _NATURAL[effort].trials + _TRIALS_PER_ARGUMENT * max(0, len(problem.inputs.sizes) - 2)
+    if hit := natural.run(problem.trials.natural(), replace(_NATURAL[effort], trials=trials)):
         return hit
     search.explorers += natural.explorers
     leads = (slices.quick if effort is Effort.QUICK else slices.thorough)() if natural.is_starved else ()

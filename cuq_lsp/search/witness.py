@@ -1,9 +1,10 @@
 """A concrete execution that shows a violation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from enum import Enum
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cuq_lsp.kernel.program import Launch, Thread
 from cuq_lsp.kernel.stmt import Collective
@@ -41,13 +42,6 @@ class Event:
     found: GateState | None = None
     phase: int = 0  # -1 for a wait that passes a fresh gate
     misuse: Misuse | None = None
-
-    def __reduce__(self) -> tuple[type["Event"], tuple[object, ...]]:
-        """A witness may have 100,000, and slots pickle slowly by name."""
-        return Event, _FIELDS(self)
-
-
-_FIELDS = attrgetter(*(field.name for field in fields(Event)))
 
 
 class Violation(Enum):
@@ -113,3 +107,13 @@ class Witness:
     stale: bool = False
     standstill: Standstill | None = None
     spread: Spread | None = None
+
+    def __reduce__(self) -> tuple[Callable[..., "Witness"], tuple[object, ...]]:
+        """There may be 100,000 events, which pickle far more quickly as columns."""
+        columns = [list(map(attrgetter(field.name), self.events)) for field in fields(Event)]
+        others = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "events"}
+        return _from_columns, (columns, others)
+
+
+def _from_columns(columns: list[list[Any]], others: dict[str, Any]) -> Witness:
+    return Witness(events=tuple(map(Event, *columns)), **others)

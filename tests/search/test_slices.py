@@ -31,6 +31,7 @@ from tests.support.build import (
     store,
     word,
 )
+from tests.support.checking import kernel_text
 from tests.support.searching import X, Y, found, search
 
 OUT, TILE = 0, 1
@@ -45,7 +46,6 @@ TILES = loop_while(
 LAST_BARRIER = "_syncthreads(); // before the next trip's writes"
 # The kernel, its slip, and the buffer that is then raced on.
 BUGS = {
-    "no barrier at the end of a tile": ("attention", LAST_BARRIER, "", "ks"),
     "a wrong row stride": ("gemm_tiles", "(row * n + col)", "(row * k + col)", "c"),
     "a wrong batch stride": ("conv_halo", "(image * filters + f)", "(image * channels + f)", "y"),
     "blockDim for gridDim": ("spmv_warps", "row += _grid_dim_x()", "row += _block_dim_x()", "y"),
@@ -80,6 +80,28 @@ def test_a_deep_bug_is_found(tmp_path, name, old, new, buffer):
     assert isinstance(located, Located) and not located.hit.trial.is_thinned
     raced = StaticFacts(lowered.kernel).sites[located.hit.sites[0]].access.buffer
     assert lowered.buffer_origins[raced].name == buffer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [("attention", LAST_BARRIER, ""), ("bitonic_block", "stride >= 32", "stride >= 64")],
+)
+def test_a_race_on_a_later_trip_does_not_wait_for_the_prover(tmp_path, name, old, new):
+    racy = mutated(tmp_path, name, old, new).kernel
+    assert isinstance(locate(racy, Budget(300), (), Effort.QUICK, Ignore(), None), Located)
+
+
+@pytest.mark.slow
+def test_tiles_that_go_wrong_from_the_second_group_of_blocks(tmp_path):
+    body = """let (rows, columns) = (m.div_ceil(16), n.div_ceil(16));
+    if b >= rows * columns { return; }
+    let first = b / (8 * columns) * 4;
+    let size = (rows - first).min(8);
+    let (row, column) = ((first + b % size) * 16 + t / 16, b % (8 * columns) / size * 16 + t % 16);
+    if row < m && column < n { *c.add(row * n + column) += 1; }"""
+    text = kernel_text("c: *mut u32, m: usize, n: usize", body, "// cuq: block = 256")
+    assert found(subject_of(text, tmp_path).lowered.kernel, Effort.THOROUGH).witness.launch.grid[0] > 8
 
 
 @pytest.mark.slow

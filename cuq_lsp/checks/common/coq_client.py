@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, ThreadPoolExecutor, wait
 
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.base.text import digest
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.checker import CoqChecker
@@ -81,7 +82,7 @@ class CoqClient:
         except CoqUnavailable as error:
             answered.set_result(Unavailable(str(error)))
             return answered
-        key = "coq", self._identity, question
+        key = "coq", self._identity, digest(repr(question))  # a long witness is spelled out only once
         known = self._cache.recall(key)
         if known is None:
             answer = self._submit(lambda: self._answer(key, ask))

@@ -7,7 +7,7 @@ place in the schedule matters. Everything else is a direct call.
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import Any, assert_never
 
 from cuq_lsp.kernel import evaluate
@@ -18,6 +18,7 @@ from cuq_lsp.kernel.expr import (
     Count,
     Expr,
     Float,
+    FloatOp,
     Geometry,
     Op,
     Param,
@@ -106,6 +107,12 @@ def compile_kernel(facts: StaticFacts, detail: Detail, finds_cycles: bool = Fals
         raise TooDeep from error
     bind: Callable[..., Any] = writer.names["bind"]
     return bind
+
+
+@cache
+def _float_function(op: FloatOp, bits: int) -> Callable[..., int]:
+    """The data of a search has few values."""
+    return lru_cache(maxsize=256)(partial(apply_float, op, bits))
 
 
 def _shift(op: Op, value: int, distance: int) -> int:
@@ -360,7 +367,7 @@ class _Writer:
             case Count(what):
                 return self._call(partial(evaluate.count, what), parts)
             case Float(op, bits):
-                return self._call(partial(apply_float, op, bits), parts)
+                return self._call(_float_function(op, bits), parts, self._is_uncertain(expr))
             case _:
                 assert_never(expr)
 

@@ -22,19 +22,19 @@ class Record:
 
     def input(self, runner: Runner, point: Point, offset: int, value: int) -> None:
         position = self._add(runner, Act.LOAD, point.site, offset, value)
-        self._inputs[position] = [Initially(point.buffer, int(offset), point.width, value)]
+        if value:
+            self._inputs[position] = [Initially(point.buffer, int(offset), point.width, value)]
 
     def access(self, runner: Runner, point: Point, offset: int, found: CellsRead | None, written: int) -> int:
         if found is None:
             return self._add(runner, Act.STORE, point.site, offset, 0, written)
         sources = [source[3] for source in found.sources if source is not None]
         act = Act.LOAD if point.act is Act.LOAD else Act.UPDATE
-        position = self._add(
-            runner, act, point.site, offset, found.value, written, max(sources, default=None)
-        )
+        latest = max(sources) if sources else None
+        position = self._add(runner, act, point.site, offset, found.value, written, latest)
         self._needs[position] = sources
         place = runner.places[point.buffer]
-        if place.contents is not None:
+        if place.contents is not None and shadow(found.value):
             starts = range(offset, offset + point.width, place.unit)
             self._inputs[position] = [
                 Initially(point.buffer, int(start), place.unit, place.contents.read(start, place.unit))
