@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test quick lint validate validate-fixes toolchains bench vsix setup clean
+.PHONY: demo test quick lint validate validate-fixes mutants toolchains bench vsix setup clean
 
 # Status 1 means that bugs were found, and some of the samples have them.
 demo: setup
@@ -25,6 +25,9 @@ validate: setup
 
 validate-fixes: setup
 	FIX_FOLDERS=tests $(BIN)/pytest --verbose --capture=no tests/repair/test_settling.py
+
+mutants: setup
+	$(BIN)/python -m tests.mutation $(OPTIONS)
 
 toolchains: setup
 	$(BIN)/python scripts/check_toolchains.py $(RUSTCS)

@@ -19,6 +19,7 @@ parser = argparse.ArgumentParser(
 parser.add_argument("files", nargs="*", type=Path, help="the corpus by default")
 parser.add_argument("--each", type=int, help="how many mutants of each kernel; all by default")
 parser.add_argument("--seed", type=int, default=0, help="chooses the mutants and the interpreter's launches")
+parser.add_argument("--steps", type=int, default=2_000_000, help="of the interpreter, for each mutant")
 parser.add_argument("--out", type=Path, default=Path("target/mutation"), help="where failures are saved")
 options = parser.parse_args()
 
@@ -29,7 +30,8 @@ with tempfile.TemporaryDirectory() as folder, closing(CoqChecker()) as coq:
             print(f"{path.name} is not proved", flush=True)
             continue
         kernels += 1
-        for mutant, outcome in outcomes(path, Path(folder), coq, options.seed, options.each):
+        print(path.name, flush=True)
+        for mutant, outcome in outcomes(path, Path(folder), coq, options.seed, options.each, options.steps):
             counts.update([outcome, (mutant.kind, outcome)])
             if outcome in (MISSED, PROVED):
                 saved = options.out / f"{path.stem}_{counts[MISSED] + counts[PROVED]}.rs"

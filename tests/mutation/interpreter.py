@@ -8,15 +8,15 @@ import operator
 from collections import defaultdict
 from functools import reduce
 from itertools import product
-from math import prod
+from math import gcd, prod
 
 from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.evaluate import OPERATORS, evaluate, launch_value, wrap
 from cuq_lsp.kernel.expr import Binary, Const, Op, Param, Special, Var, Wrap
 from cuq_lsp.kernel.program import WARP_SIZE, Space, Thread
-from tests.support.execution import executed
 
 _LARGEST_OFFSET, _WIDEST_SHIFT = 2**31, 256
+_ACCESSES = (stmt.Load, stmt.Store, stmt.Update)
 _FOLDS = {
     "sum": operator.add,
     "min": min,
@@ -49,14 +49,20 @@ class _Thread:
 class Interpreter:
     """`data` gives the number that an element of a global buffer starts with, by buffer and index."""
 
-    def __init__(self, kernel, launch, data, chance):
+    def __init__(self, kernel, launch, data, chance, started=None):
+        """`started` are the blocks that run, if not all do."""
         self.kernel, self.launch, self.data, self.chance = kernel, launch, data, chance
         self.steps = self.most_steps = 0
-        self.bytes, self.compiled = {}, {}
-        self.reads, self.writes = defaultdict(dict), defaultdict(dict)  # by byte, then thread and footprint
+        self.code, self.bytes = _flattened(kernel.body), {}
+        self.units, self.written = defaultdict(int), set()  # a buffer's cells are as wide as they can be
+        for each, _, _ in self.code:
+            if isinstance(each, _ACCESSES):
+                self.units[each.access.buffer] = gcd(self.units[each.access.buffer], each.access.width)
+                self.written.update(() if isinstance(each, stmt.Load) else [each.access.buffer])
+        self.reads, self.writes = defaultdict(dict), defaultdict(dict)  # by cell, then thread and footprint
         self.offers = defaultdict(dict)  # what is known to whoever next makes an atomic access there
         self.blocks, self.returns = defaultdict(list), defaultdict(int)
-        for name in product(range(prod(launch.grid)), range(prod(launch.block))):
+        for name in product(started or range(prod(launch.grid)), range(prod(launch.block))):
             thread = _Thread(Thread(*name))
             thread.code = self.run(thread)
             self.blocks[name[0]].append(thread)
@@ -90,39 +96,36 @@ class Interpreter:
 
     def run(self, thread):
         """Yields None where another thread may have a turn, and its arrival at each meeting."""
-        registers = _Registers(self.launch, thread.name)
-
-        def value(expr):
-            if id(expr) not in self.compiled:
-                self.compiled[id(expr)] = _compiled(expr)
-            return self.compiled[id(expr)](registers)
-
+        registers, at = _Registers(self.launch, thread.name), 0
         try:
-            for each in executed(self.kernel.body, value):
+            while at < len(self.code):
+                each, values, following = self.code[at]
                 self.steps += 1
-                if isinstance(each, stmt.Assign):
-                    registers[each.target] = value(each.value)
-                elif isinstance(each, stmt.MemoryStmt):
+                at += 1
+                if self.steps > self.most_steps:
+                    return
+                if each is None:
+                    at = at if values[0](registers) else following
+                elif isinstance(each, stmt.Assign):
+                    registers[each.target] = values[0](registers)
+                elif isinstance(each, _ACCESSES):
                     if each.access.strong:
                         yield None
-                    self.access(thread, each, registers, value)
+                    self.access(thread, each, registers, *values)
                 elif isinstance(each, stmt.Meet):
+                    mask, offer, lane = (value and value(registers) for value in values)
                     group = each.site, None, None
-                    if each.mask is not None:
-                        group = each.collective, thread.name.rank // WARP_SIZE, value(each.mask)
-                        if not group[2] >> thread.name.rank % WARP_SIZE & 1:
+                    if mask is not None:
+                        group = each.collective, thread.name.rank // WARP_SIZE, mask
+                        if not mask >> thread.name.rank % WARP_SIZE & 1:
                             return
-                    yield group, each, value(each.offer), value(each.lane)
+                    yield group, each, offer, lane
                     registers[each.target] = thread.received
                 elif isinstance(each, stmt.Fence):
                     self.synchronise(thread, "fences")
                 elif isinstance(each, stmt.Havoc):
                     registers[each.target] = 0
-                elif not (
-                    value(each.condition) if isinstance(each, stmt.Assume) else isinstance(each, stmt.Loop)
-                ):
-                    return
-                if self.steps > self.most_steps:
+                elif not (isinstance(each, stmt.Assume) and values[0](registers)):
                     return
         except _Stopped:
             return
@@ -133,25 +136,29 @@ class Interpreter:
         thread.knows = _joined([thread.knows, self.offers[place]])
         self.offers[place] = thread.released()
 
-    def access(self, thread, each, registers, value):
-        buffer, offset, width = each.access.buffer, value(each.access.offset), each.access.width
-        space = self.kernel.buffers[buffer].space
-        if not 0 <= offset < _LARGEST_OFFSET:
+    def access(self, thread, each, registers, address, value):
+        buffer, offset, width = each.access.buffer, address(registers), each.access.width
+        space, unit = self.kernel.buffers[buffer].space, self.units[buffer]
+        if not 0 <= offset < _LARGEST_OFFSET or offset % unit:
             raise _Stopped
         owner = None if space is Space.GLOBAL else thread.name.block if space is Space.SHARED else thread
-        cells = [(buffer, owner, at) for at in range(offset, offset + width)]
+        cells = [(buffer, owner, at) for at in range(offset, offset + width, unit)]
         footprint = (offset, width) if each.access.strong else None
         if footprint:
             thread.knows = _joined([thread.knows, self.offers[cells[0]]])
-        for cell in cells if space is not Space.LOCAL else ():
-            self.check(thread, cell, footprint, writes=not isinstance(each, stmt.Load))
+        for cell in cells if buffer in self.written and space is not Space.LOCAL else ():
+            self.check(thread, cell, footprint, writes=value is not None)
         if not isinstance(each, stmt.Store):
-            found = (self.bytes[cell] if cell in self.bytes else self.initial(cell, width) for cell in cells)
-            registers[each.target] = int.from_bytes(bytes(found), "little")
-        if not isinstance(each, stmt.Load):
-            self.bytes.update(
-                zip(cells, wrap(8 * width, False, value(each.value)).to_bytes(width, "little"), strict=True)
-            )
+            for cell in cells:
+                if cell not in self.bytes:
+                    self.bytes[cell] = bytes(
+                        self.initial(*cell[:2], cell[2] + at, width) for at in range(unit)
+                    )
+            registers[each.target] = int.from_bytes(b"".join(map(self.bytes.get, cells)), "little")
+        if value is not None:
+            written = wrap(8 * width, False, value(registers)).to_bytes(width, "little")
+            for at, cell in enumerate(cells):
+                self.bytes[cell] = written[at * unit : (at + 1) * unit]
             if footprint:
                 self.synchronise(thread, cells[0])
 
@@ -165,8 +172,7 @@ class Interpreter:
             self.writes[cell], self.reads[cell] = {}, {}
         (self.writes if writes else self.reads)[cell][thread, footprint] = thread.time
 
-    def initial(self, cell, width):
-        buffer, owner, offset = cell
+    def initial(self, buffer, owner, offset, width):
         for stated in reversed(self.kernel.initially):
             if stated.buffer == buffer and (
                 stated.offset is None or 0 <= offset - stated.offset < stated.width
@@ -183,6 +189,55 @@ class _Registers(dict):
 
     def __missing__(self, key):
         return 0
+
+
+def _flattened(body):
+    """Each statement with its compiled operands. None is a jump, which is taken unless its operand holds."""
+    code, never = [], [lambda _: 0]
+
+    def jump(unless=never):
+        code.append([None, unless, None])
+        return code[-1]
+
+    def lay(body, exits):
+        for each in body:
+            match each:
+                case stmt.If(_, condition, then, otherwise):
+                    past = jump([_compiled(condition)])
+                    lay(then, exits)
+                    if otherwise:
+                        past[2] = len(code) + 1
+                        past = jump()
+                        lay(otherwise, exits)
+                    past[2] = len(code)
+                case stmt.Loop(_, trip):
+                    start = len(code)
+                    lay(trip, exits)
+                    jump()[2] = start
+                case stmt.Block(label, inner):
+                    leave(inner, exits, label)
+                case stmt.Exit(label) if label in exits:
+                    exits[label].append(jump())
+                case stmt.Exit() | stmt.Return():
+                    exits[None].append(jump())
+                case _:
+                    code.append([each, [part and _compiled(part) for part in _operands(each)], None])
+
+    def leave(body, exits, label):
+        lay(body, exits := {**exits, label: []})
+        for each in exits[label]:
+            each[2] = len(code)
+
+    leave(body, {}, None)
+    return code
+
+
+def _operands(each):
+    if isinstance(each, _ACCESSES):
+        return each.access.offset, getattr(each, "value", None)
+    if isinstance(each, stmt.Meet):
+        return each.mask, each.offer, each.lane
+    return [getattr(each, "condition", None) or getattr(each, "value", None)]
 
 
 def _compiled(expr):

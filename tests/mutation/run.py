@@ -9,7 +9,7 @@ from pathlib import Path
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget, KernelBudget, OutOfTime
 from cuq_lsp.checks.common.cache import ResultCache
-from cuq_lsp.checks.races.decide import Decider, Safe
+from cuq_lsp.checks.races.decide import Decider
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.coq.outcome import Accepted
 from cuq_lsp.kernel.floats import to_bits
@@ -28,7 +28,7 @@ KERNELS = Path(__file__).with_name("kernels")
 FOLDERS = [*(CORPUS / name for name in ("indexing", "barriers", "atomics", "reports", "production")), KERNELS]
 FOUND, MISSED, PROVED, NO_RACE, NOT_BUILT = "found", "MISSED", "PROVED", "no race seen", "not built"
 
-_LAUNCHES, _STEPS, _MOST_THREADS = 8, 80_000, 3_000
+_LAUNCHES, _FEW_THREADS, _MOST_THREADS = 12, 400, 3_100
 _SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 64, 65, 100, 130, 257, 600)
 _BLOCKS = (1, 2, 3, 4, 8, 32, 64)
 
@@ -40,13 +40,13 @@ def correct_kernels():
 
 
 def is_proved(path, folder):
-    subject = subject_of(path.read_text(), folder)
+    finder = finder_of(subject_of(path.read_text(), folder))
     with suppress(OutOfTime):
-        return isinstance(finder_of(subject).sight(Exclusions()), Safe)
+        return finder.decider.proves(finder.subject.lowered.kernel, finder.budget)
     return False
 
 
-def outcomes(path, folder, coq, seed=0, most=None):
+def outcomes(path, folder, coq, seed=0, most=None, steps=80_000):
     """Each mutant, or `most` of those that build, taking the kinds in turn, with what came of it."""
     text, built = path.read_text(), 0
     chosen = list(mutants(text))
@@ -61,7 +61,7 @@ def outcomes(path, folder, coq, seed=0, most=None):
             yield mutant, NOT_BUILT
             continue
         built += 1
-        is_racy = races(subject.lowered.kernel, random.Random(seed))
+        is_racy = races(subject.lowered.kernel, random.Random(seed), steps)
         yield mutant, _judged(subject, coq) if is_racy else NO_RACE
 
 
@@ -74,13 +74,16 @@ def finder_of(subject):
     return ViolationFinder(subject, Decider(ResultCache(on_disk=False)), KernelBudget())
 
 
-def races(kernel, chance):
-    """In one of a few random launches."""
-    left = 0 if unsupported(kernel.body) else _STEPS
+def races(kernel, chance, steps):
+    """In one of a few random launches. Of a large one only some blocks start, so that they get further."""
+    left = 0 if unsupported(kernel.body) else steps
     for launch in filter(None, (_launch(kernel, chance) for _ in range(_LAUNCHES))):
-        if left > 0 and prod(launch.grid) * prod(launch.block) <= _MOST_THREADS:
-            interpreter = Interpreter(kernel, launch, _data(kernel, chance), chance)
-            if interpreter.races(min(left, _STEPS // 2)):
+        blocks = range(prod(launch.grid))
+        if len(blocks) * prod(launch.block) > _FEW_THREADS and not _atomic_buffers(kernel):
+            blocks = chance.sample(blocks, min(len(blocks), chance.randint(1, 3)))
+        if left > 0 and len(blocks) * prod(launch.block) <= _MOST_THREADS:
+            interpreter = Interpreter(kernel, launch, _data(kernel, chance), chance, blocks)
+            if interpreter.races(min(left, steps // 2)):
                 return True
             left -= interpreter.steps
     return False
@@ -108,10 +111,14 @@ def _launch(kernel, chance):
     return Requirements(kernel).fit(Launch(grid, block, tuple(arguments)))
 
 
+def _atomic_buffers(kernel):
+    accesses = (each.access for each in statements(kernel.body) if isinstance(each, MemoryStmt))
+    return {access.buffer for access in accesses if access.strong}
+
+
 def _data(kernel, chance):
     """Zeroes under atomics, rising numbers where their order is stated, and else those or a jumble."""
-    accesses = (each.access for each in statements(kernel.body) if isinstance(each, MemoryStmt))
-    atomic = {access.buffer for access in accesses if access.strong}
+    atomic = _atomic_buffers(kernel)
     arranged = {each.elements.buffer for each in kernel.arrangements}
     jumble = [chance.randrange(8) for _ in range(chance.choice((0, 31)))]
 
