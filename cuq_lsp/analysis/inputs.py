@@ -34,6 +34,13 @@ def other_inputs(compiled: Compiled) -> dict[str, str]:
     return _worth_watching(compiled.unit, compiled.inputs)
 
 
+def unwatched_inputs(compiled: Compiled, watched: Mapping[str, str]) -> dict[str, str]:
+    """The names in a sysroot's `lib` tell its compiler's build, and those beside it what a pin can select."""
+    toolchain = compiled.toolchain
+    tools = file_digests([toolchain.rustc, toolchain.sysroot / "lib", toolchain.sysroot.parent])
+    return tools | {file: seen for file, seen in compiled.inputs.items() if file not in watched}
+
+
 def inputs_of_failure(unit: Unit, error: Exception, started: int) -> dict[str, str]:
     """A compiler that fails lists no files, but it names the one that it missed."""
     output = error.output if isinstance(error, CompileError) else ""

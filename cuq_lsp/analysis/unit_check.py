@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from cuq_lsp.analysis.checkpoint import Checkpoint, Task
-from cuq_lsp.analysis.inputs import other_inputs, source_digests
+from cuq_lsp.analysis.inputs import other_inputs, source_digests, unwatched_inputs
 from cuq_lsp.analysis.kernel_check import KernelCheck, UnitContext
 from cuq_lsp.analysis.reuse import History, Reports
 from cuq_lsp.analysis.settings import Settings
@@ -53,6 +53,7 @@ class UnitCheck:
         self._unit = UnitContext(compiled, Lowerer(compiled), self._comments.allows, checks, cache, coq)
         self._sources = source_digests(compiled)
         self._inputs = other_inputs(compiled)
+        self._unwatched = unwatched_inputs(compiled, self._inputs)
         self._left_out = left_out(compiled, [check.name for check in checks])
         self._kernels = [
             KernelCheck(self._unit, source, partial(self._budget, position), self._post)
@@ -60,6 +61,7 @@ class UnitCheck:
         ]
         self._notices = dict.fromkeys(filter(None, (compiled.toolchain.caveat, *self._left_out.notices)))
         self._posted = float("-inf")
+        self._is_repeatable = True
 
     def run(self, history: History, checkpoint: Checkpoint | None = None) -> UnitReport:
         known = history.advance(self._unit)
@@ -116,6 +118,7 @@ class UnitCheck:
             return
         self._notices |= dict.fromkeys(earlier.notices)
         task = checkpoint.task
+        self._is_repeatable = earlier.is_repeatable and task is None
         bare = self._comments.added_to([replace(report, diagnostics=()) for report in earlier.kernels])
         for position, (kernel, report) in enumerate(zip(self._kernels, earlier.kernels, strict=True)):
             stopped = task.check if task and position == task.kernel else None
@@ -152,5 +155,11 @@ class UnitCheck:
 
     def _state(self) -> UnitReport:
         own = self._comments.added_to([kernel.report for kernel in self._kernels])
-        kernels = (*own, *self._left_out.reports)
-        return UnitReport(kernels, (), self._sources, tuple(self._notices), self._inputs)
+        return UnitReport(
+            (*own, *self._left_out.reports),
+            sources=self._sources,
+            notices=tuple(self._notices),
+            inputs=self._inputs,
+            unwatched_inputs=self._unwatched,
+            is_repeatable=self._is_repeatable and all(kernel.is_repeatable for kernel in self._kernels),
+        )

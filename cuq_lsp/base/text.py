@@ -18,6 +18,13 @@ def read_source(path: str | Path) -> str:
     return normalise(Path(path).read_bytes().decode("utf-8", "replace"))
 
 
+def read_if_present(path: str) -> str | None:
+    try:
+        return read_source(path) if os.path.isfile(path) else None
+    except OSError:
+        return None
+
+
 def normalise(text: str) -> str:
     return text.removeprefix(_BOM).replace("\r\n", "\n")
 

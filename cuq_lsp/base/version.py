@@ -1,11 +1,12 @@
 """Which release this is."""
 
 from functools import cache
-from importlib import metadata
 
 
 @cache
 def version() -> str:
+    from importlib import metadata  # slow to import, and most commands never ask
+
     try:
         return metadata.version("cuq-lsp")
     except metadata.PackageNotFoundError:

@@ -21,6 +21,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.set_inheritable(sys.stderr.fileno(), True)
     parser = _parser()
     options = parser.parse_args(arguments)
+    if options.version:
+        print(f"cuq-lsp {version()}")
+        parser.exit()
     if options.stdio:
         from cuq_lsp.server.app import serve
 
@@ -50,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         prog="cuq-lsp",
         description="Finds races in Rust GPU kernels under the PTX memory model, checked by Coq.",
     )
-    parser.add_argument("--version", action="version", version=f"cuq-lsp {version()}")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
     parser.add_argument("--stdio", action="store_true", help="run the language server")
     # VS Code's client library may add this to a server's command line.
     parser.add_argument("--clientProcessId", help=argparse.SUPPRESS)

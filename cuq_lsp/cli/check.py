@@ -6,7 +6,8 @@ from contextlib import closing
 
 from cuq_lsp.analysis.selection import Selection
 from cuq_lsp.analysis.settings import Settings
-from cuq_lsp.cli.runner import Runner
+from cuq_lsp.cli.check_command import CheckRun
+from cuq_lsp.cli.checker import Checker
 from cuq_lsp.cli.terminal import BadUsage
 
 
@@ -22,15 +23,14 @@ def main(options: Namespace) -> int:
 
 
 def _check(options: Namespace, settings: Settings) -> int:
-    with closing(Runner(settings, options.jobs or (1 if options.watch else None))) as runner:
-        # Imports are most of a cached check, so ours run while the first worker does its own.
-        from cuq_lsp.cli.check_command import CheckRun
-
+    jobs = options.jobs or (1 if options.watch else None)
+    # Before a fix is written, it is checked against every crate that reads the file by now.
+    with closing(Checker(settings, jobs, reuses_reports=not options.fix)) as checker:
         if options.watch:
             from cuq_lsp.cli.watch import watch
 
-            watch(options.paths, lambda: CheckRun(options, settings.selection, runner).run())
-        once = CheckRun(options, settings.selection, runner)
+            watch(options.paths, lambda: CheckRun(options, settings.selection, checker).run())
+        once = CheckRun(options, settings.selection, checker)
         once.run()
         return once.status
 

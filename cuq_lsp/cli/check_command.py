@@ -8,13 +8,14 @@ from pathlib import Path
 
 from cuq_lsp.analysis.selection import Selection, matches
 from cuq_lsp.cli.baseline import Baseline
+from cuq_lsp.cli.checker import Checker
 from cuq_lsp.cli.fixing import Fixer
 from cuq_lsp.cli.outputs import Output
 from cuq_lsp.cli.progress_bar import ProgressBar
 from cuq_lsp.cli.requirements import Shortfall, in_words
-from cuq_lsp.cli.runner import Runner, Update
 from cuq_lsp.cli.targets import require_kernels, resolve
 from cuq_lsp.cli.terminal import Terminal, note
+from cuq_lsp.cli.update import Update
 from cuq_lsp.report.findings import Failure, Fix, KernelReport, Severity, UnitReport
 from cuq_lsp.report.paths import shown
 from cuq_lsp.report.verdicts import stopped
@@ -24,10 +25,10 @@ from cuq_lsp.rust import Unit
 class CheckRun:
     """One pass over the paths. `--watch` makes many."""
 
-    def __init__(self, options: Namespace, selection: Selection, runner: Runner) -> None:
+    def __init__(self, options: Namespace, selection: Selection, checker: Checker) -> None:
         self._options = options
         self._selection = selection
-        self._runner = runner
+        self._checker = checker
         self._terminal = Terminal("utf-8" if options.format in ("html", "github") else None)
         self._output = Output(options)
         self._baseline = options.baseline and Baseline(options.baseline, is_updated=options.update_baseline)
@@ -59,11 +60,11 @@ class CheckRun:
 
     def _check(self) -> None:
         streams = self._output.is_streamed and not (self._options.fix or self._options.update_baseline)
-        for update in self._runner.check(self._units, early=streams):
+        for update in self._checker.check(self._units, early=streams):
             if isinstance(update, Update):
                 self._take(update, streams)
             else:
-                self._bar.say(update.text)
+                self._bar.say(update)
         if self._options.fix:
             asked = list(map(self._asked, self._units, self._latest))
             fixed = Fixer(self._check_again, self._announce).fix(self._units, asked)
@@ -89,11 +90,11 @@ class CheckRun:
         # What was found before the edit no longer fits the text, should the run be interrupted.
         self._latest[position] = UnitReport()
         self._unfinished.add(position)
-        for update in self._runner.check([unit], early=False):
+        for update in self._checker.check([unit], early=False):
             if isinstance(update, Update):
                 self._take(replace(update, unit=position), streams=False)
             else:
-                self._bar.say(update.text)
+                self._bar.say(update)
         return self._asked(unit, self._latest[position])
 
     def _announce(self, fix: Fix) -> None:

@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from cuq_lsp.base.version import version
-from cuq_lsp.checks.pages import page
 from cuq_lsp.cli.requirements import Shortfall
-from cuq_lsp.report import github, html, text
+from cuq_lsp.report import github, text
 from cuq_lsp.report.findings import Diagnostic, Failure, KernelReport, Severity, UnitReport
 from cuq_lsp.report.json_format import render_json
-from cuq_lsp.report.sarif import render_sarif
 
 _STREAMED = ("text", "github")
 
@@ -45,8 +43,13 @@ class Output:
             case "json":
                 yield render_json(reports)
             case "sarif":
+                from cuq_lsp.checks.pages import page
+                from cuq_lsp.report.sarif import render_sarif
+
                 yield render_sarif(reports, version(), page)
             case "html":
+                from cuq_lsp.report import html
+
                 yield html.render(reports)
             case "github":
                 for each in shortfalls:

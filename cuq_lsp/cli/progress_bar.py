@@ -2,12 +2,15 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.report.printable import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 class ProgressBar:
@@ -15,41 +18,45 @@ class ProgressBar:
 
     def __init__(self, units: int) -> None:
         console = Console(stderr=True)
-        self._progress = Progress(
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}", markup=False),
-            console=console,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=not console.is_interactive,
-        )
-        self._task = self._progress.add_task("", total=units)
+        self._progress = _bar(console, units) if console.is_interactive else None
         self._parts = [0.0] * units
 
-    @contextlib.contextmanager
-    def shown(self) -> Iterator[None]:
-        if self._progress.disable:  # some releases of rich would still end with an empty line
-            yield
-        else:
-            with self._progress:
-                yield
+    def shown(self) -> contextlib.AbstractContextManager[object]:
+        return self._progress or contextlib.nullcontext()
 
     @contextlib.contextmanager
     def hidden(self) -> Iterator[None]:
         """For whatever else is written to the terminal meanwhile."""
-        was_shown = self._progress.live.is_started
-        self._progress.live.stop()
+        live = self._progress.live if self._progress and self._progress.live.is_started else None
+        if live:
+            live.stop()
         yield
-        if was_shown:
-            self._progress.live.start(refresh=True)
+        if live:
+            live.start(refresh=True)
 
     def say(self, doing: str) -> None:
-        self._progress.update(self._task, description=printable(doing))
+        if self._progress:
+            self._progress.update(self._progress.task_ids[0], description=printable(doing))
 
     def follow(self, unit: int, report: UnitReport, has_ended: bool) -> None:
-        finals = [check.final for kernel in report.kernels for check in kernel.checks]
-        self._parts[unit] = 1 if has_ended else sum(finals) / max(len(finals), 1)
-        self._progress.update(self._task, completed=sum(self._parts))
+        if self._progress:
+            finals = [check.final for kernel in report.kernels for check in kernel.checks]
+            self._parts[unit] = 1 if has_ended else sum(finals) / max(len(finals), 1)
+            self._progress.update(self._progress.task_ids[0], completed=sum(self._parts))
+
+
+def _bar(console: Console, units: int) -> "Progress":
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    bar = Progress(
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=units)
+    return bar

@@ -6,10 +6,10 @@ import queue
 import threading
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cuq_lsp.analysis.settings import Settings
+from cuq_lsp.cli.update import News, Update
 from cuq_lsp.report.findings import Failure, UnitReport
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.pool import Pool, WorkerFault
@@ -26,14 +26,7 @@ _UNITS_WORTH_A_JOB = 3
 _KERNELS_WORTH_A_JOB = 10
 
 
-@dataclass(frozen=True)
-class Update:
-    unit: int  # its position
-    report: UnitReport
-    has_ended: bool
-
-
-_Tell = Callable[[Update | messages.Activity], None]
+_Tell = Callable[[News], None]
 
 
 class Runner:
@@ -46,9 +39,9 @@ class Runner:
         self._loop.call_soon(self._pool.start)
         self._thread.start()
 
-    def check(self, units: Sequence["Unit"], *, early: bool) -> Iterator[Update | messages.Activity]:
+    def check(self, units: Sequence["Unit"], *, early: bool) -> Iterator[News]:
         """As they come. If `early`, no crate's findings wait while Coq's theory is being built."""
-        news = queue.SimpleQueue[Update | messages.Activity | None]()
+        news = queue.SimpleQueue[News | None]()
         checks = self._submit(self._check_all(units, early, news.put))
         checks.add_done_callback(lambda _: news.put(None))
         while (item := news.get()) is not None:
@@ -94,7 +87,7 @@ class Runner:
             nonlocal latest
             if isinstance(news, UnitReport):
                 latest = news
-            tell(Update(position, news, has_ended=False) if isinstance(news, UnitReport) else news)
+            tell(Update(position, news, has_ended=False) if isinstance(news, UnitReport) else news.text)
 
         try:
             async with slots:

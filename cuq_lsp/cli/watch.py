@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 
+from cuq_lsp.analysis.freshness import is_current
 from cuq_lsp.base.contents import file_digests
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.rust.cargo.manifest import source_folders
-from cuq_lsp.server.state.freshness import is_current
 from cuq_lsp.server.state.watcher import Watcher
 
 _WATCHED_SUFFIXES = (".rs", ".toml")

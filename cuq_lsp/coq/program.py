@@ -28,16 +28,17 @@ class Coq:
 
 def find_coq(program: str | None = None) -> Coq:
     """`program` names `coqc`, `coqtop` or `rocq`; by default `CUQ_COQC` does, or else the search path."""
-    named = program or os.environ.get("CUQ_COQC")
-    found = shutil.which(named) if named else shutil.which("coqc") or shutil.which("rocq")
-    if found is None:
-        raise CoqUnavailable(f"{named or 'Coq'} was not found; {HOW_TO_INSTALL}")
-    path = Path(found).absolute()
-    compiler, toplevel = _commands(path)
+    compiler, toplevel = _commands(program)
     version = _version(compiler)
+    return Coq(compiler, toplevel, version, f"{version} {installation_of(program)}")
+
+
+def installation_of(program: str | None) -> str:
+    """Tells installations apart without running one."""
+    compiler, _ = _commands(program)
     binary = Path(compiler[0]).resolve()
     status = binary.stat()
-    return Coq(compiler, toplevel, version, f"{version} {binary} {status.st_size} {status.st_mtime}")
+    return f"{binary} {status.st_size} {status.st_mtime}"
 
 
 def environment() -> dict[str, str]:
@@ -45,7 +46,12 @@ def environment() -> dict[str, str]:
     return {**os.environ, "OCAMLRUNPARAM": "s=8M,o=150"}
 
 
-def _commands(path: Path) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _commands(program: str | None) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    named = program or os.environ.get("CUQ_COQC")
+    found = shutil.which(named) if named else shutil.which("coqc") or shutil.which("rocq")
+    if found is None:
+        raise CoqUnavailable(f"{named or 'Coq'} was not found; {HOW_TO_INSTALL}")
+    path = Path(found).absolute()
     if path.stem == "rocq":
         return (str(path), "compile"), (str(path), "repl")
     return (_beside(path, "coqc"),), (_beside(path, "coqtop"),)

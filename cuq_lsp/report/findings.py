@@ -190,3 +190,6 @@ class UnitReport:
     sources: Mapping[str, str] = field(default_factory=dict)
     notices: tuple[str, ...] = ()  # to be said once, such as how to install Coq
     inputs: Mapping[str, str] = field(default_factory=dict)  # the build's other files, by `file_digest`
+    unwatched_inputs: Mapping[str, str] = field(default_factory=dict)  # the rest, such as the compiler
+    # False if the clock or a missing program had a say, so that another check of the same files may differ.
+    is_repeatable: bool = field(default=False, compare=False)

@@ -1,8 +1,9 @@
 """From files on disk to MIR text, and to what only the source says about its kernels."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from cuq_lsp.base.process import ToolMissing
-from cuq_lsp.rust.compiled import Compiled
-from cuq_lsp.rust.compiler import compile_optimised, compile_unit, emit_ptx
 from cuq_lsp.rust.discovery import find_units
 from cuq_lsp.rust.model import (
     BYTES,
@@ -17,6 +18,18 @@ from cuq_lsp.rust.model import (
     StatedLaunch,
     Unit,
 )
+
+if TYPE_CHECKING:
+    from cuq_lsp.rust.compiled import Compiled
+    from cuq_lsp.rust.compiler import compile_optimised, compile_unit, emit_ptx
+else:
+
+    def __getattr__(name: str) -> object:
+        """Only workers compile, so the command and the server start without that half."""
+        if name not in __all__:
+            raise AttributeError(name)
+        return getattr(import_module("cuq_lsp.rust.compiler"), name)
+
 
 __all__ = [
     "BYTES",

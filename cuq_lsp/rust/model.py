@@ -1,15 +1,19 @@
 """What is compiled, and what comes out. Every path is absolute, with symbolic links resolved."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cuq_lsp.base.process import ToolMissing
 from cuq_lsp.base.spans import Span
-from cuq_lsp.kernel.expr import Expr
-from cuq_lsp.kernel.program import Box, Scalar
+
+if TYPE_CHECKING:
+    from cuq_lsp.kernel.expr import Expr
+    from cuq_lsp.kernel.program import Box, Scalar
 
 Progress = Callable[[str], None]
 
@@ -64,7 +68,7 @@ class Unit:
     # `[workspace.metadata.cuq]`, overridden key by key by `[package.metadata.cuq]`.
     settings: Mapping[str, object] = field(default_factory=dict, compare=False)
     # The others on the same command line, which a fix must not harm.
-    neighbours: tuple["Unit", ...] = field(default=(), compare=False, repr=False)
+    neighbours: tuple[Unit, ...] = field(default=(), compare=False, repr=False)
 
     @property
     def name(self) -> str:

@@ -63,7 +63,7 @@ class Toolchain:
 
 def find_toolchain(folder: Path) -> Toolchain:
     """The one that rustup chooses in the folder if that is installed, else the default one."""
-    rustc = os.environ.get("CUQ_RUSTC") or os.environ.get("RUSTC") or find_program("rustc")
+    rustc = named_rustc()
     if rustc is None:
         raise ToolMissing(f"rustc was not found. Install Rust with `{INSTALL_RUST}`")
     choice = (os.environ.get("RUSTUP_TOOLCHAIN"), *map(file_digest, selecting_files(folder)))
@@ -79,6 +79,11 @@ def find_toolchain(folder: Path) -> Toolchain:
             "Run `rustup update`, or set CUQ_RUSTC to a later compiler"
         )
     return toolchain
+
+
+def named_rustc() -> str | None:
+    """It may be rustup's proxy."""
+    return os.environ.get("CUQ_RUSTC") or os.environ.get("RUSTC") or find_program("rustc")
 
 
 def selecting_files(folder: Path) -> list[Path]:

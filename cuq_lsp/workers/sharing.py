@@ -74,7 +74,10 @@ class SharedCheck:
             for position in part.positions(self._request.unit.root, news):
                 kernels[position] = news.kernels[position]
             notices = tuple(dict.fromkeys((*merged.notices, *news.notices)))
-            self._merged = replace(merged, kernels=tuple(kernels), notices=notices)
+            is_repeatable = merged.is_repeatable and news.is_repeatable
+            self._merged = replace(
+                merged, kernels=tuple(kernels), notices=notices, is_repeatable=is_repeatable
+            )
             self._listener(self._merged)
 
     async def _perform(self, request: messages.Check, listener: Listener) -> bool:

@@ -3,12 +3,13 @@
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
 import shutil
 import threading
 import zlib
 from collections.abc import Callable, Iterator
-from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -131,7 +132,22 @@ def _checksum(name: str, packed: bytes) -> bytes:
 @functools.cache
 def _product_version() -> str:
     """Changes with any of the code that decides a result."""
-    hasher = hashlib.sha256(metadata.version("z3-solver").encode())
-    for path in [*sorted(Path(cuq_lsp.__file__).parent.rglob("*.py")), *sorted(theory_folder().rglob("*.v"))]:
-        hasher.update(path.read_bytes())
+    hasher = hashlib.sha256(_solver_release().encode())
+    code = _files(cuq_lsp.__path__[0], (".py", ".lark"))
+    for path in [*sorted(code), *sorted(_files(theory_folder(), (".v",)))]:
+        with open(path, "rb", buffering=0) as stream:
+            hasher.update(stream.read())
     return hasher.hexdigest()
+
+
+def _files(folder: str | Path, suffixes: tuple[str, ...]) -> Iterator[str]:
+    for inner, folders, names in os.walk(folder):
+        folders[:] = (name for name in folders if name != "__pycache__")
+        yield from (os.path.join(inner, name) for name in names if name.endswith(suffixes))
+
+
+def _solver_release() -> str:
+    """From the name of its metadata: importing z3 or `importlib.metadata` would slow a stored check."""
+    found = find_spec("z3")
+    packages = Path(found.origin).parents[1] if found and found.origin else Path()
+    return " ".join(sorted(path.name for path in packages.glob("z3_solver-*")))

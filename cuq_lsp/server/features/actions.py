@@ -9,13 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from lsprotocol import types
 
 from cuq_lsp.base.spans import Edit, are_disjoint, by_file
-from cuq_lsp.base.text import apply_edits, digest
+from cuq_lsp.base.text import apply_edits, digest, read_if_present
 from cuq_lsp.repair.selection import independent, merged, preferred
 from cuq_lsp.report.findings import Diagnostic, Fix, KernelReport
 from cuq_lsp.server.features import commands
 from cuq_lsp.server.features.diagnostics import convert
 from cuq_lsp.server.features.view import View
-from cuq_lsp.server.state.documents import read_if_present
 
 FIX_ALL = "source.fixAll.cuq"
 _QUICK_FIX = types.CodeActionKind.QuickFix.value

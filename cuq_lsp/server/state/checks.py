@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+from cuq_lsp.analysis.freshness import is_current
 from cuq_lsp.report.findings import Failure, UnitReport
 from cuq_lsp.rust import Unit, find_units
 from cuq_lsp.server.config import Config
-from cuq_lsp.server.state.freshness import is_current
 from cuq_lsp.server.state.snapshot import Snapshot
 from cuq_lsp.workers import messages
 from cuq_lsp.workers.pool import Pool, WorkerFault

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pygls.uris import from_fs_path, to_fs_path
 
-from cuq_lsp.base.text import normalise, read_source
+from cuq_lsp.base.text import normalise, read_if_present
 
 
 @dataclass
@@ -77,10 +77,3 @@ class Documents:
 def real_path(uri: str) -> str | None:
     path = to_fs_path(uri) if uri.startswith("file:") else None
     return os.path.realpath(path) if path else None
-
-
-def read_if_present(path: str) -> str | None:
-    try:
-        return read_source(path) if os.path.isfile(path) else None
-    except OSError:
-        return None

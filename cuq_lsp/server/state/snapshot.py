@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from cuq_lsp.base.spans import Edit, Span
-from cuq_lsp.base.text import digest
+from cuq_lsp.base.text import digest, read_if_present
 from cuq_lsp.report.findings import Code, Diagnostic, Failure, KernelReport, Severity, UnitReport, Verdict
 from cuq_lsp.report.verdicts import is_settled, stopped, unchecked
-from cuq_lsp.server.state.documents import read_if_present
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from cuq_lsp.analysis.freshness import is_current
 from cuq_lsp.base.contents import file_digest
+from cuq_lsp.base.text import read_if_present
 from cuq_lsp.server.state.checks import Checks, UnitState
-from cuq_lsp.server.state.documents import Documents, read_if_present
-from cuq_lsp.server.state.freshness import is_current
+from cuq_lsp.server.state.documents import Documents
 from cuq_lsp.server.state.watcher import Watcher
 
 _BUILD_FILES = {"Cargo.toml", "Cargo.lock", "config.toml", "rust-toolchain", "rust-toolchain.toml"}

@@ -1,9 +1,8 @@
 """Whether a report still describes the files on disk."""
 
 from cuq_lsp.base.contents import are_current
-from cuq_lsp.base.text import digest
+from cuq_lsp.base.text import digest, read_if_present
 from cuq_lsp.report.findings import UnitReport
-from cuq_lsp.server.state.documents import read_if_present
 
 
 def is_current(report: UnitReport) -> bool:
