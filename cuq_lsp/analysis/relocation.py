@@ -1,6 +1,6 @@
 """Moves the spans of a kernel's report across an edit that did not touch the kernel."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, cast
 
@@ -54,7 +54,10 @@ class Relocation:
             *filter(None, map(_code, after))
         ]
 
-    def carry(self, report: KernelReport) -> KernelReport | None:
+    def carry(self, report: KernelReport, files: Set[str]) -> KernelReport | None:
+        """`files` are its `files_of`. An unmoved report stays the same object, which is not sent again."""
+        if files.isdisjoint(self._changes):
+            return report
         try:
             return cast(KernelReport, self._carry(report))
         except _Touched:
@@ -86,6 +89,18 @@ class Relocation:
         if before != after and (span.end_line > span.line or span.end_column > len(_code(before[0])) + 1):
             raise _Touched
         return Span(span.file, line, span.column, end_line, span.end_column)
+
+
+def files_of(value: object) -> Iterator[str]:
+    """Of all the spans in a report."""
+    if isinstance(value, Span):
+        yield value.file
+    elif isinstance(value, tuple):
+        for each in value:
+            yield from files_of(each)
+    elif is_dataclass(value):
+        for field in fields(value):
+            yield from files_of(getattr(value, field.name))
 
 
 def _compare(old_text: str, new_text: str) -> _FileChange:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from cachetools import LRUCache
 
 from cuq_lsp.analysis.kernel_check import UnitContext
-from cuq_lsp.analysis.relocation import Relocation
+from cuq_lsp.analysis.relocation import Relocation, files_of
 from cuq_lsp.base.spans import Span
 from cuq_lsp.report.findings import KernelReport
 from cuq_lsp.rust import KernelSource, Unit
@@ -18,6 +18,7 @@ _UNITS_REMEMBERED = 32
 class _Kept:
     item: Span
     report: KernelReport
+    files: frozenset[str]  # that it points into
     is_self_contained: bool
 
 
@@ -41,7 +42,7 @@ class Reports:
 
     def keep(self, position: int, report: KernelReport, is_self_contained: bool) -> None:
         source, key = self._kernels[position]
-        self._kept[key] = _Kept(source.item_span, report, is_self_contained)
+        self._kept[key] = _Kept(source.item_span, report, frozenset(files_of(report)), is_self_contained)
 
     def _inherit(self, before: "Reports") -> None:
         relocation = Relocation(before.sources, self.sources)
@@ -53,7 +54,9 @@ class Reports:
             kept = before._kept.get(key)
             if kept is None or not (kept.is_self_contained or is_local):
                 continue
-            if relocation.keeps(kept.item, source.item_span) and (report := relocation.carry(kept.report)):
+            if relocation.keeps(kept.item, source.item_span) and (
+                report := relocation.carry(kept.report, kept.files)
+            ):
                 self._kept[key] = replace(kept, item=source.item_span, report=report)
 
 
