@@ -16,6 +16,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.clock import thread_clock
 
 _POLL_SECONDS = 0.02
+_PAUSE_FOR_A_BYTE = 1e-8
 
 
 class ToolMissing(Exception):
@@ -40,12 +41,14 @@ def run(
     """Runs to the end. If the budget raises, the child and its descendants are killed first."""
     with _running(command, cwd=cwd, env=env) as child:
         feed: bytes | None = stdin.encode()
+        pause = _POLL_SECONDS
         while True:
             budget.check()
             try:
-                out, err = child.communicate(feed, timeout=_POLL_SECONDS)
-            except subprocess.TimeoutExpired:
-                feed = None
+                out, err = child.communicate(feed, timeout=pause)
+            except subprocess.TimeoutExpired as so_far:
+                # Each timeout copies all the output so far, so they must grow rarer as it grows.
+                feed, pause = None, _POLL_SECONDS + len(so_far.output or b"") * _PAUSE_FOR_A_BYTE
             else:
                 return Finished(child.returncode, _decode(out), _decode(err))
 

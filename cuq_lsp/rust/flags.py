@@ -78,7 +78,8 @@ _EMIT_IR = (
     "-Csymbol-mangling-version=v0",
     "-Cpanic=abort",
 )
-_EMIT_BOTH = (*_EMIT_IR, "--emit=mir=-", *_MIR_FORMAT, "-Zmir-include-spans=on")
+EMIT_MIR = "--emit=mir=-"
+_EMIT_BOTH = (*_EMIT_IR, EMIT_MIR, *_MIR_FORMAT, "-Zmir-include-spans=on")
 
 FOR_ANALYSIS = (*ANALYSABLE, *_INLINE_ALL, "-Copt-level=0", *_EMIT_BOTH)
 AS_RELEASED = (*RELEASE, "-Zinline-mir-preserve-debug=no", "-Zmir-enable-passes=+JumpThreading", *_EMIT_BOTH)

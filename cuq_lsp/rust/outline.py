@@ -18,6 +18,8 @@ from cuq_lsp.rust.recent import keep_recent
 from cuq_lsp.rust.syntax import COMMENTS, Syntax, operands, parse
 
 _ITEM_KEYWORD = re.compile(r"\b(fn|static|mod)\s")
+# Most statements and expressions hold nothing that an outline lists.
+_MAY_HOLD_ANY = re.compile(rb"fn|const|static|mod|!|/[/*]")
 _ATTRIBUTE = re.compile(r"\s*(?:[\w:\s]*::\s*)?(\w+)\s*(?:=(.*)|[(\[{](.*)[)\]}])?\s*", re.DOTALL)
 _VALUE_KINDS = {"const_item": "const", "static_item": "static"}
 _MAX_MACRO_DEPTH = 8
@@ -74,7 +76,7 @@ class _Reader:
             self._record(node, context)
             if node.type == "token_tree" and (code := self._macro_code(node, context)):
                 pending.append((code, replace(context, macro_depth=context.macro_depth + 1)))
-            elif node.named_child_count:
+            elif node.named_child_count and _MAY_HOLD_ANY.search(self.syntax.source, *node.byte_range):
                 inner = self._inside(node, context)
                 pending += [(child, inner) for child in reversed(node.named_children)]
         return self.found

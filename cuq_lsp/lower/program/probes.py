@@ -25,6 +25,7 @@ from cuq_lsp.mir.verbose import without_regions
 from cuq_lsp.rust import Compiled
 from cuq_lsp.rust.probes import ITSELF, Answer, Question, describe_type, evaluate_constants
 
+_QUALIFIED_CONSTANT = re.compile(r"const <(?<![*\w]const <).*")  # a leading literal is found quickly
 _TRAIT_CONSTANT = re.compile(r"(?<![*\w])const (<.*?>::\w+)(?=[,;)\]} ])(?! as [^(]*>)")
 _TYPE_ITEMS = ("struct_item", "enum_item", "union_item")
 _NO_BODY = Body("const", "", "", "")
@@ -142,7 +143,9 @@ class Probes:
     def _likely_questions(self, user: Instance) -> Iterator[Question]:
         """One run answers many, so the constants of the crate's traits that may come up are asked along."""
         texts = [(user, user.body.text)]
-        texts += [] if self._answers else [(self._reader(), without_regions(self._compiled.mir))]
+        if not self._answers:
+            lines = dict.fromkeys(_QUALIFIED_CONSTANT.findall(self._compiled.mir))
+            texts.append((self._reader(), without_regions("\n".join(lines))))
         for instance, text in texts:
             for written in dict.fromkeys(_TRAIT_CONSTANT.findall(text)):
                 with suppress(MirError):

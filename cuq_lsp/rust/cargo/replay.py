@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.text import digest, normalise, write_atomically
-from cuq_lsp.rust import flags
+from cuq_lsp.rust import flags, host_functions
 from cuq_lsp.rust.cargo.build import Build, build_for
 from cuq_lsp.rust.cargo.manifest import optimises_release
 from cuq_lsp.rust.cargo.plan import Call, Dependency, Plan, stamp
@@ -25,10 +25,13 @@ def print_cargo_target(
     unit: Unit, printing: Sequence[str], budget: Budget, overlay: Mapping[str, str], progress: Progress
 ) -> Printed:
     build = build_for(unit)
-    with _replaying(unit, build, budget, overlay, progress) as replay:
+    # A generic kernel may be given a closure, which makes device code of the host function around it.
+    may_have_closures = flags.EVEN_UNUSED[0] in printing
+    spares_host = unit.dialect is Dialect.OXIDE and flags.EMIT_MIR in printing and not may_have_closures
+    with _replaying(unit, build, budget, overlay, progress, spares_host) as replay:
         plan = replay.plan
         crates = _crates(plan)
-        run = replay.compile(_apart_from(crates, plan.call), printing)
+        run = replay.compile(_apart_from(crates, plan.call), (*printing, *replay.own_flags))
         backend = _backend(unit, build, plan.call, overlay)
         read = plan.inputs | replay.links | run.inputs
         inputs = {file: seen for file, seen in read.items() if not build.owns(file)}
@@ -59,6 +62,7 @@ class _Replay:
     shadow: Shadow
     sources: dict[str, str]
     links: dict[str, str]
+    own_flags: Sequence[str]  # that the unit's own text needs
     rebuilt: dict[str, str] = field(default_factory=dict)  # cargo's metadata files, and ours in their place
 
     def compile(self, call: Call, extra: Sequence[str]) -> Run:
@@ -116,7 +120,12 @@ class _Replay:
 
 @contextlib.contextmanager
 def _replaying(
-    unit: Unit, build: Build, budget: Budget, overlay: Mapping[str, str], progress: Progress
+    unit: Unit,
+    build: Build,
+    budget: Budget,
+    overlay: Mapping[str, str],
+    progress: Progress,
+    spares_host: bool = False,
 ) -> Iterator[_Replay]:
     plan = build.plan(budget, progress)
     modules = crate_files(plan.call.root, overlay)
@@ -126,8 +135,11 @@ def _replaying(
     changed = {file: normalise(overlay[file]) for file in helpers.keys() & overlay.keys()}
     changed = {file: text for file, text in changed.items() if text != helpers[file]}
     sources = own | helpers | changed
-    with shadow_tree({**overlay, **(sources if changed else own)}, unit.folder) as shadow:
-        replay = _Replay(build, plan, budget, shadow, sources, links)
+    # A file that a dependency compiles too is left as it is.
+    can_mark = spares_host and host_functions.can_be_marked(own) and own.keys().isdisjoint(helpers)
+    marked = host_functions.unoptimised(own) if can_mark else {}
+    with shadow_tree({**overlay, **(sources if changed else own), **marked}, unit.folder) as shadow:
+        replay = _Replay(build, plan, budget, shadow, sources, links, [host_functions.FLAG] * can_mark)
         replay.rebuild_users_of(set(changed))
         yield replay
 
