@@ -5,13 +5,19 @@ import asyncio
 import os
 import platform
 import tempfile
+import time
 from pathlib import Path
 
-from benchmarks import crates, endurance, saves
+from benchmarks import commands, crates, endurance, saves
 
 PARTS = {
     "saves": saves.corpus,
     "crate": crates.one_change,
+    "host": crates.host_code,
+    "cached": commands.cached,
+    "stores": crates.stores,
+    "gemm": crates.gemm,
+    "jobs": commands.jobs,
     "scaling": crates.scaling,
     "length": crates.length,
     "memory": endurance.memory,
@@ -29,8 +35,10 @@ def main() -> None:
     print(f"{system}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for part in parts:
         print(f"\n{part}: {PARTS[part].__doc__}", flush=True)
+        started = time.monotonic()
         with tempfile.TemporaryDirectory(prefix="cuq-bench-") as folder:
             asyncio.run(PARTS[part](Path(folder).resolve()))
+        print(f"  this part took {time.monotonic() - started:.0f} s")
 
 
 main()

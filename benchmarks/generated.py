@@ -38,6 +38,26 @@ _STAGE = """
         value ^= *ring.add(base + (t + {shift}) % 64);
         _syncthreads();
 """
+# The real `#[kernel]` exports its function, which the test double's does not.
+_OXIDE_KERNEL = """use cuda_device::{{DisjointSlice, kernel, thread}};
+
+#[kernel]
+#[unsafe(no_mangle)]
+pub fn shift(input: &[u32], mut out: DisjointSlice<u32>) {{
+    let index = thread::index_1d();
+    let from = index.get() + {offset};
+    if let Some(slot) = out.get_mut(index) {{
+        *slot = input[from];
+    }}
+}}
+"""
+_HOST_FUNCTION = """
+pub fn host_{number}(input: &[f32], log: &mut Vec<String>) -> f32 {{
+    let scaled: Vec<f32> = input.iter().map(|x| x * {number}.5).collect();
+    log.push(format!("step {number}: {{}}", scaled.len()));
+    scaled.iter().filter(|x| **x > 1.0).sum()
+}}
+"""
 
 
 def write_crate(folder: Path, kernels: int) -> Path:
@@ -83,3 +103,23 @@ pub unsafe extern "ptx-kernel" fn mix(ring: *mut u32) {{
     }}
 }}
 """
+
+
+def many_stores(count: int) -> str:
+    """Each thread fills its column of a matrix, in straight-line code."""
+    stores = "".join(f"            *out.add({row} * n + i) = {row};\n" for row in range(count))
+    return f"""{HEADER}
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn columns(out: *mut u32, n: usize) {{
+    unsafe {{
+        let i = (_block_idx_x() * _block_dim_x() + _thread_idx_x()) as usize;
+        if i < n {{
+{stores}        }}
+    }}
+}}
+"""
+
+
+def with_host_code(functions: int, offset: int) -> str:
+    host = (_HOST_FUNCTION.format(number=number) for number in range(functions))
+    return _OXIDE_KERNEL.format(offset=offset) + "".join(host)

@@ -1,5 +1,6 @@
 """Saves of the corpus kernels."""
 
+import os
 import statistics
 from collections import Counter
 from dataclasses import dataclass
@@ -21,23 +22,33 @@ class Sample:
 
 async def corpus(folder: Path) -> None:
     """each corpus kernel replaces a trivial one, and then gains a comment"""
-    files = sorted(path for path in (ROOT / "tests/corpus").rglob("*.rs") if path.parent.name != "lowering")
+    files = [path for path in corpus_files() if path.parent.name != "lowering"]
+    files = files[:: int(os.environ.get("EVERY", "1"))]
     buggy_files = [file for file in files if "//~" in file.read_text()]
     # Two servers, or checking the fix of a buggy kernel would find its correct twin's result ready.
     buggy = await _samples(folder, buggy_files)
     samples = buggy + await _samples(folder, [file for file in files if file not in buggy_files])
 
     print(f"  R = {1000 * statistics.median(each.floor for each in samples):.0f} ms (median)")
-    # A bug that is missed counts with the time of its final verdict.
-    first = [(each.change.first_diagnostic or each.change.final, each.floor) for each in buggy]
-    report("first diagnostics", first, (6, 25))
-    report("final verdict", [(each.change.final, each.floor) for each in samples], (20, 80))
+    report("first diagnostic", [(each.change.first_diagnostic, each.floor) for each in buggy], (3, 8, 30))
+    report("final verdict of races", [(each.change.races, each.floor) for each in samples], (10, 30))
+    report("of all checks", [(each.change.final, each.floor) for each in samples], (15, 60))
     report("only a comment", [(each.comment.final, each.floor) for each in samples], (2.5, 4))
     verdicts = Counter(each.verdict for each in samples).most_common()
     print("  verdicts:", ", ".join(f"{count} {verdict}" for verdict, count in verdicts))
-    slowest = sorted(samples, key=lambda each: -each.change.final)[:8]
-    print("  slowest:", ", ".join(f"{each.name} {each.change.final:.1f} s" for each in slowest))
+    print("  latest diagnostics:", _slowest({each.name: each.change.first_diagnostic for each in buggy}))
+    print("  latest verdicts:", _slowest({each.name: each.change.final for each in samples}))
     print(f"  most memory after a save: {max(each.megabytes for each in samples):.0f} MB")
+
+
+def corpus_files() -> list[Path]:
+    """The benchmark's own are too slow for every run of the tests."""
+    found = (path for top in ("benchmarks", "tests") for path in (ROOT / top / "corpus").rglob("*.rs"))
+    return sorted({(path.parent.name, path.name): path for path in found}.values())
+
+
+def _slowest(seconds: dict[str, float]) -> str:
+    return ", ".join(f"{name} {value:.1f} s" for name, value in Counter(seconds).most_common(8))
 
 
 async def _samples(folder: Path, files: list[Path]) -> list[Sample]:

@@ -74,6 +74,7 @@ class Editor:
 
         def refresh_lenses(params):
             self.lens_refreshes += 1
+            self._news.set()
 
         return {
             types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS: publish,
