@@ -35,7 +35,7 @@ def calls(monkeypatch):
         real = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *a, **k: counts.update([name]) or real(*a, **k))
 
-    count(decide, "find_violation")
+    count(decide, "locate")
     count(decide, "prove")
     count(CoqChecker, "load")
     return counts
