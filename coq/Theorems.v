@@ -62,6 +62,12 @@ Theorem waiting_certificates_are_sound :
   hang_free_among (meets_hypotheses counters) promise k.
 Proof. exact Progress.Sound.certified_progress. Qed.
 
+Theorem waiting_certificates_are_sound_unless_racing :
+  forall promise counters k plan together termination ending waits met,
+  Progress.Sound.certifies_unless_racing promise counters k plan together termination ending waits met = true ->
+  race_free_among (meets_hypotheses counters) k -> hang_free_among (meets_hypotheses counters) promise k.
+Proof. exact Progress.Sound.certified_unless_racing. Qed.
+
 (** Each proof comes with a launch, which shows that the assumptions can be met. *)
 
 Theorem examples_are_sound : forall k example,

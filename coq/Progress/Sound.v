@@ -76,3 +76,14 @@ Theorem certified_progress promise counters k C why_apart P why_ordered T why A 
   certifies_progress promise counters k C why_apart P why_ordered T why A why_else = true ->
   hang_free_among (meets_hypotheses counters) promise k.
 Proof. intros [safe%protocol_safe_if_unwrapped waits]%andb_prop. eapply waits_end; eassumption. Qed.
+
+(** Where there is no such certificate, freedom from races is a premise. *)
+Definition certifies_unless_racing promise counters k (p : plan) why_together T why A why_else : bool :=
+  all_refuted (convergence_goals k p) why_together && certifies_waits promise counters k T why A why_else.
+
+Theorem certified_unless_racing promise counters k p why_together T why A why_else :
+  certifies_unless_racing promise counters k p why_together T why A why_else = true ->
+  race_free_among (meets_hypotheses counters) k -> hang_free_among (meets_hypotheses counters) promise k.
+Proof.
+  intros [converges_%all_refuted_sound%convergence_goals_sound waits]%andb_prop safe. eapply waits_end; eauto.
+Qed.

@@ -6,6 +6,7 @@ from cuq_lsp.coq.data import Data, definition
 from cuq_lsp.kernel.residency import Residency
 
 NO_LOAD_BUFFERING = "no load buffering: no read takes its value from a write that comes after it"
+NO_RACE = "there is no data race"
 NO_WRAP = "the counters that hand out slots or tickets do not wrap around"
 
 
@@ -24,6 +25,10 @@ class Convergence:
 
     plan: Data
     refutations: Data
+
+    def definitions(self) -> str:
+        plan = definition("the_plan", "Obligations.plan", self.plan)
+        return plan + definition("the_refutations", "list Refutation.refutation", self.refutations)
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,14 +66,13 @@ class WaitProof:
     """Shows that no thread polls for ever, given that there is no race. See `coq/Progress/Sound.v`."""
 
     promise: Residency
-    races: Certificate
+    races: Certificate | Convergence  # with only the latter, that there is no race is a premise
     scripts: ProtocolProof
 
     @property
     def counters(self) -> tuple[int, ...]:
-        return tuple(
-            sorted({*self.scripts.counters, *(self.races.protocol.counters if self.races.protocol else ())})
-        )
+        protocol = self.races.protocol if isinstance(self.races, Certificate) else None
+        return tuple(sorted({*self.scripts.counters, *(protocol.counters if protocol else ())}))
 
 
 @dataclass(frozen=True)
@@ -87,4 +91,5 @@ class ProgressProof:
     def hypotheses(self) -> tuple[str, ...]:
         if not isinstance(self.rest, WaitProof):
             return ()
-        return (NO_LOAD_BUFFERING, NO_WRAP) if self.rest.counters else (NO_LOAD_BUFFERING,)
+        premise = (NO_RACE,) if isinstance(self.rest.races, Convergence) else ()
+        return (*premise, NO_LOAD_BUFFERING, NO_WRAP) if self.rest.counters else (*premise, NO_LOAD_BUFFERING)

@@ -183,20 +183,26 @@ def hang_freedom(kernel: Kernel, proof: ProgressProof, launch: Launch) -> Script
     definitions += definition("the_termination_refutations", _REFUTATIONS, proof.refutations)
     ending, rest = "the_termination the_termination_refutations", proof.rest
     if isinstance(rest, Convergence):
-        definitions += definition("the_plan", "Obligations.plan", rest.plan)
-        definitions += definition("the_refutations", _REFUTATIONS, rest.refutations)
         claim = f"Kernel.Progress.hang_free {_promise(proof.promise)} the_kernel"
         theorem = f"Ending.certified_hang_free the_kernel the_plan the_refutations {ending}"
-        return _proved(kernel, launch, ENDING_MODULE, definitions, claim, theorem)
-    definitions += replace(rest.races, protocol=rest.races.protocol or _NO_PROTOCOL).definitions()
+        return _proved(kernel, launch, ENDING_MODULE, definitions + rest.definitions(), claim, theorem)
+    counters, promise = text(tuple(map(terms.site, rest.counters))), _promise(proof.promise)
+    among = f"(Counters.meets_hypotheses {counters})"
+    claim = f"Kernel.Progress.hang_free_among {among} {promise} the_kernel"
+    if isinstance(rest.races, Convergence):
+        claim = f"Kernel.Safety.race_free_among {among} the_kernel -> {claim}"
+        definitions += rest.races.definitions()
+        rule, races = "certified_unless_racing", "the_plan the_refutations"
+    else:
+        definitions += replace(rest.races, protocol=rest.races.protocol or _NO_PROTOCOL).definitions()
+        rule, races = (
+            "certified_progress",
+            "the_certificate the_refutations the_protocol the_protocol_refutations",
+        )
     definitions += definition("the_waits", "Progress.Sound.waiting", rest.scripts.scripts)
     definitions += definition("the_wait_refutations", _REFUTATIONS, rest.scripts.refutations)
-    counters, promise = text(tuple(map(terms.site, rest.counters))), _promise(proof.promise)
-    claim = f"Kernel.Progress.hang_free_among (Counters.meets_hypotheses {counters}) {promise} the_kernel"
-    races = "the_certificate the_refutations the_protocol the_protocol_refutations"
     operands = f"{promise} {counters} the_kernel {races} {ending} the_waits the_wait_refutations"
-    theorem = f"Progress.Sound.certified_progress {operands}"
-    return _proved(kernel, launch, _WAITS_MODULE, definitions, claim, theorem)
+    return _proved(kernel, launch, _WAITS_MODULE, definitions, claim, f"Progress.Sound.{rule} {operands}")
 
 
 def _promise(promise: Residency) -> str:

@@ -17,8 +17,8 @@ from cuq_lsp.checks.not_checked.inconclusive import unknown
 from cuq_lsp.checks.progress.gate_text import GateText
 from cuq_lsp.checks.progress.hang_text import HangText
 from cuq_lsp.checks.progress.residency import Reliance, reliance
-from cuq_lsp.checks.races.decide import Decider, Question, Safe
-from cuq_lsp.coq.certificate import Certificate, ProgressProof
+from cuq_lsp.checks.races.decide import Bounded, Decider, Question, Safe
+from cuq_lsp.coq.certificate import NO_RACE, Certificate, ProgressProof
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import hang_freedom, refutation
 from cuq_lsp.kernel.asynchrony import gate_waits
@@ -111,15 +111,17 @@ class ProgressCheck(Check):
 
     def _prove(self, promise: Residency) -> ProgressProof | SolverOnly | NoProof:
         with self._context.budget.off_the_clock():
-            from cuq_lsp.prove.progress.prover import prove_progress
+            from cuq_lsp.prove.progress.prover import NoRaceFound, Races, prove_progress
 
-        is_at_hand = self._races is not None and self._races.verdict is Verdict.PROVED
-        races = (self._race_certificate() if is_at_hand else None) or self._race_certificate
-        return prove_progress(self._kernel, self._context.budget, promise, races)
+        def races() -> Races:
+            decision = Decider(self._context.cache).decide(Question(self._kernel), self._context.budget)
+            if isinstance(decision, Safe) and decision.certificate:
+                return decision.certificate
+            return NoRaceFound() if isinstance(decision, Safe | Bounded) else None
 
-    def _race_certificate(self) -> Certificate | None:
-        decision = Decider(self._context.cache).decide(Question(self._kernel), self._context.budget)
-        return decision.certificate if isinstance(decision, Safe) else None
+        at_hand = races() if self._races is not None and self._races.verdict is Verdict.PROVED else None
+        known = at_hand if isinstance(at_hand, Certificate) else races
+        return prove_progress(self._kernel, self._context.budget, promise, known)
 
     def _proved(self, proof: ProgressProof | SolverOnly) -> tuple[Verdict, str]:
         kernel, budget = self._kernel, self._context.budget
@@ -130,6 +132,7 @@ class ProgressCheck(Check):
         claim = f"that no thread waits for ever, for {self._subject.launch}"
         if isinstance(proof, SolverOnly):
             return Verdict.PASSED, f"the solver shows {claim}; it found no proof for Coq"
+        claim += ", if there is no data race" * (NO_RACE in proof.hypotheses)
         self._builder.assumptions += [
             Assumption(text, "a hypothesis of the theorem") for text in proof.hypotheses
         ]

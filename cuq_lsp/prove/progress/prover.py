@@ -24,11 +24,18 @@ from cuq_lsp.prove.progress.waits import prove_waits
 Failure = SolverOnly | NoProof
 
 
+class NoRaceFound:
+    """Then a proof that waits end may take it as a premise that there is none."""
+
+
+Races = Certificate | NoRaceFound | None
+
+
 def prove_progress(
     kernel: Kernel,
     budget: Budget,
     promise: Residency,
-    races: Certificate | Callable[[], Certificate | None],
+    races: Certificate | Callable[[], Races],
 ) -> ProgressProof | Failure:
     """`races` is the proof that there is none, or looks for it."""
     if gaps := unsupported(kernel.body):
@@ -44,7 +51,7 @@ def prove_progress(
 
 
 def _prove(
-    context: ProofContext, promise: Residency, races: Certificate | Callable[[], Certificate | None]
+    context: ProofContext, promise: Residency, races: Certificate | Callable[[], Races]
 ) -> ProgressProof | Failure:
     termination = infer_termination(context)
     if isinstance(termination, NoProof):
@@ -68,13 +75,18 @@ def _prove(
 
 
 def _waits(
-    context: ProofContext, termination: Termination, promise: Residency, races: Certificate | None
-) -> WaitProof | NoProof:
+    context: ProofContext, termination: Termination, promise: Residency, races: Races
+) -> WaitProof | Failure:
     if races is None:
         first = next(iter(termination.polling.polls))
         return NoProof("a proof that this wait ends needs one that there is no race", first)
     scripts = prove_waits(context, termination.polling, promise)
-    return scripts if isinstance(scripts, NoProof) else WaitProof(promise, races, scripts)
+    if isinstance(scripts, NoProof):
+        return scripts
+    if isinstance(races, Certificate):
+        return WaitProof(promise, races, scripts)
+    convergence = prove_convergence(ProofContext(context.kernel, context.budget))
+    return convergence if isinstance(convergence, Failure) else WaitProof(promise, convergence, scripts)
 
 
 def _data(context: ProofContext, termination: Termination, masks: Sequence[Term]) -> Node:

@@ -126,7 +126,7 @@ class _Waits:
         return first_that_works([*ways, partial(self._each_supplied, branch, poll.read)])
 
     def _is_grid_barrier(self, cell: Cell) -> bool:
-        return cell.change == 1 and not cell.stores and self.context.promise is Residency.TOGETHER
+        return cell.change == 1 and self.context.promise is Residency.TOGETHER
 
     def _reads_agree(self, branch: Branch, read: Read, earlier: Read) -> None:
         """A retry fails only if the cell changed between two reads, and nothing changes any more."""
