@@ -99,3 +99,20 @@ def test_a_lane_outside_its_own_mask_is_one_divergence(tmp_path, mask):
     )
     assert (error.code, error.confirmed) == (Code.BARRIER_DIVERGENCE, True)
     assert "leaves out its own lane" in error.message
+
+
+def test_a_proof_beside_a_race_that_is_not_ruled_out_lists_that_premise(tmp_path):
+    body = """
+    if t == 0 { flag.store(1, Ordering::Release); }
+    while flag.load(Ordering::Acquire) == 0 {}
+    *out.add(INDEX) = t as u32;"""
+    scrambled = "(t.wrapping_mul(t).wrapping_add(t) / 2) % _block_dim_x() as usize"
+    comments = "// cuq: grid = 1\n// cuq: requires block.x.is_power_of_two() && block.x >= 2"
+
+    def progress(index):
+        text = kernel_text("out: *mut u32, flag: &AtomicU32", body.replace("INDEX", index), comments)
+        kernel = check_text(tmp_path, text, PROGRESS)
+        return kernel.checks[0].verdict, "there is no data race" in [each.text for each in kernel.assumptions]
+
+    assert progress(scrambled) == (Verdict.PROVED, True)
+    assert progress("0") == (Verdict.BOUNDED, False)

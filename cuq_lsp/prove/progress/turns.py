@@ -6,9 +6,10 @@ nobody else passes on. Nor is it below, since the thread whose number it is has 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.expr import Geometry, Special
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.progress.polls import VALUE, Poll
@@ -62,8 +63,18 @@ class Turns:
             early, own = events.latest(early, WAITER, self.ticket)
             return early.cite(self._all_served(self.ticket), own, WAITER).close()
         served, leader = say.of(Q.VALUE, WAITER), blocks.leader_rank(self.context, self.give)
-        place = (say.of(Q.BLOCK_NUMBER, WAITER), served) if leader is None else (served, leader)
+        block, ahead = say.of(Q.BLOCK_NUMBER, WAITER), self._of(WAITER) - served
+        place = (block, served) if leader is None else (block - ahead * self._stride(), leader)
         return self._has_gone_ahead(early, WAITER, WAITER, *place)
+
+    def _stride(self) -> Term:
+        """How far apart the numbers of two blocks are that follow each other along the axis of the turns."""
+        say, leaves = self.context.say, (each.head for each in self.number.unknowns)
+        axes = [
+            leaf.axis for leaf in leaves if isinstance(leaf, Special) and leaf.geometry is Geometry.BLOCK_IDX
+        ]
+        sizes = (say.formulas.make(Special(Geometry.GRID_DIM, axis)) for axis in range(min(axes, default=0)))
+        return reduce(Term.__mul__, (say.within(WAITER, size) for size in sizes), say.number(1))
 
     def _of(self, event: Event) -> Term:
         return self.context.rules.at_event(self.number, event)
@@ -116,7 +127,13 @@ class Turns:
         """Two events with one number are of the same thread, in the same turn."""
         say, turn = self.context.say, partial(self.context.say.ghost, visits(mark_of(self.give)))
         differ = negation(say.same_thread(0, 1) & turn(0).eq(turn(1)))
-        impossible = [self._gives(0), say.bears(mark_of(statement), 1), self._of(0).eq(self._of(1)), differ]
+        impossible = [
+            self._gives(0),
+            say.bears(mark_of(statement), 1),
+            self._of(0).eq(self._of(1)),
+            say.same_cell(0, 1),
+            differ,
+        ]
 
         def prove(branch: Branch) -> None:
             if self.ticket:
@@ -145,7 +162,13 @@ class Turns:
         own, later = range(2)
         misses = say.of(Q.VALUE, own).ne(self._of(own))
         overtakes = negation(say.same_event(own, later)) & (self._of(later) <= self._of(own))
-        impossible = [self._gives(own), self._gives(later), say.no_later(own, later), misses | overtakes]
+        impossible = [
+            self._gives(own),
+            self._gives(later),
+            say.same_cell(own, later),
+            say.no_later(own, later),
+            misses | overtakes,
+        ]
 
         def origins(branch: Branch, read: Event, of: Event) -> Iterator[tuple[Branch, Event | None]]:
             fresh, source, fed = chains.origins(branch, read, cell)
@@ -170,7 +193,12 @@ class Turns:
         """No thread with the waiter's number, or a higher one, has had its turn."""
         say, (give, waiter) = self.context.say, range(2)
         waits = [*self.context.is_polling(waiter), say.bears(mark_of(self.poll), waiter)]
-        impossible = [self._gives(give), *waits, self._of(waiter) <= self._of(give)]
+        impossible = [
+            self._gives(give),
+            *waits,
+            say.same_cell(give, waiter),
+            self._of(waiter) <= self._of(give),
+        ]
 
         def prove(root: Branch) -> None:
             root = self._one_thread(root, give, waiter, self.poll).add(
@@ -187,6 +215,7 @@ class Turns:
         impossible = [
             *self._is_final(read),
             self._gives(give),
+            say.same_cell(read, give),
             say.of(Q.VALUE, read) < say.of(Q.WRITTEN, give),
         ]
 
@@ -206,7 +235,12 @@ class Turns:
 
     def _agree(self) -> Claim:
         say = self.context.say
-        impossible = [*self._is_final(0), *self._is_final(1), say.of(Q.VALUE, 0) < say.of(Q.VALUE, 1)]
+        impossible = [
+            *self._is_final(0),
+            *self._is_final(1),
+            say.same_cell(0, 1),
+            say.of(Q.VALUE, 0) < say.of(Q.VALUE, 1),
+        ]
 
         def prove(root: Branch) -> None:
             for each, source in self._sources(root, 1):

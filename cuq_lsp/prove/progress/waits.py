@@ -87,9 +87,10 @@ class _Waits:
         yield from (say.ghost(last_value(mark_of(ticket)), WAITER) for ticket in self._tickets(read))
         if self._is_grid_barrier(cell := self._roles.cell_of(read)):
             yield arrivals(self.context, cell, WAITER)
-        if isinstance(read.access.offset, Const):
+        [poll] = (each for each in self.context.polls if each.read is read)
+        if isinstance(read.access.offset, Const) or Turns.of(self.context, poll, self._blocked_at):
             yield say.of(Q.BLOCK_NUMBER, WAITER)
-        else:
+        if not isinstance(read.access.offset, Const):
             ranks = [offset, say.number(_ABOVE_ANY_OFFSET) - offset]
             yield from ranks[:: -1 if isinstance(read, s.Update) else 1]
 

@@ -236,3 +236,14 @@ pub unsafe extern "ptx-kernel" fn overtaken_in_a_round_hangs(arrived: &AtomicU32
         }
     }
 }
+
+// cuq: block = 1
+// cuq: requires turns[..] == 0
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn in_turn_for_each_tile_proved(turns: *const AtomicU32) {
+    unsafe {
+        let (turn, slice) = (&*turns.add(block()), _block_idx_y());
+        while turn.load(Acquire) != slice {}
+        turn.store(slice + 1, Release);
+    }
+}
