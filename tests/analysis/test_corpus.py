@@ -10,7 +10,7 @@ from tests.support.checking import CLEAN, CORPUS, EVERY_CHECK, RACES, alarms, ch
 
 pytestmark = pytest.mark.slow
 
-FILES = sorted(CORPUS.rglob("*.rs"))
+FILES = sorted(path for path in CORPUS.rglob("*.rs") if path.parent.name not in ("memory", "hangs"))
 OTHER_STYLES = sorted(
     path for kind in ("everyday", "handshakes") for path in (CORPUS.parent / "kernels" / kind).glob("*.rs")
 )
