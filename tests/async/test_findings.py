@@ -94,6 +94,15 @@ def test_each_call_of_a_helper_says_what_it_orders(tmp_path):
     assert said["wait_cluster(got, 0)"].startswith("Waits for a phase, and acquires")
 
 
+def test_an_arrival_that_gives_a_stage_back_too_soon_is_moved(tmp_path):
+    text, _ = labelled(HERE / "edited" / "named_handoff.rs")
+    finding = first_alarm(tmp_path, text)
+    assert "arrives at barrier 3 before its read" in finding.message
+    cured = apply_edits(text, finding.fixes[0].edits)
+    assert cured.count("bar_arrive(EMPTY") == 1
+    assert cured.index("bar_arrive(EMPTY") > cured.index("let sum =")
+
+
 def test_a_peer_that_may_not_have_started_needs_a_cluster_barrier(tmp_path):
     text = edited(PUSH, 'asm!("barrier.cluster.arrive.relaxed;", "barrier.cluster.wait;")', "_syncthreads()")
     finding = first_alarm(tmp_path, text)

@@ -46,9 +46,9 @@ class Insertions:
         fence, timeline = self._proxy_fence(self._later), self._timeline
         handed = [at for at in timeline.after(self._earlier, timeline.hands_over) if at < self._later]
         for position in (*handed[:1], self._later):
-            for patch in self._before(self._chain(self._site(position))[-1:], fence):
+            for patch in self._before(self._chain(self._site(position)), fence):
                 yield "Insert proxy fence", patch
-        for patch in self._after(self._chain(self._first.site)[-1:], fence):
+        for patch in self._after(self._chain(self._first.site), fence):
             yield "Insert proxy fence", patch
 
     def waits(self) -> Iterator[TitledPatch]:
@@ -60,10 +60,10 @@ class Insertions:
         handed = [at for at in timeline.after(self._earlier, timeline.hands_over) if at < self._later]
         is_own = self._first.thread == self._second.thread
         for position in (*handed[-1:], *[self._later] * is_own):
-            for patch in self._before(self._chain(self._site(position))[-1:], wait):
+            for patch in self._before(self._chain(self._site(position)), wait):
                 yield "Insert wait", patch
         yield from islice(self._waits_with_barriers(wait), _MOST_PLACES)
-        for patch in self._after(self._chain(self._first.site)[-1:], wait):
+        for patch in self._after(self._chain(self._first.site), wait):
             yield "Insert wait", patch
 
     def barriers(self) -> Iterator[TitledPatch]:
@@ -77,7 +77,7 @@ class Insertions:
             queue = self._timeline.queue(self._witness.events[issue])
             drains = self._operations(lambda each: isinstance(each, s.Drain) and each.queue is queue)  # noqa: B023
             for drain in drains[:1] if self._witness.events[issue].act is Act.STORE else drains[-1:]:
-                for patch in self._after(self._uniform(drain, uniformity)[-1:], barrier):
+                for patch in self._after(self._uniform(drain, uniformity), barrier):
                     yield f"Insert {name}", patch
             if not drains and (wait := self._wait(issue)) and self._site(issue) < self._site(other):
                 yield from islice(self._waits_with_barriers(wait), 1)
@@ -116,13 +116,13 @@ class Insertions:
             is_shared = self._context.lowered.kernel.cluster > 1 and gate.owner != self._second.thread.block
             name, barrier, uniformity = self._barrier(is_shared)
             for site in opens[-1:]:
-                for patch in self._after(_outside_loops(self._uniform(site, uniformity))[-1:], barrier):
+                for patch in self._after(_outside_loops(self._uniform(site, uniformity)), barrier):
                     yield f"Insert {name}", patch
 
     def opening_barriers(self) -> Iterator[TitledPatch]:
         _, barrier, uniformity = self._barrier(of_cluster=True)
         places = _outside_loops(self._uniform(self._second.site, uniformity))
-        for patch in self._before(places[-1:], barrier):
+        for patch in self._before(places, barrier):
             yield "Insert cluster barrier", patch
 
     def before_exit(self) -> Iterator[TitledPatch]:
@@ -132,14 +132,14 @@ class Insertions:
         title, snippet = (
             ("Insert wait", self._wait(self._later)) if is_own else ("Insert cluster barrier", barrier)
         )
-        for statement in _outside_loops(self._uniform(self._second.site, uniformity))[-1:] if snippet else ():
-            last = statement.parent.children[-1] if statement.parent else statement
-            for patch in self._after([last, statement], snippet or barrier):
+        places = _outside_loops(self._uniform(self._second.site, uniformity))
+        for chain in (_last_statements(places), places) if snippet else ():
+            for patch in self._after(chain, snippet or barrier):
                 yield title, patch
 
     def grid_waits(self) -> Iterator[TitledPatch]:
         places = _outside_loops(self._uniform(self._second.site, self._context.uniformity))
-        for patch in self._before(places[-1:], self._instructions("griddepcontrol.wait")):
+        for patch in self._before(places, self._instructions("griddepcontrol.wait")):
             yield "Insert wait for the previous grid", patch
 
     def _fewer_pending(self) -> Iterator[TitledPatch]:
@@ -239,13 +239,15 @@ class Insertions:
         ]
         return barrier_patches(self._context, self._witness, dividers, snippet)
 
-    def _before(self, statements: list[SyntaxNode], snippet: _Snippet) -> Iterator[Patch]:
-        for statement in statements:
+    def _before(self, chain: list[SyntaxNode], snippet: _Snippet) -> Iterator[Patch]:
+        """At its innermost statement, if it has one."""
+        for statement in chain[-1:]:
             writer = self._context.writer(statement)
             yield writer.patch(*statement.preceded_by(snippet(writer)))
 
-    def _after(self, statements: list[SyntaxNode], snippet: _Snippet) -> Iterator[Patch]:
-        for statement in (each for each in statements if not each.is_value):
+    def _after(self, chain: list[SyntaxNode], snippet: _Snippet) -> Iterator[Patch]:
+        """At its innermost statement that another can follow."""
+        for statement in [each for each in chain if not each.is_value][-1:]:
             writer = self._context.writer(statement)
             yield writer.patch(*statement.followed_by(snippet(writer)))
 
@@ -258,6 +260,16 @@ def _outside_loops(chain: list[SyntaxNode]) -> list[SyntaxNode]:
     """As far as each statement runs once."""
     inside = (at for at, each in enumerate(chain) if each.parent and each.parent.around(*LOOPS))
     return chain[: next(inside, None)]
+
+
+def _last_statements(chain: list[SyntaxNode]) -> list[SyntaxNode]:
+    """Those that end the kernel, as deep as the chain lies within them."""
+    found = []
+    for statement in chain:
+        found.append(statement.parent.children[-1] if statement.parent else statement)
+        if found[-1] != statement or not statement.text.startswith("unsafe"):
+            break
+    return found
 
 
 def _is_proxy_fence(operation: s.AsyncOperation) -> bool:
