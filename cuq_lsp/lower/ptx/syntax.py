@@ -132,6 +132,10 @@ def parse(text: str) -> tuple[Item, ...]:
     return items
 
 
+def warm_up() -> None:
+    _parser()
+
+
 def _line_of(text: str, error: LarkError) -> str:
     lines = text.split("\n")
     number = getattr(error, "line", 1)
