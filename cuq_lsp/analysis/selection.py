@@ -1,5 +1,6 @@
 """Which of a crate's kernels a request asks about."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,7 +13,7 @@ from cuq_lsp.report.findings import UnitReport
 class Selection:
     paths: tuple[Path, ...] = ()  # resolved files and folders
     globs: tuple[str, ...] = ()
-    share: int = 0  # of those kernels, dealt in turn to so many workers
+    share: int = 0  # of those kernels, dealt to so many workers
     shares: int = 1
 
     def positions(self, root: Path, report: UnitReport) -> list[int]:
@@ -22,12 +23,15 @@ class Selection:
         is_whole = not paths or any(
             root.is_relative_to(path) or not _holds_any(path, files) for path in paths
         )
-        return [
+        asked = [
             position
             for position, kernel in enumerate(report.kernels)
             if (is_whole or self.covers(kernel.span.file))
             and (not self.globs or any(matches(kernel.name, glob) for glob in self.globs))
-        ][self.share :: self.shares]
+        ]
+        # Cheap and costly kernels may alternate, as do a forward and a backward pass.
+        asked.sort(key=lambda position: zlib.crc32(report.kernels[position].name.encode()))
+        return sorted(asked[self.share :: self.shares])
 
     def covers(self, file: str) -> bool:
         return any(map(Path(file).is_relative_to, self.paths))
