@@ -407,3 +407,19 @@ pub unsafe extern "ptx-kernel" fn diagonal_in_a_2d_grid(x: *mut f32, batch: u32,
         }
     }
 }
+
+// cuq: requires slots[..] >= -1
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn stated_negative_slot(slots: *const i32, cache: *mut f32) {
+    unsafe {
+        *cache.offset(*slots.add(gid() as usize) as isize) = 1.0; //~ out-of-bounds warning
+    }
+}
+
+// cuq: requires table.len() == n && order[..] <= n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn stated_order_includes_the_end(order: *const u32, table: *mut f32, n: u32) {
+    unsafe {
+        *table.add(*order.add(gid() as usize) as usize) = 1.0; //~ out-of-bounds
+    }
+}

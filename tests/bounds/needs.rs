@@ -251,3 +251,17 @@ pub unsafe extern "ptx-kernel" fn halved_image(half: *mut u8, w: u32, h: u32) {
         }
     }
 }
+
+// needs:
+// cuq: requires a.len() == n && b.len() == m
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn merge_path(a: *const u32, b: *const u32, n: u32, m: u32) {
+    unsafe {
+        let diagonal = gid() as usize;
+        let (mut low, mut high) = (diagonal.saturating_sub(m as usize), diagonal.min(n as usize));
+        while low < high {
+            let middle = (low + high) / 2;
+            if *a.add(middle) <= *b.add(diagonal - 1 - middle) { low = middle + 1 } else { high = middle }
+        }
+    }
+}

@@ -17,7 +17,7 @@ from cuq_lsp.checks.bounds.outcome import (
     Requirement,
     at_most,
 )
-from cuq_lsp.checks.bounds.stated import stated_lengths
+from cuq_lsp.checks.bounds.stated import limits_again, stated_lengths
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Wrap
 from cuq_lsp.kernel.program import Kernel, Space
@@ -146,8 +146,7 @@ class _Analyser:
         """Gives it a need, or leaves it to the search, or lets it stay a panic."""
         if claim.key in self._needs:
             return
-        is_stated = self._is_stated(claim)
-        needs = weakest.needs(claim, self._length(claim), is_stated)
+        needs = weakest.needs(claim, self._length(claim), self._is_stated(claim))
         by_contents = self._comes_from_memory(claim) and not weakest.is_guarded(claim)
         if needs is NoNeed.IMPOSSIBLE and by_contents and _is_checked_index(claim.stmt):
             self._assumed.add(claim.stmt.site)
@@ -155,11 +154,7 @@ class _Analyser:
             self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, True, by_contents=by_contents)
         elif isinstance(needs, NoNeed):
             self._needs[claim.key] = []
-        elif (
-            needs
-            and (is_stated or self._rests_on_guard(claim, needs))
-            and not self._may_be_listed(claim, needs)
-        ):
+        elif needs and self._bears_on_stated(claim, needs) and not self._may_be_listed(claim, needs):
             # Keeping threads away from an access that always fails is no cure.
             cure = () if self._obligations.always_fails(claim.stmt) else tuple(map(_requirement, needs))
             self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, True, cure)
@@ -169,7 +164,9 @@ class _Analyser:
     def _settle_signs(self, claim: Claim, weakest: Weakest) -> None:
         if claim.key not in self._needs:  # it was proved until a need for something else went
             self._settle(claim, weakest)
-        elif (signs := weakest.signs(claim)) and self._is_stated(claim) and not self._has_elements(signs):
+        elif (signs := weakest.signs(claim)) and (
+            self._narrow_elements(signs) or (self._is_stated(claim) and not self._has_elements(signs))
+        ):
             cure = tuple(map(_requirement, signs))
             self._open[claim.key] = OpenClaim(claim.stmt, claim.aspect, True, cure)
         elif signs:
@@ -194,12 +191,18 @@ class _Analyser:
                 claim.stmt, claim.aspect, is_reportable, by_contents=by_contents
             )
 
+    def _bears_on_stated(self, claim: Claim, needs: list[Need]) -> bool:
+        allows_negative = claim.aspect is Aspect.START and self._narrow_elements(needs)
+        return allows_negative or self._is_stated(claim) or self._rests_on_guard(claim, needs)
+
     def _may_be_listed(self, claim: Claim, needs: list[Need]) -> bool:
-        """A need never narrows what was stated. Elements, an undeclared block and huge buffers were not,
-        and an argument that is itself a checked index has its panic for a precondition."""
+        """A need never narrows what was stated. Elements with no such limit, an undeclared block and huge
+        buffers were not, and an argument that is itself a checked index has its panic for a precondition."""
         leaves = {part for need in needs for part in subexpressions(need.condition)}
         sizes = [leaf for leaf in leaves if isinstance(leaf, Param | Special)]
-        if self._has_elements(needs) or all(map(_is_block_size, sizes)):
+        if not self._narrow_elements(needs) and (
+            self._has_elements(needs) or all(map(_is_block_size, sizes))
+        ):
             return True
         if _is_checked_index(claim.stmt) and self._is_uniform(claim):
             return True
@@ -226,6 +229,10 @@ class _Analyser:
     @staticmethod
     def _has_elements(needs: list[Need]) -> bool:
         return any(need.elements_of is not None for need in needs)
+
+    def _narrow_elements(self, needs: list[Need]) -> bool:
+        elements = (each for each in map(_requirement, needs) if isinstance(each, EveryElement))
+        return any(limits_again(each, self._obligations.elements) for each in elements)
 
     def _is_stated(self, claim: Claim) -> bool:
         stmt = claim.stmt

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from itertools import count
 from math import gcd
 
+from cuq_lsp.assume.elements import EveryElement
 from cuq_lsp.assume.overflow import for_every_access
 from cuq_lsp.assume.slices import lengths_of, with_length
 from cuq_lsp.assume.subject import Subject
@@ -53,6 +54,7 @@ class Obligations:
     # Sites change in the simplifier, so these go by origin.
     limits: Mapping[Origin, Expr]  # the length that a checked index is compared with
     indexed: Mapping[Origin, frozenset[int]]  # the buffers whose indices an operation's result bears on
+    elements: tuple[EveryElement, ...]  # what is stated of the buffers' contents
 
     @property
     def key(self) -> object:
@@ -62,7 +64,7 @@ class Obligations:
         about = [
             (self.limit_of(each), sorted(self.indexed_by(each)), self.always_fails(each)) for each in asserts
         ]
-        return self.lowered.kernel, self.lowered.param_names, shapes, about, self.operations
+        return self.lowered.kernel, self.lowered.param_names, shapes, about, self.operations, self.elements
 
     @cached_property
     def statements(self) -> dict[int, MemoryStmt | Assert]:
@@ -140,7 +142,8 @@ def obligations(subject: Subject, budget: Budget) -> Obligations:
 
     requires = tuple(_floored(general.kernel, each) for each in general.kernel.requires)
     general = replace(general, kernel=replace(general.kernel, requires=requires))
-    return Obligations(simplify(_with_body(general, asserted(body)), budget), limits, indexed)
+    lowered = simplify(_with_body(general, asserted(body)), budget)
+    return Obligations(lowered, limits, indexed, tuple(subject.preconditions.elements))
 
 
 def misaligned_local(lowered: Lowered) -> str | None:

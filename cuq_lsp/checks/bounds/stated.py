@@ -1,12 +1,13 @@
 """Which lengths somebody has stated. An access is reported only against those, and against types."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from cuq_lsp.assume.elements import ELEMENT, EveryElement
 from cuq_lsp.assume.slices import lengths_of
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Param
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.stmt import If
-from cuq_lsp.kernel.walk import statements, subexpressions
+from cuq_lsp.kernel.walk import conjuncts, statements, subexpressions
 from cuq_lsp.search.launches.requirements import Requirements
 
 _ROUNDING = (Op.MOD, Op.REM, Op.AND)
@@ -32,6 +33,23 @@ def stated_lengths(lowered: Lowered) -> dict[Param, Expr | None]:
             if len(named) == 1 and rests_on <= {*settled, *stated} and not is_circular:
                 stated.setdefault(named[0], least if side == named[0] else None)
     return stated
+
+
+def limits_again(need: EveryElement, stated: Iterable[EveryElement]) -> bool:
+    """Whether the elements already have a stated limit on the side on which the need sets one."""
+    own = (each.condition for each in stated if each.buffer == need.buffer)
+    return not _limited_sides(need.condition).isdisjoint(
+        side for each in own for side in _limited_sides(each)
+    )
+
+
+def _limited_sides(condition: Expr) -> set[bool]:
+    """True for a limit from above."""
+    return {
+        ELEMENT in subexpressions(part.left)
+        for part in conjuncts(condition)
+        if isinstance(part, Binary) and part.op in (Op.LT, Op.LE)
+    }
 
 
 def _floors(condition: Expr) -> Iterator[tuple[Expr, Expr]]:

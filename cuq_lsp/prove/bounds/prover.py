@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.data import Node, node
 from cuq_lsp.coq.terms import expression
-from cuq_lsp.kernel.expr import ZERO, Expr, Param
+from cuq_lsp.kernel.expr import ZERO, Expr, Param, Var
 from cuq_lsp.kernel.layout import Layout
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Assert, Assume, Because, MemoryStmt, Stmt
@@ -141,9 +141,21 @@ class BoundsProver:
         part = replace(goal, supposed=kept[:guards], facts=kept[guards:rest], setting=kept[rest:])
         solver = self.context.solver
         found = solver.refute_quickly(part) if quickly else solver.refute_without_model(part)
+        if not (found or quickly) and _only_bounds_show(part):
+            verdict = self._arithmetic.refute(self.context.formulas.expressions(kept))
+            found = by_arithmetic(verdict.evidence) if isinstance(verdict, Valid) else None
         if found:
             self._refuted.setdefault(goal.supposed, []).append((kept, found))
         return found and narrowing.then(found)
+
+
+def _only_bounds_show(goal: Goal) -> bool:
+    """A claim about the thread's index may rest on a counter's bounds, which no slice links to it."""
+
+    def has_variable(terms: Sequence[Term]) -> bool:
+        return any(isinstance(each.head, Var) for each in unknowns_in(terms))
+
+    return has_variable(goal.facts) and not has_variable(goal.supposed)
 
 
 def _watched(kernel: Kernel) -> Iterator[tuple[int, Expr]]:
