@@ -78,6 +78,8 @@ _TEMPLATES = {
         for half in ("arrive", "arrive_relaxed", "wait")
         for aligned in ("", "_aligned")
     },
+    # Older revisions give it no body.
+    "cluster_sync": "barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;",
     "map_shared_rank*": "{ .reg .u64 a; cvta.to.shared.u64 a, $1; mapa.shared::cluster.u64 $0, a, $2; }",
     "dsmem_read_u32": "{ .reg .u64 a; mapa.shared::cluster.u64 a, $1, $2; ld.shared::cluster.u32 $0, [a]; }",
     **{
