@@ -116,10 +116,10 @@ class _Attempt:
         self._problem = problem = problem.under(*precondition.requires)
         self._precondition = precondition
         self._hit = hit
-        search = problem.search()
-        self.found = search.run(
-            chain(self._near(), problem.trials.natural(precondition.fillings)), _UNDER_A_PRECONDITION
-        )
+        search, budget = problem.search(), _UNDER_A_PRECONDITION
+        if hit.violation is Violation.AFTER_EXIT:  # only a run to the end can show it, or its absence
+            budget = replace(budget, per_execution=max(budget.per_execution, 3 * hit.steps))
+        self.found = search.run(chain(self._near(), problem.trials.natural(precondition.fillings)), budget)
         has_work = self.found is None and self._leaves_work(search)
         if has_work and precondition.requires and self._is_far():
             self.found = search.run(self._solved(in_slice), _UNDER_A_PRECONDITION)
@@ -147,7 +147,7 @@ class _Attempt:
         """A precondition that works by leaving the threads nothing to do is none."""
         coverage = search.coverage
         first, second = (self._problem.facts.site_bits[site] for site in self._hit.sites)
-        if self._precondition.condition.need is Need.LAUNCH:
+        if self._precondition.condition.need is Need.LAUNCH or self._hit.violation is Violation.AFTER_EXIT:
             return bool(coverage.finished and coverage.reached & (first | second))
         return bool(coverage.finished) and coverage.has_pair(first, second)
 

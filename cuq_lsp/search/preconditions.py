@@ -15,7 +15,7 @@ from cuq_lsp.search.launches.requirements import BLOCK, GRID, holds, launch_with
 from cuq_lsp.search.machine.contents import Filling, Pattern
 from cuq_lsp.search.outcome import Condition, Need
 from cuq_lsp.search.problem import SearchProblem
-from cuq_lsp.search.witness import Witness
+from cuq_lsp.search.witness import Violation, Witness
 
 _MOST_BLOCK_SHAPES = 24
 _MOST_RELATIONS = 24
@@ -46,10 +46,20 @@ class PreconditionCandidates:
         self._behind_addresses = facts.behind_addresses(self._accesses)
 
     def __iter__(self) -> Iterator[Precondition]:
+        yield from self._one_trip()
         yield from self._contents()
         yield from self._relations()
         yield from self._blocks()
         yield from self._grids()
+
+    def _one_trip(self) -> Iterator[Precondition]:
+        """A pipeline starts its first copy before the loop that waits for it, and counts on one trip."""
+        values = values_of(self._witness.launch)
+        for index in self._inputs.sizes if self._witness.violation is Violation.AFTER_EXIT else ():
+            for least in map(Const, sorted(constants.divisors(self._facts, Param(index))) or [1]):
+                if holds(short := Binary(Op.LT, Param(index), least), values):
+                    requires = Binary(Op.LE, least, Param(index))
+                    yield Precondition(Condition(Need.RELATION, short, requires), (requires,))
 
     def _contents(self) -> Iterator[Precondition]:
         """Distinct indices; or ranges that keep apart, where other buffers hold their lengths."""

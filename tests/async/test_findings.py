@@ -178,3 +178,12 @@ def test_a_proof_of_another_check_says_that_it_rests_on_races(tmp_path):
     kernel = check_text(tmp_path, twin("copy_last_group")[0], INIT)
     assert kernel.checks[0].verdict is Verdict.PROVED
     assert NO_ASYNCHRONOUS_RACE in kernel.assumptions
+
+
+def test_a_first_copy_that_only_an_empty_loop_abandons_is_a_warning(tmp_path):
+    text = edited(twin("bulk_stream_fixed")[0], "&& tile < tiles", "&& (tile == 0 || tile < tiles)")
+    finding = first_alarm(
+        tmp_path, edited(text, "tiles: usize) {", "words: usize) { let tiles = words / 64;")
+    )
+    assert finding.severity is Severity.WARNING
+    assert "Require words >= 64" in [fix.title for fix in finding.fixes]

@@ -38,6 +38,16 @@ def limits(facts: StaticFacts) -> list[int]:
     return sorted(value for value in values if _SMALLEST_LIMIT <= value <= _LARGEST_LIMIT)[-2:]
 
 
+def divisors(facts: StaticFacts, argument: Param) -> set[int]:
+    """The constants that divide something made from this argument, as a tile's size does."""
+    return {
+        1 << part.right.value if part.op is Op.SHR else part.right.value
+        for part in _steering_parts(facts)
+        if isinstance(part, Binary) and part.op in (Op.DIV, Op.QUOT, Op.SHR) and isinstance(part.right, Const)
+        if part.right.value > 0 and facts.computed_from(part.left) == {argument}
+    }
+
+
 def block_groups(facts: StaticFacts) -> list[int]:
     """The largest constants by which the kernel groups its blocks, or steps from one to another."""
     values = {
