@@ -1,6 +1,8 @@
 """The `cuq-lsp` command. Each subcommand imports what it needs, so that all start quickly."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -13,6 +15,7 @@ from cuq_lsp.cli.requirements import Requirement
 from cuq_lsp.report.findings import CheckName, Code
 
 _INTERRUPTED = 130
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -32,6 +35,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help(sys.stderr)
         return 2
+    # Looking for cycles, during imports and at exit, would be a sixth of a check from stored reports.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     from cuq_lsp.cli.terminal import BadUsage, CannotWrite, note
 
     try:
