@@ -8,7 +8,7 @@ From Coq Require Import List.
 From Cuq Require Import Kernel.Safety Kernel.Counters Kernel.Bounds Kernel.Init.
 From Cuq Require Witness.Check Witness.Example Proof.Sound Protocol.Sound Decide.Finite.
 From Cuq Require Proof.Bounds Witness.Bounds Init.Sound Init.Witness.
-From Cuq Require Kernel.Lockstep Lockstep.Lanes.
+From Cuq Require Async.Sound Kernel.Lockstep Lockstep.Lanes.
 From Cuq Require Import Kernel.Progress.
 From Cuq Require Progress.Sound Witness.Hang Witness.OwnLane Witness.WholeWarp.
 From Cuq Require Kernel.Asynchrony Kernel.Deadlock Witness.Asynchronous Witness.Deadlocked.
@@ -36,6 +36,13 @@ Theorem counting_certificates_are_sound : forall counters k certificate evidence
   Protocol.Sound.certifies_protocol counters k certificate evidence protocol more_evidence = true ->
   race_free_among (meets_hypotheses counters) k /\ divergence_free k.
 Proof. exact Protocol.Sound.protocol_safe_if_unwrapped. Qed.
+
+(** Asynchronous code has no race and misuses no barrier, however often its loops go round. *)
+
+Theorem asynchronous_certificates_are_sound : forall A k certificate evidence routes more_evidence,
+  Async.Sound.certifies_asynchronous A k certificate evidence routes more_evidence = true ->
+  Kernel.Asynchrony.asynchronously_safe A k /\ divergence_free k.
+Proof. exact Async.Sound.certified_asynchronously. Qed.
 
 (** No access leaves its buffer or is misaligned, and no index overflows. *)
 

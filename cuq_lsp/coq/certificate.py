@@ -8,6 +8,7 @@ from cuq_lsp.kernel.residency import Residency
 NO_LOAD_BUFFERING = "no load buffering: no read takes its value from a write that comes after it"
 NO_RACE = "there is no data race"
 NO_WRAP = "the counters that hand out slots or tickets do not wrap around"
+NO_RELEASE_BY_EXIT = "a named barrier with a thread count waits for that many arrivals, even if threads exit"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Convergence:
         return plan + definition("the_refutations", "list Refutation.refutation", self.refutations)
 
 
+@dataclass(frozen=True)
+class AsynchronousProof:
+    """For all that barriers alone do not show. See `coq/Async/Sound.v`."""
+
+    outline: Data
+    refutations: Data
+    has_named_barriers: bool
+
+
 @dataclass(frozen=True, repr=False)
 class Certificate:
     """See `coq/Proof/Sound.v`."""
@@ -39,12 +49,13 @@ class Certificate:
     refutations: Data
     protocol: ProtocolProof | None = None
     convergence: Convergence | None = None  # the part of it that other proofs can use
+    asynchronous: AsynchronousProof | None = None
 
     @property
     def hypotheses(self) -> tuple[str, ...]:
         """What its theorem assumes of executions, in words."""
         if self.protocol is None:
-            return ()
+            return (NO_RELEASE_BY_EXIT,) if self.asynchronous and self.asynchronous.has_named_barriers else ()
         return (NO_LOAD_BUFFERING, NO_WRAP) if self.protocol.counters else (NO_LOAD_BUFFERING,)
 
     def definitions(self) -> str:
@@ -54,6 +65,9 @@ class Certificate:
         if self.protocol is not None:
             text += definition("the_protocol", "Sound.protocol", self.protocol.scripts)
             text += definition("the_protocol_refutations", refutations, self.protocol.refutations)
+        if self.asynchronous is not None:
+            text += definition("the_routes", "Async.Certificate.async_certificate", self.asynchronous.outline)
+            text += definition("the_route_refutations", refutations, self.asynchronous.refutations)
         return text
 
     def __repr__(self) -> str:

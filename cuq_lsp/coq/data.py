@@ -42,6 +42,10 @@ _CONSTRUCTORS = {
         AwaitPrevious Named InMemory Copies BulkLoads BulkStores Matrix Tensor
         Thread Memory Fencing Other Read Write Atom Red Footprint InGlobal WholeBlock Lanes true false""",
     "Asynchrony.": "Asynchrony",
+    "Async.Counts.": "Counting",
+    "Async.Stamps.": "Stamping",
+    "Async.Routes.": "GateFamily Part Refuted Divided Hop Earlier Meeting Cluster Across",
+    "Async.Certificate.": "AsyncCertificate",
     "Finite.": "Candidates",
     "Example.": "Example",
     "Bounds.": "Layout Allocation",

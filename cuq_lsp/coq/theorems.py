@@ -20,6 +20,7 @@ from cuq_lsp.search.witness import Violation, Witness
 WITNESS_MODULE = "Witness.Check"
 PHASES_MODULE = "Proof.Sound"
 PROTOCOL_MODULE = "Protocol.Sound"
+_ASYNCHRONOUS_MODULE = "Async.Sound"
 _BOUNDS_MODULE = "Proof.Bounds"
 _BOUNDS_WITNESS_MODULE = "Witness.Bounds"
 _LANES_MODULE = "Lockstep.Lanes"
@@ -145,7 +146,10 @@ Qed.
 def safety(kernel: Kernel, certificate: Certificate, launch: Launch) -> Script:
     module, race_free, proof = _soundness(certificate)
     claim = f"{race_free} the_kernel /\\ divergence_free the_kernel"
-    return _proved(kernel, launch, module, certificate.definitions(), claim, proof)
+    if is_asynchronous(kernel) != bool(certificate.asynchronous):
+        raise Inadmissible("asynchronous code, and nothing else, needs a certificate for its waits")
+    setting = _asynchrony_definition(kernel) if certificate.asynchronous else ""
+    return _proved(kernel, launch, module, setting + certificate.definitions(), claim, proof)
 
 
 def memory_safety(kernel: Kernel, layout: Layout, view: Data, refutations: Data, launch: Launch) -> Script:
@@ -233,6 +237,11 @@ Qed.
 def _soundness(certificate: Certificate) -> tuple[str, str, str]:
     """The module that checks the certificate, the freedom from races that it shows, and its theorem."""
     operands = "the_kernel the_certificate the_refutations"
+    if certificate.asynchronous:
+        theorem = (
+            f"Async.Sound.certified_asynchronously the_asynchrony {operands} the_routes the_route_refutations"
+        )
+        return _ASYNCHRONOUS_MODULE, "Kernel.Asynchrony.asynchronously_safe the_asynchrony", theorem
     if certificate.protocol is None:
         return PHASES_MODULE, "race_free", f"Sound.certified_safe {operands}"
     operands += " the_protocol the_protocol_refutations"

@@ -6,6 +6,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.prove.asynchronous.prover import prove_asynchronous
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.prover import prove_by_phases
@@ -14,9 +15,9 @@ from cuq_lsp.prove.protocols.prover import ProtocolProver
 
 def prove(kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
     """A kernel that needs no protocol gets the certificate that assumes nothing about executions."""
-    if is_asynchronous(kernel):
-        return NoProof("it is asynchronous")
     context = ProofContext(kernel, budget)
+    if is_asynchronous(kernel):
+        return prove_asynchronous(context)
     protocols = ProtocolProver(context)
     proof = prove_by_phases(context, protocols.proves)
     if isinstance(proof, NoProof):

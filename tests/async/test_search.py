@@ -8,51 +8,15 @@ import pytest
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted, Refused
-from cuq_lsp.search.gate_state import Misuse
 from cuq_lsp.search.hangs import find_hang
 from cuq_lsp.search.outcome import Effort, Explored, Found
 from cuq_lsp.search.recheck import ReplayResult, recheck
 from cuq_lsp.search.run import gate_history
 from cuq_lsp.search.witness import Violation
 from tests.support import asynchronous as a
-from tests.support.build import TID, eq, when
+from tests.support.asynchronous import CORRECT, FAULTY
 from tests.support.searching import culprits, found, launch, search
 
-CORRECT = {
-    "ring": a.ring(),
-    "groups": a.groups(),
-    "bulk store": a.bulk_store(),
-    "named barrier": a.named(),
-    "halo": a.halo(),
-    "fence before a relaxed arrival": a.halo("relaxed", fence=True),
-    "push": a.push(),
-    "dependent": a.dependent(),
-}
-FAULTY = {
-    "stage given back early": (a.ring(early_release=True), Violation.RACE),
-    "stage given back without a proxy fence": (a.ring(unfenced=True), Violation.RACE),
-    "relaxed arrival": (a.ring(release=a.RELAXED), Violation.RACE),
-    "no bytes expected": (a.ring(expect=0), Violation.RACE),
-    "wait before the init": (a.ring(unsynced=True), Misuse.NOT_OPEN),
-    "init not ordered": (a.kernel(when(eq(TID, 0), a.init(0, 2)), a.arrive(0)), Misuse.UNORDERED_OPEN),
-    "second phase not waited for": (
-        a.kernel(a.init(0, 1), a.arrive(0), a.arrive(0), block=1),
-        Misuse.UNOBSERVED,
-    ),
-    "one group too many pending": (a.groups(pending=2), Violation.RACE),
-    "group not committed": (a.groups(committed=False), Violation.RACE),
-    "another thread's group": (a.groups(barrier=False), Violation.RACE),
-    "store without a proxy fence": (a.bulk_store(fenced=False), Violation.RACE),
-    "store outlasts its block": (a.bulk_store(drained=False), Violation.AFTER_EXIT),
-    "counts differ": (a.named(count=32), Misuse.COUNTS_DIFFER),
-    "arrives twice": (a.named(twice=True), Misuse.ARRIVES_TWICE),
-    "no such barrier": (a.named(number=16), Misuse.NO_SUCH_BARRIER),
-    "relaxed cluster arrival": (a.halo("relaxed"), Violation.RACE),
-    "narrow cluster arrival": (a.halo(scope="cta"), Violation.RACE),
-    "peer exits": (a.halo(stays=False), Violation.AFTER_EXIT),
-    "peer not started": (a.push(started=False), Violation.BEFORE_START),
-    "previous grid": (a.dependent(barrier=False), Violation.PREVIOUS_GRID),
-}
 HANGING = {
     "producer starts with the wrong parity": a.ring(first=0),
     "too many bytes expected": a.ring(expect=8),

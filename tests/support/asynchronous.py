@@ -5,6 +5,8 @@ from dataclasses import replace
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Param, Var
 from cuq_lsp.kernel.program import Buffer, Space
+from cuq_lsp.search.gate_state import Misuse
+from cuq_lsp.search.witness import Violation
 from tests.support import build as b
 from tests.support.build import BID, GLOBAL, SHARED, TID, add, eq, load, lt, mod, mul, store, when, word
 
@@ -142,3 +144,40 @@ def dependent(barrier=True):
         load(X, word(DATA, TID)),
         buffers=(Buffer(Space.GLOBAL, unready=True),),
     )
+
+
+CORRECT = {
+    "ring": ring(),
+    "groups": groups(),
+    "bulk store": bulk_store(),
+    "named barrier": named(),
+    "halo": halo(),
+    "fence before a relaxed arrival": halo("relaxed", fence=True),
+    "push": push(),
+    "dependent": dependent(),
+}
+FAULTY = {
+    "stage given back early": (ring(early_release=True), Violation.RACE),
+    "stage given back without a proxy fence": (ring(unfenced=True), Violation.RACE),
+    "relaxed arrival": (ring(release=RELAXED), Violation.RACE),
+    "no bytes expected": (ring(expect=0), Violation.RACE),
+    "wait before the init": (ring(unsynced=True), Misuse.NOT_OPEN),
+    "init not ordered": (kernel(when(eq(TID, 0), init(0, 2)), arrive(0)), Misuse.UNORDERED_OPEN),
+    "second phase not waited for": (
+        kernel(init(0, 1), arrive(0), arrive(0), block=1),
+        Misuse.UNOBSERVED,
+    ),
+    "one group too many pending": (groups(pending=2), Violation.RACE),
+    "group not committed": (groups(committed=False), Violation.RACE),
+    "another thread's group": (groups(barrier=False), Violation.RACE),
+    "store without a proxy fence": (bulk_store(fenced=False), Violation.RACE),
+    "store outlasts its block": (bulk_store(drained=False), Violation.AFTER_EXIT),
+    "counts differ": (named(count=32), Misuse.COUNTS_DIFFER),
+    "arrives twice": (named(twice=True), Misuse.ARRIVES_TWICE),
+    "no such barrier": (named(number=16), Misuse.NO_SUCH_BARRIER),
+    "relaxed cluster arrival": (halo("relaxed"), Violation.RACE),
+    "narrow cluster arrival": (halo(scope="cta"), Violation.RACE),
+    "peer exits": (halo(stays=False), Violation.AFTER_EXIT),
+    "peer not started": (push(started=False), Violation.BEFORE_START),
+    "previous grid": (dependent(barrier=False), Violation.PREVIOUS_GRID),
+}

@@ -82,10 +82,10 @@ class Arithmetic:
         problem.learn(Lemma(scale, (self._algebra.terms.of(a), self._algebra.terms.of(b))))
         return problem.refutation()
 
-    def core(self, goal: Sequence[Expr]) -> Core | None:
+    def core(self, goal: Sequence[Expr], widens: bool = False) -> Core | None:
         """For searches, in which many goals fail and nobody asks why."""
         problem = self._problem(goal, wants_core=True)
-        if problem.search((), widenings=0) is not Answer.UNSAT:
+        if problem.search((), _WIDENINGS if widens else 0) is not Answer.UNSAT:
             return None
         try:
             argument = problem.argument()

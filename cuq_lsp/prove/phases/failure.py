@@ -35,7 +35,7 @@ def explain(context: ProofContext, goal: Goal, verdict: Model | Undecided) -> No
     reason, accesses = _REASONS[goal.purpose], goal.access_pair[:2] if goal.access_pair else ()
     if isinstance(verdict, Undecided):
         return NoProof(f"{reason} ({verdict.reason})", _site(goal), accesses=accesses)
-    return NoProof(reason, _site(goal), (_Counterexample(context, verdict).hint(goal),), accesses=accesses)
+    return NoProof(reason, _site(goal), (Counterexample(context, verdict).hint(goal),), accesses=accesses)
 
 
 def _site(goal: Goal) -> int | None:
@@ -46,35 +46,32 @@ def _site(goal: Goal) -> int | None:
     return acting[0].site if acting else goal.loop
 
 
-class _Counterexample:
+class Counterexample:
     """A model of a goal, read as a launch. Whatever it leaves open gets the least natural value."""
 
     def __init__(self, context: ProofContext, model: Model) -> None:
         self._context, self._values = context, model.values
         self._grid = self._extent(Geometry.GRID_DIM)
         self._block = self._extent(Geometry.BLOCK_DIM)
+        arguments = (self._values.get(Param(index), 0) for index in range(len(context.kernel.params)))
+        self.launch = Launch(self._grid, self._block, tuple(arguments))
 
     def hint(self, goal: Goal) -> Hint:
         pairs = self._context.pairs
-        arguments = tuple(
-            self._values.get(Param(index), 0) for index in range(len(self._context.kernel.params))
-        )
-        threads = [self._thread(pairs.first), self._thread(pairs.second)]
+        threads = [self.thread(pairs.first), self.thread(pairs.second)]
         loaded = {
             (thread, site): value
             for thread, side, step in zip(threads, (pairs.first, pairs.second), goal.steps, strict=False)
             for site, value in self._loaded(side, step).items()
         }
-        return Hint(
-            Launch(self._grid, self._block, arguments), tuple(threads[: max(1, len(goal.steps))]), loaded
-        )
+        return Hint(self.launch, tuple(threads[: max(1, len(goal.steps))]), loaded)
 
     def _loaded(self, side: Renaming, step: Description) -> dict[int, int]:
         loads = self._context.relevance.loads_of_constants()
         terms = {load.site: step.earlier.get(ghost_key(last_value(load.site))) for load in loads}
         return {site: self._value(side(term)) for site, term in terms.items() if term and term.head != 0}
 
-    def _thread(self, side: Renaming) -> Thread:
+    def thread(self, side: Renaming) -> Thread:
         def linear(geometry: Geometry, extent: Extent) -> int:
             x, y, z = (self._value(side(index)) for index in self._context.pairs.axes(geometry))
             return linear_index((x, y, z), extent)

@@ -67,6 +67,8 @@ class SymbolicResult:
     exits: list[tuple[int, SymbolicState]] = field(default_factory=list)
     steps: list[Description] = field(default_factory=list)
     claims: list[InvariantClaim] = field(default_factory=list)
+    # For a step in loops, each one's site with the variable for its trips so far, the innermost first.
+    loops: dict[Description, list[tuple[int, Term]]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,7 @@ class Generator:
             into.claims += trip.claims
         into.exits += trip.exits
         into.steps += trip.steps
+        into.loops |= {step: [*trip.loops.get(step, ()), (loop.site, so_far)] for step in trip.steps}
 
     def _any_trip(self, hint: LoopHint, entry: SymbolicState) -> SymbolicState:
         so_far = self.formulas.variable(entry.unused)

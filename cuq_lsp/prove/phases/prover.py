@@ -18,12 +18,13 @@ from cuq_lsp.search.outcome import Hint
 
 _MOST_GOALS = 6000
 _MOST_GOALS_FOR_A_HINT = 300
+_PairTest = Callable[[DeferredPair], bool]
 
 
 def prove_by_phases(
-    context: ProofContext, may_defer: Callable[[DeferredPair], bool]
+    context: ProofContext, may_defer: _PairTest, is_deferred: _PairTest = lambda _: False
 ) -> Certificate | SolverOnly | NoProof:
-    """Leaves to another argument those accesses that may be deferred and are not shown apart.
+    """Leaves to another argument those accesses that are deferred, or may be and are not shown apart.
 
     If there are any, the certificate is one for `certified_but_deferred`.
     """
@@ -34,7 +35,7 @@ def prove_by_phases(
         goals = list(islice(context.goals(outline), _MOST_GOALS + 1))
         if len(goals) > _MOST_GOALS:
             return NoProof("there are too many pairs of accesses to compare", hints=_hints(context, outline))
-        return _refute_all(context, outline, goals, may_defer)
+        return _refute_all(context, outline, goals, may_defer, is_deferred)
     except RecursionError:
         return NoProof("the kernel is nested too deeply")
 
@@ -49,12 +50,17 @@ def _hints(context: ProofContext, outline: Outline) -> tuple[Hint, ...]:
 
 
 def _refute_all(
-    context: ProofContext, outline: Outline, goals: list[Goal], may_defer: Callable[[DeferredPair], bool]
+    context: ProofContext, outline: Outline, goals: list[Goal], may_defer: _PairTest, is_deferred: _PairTest
 ) -> Certificate | SolverOnly | NoProof:
     deferred: set[DeferredPair] = set()
     refuted: list[tuple[Goal, Node]] = []
     unchecked = None
-    for goal in (goal for goal in goals if goal.access_pair not in deferred):
+
+    def is_needed(goal: Goal) -> bool:
+        pair = goal.access_pair
+        return pair is None or not (pair in deferred or is_deferred(pair))
+
+    for goal in filter(is_needed, goals):
         context.budget.check()
         verdict = context.solver.refute(goal)
         if isinstance(verdict, Node):
@@ -67,7 +73,7 @@ def _refute_all(
         else:
             return explain(context, goal, verdict)
     # Coq makes no goal for a deferred pair, not even one that could be refuted.
-    needed = [refutation for goal, refutation in refuted if goal.access_pair not in deferred]
+    needed = [refutation for goal, refutation in refuted if is_needed(goal)]
     converging = len(needed) - sum(1 for _ in context.convergence_goals(outline.converging))
     convergence = Convergence(plan_data(context, outline.converging), tuple(needed[converging:]))
     return unchecked or Certificate(outline_data(context, outline), tuple(needed), convergence=convergence)

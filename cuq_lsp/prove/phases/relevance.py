@@ -35,12 +35,14 @@ class Relevance:
         masks = [meeting.mask for meeting in self.meetings if meeting.mask is not None]
         offsets = [stmt.access.offset for stmt in accesses if stmt.site in self.contested]
         # The registers that decide which meetings a thread goes to.
-        self.steering = self._closure(masks, lambda stmt: isinstance(stmt, s.Meet), through_floats=True)
-        # Those, and the registers that decide where and whether it makes a contested access.
+        self.steering = self.behind(masks, lambda stmt: isinstance(stmt, s.Meet), through_floats=True)
+        # Those, and the registers that decide where and whether it makes a contested access or operation.
         if watched is None:
-            self.essential = self.steering | self._closure(offsets, self._is_contested, through_floats=False)
+            operands = (each for stmt in everything if isinstance(stmt, s.Operate) for each in stmt.operands)
+            contested = self.behind((*offsets, *operands), self._is_contested, through_floats=False)
+            self.essential = self.steering | contested
         else:
-            self.essential = self._closure(watched.values(), lambda stmt: site_of(stmt) in watched, True)
+            self.essential = self.behind(watched.values(), lambda stmt: site_of(stmt) in watched, True)
         self.followed = self._completed(self.essential)
 
     def following(self, wanted: Iterable[s.Stmt]) -> frozenset[int]:
@@ -51,7 +53,7 @@ class Relevance:
         needed = (
             self.essential
             | targets
-            | self._closure(seeds, lambda stmt: id(stmt) in acting, through_floats=False)
+            | self.behind(seeds, lambda stmt: id(stmt) in acting, through_floats=False)
         )
         return self._completed(needed)
 
@@ -75,7 +77,7 @@ class Relevance:
         return list({stmt.site: stmt for stmt in writers if isinstance(stmt, s.Load)}.values())
 
     def _is_contested(self, stmt: s.Stmt) -> bool:
-        return isinstance(stmt, MemoryStmt) and stmt.site in self.contested
+        return isinstance(stmt, s.Operate) or (isinstance(stmt, MemoryStmt) and stmt.site in self.contested)
 
     def _is_uniform(self, stmt: s.Stmt) -> bool:
         return (
@@ -84,7 +86,7 @@ class Relevance:
             and self._kernel.buffers[stmt.access.buffer].space is Space.GLOBAL
         )
 
-    def _closure(
+    def behind(
         self, seeds: Iterable[Expr], matters: Callable[[s.Stmt], bool], through_floats: bool
     ) -> frozenset[int]:
         """The registers that the seeds, and the reaching of statements that matter, depend on."""

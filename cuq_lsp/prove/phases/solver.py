@@ -51,7 +51,7 @@ class GoalSolver:
     def refute_without_model(self, goal: Goal) -> Node | None:
         focus = (*goal.phase, *goal.supposed)
         linked = self._slicer.linked(focus, goal.facts, goal.setting)
-        return self.refute_quickly(goal) or self._attempt(goal.hypotheses, [*focus, *linked])
+        return self.refute_quickly(goal) or self.attempt(goal.hypotheses, [*focus, *linked])
 
     def refute_quickly(self, goal: Goal) -> Node | None:
         return next(filter(None, self._attempts(goal)), None)
@@ -98,7 +98,7 @@ class GoalSolver:
         alike = list(compress(guesses, self.implied((*goal.phase, *history), goal.setting, guesses)))
         kept = self._slicer.lean((*alike, *goal.supposed), present, goal.setting)
 
-        rest = self._attempt((*alike, *goal.hypotheses), [*alike, *goal.supposed, *kept])
+        rest = self.attempt((*alike, *goal.hypotheses), [*alike, *goal.supposed, *kept])
         for at, claim in enumerate(alike):
             denied = Goal(goal.purpose, (negation(claim),), history, goal.setting, phase=goal.phase)
             why = rest and self._lean(denied, (negation(claim), *alike[at + 1 :], *goal.hypotheses))
@@ -184,7 +184,7 @@ class GoalSolver:
     def _data(self, term: Term) -> Node:
         return expression(self._formulas.expression(term))
 
-    def _attempt(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | None:
+    def attempt(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | None:
         narrowing = Narrowing.of(hypotheses, wanted)
         verdict = self._try(narrowing.kept)
         return narrowing.then(by_arithmetic(verdict.evidence)) if isinstance(verdict, Valid) else None

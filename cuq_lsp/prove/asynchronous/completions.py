@@ -1,0 +1,135 @@
+"""Paths from one place to where an access or operation at another is over."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, partial
+from operator import eq
+from typing import NamedTuple
+
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.program import WARP_SIZE
+from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.asynchronous.covers import Case, Cover
+from cuq_lsp.prove.asynchronous.fitting import line_through
+from cuq_lsp.prove.asynchronous.gates import Gates
+from cuq_lsp.prove.asynchronous.routes import Across, Earlier
+from cuq_lsp.prove.asynchronous.samples import Sample, Samples, Use, grouped
+from cuq_lsp.prove.asynchronous.skeleton import RETURNING
+from cuq_lsp.prove.asynchronous.streams import COMMITS, LANDINGS, Streams, is_deferred, operation_of
+from cuq_lsp.prove.asynchronous.walking import TARGET_BLOCK, TARGET_RANK, Event, Path, Walker, ends, events
+from cuq_lsp.prove.phases.formulas import Formulas
+
+
+class Completion(NamedTuple):
+    """All that matters of a statement for when it is over."""
+
+    place: int
+    queue: s.Queue | None
+    only_reads: bool
+    is_deferred: bool
+
+
+class Observer(NamedTuple):
+    """Where it should be over, and how that must be known."""
+
+    place: int
+    causal: bool = False
+    fences: int | None = None  # a stream, of which one step must lie on the way
+    in_its_block: bool = False
+    in_its_thread: bool = False
+    rank: int | None = None  # of the only thread that matters
+
+
+class Completions:
+    def __init__(
+        self, formulas: Formulas, streams: Streams, samples: Samples, gates: Gates, walker: Walker
+    ) -> None:
+        self._formulas, self._sites, self._samples, self._gates, self._walker = (
+            formulas,
+            streams.sites,
+            samples,
+            gates,
+            walker,
+        )
+        drains = (each for each in streams.operations if isinstance(each, s.Drain))
+        self._drains = {each: streams.of_operations(partial(eq, each)) for each in drains}
+        self.cover, self._waits_for = cache(self._cover), cache(self._waits_of_signals)
+
+    def _cover(self, what: Completion, observer: Observer) -> Cover:
+        series = (each for sample in self._samples.all for each in self._series(sample, what, observer))
+        return Cover(self._walker, self._endings(what), series, observer.causal, observer.fences)
+
+    def _series(self, sample: Sample, what: Completion, observer: Observer) -> Iterator[Iterator[Case]]:
+        """For a later event and a thread, that thread's events from its first on."""
+        for block, rank in self._samples.threads(sample):
+            earlier = events(sample, what.place, block, rank)
+            chosen = (
+                [rank]
+                if observer.in_its_thread
+                else self._samples.ranks
+                if observer.rank is None
+                else [observer.rank]
+            )
+            for other in [block] if observer.in_its_block else ends(sample.blocks):
+                for start in (
+                    each for its in chosen for each in ends(events(sample, observer.place, other, its))
+                ):
+                    yield map(partial(self._case, what, start), earlier)
+
+    def _case(self, what: Completion, start: Event, event: Event) -> Case:
+        values = {TARGET_BLOCK: event.trace.block, TARGET_RANK: event.rank}
+        if what.queue or what.is_deferred:
+            values |= {-stream: self._walker.count(event, stream) for stream in self._gates.deferred}
+        return Case(start, values, partial(self._is_over, what, start, event))
+
+    def _endings(self, what: Completion) -> list[Path]:
+        own = [stream for stream, sites in self._sites.items() if what.place in sites]
+        drains = [stream for drain, stream in self._drains.items() if stream and drain.queue is what.queue]
+        endings: list[Path] = [(), *((Earlier(stream),) for stream in (*drains, *own))]
+        for number, waits in self._gates.waits.items() if what.queue or what.is_deferred else ():
+            for index, part in enumerate(self._gates.families[number].parts):
+                across = Across(number, index, self._formulas.variable(TARGET_RANK))
+                counts = (
+                    self._waits_for(waits.stream, part.stream) if part.stream in self._gates.deferred else ()
+                )
+                endings += ((Earlier(waits.stream, each), across) for each in counts)
+        return endings
+
+    def _waits_of_signals(self, waits: int, signals: int) -> list[Term]:
+        """For some threads each, which of their waits is for the signal with a given count."""
+
+        def counts(uses: list[Use], stream: int) -> Iterator[tuple[Use, int]]:
+            sites = self._sites[stream]
+            return ((use, use.trace.count(sites, use.at)) for use in uses if use.site in sites)
+
+        points: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        for sample in self._samples.all:
+            for uses in grouped(sample.uses.values(), lambda use: (use.gate, use.phase)).values():
+                firsts = {use.trace: count for use, count in counts(uses[::-1], waits)}
+                for trace, own in firsts.items():
+                    points[trace.ranks[0]] += ((count, own) for _, count in counts(uses, signals))
+        lines = dict.fromkeys(filter(None, map(line_through, points.values())))
+        return [line(self._formulas.variable(-signals)) for line in lines]
+
+    def _is_over(self, what: Completion, start: Event, event: Event, end: Event) -> bool:
+        """As `over_at`, but that between two accesses program order needs no hop."""
+        count, is_own = self._walker.count, event.thread == end.thread
+        match what.queue, operation_of(end.step.statement):
+            case None, _ if what.is_deferred:
+                return event == end
+            case None, operation:
+                needs_hop = end is start and (operation is not None or end.step.place == RETURNING)
+                return is_own and event.at <= end.at and not is_deferred(end.step.statement) and not needs_hop
+            case s.Queue() as queue, s.Drain(drained, pending, reads_only) if drained is queue:
+                in_warp = (
+                    event.trace.block == end.trace.block and event.rank // WARP_SIZE == end.rank // WARP_SIZE
+                )
+                is_older = count(event, COMMITS[queue]) < count(end, COMMITS[queue]) - pending
+                return (
+                    is_older
+                    and (in_warp if queue is s.Queue.MATRIX else is_own)
+                    and (what.only_reads or not reads_only)
+                )
+            case queue, s.Signal(after=after) if after is queue and is_own and event.at < end.at:
+                return queue is not s.Queue.BULK_LOADS or count(event, LANDINGS) == count(end, LANDINGS)
+        return False

@@ -1,0 +1,226 @@
+"""Loop invariants that tie the counts of streams, and a ring's stage and phase, to the trips."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.evaluate import evaluate
+from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.walk import rewrite, site_of, statements
+from cuq_lsp.prove.arith import polynomial
+from cuq_lsp.prove.arith.formula import Algebra
+from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
+from cuq_lsp.prove.asynchronous.relations import Relations
+from cuq_lsp.prove.asynchronous.samples import Samples
+from cuq_lsp.prove.asynchronous.skeleton import synchronises
+from cuq_lsp.prove.asynchronous.streams import Streams
+from cuq_lsp.prove.phases.context import ProofContext
+from cuq_lsp.prove.phases.formulas import Formulas, Renaming, negation
+from cuq_lsp.prove.phases.generator import Description, Generator, LoopHint, before, now, trips
+from cuq_lsp.prove.phases.invariants import surviving
+from cuq_lsp.prove.phases.symbolic_state import Key, SymbolicState, ghost_key
+
+
+def closed_forms(formulas: Formulas, hint: LoopHint) -> dict[Key, Term]:
+    """What the invariants say each key is, in terms of the trips and of values before the loop."""
+    changing = {now(formulas, key): key for key in hint.changing}
+    equations = (each.operands for each in hint.invariants if each.head is Op.EQ)
+    return {changing[a]: b for a, b in equations if a in changing and changing.keys().isdisjoint(b.unknowns)}
+
+
+def counting_hints(
+    context: ProofContext,
+    streams: Streams,
+    samples: Samples,
+    hints: Mapping[int, LoopHint],
+    keys: frozenset[Key],
+) -> dict[int, LoopHint]:
+    """Adds to the hints of the registers. What the program's text does not give is fitted to the samples."""
+    update = partial(streams.update, context.formulas)
+    loops = [loop for loop in context.relevance.loops if any(map(synchronises, statements(loop.body)))]
+    found = dict(hints)
+    for loop in loops:
+        sites = {site_of(stmt) for stmt in statements(loop.body) if synchronises(stmt)}
+        counted = [stream for stream, its in streams.sites.items() if its & sites]
+        guesses = _Trip(context, hints, keys, loop).guesses(streams, counted)
+        hint = hints[loop.site]
+        changing = hint.changing.union(map(ghost_key, counted))
+        found[loop.site] = replace(hint, changing=changing, invariants=(*hint.invariants, *guesses))
+    found = surviving(context, found, keys, update)
+    relations = Relations(context, streams, samples)
+    fitted = {
+        loop.site: tuple(
+            relations.of(loop.site, found[loop.site], closed_forms(context.formulas, found[loop.site]))
+        )
+        for loop in reversed(loops)
+    }
+    if not any(fitted.values()):
+        return found
+    found |= {
+        site: replace(found[site], invariants=found[site].invariants + more) for site, more in fitted.items()
+    }
+    return surviving(context, found, keys, update)
+
+
+class _Trip:
+    """One trip of a loop, with its conditions in terms of the number of trips before it."""
+
+    def __init__(
+        self, context: ProofContext, hints: Mapping[int, LoopHint], keys: frozenset[Key], loop: s.Loop
+    ) -> None:
+        self._formulas = formulas = context.formulas
+        self._trips, self._algebra = trips(formulas), Algebra(formulas)
+        self._first_unused = 2 * max(keys, default=0) + 2
+        head = SymbolicState(formulas, self._first_unused, {key: now(formulas, key) for key in keys})
+        # Without assumptions, the facts are the branches taken.
+        body = rewrite(loop.body, lambda stmt: () if isinstance(stmt, s.Assume) else (stmt,))
+        self._result = Generator(formulas, context.budget, hints).execute(body, head)
+        self._changing = {now(formulas, key) for key in hints[loop.site].changing}
+        forms = {now(formulas, key): form for key, form in closed_forms(formulas, hints[loop.site]).items()}
+        self._by_trips = Renaming(lambda unknown: forms.get(unknown, unknown))
+
+    def guesses(self, streams: Streams, counted: Sequence[int]) -> Iterator[Term]:
+        if self._result.onward is None:
+            return
+        going_on = self._conditions(self._result.onward)
+        yield from (
+            self._trips.eq(0) | _at(each, self._trips, self._trips - 1)
+            for each in going_on
+            if self._is_known(each)
+        )
+        for stream in counted:
+            steps = [step for step in self._result.steps if streams.selects(stream, step.statement)]
+            guards = [
+                [each for each in self._conditions(step.later) if each not in going_on] for step in steps
+            ]
+            repeats = [self._repeats(step) for step in steps]
+            if all(repeats) and all(self._is_known(each) for guard in guards for each in guard):
+                yield self._summed(ghost_key(stream), guards, [each for each in repeats if each])
+
+    def _summed(self, key: Key, guards: Sequence[Sequence[Term]], repeats: Sequence[Term]) -> Term:
+        """With a condition that cannot be solved for the trips, it is for as long as that holds."""
+        formulas, zero, summands = self._formulas, self._formulas.false, Counter[Term]()
+        varying = [each for guard in guards for each in guard if self._trips in each.unknowns]
+        unsolved = [each for each in varying if self._times([each], self._trips, self._trips) is None]
+        for guard, inner in zip(guards, repeats, strict=True):
+            solved = [each for each in guard if each in varying and each not in unsolved]
+            times = self._times(solved, self._trips, self._trips) or self._trips
+            times = times if inner.head == 1 else times * inner
+            fixed = [each for each in guard if each not in varying]
+            summands[formulas.select(formulas.conjunction(fixed), times, zero) if fixed else times] += 1
+        total = before(formulas, key)
+        for times, number in summands.items():
+            total = total + (times if number == 1 else times * number)
+        if not unsolved:
+            return now(formulas, key).eq(total)
+        held = formulas.conjunction([_at(each, self._trips, self._trips - 1) for each in unsolved])
+        return now(formulas, key).eq(total) | (self._trips.ne(0) & negation(held))
+
+    def _repeats(self, step: Description) -> Term | None:
+        """How often the inner loops around it come to it, if that is the same in each trip."""
+        facts, repeats = [part for fact in step.later.facts for part in fact.conjuncts()], self._formulas.true
+        equations = (fact.operands for fact in facts if _defines(fact))
+        names = {name: term for name, term in equations if self._is_inner(name)}
+        plain = Renaming(lambda unknown: self._by_trips(names.get(unknown, unknown)))
+        comparisons = [plain(fact) for fact in facts if _margins(fact) and not _defines(fact)]
+        for _, counter in self._result.loops.get(step, ()):
+            own = [
+                each for each in comparisons if {u for u in each.unknowns if self._is_inner(u)} == {counter}
+            ]
+            times = self._times([each for each in own if each.operands[0].head != 0], counter, None)
+            if not times or self._trips in times.unknowns or not self._is_known(times):
+                return None
+            repeats = times if repeats.head == 1 else repeats * times
+        return repeats
+
+    def _is_inner(self, term: Term) -> bool:
+        return max(self._formulas.variables(term), default=0) >= self._first_unused
+
+    def _conditions(self, state: SymbolicState) -> list[Term]:
+        facts = (self._by_trips(part) for fact in state.facts for part in fact.conjuncts())
+        return [each for each in facts if each.head is not SELECT and not self._is_inner(each)]
+
+    def _is_known(self, condition: Term) -> bool:
+        return self._changing.isdisjoint(condition.unknowns)
+
+    def _times(self, conditions: Sequence[Term], counter: Term, end: Term | None) -> Term | None:
+        """For how many values of the counter, from 0 and below the end, they all hold."""
+        zero = self._formulas.false
+        low, high = zero, end
+        for at, condition in enumerate(conditions):
+            if equation := _denied_equation(condition):
+                others = [*conditions[:at], *conditions[at + 1 :]]
+                every, equal = (
+                    self._times(others, counter, end),
+                    self._times([*others, equation], counter, end),
+                )
+                return every and equal and every - equal
+            margins = [self._solved(counter, each) for each in _margins(condition)]
+            if not margins or None in margins:
+                return None
+            for slope, rest in filter(None, margins):
+                if slope > 0:
+                    low = low.apply(Op.MAX, zero - _divided(rest, slope))
+                else:
+                    beyond = _divided(rest, -slope) + 1
+                    high = high.apply(Op.MIN, beyond) if high else beyond
+        if high is None or (high is end and low is zero):
+            return high
+        times = zero.apply(Op.MAX, high - low)
+        return (
+            times
+            if times.unknowns
+            else self._formulas.make(evaluate(self._formulas.expression(times), lambda _: 0))
+        )
+
+    def _solved(self, counter: Term, margin: Term) -> tuple[int, Term] | None:
+        """As `slope * counter + rest`."""
+        whole = self._algebra.polynomial(_unwrapped(margin))
+        rest = self._algebra.polynomial(_at(_unwrapped(margin), counter, self._formulas.false))
+        match polynomial.subtract(whole, rest):
+            case [((number,), slope)] if number == counter.number:
+                return slope, self._algebra.term(rest)
+        return None
+
+
+def _defines(fact: Term) -> bool:
+    return fact.head is Op.EQ and fact.operands[0].is_unknown
+
+
+def _at(term: Term, counter: Term, value: Term) -> Term:
+    return Renaming(lambda unknown: value if unknown is counter else unknown)(term)
+
+
+def _margins(condition: Term) -> list[Term]:
+    """Terms that are all at least 0 just if the comparison holds."""
+    match condition.head, condition.operands:
+        case Op.EQ, (inner, zero) if zero.head == 0 and inner.head in (Op.LT, Op.LE):
+            return [zero - _margins(inner)[0] - 1]
+        case Op.EQ, (inner, zero) if zero.head == 0 and inner.head is Op.NE:
+            return _margins(inner.operands[0].eq(inner.operands[1]))
+        case Op.EQ, (left, right):
+            return [right - left, left - right]
+        case Op.LT | Op.LE, (left, right):
+            return [right - left - int(condition.head is Op.LT)]
+    return []
+
+
+def _denied_equation(condition: Term) -> Term | None:
+    match condition.head, condition.operands:
+        case Op.NE, (left, right):
+            return left.eq(right)
+        case Op.EQ, (inner, zero) if zero.head == 0 and inner.head is Op.EQ:
+            return inner
+    return None
+
+
+def _divided(term: Term, divisor: int) -> Term:
+    return term if divisor == 1 else term // divisor
+
+
+def _unwrapped(term: Term) -> Term:
+    if isinstance(term.head, WrapTo):
+        return _unwrapped(term.operands[0])
+    return term.table.make(term.head, *map(_unwrapped, term.operands))

@@ -1,0 +1,189 @@
+"""Runs the synchronising skeleton of one thread by itself, for a proof to guess from."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.evaluate import Leaf, evaluate, launch_value
+from cuq_lsp.kernel.expr import Expr, Geometry, Special, Var
+from cuq_lsp.kernel.program import Launch, Thread
+from cuq_lsp.kernel.walk import (
+    map_bodies,
+    map_expressions,
+    map_operands,
+    statements,
+    subexpressions,
+    target_of,
+    variables,
+)
+from cuq_lsp.prove.asynchronous.streams import Acting, is_barrier
+
+RETURNING = -1  # the place of every return
+_MOST_STATEMENTS = 12_000
+
+
+class Step(NamedTuple):
+    place: int  # the site of an operation or barrier, or of the first of the accesses between two of them
+    statement: s.Stmt
+    operands: tuple[int, ...] = ()
+
+
+class Visit(NamedTuple):
+    """The start of a loop's trip."""
+
+    loop: int
+    trips: int
+    steps: int  # how many came before
+    registers: Mapping[int, int]
+
+
+@dataclass(eq=False)
+class Trace:
+    """What these threads of one block all do."""
+
+    block: int
+    ranks: list[int]
+    steps: list[Step] = field(default_factory=list)
+    visits: list[Visit] = field(default_factory=list)
+    _positions: dict[frozenset[int], list[int]] = field(default_factory=dict)
+
+    def positions(self, places: frozenset[int]) -> list[int]:
+        if places not in self._positions:
+            self._positions[places] = [at for at, step in enumerate(self.steps) if step.place in places]
+        return self._positions[places]
+
+    def count(self, places: frozenset[int], before: int) -> int:
+        return bisect_left(self.positions(places), before)
+
+
+def synchronises(statement: Acting) -> bool:
+    return isinstance(statement, s.Operate) or is_barrier(statement)
+
+
+class Skeleton:
+    """Keeps the operations, the barriers and the `followed` registers. The rest only marks its place."""
+
+    def __init__(self, body: s.Body, followed: frozenset[int]) -> None:
+        self._followed = followed
+        self._places: dict[int, int] = {}
+        self._by_thread: dict[Expr, Var] = {}
+        self._body = tuple(self._reduced(body))
+        self._questions = {name.index: expr for expr, name in self._by_thread.items()}
+
+    def place_of(self, statement: Acting) -> int:
+        if isinstance(statement, s.MemoryStmt):
+            return self._places[statement.site]
+        return statement.site if isinstance(statement, s.Operate) else RETURNING
+
+    def traces(self, launch: Launch, block: int, threads: int) -> list[Trace]:
+        """A thread shares the trace of an earlier one if it gives the same answers about its index."""
+        runs: list[_Run] = []
+        for rank in range(threads):
+            fresh = _Run(launch, Thread(block, rank), self._questions)
+            if earlier := next((run for run in reversed(runs) if fresh.answers_as(run)), None):
+                earlier.trace.ranks.append(rank)
+            else:
+                fresh.execute((*self._body, s.Return()))
+                runs.append(fresh)
+        return [run.trace for run in runs]
+
+    def _reduced(self, body: s.Body) -> Iterator[s.Stmt]:
+        place = None
+        for stmt in body:
+            is_kept = self._is_kept(stmt)
+            if isinstance(stmt, s.MemoryStmt) or not is_kept:
+                for access in (each for each in statements((stmt,)) if isinstance(each, s.MemoryStmt)):
+                    if place is None:
+                        place = access.site
+                        yield s.Unsupported(place)
+                    self._places[access.site] = place
+            if is_kept:
+                yield map_bodies(
+                    map_expressions(stmt, self._named), lambda inner: tuple(self._reduced(inner))
+                )
+                if any(map(synchronises, statements((stmt,)))):
+                    place = None
+
+    def _is_kept(self, stmt: s.Stmt) -> bool:
+        within = list(statements((stmt,)))
+        own_exits = {s.Exit(each.label) for each in within if isinstance(each, s.Block)}
+        return any(
+            synchronises(each)
+            or target_of(each) in self._followed
+            or (isinstance(each, s.Return | s.Exit) and each not in own_exits)
+            for each in within
+        )
+
+    def _named(self, expr: Expr) -> Expr:
+        """Makes a register, numbered below 0, of each largest part that the thread's index decides."""
+        if variables(expr):
+            return map_operands(expr, self._named)
+        if any(isinstance(p, Special) and p.geometry is Geometry.THREAD_IDX for p in subexpressions(expr)):
+            return self._by_thread.setdefault(expr, Var(-1 - len(self._by_thread)))
+        return expr
+
+
+class _Run:
+    def __init__(self, launch: Launch, thread: Thread, questions: Mapping[int, Expr]) -> None:
+        self._launch, self._thread, self._questions = launch, thread, questions
+        self.trace = Trace(thread.block, [thread.rank])
+        self._registers: dict[int, int] = {}
+        self._answers: dict[int, int] = {}
+        self._asked: dict[int, int] = {}
+        self._left = _MOST_STATEMENTS
+
+    def answers_as(self, other: "_Run") -> bool:
+        return all(self._answer(question) == answer for question, answer in other._asked.items())
+
+    def execute(self, body: s.Body) -> s.Exit | s.Return | None:
+        for stmt in body:
+            self._left -= 1
+            if jump := self._statement(stmt) if self._left > 0 else s.Return():
+                return jump
+        return None
+
+    def _statement(self, stmt: s.Stmt) -> s.Exit | s.Return | None:
+        steps = self.trace.steps
+        match stmt:
+            case s.Assign(target, value):
+                self._registers[target] = self._value(value)
+            case s.Load(_, target, access) | s.Update(_, target, access):
+                # Lengths, and the gaps between offsets, are then enough for a pipeline to fill.
+                self._registers[target] = 20 + 5 * (self._value(access.offset) % 16)
+            case s.Operate(site, _, operands):
+                steps.append(Step(site, stmt, tuple(map(self._value, operands))))
+            case s.Meet(site) | s.Unsupported(site):
+                steps.append(Step(site, stmt))
+            case s.If(_, condition, then, otherwise):
+                return self.execute(then if self._value(condition) else otherwise)
+            case s.Block(label, inner):
+                jump = self.execute(inner)
+                return None if jump == s.Exit(label) else jump
+            case s.Loop(site, inner):
+                for trips in range(self._left):
+                    self.trace.visits.append(Visit(site, trips, len(steps), dict(self._registers)))
+                    if jump := self.execute(inner):
+                        return jump
+            case s.Return():
+                steps.append(Step(RETURNING, stmt))
+                return stmt
+            case s.Exit():
+                return stmt
+        return None
+
+    def _value(self, expr: Expr) -> int:
+        return evaluate(expr, self._leaf)
+
+    def _leaf(self, leaf: Leaf) -> int:
+        if not isinstance(leaf, Var):
+            return launch_value(leaf, self._launch, self._thread)
+        if leaf.index < 0:
+            self._asked[leaf.index] = self._answer(leaf.index)
+        return self._asked[leaf.index] if leaf.index < 0 else self._registers.get(leaf.index, 0)
+
+    def _answer(self, question: int) -> int:
+        if question not in self._answers:
+            self._answers[question] = self._value(self._questions[question])
+        return self._answers[question]

@@ -1,0 +1,66 @@
+"""Picks the hypotheses about the events of a route that probably matter."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from cuq_lsp.kernel.expr import Geometry, Op, Var
+from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.asynchronous.routes import Slot
+from cuq_lsp.prove.asynchronous.slots import Fields, Slots
+from cuq_lsp.prove.phases.formulas import unknowns_in
+from cuq_lsp.prove.phases.generator import Description
+from cuq_lsp.prove.phases.pairs import AXES
+from cuq_lsp.prove.phases.slicing import Slicer
+
+
+class RouteSlicer:
+    def __init__(self, slots: Slots, in_clusters: bool) -> None:
+        self._slots, self._in_clusters = slots, in_clusters
+        self._slicer = Slicer()
+        self._field_terms = cache(lambda at, step: dict(slots.field_terms(at, step)))
+        self._defining = cache(self._defining_facts)
+        self._about_blocks = cache(
+            lambda one, other: [each for each in one.block_facts(other) if isinstance(each, Term)]
+        )
+        self._launch = [fact for fact in slots.pairs.one_thread if fact not in slots.pairs.index_facts]
+
+    def lean(self, frame: Sequence[Term], slots: Sequence[Slot], vague: Sequence[Term]) -> set[Term]:
+        """The frame, and what defines the fields that it mentions, but for the `vague` ones."""
+        kept, needed = set(frame), unknowns_in(frame).difference(vague)
+        for slot in slots:
+            if slot.at.phase in needed:
+                kept.add(claim := self._slots.phase_fact(slot.at, slot.step))
+                needed |= claim.unknowns
+            fields = tuple(field for field in self._field_terms(slot.at, slot.step) if field in needed)
+            kept.update(self._defining(slot.at, slot.step, fields))
+        needed = unknowns_in(kept)
+        indices = {slot.at.index(Geometry.BLOCK_IDX, axis) for slot in slots for axis in AXES}
+        has_blocks = self._in_clusters or not indices.isdisjoint(needed)
+        for number, slot in enumerate(slots):
+            block, rank, *ranges = self._slots.thread_facts(slot.at)
+            own = {slot.at.index(Geometry.THREAD_IDX, axis) for axis in AXES}
+            if number < 2 or not own.isdisjoint(needed):
+                kept.update([rank, *(each for each in ranges if own & each.unknowns)])
+            if has_blocks:
+                kept.update(each for each in ranges if indices & each.unknowns)
+                kept.update(fact for other in slots for fact in self._about_blocks(slot.at, other.at))
+            if self._in_clusters:
+                kept.add(block)
+        return kept.union(self._slicer.lean([*kept], (), self._launch))
+
+    def _defining_facts(self, at: Fields, step: Description, fields: tuple[Term, ...]) -> list[Term]:
+        """Without the invariants that only define a value which nothing else mentions."""
+        terms = [self._field_terms(at, step)[field] for field in fields]
+        known = set(step.later.facts)
+        facts = [
+            each
+            for each in self._slicer.lean(terms, step.later.facts, self._slots.pairs.one_thread)
+            if each in known
+        ]
+        for fact in reversed(list(facts)):
+            name = fact.operands[0] if fact.head is Op.EQ else None
+            others = [each for each in facts if each is not fact]
+            if name and isinstance(name.head, Var) and name not in unknowns_in((*terms, *others)):
+                facts = others
+        defined = (field.eq(at.localised(term)) for field, term in zip(fields, terms, strict=True))
+        return [*defined, *map(at.localised, facts)]

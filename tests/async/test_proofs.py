@@ -1,0 +1,70 @@
+"""Correct asynchronous kernels are proved in Coq. Faulty ones are not, even with their twin's proof."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from cuq_lsp.base.budget import Budget
+from cuq_lsp.coq.certificate import NO_RELEASE_BY_EXIT, Certificate
+from cuq_lsp.coq.checker import CoqChecker
+from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.prove.outcome import NoProof
+from cuq_lsp.prove.prover import prove
+from cuq_lsp.report.findings import Verdict
+from cuq_lsp.search.example import admitted_launch
+from tests.support import asynchronous as a
+from tests.support.checking import SAMPLES, alarms, check_file
+
+HERE = Path(__file__).parent
+PROVABLE = {name: kernel for name, kernel in a.CORRECT.items() if "fence before" not in name}
+SOURCES = [
+    *sorted(HERE.glob("kernels/*_fixed.rs")),
+    *sorted(HERE.glob("edited/*.rs")),
+    SAMPLES / "pipelined/gemm.rs",
+]
+
+
+@pytest.fixture(scope="module")
+def checker():
+    with closing(CoqChecker()) as checker:
+        yield checker
+
+
+def verdict_of_coq(checker, kernel, certificate):
+    return checker.confirm_proof(kernel, certificate, admitted_launch(kernel, Budget()), Budget(300))
+
+
+@pytest.mark.parametrize("name", PROVABLE)
+def test_a_correct_kernel_is_proved(checker, name):
+    certificate = prove(PROVABLE[name], Budget(300))
+    assert isinstance(certificate, Certificate), certificate
+    assert isinstance(verdict_of_coq(checker, PROVABLE[name], certificate), Accepted)
+    assert certificate.hypotheses == ((NO_RELEASE_BY_EXIT,) if name == "named barrier" else ())
+
+
+@pytest.mark.parametrize("name", a.FAULTY)
+def test_a_faulty_kernel_has_no_proof(name):
+    assert isinstance(prove(a.FAULTY[name][0], Budget(300)), NoProof)
+
+
+@pytest.mark.parametrize(
+    ("correct", "faulty"),
+    [
+        (a.ring(), a.ring(release=a.RELAXED)),
+        (a.ring(), a.ring(parity=1)),
+        (a.ring(), a.ring(expect=0)),
+        (a.groups(), a.groups(pending=2)),
+        (a.named(), a.named(count=32)),
+        (a.halo(), a.halo(scope="cta")),
+    ],
+)
+def test_coq_refuses_the_proof_of_a_twin(checker, correct, faulty):
+    assert isinstance(verdict_of_coq(checker, faulty, prove(correct, Budget(300))), Refused)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.stem)
+def test_a_correct_source_is_proved(path):
+    [kernel] = check_file(path).kernels
+    assert (kernel.verdict, alarms(kernel)) == (Verdict.PROVED, []), kernel.checks[0].detail
