@@ -1,13 +1,11 @@
 """Correct asynchronous kernels are proved in Coq. Faulty ones are not, even with their twin's proof."""
 
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import NO_RELEASE_BY_EXIT, Certificate
-from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.prover import prove
@@ -20,19 +18,13 @@ HERE = Path(__file__).parent
 PROVABLE = {name: kernel for name, kernel in a.CORRECT.items() if "fence before" not in name}
 SOURCES = [
     *sorted(HERE.glob("kernels/*_fixed.rs")),
-    *sorted(HERE.glob("edited/*.rs")),
+    *(HERE / "edited" / name for name in ("bulk_ring.rs", "cluster_push.rs")),
     SAMPLES / "pipelined/gemm.rs",
 ]
 
 
-@pytest.fixture(scope="module")
-def checker():
-    with closing(CoqChecker()) as checker:
-        yield checker
-
-
 def verdict_of_coq(checker, kernel, certificate):
-    return checker.confirm_proof(kernel, certificate, admitted_launch(kernel, Budget()), Budget(300))
+    return checker.check(kernel, certificate, admitted_launch(kernel, Budget()), Budget(300))
 
 
 @pytest.mark.parametrize("name", PROVABLE)

@@ -1,12 +1,10 @@
 """Coq accepts what the search finds, in kernels that use every statement and operator."""
 
 import random
-from contextlib import closing
 
 import pytest
 
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted
 from cuq_lsp.search.outcome import Found, Inconclusive
 from cuq_lsp.search.recheck import ReplayResult, recheck
@@ -22,12 +20,6 @@ MAKERS = {
     "everyday": lambda seed: everyday_kernel(random.Random(seed)),
     "protocols": lambda seed: protocol_kernel(random.Random(seed)),
 }
-
-
-@pytest.fixture(scope="module")
-def checker():
-    with closing(CoqChecker()) as shared:
-        yield shared
 
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
