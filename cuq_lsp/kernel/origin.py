@@ -77,6 +77,11 @@ class Origin:
     # It fails whenever it runs, so an assumption at this site only says that no thread comes to it.
     always_fails: bool = False
 
+    @property
+    def is_on_tensor_memory(self) -> bool:
+        """Such an access borrows the queue of `wgmma`, or is strong only so as to form a pipeline."""
+        return self.ptx.startswith("tcgen05")
+
 
 @dataclass(frozen=True, slots=True)
 class Shape:

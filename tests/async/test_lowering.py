@@ -8,6 +8,7 @@ from cuq_lsp.kernel.stmt import Await, Havoc, Load, Loop, Meet, Operate, Signal
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.search.outcome import Explored
 from cuq_lsp.search.witness import Act, Violation
+from tests.support.checking import alarms, check_text
 from tests.support.lowering import compile_text, launch, of_kind, refusals
 from tests.support.searching import search
 
@@ -138,6 +139,7 @@ ROUNDED = """let start: u32;
 asm!(".extern .shared .align 16 .b8 dynamic[];", "mov.u32 {}, dynamic;", out(reg32) start);
 let tile = (start + 1023) & !1023;"""
 SWIZZLED = "descriptor(tile, 16, 1024, 1)"
+AFTER_COPIES = 'ptx!("cp.async.mbarrier.arrive.shared.b64 [{}];", gate);'
 BOX, PAIR = "// cuq: box src = (8, 2) of f16", "// cuq: cluster = 2"
 ONE_STEP = f"{BEGIN} {wgmma()} {COMMIT}"
 WARP = 'let warp: u32; asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) warp, in(reg32) t / 32);'
@@ -168,6 +170,16 @@ CASES = {
     "reductions": (2, f"{REDUCE} {BULK_WAIT}", None),
     "reduction_and_store": (2, f"{REDUCE} {BULK_WAIT} if t == 0 {{ *out.add(3) = 0; }}", RACE),
     "token": (2, f"{opened(2)} store(tile + 4 * t, 1); {ARRIVE} {TOKEN_WAIT} load(tile);", None),
+    "arrival_after_copies": (
+        2,
+        f"{opened(2)} {copy(16)} {AFTER_COPIES} {ARRIVE} {TOKEN_WAIT} load(tile);",
+        None,
+    ),
+    "arrival_before_copies": (
+        2,
+        f"{opened(2)} {AFTER_COPIES} {copy(16)} {ARRIVE} {TOKEN_WAIT} load(tile);",
+        RACE,
+    ),
     "foreign_token": (2, f"{opened()} let token = n as u64; {TOKEN_WAIT}", "token"),
     "tensor_copy": (
         2,
@@ -357,3 +369,12 @@ def test_for_init_each_element_goes_to_its_lane(subject, name):
         element(lane, register, half) for lane in range(32) for register in range(4) for half in (0, 1)
     ]
     assert [result.read(out, 2 * at, 2) for at in range(256)] == expected
+
+
+def test_a_load_from_tensor_memory_is_named_and_gets_its_own_wait(tmp_path):
+    body = tensor_memory(drained="").replace('ptx!("tcgen05.dealloc', '\nptx!("tcgen05.dealloc')
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 32", body=body, comments="")
+    finding = alarms(check_text(tmp_path, text))[0]
+    edits = "".join(edit.text for fix in finding.fixes for edit in fix.edits)
+    assert "tcgen05" in finding.message
+    assert ("wgmma" in finding.message + edits, "tcgen05.wait::ld" in edits) == (False, True)

@@ -73,6 +73,8 @@ class WitnessText:
         """What acts in its thread's place, if anything does."""
         operation = self.timeline.operation(event)
         queue = operation.after if isinstance(operation, Signal) else self.timeline.queue(event)
+        if queue is Queue.MATRIX and self._lowered.origins[event.site].is_on_tensor_memory:
+            queue = Queue.TENSOR
         return AGENTS[queue] if queue and (operation is None or queue is Queue.BULK_LOADS) else ""
 
     def one_side(self, event: Event) -> str:
@@ -91,8 +93,8 @@ class WitnessText:
 
     def does(self, event: Event) -> str:
         """ "atomically updates"."""
-        strong = self._access(event).strong
         origin = self._lowered.origins[event.site]
+        strong = self._access(event).strong and not origin.is_on_tensor_memory
         is_volatile = ".volatile" in origin.ptx and not origin.orderings
         return f"{'atomically ' if strong and not is_volatile else ''}{_VERBS[event.act]}"
 

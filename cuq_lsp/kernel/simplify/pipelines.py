@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.program import EVERY_LANE, WARP_SIZE, Kernel
-from cuq_lsp.kernel.stmt import Assign, Body, Collective, Meet, Operate, Order, Return, Signal, Stmt
+from cuq_lsp.kernel.stmt import Assign, Body, Collective, Meet, Operate, Order, Queue, Return, Signal, Stmt
 from cuq_lsp.kernel.walk import map_bodies, operands, statements
 
 _X = Special(Geometry.THREAD_IDX, 0)
@@ -48,15 +48,26 @@ def _is_of_all(stmt: Stmt) -> bool:
 
 
 def with_joined_arrivals(body: Body) -> Body:
-    """`expect_tx` right before an arrival at the same mbarrier is `arrive.expect_tx`."""
+    """`expect_tx` right before an arrival at the same mbarrier is `arrive.expect_tx`.
+
+    A signal that only takes bytes off later may stand between the two.
+    """
     result: list[Stmt] = []
     for stmt in body:
-        match result[-1:], stmt:
+        at = len(result) - 1 - any(map(_only_lands, result[-1:]))
+        match result[at : at + 1], stmt:
             case (
                 [Operate(_, Signal(int(buffer), strong, None, False), (*gate, Const(0), expected))],
                 Operate(_, Signal(same, _, None), (*again, arrivals, Const(0))),
             ) if (buffer, gate) == (same, again) and strong and strong.order is Order.RELAXED:
-                result[-1] = replace(stmt, operands=(*gate, arrivals, expected))
+                result[at] = replace(stmt, operands=(*gate, arrivals, expected))
             case _:
                 result.append(map_bodies(stmt, with_joined_arrivals))
     return tuple(result)
+
+
+def _only_lands(stmt: Stmt) -> bool:
+    match stmt:
+        case Operate(_, Signal(after=Queue.COPIES), (_, _, Const(0), _)):
+            return True
+    return False

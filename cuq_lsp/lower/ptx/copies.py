@@ -118,9 +118,11 @@ def _arrive_when_done(frame: Frame, instruction: Instruction, qualifiers: Qualif
     qualifiers.has("b64")
     gate = gate_at(frame, instruction, operands_of(instruction, 1)[0], qualifiers.take(SPACES))
     arrive = partial(signal, frame, instruction, "mbarrier arrival after copies", gate)
-    if not qualifiers.has("noinc"):
-        arrive(Strong(Order.RELAXED, Scope.CTA), Const(-1))
-    arrive(Strong(Order.RELEASE, Scope.CTA), Const(1), after=Queue.COPIES)
+    if qualifiers.has("noinc"):
+        arrive(Strong(Order.RELEASE, Scope.CTA), Const(1), after=Queue.COPIES)
+    else:  # a byte that is owed holds the phase open, as one more pending arrival would
+        arrive(Strong(Order.RELAXED, Scope.CTA), ZERO, Const(1))
+        arrive(Strong(Order.RELEASE, Scope.CTA), ZERO, Const(-1), Queue.COPIES)
 
 
 def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> None:

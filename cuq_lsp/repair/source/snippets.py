@@ -34,6 +34,8 @@ _OXIDE_CALLS: dict[tuple[str, ...], tuple[str, str, bool]] = {
     ("cp.async.wait_all",): ("async_copy", "cp_async_wait_all()", True),
     ("cp.async.bulk.wait_group 0",): ("tma", "cp_async_bulk_wait_group(0)", False),
     ("cp.async.bulk.wait_group.read 0",): ("tma", "cp_async_bulk_wait_group_read(0)", False),
+    ("tcgen05.wait::ld.sync.aligned",): ("tcgen05", "tcgen05_load_wait()", False),
+    ("tcgen05.wait::st.sync.aligned",): ("tcgen05", "tcgen05_store_wait()", False),
     ("wgmma.wait_group.sync.aligned 0",): ("wgmma", "wgmma_wait_group::<0>()", False),
     ("barrier.cluster.arrive", "barrier.cluster.wait"): ("cluster", "cluster_sync()", False),
 }

@@ -173,6 +173,10 @@ class Insertions:
                 commit, wait = "cp.async.bulk.commit_group", "cp.async.bulk.wait_group"
                 wait += ".read 0" if event.act is Act.LOAD else " 0"
                 queue = s.Queue.BULK_STORES
+            case s.Queue.MATRIX if self._context.lowered.origins[event.site].is_on_tensor_memory:
+                return self._instructions(
+                    f"tcgen05.wait::{'ld' if event.act is Act.LOAD else 'st'}.sync.aligned"
+                )
             case s.Queue.MATRIX:
                 commit, wait = "wgmma.commit_group.sync.aligned", "wgmma.wait_group.sync.aligned 0"
                 queue = s.Queue.MATRIX

@@ -27,6 +27,8 @@ def _missing_link(context: KernelContext, witness: Witness) -> str:
     first, second = (witness.events[position] for position in witness.culprits)
     accesses = [access_of(context.statements[event.site]) for event in (first, second)]
     atomics = sum(access is not None and access.strong is not None for access in accesses)
+    if any(context.lowered.origins[event.site].is_on_tensor_memory for event in (first, second)):
+        return "nothing orders the two"
     if atomics == 2:
         return "atomics of different sizes do not protect each other"
     if atomics == 1:
