@@ -10,7 +10,8 @@ Register Inline orb.
 
 Definition same_entry (x y : entry) : bool := (time x =? time y)%positive.
 Definition buffer_in (x : entry) : option buffer := match act x with Accessed _ _ _ b _ _ _ _ => Some b | _ => None end.
-Definition is_queue (q : queue) (its : option queue) : bool := match its with Some its => queue_eqb q its | None => false end.
+Definition is_queue (q : queue) (its : option queue) : bool :=
+  match its with Some its => queue_eqb q its | None => false end.
 
 Lemma queue_eqb_refl q : queue_eqb q q = true.
 Proof. now destruct q. Qed.
@@ -19,9 +20,10 @@ Section Tests.
   Variables (A : asynchrony) (L : launch) (log : list entry) (S : survey).
   Local Notation size := (cluster_size A).
   Local Notation reached := (reached_from size log S).
-  Local Notation count such x := (ordinal (execution_of L log) such (event_of x)).
+  Local Notation count such x := (ordinal_in log such (event_of x)).
 
-  Definition queue_in (x : entry) : option queue := match act x with Accessed s _ _ _ _ _ _ _ => queue_at A s | _ => None end.
+  Definition queue_in (x : entry) : option queue :=
+    match act x with Accessed s _ _ _ _ _ _ _ => queue_at A s | _ => None end.
 
   Definition observers (x : entry) : list entry :=
     reach (fun w r => among w (sources r) && mutually_strong w r) (same_entry x) log.
@@ -48,7 +50,8 @@ Section Tests.
   Definition finishing (x : entry) : entry -> bool :=
     let seen := if queue_in x then [] else if is_deferred x then [] else observers x in
     let signals := filter (standing_for x) (operations S) in
-    fun c => among c seen || draining x c || orders acquiring c c && any (fun signal => passing size S signal c) signals.
+    fun c => among c seen || draining x c || orders acquiring c c &&
+      any (fun signal => passing size S signal c) signals.
 
   Definition may_be_ordered (x y : entry) : bool :=
     let after := reached true (finishing x) in
@@ -115,7 +118,7 @@ End Tests.
 
 Definition check_asynchronous (A : asynchrony) (k : kernel) (w : witness) : judgement :=
   let L := launch_for k (launched_as w) in
-  check (fun log x y => let S := survey_of L log in
+  check (fun log x y => let S := survey_of log in
     forallb is_fresh log && waits_end (cluster_size A) L log S && is_fault A L log S x y) k w.
 
 Section Soundness.
@@ -126,7 +129,7 @@ Section Soundness.
   Local Notation G := (graph_of X).
   Local Notation E := (entry_at log).
   Local Notation H := (history_of log).
-  Local Notation S := (survey_of L log).
+  Local Notation S := (survey_of log).
   Hypothesis ended : waits_end size L log S = true.
 
   Lemma queue_of_eq e : queue_of A X e = queue_in A (E e).
@@ -141,33 +144,41 @@ Section Soundness.
 
   Lemma observers_found e c : In (E e) log -> c = e \/ observation G e c -> In (E c) (observers log (E e)).
   Proof.
-    intros listed seen. assert (In (E e) (observers log (E e))) as own by (apply (reach_closed L); [easy.. | left; apply Pos.eqb_refl]).
+    intros listed seen. assert (In (E e) (observers log (E e))) as own
+      by (apply (reach_closed L); [easy.. | left; apply Pos.eqb_refl]).
     destruct seen as [-> | chain]; [easy |]. revert own. generalize (E e) at 2 3. intros origin. clear listed.
     induction chain as [w r [(sooner & from & _)%rf_source strong] |]; [| easy | auto]. intros reached.
     apply (reach_closed L); [easy | now apply (later_listed L) with w |]. right. exists (E w). repeat split; try easy.
     now rewrite among_intro, !(node_agrees L), (proj2 (mutually_strong_iff _ _ _) strong).
   Qed.
 
-  Lemma finished_found e c : In (E e) log -> finished A X H e c -> finishing A L log S (E e) (E c) = true.
+  Lemma finished_found e c : In (E e) log -> finished A X H e c -> finishing A log S (E e) (E c) = true.
   Proof.
     unfold finishing. rewrite !orb_true_iff.
     intros listed [(plain & at_once & seen) | [(q & pending & reads_only & queued & drain & reading & older & own)
-      | (signal & (g & q & after & leaving & signals & covered) & (tested & in_signal & _)%passes_found & [-> _]%orders_found)]];
+      | (signal & (g & q & after & leaving & signals & covered) & (tested & in_signal & _)%passes_found & [->
+        _]%orders_found)]];
       try easy.
     - do 2 left. rewrite <- (is_deferred_iff L), not_true_iff_false in at_once by easy.
       rewrite <- queue_of_eq, plain, at_once. now apply among_intro, observers_found.
-    - left. right. unfold draining. rewrite <- (operation_at_eq L), drain, <- queue_of_eq, queued, !entry_at_event, !who_entry_at by easy.
+    - left. right. unfold draining. rewrite <- (operation_at_eq L), drain, <- queue_of_eq, queued, !entry_at_event,
+        !who_entry_at by easy.
+      cbv iota. rewrite !(ordinal_in_eq L).
       rewrite !andb_true_iff, Z.ltb_lt. repeat split; [apply queue_eqb_refl | | | easy].
-      + destruct reads_only; [| easy]. apply negb_true_iff, not_true_iff_false. cbn [andb]. rewrite (node_agrees L), is_write_iff; auto.
+      + destruct reads_only; [| easy]. apply negb_true_iff, not_true_iff_false. cbn [andb].
+        rewrite (node_agrees L), is_write_iff; auto.
       + destruct q; rewrite ?same_thread_iff, ?andb_true_iff, ?Z.eqb_eq; easy.
     - right. apply any_intro with (E signal); [| easy]. apply filter_In. split; [easy |]. unfold standing_for.
-      rewrite <- (operation_at_eq L), signals, <- queue_of_eq, !entry_at_event, orb_true_iff by easy.
-      destruct covered as [-> | (-> & (_ & _ & ->)%in_thread_order_iff & same)]; [left; apply Pos.eqb_refl | right | easy].
+      rewrite <- (operation_at_eq L), signals, <- queue_of_eq, !entry_at_event, orb_true_iff, !(ordinal_in_eq L)
+        by easy.
+      destruct covered as [-> | (-> & (_ & _ & ->)%in_thread_order_iff & same)];
+        [left; apply Pos.eqb_refl | right | easy].
       destruct after; try easy. now apply Z.eqb_eq, same.
   Qed.
 
-  Lemma over_before_found causal e f : over_before A X H causal e f -> In (E e) log -> In (E f) log -> is_arrival (E f) = false ->
-    In (E f) (reached_from size log S causal (finishing A L log S (E e))).
+  Lemma over_before_found causal e f : over_before A X H causal e f -> In (E e) log -> In (E f) log ->
+    is_arrival (E f) = false ->
+    In (E f) (reached_from size log S causal (finishing A log S (E e))).
   Proof. intros (c & ? & ?) ? ? ?. apply (reach_complete A L log log_valid ended _ _ c); auto using finished_found. Qed.
 
   Lemma acts_no_arrival e : acts G e -> is_arrival (E e) = false.
@@ -176,18 +187,19 @@ Section Soundness.
     destruct (act_at L log log_valid e) as [[_ ->] | [-> _]]; [now destruct (act _) | easy].
   Qed.
 
-  Lemma ordered_found e f : acts G e -> acts G f -> ordered A X H e f -> may_be_ordered A L log S (E e) (E f) = true.
+  Lemma ordered_found e f : acts G e -> acts G f -> ordered A X H e f -> may_be_ordered A log S (E e) (E f) = true.
   Proof.
     intros in_e%(acts_listed L) acting; [| easy]. pose proof (acts_listed L log log_valid f acting) as in_f.
     apply acts_no_arrival in acting. unfold ordered, may_be_ordered, crosses_proxies. rewrite !queue_of_eq.
     destruct (_ && _); [| auto using among_intro, over_before_found].
-    intros (p & op & b & done & target & fencing & before & after & near). apply (is_reached true _ p); [| now right | easy..].
+    intros (p & op & b & done & target & fencing & before & after & near).
+    apply (is_reached true _ p); [| now right | easy..].
     unfold does. rewrite <- buffer_at_eq, target, <- (operation_at_eq L), done, fencing, !who_entry_at by easy.
     rewrite !andb_true_iff, orb_true_iff, !Z.eqb_eq. split; [easy |].
     apply among_intro, over_before_found; eauto using operation_listed, operation_no_arrival, in_operations.
   Qed.
 
-  Lemma races_sound e f : races A L log S (E e) (E f) = true -> asynchronous_race A X H e f.
+  Lemma races_sound e f : races A log S (E e) (E f) = true -> asynchronous_race A X H e f.
   Proof.
     unfold races. rewrite !andb_true_iff, !negb_true_iff, <- !not_true_iff_false, !andb_true_iff, orb_true_iff.
     rewrite !(node_agrees L log log_valid), overlapping_iff, !is_write_iff, !is_strong_iff, mutually_strong_iff.
@@ -204,8 +216,10 @@ Section Soundness.
     assert (forall h also, (if negb (h =? block (thread_of e)) || also then Some h else None) = Some host ->
       host = h /\ (host <> block (thread_of e) \/ also = true)) as peer
       by (intros h also; destruct (Z.eqb_spec h (block (thread_of e))), also; intros [= <-]; auto).
-    destruct (act_at L log log_valid e) as [[_ ->] | (_ & returned & _)]; [| unfold gate_in, op_of; now rewrite returned].
-    destruct (gate_in (E e)) as [g |] eqn:gated; unfold gate_in, op_of in gated; destruct (act (E e)) as [? ? ? [] | | | | | |]; try easy.
+    destruct (act_at L log log_valid e) as [[_ ->] | (_ & returned & _)];
+      [| unfold gate_in, op_of; now rewrite returned].
+    destruct (gate_in (E e)) as [g |] eqn:gated; unfold gate_in, op_of in gated; destruct (act (E e))
+      as [? ? ? [] | | | | | |]; try easy.
     - intros [-> []]%peer; [eauto | easy].
     - destruct (share_of A _); [intros []%peer; eauto | easy].
     - intros [-> []]%peer; easy.
@@ -213,9 +227,11 @@ Section Soundness.
 
   Lemma lacks_host_sound e : In (E e) log -> lacks_host A L log S (E e) = true -> ~ in_good_order A X H.
   Proof.
-    unfold lacks_host. destruct (host_of A (E e)) as [host |] eqn:needs; [| easy]. apply host_of_sound in needs as [needs alone].
+    unfold lacks_host. destruct (host_of A (E e)) as [host |] eqn:needs; [| easy].
+    apply host_of_sound in needs as [needs alone].
     intros listed fault (near & (c & own & started) & stays)%(fun good => hosts_alive _ _ _ good e host needs).
-    rewrite (is_reached false _ c), who_entry_at, near, Z.eqb_refl, orb_false_r in fault by now rewrite ?who_entry_at, ?Z.eqb_eq.
+    rewrite (is_reached false _ c), who_entry_at, near, Z.eqb_refl, orb_false_r in fault
+      by now rewrite ?who_entry_at, ?Z.eqb_eq.
     apply andb_prop in fault as [gone unordered%negb_true_iff]. rewrite forallb_forall in gone.
     destruct stays as (r & [in_r returned]%(action_has_entry L log log_valid) & hosted & before).
     - intros u running hosted. apply (returned_iff L log log_valid).
@@ -233,9 +249,11 @@ Section Soundness.
     intros [unordered%negb_true_iff unfenced%negb_true_iff]%andb_prop good.
     destruct (gates_opened _ _ _ good e _ gated) as (o & id' & opening & its & way); [easy |].
     rewrite (gate_at_eq L), <- is_at_iff in its by easy. pose proof (in_operations L log log_valid _ _ opening) as in_o.
-    rewrite (operation_at_eq L) in opening by easy. destruct way as [led | (f & fence & (_ & _ & order)%(in_thread_order_iff L log log_valid) & led)].
+    rewrite (operation_at_eq L) in opening by easy.
+    destruct way as [led | (f & fence & (_ & _ & order)%(in_thread_order_iff L log log_valid) & led)].
     - rewrite (is_reached true _ o) in unordered; try easy. unfold does. now rewrite opening.
-    - rewrite (is_reached false _ f) in unfenced; try easy; [| now right]. unfold does at 1. rewrite <- (operation_at_eq L), fence by easy.
+    - rewrite (is_reached false _ f) in unfenced; try easy; [| now right]. unfold does at 1.
+      rewrite <- (operation_at_eq L), fence by easy.
       apply (any_intro _ _ _ in_o). unfold does. now rewrite opening, its.
   Qed.
 
@@ -245,7 +263,8 @@ Section Soundness.
     assert (is_arrival (E e) = false) as alone by (unfold buffer_in, is_arrival in *; now destruct (act _)).
     rewrite <- buffer_at_eq in target. intros listed [(? & written & <-%Z.eqb_eq)%any_iff early]%andb_prop good.
     destruct (previous_grid_awaited _ _ _ good e id target written) as (w & waits & led).
-    rewrite (is_reached true _ w) in early; try easy; [| now right]. unfold does. now rewrite <- (operation_at_eq L), waits.
+    rewrite (is_reached true _ w) in early; try easy; [| now right]. unfold does.
+    now rewrite <- (operation_at_eq L), waits.
   Qed.
 
   Lemma is_fault_sound (x y : entry) : In x log -> In y log -> is_fault A L log S x y = true -> ~ in_good_order A X H.

@@ -10,7 +10,8 @@ Register Inline orb.
 
 Definition op_of (x : entry) : option operation := match act x with Operated _ op _ => Some op | _ => None end.
 Definition operand_of (x : entry) (n : nat) : Z := match act x with Operated _ _ values => nth n values 0 | _ => 0 end.
-Definition does (such : operation -> bool) (x : entry) : bool := match op_of x with Some op => such op | None => false end.
+Definition does (such : operation -> bool) (x : entry) : bool :=
+  match op_of x with Some op => such op | None => false end.
 
 Definition gate_in (x : entry) : option gate :=
   match op_of x with
@@ -44,7 +45,8 @@ Fixpoint states (log : list entry) : table gate_state * table gate_state :=
       match op_of x, gate_in x with
       | Some op, Some g =>
           let s := lookup (fst both) (gate_key g) in
-          (bind (fst both) (gate_key g) (effect op (operand_of x 2) (operand_of x 3) s), bind (snd both) [Zpos (time x)] s)
+          (bind (fst both) (gate_key g) (effect op (operand_of x 2) (operand_of x 3) s),
+            bind (snd both) [Zpos (time x)] s)
       | _, _ => both
       end
   end.
@@ -110,7 +112,8 @@ Section History.
     - intros [listed gated]. exists (E e). rewrite entry_at_event, filter_In. now destruct (gate_in _).
   Qed.
 
-  Lemma final_state past g : incl past log -> lookup (fst (states past)) (gate_key g) = state_after X (history_of past) g.
+  Lemma final_state past g : incl past log -> lookup (fst (states past)) (gate_key g) =
+    state_after X (history_of past) g.
   Proof.
     revert g. induction past as [| x past IH]; intros g within; [apply lookup_constant |].
     apply incl_cons_inv in within as [listed within]. unfold history_of. cbn [states filter].
@@ -130,24 +133,28 @@ Section History.
     apply incl_cons_inv in within as [listed within]. specialize (IH within). unfold history_of. cbn [states filter].
     destruct (gate_in x) as [its |] eqn:gated; [| destruct (op_of x); apply IH]. cbn [map]. fold (history_of past).
     destruct (op_of x) eqn:done; [| unfold gate_in in gated; now rewrite done in gated]. cbn [snd]. rewrite lookup_bind.
-    pose proof (entry_at_listed L log log_valid x listed) as is_x. destruct later as [| newest later]; intros [= <- rest].
+    pose proof (entry_at_listed L log log_valid x listed) as is_x.
+    destruct later as [| newest later]; intros [= <- rest].
     - rewrite <- rest, gate_at_eq, is_x, gated. split.
       + intros g [= ->]. destruct (same_key_spec [Zpos (time x)] [Zpos (time x)]); [now apply final_state | easy].
       + intros f [<- |]; [unfold earlier; lia | easy].
-    - assert (In e (history_of past)) as [sooner%(comes_later _ _ _ next) _]%in_history by (rewrite rest; apply in_elt); [| easy].
+    - assert (In e (history_of past)) as [sooner%(comes_later _ _ _ next) _]%in_history by (rewrite rest; apply in_elt);
+        [| easy].
       destruct (IH _ _ _ rest) as [state order]. split.
       + destruct (same_key_spec [Zpos (time x)] [Zpos (time (E e))]) as [[=] |]; [lia | easy].
       + intros f [<- |]; [unfold earlier; rewrite is_x; lia | auto].
   Qed.
 
-  Lemma earlier_in_history e f later older : H = later ++ f :: older -> gate_at X e <> None -> earlier log e f -> In e older.
+  Lemma earlier_in_history e f later older : H = later ++ f :: older -> gate_at X e <> None -> earlier log e f ->
+    In e older.
   Proof.
     intros split gated. apply (place_in_history log log_valid (incl_refl _) _ _ _ split), in_history; [easy |].
     destruct (gate_at X e) eqn:its; [eauto using gate_listed | easy].
   Qed.
 
   Lemma gated_in_history e : gate_at X e <> None -> In e H.
-  Proof. intros gated. apply in_history; [easy |]. destruct (gate_at X e) eqn:its; [eauto using gate_listed | easy]. Qed.
+  Proof. intros gated. apply in_history; [easy |]. destruct (gate_at X e) eqn:its; [eauto using gate_listed | easy].
+  Qed.
 
   Lemma finds_iff e g s : finds X H e g s <-> gate_at X e = Some g /\ s = found_in log (E e).
   Proof.
@@ -161,7 +168,8 @@ Section History.
   Proof.
     induction later as [| e later IH]; cbn [app state_after]; [lia |].
     destruct (operation_at X e) as [op |], (gate_at X e) as [its |]; try easy. destruct (gate_eq_dec its g); [| easy].
-    destruct op as [| | [] | | | | | | | |]; cbn [effect round]; try easy; unfold count_in; destruct (_ && _); cbn [round]; lia.
+    destruct op as [| | [] | | | | | | | |]; cbn [effect round]; try easy; unfold count_in; destruct (_ && _);
+      cbn [round]; lia.
   Qed.
 
   Lemma smaller_round_earlier e f g s s' : finds X H e g s -> finds X H f g s' -> round s < round s' -> earlier log e f.
@@ -172,6 +180,7 @@ Section History.
     destruct (in_split f older) as (between & oldest & ->); [apply (earlier_in_history f e later); congruence |].
     assert (finds X H f g (state_after X oldest g)) as [_ same]%finds_iff.
     { split; [easy |]. exists (later ++ e :: between), oldest. now rewrite <- app_assoc. }
-    pose proof (rounds_grow (between ++ [f]) oldest g) as grown. rewrite <- app_assoc, same in grown. cbn [app] in grown. lia.
+    pose proof (rounds_grow (between ++ [f]) oldest g) as grown. rewrite <- app_assoc, same in grown.
+    cbn [app] in grown. lia.
   Qed.
 End History.

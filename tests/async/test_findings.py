@@ -156,6 +156,12 @@ def test_a_deadlock_stands_at_the_wait_nearest_its_cause(tmp_path, old, new, cal
     assert any(step.kind == "wait" and step.in_violation for step in finding.trace.steps)
 
 
+def test_a_deadlock_is_found_after_more_pieces_of_copies_than_a_loop_may_have_rounds(tmp_path):
+    text = edited(RING, "init(empty.add(s), 4)", "init(empty.add(s), 128)").replace(", 1024", ", 16384")
+    text = edited(edited(text, "ring[4096]", "ring[65536]"), "TILE: usize = 256", "TILE: usize = 4096")
+    assert first_alarm(tmp_path, text, PROGRESS).code is Code.DEADLOCK
+
+
 def test_a_deadlock_that_needs_lanes_to_drift_apart_is_a_warning(tmp_path):
     finding = first_alarm(tmp_path, edited(RING, 'asm!("bar.warp.sync 0xffffffff;");'), PROGRESS)
     assert finding.severity is Severity.WARNING

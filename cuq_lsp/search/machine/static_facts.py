@@ -144,6 +144,10 @@ class StaticFacts:
         return any(isinstance(each, GateOperation | ClusterArrive | ClusterWait) for each in operations)
 
     @cached_property
+    def moves_tiles(self) -> bool:
+        return any(stmt.access.queue and stmt.access.queue.in_async_proxy for stmt in self.accesses)
+
+    @cached_property
     def needs_whole_clusters(self) -> bool:
         """Gates count arrivals, and a block ends only with its last thread."""
         watched = (self.kernel.buffers[each.access.buffer] for each in self.accesses if self.is_watched(each))

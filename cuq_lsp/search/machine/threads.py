@@ -25,6 +25,7 @@ from cuq_lsp.search.machine.runner import Arrival, Runner, Waiting
 from cuq_lsp.search.witness import Violation
 
 _STEPS_PER_CHECK = 2000
+_PIECES = 32  # how many more iterations a thread may have where one instruction is a loop over a tile
 
 # The registers that a loop carries, and how many reads and effects its thread has made.
 _LoopState = tuple[tuple[int, ...], int, int]
@@ -79,6 +80,7 @@ class Machine:
         self._meetings: dict[int, Meetings] = {}
         self._ready: list[Runner] = []
         self._next_check = 0.0
+        self._most_iterations = options.most_iterations * (_PIECES if program.facts.moves_tiles else 1)
         self._block_size = prod(trial.launch.block)
         self._launch(trial)
         self.operations = self._operations(trial) if program.facts.is_asynchronous else None
@@ -100,7 +102,7 @@ class Machine:
     def count_iterations(self, iterations: int, site: int) -> None:
         self.memory.steps += ITERATIONS_PER_COUNT
         self._check_limits()
-        if iterations > self.options.most_iterations:
+        if iterations > self._most_iterations:
             raise Halt(Stop.LONG_LOOP, site)
 
     def fail(self, runner: Runner, stop: Stop, site: int, value: int) -> NoReturn:
