@@ -18,6 +18,7 @@ _STEPS = 60_000
 _LEAST_PER_ATTEMPT = 2_000
 _LEAST_ATTEMPTS = 6
 _TOO_LONG = 100_000  # steps of a run that is not worth repeating
+_TOO_LONG_AFTER_A_SLICE = 10_000  # its launch has been shrunk there already
 _PLAIN_PATTERNS = (ZEROES, Pattern((1,)), Pattern((2,)), Pattern((1, 0)))
 _SMALL_BLOCKS = (2, 4, 8, 64)
 
@@ -44,7 +45,8 @@ class _Shrinker:
         self.hit = hit
         self._problem = problem
         self._requirements = problem.requirements
-        self._left = 0 if hit.steps > _TOO_LONG else max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
+        too_long = _TOO_LONG if hit.trial.suspected is None else _TOO_LONG_AFTER_A_SLICE
+        self._left = 0 if hit.steps > too_long else max(_STEPS, _LEAST_ATTEMPTS * hit.steps)
         self._failed: set[Launch] = set()
 
     def set(self, changes: Mapping[Leaf, int]) -> bool:
