@@ -86,6 +86,8 @@ class RetryState:
     pointers: StoredPointers = field(default_factory=StoredPointers)
     shared: SharedArrays = field(default_factory=SharedArrays)
     steps: int = 0
+    long_procedures: set[Instance] = field(default_factory=set)  # they return nothing
+    skips_long: bool = True  # an attempt that skips one only looks for locals that do not fit registers
 
 
 Enter = Callable[["Machine", Instance, Sequence[Value]], list[Outcome]]
@@ -114,6 +116,7 @@ class Machine:
         self.running_constants: tuple[Instance, ...] = ()
         self.kept: list[Value] = []  # results on their way to the caller, which no local holds yet
         self.constant_steps = 0
+        self.has_skipped = False
         # The buffers that inline PTX declared outside braces, by name, each with the calls that led there.
         self.ptx_variables: dict[str, dict[tuple[InlinedCall, ...], int]] = {}
         self._kernel = root.body.name
