@@ -256,13 +256,24 @@ class _Guesser:
         ends: dict[Polynomial, int] = {}
         starts = []
         for digit, size, index in digits:
-            starts.append(poly.constant_of(digit))
+            starts.append(self._least(digit))
             if not (cases := self._maximum(poly.varying(digit), index.facts)):
                 return []
             for case in cases:
                 end = poly.constant_of(case) + poly.constant_of(digit) + size
                 ends[poly.varying(case)] = max(end, ends.get(poly.varying(case), end))
         return [poly.add(most, poly.constant(end - min(starts))) for most, end in ends.items()]
+
+    def _least(self, digit: Polynomial) -> int:
+        """Its constant, unless sizes make up for that: `width - 1 - t` counts down to 0."""
+        constant, terms = poly.constant_of(digit), poly.varying(digit)
+        sizes = (
+            k
+            for monomial, k in terms
+            if k > 0 and all(_is_uniform(each) for atom in monomial for each in self._atoms[atom].unknowns)
+        )
+        counts_down = constant < 0 and any(k < 0 for _, k in terms)
+        return min(constant + sum(sizes), 0) if counts_down else constant
 
     def _maximum(self, p: Polynomial, facts: tuple[Term, ...]) -> tuple[Polynomial, ...]:
         if (p, facts) not in self._maxima:
