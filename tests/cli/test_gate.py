@@ -148,5 +148,5 @@ def test_html_opens_with_a_table_that_has_the_worst_kernel_first(check):
         ("kernel-0", "racy", "violation"),
         ("kernel-1", "safe", "proved"),
     ]
-    assert '<section id="kernel-1"><h2><code>safe' in page
+    assert re.search('<section id="kernel-1"[^>]*><h2><code>safe', page)
     assert "a 1-D launch" in table
