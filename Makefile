@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: demo test quick lint validate validate-fixes mutants toolchains bench vsix setup clean
+.PHONY: demo test quick lint validate validate-fixes validate-proofs mutants toolchains bench vsix setup clean
 
 # Status 1 means that bugs were found, and some of the samples have them.
 demo: setup
@@ -28,6 +28,9 @@ validate-fixes: setup
 
 mutants: setup
 	$(BIN)/python -m tests.mutation $(OPTIONS)
+
+validate-proofs: setup
+	ALL_TWINS=1 $(BIN)/pytest tests/prove/test_twins.py
 
 toolchains: setup
 	$(BIN)/python scripts/check_toolchains.py $(RUSTCS)

@@ -21,7 +21,7 @@ Inductive term :=
 Inductive rule :=
 | Meaning | Wrapping | Congruent | Scale | Vanish | PowerOrder | Commute
 | MaskStep | LowMask | OneBit | BitRange | XorCancel | XorMask | CountBound
-| OneHot | LowestBit | CountHalf | CountPower | BitRank.
+| OneHot | LowestBit | CountHalf | CountPower | BitRank | Between.
 
 Inductive terms := End | With (first : term) (rest : terms).
 

@@ -114,6 +114,7 @@ Definition statement (r : rule) (operands : list expr) : expr :=
   | CountHalf, [a; b] => b < #0 \/ a < b * #2 \/ b * #2 + #1 < a \/ Count Ones a = Count Ones b + a - b * #2
   | CountPower, [a; k] => k < #0 \/ a <> power k \/ Count Ones a = #1
   | BitRank, [v; i; j] => bit_rank v i j
+  | Between, [Select _ a b as t] => (b < a \/ a <= t /\ t <= b) /\ (a < b \/ b <= t /\ t <= a)
   | _, _ => #1
   end.
 
@@ -247,5 +248,6 @@ Section Valuation.
     - unless. apply lowest_bit_alone; [assumption|]. etransitivity; [| eassumption]. f_equal. lia.
     - unless. rewrite (Z.mul_comm _ 2). apply count_half; lia.
     - unless. etransitivity; [| apply count_power; eassumption]. now f_equal.
+    - destruct (truth _); lia.
   Qed.
 End Valuation.

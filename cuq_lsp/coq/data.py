@@ -56,7 +56,7 @@ _CONSTRUCTORS = {
     "Polls.": "Polling",
     "Evidence.": """Make Done At Solved ForLeft ForRight Subterm Number Apply Counted End With NoMore Use
         Meaning Wrapping Congruent Scale Vanish PowerOrder Commute MaskStep LowMask OneBit BitRange
-        XorCancel XorMask CountBound OneHot LowestBit CountHalf CountPower BitRank
+        XorCancel XorMask CountBound OneHot LowestBit CountHalf CountPower BitRank Between
         Zero Plus Absurd Derive Cases Splinter""",
     "Refutation.": "Arithmetic Keeping Unmerged Showing Splitting Regrouping Tabulating Evident",
     "Tables.": "Tabulated",

@@ -19,7 +19,7 @@ def prove(kernel: Kernel, budget: Budget) -> Certificate | SolverOnly | NoProof:
     if is_asynchronous(kernel):
         return prove_asynchronous(context)
     protocols = ProtocolProver(context)
-    proof = prove_by_phases(context, protocols.proves)
+    proof = prove_by_phases(context, protocols.proves, eager=protocols.may_apply)
     if isinstance(proof, NoProof):
         return replace(proof, reason=f"{proof.reason}: {protocols.missing}") if protocols.missing else proof
     if not protocols.claims:

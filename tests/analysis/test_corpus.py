@@ -25,7 +25,7 @@ WITH_A_BLOCK = [
 # The correct kernels for which no certificate is found.
 ONLY_BOUNDED = {
     *("converge", "generation_barrier", "intern_table", "lazy_table", "peterson", "queue_lock", "rank_sort"),
-    *("readers_writer", "refit_tree", "transfers", "two_level_sum", "warp_gather", "warp_token_list_fixed"),
+    *("readers_writer", "refit_tree", "transfers", "two_level_sum", "warp_gather"),
 }
 
 

@@ -26,8 +26,6 @@ from tests.support.lowering import compile_file
 STYLES = Path(__file__).parent / "kernels"
 ATOMICS = CORPUS / "atomics"
 
-# Correct, but the search finds no script for them.
-UNPROVED = {"grid_barrier_in_loop"}
 # These reserve slots in a loop or by a computed amount, so nothing bounds the counter.
 MAY_WRAP = {"range_per_block"}
 
@@ -96,7 +94,7 @@ def with_qualifiers(kernel, target, strong):
 
 
 @pytest.mark.slow
-@each([path for path in sorted(STYLES.glob("*.rs")) if path.stem not in UNPROVED])
+@each(sorted(STYLES.glob("*.rs")))
 def test_coq_accepts_the_proof_of_a_protocol(coq, path):
     proof = proof_of(path)
     assert isinstance(proof, Certificate), proof
@@ -131,11 +129,6 @@ def test_a_racy_kernel_gets_no_certificate(path):
 )
 def test_the_reason_names_the_missing_link(name, missing):
     assert proof_of(ATOMICS / f"{name}.rs").reason.endswith(missing)
-
-
-@each([STYLES / f"{name}.rs" for name in sorted(UNPROVED)])
-def test_a_protocol_out_of_reach_is_left_unproved(path):
-    assert isinstance(proof_of(path), NoProof)
 
 
 @pytest.mark.parametrize(("atomic", "step"), [("AtomicU16", "1"), ("AtomicU32", "1 << 20")])

@@ -1,6 +1,7 @@
 """Each kernel is proved, and its twin, which differs where the source says `RACY`, races and is not."""
 
 import functools
+import os
 import re
 import tempfile
 from pathlib import Path
@@ -21,12 +22,20 @@ from tests.support.lowering import compile_text
 
 FOLDER = Path(__file__).parents[1] / "kernels" / "twins"
 KERNELS = [
-    pytest.param(path, name, id=name)
+    (path, name)
     for path in sorted(FOLDER.glob("*.rs"))
     for name in re.findall(r'"ptx-kernel" fn (\w+)', path.read_text())
 ]
+# These take seconds each, and run under `make validate-proofs`.
+SLOW_PROOFS = {"reserved_by_first_voter", "relaxation_steps"}
+SLOW_TWINS = {"appended_in_a_loop", "butterfly_of_any_size", "packed_within_warp", "reserved_by_first_voter"}
 
 pytestmark = pytest.mark.slow
+
+
+def each_but(slow):
+    chosen = [each for each in KERNELS if each[1] not in slow or "ALL_TWINS" in os.environ]
+    return pytest.mark.parametrize(("path", "name"), chosen, ids=[name for _, name in chosen])
 
 
 @functools.cache
@@ -37,7 +46,7 @@ def compiled(path, racy):
         return {each.name: prepare(crate, each, Lowerer(crate), Budget()) for each in crate.kernels}
 
 
-@pytest.mark.parametrize(("path", "name"), KERNELS)
+@each_but(SLOW_PROOFS)
 def test_coq_accepts_the_proof(checker, path, name):
     kernel = compiled(path, racy=False)[name].lowered.kernel
     proof = prove(kernel, Budget(300))
@@ -46,7 +55,7 @@ def test_coq_accepts_the_proof(checker, path, name):
     assert isinstance(checker.check(kernel, proof, launch, Budget(300)), Accepted)
 
 
-@pytest.mark.parametrize(("path", "name"), KERNELS)
+@each_but(SLOW_TWINS)
 def test_the_twin_races_and_has_no_proof(path, name):
     kernel = compiled(path, racy=True)[name].lowered.kernel
     proof = prove(kernel, Budget(300))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from math import prod
 
-from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.expr import BitCount, Op
 from cuq_lsp.prove.arith import lemmas
 from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.formula import Algebra, Formula, Nonneg, equation
@@ -113,7 +113,8 @@ class Abstraction:
         atom = self.algebra.terms.numbered[monomial[0]]
         self.atoms.append(atom)
         if atom.operands:
-            self._learn(Lemma(lemmas.meaning, (atom,)))
+            if atom.head is not BitCount.LENGTH:  # see `atoms.length_lemmas`
+                self._learn(Lemma(lemmas.meaning, (atom,)))
             for operand in atom.operands:
                 self._declare_all(self.algebra.polynomial(operand))
             for lemma in _mask_lemmas(atom):

@@ -26,7 +26,7 @@ def general_lemmas(abstraction: Abstraction, guess: Guess) -> Iterator[Lemma]:
             yield from (Lemma(lemmas.wrapping, (t,)) for t in wrong)
         if isinstance(head, BitCount):
             for t, width in product(atoms, _WIDTHS):
-                if guess(t) > width >= guess(t.operands[0]).bit_length():
+                if guess(t) > width:
                     yield Lemma(lemmas.count_bound, (t, t.table.make(width)))
     powers = _powers(by_head)
     yield from _power_orders(powers, guess)
@@ -34,6 +34,11 @@ def general_lemmas(abstraction: Abstraction, guess: Guess) -> Iterator[Lemma]:
     yield from _xor_lemmas(by_head.get(Op.XOR, []), by_head.get(Op.AND, []), guess)
     for t in by_head.get(Op.AND, []):
         yield from _and_lemmas(t, powers, guess)
+
+
+def length_lemmas(abstraction: Abstraction) -> Iterator[Lemma]:
+    """Each count of ones brings in a length, whose meaning is seldom needed and brings in a power."""
+    return (Lemma(lemmas.meaning, (t,)) for t in abstraction.atoms if t.head is BitCount.LENGTH)
 
 
 def value_lemmas(abstraction: Abstraction, guess: Guess) -> Iterator[Lemma]:
@@ -82,6 +87,9 @@ def _congruences(atoms: Sequence[Term], guess: Guess) -> Iterator[Lemma]:
 
 
 def _power_orders(powers: Sequence[Term], guess: Guess) -> Iterator[Lemma]:
+    for t in powers:
+        if guess(t.operands[1]) == 0 and guess(t) != 1:
+            yield Lemma(lemmas.power_order, (t.table.make(0), t.operands[1], t.table.make(0)))
     for s, t in permutations(powers, 2):
         j, k = s.operands[1], t.operands[1]
         gap = guess(k) - guess(j)

@@ -5,7 +5,7 @@ unknowns of any size. z3 works on a linear abstraction that lemmas refine; a sma
 redoes the few formulas that mattered, in steps that Coq can follow.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.base.budget import Budget
@@ -18,16 +18,19 @@ from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.abstraction import Abstraction, Guess
 from cuq_lsp.prove.arith.definitions import Definitions
 from cuq_lsp.prove.arith.formula import Algebra, Disj, Formula
-from cuq_lsp.prove.arith.lemmas import Lemma, scale
+from cuq_lsp.prove.arith.lemmas import Lemma, between, meaning, scale
 from cuq_lsp.prove.arith.linear import LinearSolver
 from cuq_lsp.prove.arith.omega import TooHard
 from cuq_lsp.prove.arith.products import Products
+from cuq_lsp.prove.arith.terms import SELECT
 from cuq_lsp.smt.session import Answer
 
 _ROUNDS = 40
 _MODEL_ROUNDS = 5
 _MOST_LEMMAS = 300
+_MOST_SEARCH_STEPS = 1_000_000
 _FEW_SPLITS = 8
+_FEW_CHOICES = 5
 _QUICK_WIDENINGS = 1
 _WIDENINGS = 14
 _MOST_MONOMIALS = 400
@@ -82,10 +85,18 @@ class Arithmetic:
         problem.learn(Lemma(scale, (self._algebra.terms.of(a), self._algebra.terms.of(b))))
         return problem.refutation()
 
+    @property
+    def steps(self) -> int:
+        """A count of the solver's work so far, which is the same on every machine."""
+        return self._solver.steps()
+
     def core(self, goal: Sequence[Expr], widens: bool = False) -> Core | None:
         """For searches, in which many goals fail and nobody asks why."""
         problem = self._problem(goal, wants_core=True)
-        if problem.search((), _WIDENINGS if widens else 0) is not Answer.UNSAT:
+        if (
+            problem.search((), _WIDENINGS if widens else 0, steps=None if widens else _MOST_SEARCH_STEPS)
+            is not Answer.UNSAT
+        ):
             return None
         try:
             argument = problem.argument()
@@ -141,10 +152,15 @@ class _Problem:
         self._solver.offer(formula)
         return formula
 
-    def search(self, also: Sequence[Formula], widenings: int, rounds: int = _ROUNDS) -> Answer | Guess:
+    def search(
+        self, also: Sequence[Formula], widenings: int, rounds: int = _ROUNDS, steps: int | None = None
+    ) -> Answer | Guess:
         """A guess violates no lemma that we know to try, but need not be a model."""
+        last_step = steps and self._solver.steps() + steps
         for _ in range(rounds):
             self._budget.check()
+            if last_step and self._solver.steps() > last_step:
+                break
             answer = self._solver.check([*self._abstraction.assumed(), *also])
             if answer is not Answer.SAT:
                 return answer
@@ -167,6 +183,7 @@ class _Problem:
 
     def argument(self) -> evidence.Argument:
         core = {formula: self._abstraction.sources[formula] for formula in self._small_core()}
+        core |= {formula: lemma for formula, lemma in self._shortcuts(core) if formula not in core}
         proof = tableau.refute(core, self._algebra, self._budget)
         return evidence.assemble(proof, core, self._definitions, self._algebra)
 
@@ -186,15 +203,27 @@ class _Problem:
         """z3's cores have slack, and each needless case split can double the evidence."""
         core = self._solver.core()
         splits = [formula for formula in core if any(isinstance(fact, Disj) for fact in formula.facts)]
+        last_step = self._solver.steps() + _MOST_SEARCH_STEPS
         for doubtful in reversed(splits if len(splits) > _FEW_SPLITS else ()):
             self._budget.check()
+            if self._solver.steps() > last_step:
+                break
             if doubtful in core and self._solver.check(f for f in core if f is not doubtful) is Answer.UNSAT:
                 core = self._solver.core()
         return core
 
+    def _shortcuts(self, core: Mapping[Formula, int | Lemma]) -> Iterator[tuple[Formula, Lemma]]:
+        """Bounds on choices. Without them, a count that grows under each of n branches takes 2^n cases."""
+        defined = (
+            each.operands[0] for each in core.values() if isinstance(each, Lemma) and each.rule is meaning
+        )
+        choices = [atom for atom in defined if atom.head is SELECT]
+        for lemma in (Lemma(between, (atom,)) for atom in choices if len(choices) > _FEW_CHOICES):
+            yield self._algebra.formula(lemma.statement(), True), lemma
+
     def _refine(self, guess: Guess) -> bool:
         wanted = [*atoms.general_lemmas(self._abstraction, guess), *self._products.comparisons(guess)]
-        return self._abstraction.try_lemmas(wanted)
+        return any(map(self._abstraction.try_lemmas, (wanted, atoms.length_lemmas(self._abstraction))))
 
     def _widen(self, guess: Guess) -> bool:
         if len(self._abstraction.monomials) > _MOST_MONOMIALS:

@@ -167,3 +167,8 @@ def bit_rank(v: Term, i: Term, j: Term) -> Term:
     rank, more = ones(low_bits(v, i)), low_bits(v, j)
     below = (j <= i) | ((rank < ones(more)) & (v.table.make(0) < more))
     return (v < 0) | ((i < 0) | ((v.apply(Op.SHR, i) % 2).ne(1) | ((rank < ones(v)) & below)))
+
+
+def between(t: Term) -> Term:
+    _, a, b = t.operands
+    return ((b < a) | ((a <= t) & (t <= b))) & ((a < b) | ((b <= t) & (t <= a)))

@@ -53,6 +53,10 @@ class LinearSolver:
         self._assertions = []
         return self._session.check((self._labelled[formula] for formula in assumed), self._limit)
 
+    def steps(self) -> int:
+        """All that z3 has spent, by its own count."""
+        return self._session.steps()
+
     def values(self) -> dict[Monomial, int]:
         values = self._session.values(list(self._declared))
         return {self._declared[name]: value for name, value in values.items()}

@@ -14,22 +14,19 @@ from cuq_lsp.prove.phases.generator import Description, Generator, before, now, 
 from cuq_lsp.prove.phases.refutation import SelectFolder
 from cuq_lsp.prove.phases.symbolic_state import Key, SymbolicState
 
+Guard = tuple[Term, bool]  # the condition of a branch, and the way that it is taken
+
 _SHRINKING, _GROWING = (Op.DIV, Op.SHR), (Op.MUL, Op.SHL)
 _COMPARISONS = (Op.LT, Op.LE, Op.EQ, Op.NE)
 
 
 def candidates(
-    loop: Loop, generator: Generator, followed: frozenset[Key], carried: Iterable[Key]
+    loop: Loop, generator: Generator, followed: frozenset[Key], carried: Iterable[Key], counted: bool
 ) -> tuple[Term, ...]:
-    """About the `carried` registers, which one trip leaves to the next."""
-    first_unused = 2 * max(followed, default=0) + 2
-    head = SymbolicState(
-        generator.formulas, first_unused, {key: now(generator.formulas, key) for key in followed}
-    )
-    result = generator.execute(loop.body, head)
-    if result.onward is None:
+    """About the `carried` registers, which one trip leaves to the next. `counted` bounds the trips."""
+    trip = _Trip.of(loop, generator, followed, counted)
+    if trip is None:
         return ()
-    trip = _Trip(head.known, result.onward, first_unused, result.steps)
     guesses = [guess for key in sorted(carried) for guess in trip.guesses(key)]
     if any(
         _is_masking(part)
@@ -41,6 +38,14 @@ def candidates(
     return tuple(dict.fromkeys(guesses))
 
 
+def passed_by(
+    key: Key, loop: Loop, generator: Generator, followed: frozenset[Key], guards: Iterable[Guard]
+) -> list[Term]:
+    """The tests that a value which a trip loads has passed by its end, in a thread that meets the guards."""
+    trip = _Trip.of(loop, generator, followed, counted=False)
+    return list(trip.passed_by(key, guards)) if trip else []
+
+
 def _is_masking(expr: Expr) -> bool:
     return isinstance(expr, Binary) and expr.op is Op.AND and not isinstance(expr.right, Const)
 
@@ -49,12 +54,17 @@ class _Trip:
     """The registers at the end of a trip, and the facts on the way, in terms of those at its start."""
 
     def __init__(
-        self, start: Mapping[Key, Term], back: SymbolicState, first_unused: int, steps: list[Description]
+        self,
+        start: Mapping[Key, Term],
+        back: SymbolicState,
+        first_unused: int,
+        steps: list[Description],
+        counted: bool,
     ) -> None:
         self._formulas, self._start, self._end = back.formulas, start, back.known
         self._first_unused, self._only_computes = first_unused, not steps
         # What comes before the loop's test has only an invariant to bound it.
-        self._acts_first = any(
+        self._needs_bound = counted or any(
             isinstance(step.statement, MemoryStmt | Assert) and len(step.later.facts) <= 1
             for step in steps[:1]
         )
@@ -64,12 +74,36 @@ class _Trip:
         self._trips = trips(self._formulas)
         self._at_entry = Renaming(self._entry_value)
 
+    @staticmethod
+    def of(loop: Loop, generator: Generator, followed: frozenset[Key], counted: bool) -> "_Trip | None":
+        formulas, first_unused = generator.formulas, 2 * max(followed, default=0) + 2
+        head = SymbolicState(formulas, first_unused, {key: now(formulas, key) for key in followed})
+        result = generator.execute(loop.body, head)
+        if result.onward is None:
+            return None
+        return _Trip(head.known, result.onward, first_unused, result.steps, counted)
+
+    def passed_by(self, key: Key, guards: Iterable[Guard]) -> Iterator[Term]:
+        loaded, facts = self._end[key], self._facts
+        for guard in guards:
+            taking = SelectFolder(self._formulas, *guard)
+            loaded, facts = taking(loaded), [part for fact in facts for part in taking(fact).conjuncts()]
+        steps = {
+            value: self._step(value, self._end[each])
+            for each, value in self._start.items()
+            if value in self._changing
+        }
+        earlier = {value: value - step for value, step in steps.items() if step} | {loaded: self._start[key]}
+        for fact in (each for each in facts if loaded in each.unknowns):
+            if all(unknown in earlier or self._is_fixed(unknown) for unknown in fact.unknowns):
+                yield Renaming(lambda unknown: earlier.get(unknown, unknown))(fact)
+
     def guesses(self, key: Key) -> Iterator[Term]:
         value, update, first = self._start[key], self._end[key], before(self._formulas, key)
         if step := self._step(value, update):
             yield value.eq(first + self._trips * step)
             yield from self._stops_at_bound(value)
-            if self._acts_first:
+            if self._needs_bound:
                 yield from self._passed_before(value, step)
         elif isinstance(update.head, WrapTo) and (step := self._step(value, update.operands[0])):
             yield from self._wrapping(value, first + self._trips * step)

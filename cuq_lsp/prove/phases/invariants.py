@@ -1,6 +1,6 @@
 """Loop invariants: guess many, and keep those that hold together (Flanagan and Leino's Houdini)."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import compress, groupby
@@ -14,10 +14,17 @@ from cuq_lsp.prove.phases.invariant_guesses import candidates
 from cuq_lsp.prove.phases.symbolic_state import Key, register_key
 
 
-def infer_invariants(context: ProofContext) -> dict[int, LoopHint]:
-    """For each loop's site. They speak of registers only, so they serve every view."""
-    followed = frozenset(map(register_key, context.relevance.followed))
-    return surviving(context, _guess(context, followed), followed, lambda _: {})
+def infer_invariants(
+    context: ProofContext, also: frozenset[int] = frozenset(), counted: Container[int] = ()
+) -> dict[int, LoopHint]:
+    """For each loop's site. They speak of registers only, so they serve every view.
+
+    They cover `also` these registers, and tell how many trips the `counted` loops have made when they end.
+    """
+    relevance = context.relevance
+    followed = frozenset(map(register_key, relevance.followed | also))
+    wanted = relevance.essential | (also - relevance.followed)
+    return surviving(context, _guess(context, followed, wanted, counted), followed, lambda _: {})
 
 
 def surviving(
@@ -46,7 +53,9 @@ def surviving(
     return hints
 
 
-def _guess(context: ProofContext, followed: frozenset[Key]) -> dict[int, LoopHint]:
+def _guess(
+    context: ProofContext, followed: frozenset[Key], wanted: frozenset[int], counted: Container[int]
+) -> dict[int, LoopHint]:
     changing: dict[int, frozenset[Key]] = {}
     for loop in context.relevance.loops:
         keys = followed.intersection(map(register_key, assigned(loop.body)))
@@ -55,9 +64,9 @@ def _guess(context: ProofContext, followed: frozenset[Key]) -> dict[int, LoopHin
     generator, liveness = Generator(context.formulas, context.budget, plain), Liveness(context.kernel.body)
     hints = dict(plain)
     for loop in context.relevance.loops:
-        registers = liveness.at_merge(loop) & assigned(loop.body) & context.relevance.essential
+        registers = liveness.at_merge(loop) & assigned(loop.body) & wanted
         if carried := frozenset(map(register_key, registers)):
-            guesses = candidates(loop, generator, followed, carried)
+            guesses = candidates(loop, generator, followed, carried, loop.site in counted)
             hints[loop.site] = replace(plain[loop.site], invariants=guesses, carried=carried)
     return hints
 

@@ -22,11 +22,12 @@ _PairTest = Callable[[DeferredPair], bool]
 
 
 def prove_by_phases(
-    context: ProofContext, may_defer: _PairTest, is_deferred: _PairTest = lambda _: False
+    context: ProofContext, may_defer: _PairTest, is_deferred: _PairTest = lambda _: False, eager: bool = False
 ) -> Certificate | SolverOnly | NoProof:
     """Leaves to another argument those accesses that are deferred, or may be and are not shown apart.
 
-    If there are any, the certificate is one for `certified_but_deferred`.
+    If there are any, the certificate is one for `certified_but_deferred`. With `eager`, a pair is
+    offered before the search for a model, which is slow and of no use if the pair is deferred.
     """
     if gaps := unsupported(context.kernel.body):
         return NoProof("this construct is not modelled", gaps[0].site)
@@ -35,7 +36,7 @@ def prove_by_phases(
         goals = list(islice(context.goals(outline), _MOST_GOALS + 1))
         if len(goals) > _MOST_GOALS:
             return NoProof("there are too many pairs of accesses to compare", hints=_hints(context, outline))
-        return _refute_all(context, outline, goals, may_defer, is_deferred)
+        return _refute_all(context, outline, goals, may_defer, is_deferred, eager)
     except RecursionError:
         return NoProof("the kernel is nested too deeply")
 
@@ -50,7 +51,12 @@ def _hints(context: ProofContext, outline: Outline) -> tuple[Hint, ...]:
 
 
 def _refute_all(
-    context: ProofContext, outline: Outline, goals: list[Goal], may_defer: _PairTest, is_deferred: _PairTest
+    context: ProofContext,
+    outline: Outline,
+    goals: list[Goal],
+    may_defer: _PairTest,
+    is_deferred: _PairTest,
+    eager: bool,
 ) -> Certificate | SolverOnly | NoProof:
     deferred: set[DeferredPair] = set()
     refuted: list[tuple[Goal, Node]] = []
@@ -60,23 +66,42 @@ def _refute_all(
         pair = goal.access_pair
         return pair is None or not (pair in deferred or is_deferred(pair))
 
+    def defers(goal: Goal) -> bool:
+        if not goal.access_pair or not may_defer(goal.access_pair):
+            return False
+        first, second, one_block = goal.access_pair
+        deferred.update({goal.access_pair, (second, first, one_block)})
+        return True
+
     for goal in filter(is_needed, goals):
         context.budget.check()
-        verdict = context.solver.refute(goal)
+        found = _quickly_apart(context, goal) if eager else None
+        if eager and not found and defers(goal):
+            continue
+        verdict = found or context.solver.refute(goal)
         if isinstance(verdict, Node):
             refuted.append((goal, verdict))
         elif isinstance(verdict, Undecided) and verdict.solver_refutes:
             unchecked = SolverOnly(verdict.reason)
-        elif goal.access_pair and may_defer(goal.access_pair):
-            first, second, one_block = goal.access_pair
-            deferred |= {goal.access_pair, (second, first, one_block)}
-        else:
+        elif eager or not defers(goal):
             return explain(context, goal, verdict)
     # Coq makes no goal for a deferred pair, not even one that could be refuted.
     needed = [refutation for goal, refutation in refuted if is_needed(goal)]
     converging = len(needed) - sum(1 for _ in context.convergence_goals(outline.converging))
     convergence = Convergence(plan_data(context, outline.converging), tuple(needed[converging:]))
     return unchecked or Certificate(outline_data(context, outline), tuple(needed), convergence=convergence)
+
+
+def _quickly_apart(context: ProofContext, goal: Goal) -> Node | None:
+    """To this prover the result of an atomic or a vote is any value, so such offsets get only a glance."""
+    if not goal.access_pair:
+        return None
+    hopeful = context.relevance.placed_by_others.isdisjoint(goal.access_pair[:2])
+    return (
+        context.solver.refute_without_model(goal)
+        if hopeful or context.solver.is_plainly_refuted(goal)
+        else None
+    )
 
 
 def prove_convergence(context: ProofContext) -> Convergence | SolverOnly | NoProof:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
@@ -31,6 +32,7 @@ class Relevance:
         # The sites of the accesses that could take part in a race, and of the others.
         self.contested = frozenset(stmt.site for stmt in accesses if stmt.access.buffer in shared)
         self.harmless = frozenset(stmt.site for stmt in accesses) - self.contested
+        self._racing = [stmt for stmt in accesses if stmt.site in self.contested]
 
         masks = [meeting.mask for meeting in self.meetings if meeting.mask is not None]
         offsets = [stmt.access.offset for stmt in accesses if stmt.site in self.contested]
@@ -63,9 +65,35 @@ class Relevance:
         floats = (variables(expr) for expr in sources if _has_float(expr) and _integer_parts(expr))
         return needed.union(self._computed_from(needed), *floats)
 
+    def in_offsets(self) -> set[int]:
+        """The registers that contested offsets are computed from."""
+        offsets = (stmt.access.offset for stmt in self._racing)
+        return set(self._data_flow.behind(set().union(*map(variables, offsets))))
+
+    @cached_property
+    def placed_by_others(self) -> frozenset[int]:
+        """The sites of the accesses whose offsets come from atomic operations or warp operations."""
+        learned = self._data_flow.ahead(
+            {
+                register
+                for register, writers in self._writers.items()
+                if any(isinstance(stmt, s.Update | s.Meet) for stmt in writers)
+            }
+        )
+        return frozenset(
+            stmt.site for stmt in self._racing if not variables(stmt.access.offset).isdisjoint(learned)
+        )
+
+    @cached_property
+    def _data_flow(self) -> Dependences[int]:
+        dependences = Dependences[int]()
+        for register in list(self._writers):
+            dependences.add(register, set().union(*map(variables, self._sources(register))))
+        return dependences
+
     def loads_of_constants(self) -> list[s.Load]:
         """The essential loads from global buffers that nobody writes."""
-        return list(filter(self._is_uniform, self._essential_loads()))
+        return list(filter(self.is_uniform, self._essential_loads()))
 
     def loads_of_shared_cells(self) -> list[s.Load]:
         """The essential loads from a fixed place in shared memory."""
@@ -79,7 +107,7 @@ class Relevance:
     def _is_contested(self, stmt: s.Stmt) -> bool:
         return isinstance(stmt, s.Operate) or (isinstance(stmt, MemoryStmt) and stmt.site in self.contested)
 
-    def _is_uniform(self, stmt: s.Stmt) -> bool:
+    def is_uniform(self, stmt: s.Stmt) -> bool:
         return (
             isinstance(stmt, s.Load)
             and stmt.access.buffer not in self._written
@@ -110,7 +138,7 @@ class Relevance:
         for stmt in self._writers[register]:
             if isinstance(stmt, s.Assign):
                 yield stmt.value
-            elif isinstance(stmt, s.Load) and self._is_uniform(stmt):
+            elif isinstance(stmt, s.Load) and self.is_uniform(stmt):
                 yield stmt.access.offset
 
     def _computed_from(self, given: frozenset[int]) -> frozenset[int]:

@@ -51,7 +51,12 @@ class GoalSolver:
     def refute_without_model(self, goal: Goal) -> Node | None:
         focus = (*goal.phase, *goal.supposed)
         linked = self._slicer.linked(focus, goal.facts, goal.setting)
-        return self.refute_quickly(goal) or self.attempt(goal.hypotheses, [*focus, *linked])
+        quick = self.refute_quickly(goal) or self._by_tables(goal)
+        return quick or self.attempt(goal.hypotheses, [*focus, *linked])
+
+    def is_plainly_refuted(self, goal: Goal) -> bool:
+        focus = (*goal.phase, *goal.supposed)
+        return self._is_contradictory((*focus, *self._slicer.lean(focus, goal.facts, goal.setting)))
 
     def refute_quickly(self, goal: Goal) -> Node | None:
         return next(filter(None, self._attempts(goal)), None)

@@ -35,7 +35,7 @@ def sources(branch: Branch, source: Event, read: Event, cell: Cell) -> Iterator[
     say, rules = branch.context.say, branch.context.rules
     for each in events.writers(branch, source, read, cell.buffer):
         each = events.timed(each, source, read)
-        if each.statement(source) is each.statement(read):
+        if read in each.steps and each.statement(source) is each.statement(read):
             each = events.compared(each, source, read)
         if each.statement(source) in cell.roots:
             ordered, unordered = each.fork(rules.cases(say.has(P.PRECEDES, source, read)))
@@ -47,7 +47,9 @@ def sources(branch: Branch, source: Event, read: Event, cell: Cell) -> Iterator[
 
 def started(branch: Branch, read: Event, cell: Cell) -> Branch:
     """A cell that the kernel itself sets up is never read fresh."""
-    return branch.cite(_rooted(branch.context, cell), read) if cell.roots else branch
+    if not cell.roots:
+        return branch
+    return branch.cite(never_fresh(branch.context, (*cell.loads, *cell.updates), cell.roots), read)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,8 +120,7 @@ class Succession:
                         .descend(previous, x, own, mine)
                         .descend(mine, y, source, previous)
                     )
-                    same_mark = rules.alike(mine, previous, partial(self.context.say.of, Q.MARK))
-                    self.gives_once(found.add(same_mark), own, source)
+                    self.gives_once(events.marked(found, mine, previous), own, source)
 
     def _one_root(self, branch: Branch, own: Event, source: Event) -> None:
         roots = marks(self.cell.roots)
@@ -129,23 +130,21 @@ class Succession:
             events.compared(each, own, source).close()
 
 
-def _rooted(context: ProtocolContext, cell: Cell) -> Claim:
-    say, rules = context.say, context.rules
-    readers = marks((*cell.loads, *cell.updates))
+def never_fresh(context: ProtocolContext, reads: Sequence[s.Stmt], roots: Sequence[s.Store]) -> Claim:
+    """Each cell that is read was stored before a barrier, by a leader or the thread with its number."""
+    say, rules, readers = context.say, context.rules, marks(reads)
 
     def after(branch: Branch, root: s.Store, barrier: s.Meet) -> None:
         own = say.of(Q.OFFSET, 0) // root.access.width
         rank = blocks.leader_rank(context, root)
         branch, arrival = blocks.partner(branch, 0, 0, barrier, own if rank is None else rank)
         branch, store = events.latest(branch, arrival, root)
-        blocks.order_in_block(branch.add(rules.not_stale(store, 0, store)), store, 0)
+        blocks.order_in_block(events.marked(branch, store, 0).add(rules.not_stale(store, 0, store)), store, 0)
 
     def prove(root: Branch) -> None:
         for branch in events.described(root, 0, readers):
             ways = (
-                (store, barrier)
-                for store in cell.roots
-                for barrier in blocks.barriers_between(branch, store, 0)
+                (store, barrier) for store in roots for barrier in blocks.barriers_between(branch, store, 0)
             )
             first_that_works((partial(after, branch, *way) for way in ways), Stuck(NO_START, branch.size))
 

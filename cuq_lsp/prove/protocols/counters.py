@@ -1,6 +1,6 @@
 """Tactics for atomic counters: updates get distinct values, and a value tells who has arrived."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,11 +9,11 @@ from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import negation
-from cuq_lsp.prove.protocols import blocks, chains, events
+from cuq_lsp.prove.protocols import blocks, chains, events, warps
 from cuq_lsp.prove.protocols.chains import Succession, marks
 from cuq_lsp.prove.protocols.events import Found
 from cuq_lsp.prove.protocols.history import mark_of
-from cuq_lsp.prove.protocols.logic import Event
+from cuq_lsp.prove.protocols.logic import Event, both
 from cuq_lsp.prove.protocols.logic import Quantity as Q
 from cuq_lsp.prove.protocols.proof_tree import Branch, Claim, ProtocolContext, Stuck, first_that_works
 from cuq_lsp.prove.protocols.roles import Cell
@@ -95,7 +95,8 @@ class Counter(Succession):
         say = self.context.say
         for x, y in ((first, second), (second, first)):
             branch = self._rising(branch.cite(self._in_order(), x, y), x, y)
-        return branch.add(self.context.rules.alike(first, second, partial(say.of, Q.VALUE)))
+        trips = (partial(warps.visits_of, say, each) for each in self.context.history.exchanges)
+        return branch.add(self.context.rules.alike(first, second, partial(say.of, Q.VALUE), *trips))
 
     def _members(self, branch: Branch, member: Event, last: Event) -> Iterator[Branch]:
         return events.writers(events.timed(branch, member, last), member, last, self.cell.buffer)
@@ -197,12 +198,61 @@ def with_tickets(branch: Branch, first: Event, second: Event, but: Cell | None =
     for own in mine:
         for other in (each for each in theirs if roles.cell_of(each) is roles.cell_of(own)):
             try:
-                found, x = events.latest(branch, first, own)
-                found, y = events.latest(found, second, other)
+                found, x = _ticket(branch, first, own)
+                found, y = _ticket(found, second, other)
                 found = events.compared(found, x, y)
                 branch = Counter.at(branch.context, roles.cell_of(own)).apart(found, x, y)
             except Stuck:
                 continue
+    return branch
+
+
+def _ticket(branch: Branch, event: Event, update: s.Update) -> Found:
+    """The last such operation by the lane or the leader that the thread heard from, or else its own."""
+    context, roles = branch.context, branch.context.roles
+
+    def shuffled(shuffle: s.Meet) -> Found:
+        found, operation = events.latest(*warps.source_lane(branch, event, shuffle), update)
+        between = [each for each in range(branch.size, found.size) if each != operation]
+        for fact in _reserved(found, event, shuffle, operation):
+            found = found.showing(fact, event, operation, *between)
+        return _ranked(found.forgetting(between), event, operation), operation
+
+    def told() -> Found:
+        agents = blocks.agents(branch, event, event, update)
+        return first_that_works(
+            partial(events.latest, *found, update) for found in agents if found[1] != event
+        )
+
+    def follows(statement: s.Stmt) -> bool:
+        return roles.precedes(update, statement) and events.may_have_passed(branch, event, statement)
+
+    shuffles = (each for each in context.history.exchanges if each.collective is s.Collective.SHUFFLE)
+    ways: list[Callable[[], Found]] = [partial(shuffled, each) for each in filter(follows, shuffles)]
+    if any(follows(load) for _, load in context.history.broadcasts):
+        ways.append(told)
+    ways.append(partial(events.latest, branch, event, update))
+    return first_that_works(ways)
+
+
+def _reserved(branch: Branch, event: Event, shuffle: s.Meet, operation: Event) -> Iterator[Term]:
+    """Guesses at how an event stands to the operation by which a lane of its warp reserved slots."""
+    say = branch.context.say
+    counts = (
+        [warps.visits_of(say, each, e) for e in (event, operation)] for each in warps.votes(branch, event)
+    )
+    yield say.sooner(operation, event)
+    yield both(warps.same_warp(say, event, operation), *(own.eq(other) for own, other in counts))
+    yield warps.result(branch.context, branch.steps[event], event, shuffle).eq(say.of(Q.VALUE, operation))
+
+
+def _ranked(branch: Branch, event: Event, operation: Event) -> Branch:
+    """A lane's rank among those that voted is less than the number of slots that were reserved for them."""
+    first, end = (branch.context.say.of(quantity, operation) for quantity in (Q.VALUE, Q.WRITTEN))
+    branch, ranks = warps.ranked(branch, event)
+    for rank in ranks.values():
+        fits = (first + rank < end) | (end < first)
+        branch = warps.with_votes(branch, event, operation).showing(fits, event, operation)
     return branch
 
 

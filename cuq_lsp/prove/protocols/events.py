@@ -1,15 +1,27 @@
 """Tactics that bring in an earlier event: one of the same thread, or the write that a read saw."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.prove.phases.formulas import negation
+from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.symbolic_state import ghost_key
-from cuq_lsp.prove.protocols.history import Mark, mark_of, strength_of, visits
+from cuq_lsp.prove.protocols.history import (
+    RETURNING,
+    Mark,
+    last_offset,
+    last_value,
+    mark_of,
+    stamp,
+    strength_of,
+    visits,
+)
 from cuq_lsp.prove.protocols.logic import Event
 from cuq_lsp.prove.protocols.logic import Property as P
 from cuq_lsp.prove.protocols.logic import Quantity as Q
-from cuq_lsp.prove.protocols.proof_tree import Branch, Stuck
+from cuq_lsp.prove.protocols.proof_tree import Branch, Claim, ProtocolContext, Stuck
 
 Found = tuple[Branch, Event]
 
@@ -19,7 +31,7 @@ def described(branch: Branch, event: Event, marks: Sequence[Mark]) -> list[Branc
     steps = branch.context.roles.steps_marked(marks)
     other, *branches = branch.fork(branch.context.rules.describe_marked(event, marks, steps))
     other.close(event)
-    return [each.knowing(event, step) for each, step in zip(branches, steps, strict=True)]
+    return [_recalling(each, event, step) for each, step in zip(branches, steps, strict=True)]
 
 
 def described_as(branch: Branch, event: Event, statement: s.Stmt | None) -> Branch:
@@ -36,8 +48,50 @@ def writers(branch: Branch, write: Event, reader: Event, buffer: int) -> Iterato
     other, *branches = placed.fork(branch.context.rules.describe_writer(write, buffer, steps))
     other.close(write, reader)
     for each, step in zip(branches, steps, strict=True):
+        each = _recalling(each, write, step)
         if not each.closes(write, reader, only=True):
-            yield each.knowing(write, step)
+            yield each
+
+
+def _recalling(branch: Branch, event: Event, step: Description) -> Branch:
+    """Also knows that the event's thread got the same each time that it loaded one constant element."""
+    branch = branch.knowing(event, step)
+    for loads in branch.context.history.repeated:
+        if all(may_have_passed(branch, event, load) for load in loads):
+            with suppress(Stuck):
+                branch = branch.cite(_loads_agree(branch.context, *loads), event)
+    return branch
+
+
+def _loads_agree(context: ProtocolContext, first: s.Load, second: s.Load) -> Claim:
+    say, marks = context.say, (mark_of(first), mark_of(second))
+
+    def prove(branch: Branch) -> None:
+        branch, x = latest(branch, 0, first)
+        branch, y = latest(branch, 0, second)
+        write = branch.size
+        same, written = branch.fork(context.rules.unchanged(x, y, write))
+        same.close()
+        for each in writers(written, write, x, first.access.buffer):
+            each.close()
+
+    offsets, values = ([say.ghost(kind(mark), 0) for mark in marks] for kind in (last_offset, last_value))
+    impossible = [
+        *(say.positive(say.ghost(stamp(mark), 0)) for mark in marks),
+        say.of(Q.TIME, 0) <= say.of(Q.HORIZON, 0),
+        offsets[0].eq(offsets[1]),
+        negation(values[0].eq(values[1])),
+    ]
+    return context.lemma(impossible, prove)
+
+
+def returns(branch: Branch, event: Event) -> list[Branch]:
+    return described(branch.add(branch.context.rules.running(event)), event, [RETURNING])
+
+
+def before_return(branch: Branch, event: Event, returning: Event) -> Branch:
+    """A described event of the thread that returns comes first."""
+    return marked(compared(branch, event, returning), event, returning)
 
 
 def may_have_passed(branch: Branch, event: Event, statement: s.Stmt) -> bool:
@@ -133,6 +187,11 @@ def _is_ordered_elsewhere(branch: Branch, event: Event, *, acquiring: bool) -> b
         and each.access.buffer == access.access.buffer
     )
     return any(order.acquires if acquiring else order.releases for order in orders)
+
+
+def marked(branch: Branch, first: Event, second: Event) -> Branch:
+    """Events of different statements are different."""
+    return branch.add(branch.context.rules.alike(first, second, partial(branch.context.say.of, Q.MARK)))
 
 
 def _pattern_end(

@@ -19,7 +19,7 @@ from cuq_lsp.prove.protocols.logic import Quantity as Q
 from cuq_lsp.prove.protocols.predicates import Predicates
 from cuq_lsp.prove.protocols.proof_tree import Branch, Stuck, first_that_works
 from cuq_lsp.prove.protocols.roles import Cell, Read
-from cuq_lsp.prove.protocols.rounds import Round
+from cuq_lsp.prove.protocols.rounds import GridBarrier
 
 _MOST_HOPS = 4
 _LONGEST_SEQUENCE = 3
@@ -32,6 +32,7 @@ class BackwardSearch:
     w: Event
     hops: int = _MOST_HOPS
     relay: "Relay | None" = None
+    write: Event | None = None  # the atomic write that the last hop went back to
 
     def order(self, branch: Branch, i: Event, rest: Callable[[Branch], None] | None = None) -> None:
         """Closes a branch that is contradictory once `w` precedes `i`, but for what `rest` closes."""
@@ -41,7 +42,8 @@ class BackwardSearch:
         with suppress(Stuck):
             return blocks.order_by_barrier(branch, self.w, i)
         if rest is None:  # the thread that released may be `w`'s own, as the one winner of something
-            elected = with_elections(with_tickets(branch, self.w, i), self.w, i)
+            writer = i if self.write is None else self.write
+            elected = with_elections(with_tickets(branch, self.w, writer), self.w, writer)
             with suppress(Stuck):
                 if elected is not branch:
                     return blocks.order_in_block(elected, self.w, i)
@@ -49,10 +51,7 @@ class BackwardSearch:
         roles = branch.context.roles
         for read in roles.nearest_before(roles.reads, branch.statement(i)) if self.hops else ():
             try:
-                branch = first_that_works(
-                    partial(self._through, found, agent, read)
-                    for found, agent in blocks.agents(branch, self.w, i, read)
-                )
+                branch = self.through(branch, i, read)
             except Stuck as stuck:
                 furthest = max(furthest, stuck, key=lambda each: each.depth)
                 continue
@@ -60,14 +59,18 @@ class BackwardSearch:
                 return
         first_that_works([partial(rest, branch)] if rest and branch is not whole else [], furthest)
 
-    def onward(self, branch: Branch, release: Event) -> None:
+    def through(self, branch: Branch, i: Event, read: Read) -> Branch:
+        """Deals with the case that `i`'s thread or leader has made this read, and gives back the other."""
+        agents = blocks.agents(branch, self.w, i, read)
+        return first_that_works(partial(self._through, found, agent, read) for found, agent in agents)
+
+    def onward(self, branch: Branch, release: Event, write: Event) -> None:
         if self.relay is None:
-            replace(self, hops=self.hops - 1).order(branch, release)
+            replace(self, hops=self.hops - 1, write=write).order(branch, release)
         else:
             self.relay.appeal(branch, self.w, release).close()
 
     def _through(self, branch: Branch, agent: Event, statement: Read) -> Branch:
-        """Deals with the case that the agent has made this read, and gives back the other."""
         never, branch, read = events.latest_if_any(branch, agent, statement)
         cell, acquired = branch.context.roles.cell_of(statement), None
         if branch.statement(self.w) not in cell.updates:
@@ -78,9 +81,9 @@ class BackwardSearch:
             ways += (
                 partial(_Sweep(self, cell, store).explain, branch, read, acquired) for store in cell.stores
             )
-        if acquired is not None and isinstance(statement, s.Load) and cell.change and len(cell.updates) > 1:
-            in_rounds = Round(Counter.at(branch.context, cell), statement)
-            ways.insert(0, partial(in_rounds.explain, branch, self.w, read, acquired))
+        barrier = GridBarrier.at(branch.context, cell) if isinstance(statement, s.Load) else None
+        if acquired is not None and barrier:
+            ways = [partial(barrier.explain, branch, self.w, read, acquired), *ways * (not barrier.is_looped)]
         first_that_works(ways)
         return never
 
@@ -207,7 +210,7 @@ class _Acquisition:
         branch = branch.add(rules.hand_over(w, first, write, self.read, self.acquired))
         if isinstance(branch.statement(self.read), s.Update):  # the write may be the read itself
             branch = branch.add(rules.onward(w, first, self.acquired))
-        self.pursuit.onward(branch, first)
+        self.pursuit.onward(branch, first, write)
 
     def _passed_on(self, branch: Branch, update: Event) -> None:
         """The update continues a release sequence, perhaps after any number that changed nothing."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Binary, Op
+from cuq_lsp.kernel.expr import Binary, Const, Op, Select, Var
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.protocols import blocks, chains, events
@@ -94,7 +94,10 @@ class _MutualExclusion:
         *others, last = possible
         for read in others:
             recent, branch = branch.fork(self.context.rules.cases(self.is_recent(read, event, reads)))
-            yield events.latest(recent, event, read)
+            if not recent.closes(event, only=True):
+                yield events.latest(recent, event, read)
+            if branch.closes(event, only=True):
+                return
         yield events.latest(branch, event, last)
 
     def is_recent(self, read: s.Stmt, event: Event, reads: Sequence[Read]) -> Term:
@@ -186,7 +189,7 @@ class _MutualExclusion:
         )
         for event, statement in holder.items():
             itself = events.described_as(itself, event, statement)
-        itself = self.identify(itself, agent, give)
+        itself = self.identify(events.marked(itself, _OWN, read), agent, give)
         unordered = Stuck("the access was not shown to precede the release of the lock", itself.size)
         first_that_works([partial(blocks.order_in_block, itself, _WATCHED, first)], unordered)
 
@@ -382,11 +385,19 @@ class Turns(_MutualExclusion):
 def disciplines(context: ProtocolContext, cell: Cell) -> Iterator[Lock | Turns]:
     """The ways in which a cell might keep threads apart."""
     if cell.updates and not cell.is_counter:
-        for free in dict.fromkeys((cell.start or 0, 0, 1)):
+        for free in dict.fromkeys((cell.start or 0, *_expected(cell), 0, 1)):
             if taking := [each for each in cell.updates if _never_writes(context, each, free)]:
                 yield Lock(context, cell, taking, free)
     elif cell.loads and (cell.stores or cell.updates):
         yield Turns(context, cell)
+
+
+def _expected(cell: Cell) -> Iterator[int]:
+    """The constants that compare-and-swap looks for."""
+    for update in cell.updates:
+        match update.value:
+            case Select(Binary(Op.EQ, Var(old), Const(value))) if old == update.target:
+                yield value
 
 
 def with_elections(branch: Branch, first: Event, second: Event) -> Branch:
@@ -406,7 +417,8 @@ def with_elections(branch: Branch, first: Event, second: Event) -> Branch:
 
 
 def _never_writes(context: ProtocolContext, update: s.Update, value: int) -> bool:
-    impossible = [context.say.bears(mark_of(update), 0), context.say.of(Q.WRITTEN, 0).eq(value)]
+    say = context.say
+    impossible = [say.bears(mark_of(update), 0), say.early(0), say.of(Q.WRITTEN, 0).eq(value)]
     try:
         context.lemma(impossible, lambda branch: events.described_as(branch, 0, update).close())
     except Stuck:

@@ -65,6 +65,7 @@ class Logic:
         self.formulas = formulas
         self.kernel = kernel
         self._meanings: dict[Term, _Unknown] = {}
+        self._quoted: dict[Term, tuple[Event, Term]] = {}
         self._unknown = cache(self._make_unknown)
         self._views = cache(self._view)
         self.events_in = cache(self._events_in)
@@ -89,6 +90,12 @@ class Logic:
         """A term of the event's description."""
         return self._views(event)(in_thread)
 
+    def quoting(self, event: Event, in_thread: Term) -> Term:
+        """As `within`, for a term that goes into a claim or a rule."""
+        seen = self.within(event, in_thread)
+        self._quoted[seen] = event, in_thread
+        return seen
+
     def volume(self, size: Geometry) -> Term:
         x, y, z = (self.formulas.make(Special(size, axis)) for axis in range(3))
         return x * y * z
@@ -108,6 +115,9 @@ class Logic:
             return node("Logic.Num", statement.head)
         if statement in self._meanings:
             return _unknown_data(self._meanings[statement])
+        if statement in self._quoted:
+            event, in_thread = self._quoted[statement]
+            return node("Logic.Within", event, expression(self.formulas.expression(in_thread)))
         if statement.head is Op.EQ and statement.operands[1].head == 0 and statement.operands[0].operands:
             return node("Logic.Not", self.data(statement.operands[0]))
         if statement.head is Op.LT and len(self._meanings.get(statement.operands[1], _NO_EVENTS).events) == 2:

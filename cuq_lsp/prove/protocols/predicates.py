@@ -1,9 +1,10 @@
 """Predicates on events, such as "same thread". Mirrors the first half of `coq/Protocol/Rules.v`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.program import Initially, Space
+from cuq_lsp.kernel.expr import Op
+from cuq_lsp.kernel.program import WARP_SIZE, Initially, Space
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.prove.arith.terms import Term, WrapTo
@@ -18,6 +19,7 @@ from cuq_lsp.prove.protocols.history import (
     offset_term,
     strength_of,
     value_term,
+    visits,
 )
 from cuq_lsp.prove.protocols.logic import Event, Logic, both, either, implies
 from cuq_lsp.prove.protocols.logic import Property as P
@@ -153,6 +155,44 @@ class Predicates(Logic):
             negation(self.has(P.REDUCES, read)),
             self.same_event(read, last) | (self.before(read, last) & self.has(P.FENCES, last)),
         )
+
+    def has_bit(self, bits: Term, rank: Term) -> Term:
+        return (bits.apply(Op.SHR, rank % WARP_SIZE) % 2).eq(1)
+
+    def visits_to(self, marks: Sequence[Mark], i: Event) -> Term:
+        return self.ghost(visits(marks[0]), i) + self.visits_to(marks[1:], i) if marks else self.number(0)
+
+    def is_misgrouped(self, marks: Sequence[Mark], i: Event, arrival: Event) -> Term:
+        """`i` shows that the marks are not just those of the arrival's group."""
+        alike = self.same(Q.COLLECTIVE, i, arrival) & self.same(Q.MASK, i, arrival)
+        listed = self.bears_one_of(marks, i)
+        return (alike & negation(listed)) | (negation(alike) & listed)
+
+    def exchanged(self, what: s.Collective, w: Event, a: Event, i: Event, b: Event) -> list[Term]:
+        """What arrival `a`, which `i` follows, gets from arrival `b` at the same meeting."""
+        result = self.of(Q.RESULT, a)
+
+        def vote(own: Term, other: Term, alike: Term) -> list[Term]:
+            return [
+                self.number(0) <= result,
+                result < 1 << WARP_SIZE,
+                implies(own, self.has_bit(result, self.of(Q.RANK, a))),
+                implies(other, self.has_bit(result, self.of(Q.RANK, b))),
+                implies(self.has(P.DEPARTS, b) & alike, self.same(Q.RESULT, b, a)),
+            ]
+
+        match what:
+            case s.Collective.SYNC:
+                return [implies(self.has(P.PRECEDES, w, b), self.has(P.PRECEDES, w, i))]
+            case s.Collective.SHUFFLE:
+                is_source = self.of(Q.LANE, a).eq(self.of(Q.RANK, b) % WARP_SIZE)
+                return [implies(is_source, result.eq(self.of(Q.VALUE, b)))]
+            case s.Collective.BALLOT:
+                own, other = (negation(self.of(Q.VALUE, each).eq(0)) for each in (a, b))
+                return vote(own, other, self.number(1))
+            case s.Collective.MATCH:
+                return vote(self.same(Q.VALUE, a, a), self.same(Q.VALUE, a, b), self.same(Q.VALUE, a, b))
+        return []
 
     def fits_description(self, step: Description, i: Event) -> list[Term]:
         return [

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from cuq_lsp.coq.data import Node, nat, node
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.prove.arith.decide import Arithmetic
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.context import ProofContext
@@ -17,12 +18,13 @@ from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.refutation import by_arithmetic, keeping
 from cuq_lsp.prove.protocols.history import History
-from cuq_lsp.prove.protocols.logic import Event, both
+from cuq_lsp.prove.protocols.logic import Event, Quantity, both
 from cuq_lsp.prove.protocols.predicates import Predicates
 from cuq_lsp.prove.protocols.roles import Roles
 from cuq_lsp.prove.protocols.rules import RuleInstance, Rules
 
 _MOST_FAILURES = 90  # for one pair of accesses
+_STEPS_OF_A_FAILURE = 100_000  # a longer one counts as several
 
 _Result = TypeVar("_Result")
 
@@ -90,6 +92,8 @@ class ProtocolContext:
         self.history = history or History(context)
         self.roles = Roles(context.kernel, self.history)
         self.say = Predicates(context.kernel, context.formulas)
+        x = context.pairs.axes(Geometry.THREAD_IDX)[0]
+        self.rank = x if self.say.within(0, x) is self.say.of(Quantity.RANK, 0) else context.pairs.rank
         self.rules = Rules(self.say, context.pairs.one_thread)
         self._arithmetic = Arithmetic(context.budget)
         self._cores: list[tuple[frozenset[Term], tuple[Term, ...], Node]] = []
@@ -132,7 +136,9 @@ class ProtocolContext:
             raise outcome
         return outcome
 
-    def refute(self, hypotheses: Sequence[Term], *attempts: Sequence[Term]) -> Close | None:
+    def refute(
+        self, hypotheses: Sequence[Term], *attempts: Sequence[Term], widens: bool = False
+    ) -> Close | None:
         """Tries each of these selections of the hypotheses, unless a refutation found before will do."""
         present = frozenset(hypotheses)
         for needed, in_order, evidence in self._cores:
@@ -141,12 +147,13 @@ class ProtocolContext:
         for attempt in map(tuple, attempts):
             if attempt in self._failed:
                 continue
-            if core := self._arithmetic.core(self.say.formulas.expressions(attempt)):
+            steps = self._arithmetic.steps
+            if core := self._arithmetic.core(self.say.formulas.expressions(attempt), widens):
                 in_order = tuple(attempt[at] for at in core.positions)
                 self._cores.append((frozenset(in_order), in_order, core.evidence))
                 return Close(keeping(_choose(in_order, hypotheses), by_arithmetic(core.evidence)))
             self._failed.add(attempt)
-            self._failures_left -= 1
+            self._failures_left -= 1 + (self._arithmetic.steps - steps) // _STEPS_OF_A_FAILURE
             if self._failures_left < 0:
                 raise TooManyFailures
         return None
@@ -160,6 +167,7 @@ class Branch:
     size: int  # positions from here on are free
     supposed: tuple[Term, ...]  # the newest first
     steps: Mapping[Event, Description]
+    forgotten: frozenset[Event] = frozenset()  # what mentions these is left out of goals
 
     def statement(self, event: Event) -> s.Stmt | None:
         return self.steps[event].statement
@@ -175,6 +183,23 @@ class Branch:
 
     def knowing(self, event: Event, step: Description) -> "Branch":
         return replace(self, steps={**self.steps, event: step})
+
+    def showing(self, fact: Term, *among: Event) -> "Branch":
+        """Goes on with the fact if it follows from what is known of these events, and else without."""
+        shown, denied = self.fork(self.context.rules.cases(fact))
+        return shown if denied.closes(*among, only=True) else self
+
+    def deducing(self, fact: Term, *premises: Term) -> "Branch":
+        """As `showing`, from a few facts alone. Arithmetic on bits gets lost among more."""
+        shown, denied = self.fork(self.context.rules.cases(fact))
+        wanted = {negation(fact), *premises}
+        attempt = [each for each in denied.supposed if each in wanted]
+        denied.tree.move = self.context.refute(denied.supposed, attempt, widens=True)
+        return shown if denied.tree.move else self
+
+    def forgetting(self, events: Iterable[Event]) -> "Branch":
+        """Keeps later goals small, once what matters of these events has been shown."""
+        return replace(self, forgotten=self.forgotten.union(events))
 
     def cite(self, claim: Claim, *events: Event) -> "Branch":
         [branch] = self._move(Citation(claim, events), [[negation(self._instance(claim, events))]])
@@ -197,8 +222,9 @@ class Branch:
     def closes(self, *among: Event, only: bool = False) -> bool:
         """Looks first, or only, at what is known of the events `among`."""
         events_in, wanted = self.context.say.events_in, frozenset(among)
-        attempts = [[each for each in self.supposed if events_in(each) <= wanted]] if among else []
-        self.tree.move = self.context.refute(self.supposed, *attempts, *([] if only else [self.supposed]))
+        known = [each for each in self.supposed if self.forgotten.isdisjoint(events_in(each))]
+        attempts = [[each for each in known if events_in(each) <= wanted]] if among else []
+        self.tree.move = self.context.refute(self.supposed, *attempts, *([] if only else [known]))
         self.tree.children = ()
         return self.tree.move is not None
 

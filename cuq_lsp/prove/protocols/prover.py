@@ -9,7 +9,7 @@ from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.phases.obligations import DeferredPair
 from cuq_lsp.prove.protocols import events
 from cuq_lsp.prove.protocols.certificate import protocol_proof
-from cuq_lsp.prove.protocols.history import mark_of, strength_of
+from cuq_lsp.prove.protocols.history import exchanges, mark_of, stored_indices, strength_of
 from cuq_lsp.prove.protocols.logic import Quantity
 from cuq_lsp.prove.protocols.proof_tree import Claim, ProtocolContext, Stuck, TooManyFailures
 from cuq_lsp.prove.protocols.strategies import refute_race
@@ -28,12 +28,23 @@ class ProtocolProver:
     def protocols(self) -> ProtocolContext:
         return ProtocolContext(self._context)
 
+    @cached_property
+    def may_apply(self) -> bool:
+        """Whether threads learn of each other: by atomics, shuffles, votes or indices in shared memory."""
+        context, body = self._context, self._context.kernel.body
+        try:
+            return any(map(strength_of, statements(body))) or bool(
+                exchanges(body, context.relevance.essential) or stored_indices(context)
+            )
+        except RecursionError:  # the phase prover reports it
+            return False
+
     def proof(self) -> ProtocolProof | None:
         """For the pairs proved so far. None if a loop invariant has no evidence that Coq could check."""
         return protocol_proof(self._context, self.protocols, self.claims)
 
     def proves(self, pair: DeferredPair) -> bool:
-        if not any(map(strength_of, statements(self._context.kernel.body))):
+        if not self.may_apply:
             return False
         try:
             self.claims[pair] = self._prove(pair)

@@ -11,7 +11,8 @@ from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import statements, subexpressions, variables
 from cuq_lsp.prove.phases.generator import Description
-from cuq_lsp.prove.protocols.history import History, Mark, mark_of, may_coincide
+from cuq_lsp.prove.phases.symbolic_state import ghost_key
+from cuq_lsp.prove.protocols.history import History, Mark, is_in_warp, mark_of, may_coincide, visits
 
 _FEWEST_STEPS_TO_WRAP = 1 << 22
 
@@ -54,7 +55,9 @@ class Roles:
         self._steps = history.result.steps
         tracked = list(history.tracked.values())
         self.fences = [each for each in tracked if isinstance(each, s.Fence)]
-        self.barriers = [each for each in tracked if isinstance(each, s.Meet)]
+        self.barriers = [each for each in tracked if isinstance(each, s.Meet) and each.mask is None]
+        in_warp = (each for each in tracked if is_in_warp(each))
+        self.warp_barriers = [each for each in in_warp if each.collective is s.Collective.SYNC]
         self.atomics = [each for each in tracked if isinstance(each, MemoryStmt) and each.access.strong]
         self.reads = [each for each in self.atomics if isinstance(each, s.Load | s.Update)]
         self._cells: dict[tuple[int, Expr | None], Cell] = {}
@@ -70,6 +73,9 @@ class Roles:
             if isinstance(step.statement, s.Store | s.Update) and step.statement.access.buffer == buffer
         ]
 
+    def steps_in_warp(self) -> list[Description]:
+        return [step for step in self._steps if is_in_warp(step.statement)]
+
     def precedes(self, first: s.Stmt | None, second: s.Stmt | None) -> bool:
         """In the text."""
         return self._places[id(first)] < self._places.get(id(second), len(self._text))
@@ -80,6 +86,24 @@ class Roles:
 
     def nearest_after(self, candidates: Iterable[Located], anchor: s.Stmt | None) -> list[Located]:
         return sorted(candidates, key=lambda each: (self.precedes(each, anchor), self._places[id(each)]))
+
+    def most_recent_first(self, candidates: Iterable[Located], anchor: s.Stmt | None) -> list[Located]:
+        """As `nearest_before`, but the last trip of the anchor's loop comes before what precedes it."""
+        return sorted(
+            self.nearest_before(candidates, anchor), key=lambda each: not self.share_loop(anchor, each)
+        )
+
+    def between(self, first: s.Stmt, second: s.Stmt) -> list[s.Stmt]:
+        return self._text[self._places[id(first)] + 1 : self._places[id(second)]]
+
+    def may_lead_to(self, first: s.Stmt | None, second: s.Stmt) -> bool:
+        """False if the first is tracked and no thread at the second has been there."""
+        count = ghost_key(visits(mark_of(first)))
+        counts = (step.earlier.get(count) for step in self.steps_marked([mark_of(second)]))
+        return any(each is None or each.head != 0 for each in counts)
+
+    def is_looped(self, statement: s.Stmt) -> bool:
+        return self.share_loop(statement, statement)
 
     def share_loop(self, first: s.Stmt | None, second: s.Stmt) -> bool:
         return any({id(first), id(second)} <= inside for inside in self._loops)

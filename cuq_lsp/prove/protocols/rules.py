@@ -7,14 +7,16 @@ from cuq_lsp.coq import terms as coq
 from cuq_lsp.coq.data import Data, Node, node, positive
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Geometry
+from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.phases.generator import Description
+from cuq_lsp.prove.phases.symbolic_state import register_key
 from cuq_lsp.prove.protocols.history import RETURNING, Mark, last_offset, last_value, mark_of, stamp, visits
 from cuq_lsp.prove.protocols.logic import Event, both, either, implies
 from cuq_lsp.prove.protocols.logic import Property as P
 from cuq_lsp.prove.protocols.logic import Quantity as Q
-from cuq_lsp.prove.protocols.predicates import Predicates
+from cuq_lsp.prove.protocols.predicates import Predicates, collective_code
 
 # Stands for the event that a rule's operand is about.
 SUBJECT: Event = 200
@@ -55,6 +57,10 @@ class Rules:
     def describe_writer(self, i: Event, buffer: int, steps: Iterable[Description]) -> RuleInstance:
         selected = self._say.has(P.WRITES, i) & self._say.in_buffer(buffer, i)
         return self._describe(i, node("Rules.Writing", coq.buffer(buffer, self._say.kernel)), selected, steps)
+
+    def describe_in_warp(self, i: Event, steps: Iterable[Description]) -> RuleInstance:
+        selected = self._say.positive(self._say.of(Q.COLLECTIVE, i))
+        return self._describe(i, node("Rules.InWarp"), selected, steps)
 
     def alike(self, i: Event, j: Event, *about: About) -> RuleInstance:
         equal = self._say.all_of(each(i).eq(each(j)) for each in about)
@@ -241,6 +247,54 @@ class Rules:
         premise = both(*fences, say.has(P.PRECEDES, v, f), say.has(P.PRECEDES, w, g))
         return _step(
             "Serial", [v, w, f, g], [implies(premise, say.has(P.PRECEDES, v, g) | say.has(P.PRECEDES, w, f))]
+        )
+
+    def unchanged(self, r: Event, other: Event, new: Event) -> RuleInstance:
+        say = self._say
+        premise = both(self._can_trace(r), self._can_trace(other), say.same_cell(r, other))
+        return _step(
+            "Unchanged",
+            [r, other],
+            [implies(premise, say.same(Q.VALUE, r, other))],
+            [say.has(P.WRITES, new), say.same_place(new, r)],
+        )
+
+    def neighbour(
+        self, w: Event, a: Event, i: Event, meeting: s.Meet, marks: Sequence[Mark], rank: Term, new: Event
+    ) -> RuleInstance:
+        """`a` is an arrival at the meeting, and `marks` are those of its group, each once."""
+        say, mask = self._say, self._say.of(Q.MASK, a)
+        applies = both(
+            say.of(Q.COLLECTIVE, a).eq(collective_code(meeting)),
+            say.before(a, i),
+            say.number(0) <= rank,
+            rank < say.volume(Geometry.BLOCK_DIM),
+            (rank // WARP_SIZE).eq(say.of(Q.RANK, a) // WARP_SIZE),
+            mask.eq((1 << WARP_SIZE) - 1) | say.has_bit(mask, rank),
+        )
+        placed = [say.same(Q.BLOCK_NUMBER, new, a), say.of(Q.RANK, new).eq(rank), say.sooner(new, i)]
+        mine, theirs = say.visits_to(marks, a), say.visits_to(marks, new)
+        exchanged = say.exchanged(meeting.collective, w, a, i, new)
+        return _step(
+            "Neighbour",
+            [w, a, i, coq.collective(meeting.collective, meeting.site), _marks(marks), say.data(rank)],
+            [negation(applies)],
+            [say.is_misgrouped(marks, new, a)],
+            [*placed, say.bears_one_of(marks, new), theirs.eq(mine), *exchanged],
+            [*placed, say.bears(RETURNING, new), theirs <= mine],
+        )
+
+    def received(self, a: Event, i: Event, meeting: s.Meet, step: Description) -> RuleInstance:
+        """Nothing else may write the meeting's target, and `step` is the one description with `i`'s mark."""
+        assert meeting.target is not None
+        say, mark = self._say, mark_of(step.statement)
+        is_last = say.same_thread(a, i) & (say.of(Q.INDEX, a) + 1).eq(say.ghost(stamp(mark_of(meeting)), i))
+        result = say.within(i, step.earlier[register_key(meeting.target)])
+        return _step(
+            "Received",
+            [a, i, coq.site(meeting.site), positive(meeting.target), positive(mark)],
+            [negation(say.bears(mark, i))],
+            [implies(is_last, say.has(P.DEPARTS, a) & say.of(Q.RESULT, a).eq(result))],
         )
 
     def _is_newer(self, w: Event, r: Event, source: Event) -> Term:

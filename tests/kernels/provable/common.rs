@@ -60,3 +60,32 @@ pub fn shuffle_xor(value: u32, distance: u32) -> u32 {
     }
     moved
 }
+
+#[inline(always)]
+pub fn shuffle(value: u32, lane: u32) -> u32 {
+    let moved;
+    unsafe {
+        asm!("shfl.sync.idx.b32 {}, {}, {}, 31, 0xffffffff;", out(reg32) moved, in(reg32) value, in(reg32) lane);
+    }
+    moved
+}
+
+#[inline(always)]
+pub fn match_any(value: u32) -> u32 {
+    let peers;
+    unsafe { asm!("match.any.sync.b32 {}, {}, 0xffffffff;", out(reg32) peers, in(reg32) value) };
+    peers
+}
+
+#[inline(always)]
+pub fn ballot(vote: bool) -> u32 {
+    let votes;
+    unsafe {
+        asm!(
+            "{{ .reg .pred p; setp.ne.u32 p, {1}, 0; vote.sync.ballot.b32 {0}, p, 0xffffffff; }}",
+            out(reg32) votes,
+            in(reg32) vote as u32,
+        );
+    }
+    votes
+}

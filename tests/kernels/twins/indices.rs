@@ -47,7 +47,7 @@ pub unsafe extern "ptx-kernel" fn swizzled_rows(input: *const f32, out: *mut f32
 pub unsafe extern "ptx-kernel" fn swap_heads_and_tokens(out: *mut f32, heads: usize, seq: usize, dim: usize) {
     let i = global();
     let (d, head, token, batch) = (i % dim, i / dim % heads, i / dim / heads % seq, i / dim / heads / seq);
-    *out.add(((if RACY { head } else { batch } * heads + head) * seq + token) * dim + d) = i as f32;
+    *out.add(((batch * heads + head) * seq + token) * dim + if RACY { d / 2 } else { d }) = i as f32;
 }
 
 #[unsafe(no_mangle)]
