@@ -27,8 +27,10 @@ Fixpoint same_registers (a b : registers) : bool :=
   | _, _ => false
   end.
 
+(** With [&&] the frames, which are slow to compare, would be compared at every step. *)
 Definition same_state (a b : state) : bool :=
-  same_registers (values a) (values b) && if list_eq_dec frame_eq_dec (todo a) (todo b) then true else false.
+  if same_registers (values a) (values b) then if list_eq_dec frame_eq_dec (todo a) (todo b) then true else false
+  else false.
 
 Lemma same_state_eq a b : same_state a b = true -> a = b.
 Proof.

@@ -10,7 +10,7 @@ from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Select, Var, Wrap
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.walk import loop_exits, statements, subexpressions, variables
+from cuq_lsp.kernel.walk import enclosing, loop_exits, statements, subexpressions, variables
 from cuq_lsp.search.launches.requirements import BLOCK, can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
@@ -40,9 +40,10 @@ _PIPELINES = {
     Effort.THOROUGH: StepBudget(40, first_look=300_000, per_execution=200_000, schedules=60_000),
 }
 _LEAD = StepBudget(1, first_look=3_000_000, per_execution=1_200_000)
+_LONG_CYCLE = StepBudget(1, first_look=1, per_execution=700_000)
 _FEW_BLOCKS = StepBudget(6, first_look=20_000, per_execution=60_000)
 _MOST_ITERATIONS = 2_200  # enough to see a byte come round
-_PAST_A_BYTE = 300
+_PAST_THE_WRAP = 44
 _MOST_STARTED = 8
 _USUAL_BLOCK = 256
 _FIRST_LAUNCHES = 3
@@ -85,7 +86,7 @@ def find_hang(kernel: Kernel, budget: Budget, effort: Effort) -> Found | Explore
         hit = (
             search.run(_stalled_pipeline(problem, effort), _LEAD)
             or search.run(trials, _NATURAL[effort])
-            or search.run(_long_loops(problem), _ONE_TRIAL)
+            or search.run(_long_loops(problem, 8), _ONE_TRIAL)
         )
         if hit is None and effort is Effort.THOROUGH:
             hit = _with_other_contents(problem, search)
@@ -94,6 +95,8 @@ def find_hang(kernel: Kernel, budget: Budget, effort: Effort) -> Found | Explore
             search = problem.search()
             hit = search.run(_unfocused(problem), _NATURAL[effort])
         if hit and (found := _classified(problem, hit)):
+            return found
+        if hit is None and effort is Effort.THOROUGH and (found := _with_long_cycle(kernel, budget)):
             return found
     except TooDeep:
         return Inconclusive(TOO_DEEP)
@@ -268,17 +271,42 @@ def _stalled_pipeline(problem: SearchProblem, effort: Effort) -> Iterator[Trial]
         yield from [shrink(gates, hit).trial] if hit else trials[: effort is Effort.THOROUGH]
 
 
-def _long_loops(problem: SearchProblem) -> Iterable[Trial]:
-    """Sizes that a counter of one byte cannot reach."""
-    bytes_ = (
+def _long_loops(problem: SearchProblem, bits: int) -> Iterable[Trial]:
+    """Sizes that a counter of this width cannot reach, if there is such a counter."""
+    parts = (
         part
         for control in loop_controls(problem.facts).values()
         for stmt in statements(control.loop.body)
         if isinstance(stmt, s.Assign) and stmt.target in control.carried
         for part in subexpressions(stmt.value)
     )
-    is_short = any(isinstance(part, Wrap) and part.bits == 8 for part in bytes_)
-    return filter(_is_whole, problem.trials.smallest(size=_PAST_A_BYTE)) if is_short else ()
+    is_short = any(isinstance(part, Wrap) and part.bits == bits for part in parts)
+    return filter(_is_whole, problem.trials.smallest(size=(1 << bits) + _PAST_THE_WRAP)) if is_short else ()
+
+
+def _with_long_cycle(kernel: Kernel, budget: Budget) -> Found | None:
+    """A counter of 16 bits wraps. The witness ends where the loop begins: Coq finds the cycle itself."""
+    seen: list[Standstill] = []
+
+    def counts(standstill: Standstill) -> bool:
+        seen.append(standstill)
+        return all(_only_counts(problem.facts, site) for _, site in standstill.looping)
+
+    problem = _problem(kernel, budget, HangQuery(range, counts))
+    problem = replace(problem, options=replace(problem.options, most_iterations=_MOST_ITERATIONS << 7))
+    if (hit := problem.search().run(_long_loops(problem, 16), _LONG_CYCLE)) is None:
+        return None
+    shortened = _problem(kernel, budget, HangQuery(range, endless=frozenset(seen[-1].looping)))
+    witness = replay(problem.program, hit, shortened.options)
+    return Found(witness) if witness else None
+
+
+def _only_counts(facts: StaticFacts, site: int) -> bool:
+    """The loop is entered once, and nothing outside its thread bears on it."""
+    *outer, loop = enclosing(facts.kernel.body, site)
+    control = loop_controls(facts)[id(loop)]
+    is_nested = any(isinstance(each, s.Loop) for each in outer)
+    return not (is_nested or control.buffers or control.meetings or control.is_scheduled)
 
 
 def _classified(problem: SearchProblem, hit: Hit) -> Found | None:

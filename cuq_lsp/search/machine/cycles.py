@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cuq_lsp.kernel.program import Thread
 from cuq_lsp.search.machine.cells import PastAccess, gather
 from cuq_lsp.search.machine.loops import LoopControl
 from cuq_lsp.search.machine.memory import Memory
@@ -23,6 +24,7 @@ class HangQuery(NamedTuple):
 
     started: Callable[[int], Sequence[int]]
     counts: Callable[[Standstill], bool] = lambda _: True
+    endless: frozenset[tuple[Thread, int]] = frozenset()  # threads known never to leave the loop at that site
 
 
 class VersionedMemory(Memory):
@@ -62,9 +64,14 @@ class Lap:
 
 class Cycles:
     def __init__(
-        self, memory: VersionedMemory, runners: Sequence[Runner], operations: Operations | None
+        self,
+        query: HangQuery,
+        memory: VersionedMemory,
+        runners: Sequence[Runner],
+        operations: Operations | None,
     ) -> None:
         self._memory, self._runners, self._operations = memory, runners, operations
+        self._endless = query.endless
         self._found: dict[int, tuple[LoopControl, int]] = {}  # by runner, with the version of its buffers
         self._not_polling: set[int] = set()
 
@@ -72,6 +79,9 @@ class Cycles:
         """Called before each trip. Ends a thread that would otherwise never give way."""
         self._memory.flush()
         version = self._version(control)
+        if lap is None and (runner.thread, control.loop.site) in self._endless:
+            self._found[runner.index] = control, version
+            raise Halt(Stop.IDLE, control.loop.site)
         if lap is None or lap.version != version:
             return Lap(registers, version, runner.turns)
         lap.trips += 1

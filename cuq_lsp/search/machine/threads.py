@@ -85,8 +85,8 @@ class Machine:
         self._launch(trial)
         self.operations = self._operations(trial) if program.facts.is_asynchronous else None
         self.cycles = None
-        if isinstance(self.memory, VersionedMemory):
-            self.cycles = Cycles(self.memory, self.runners, self.operations)
+        if options.hangs and isinstance(self.memory, VersionedMemory):
+            self.cycles = Cycles(options.hangs, self.memory, self.runners, self.operations)
 
     def start(self, order: Iterable[Runner]) -> None:
         self._ready = list(order)[::-1]

@@ -268,3 +268,16 @@ pub unsafe extern "ptx-kernel" fn continue_skips_next_job_hangs(out: *mut u32, n
         }
     }
 }
+
+// cuq: block = 2
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn two_byte_counter_hangs(out: *mut u32, xs: *const u32, n: u32) {
+    unsafe {
+        let (mut k, mut sum) = (thread() as u16, 0);
+        while (k as u32) < n {
+            sum ^= *xs.add(k as usize);
+            k += 32;
+        }
+        *out.add(index()) = sum;
+    }
+}
