@@ -128,6 +128,7 @@ class _Sampler:
 
     def _run(self, size: int, middling: int | None = None, negative: bool = False) -> Iterator[_Outcomes]:
         """One launch, or none if the kernel's requirements allow none like it."""
+        self.budget.check()
         params = self.kernel.params
         sizes = (-size if negative and param.signed else size for param in params)
         arguments = tuple(

@@ -10,7 +10,7 @@ from cuq_lsp.kernel.program import Kernel, Launch, Space
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc, Load, Stmt
 from cuq_lsp.kernel.walk import rewrite, subexpressions
 from cuq_lsp.search.hints import hinted
-from cuq_lsp.search.launches.requirements import can_all_hold
+from cuq_lsp.search.launches.requirements import can_all_hold, launch_with
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.contents import Pattern
 from cuq_lsp.search.machine.points import Halt
@@ -26,6 +26,7 @@ _MOST_TRIALS = 60
 _STEPS = 1_500_000
 _RLIMIT = 1_000_000
 _LARGE_DATA = (Pattern((100,)), Pattern((10_000,), 100))  # for kernels that subtract from what they read
+_PACKED = 2 << 32 | 2  # two small sizes in one argument
 _SCHEDULE = Schedule(DefaultPolicy(skips_spins=False))
 
 
@@ -126,6 +127,10 @@ def _trials(problem: SearchProblem) -> Iterator[Trial]:
     ]
     for trial, pattern in product(problem.trials.smallest(), _LARGE_DATA):
         yield replace(trial, patterns=dict.fromkeys(data, pattern))
+    for trial in problem.trials.smallest():
+        wide = (at for at in problem.inputs.sizes if facts.kernel.params[at].bits == 64)
+        if launch := problem.requirements.fit(launch_with(trial.launch, {Param(at): _PACKED for at in wide})):
+            yield replace(trial, launch=launch)
     yield from hinted(problem, problem.solver(_RLIMIT).examples())
 
 

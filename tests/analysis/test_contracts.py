@@ -112,6 +112,10 @@ def test_no_launch_is_offered_that_would_leave_a_shared_array_unwritten(tmp_path
     ("parameters", "body"),
     [
         (f"xs: &[u32], {OUT}", "*out.add(i) = xs[(i + 1) * 100_000];"),
+        (
+            f"{OUT}, both: u64",
+            "if i < (both >> 32) as usize * (both & 0xffff_ffff) as usize { *out.add(i) = 1; }",
+        ),
         (OUT, 'let x: u32; asm!("mov.u32 {}, %clock;", out(reg32) x); if x != 0 { *out.add(i) = 1; }'),
     ],
 )

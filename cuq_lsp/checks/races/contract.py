@@ -109,8 +109,9 @@ class ContractSearch:
         return Contract(self._subject, tuple(clauses), is_proved=True)
 
     def _attempt(self, clauses: Sequence[Clause]) -> tuple[Subject, NoProof | None]:
-        subject = self._subject.with_comments(Contract(self._subject, tuple(clauses)).comments, self._budget)
+        subject = self._subject
         try:
+            subject = subject.with_comments(Contract(subject, tuple(clauses)).comments, self._for_proofs)
             proof = self._decider.proof(subject.lowered.kernel, self._for_proofs)
         except OutOfTime as error:
             self._budget.check_time()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import islice
 from math import lcm, prod
 
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
@@ -24,6 +25,9 @@ BLOCK_IDX = tuple(Special(Geometry.BLOCK_IDX, axis) for axis in range(3))
 GRID = tuple(Special(Geometry.GRID_DIM, axis) for axis in range(3))
 
 Values = dict[Leaf, int]
+
+_MOST_MOVES = 48  # of one leaf, for one broken condition
+_MOST_COMBINED = 8  # values within that condition
 
 
 class Requirements:
@@ -105,9 +109,9 @@ class Requirements:
         seen = {evaluate(part, partial(_value, values)) for part in subexpressions(broken)}
         for leaf in self._leaves[broken]:
             if leaf in values and leaf not in self.pinned:
-                for value in sorted(_nearby(values[leaf], seen)):
-                    if self._in_range(leaf, value) and holds(broken, values | {leaf: value}):
-                        yield leaf, value
+                near = (value for value in _nearby(values[leaf], seen) if self._in_range(leaf, value))
+                mending = ((leaf, value) for value in near if holds(broken, values | {leaf: value}))
+                yield from islice(mending, _MOST_MOVES)
 
     def _cost(self, values: Values, conditions: list[Expr], move: tuple[Leaf, int]) -> tuple[int, ...]:
         leaf, value = move
@@ -168,18 +172,20 @@ def _extent(values: Values, leaves: tuple[Special, ...]) -> Extent:
     return values[leaves[0]], values[leaves[1]], values[leaves[2]]
 
 
-def _nearby(current: int, seen: set[int]) -> set[int]:
+def _nearby(current: int, seen: set[int]) -> list[int]:
     """Values that tend to satisfy a comparison, a divisibility or a test for a power of two."""
+    few = sorted(seen, key=abs)[-_MOST_COMBINED:]
     sizes = {value for value in seen if value > 0}
     power = 1 << max(current - 1, 0).bit_length()
     bases = {
         *seen,
         *(-(-current // size) * size for size in sizes),
-        *(value // size for value in seen for size in sizes),
-        *(value * current // size for value in seen for size in sizes),
-        *(current + first - second for first in seen for second in seen),
+        *(value // size for value in few for size in sizes),
+        *(value * current // size for value in few for size in sizes),
+        *(current + first - second for first in few for second in few),
     }
-    return {1, power, power // 2, *(base + offset for base in bases for offset in (-1, 0, 1))}
+    found = {1, power, power // 2, *(base + offset for base in bases for offset in (-1, 0, 1))}
+    return sorted(found, key=lambda value: (value <= 0, abs(value - current), value))  # the best first
 
 
 def _least_lengths(kernel: Kernel, conditions: list[Expr]) -> dict[Expr, Expr]:
