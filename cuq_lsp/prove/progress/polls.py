@@ -9,7 +9,8 @@ from cuq_lsp.prove.arith.terms import Term, WrapTo
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming, negation, substitute
 from cuq_lsp.prove.phases.generator import Description, now
 from cuq_lsp.prove.phases.symbolic_state import ghost_key, register_key
-from cuq_lsp.prove.progress.trips import COMPARISONS, Trip
+from cuq_lsp.prove.phases.trip import COMPARISONS
+from cuq_lsp.prove.progress.trips import ProgressTrip
 from cuq_lsp.prove.protocols.history import (
     CLOCK,
     last_offset,
@@ -78,7 +79,9 @@ def _in_two_states(formulas: Formulas, poll: Poll) -> Term:
     return fails
 
 
-def candidates(trip: Trip, in_trip: Description, in_kernel: Description, reads: Sequence[Read]) -> list[Poll]:
+def candidates(
+    trip: ProgressTrip, in_trip: Description, in_kernel: Description, reads: Sequence[Read]
+) -> list[Poll]:
     """For one read, as a trip and as the whole kernel describe it: each test of its value, both ways round.
 
     What it is compared with must be fixed at launch, or be what the thread last found at one of the `reads`.
@@ -118,7 +121,7 @@ def follows(formulas: Formulas, other: Read) -> Term:
     return formulas.variable(OFFSET).eq(offset) & recent
 
 
-def _tests(trip: Trip, value: Term) -> Iterator[Term]:
+def _tests(trip: ProgressTrip, value: Term) -> Iterator[Term]:
     """Those of this trip, and those with which the next begins."""
     for fact in (*trip.facts, *map(trip.at_end, trip.going_on)):
         tests = [part for part in fact.subterms() if part.head in COMPARISONS and value in part.unknowns]
@@ -137,7 +140,7 @@ def _is_range(test: Term, value: Term) -> bool:
 _TOPS = frozenset(1 << bits for bits in (8, 16, 32, 64, 128))
 
 
-def _fixed_registers(trip: Trip, in_kernel: Description, reads: Sequence[Read]) -> dict[Term, Term]:
+def _fixed_registers(trip: ProgressTrip, in_kernel: Description, reads: Sequence[Read]) -> dict[Term, Term]:
     formulas, known = trip.formulas, in_kernel.earlier
     ghosts = (last_value(mark_of(read)) for read in reads)
     remembered = {known[ghost_key(ghost)]: formulas.variable(ghost) for ghost in ghosts}

@@ -16,9 +16,10 @@ from cuq_lsp.prove.phases.formulas import negation, substitute
 from cuq_lsp.prove.phases.generator import Generator, LoopHint, SymbolicResult, before, now, trips
 from cuq_lsp.prove.phases.invariants import infer_invariants, surviving
 from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, register_key
+from cuq_lsp.prove.phases.trip import COMPARISONS
 from cuq_lsp.prove.progress import polls
 from cuq_lsp.prove.progress.polls import EFFECTS, FAILURES, Poll, Polling, Read
-from cuq_lsp.prove.progress.trips import COMPARISONS, Trip, Variant
+from cuq_lsp.prove.progress.trips import ProgressTrip, Variant
 from cuq_lsp.prove.protocols.history import (
     CLOCK,
     History,
@@ -80,17 +81,19 @@ class _Inference:
         registers = frozenset(map(register_key, context.relevance.followed))
         self._plain = self._with_keys(Termination(registers, {}, Polling()))
         generator = Generator(context.formulas, context.budget, self._plain.hints)
-        self._trips = {id(loop): Trip(loop, generator, registers) for loop in self._loops}
+        self._trips = {id(loop): ProgressTrip(loop, generator, registers) for loop in self._loops}
         self._arguments: dict[int, list[_Argument]] = {loop.site: [] for loop in self._loops}
 
     def termination(self) -> Termination | NoProof:
-        found = self._extended(self._plain, self._variants(self._loops, Trip.variants))
+        found = self._extended(self._plain, self._variants(self._loops, ProgressTrip.variants))
         if self._open(found):
-            found = self._extended(found, self._variants(self._open(found), Trip.variants), self._signs())
+            found = self._extended(
+                found, self._variants(self._open(found), ProgressTrip.variants), self._signs()
+            )
         if computing := [loop for loop in self._open(found) if not self._is_polled(loop)]:
             usual = {site: hint.invariants for site, hint in infer_invariants(self._context).items()}
             found = self._extended(
-                found, self._variants(computing, Trip.other_variants), self._signs(), usual
+                found, self._variants(computing, ProgressTrip.other_variants), self._signs(), usual
             )
         if any(map(self._is_polled, self._open(found))) and all(map(self._is_polled, self._open(found))):
             found = self._with_polls(found)
@@ -137,7 +140,7 @@ class _Inference:
         self._arguments[loop.site] += (new := list(arguments))
         return [invariant for argument in new for invariant in argument]
 
-    def _variants(self, loops: Iterable[s.Loop], of: Callable[[Trip], list[Variant]]) -> _Guesses:
+    def _variants(self, loops: Iterable[s.Loop], of: Callable[[ProgressTrip], list[Variant]]) -> _Guesses:
         guesses: dict[int, list[Term]] = {}
         for loop in loops:
             arguments = (variant.invariants() for variant in of(self._trips[id(loop)]))
@@ -145,7 +148,7 @@ class _Inference:
         return guesses
 
     def _signs(self) -> _Guesses:
-        def guesses(trip: Trip) -> Iterator[Term]:
+        def guesses(trip: ProgressTrip) -> Iterator[Term]:
             for value in sorted(trip.changing, key=hash):
                 first = trip.at_entry(value)
                 yield from (self._formulas.false <= value, first <= value, value <= first)
@@ -259,7 +262,7 @@ class _Inference:
         rounds = self._about_rounds(polled) if counts & polling.ghosts(self._formulas) else {}
         return self._extended(polled, timed, rounds, inner, {loop.site: guesses})
 
-    def _remembers(self, trip: Trip, poll: Poll) -> Iterator[Term]:
+    def _remembers(self, trip: ProgressTrip, poll: Poll) -> Iterator[Term]:
         """A loop that retries with the value that it found has that in a register."""
         steps = [step for step in trip.steps if step.statement is poll.read]
         if poll.compared_with is not poll.read or not steps:

@@ -1,6 +1,6 @@
-"""What one trip round a loop does, and guesses at a value that each trip lowers."""
+"""Guesses at a value that each trip round a loop lowers."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from cuq_lsp.kernel import stmt as s
@@ -8,11 +8,10 @@ from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Op, Var
 from cuq_lsp.kernel.walk import rewrite
 from cuq_lsp.prove.arith.terms import Term
-from cuq_lsp.prove.phases.formulas import Renaming
-from cuq_lsp.prove.phases.generator import Generator, before, now
-from cuq_lsp.prove.phases.symbolic_state import Key, SymbolicState
+from cuq_lsp.prove.phases.generator import Generator
+from cuq_lsp.prove.phases.symbolic_state import Key
+from cuq_lsp.prove.phases.trip import COMPARISONS, Trip
 
-COMPARISONS = (Op.LT, Op.LE, Op.EQ, Op.NE)
 _ABOVE_ANY_INTEGER = 1 << 128
 
 
@@ -36,32 +35,16 @@ class Variant:
         return self.at_entry.apply(Op.MAX, 0) + 1
 
 
-class Trip:
-    """In terms of the registers at its start, which are the variables that an invariant would use."""
+class ProgressTrip(Trip):
+    """One that takes no assumption for the end of its loop."""
 
     def __init__(self, loop: s.Loop, generator: Generator, followed: frozenset[Key]) -> None:
-        self.formulas = formulas = generator.formulas
-        self.start = {key: now(formulas, key) for key in followed}
-        self._first_unused = 2 * max(followed, default=0) + 2
-        head = SymbolicState(formulas, self._first_unused, self.start)
-        result = generator.execute(rewrite(loop.body, _unless_assumed), head)
-        self.steps, self.back = result.steps, result.onward
-        self.end = self.back.known if self.back else self.start
-        self.facts = [part for fact in (self.back.facts if self.back else ()) for part in fact.conjuncts()]
-        self.changing = {start for key, start in self.start.items() if self.end[key] is not start}
-        self.at_entry = Renaming(lambda unknown: self._of_key(unknown, lambda key: before(formulas, key)))
-        self.at_end = Renaming(lambda unknown: self._of_key(unknown, self.end.__getitem__))
+        super().__init__(rewrite(loop.body, _unless_assumed), generator, followed)
 
     @property
     def going_on(self) -> list[Term]:
         """What the registers must meet for there to be a whole trip."""
         return [fact for fact in self.facts if self.is_about_start(fact) and self.varies(fact)]
-
-    def is_about_start(self, term: Term) -> bool:
-        return all(index < self._first_unused for index in self.formulas.variables(term))
-
-    def varies(self, term: Term) -> bool:
-        return not self.changing.isdisjoint(term.unknowns)
 
     def variants(self) -> list[Variant]:
         """From the tests that every trip passes."""
@@ -88,9 +71,6 @@ class Trip:
         fall = self.formulas.expression(gap - self.at_end(gap))
         samples = {evaluate(fall, lambda _: 64), evaluate(fall, lambda _: 96)}
         return max(1, *samples) if len(samples) == 1 else 1
-
-    def _of_key(self, unknown: Term, value: Callable[[Key], Term]) -> Term:
-        return value(unknown.head.index // 2) if isinstance(unknown.head, Var) else unknown
 
 
 def _unless_assumed(stmt: s.Stmt) -> tuple[s.Stmt, ...]:

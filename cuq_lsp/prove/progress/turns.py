@@ -12,9 +12,9 @@ from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Geometry, Special
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import negation
+from cuq_lsp.prove.phases.trip import COMPARISONS
 from cuq_lsp.prove.progress.polls import VALUE, Poll
 from cuq_lsp.prove.progress.resting import WAITER, BlockedAt, WaitContext
-from cuq_lsp.prove.progress.trips import COMPARISONS
 from cuq_lsp.prove.protocols import blocks, chains, events
 from cuq_lsp.prove.protocols.counters import Counter
 from cuq_lsp.prove.protocols.history import last_value, mark_of, visits
