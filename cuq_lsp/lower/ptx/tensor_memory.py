@@ -212,14 +212,21 @@ class _Operation:
         is_halved: bool,
         rank: Expr | None,
     ) -> None:
-        """These columns in all bands or in every other one, piece by piece."""
-        frame, (lane, column), pieces = self._frame, self._named(memory), columns // _PIECE
-        with counting(frame, Const(pieces * _BANDS // (1 + is_halved))) as at:
-            band: Expr = Binary(Op.DIV, at, Const(pieces))
-            band = linear((2, band), (1, digit(lane, _BAND, 2))) if is_halved else band
-            cell = self._cell(band, linear((1, column), (_PIECE, digit(at, 1, pieces))))
-            cell = cell if rank is None else in_block(frame, cell, rank)
-            act(operation, replace(access_at(frame, cell, _PIECE, 1, Queue.TENSOR), strong=_IN_PIPELINE))
+        """These columns in all bands or in every other one, in pieces that are either equal or apart."""
+        frame, (lane, column) = self._frame, self._named(memory)
+
+        def cover(first: int, pieces: int) -> None:
+            with counting(frame, Const(pieces * _BANDS // (1 + is_halved))) as at:
+                band: Expr = Binary(Op.DIV, at, Const(pieces))
+                band = linear((2, band), (1, digit(lane, _BAND, 2))) if is_halved else band
+                steps = Binary(Op.DIV, column, Const(_PIECE)), Const(first), digit(at, 1, pieces)
+                cell = self._cell(band, linear(*((_PIECE, each) for each in steps)))
+                cell = cell if rank is None else in_block(frame, cell, rank)
+                act(operation, replace(access_at(frame, cell, _PIECE, 1, Queue.TENSOR), strong=_IN_PIPELINE))
+
+        cover(0, columns // _PIECE)
+        with frame.when(digit(column, 1, _PIECE)):
+            cover(columns // _PIECE, 1)
 
     def _named(self, memory: Operand) -> tuple[Expr, Expr]:
         """The lane and the column."""
