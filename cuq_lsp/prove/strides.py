@@ -83,6 +83,7 @@ class _Guesser:
         for offset, _, facts in offsets:
             found += self._for_masks(offset, facts)
         found = [each for each in dict.fromkeys(found) if self._elements.count_in(each) < 2]
+        found = [each for each in found if not any(map(_unpacks, each.subterms()))]
         kept = (each for each in found if not any(self._is_weaker(each, other) for other in found))
         return [Guess(self._elements.need(each), each in self._doubtful) for each in kept]
 
@@ -323,6 +324,11 @@ def _unit(digits: Iterable[Polynomial]) -> int:
     return gcd(
         poly.content(poly.varying(first)), *(poly.content(poly.subtract(each, first)) for each in others)
     )
+
+
+def _unpacks(term: Term) -> bool:
+    """Half of a 64-bit argument. The search is too slow at finding launches that meet a condition on one."""
+    return term.head in (Op.DIV, Op.MOD) and term.operands[1].head == 1 << _WIDE_BITS
 
 
 def _is_uniform(unknown: Term) -> bool:
