@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Op
+from cuq_lsp.kernel.expr import Binary, Const, Op
 from cuq_lsp.kernel.stmt import Assert, Loop, MemoryStmt
 from cuq_lsp.kernel.walk import expressions, statements, subexpressions
 from cuq_lsp.prove.arith.lemmas import ones
@@ -26,12 +26,7 @@ def candidates(
     if trip.back is None:
         return ()
     guesses = [guess for key in sorted(carried) for guess in trip.guesses(key)]
-    if any(
-        _is_masking(part)
-        for stmt in statements(loop.body)
-        for e in expressions(stmt)
-        for part in subexpressions(e)
-    ):
+    if _needs_powers(loop):
         guesses += (guess for key in sorted(carried) for guess in trip.powers_of_two(key))
     return tuple(dict.fromkeys(guesses))
 
@@ -44,8 +39,11 @@ def passed_by(
     return list(trip.passed_by(key, guards)) if trip.back else []
 
 
-def _is_masking(expr: Expr) -> bool:
-    return isinstance(expr, Binary) and expr.op is Op.AND and not isinstance(expr.right, Const)
+def _needs_powers(loop: Loop) -> bool:
+    """A mask may rely on a power of two. Partners by xor do not, and counted bits only slow their proof."""
+    parts = (part for stmt in statements(loop.body) for e in expressions(stmt) for part in subexpressions(e))
+    used = {part.op for part in parts if isinstance(part, Binary) and not isinstance(part.right, Const)}
+    return Op.AND in used and Op.XOR not in used
 
 
 class _Guesses(Trip):
