@@ -213,20 +213,15 @@ class _Operation:
         rank: Expr | None,
     ) -> None:
         """These columns in all bands or in every other one, in pieces that are either equal or apart."""
-        frame, (lane, column) = self._frame, self._named(memory)
-
-        def cover(first: int, pieces: int) -> None:
-            with counting(frame, Const(pieces * _BANDS // (1 + is_halved))) as at:
-                band: Expr = Binary(Op.DIV, at, Const(pieces))
-                band = linear((2, band), (1, digit(lane, _BAND, 2))) if is_halved else band
-                steps = Binary(Op.DIV, column, Const(_PIECE)), Const(first), digit(at, 1, pieces)
-                cell = self._cell(band, linear(*((_PIECE, each) for each in steps)))
-                cell = cell if rank is None else in_block(frame, cell, rank)
-                act(operation, replace(access_at(frame, cell, _PIECE, 1, Queue.TENSOR), strong=_IN_PIPELINE))
-
-        cover(0, columns // _PIECE)
-        with frame.when(digit(column, 1, _PIECE)):
-            cover(columns // _PIECE, 1)
+        frame, (lane, column), bands = self._frame, self._named(memory), _BANDS // (1 + is_halved)
+        straddles = Binary(Op.NE, digit(column, 1, _PIECE), ZERO)
+        with counting(frame, linear((bands, Const(columns // _PIECE)), (bands, straddles))) as at:
+            band = digit(at, 1, bands)
+            band = linear((2, band), (1, digit(lane, _BAND, 2))) if is_halved else band
+            first, piece = Binary(Op.DIV, column, Const(_PIECE)), Binary(Op.DIV, at, Const(bands))
+            cell = self._cell(band, linear((_PIECE, first), (_PIECE, piece)))
+            cell = cell if rank is None else in_block(frame, cell, rank)
+            act(operation, replace(access_at(frame, cell, _PIECE, 1, Queue.TENSOR), strong=_IN_PIPELINE))
 
     def _named(self, memory: Operand) -> tuple[Expr, Expr]:
         """The lane and the column."""
