@@ -100,7 +100,7 @@ Section Obligations.
 
   Definition gives (F : gate_family) (x : shape) (p : part) : expr :=
     all [stated (selects C (part_stream p) x); first BlockNumber == at_gate first (part_block p);
-      membership p (first Rank);
+      membership p (Binary OSub (first Rank) (at_gate first (part_shift p)));
          first (Counted (part_stream p)) == at_gate first (part_count p);
          first amount == Const (amount_given F p); first byte_count == at_gate first (bytes_each p)].
 

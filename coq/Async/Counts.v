@@ -73,6 +73,8 @@ Definition commits (q : queue) : positive :=
 Record counting := Counting {
   chosen_streams : list (positive * list site);
   counted : list positive;
+  (** Loads, with their buffer and width, whose last offset and value are kept in ghosts too. See [Constants]. *)
+  constant_loads : list (site * (Z * Z));
   counting_keys : list key;
   counting_hints : list loop_hint;
   (** For each signal and wait, the phase that it is claimed to be about. *)
@@ -104,8 +106,31 @@ Section Streams.
   Lemma selects_nothing g : selects g Passing = false.
   Proof. now do 4 try destruct g as [g | g |]. Qed.
 
-  Definition count_steps (s : stmt) (g : positive) : option expr :=
-    if selects g (shape_in s) then Some (Binary OAdd (Var g~1~0) (Const 1)) else None.
+  Definition loads_constant (s : site) (x : shape) : bool :=
+    match x, lookup s (constant_loads C) with
+    | Accessing at_site Read _ (Global id) n, Some (its_id, its_n) => Pos.eqb at_site s && (id =? its_id) &&
+      (n =? its_n)
+    | _, _ => false
+    end.
+
+  Definition keeps_constants (x : shape) : bool :=
+    match x with
+    | Accessing _ (Write | Atom | Red) _ (Global id) _ =>
+      forallb (fun load => negb (fst (snd load) =? id)) (constant_loads C)
+    | _ => true
+    end.
+
+  Definition recall_ghost (is_value : bool) (s : site) : positive := if is_value then s~1~1 else s~0~1.
+
+  (** The count of stream [g] is the ghost [g~0]. An offset is doubled, plus 1, so that 0 means none yet. *)
+  Definition count_steps (st : stmt) (ghost : positive) : option expr :=
+    let recalling s value := if loads_constant s (shape_in st) then Some value else None in
+    match ghost, st with
+    | xO g, _ => if selects g (shape_in st) then Some (Binary OAdd (Var ghost~1~0) (Const 1)) else None
+    | xI (xO s), Load _ _ a => recalling s (Binary OAdd (Binary OMul (Const 2) (beforehand (address a))) (Const 1))
+    | xI (xI s), Load _ x _ => recalling s (Var x~0~0)
+    | _, _ => None
+    end.
 
   Definition counted_steps (k : kernel) : result := describe count_steps (body k) (counting_keys C) (counting_hints C).
 
@@ -132,11 +157,40 @@ Section Streams.
   Qed.
 
   Lemma ghosts_tally c log g : Forall (fun m => shape_in (doing m) = shape_of (performed m)) log ->
-    ghosts c count_steps log g = tally g (map performed log).
+    ghosts c count_steps log g~0 = tally g (map performed log).
   Proof.
     induction log as [| m log IH] using rev_ind; [reflexivity|]. intros [Earlier Last%Forall_inv]%Forall_app.
     rewrite ghosts_last, map_app, tally_app, <- IH by assumption. cbn [map]. rewrite tally_one, <- Last.
     unfold advance, count_steps at 1. destruct (selects _ _); cbn; lia.
+  Qed.
+
+  Definition noted (is_value : bool) (a : action) : Z :=
+    match a with Accessed _ _ _ _ offset n read _ => if is_value then read mod 2 ^ (8 * n) else 2 * offset + 1 | _ =>
+      0 end.
+
+  Definition recall (is_value : bool) (s : site) (l : list action) : Z :=
+    fold_left (fun last a => if loads_constant s (shape_of a) then noted is_value a else last) l 0.
+
+  Lemma recall_last is_value s l a :
+    recall is_value s (l ++ [a]) = if loads_constant s (shape_of a) then noted is_value a else recall is_value s l.
+  Proof. apply fold_left_app. Qed.
+
+  Lemma ghosts_recall c log is_value s :
+    Forall (fun m => faithful c m /\ shape_in (doing m) = shape_of (performed m)) log ->
+    ghosts c count_steps log (recall_ghost is_value s) = recall is_value s (map performed log).
+  Proof.
+    induction log as [| m log IH] using rev_ind; [reflexivity|].
+    intros [Earlier [Faithful Shape]%Forall_inv]%Forall_app.
+    rewrite ghosts_last, map_app. cbn [map]. rewrite recall_last, <- IH, <- Shape by assumption. clear IH Earlier.
+    unfold advance, faithful in *. destruct (loads_constant s (shape_in (doing m))) eqn:Loads.
+    2: { destruct is_value, (doing m); cbn [recall_ghost count_steps]; now rewrite ?Loads. }
+    destruct (doing m) as [| | | | | ? x a | | ? ? ? ? [] | | ? ? [[]|] | | | | | | |]; try discriminate;
+      [| cbn [shape_in access_of] in Loads; unfold group_shape in Loads; now repeat destruct (group_eq_dec _ _)].
+    destruct (performed m); try discriminate; [| now destruct Faithful as (? & ? & ? & ? & ? & _)].
+    destruct Faithful as (? & [= <- <- <-] & _ & _ & -> & -> & Read & Fits). unfold fits in Fits.
+    destruct is_value; cbn [recall_ghost count_steps noted]; rewrite Loads; cbn [eval apply_binary].
+    - rewrite Z.mod_small by lia. now symmetry.
+    - now rewrite beforehand_eval.
   Qed.
 
   (** * Counts in an execution *)
@@ -148,6 +202,8 @@ Section Streams.
   Definition operand_at (e : event) (i : nat) : Z :=
     match action_at X e with Some a => nth i (operands_of a) 0 | None => 0 end.
   Definition count (g : positive) (e : event) : Z := tally g (firstn (index_of e) (trace X (thread_of e))).
+  Definition recalled (is_value : bool) (s : site) (e : event) : Z :=
+    recall is_value s (firstn (index_of e) (trace X (thread_of e))).
 
   Lemma shaped_happens e : shape_at e <> Passing -> happens (graph_of X) e.
   Proof. unfold shape_at, happens. cbn. now destruct (action_at X e). Qed.
@@ -235,7 +291,10 @@ Section Streams.
     step_happens : happens (graph_of X) e;
     step_shape : shape_in (statement d) = shape_at e;
     step_facts : Forall (holds (context_of L (thread_of e)) v) (facts (later d));
-    step_counts : forall g t, ghost_term g (earlier d) = Some t -> eval (context_of L (thread_of e)) v t = count g e;
+    step_counts : forall g t, ghost_term g~0 (earlier d) = Some t ->
+      eval (context_of L (thread_of e)) v t = count g e;
+    step_recalls : forall is_value s t, ghost_term (recall_ghost is_value s) (earlier d) = Some t ->
+      eval (context_of L (thread_of e)) v t = recalled is_value s e;
     step_operands : forall i t, term_of (earlier d) (nth i (operands_in (statement d)) (Const 0)) = Some t ->
       eval (context_of L (thread_of e)) v t = operand_at e i
   }.
@@ -246,7 +305,7 @@ Section Streams.
   Qed.
 
   Definition counting_goals : list goal :=
-    if forallb (fun d => has_fixed_shape (statement d)) ds
+    if forallb (fun d => has_fixed_shape (statement d) && keeps_constants (shape_in (statement d))) ds
     then map (fun g => g ++ one_thread k) (goals (counted_steps k)) else impossible.
 
   (** [d] describes the registers that the thread had at [e], by this log. *)
@@ -268,7 +327,7 @@ Section Streams.
       map (eval c (get (on_entry m))) (operands_in (doing m)) = operands_of (performed m)).
     { intros m Listed. apply faithful_shape; [revert m Listed; eapply Forall_forall, log_faithful, Log|].
       apply in_split in Listed as (past & rest & (d & v & Step & Fits)%Described).
-      rewrite <- (same_statement _ _ _ _ _ _ Fits). now apply Fixed. }
+      rewrite <- (same_statement _ _ _ _ _ _ Fits). now apply Fixed, andb_prop in Step. }
     assert (Action : action_at X e = option_map performed (nth_error log (index_of e)))
       by (unfold action_at; now rewrite <- Trace, nth_error_map).
     destruct (nth_error log _) as [m|] eqn:Nth; [| destruct Happens; cbn; now rewrite Action].
@@ -276,11 +335,14 @@ Section Streams.
     destruct (nth_error_split _ _ Nth) as (past & rest & -> & Length).
     destruct (Described past m rest eq_refl) as (d & v & Step & [Statement Facts Terms _]).
     exists d, v. split; [assumption|]. split; [exists m; eauto using term_of_eval|].
-    split; unfold shape_at, operand_at; rewrite ?Action, ?Statement; auto.
-    - intros g t ->%Terms. cbn [store_of app]. rewrite ghosts_tally.
-      + unfold count. rewrite <- Trace, <- Length, firstn_map, firstn_app, Nat.sub_diag, firstn_all.
-        now rewrite app_nil_r.
-      + apply Forall_forall. intros other Listed. apply Shapes, in_or_app. auto.
+    assert (Past : firstn (index_of e) (trace X (thread_of e)) = map performed past)
+      by now rewrite <- Trace, <- Length, firstn_map, firstn_app, Nat.sub_diag, firstn_all, app_nil_r.
+    assert (Before : Forall (fun m => faithful c m /\ shape_in (doing m) = shape_of (performed m)) past).
+    { apply log_faithful, Forall_app, proj1 in Log. apply Forall_and; [assumption|].
+      apply Forall_forall. intros other Listed. apply Shapes, in_or_app. auto. }
+    split; unfold shape_at, operand_at, count, recalled; rewrite ?Action, ?Statement, ?Past; auto.
+    - intros g t ->%Terms. now apply ghosts_tally, (Forall_and_inv _ _ Before).
+    - intros is_value s t ->%Terms. now apply ghosts_recall.
     - intros i t Term. rewrite (term_of_eval _ _ _ _ _ _ _ Terms Term). cbn [option_map]. rewrite <- Operands.
       symmetry. apply (map_nth (eval c (get (on_entry m))) _ (Const 0)).
   Qed.

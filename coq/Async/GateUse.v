@@ -75,9 +75,11 @@ Section GateUse.
           cbn [eval apply_binary]; rewrite ?Operand, ?first_eval by auto; try easy.
         intros (?%negb_true_iff & ? & ?%balance_holds & (p & Part & Gives)%any_holds & _). do 3 (split; [assumption|]).
         unfold gives in Gives. autorewrite with formulas in Gives.
-        rewrite membership_holds, !gate_eval, !first_eval in Gives by auto.
-        exists p, (rank (thread_of e)). rewrite in_roster. unfold occupies.
-        cbn [profile given amount byte_count eval] in Gives. tauto.
+        rewrite membership_holds in Gives. cbn [eval apply_binary] in Gives.
+        rewrite !gate_eval, !first_eval in Gives by auto.
+        exists p, (rank (thread_of e) - gate_value X g (claimed e) (part_shift p)).
+        rewrite in_roster. unfold occupies.
+        cbn [profile given amount byte_count eval] in Gives. rewrite Z.sub_add. tauto.
       Qed.
     End Claim.
 

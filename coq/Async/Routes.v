@@ -4,17 +4,19 @@
     Slots 0 and 1 hold the two events that an obligation is about. *)
 
 From Coq Require Import ZArith Bool List Relations Lia.
-From Cuq Require Export Async.Order.
+From Cuq Require Export Async.Order Async.Constants.
 Import ListNotations.
 Local Open Scope positive_scope.
 Local Open Scope Z_scope.
 
 (** * Who signals a gate *)
 
-(** In each phase, each thread of one block whose rank is among the [members] gives one signal of a stream.
-    In [members] every variable is the rank. The other terms have the gate's owner, its offset and the phase. *)
+(** In each phase, each thread of one block whose rank, less a shift, is among the [members] gives one signal of
+    a stream. In [members] every variable is the rank. The other terms have the gate's owner, its offset and the phase.
+    *)
 Record part := Part {
-  part_stream : positive; members : expr; part_block : expr; part_count : expr; arrivals_each : Z; bytes_each : expr
+  part_stream : positive; members : expr; part_shift : expr; part_block : expr; part_count : expr;
+  arrivals_each : Z; bytes_each : expr
 }.
 
 (** The gates of one kind at every [stride] offsets, from [lowest] up to [beyond]. *)
@@ -122,7 +124,8 @@ Section Routes.
         match nth_error families i, option_map (fun F => nth_error (parts F) j) (nth_error families i) with
         | Some F, Some (Some p) =>
             Leg (part_stream p) false true (fun x => does is_wait x && is_kind (family_kind F) x)
-              (all [within F P; Const 0 <== P Phase; membership p r]) (at_gate P (part_block p)) r
+              (all [within F P; Const 0 <== P Phase; membership p r]) (at_gate P (part_block p))
+              (Binary OAdd r (at_gate P (part_shift p)))
                 (at_gate P (part_count p))
         | _, _ => Leg 1 false false (fun _ => false) (Const 0) (Const 0) (Const 0) (Const 0)
         end
@@ -164,7 +167,7 @@ Section Routes.
     [N BlockNumber == placed P (to_block l); N Rank == placed P (to_rank l);
      Binary (if selects C (leg_stream l) (its_shape N) then OEq else OLe) (N (Counted (leg_stream l)))
        (placed P (to_count l))] ++
-    block_facts N P ++ thread_facts N ++ facts_of C N d.
+    block_facts N P ++ thread_facts N ++ facts_of C N d ++ constant_facts C N first ++ constant_facts C N second.
 
   Definition pairwise {T U} (test : T -> U -> bool) : list T -> list U -> bool :=
     fix each l l' := match l, l' with [], [] => true | a :: l, b :: l' => test a b && each l l' | _, _ => false end.
@@ -197,7 +200,7 @@ Section Routes.
 
   Definition opening_facts : list expr :=
     block_facts first second ++ thread_facts first ++ thread_facts second ++ one_thread k ++
-    facts_of C first (first_step O) ++ facts_of C second (second_step O).
+    facts_of C first (first_step O) ++ facts_of C second (second_step O) ++ constant_facts C first second.
 
   Definition meets (r : route) : bool := follows r origins 2 (supposed O ++ opening_facts).
 End Routes.

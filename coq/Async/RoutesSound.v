@@ -51,7 +51,8 @@ Section Sound.
   (** [s] is the signal that the thread of rank [r] in the part gives for that phase. *)
   Definition occupies (s : event) (g : gate) (phase : Z) (p : part) (r : Z) : Prop :=
     selects C (part_stream p) (shape_at X s) = true /\ block (thread_of s) = gate_value g phase (part_block p) /\
-    rank (thread_of s) = r /\ count C X (part_stream p) s = gate_value g phase (part_count p).
+    rank (thread_of s) = r + gate_value g phase (part_shift p) /\
+    count C X (part_stream p) s = gate_value g phase (part_count p).
 
   (** If it is a wait, it has waited for every signal of the phase that it claims. *)
   Definition supplied (w : event) : Prop :=
@@ -121,7 +122,8 @@ Section Sound.
       destruct (Supplied eq_refl F _ q _ (nth_error_In _ _ Family) (conj eq_refl Range :
         in_family F (gate_of_kind X p _))
         Gate Waits Phase (nth_error_In _ _ Part) Member) as (e & Passes & Occupies).
-      exists e. rewrite !(at_gate_eval _ _ _ _ _ Gate) by (intros; apply left_eval). unfold occupies in Occupies. tauto.
+      exists e. cbn [eval apply_binary]. rewrite !(at_gate_eval _ _ _ _ _ Gate) by (intros; apply left_eval).
+      unfold occupies in Occupies. tauto.
   Qed.
 
   (** * One hop *)
@@ -253,7 +255,8 @@ Section Sound.
   Proof.
     intros Scene Left New Happens (Block & Rank & Found) Fits Shape. pose proof (step_happens _ _ _ _ _ Fits).
     unfold hop_facts. rewrite !Forall_app, Shape.
-    repeat apply conj; [| eapply block_facts_hold | eapply thread_facts_hold | eapply facts_of_hold]; try eassumption.
+    repeat apply conj; [| eapply block_facts_hold | eapply thread_facts_hold | eapply facts_of_hold
+      | eapply constant_facts_hold | eapply constant_facts_hold]; try (eassumption || apply Scene).
     destruct (selects _ _ _) eqn:Selected; autorewrite with formulas; rewrite !(placed_eval _ _ _ _ Scene Left), !New;
       cbn [value_in its_event profile given]; [| intuition congruence].
     destruct Found as [| (_ & Returns & _)]; [tauto|]. rewrite Returns in Selected.
@@ -391,6 +394,7 @@ Section Sound.
         unfold launched. cbn. lia.
       + now apply (facts_of_hold _ _ _ _ _ First).
       + now apply (facts_of_hold _ _ _ _ _ Second).
+      + eapply constant_facts_hold; eassumption.
     - intros w _ ?%world_sets_scene. destruct (holds_decided c (world w) (all (supposed O))) as [| Fails];
         rewrite all_holds in *; [auto | left]. now exists (world w).
   Qed.

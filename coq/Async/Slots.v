@@ -92,6 +92,7 @@ End Connectives.
 Inductive field :=
 | Logical (x : positive) (* a variable of the description *)
 | Counted (g : positive)
+| Recalled (is_value : bool) (s : site)
 | Operand (i : nat)
 | Index (of_block : bool) (a : axis)
 | BlockNumber | Rank | Phase.
@@ -100,6 +101,8 @@ Definition encode (f : field) : positive :=
   match f with
   | Logical x => x~0~0
   | Counted g => g~1~0
+  | Recalled false s => s~0~0~1~1
+  | Recalled true s => s~0~1~1~1
   | Operand i => (Pos.of_succ_nat i)~0~0~1
   | Index false a => (axis_code a)~0~1~0~1
   | Index true a => (axis_code a)~1~1~0~1
@@ -110,6 +113,8 @@ Definition decode (code : positive) : field :=
   match code with
   | x~0~0 => Logical x
   | g~1~0 => Counted g
+  | s~0~0~1~1 => Recalled false s
+  | s~0~1~1~1 => Recalled true s
   | i~0~0~1 => Operand (pred (Pos.to_nat i))
   | a~0~1~0~1 => Index false (coded_axis a)
   | a~1~1~0~1 => Index true (coded_axis a)
@@ -117,7 +122,7 @@ Definition decode (code : positive) : field :=
   end%positive.
 
 Lemma decode_encode f : decode (encode f) = f.
-Proof. destruct f as [| | i | [] [] | | |]; try reflexivity. cbn. now rewrite SuccNat2Pos.id_succ. Qed.
+Proof. destruct f as [| | [] | i | [] [] | | |]; try reflexivity. cbn. now rewrite SuccNat2Pos.id_succ. Qed.
 
 Notation fields := (field -> expr).
 Definition peer : field := Operand 0.
@@ -179,7 +184,9 @@ Section Counting.
     (V Phase == about V (phase_claim (shape_described d))) ::
     flat_map (fun i => equate V (Operand i) (term_of (earlier d) (nth i (operands_in (statement d)) (Const 0))))
       (seq 0 (length (operands_in (statement d)))) ++
-    flat_map (fun g => equate V (Counted g) (ghost_term g (earlier d))) (counted C) ++
+    flat_map (fun g => equate V (Counted g) (ghost_term g~0 (earlier d))) (counted C) ++
+    flat_map (fun '((s, _), b) => equate V (Recalled b s) (ghost_term (recall_ghost b s) (earlier d)))
+      (list_prod (constant_loads C) [false; true]) ++
     map (localised V) (facts (later d)).
 
   (** * Meaning *)
@@ -193,6 +200,7 @@ Section Counting.
   Definition given (e : event) (f : field) : Z :=
     match f with
     | Counted g => count C X g e
+    | Recalled is_value s => recalled C X is_value s e
     | Operand i => operand_at X e i
     | Index of_block a => special (context_of L (thread_of e)) (if of_block then BlockIdx else ThreadIdx) a
     | BlockNumber => block (thread_of e)
@@ -254,12 +262,15 @@ Section Counting.
 
     Lemma facts_of_hold d : fits_step C X e d (its_values x) -> Forall true_now (facts_of V d).
     Proof.
-      intros [_ Shape Facts Counts Operands]. constructor.
+      intros [_ Shape Facts Counts Recalls Operands]. constructor.
       { apply holds_eq. unfold shape_described. now rewrite about_eval, shown, Shape. }
-      rewrite !Forall_app, !Forall_flat_map.
-      repeat split; [| | now apply localised_hold]; apply Forall_forall; intros i _;
-        unfold equate; [destruct (term_of _ _) eqn:Term | destruct (ghost_term _ _) eqn:Term]; repeat constructor;
-        apply holds_eq; rewrite localised_eval, shown; symmetry; [now apply Operands | now apply Counts].
+      assert (Equates : forall f term,
+        (forall t, term = Some t -> eval (context_of L (thread_of e)) (its_values x) t = value_in x f) ->
+        Forall true_now (equate V f term)).
+      { intros f [t|] Value; repeat constructor. apply holds_eq. now rewrite localised_eval, shown, (Value t). }
+      rewrite !Forall_app, !Forall_flat_map. repeat split; [| | | now apply localised_hold]; apply Forall_forall;
+        [intros i | intros g | intros [[s ?] b]]; intros _; apply Equates;
+          [apply Operands | apply Counts | apply Recalls].
     Qed.
   End One.
 

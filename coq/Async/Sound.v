@@ -129,7 +129,8 @@ Section Races.
     replace s0 with s in * by congruence. replace s1 with s' in * by congruence.
     assert (b' = b) as ->.
     { destruct Covers as (x & First & Place & _), Covers' as (y & Second & Place' & _). rewrite Footprint in First.
-      rewrite Footprint' in Second. injection First as <-. injection Second as <-. destruct b, b'; cbn in *; congruence. }
+      rewrite Footprint' in Second. injection First as <-. injection Second as <-. destruct b, b'; cbn in *; congruence.
+      }
     assert (Described : shape_described d = shape_at X e) by apply Fits.
     assert (Described' : shape_described d' = shape_at X f) by apply Fits'.
     destruct (obliged_at given_ (race_obligation A D d d' b n n') e f v0 v1)

@@ -4,15 +4,18 @@ from pathlib import Path
 
 import pytest
 
+from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import NO_RELEASE_BY_EXIT, Certificate
 from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.lower import Lowerer
 from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.prover import prove
 from cuq_lsp.report.findings import Verdict
 from cuq_lsp.search.example import admitted_launch
 from tests.support import asynchronous as a
 from tests.support.checking import SAMPLES, alarms, check_file
+from tests.support.lowering import compile_file, compile_text
 
 HERE = Path(__file__).parent
 PROVABLE = {name: kernel for name, kernel in a.CORRECT.items() if "fence before" not in name}
@@ -60,3 +63,39 @@ def test_coq_refuses_the_proof_of_a_twin(checker, correct, faulty):
 def test_a_correct_source_is_proved(path):
     [kernel] = check_file(path).kernels
     assert (kernel.verdict, alarms(kernel)) == (Verdict.PROVED, []), kernel.checks[0].detail
+
+
+def lowered_kernels(compiled):
+    lowerer = Lowerer(compiled)
+    return {each.name: prepare(compiled, each, lowerer, Budget()).lowered.kernel for each in compiled.kernels}
+
+
+@pytest.mark.slow
+def test_pipelines_of_many_shapes_are_proved(checker):
+    kernels = lowered_kernels(compile_file(HERE / "pipelines.rs"))
+    assert len(kernels) == 11
+    for name, kernel in kernels.items():
+        certificate = prove(kernel, Budget(300))
+        assert isinstance(certificate, Certificate), (name, certificate)
+        assert isinstance(verdict_of_coq(checker, kernel, certificate), Accepted), name
+
+
+@pytest.mark.slow
+def test_their_faulty_twins_are_not(tmp_path):
+    slips = {
+        "loaded_length": ("*lengths.add(b)", "*lengths.add(t)"),
+        "own_words": ("stage = 1 - stage;", "stage = 1;"),
+        "short_last_tile": ("arrive_expecting(bar, count as u32 * 4)", "arrive_expecting(bar, 16)"),
+        "two_stores_in_flight": ("wait_group.read 1", "wait_group.read 2"),
+        "copies_arrive": (
+            "if i >= 2 {\n                    wait(empty",
+            "if i >= 30 {\n                    wait(empty",
+        ),
+        "guarded_swizzle": ("(column ^ row % 8)", "(column | row % 8)"),
+    }
+    text = (HERE / "pipelines.rs").read_text()
+    for right, wrong in slips.values():
+        assert text.count(right) == 1
+        text = text.replace(right, wrong)
+    kernels = lowered_kernels(compile_text(tmp_path, text))
+    assert [name for name in slips if not isinstance(prove(kernels[name], Budget(300)), NoProof)] == []

@@ -28,9 +28,14 @@ def counting_data(
         for stream, sites in streams.sites.items()
         if stream >= FIRST_CHOSEN
     )
+    constants = tuple(
+        pair(site(load.site), pair(load.access.buffer, load.access.width)) for load in streams.constants
+    )
     counted = tuple(map(positive, streams.sites))
     described = positives(keys), loop_hints(context, hints)
-    return node("Async.Counts.Counting", tuple(chosen), counted, *described, _by_site(context, phases))
+    return node(
+        "Async.Counts.Counting", tuple(chosen), counted, constants, *described, _by_site(context, phases)
+    )
 
 
 def certificate_data(context: ProofContext, counting: Node, choices: Choices, routes: Sequence[Node]) -> Node:
@@ -56,7 +61,7 @@ def _by_site(context: ProofContext, terms: Mapping[int, Term]) -> Data:
 def _family(context: ProofContext, family: GateFamily) -> Node:
     parts = []
     for part in family.parts:
-        *terms, size = terms_data(context, (part.members, part.block, part.count, part.bytes))
+        *terms, size = terms_data(context, (part.members, part.shift, part.block, part.count, part.bytes))
         parts.append(node("Async.Routes.Part", positive(part.stream), *terms, part.arrivals, size))
     offsets = family.offsets.start, family.offsets.stop, family.offsets.step
     return node("Async.Routes.GateFamily", gate_kind(family.buffer), *offsets, tuple(parts))

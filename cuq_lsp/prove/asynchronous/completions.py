@@ -12,10 +12,17 @@ from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.covers import Case, Cover
 from cuq_lsp.prove.asynchronous.fitting import line_through
 from cuq_lsp.prove.asynchronous.gates import Gates
-from cuq_lsp.prove.asynchronous.routes import Across, Earlier
+from cuq_lsp.prove.asynchronous.routes import Across, Earlier, Meeting
 from cuq_lsp.prove.asynchronous.samples import Sample, Samples, Use, grouped
 from cuq_lsp.prove.asynchronous.skeleton import RETURNING
-from cuq_lsp.prove.asynchronous.streams import COMMITS, LANDINGS, Streams, is_deferred, operation_of
+from cuq_lsp.prove.asynchronous.streams import (
+    BLOCK_MEETINGS,
+    COMMITS,
+    LANDINGS,
+    Streams,
+    is_deferred,
+    operation_of,
+)
 from cuq_lsp.prove.asynchronous.walking import TARGET_BLOCK, TARGET_RANK, Event, Path, Walker, ends, events
 from cuq_lsp.prove.phases.formulas import Formulas
 
@@ -70,22 +77,36 @@ class Completions:
                 if observer.rank is None
                 else [observer.rank]
             )
-            for other in [block] if observer.in_its_block else ends(sample.blocks):
+            for other in [block] if observer.in_its_block else sample.blocks:
                 for start in (
                     each for its in chosen for each in ends(events(sample, observer.place, other, its))
                 ):
-                    yield map(partial(self._case, what, start), earlier)
+                    yield (
+                        self._case(what, start, each)
+                        for each in earlier
+                        if observer.place != RETURNING or self._may_host(other, what, each)
+                    )
+
+    def _may_host(self, block: int, what: Completion, event: Event) -> bool:
+        """A bulk load goes to the block of its gate."""
+        use = event.use
+        if what.queue is s.Queue.BULK_LOADS:
+            landings = event.trace.positions(self._sites[LANDINGS])[self._walker.count(event, LANDINGS) :]
+            use = event.sample.uses.get((event.trace, landings[0])) if landings else None
+        return use is None or use.gate.owner == block
 
     def _case(self, what: Completion, start: Event, event: Event) -> Case:
         values = {TARGET_BLOCK: event.trace.block, TARGET_RANK: event.rank}
-        if what.queue or what.is_deferred:
-            values |= {-stream: self._walker.count(event, stream) for stream in self._gates.deferred}
+        values |= {-each: self._walker.count(event, each) for each in (BLOCK_MEETINGS, *self._gates.deferred)}
         return Case(start, values, partial(self._is_over, what, start, event))
 
     def _endings(self, what: Completion) -> list[Path]:
         own = [stream for stream, sites in self._sites.items() if what.place in sites]
         drains = [stream for drain, stream in self._drains.items() if stream and drain.queue is what.queue]
         endings: list[Path] = [(), *((Earlier(stream),) for stream in (*drains, *own))]
+        # Its thread may have returned before the last barrier.
+        after_next = Earlier(BLOCK_MEETINGS, self._formulas.variable(-BLOCK_MEETINGS) + 1)
+        endings.append((after_next, Meeting(BLOCK_MEETINGS, self._formulas.variable(TARGET_RANK))))
         for number, waits in self._gates.waits.items() if what.queue or what.is_deferred else ():
             for index, part in enumerate(self._gates.families[number].parts):
                 across = Across(number, index, self._formulas.variable(TARGET_RANK))

@@ -8,14 +8,14 @@ from functools import partial
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Op
-from cuq_lsp.kernel.walk import rewrite, site_of, statements
+from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.prove.arith import polynomial
 from cuq_lsp.prove.arith.formula import Algebra
 from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
 from cuq_lsp.prove.asynchronous.relations import Relations
 from cuq_lsp.prove.asynchronous.samples import Samples
 from cuq_lsp.prove.asynchronous.skeleton import synchronises
-from cuq_lsp.prove.asynchronous.streams import Streams
+from cuq_lsp.prove.asynchronous.streams import Streams, count_key
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming, negation
 from cuq_lsp.prove.phases.generator import Description, Generator, LoopHint, before, now, trips
@@ -30,6 +30,12 @@ def closed_forms(formulas: Formulas, hint: LoopHint) -> dict[Key, Term]:
     return {changing[a]: b for a, b in equations if a in changing and changing.keys().isdisjoint(b.unknowns)}
 
 
+def changing_in(formulas: Formulas, streams: Streams, loop: s.Loop, hint: LoopHint) -> LoopHint:
+    """With the ghosts that the loop changes."""
+    ghosts = (ghost for stmt in statements(loop.body) for ghost in streams.update(formulas, stmt))
+    return replace(hint, changing=hint.changing.union(map(ghost_key, ghosts)))
+
+
 def counting_hints(
     context: ProofContext,
     streams: Streams,
@@ -40,14 +46,15 @@ def counting_hints(
     """Adds to the hints of the registers. What the program's text does not give is fitted to the samples."""
     update = partial(streams.update, context.formulas)
     loops = [loop for loop in context.relevance.loops if any(map(synchronises, statements(loop.body)))]
-    found = dict(hints)
+    found = {
+        loop.site: changing_in(context.formulas, streams, loop, hints[loop.site])
+        for loop in context.relevance.loops
+    }
     for loop in loops:
-        sites = {site_of(stmt) for stmt in statements(loop.body) if synchronises(stmt)}
-        counted = [stream for stream, its in streams.sites.items() if its & sites]
+        hint = found[loop.site]
+        counted = [stream for stream in streams.sites if count_key(stream) in hint.changing]
         guesses = _Trip(context, hints, keys, loop).guesses(streams, counted)
-        hint = hints[loop.site]
-        changing = hint.changing.union(map(ghost_key, counted))
-        found[loop.site] = replace(hint, changing=changing, invariants=(*hint.invariants, *guesses))
+        found[loop.site] = replace(hint, invariants=tuple(dict.fromkeys((*hint.invariants, *guesses))))
     found = surviving(context, found, keys, update)
     relations = Relations(context, streams, samples)
     fitted = {
@@ -97,7 +104,7 @@ class _Trip:
             ]
             repeats = [self._repeats(step) for step in steps]
             if all(repeats) and all(self._is_known(each) for guard in guards for each in guard):
-                yield self._summed(ghost_key(stream), guards, [each for each in repeats if each])
+                yield self._summed(count_key(stream), guards, [each for each in repeats if each])
 
     def _summed(self, key: Key, guards: Sequence[Sequence[Term]], repeats: Sequence[Term]) -> Term:
         """With a condition that cannot be solved for the trips, it is for as long as that holds."""
@@ -148,15 +155,19 @@ class _Trip:
     def _times(self, conditions: Sequence[Term], counter: Term, end: Term | None) -> Term | None:
         """For how many values of the counter, from 0 and below the end, they all hold."""
         zero = self._formulas.false
-        low, high = zero, end
-        for at, condition in enumerate(conditions):
-            if equation := _denied_equation(condition):
+        low, high, periodic = zero, end, []
+        for at, condition in enumerate(map(_plainly, conditions)):
+            if condition.head is Op.NE:
+                equation = condition.table.make(Op.EQ, *condition.operands)
                 others = [*conditions[:at], *conditions[at + 1 :]]
                 every, equal = (
                     self._times(others, counter, end),
                     self._times([*others, equation], counter, end),
                 )
                 return every and equal and every - equal
+            if condition.head is Op.EQ and condition.operands[0].head is Op.MOD:
+                periodic.append(condition)
+                continue
             margins = [self._solved(counter, each) for each in _margins(condition)]
             if not margins or None in margins:
                 return None
@@ -166,6 +177,17 @@ class _Trip:
                 else:
                     beyond = _divided(rest, -slope) + 1
                     high = high.apply(Op.MIN, beyond) if high else beyond
+        if periodic and high:
+            return (
+                self._every(
+                    periodic[0],
+                    counter,
+                    low,
+                    high if high is end and low is zero else high.apply(Op.MAX, low),
+                )
+                if len(periodic) == 1
+                else None
+            )
         if high is None or (high is end and low is zero):
             return high
         times = zero.apply(Op.MAX, high - low)
@@ -174,6 +196,15 @@ class _Trip:
             if times.unknowns
             else self._formulas.make(evaluate(self._formulas.expression(times), lambda _: 0))
         )
+
+    def _every(self, condition: Term, counter: Term, low: Term, high: Term) -> Term | None:
+        """How many values from `low` up to `high` give a remainder that a condition asks for."""
+        (dividend, period), remainder = condition.operands[0].operands, condition.operands[1]
+        solved = self._solved(counter, dividend)
+        if not solved or solved[0] != 1 or not isinstance(period.head, int):
+            return None
+        ahead = solved[1] - remainder + (period.head - 1)
+        return (high + ahead) // period - (low + ahead) // period
 
     def _solved(self, counter: Term, margin: Term) -> tuple[int, Term] | None:
         """As `slope * counter + rest`."""
@@ -198,8 +229,6 @@ def _margins(condition: Term) -> list[Term]:
     match condition.head, condition.operands:
         case Op.EQ, (inner, zero) if zero.head == 0 and inner.head in (Op.LT, Op.LE):
             return [zero - _margins(inner)[0] - 1]
-        case Op.EQ, (inner, zero) if zero.head == 0 and inner.head is Op.NE:
-            return _margins(inner.operands[0].eq(inner.operands[1]))
         case Op.EQ, (left, right):
             return [right - left, left - right]
         case Op.LT | Op.LE, (left, right):
@@ -207,13 +236,12 @@ def _margins(condition: Term) -> list[Term]:
     return []
 
 
-def _denied_equation(condition: Term) -> Term | None:
+def _plainly(condition: Term) -> Term:
+    """Without the denial of an equation or of an inequation."""
     match condition.head, condition.operands:
-        case Op.NE, (left, right):
-            return left.eq(right)
-        case Op.EQ, (inner, zero) if zero.head == 0 and inner.head is Op.EQ:
-            return inner
-    return None
+        case Op.EQ, (inner, zero) if zero.head == 0 and inner.head in (Op.EQ, Op.NE):
+            return inner.table.make(Op.NE if inner.head is Op.EQ else Op.EQ, *inner.operands)
+    return condition
 
 
 def _divided(term: Term, divisor: int) -> Term:

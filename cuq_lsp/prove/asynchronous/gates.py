@@ -57,7 +57,7 @@ class Gates:
         cluster: int,
         streams: Streams,
         samples: Samples,
-        bytes_at: Callable[[Use], Term | None],
+        bytes_at: Callable[[Sequence[Use], int, Term, Term], Term | None],
     ) -> None:
         self._formulas, self._cluster, self._streams, self._samples = formulas, cluster, streams, samples
         self._bytes_at = bytes_at
@@ -106,7 +106,7 @@ class Gates:
     def _idle(self, opens: Sequence[Use]) -> tuple[Part, ...]:
         """For a gate that nobody signals, any parts will do that add up."""
         zero, arrivals = self._formulas.false, max((_operand(use, 2) for use in opens), default=1)
-        return (Part(1, frozenset({0}), membership(self._owner, {0}), zero, zero, arrivals, zero),)
+        return (Part(1, frozenset({0}), membership(self._owner, {0}), zero, zero, zero, arrivals, zero),)
 
     def _parts(self, uses: Sequence[Use]) -> tuple[Part, ...]:
         signals = [use for use in uses if isinstance(use.operation, s.Signal)]
@@ -120,6 +120,8 @@ class Gates:
                     share = _Share(stream, arrivals, cohort, use.trace.block % self._cluster, turn)
                     shares[use.gate.owner % self._cluster][share].append(use)
         rosters = {owner: self._roster(owner, its) for owner, its in sorted(shares.items())}
+        # Each thread of a group may serve the gates of another block.
+        rosters = {owner: _shifted(its, rosters[min(rosters)]) for owner, its in rosters.items()}
         if len({tuple((p.stream, p.ranks, p.arrivals) for p in roster) for roster in rosters.values()}) > 1:
             raise Irregular(signals[0].site)
         return tuple(
@@ -132,13 +134,20 @@ class Gates:
         alike: dict[tuple[int, int, int, Term, Term], set[int]] = defaultdict(set)
         for share, uses in sorted(shares.items(), key=lambda entry: entry[0]):
             count = self._by_gate_and_phase(uses, share.stream)
-            key = share.stream, share.arrivals, share.sender - owner, count, self._bytes(uses)
+            key = (
+                share.stream,
+                share.arrivals,
+                share.sender - owner,
+                count,
+                self._bytes(uses, share.stream, count, share.sender - owner),
+            )
             alike[key].update(self._samples.cohorts[share.cohort])
         parts = [
             Part(
                 stream,
                 frozenset(ranks),
                 membership(self._owner, ranks),
+                self._formulas.false,
                 self._formulas.make(distance),
                 count,
                 arrivals,
@@ -157,7 +166,13 @@ class Gates:
         distance = table(lambda part: part.block)
         block = self._owner if distance.head == 0 else self._owner + distance
         count, size = table(lambda part: part.count), table(lambda part: part.bytes)
-        return replace(next(iter(parts.values())), block=block, count=count, bytes=size)
+        return replace(
+            next(iter(parts.values())),
+            shift=table(lambda part: part.shift),
+            block=block,
+            count=count,
+            bytes=size,
+        )
 
     def _by_gate_and_phase(self, uses: Sequence[Use], stream: int) -> Term:
         """Their count, which must go up by as much in each phase."""
@@ -174,10 +189,12 @@ class Gates:
         )
         return Line(slope, 0)(self._phase) + start if slope else start
 
-    def _bytes(self, uses: Sequence[Use]) -> Term:
-        if size := self._bytes_at(uses[-1]):
-            return size
+    def _bytes(self, uses: Sequence[Use], stream: int, count: Term, distance: int) -> Term:
         sizes = {(use.gate.offset, _operand(use, 3)) for use in uses}
+        size = self._bytes_at(uses, stream, count, self._owner + distance)
+        # Sites that an unrolled loop has made may differ in their constants.
+        if size and (size.unknowns or len({its for _, its in sizes}) == 1):
+            return size
         return tabulated(self._offset, {offset: self._formulas.make(size) for offset, size in sorted(sizes)})
 
     def _claim_phases(self, uses: Sequence[Use], parts: Sequence[Part]) -> None:
@@ -239,6 +256,16 @@ class Gates:
 
     def _count(self, use: Use, stream: int) -> int:
         return use.trace.count(self._streams.sites[stream], use.at)
+
+
+def _shifted(roster: list[Part], model: Sequence[Part]) -> list[Part]:
+    """With its ranks moved to start where those of the model do."""
+    for at, (part, other) in enumerate(zip(roster, model, strict=False)):
+        shift = min(part.ranks) - min(other.ranks)
+        roster[at] = replace(
+            part, ranks=frozenset(rank - shift for rank in part.ranks), shift=part.shift.table.make(shift)
+        )
+    return roster
 
 
 def _queue(use: Use) -> s.Queue | None:

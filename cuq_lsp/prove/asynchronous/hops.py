@@ -75,7 +75,15 @@ class Hops:
         slots, first, second = self._slots, self._slots.first, self._slots.second
         threads = (*first.block_facts(second), *slots.thread_facts(first), *slots.thread_facts(second))
         steps = (*slots.facts_of(first, obligation.first), *slots.facts_of(second, obligation.second))
-        return self.terms((*obligation.supposed, *threads, *slots.pairs.one_thread, *steps))
+        return self.terms(
+            (
+                *obligation.supposed,
+                *threads,
+                *slots.pairs.one_thread,
+                *steps,
+                *slots.constant_facts(first, second),
+            )
+        )
 
     def terms(self, claims: Iterable[Claim]) -> tuple[Term, ...]:
         return tuple(self._formulas.make(int(each)) if isinstance(each, bool) else each for each in claims)
@@ -105,7 +113,13 @@ class Hops:
             slot = Slot(at, step, left.to_first, False, leg.stream, left.fenced or is_guard, precedes)
             count = at.counted(leg.stream).apply(Op.EQ if is_selected else Op.LE, leg.count_)
             where = at.block.eq(leg.block), at.rank.eq(leg.rank)
-            rest = (*at.block_facts(left.at), *self._slots.thread_facts(at), *self._slots.facts_of(at, step))
+            rest = (
+                *at.block_facts(left.at),
+                *self._slots.thread_facts(at),
+                *self._slots.facts_of(at, step),
+                *self._slots.constant_facts(at, self._slots.first),
+                *self._slots.constant_facts(at, self._slots.second),
+            )
             options.append(Option(slot, near, where, count, self.terms((*where, count, *rest))))
         return both(leg.condition, all_of(provisos)), options
 
@@ -134,7 +148,9 @@ class Hops:
                 part, waits = family.parts[index], partial(is_on, s.Await, family.buffer)
                 condition = all_of([family.within(left), zero <= left.phase, part.has(rank)])
                 block, count = at_gate(left, part.block), at_gate(left, part.count)
-                return _Leg(part.stream, condition, block, rank, count, departs=waits)
+                return _Leg(
+                    part.stream, condition, block, rank + at_gate(left, part.shift), count, departs=waits
+                )
             case _:
                 assert_never(move)
 

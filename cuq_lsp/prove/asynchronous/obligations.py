@@ -156,7 +156,7 @@ class Obligations:
             [
                 self._slots.streams.selects(part.stream, statement),
                 first.block.eq(at_gate(first, part.block)),
-                part.has(first.rank),
+                part.has(first.rank - at_gate(first, part.shift)),
                 first.counted(part.stream).eq(at_gate(first, part.count)),
                 first.amount.eq(family.total if family.buffer is None else part.arrivals),
                 first.bytes.eq(at_gate(first, part.bytes)),

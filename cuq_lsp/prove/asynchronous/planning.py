@@ -72,6 +72,7 @@ class Planner:
         self._open_fences = (
             None if is_released else streams.of_operations(lambda each: isinstance(each, s.OpenFence))
         )
+        streams.of_operations(lambda each: isinstance(each, s.Close))  # to tell two of one thread apart
         self._shortcut = cache(self._count_across)
 
     @property
@@ -140,7 +141,7 @@ class Planner:
                 )
                 yield _Paths(0, Cover(self._walker, endings, cases, causal=True).paths, first)
             case Need.PREVIOUS_PHASE | Need.OWN_ARRIVAL:
-                yield _Paths(0, self._in_turn(one, obligation.need), first)
+                yield _Paths(0, self._in_turn(one, obligation.need), first, (first.owner, first.rank))
             case Need.OPENING:
                 yield from self._opening(one)
             case _:
@@ -211,7 +212,13 @@ class Planner:
                     (Earlier(waits.stream, each),) for each in (*map(phase_before, waits.numbers), None)
                 )
         return Cover(
-            self._walker, endings, ([_case(each, each.thread, partial(ends_well, each))] for each in starts)
+            self._walker,
+            endings,
+            (
+                [_case(each, (each.use.gate.owner, each.rank), partial(ends_well, each))]
+                for each in starts
+                if each.use
+            ),
         ).paths
 
     def _opening(self, statement: Acting) -> Iterator[_Paths]:

@@ -1,6 +1,6 @@
 """Proves asynchronous code: plain accesses by their barriers where that works, and the rest along routes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -9,30 +9,31 @@ from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.asynchrony import gate_waits, queues
 from cuq_lsp.kernel.expr import Expr, Var
-from cuq_lsp.kernel.walk import expressions, site_of, statements
+from cuq_lsp.kernel.walk import expressions, statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.certificate import certificate_data, counting_data
-from cuq_lsp.prove.asynchronous.counts import closed_forms, counting_hints
+from cuq_lsp.prove.asynchronous.counts import changing_in, closed_forms, counting_hints
 from cuq_lsp.prove.asynchronous.extents import extents
 from cuq_lsp.prove.asynchronous.gates import Gates, Irregular
 from cuq_lsp.prove.asynchronous.hops import Hops
 from cuq_lsp.prove.asynchronous.obligations import Choices, Obligations, host_of
 from cuq_lsp.prove.asynchronous.planning import Planner
 from cuq_lsp.prove.asynchronous.routes import Need, Obligation
-from cuq_lsp.prove.asynchronous.samples import Samples, Use
+from cuq_lsp.prove.asynchronous.samples import Samples
 from cuq_lsp.prove.asynchronous.search import RouteSearch
+from cuq_lsp.prove.asynchronous.sizes import bytes_signalled
 from cuq_lsp.prove.asynchronous.skeleton import Skeleton, synchronises
 from cuq_lsp.prove.asynchronous.slicing import RouteSlicer
 from cuq_lsp.prove.asynchronous.slots import Slots
 from cuq_lsp.prove.asynchronous.stamps import Stamping, infer_stamping
-from cuq_lsp.prove.asynchronous.streams import Streams, is_barrier
+from cuq_lsp.prove.asynchronous.streams import Streams, is_barrier, recall_keys
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.prove.phases.context import ProofContext
-from cuq_lsp.prove.phases.generator import Generator, LoopHint
+from cuq_lsp.prove.phases.generator import Generator, LoopHint, SymbolicResult
 from cuq_lsp.prove.phases.invariants import infer_invariants
 from cuq_lsp.prove.phases.obligations import DeferredPair, claim_goal
 from cuq_lsp.prove.phases.prover import prove_by_phases, refute_each
-from cuq_lsp.prove.phases.symbolic_state import ghost_key, register_key, term_of
+from cuq_lsp.prove.phases.symbolic_state import Key, register_key
 
 _REASONS = {
     Need.CLAIM: "could not show that this barrier always gets the arrivals and bytes that it expects",
@@ -76,11 +77,23 @@ class _RouteProver:
         kernel, formulas = context.kernel, context.formulas
         self._plain_hints = hints = infer_invariants(context)
         self._registers = frozenset(map(register_key, context.relevance.followed))
-        self._plain = Generator(formulas, context.budget, hints).describe(kernel.body, self._registers)
-        self._streams = Streams(kernel.body)
-        self._skeleton = skeleton = Skeleton(kernel.body, self._sampled_registers())
+        sampled = self._sampled_registers()
+        constants = [load for load in context.relevance.loads_of_constants() if load.target in sampled]
+        self._streams = streams = Streams(kernel.body, constants)
+        self._skeleton = skeleton = Skeleton(kernel.body, sampled)
+        uncounted = {
+            loop.site: changing_in(formulas, streams, loop, hints[loop.site])
+            for loop in context.relevance.loops
+        }
+        self._plain = self._describe(uncounted, self._registers.union(*map(recall_keys, constants)))
         self._samples = Samples(context, skeleton, self._streams, self._plain)
-        self._gates = Gates(formulas, kernel.cluster, self._streams, self._samples, self._bytes_at)
+        self._gates = Gates(
+            formulas,
+            kernel.cluster,
+            self._streams,
+            self._samples,
+            partial(bytes_signalled, context.pairs, streams, self._plain),
+        )
         self._slots = Slots(context.pairs, self._streams, self._gates.phases)
         self._planner = Planner(kernel, self._slots, skeleton, self._samples, self._gates)
 
@@ -89,12 +102,9 @@ class _RouteProver:
         for meeting in context.relevance.meetings:
             if is_barrier(meeting) and meeting.mask and context.formulas.of(meeting.mask).unknowns:
                 return NoProof("could not count the warp barriers, as this one's mask varies", meeting.site)
-        keys = self._registers.union(map(ghost_key, streams.sites))
+        keys = self._registers | streams.keys
         hints = counting_hints(context, streams, self._samples, self._plain_hints, keys)
-        generator = Generator(
-            context.formulas, context.budget, hints, partial(streams.update, context.formulas)
-        )
-        described = generator.describe(kernel.body, keys)
+        described = self._describe(hints, keys)
         refutations = refute_each(context, (claim_goal(claim, context.pairs) for claim in described.claims))
         if not isinstance(refutations, list):
             return refutations
@@ -120,6 +130,13 @@ class _RouteProver:
             certificate_data(context, counting, choices, routes), (*refutations, *growing), has_named
         )
 
+    def _describe(self, hints: Mapping[int, LoopHint], keys: frozenset[Key]) -> SymbolicResult:
+        context = self._context
+        generator = Generator(
+            context.formulas, context.budget, hints, partial(self._streams.update, context.formulas)
+        )
+        return generator.describe(context.kernel.body, keys)
+
     def _sampled_registers(self) -> frozenset[int]:
         """Those that decide the operations, and those of their loops that have no closed form."""
         context, seeds = self._context, list[Expr]()
@@ -130,20 +147,6 @@ class _RouteProver:
                 hint = self._plain_hints[stmt.site]
                 seeds += (Var(key // 2) for key in hint.carried - closed_forms(context.formulas, hint).keys())
         return context.relevance.behind(seeds, synchronises, through_floats=True)
-
-    def _bytes_at(self, use: Use) -> Term | None:
-        """If the launch alone decides them."""
-        step = next(
-            each
-            for each in self._plain.steps
-            if each.statement
-            and site_of(each.statement) == use.site
-            and isinstance(each.statement, s.Operate)
-        )
-        assert isinstance(step.statement, s.Operate)
-        term = term_of(step.earlier, self._context.formulas.of(step.statement.operands[3]))
-        varies = term is None or any(self._context.pairs.second(each) is not each for each in term.unknowns)
-        return None if varies else term
 
     def _stamping(self) -> tuple[Stamping, list[Node]]:
         """Without stamps, writes in a loop may still be told apart by what the thread has counted."""

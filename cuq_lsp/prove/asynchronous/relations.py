@@ -11,11 +11,11 @@ from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.fitting import cycle_through, line_through, membership
 from cuq_lsp.prove.asynchronous.samples import Samples
 from cuq_lsp.prove.asynchronous.skeleton import Trace
-from cuq_lsp.prove.asynchronous.streams import Streams
+from cuq_lsp.prove.asynchronous.streams import Streams, count_key
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.phases.generator import LoopHint, before, now, trips
-from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, register_key
+from cuq_lsp.prove.phases.symbolic_state import Key, register_key
 
 _TRIPS: Key = 0  # stands beside the keys of registers and ghosts
 
@@ -42,7 +42,10 @@ class Relations:
     def of(self, loop: int, hint: LoopHint, solved: Container[Key]) -> Iterator[Term]:
         """Relates each key that is not `solved` to an earlier one: for all threads, or else by cohort."""
         formulas, samples = self._formulas, self._samples
-        counts = sorted((key for key in hint.changing if key % 2), key=lambda key: (key not in solved, key))
+        counts = sorted(
+            hint.changing.intersection(map(count_key, self._streams.sites)),
+            key=lambda key: (key not in solved, key),
+        )
         heads = {trace: list(self._heads(trace, loop)) for sample in samples.all for trace in sample.traces}
         for key in (key for key in (*counts, *sorted(hint.carried)) if key not in solved):
             relation = partial(self._relation, key, counts[: counts.index(key)] if key % 2 else counts)
@@ -64,7 +67,7 @@ class Relations:
         for visit in (visit for visit in trace.visits if visit.loop == loop):
             values = {register_key(register): value for register, value in visit.registers.items()}
             values |= {
-                ghost_key(each): trace.count(sites, visit.steps)
+                count_key(each): trace.count(sites, visit.steps)
                 for each, sites in self._streams.sites.items()
             }
             values[_TRIPS] = visit.trips

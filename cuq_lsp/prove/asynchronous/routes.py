@@ -28,6 +28,7 @@ class Part:
     stream: int
     ranks: frozenset[int]
     members: Term  # holds of just those ranks
+    shift: Term  # which is added to them
     block: Term
     count: Term
     arrivals: int

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
-from math import prod
 from typing import NamedTuple, TypeVar
 
 from cuq_lsp.kernel import stmt as s
@@ -11,8 +10,14 @@ from cuq_lsp.kernel.expr import Geometry
 from cuq_lsp.kernel.program import Launch
 from cuq_lsp.prove.arith.decide import Arithmetic, Model
 from cuq_lsp.prove.arith.terms import Term
-from cuq_lsp.prove.asynchronous.skeleton import Skeleton, Trace, synchronises
-from cuq_lsp.prove.asynchronous.streams import BLOCK_MEETINGS, CLUSTER_ARRIVALS, CLUSTER_WAITS, Streams
+from cuq_lsp.prove.asynchronous.skeleton import Loaded, Skeleton, Trace, synchronises
+from cuq_lsp.prove.asynchronous.streams import (
+    BLOCK_MEETINGS,
+    CLUSTER_ARRIVALS,
+    CLUSTER_WAITS,
+    Streams,
+    recall_keys,
+)
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.failure import Counterexample
 from cuq_lsp.prove.phases.generator import Description, SymbolicResult
@@ -45,11 +50,11 @@ def grouped(uses: Iterable[Use], key: Callable[[Use], _Key]) -> dict[_Key, list[
 
 
 class Sample:
-    def __init__(self, skeleton: Skeleton, streams: Streams, launch: Launch, blocks: range) -> None:
+    def __init__(
+        self, skeleton: Skeleton, streams: Streams, launch: Launch, loaded: Loaded, blocks: range
+    ) -> None:
         self._sites, self.blocks = streams.sites, blocks
-        self.traces = [
-            each for block in blocks for each in skeleton.traces(launch, block, prod(launch.block))
-        ]
+        self.traces = [each for block in blocks for each in skeleton.traces(launch, loaded, block)]
         self.by_thread = {(trace.block, rank): trace for trace in self.traces for rank in trace.ranks}
         self.uses: dict[tuple[Trace, int], Use] = {}
         self._gates: dict[Gate, GateState] = defaultdict(GateState)
@@ -125,7 +130,10 @@ class Samples:
         settings = (setting + tuple(axis.eq(size) for axis, size in sizes), setting)
         self._add(self._model(settings[0]) or self._model(settings[1]))
         in_loops = [(step, loops) for step, loops in described.loops.items() if synchronises(step.statement)]
-        for loop, (step, loops) in {loops[0][0]: (step, loops) for step, loops in reversed(in_loops)}.items():
+        for loop, (step, loops) in {
+            loops[0][0]: (step, loops)
+            for step, loops in sorted(in_loops, key=lambda each: -len(each[0].later.facts))
+        }.items():
             counters = [counter for _, counter in loops]
             for trips in _TRIPS:
                 if not any(trips <= each.most_trips(loop) <= 2 * trips for each in self.all):
@@ -133,7 +141,8 @@ class Samples:
                         next(
                             filter(None, (self._reaching(step, counters, trips, each) for each in settings)),
                             None,
-                        )
+                        ),
+                        step,
                     )
 
     @cached_property
@@ -156,7 +165,7 @@ class Samples:
     def threads(self, sample: Sample) -> list[tuple[int, int]]:
         return [
             (block, rank)
-            for block in dict.fromkeys((*sample.blocks[:2], sample.blocks[-1]))
+            for block in dict.fromkeys((*sample.blocks[:3], sample.blocks[-1]))
             for rank in self.ranks
         ]
 
@@ -167,10 +176,11 @@ class Samples:
     def _reaching(
         self, step: Description, counters: Sequence[Term], trips: int, setting: Sequence[Term]
     ) -> Model | None:
-        """A launch in which the step is made in that trip, in as many of its loops as allow it."""
+        """A launch in which the step is made in about that trip, in as many of its loops as allow it."""
         found, wanted = None, list[Term]()
         for counter in counters:
-            more = [*wanted, counter.eq(min(trips, _OUTER_TRIPS) if found else trips - 1)]
+            least = min(trips, _OUTER_TRIPS) if found else trips - 1
+            more = [*wanted, (counter.table.make(least) <= counter) & (counter <= least + least // 2)]
             facts = self._slicer.lean(more, step.later.facts, ())
             if model := self._model([*more, *facts, *setting]):
                 found, wanted = model, more
@@ -180,8 +190,24 @@ class Samples:
         verdict = self._arithmetic.decide(self._context.formulas.expressions(hypotheses))
         return verdict if isinstance(verdict, Model) else None
 
-    def _add(self, model: Model | None) -> None:
+    def _add(self, model: Model | None, step: Description | None = None) -> None:
         if model:
             example, size = Counterexample(self._context, model), self._context.kernel.cluster
             first = example.thread(self._context.pairs.first).block // size * size
-            self.all.append(Sample(self._skeleton, self._streams, example.launch, range(first, first + size)))
+            self.all.append(
+                Sample(
+                    self._skeleton,
+                    self._streams,
+                    example.launch,
+                    self._loaded(example, step) if step else {},
+                    range(first, first + size),
+                )
+            )
+
+    def _loaded(self, example: Counterexample, step: Description) -> Loaded:
+        loaded: dict[int, dict[int, int]] = defaultdict(dict)
+        for load in self._streams.constants:
+            offset, value = (example.value(step.earlier[key]) for key in recall_keys(load))
+            if offset:
+                loaded[load.access.buffer][offset // 2] = value
+        return loaded

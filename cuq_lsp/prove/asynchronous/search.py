@@ -6,6 +6,7 @@ from functools import cache, partial
 from itertools import chain, takewhile
 
 from cuq_lsp.coq.data import Node, nat, node
+from cuq_lsp.kernel.expr import Op
 from cuq_lsp.prove.arith.decide import Arithmetic
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.certificate import move_data
@@ -60,7 +61,7 @@ class RouteSearch:
     def _within(self, obligation: Obligation, accesses: Sequence[Slot], case: _Case) -> Node | None:
         """First shows that these accesses keep to their extents."""
         if not accesses:
-            apart = self._coarsely(obligation, case)
+            apart = _refuted(self._coarsely(obligation, case))
             return apart or self._onward(obligation, list(enumerate(self._plan(obligation), 2)), case)
         slot, *rest = accesses
         if extent := self._extents.get(slot.step):
@@ -74,7 +75,7 @@ class RouteSearch:
     def _onward(self, obligation: Obligation, hops: Sequence[tuple[int, Hop]], case: _Case) -> Node | None:
         self._context.budget.check()
         if not hops:
-            return self._coarsely(obligation, case) or self._thoroughly(obligation, case)
+            return _refuted(self._coarsely(obligation, case) or self._exactly(obligation, case))
         (fills, hop), *rest = hops
         left = case.carried.get(hop.leaves)
         taken = left and self._hops.take(left, hop.move, fills, obligation.causal, obligation.spanned)
@@ -83,7 +84,7 @@ class RouteSearch:
         (goes, stays), options = self._hops.terms((taken[0], deny(taken[0]))), taken[1]
 
         def onward(may_be_over: bool, branch: _Case) -> Node | None:
-            return (may_be_over and self._quickly(branch)) or self._onward(obligation, rest, branch)
+            return (may_be_over and _refuted(self._quickly(branch))) or self._onward(obligation, rest, branch)
 
         def found(option: Option) -> Node | None:
             slot, then = option.slot, partial(onward, hop.is_end or len(options) > 1)
@@ -116,7 +117,7 @@ class RouteSearch:
         self, claim: Term, case: _Case, given: _Terms, about: Sequence[Slot], vague: Sequence[Term]
     ) -> Node | None:
         denied = replace(case, known=(negation(claim), *case.known), frame=given, filled=tuple(about))
-        return self._quickly(denied, (negation(claim),), vague, widens=True)
+        return _refuted(self._quickly(denied, (negation(claim),), vague, widens=True))
 
     def _divided(self, claim: Term, rest: Node | None, why: Node) -> Node | None:
         return rest and node("Async.Routes.Divided", *terms_data(self._context, [claim]), rest, why)
@@ -134,11 +135,11 @@ class RouteSearch:
     ) -> Node | None:
         """Most cases recur, in other branches and for other accesses, so each refutation is kept."""
         if self._context.formulas.false in case.frame + more:
-            return _refuted(node("Refutation.Evident"))
+            return node("Refutation.Evident")
         known = set(case.known)
         for needs, core, refutation in reversed(self._cores):
             if needs <= known and (narrowing := Narrowing.of(case.known, needs)).kept == core:
-                return _refuted(narrowing.then(refutation))
+                return narrowing.then(refutation)
         lean = Narrowing.of(case.known, self._slicer.lean(case.frame + more, case.filled, vague)).kept
         if (lean, widens) in self._open or not (
             found := self._arithmetic.core(self._context.formulas.expressions(lean), widens)
@@ -147,15 +148,27 @@ class RouteSearch:
             return None
         core, refutation = tuple(lean[at] for at in found.positions), by_arithmetic(found.evidence)
         self._cores.append((frozenset(core), core, refutation))
-        return _refuted(Narrowing.of(case.known, core).then(refutation))
+        return Narrowing.of(case.known, core).then(refutation)
 
-    def _thoroughly(self, obligation: Obligation, case: _Case) -> Node | None:
-        more = self._hops.terms((*obligation.overlap, *obligation.particular))
-        if quick := self._quickly(case, more, widens=True):
-            return quick
-        refutation = self._context.solver.attempt(case.known, case.known)
-        return refutation and _refuted(refutation)
+    def _exactly(self, obligation: Obligation, case: _Case) -> Node | None:
+        more, solver = self._hops.terms((*obligation.overlap, *obligation.particular)), self._context.solver
+        ways = [partial(self._quickly, case, more, widens=True), partial(self._by_tables, case, more)]
+        is_swizzled = any(
+            part.head is Op.XOR
+            for each in self._slicer.lean(more[:1], case.filled[:2], ())
+            for part in each.subterms()
+        )
+        found = next(filter(None, (way() for way in (ways[::-1] if is_swizzled else ways))), None)
+        return found or solver.attempt(case.known, case.known)
+
+    def _by_tables(self, case: _Case, more: _Terms) -> Node | None:
+        first, second = case.filled[:2]
+        compared = self._context.solver.tabulated(
+            (first.step, second.step), first.at.localised, second.at.localised
+        )
+        rest = compared and self._quickly(case.knowing((compared.law,), (compared.law,)), more, widens=True)
+        return node("Refutation.Tabulating", *compared.operands, rest) if compared and rest else None
 
 
-def _refuted(refutation: Node) -> Node:
-    return node("Async.Routes.Refuted", refutation)
+def _refuted(refutation: Node | None) -> Node | None:
+    return refutation and node("Async.Routes.Refuted", refutation)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from math import prod
 from typing import NamedTuple
 
 from cuq_lsp.kernel import stmt as s
@@ -21,6 +22,7 @@ from cuq_lsp.kernel.walk import (
 from cuq_lsp.prove.asynchronous.streams import Acting, is_barrier
 
 RETURNING = -1  # the place of every return
+Loaded = Mapping[int, Mapping[int, int]]  # some values, by buffer and offset
 _MOST_STATEMENTS = 12_000
 
 
@@ -77,11 +79,11 @@ class Skeleton:
             return self._places[statement.site]
         return statement.site if isinstance(statement, s.Operate) else RETURNING
 
-    def traces(self, launch: Launch, block: int, threads: int) -> list[Trace]:
+    def traces(self, launch: Launch, loaded: Loaded, block: int) -> list[Trace]:
         """A thread shares the trace of an earlier one if it gives the same answers about its index."""
         runs: list[_Run] = []
-        for rank in range(threads):
-            fresh = _Run(launch, Thread(block, rank), self._questions)
+        for rank in range(prod(launch.block)):
+            fresh = _Run(launch, loaded, Thread(block, rank), self._questions)
             if earlier := next((run for run in reversed(runs) if fresh.answers_as(run)), None):
                 earlier.trace.ranks.append(rank)
             else:
@@ -126,8 +128,9 @@ class Skeleton:
 
 
 class _Run:
-    def __init__(self, launch: Launch, thread: Thread, questions: Mapping[int, Expr]) -> None:
+    def __init__(self, launch: Launch, loaded: Loaded, thread: Thread, questions: Mapping[int, Expr]) -> None:
         self._launch, self._thread, self._questions = launch, thread, questions
+        self._loaded = loaded
         self.trace = Trace(thread.block, [thread.rank])
         self._registers: dict[int, int] = {}
         self._answers: dict[int, int] = {}
@@ -150,8 +153,10 @@ class _Run:
             case s.Assign(target, value):
                 self._registers[target] = self._value(value)
             case s.Load(_, target, access) | s.Update(_, target, access):
-                # Lengths, and the gaps between offsets, are then enough for a pipeline to fill.
-                self._registers[target] = 20 + 5 * (self._value(access.offset) % 16)
+                known = self._loaded.get(access.buffer, {})
+                self._registers[target] = known.get(
+                    self._value(access.offset), max(known.values(), default=1)
+                )
             case s.Operate(site, _, operands):
                 steps.append(Step(site, stmt, tuple(map(self._value, operands))))
             case s.Meet(site) | s.Unsupported(site):

@@ -1,7 +1,8 @@
 """Picks the hypotheses about the events of a route that probably matter."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import product
 
 from cuq_lsp.kernel.expr import Geometry, Op, Var
 from cuq_lsp.prove.arith.terms import Term
@@ -33,6 +34,7 @@ class RouteSlicer:
                 needed |= claim.unknowns
             fields = tuple(field for field in self._field_terms(slot.at, slot.step) if field in needed)
             kept.update(self._defining(slot.at, slot.step, fields))
+        kept.update(self._about_constants(slots, unknowns_in(kept)))
         needed = unknowns_in(kept)
         indices = {slot.at.index(Geometry.BLOCK_IDX, axis) for slot in slots for axis in AXES}
         has_blocks = self._in_clusters or not indices.isdisjoint(needed)
@@ -47,6 +49,18 @@ class RouteSlicer:
             if self._in_clusters:
                 kept.add(block)
         return kept.union(self._slicer.lean([*kept], (), self._launch))
+
+    def _about_constants(self, slots: Sequence[Slot], needed: set[Term]) -> Iterator[Term]:
+        """That the threads agree on those loaded values that are needed."""
+        fields = set[Term]()
+        for slot, load in product(slots, self._slots.streams.constants):
+            recalled = slot.at.recalled(load)
+            if slot.at.localised(self._field_terms(slot.at, slot.step)[recalled[1]]) in needed:
+                fields.update(recalled)
+                yield from self._defining(slot.at, slot.step, recalled)
+        for one, other in product(slots, slots[:2]) if fields else ():
+            facts = self._slots.constant_facts(one.at, other.at)
+            yield from (fact for fact in facts if isinstance(fact, Term) and fact.unknowns <= fields)
 
     def _defining_facts(self, at: Fields, step: Description, fields: tuple[Term, ...]) -> list[Term]:
         """Without the invariants that only define a value which nothing else mentions."""

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
+from itertools import product
 
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import ZERO, Geometry, Op, Special, Var
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.connectives import Claim, all_of, implies
-from cuq_lsp.prove.asynchronous.streams import Acting, Streams
+from cuq_lsp.prove.asynchronous.streams import Acting, Streams, count_key, recall_keys
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming
 from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.pairs import AXES, Pairs
-from cuq_lsp.prove.phases.symbolic_state import ghost_key, term_of
+from cuq_lsp.prove.phases.symbolic_state import term_of
 
 _INDEX_CODES = {Geometry.THREAD_IDX: 5, Geometry.BLOCK_IDX: 13}
 
@@ -34,6 +35,9 @@ class Fields:
 
     def counted(self, stream: int) -> Term:
         return self.field(4 * stream + 2)
+
+    def recalled(self, load: s.Load) -> tuple[Term, Term]:
+        return self.field(16 * load.site + 19), self.field(16 * load.site + 23)
 
     def index(self, geometry: Geometry, axis: int) -> Term:
         return self.field(16 * (axis + 1) + _INDEX_CODES[geometry])
@@ -92,6 +96,12 @@ class Slots:
             for each in self.streams.sites
         )
 
+    def constant_facts(self, one: Fields, other: Fields) -> Iterator[Claim]:
+        """Mirrors `coq/Async/Constants.v`."""
+        for first, second in product(self.streams.constants, repeat=2):
+            if (first.access.buffer, first.access.width) == (second.access.buffer, second.access.width):
+                yield implies(*map(Term.eq, one.recalled(first), other.recalled(second)))
+
     def phase_fact(self, at: Fields, step: Description) -> Term:
         site = step.statement.site if isinstance(step.statement, s.Operate) else -1
         return at.phase.eq(at.about(self._phases.get(site, self.formulas.false)))
@@ -104,7 +114,9 @@ class Slots:
             if term := term_of(step.earlier, self.formulas.of(operand)):
                 yield field, term
         for stream in self.streams.sites:
-            yield at.counted(stream), step.earlier[ghost_key(stream)]
+            yield at.counted(stream), step.earlier[count_key(stream)]
+        for load in self.streams.constants:
+            yield from zip(at.recalled(load), map(step.earlier.__getitem__, recall_keys(load)), strict=True)
 
     def _facts_of(self, at: Fields, step: Description) -> list[Term]:
         fields = (field.eq(at.localised(term)) for field, term in self.field_terms(at, step))

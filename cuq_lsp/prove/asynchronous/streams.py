@@ -1,6 +1,6 @@
 """Streams: sets of statements whose runs a thread counts in ghosts. Mirrors `coq/Async/Counts.v`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Const
@@ -9,7 +9,8 @@ from cuq_lsp.kernel.walk import statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import Formulas
 from cuq_lsp.prove.phases.generator import now
-from cuq_lsp.prove.phases.symbolic_state import ghost_key
+from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, register_key
+from cuq_lsp.prove.phases.views import beforehand
 
 BLOCK_MEETINGS, WARP_MEETINGS, CLUSTER_ARRIVALS, CLUSTER_WAITS, LANDINGS, GATE_ARRIVALS = range(1, 7)
 COMMITS = {queue: number for number, queue in enumerate(s.Queue, 7)}
@@ -38,8 +39,20 @@ def is_barrier(statement: Acting) -> bool:
     )
 
 
+def count_key(stream: int) -> Key:
+    return ghost_key(2 * stream)
+
+
+def recall_keys(load: s.Load) -> tuple[Key, Key]:
+    """Of its last offset, doubled and plus 1, and of its last value."""
+    return ghost_key(4 * load.site + 5), ghost_key(4 * load.site + 7)
+
+
 class Streams:
-    def __init__(self, body: s.Body) -> None:
+    """`constants` are loads from buffers that nobody writes, which ghosts recall too."""
+
+    def __init__(self, body: s.Body, constants: Sequence[s.Load]) -> None:
+        self.constants = constants
         self._operations = [stmt for stmt in statements(body) if isinstance(stmt, s.Operate)]
         self.operations = list(dict.fromkeys(stmt.operation for stmt in self._operations))
         self.sites: dict[int, frozenset[int]] = {}
@@ -64,9 +77,24 @@ class Streams:
     def selects(self, stream: int, statement: Acting) -> bool:
         return isinstance(statement, s.Meet | s.Operate) and statement.site in self.sites.get(stream, ())
 
+    @property
+    def keys(self) -> frozenset[Key]:
+        return frozenset(map(count_key, self.sites)).union(*map(recall_keys, self.constants))
+
     def update(self, formulas: Formulas, statement: Acting) -> dict[int, Term]:
-        selecting = (stream for stream in self.sites if self.selects(stream, statement))
-        return {stream: now(formulas, ghost_key(stream)) + 1 for stream in selecting}
+        if isinstance(statement, s.Load) and statement in self.constants:
+            offset = formulas.make(2) * beforehand(formulas, statement.access.offset) + 1
+            changes = dict(
+                zip(
+                    recall_keys(statement),
+                    (offset, now(formulas, register_key(statement.target))),
+                    strict=True,
+                )
+            )
+        else:
+            keys = (count_key(stream) for stream in self.sites if self.selects(stream, statement))
+            changes = {key: now(formulas, key) + 1 for key in keys}
+        return {key // 2: value for key, value in changes.items()}
 
 
 def _built_in(statement: s.Meet | s.Operate) -> int | None:

@@ -170,7 +170,11 @@ class Walker:
                     return None
                 gate = gate_values(use)
                 found = self._step(
-                    left, self.value(part.block, gate), other, part.stream, self.value(part.count, gate)
+                    left,
+                    self.value(part.block, gate),
+                    other + self.value(part.shift, gate),
+                    part.stream,
+                    self.value(part.count, gate),
                 )
             case _:
                 assert_never(move)

@@ -69,18 +69,18 @@ class Counterexample:
     def _loaded(self, side: Renaming, step: Description) -> dict[int, int]:
         loads = self._context.relevance.loads_of_constants()
         terms = {load.site: step.earlier.get(ghost_key(last_value(load.site))) for load in loads}
-        return {site: self._value(side(term)) for site, term in terms.items() if term and term.head != 0}
+        return {site: self.value(side(term)) for site, term in terms.items() if term and term.head != 0}
 
     def thread(self, side: Renaming) -> Thread:
         def linear(geometry: Geometry, extent: Extent) -> int:
-            x, y, z = (self._value(side(index)) for index in self._context.pairs.axes(geometry))
+            x, y, z = (self.value(side(index)) for index in self._context.pairs.axes(geometry))
             return linear_index((x, y, z), extent)
 
         return Thread(linear(Geometry.BLOCK_IDX, self._grid), linear(Geometry.THREAD_IDX, self._block))
 
     def _extent(self, geometry: Geometry) -> Extent:
-        x, y, z = (max(1, self._value(size)) for size in self._context.pairs.axes(geometry))
+        x, y, z = (max(1, self.value(size)) for size in self._context.pairs.axes(geometry))
         return x, y, z
 
-    def _value(self, term: Term) -> int:
+    def value(self, term: Term) -> int:
         return evaluate(self._context.formulas.expression(term), lambda leaf: self._values.get(leaf, 0))

@@ -13,13 +13,14 @@ from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.prove.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.phases.digits import digits_of
-from cuq_lsp.prove.phases.formulas import negation, unknowns_in
+from cuq_lsp.prove.phases.formulas import Renaming, negation, unknowns_in
+from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.obligations import Goal, Purpose
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.refutation import Narrowing, SelectFolder, by_arithmetic
 from cuq_lsp.prove.phases.slicing import Slicer, origin_of
 from cuq_lsp.prove.phases.symbolic_state import term_of
-from cuq_lsp.prove.phases.tables import Tables, is_computed, is_intricate
+from cuq_lsp.prove.phases.tables import Comparison, Tables, is_computed, is_intricate
 
 _MOST_SPLITS = 10
 _Terms = tuple[Term, ...]
@@ -86,7 +87,7 @@ class GoalSolver:
         if self.is_contradictory(goal.setting):
             yield self._lean(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
         if goal.access_pair:
-            if any(is_intricate(*each) for each in self._offsets(goal)):
+            if any(is_intricate(*each) for each in self._offsets(goal.steps)):
                 yield self._by_tables(goal)
             yield self._digit_by_digit(goal)
         if goal.purpose is Purpose.APART_WITHIN and any(term.operands for term in goal.phase):
@@ -110,28 +111,32 @@ class GoalSolver:
             rest = rest and why and node("Refutation.Showing", self._data(claim), why, rest)
         return rest
 
-    def _offsets(self, goal: Goal) -> Iterator[tuple[Term, _Terms]]:
+    def _offsets(self, steps: Sequence[Description]) -> Iterator[tuple[Term, _Terms]]:
         """Each with the facts that hold of its thread."""
-        for step in goal.steps:
+        for step in steps:
             access = step.statement and access_of(step.statement)
             if access and (offset := term_of(step.earlier, self._formulas.of(access.offset))):
                 yield offset, step.later.facts
 
-    def _by_tables(self, goal: Goal) -> Node | None:
-        offsets = list(self._offsets(goal))
-        if not goal.access_pair or len(offsets) < 2 or not any(is_computed(each) for each, _ in offsets):
+    def tabulated(self, steps: Sequence[Description], first: Renaming, second: Renaming) -> Comparison | None:
+        """What tables show of the offsets of two accesses, whose variables these rename."""
+        offsets = list(self._offsets(steps))
+        if len(offsets) < 2 or not any(is_computed(each) for each, _ in offsets):
             return None
         mine, theirs = (self._tables.of(*each) for each in offsets)
-        if not mine or not theirs:
+        return self._tables.compare(mine, theirs, first, second) if mine and theirs else None
+
+    def _by_tables(self, goal: Goal) -> Node | None:
+        compared = goal.access_pair and self.tabulated(goal.steps, self._pairs.first, self._pairs.second)
+        if not compared:
             return None
-        compared = self._tables.compare(mine, theirs)
         law = (compared.law,)
         rest = self._lean(replace(goal, supposed=law + goal.supposed), law + goal.hypotheses)
         return rest and node("Refutation.Tabulating", *compared.operands, rest)
 
     def _digit_by_digit(self, goal: Goal) -> Node | None:
         """For two accesses with one formula for their offsets, shows its digits equal one at a time."""
-        offsets = {offset for offset, _ in self._offsets(goal)}
+        offsets = {offset for offset, _ in self._offsets(goal.steps)}
         offset = offsets.pop() if len(offsets) == 1 else None
         digits = offset and digits_of(self._pairs, offset, goal.supposed)
         if not digits:

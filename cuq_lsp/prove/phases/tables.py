@@ -62,7 +62,7 @@ class Tables:
         self._algebra = Algebra(pairs.formulas)
         self.of = cache(self._tabulate)
 
-    def compare(self, mine: Table, theirs: Table) -> Comparison:
+    def compare(self, mine: Table, theirs: Table, first: Renaming, second: Renaming) -> Comparison:
         """Equal values imply that some arguments are equal, and those come first."""
         points = defaultdict(list)
         for value, point in mine.rows:
@@ -73,7 +73,6 @@ class Tables:
             if argument is other
             and all(own[i] == point[j] for value, point in theirs.rows for own in points[value])
         ]
-        first, second = self._pairs.first, self._pairs.second
         (domain, within, f), (other_domain, other_within, g) = (
             self._stated(table, shared, side) for table, side in ((mine, first), (theirs, second))
         )

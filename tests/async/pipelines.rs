@@ -1,0 +1,362 @@
+//! Correct pipelines, each of a different shape.
+// cuq: target = sm_90
+#![no_std]
+#![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
+
+use core::arch::asm;
+use core::arch::nvptx::*;
+
+macro_rules! shared {
+    ($name:literal, $bytes:literal) => {{
+        let p;
+        asm!(concat!(".shared .align 128 .b8 ", $name, "[", $bytes, "];"), concat!("cvta.shared.u64 {}, ", $name, ";"), out(reg64) p);
+        p
+    }};
+}
+
+macro_rules! helpers {
+    ($(fn $name:ident($($parameter:ident: $kind:ty),*) $body:block)*) => {
+        $(#[inline(always)] unsafe fn $name($($parameter: $kind),*) { unsafe { $body } })*
+    };
+}
+
+helpers! {
+    fn copy(to: *mut u32, from: *const u32) { asm!("cp.async.cg.shared.global [{}], [{}], 16;", in(reg32) window(to), in(reg64) from) }
+    fn commit() { asm!("cp.async.commit_group;") }
+    fn init(bar: *mut u64, count: u32) { asm!("mbarrier.init.shared::cta.b64 [{}], {};", in(reg32) window(bar), in(reg32) count) }
+    fn invalidate(bar: *mut u64) { asm!("mbarrier.inval.shared::cta.b64 [{}];", in(reg32) window(bar)) }
+    fn arrive(bar: *mut u64) { asm!("mbarrier.arrive.shared::cta.b64 _, [{}];", in(reg32) window(bar)) }
+    fn arrive_expecting(bar: *mut u64, bytes: u32) {
+        asm!("mbarrier.arrive.expect_tx.shared::cta.b64 _, [{}], {};", in(reg32) window(bar), in(reg32) bytes)
+    }
+    fn arrive_after_copies(bar: *mut u64) { asm!("cp.async.mbarrier.arrive.noinc.shared.b64 [{}];", in(reg32) window(bar)) }
+    fn arrive_at_peer(bar: *mut u64, peer: u32) {
+        asm!(
+            "{{ .reg .b32 a; mapa.shared::cluster.u32 a, {}, {}; mbarrier.arrive.release.cluster.shared::cluster.b64 _, [a]; }}",
+            in(reg32) window(bar), in(reg32) peer,
+        )
+    }
+    fn wait(bar: *mut u64, parity: usize) {
+        let mut done = 0u32;
+        while done == 0 {
+            asm!(
+                "{{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [{}], {}; selp.u32 {}, 1, 0, p; }}",
+                in(reg32) window(bar), in(reg32) parity as u32, out(reg32) done,
+            );
+        }
+    }
+    fn bulk_load(to: *mut u32, from: *const u32, bytes: u32, bar: *mut u64) {
+        asm!(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}], {}, [{}];",
+            in(reg32) window(to), in(reg64) from, in(reg32) bytes, in(reg32) window(bar),
+        )
+    }
+    fn bulk_store(to: *mut u32, from: *const u32, bytes: u32) {
+        asm!("cp.async.bulk.global.shared::cta.bulk_group [{}], [{}], {};", in(reg64) to, in(reg32) window(from), in(reg32) bytes);
+        asm!("cp.async.bulk.commit_group;")
+    }
+    fn proxy_fence() { asm!("fence.proxy.async.shared::cta;") }
+    fn cluster_sync() { asm!("barrier.cluster.arrive;", "barrier.cluster.wait;") }
+    fn bar_sync(number: usize, threads: u32) { asm!("bar.sync {}, {};", in(reg32) number as u32, in(reg32) threads) }
+    fn bar_arrive(number: usize, threads: u32) { asm!("bar.arrive {}, {};", in(reg32) number as u32, in(reg32) threads) }
+}
+
+#[inline(always)]
+fn window<T>(p: *const T) -> u32 {
+    let address: u64;
+    unsafe { asm!("cvta.to.shared.u64 {}, {};", out(reg64) address, in(reg64) p, options(pure, nomem, nostack)) };
+    address as u32
+}
+
+#[inline(always)]
+fn place() -> (usize, usize) {
+    unsafe { (_thread_idx_x() as usize, _block_idx_x() as usize) }
+}
+
+/// The number of tiles comes from memory.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn loaded_length(src: *const u32, dst: *mut u32, lengths: *const u32) {
+    unsafe {
+        let (t, b) = place();
+        let tiles: *mut u32 = shared!("a", 3072);
+        let n = *lengths.add(b) as usize;
+        for s in 0..2 {
+            if s < n {
+                copy(tiles.add(s * 256 + t * 4), src.add(s * 256 + t * 4));
+            }
+            commit();
+        }
+        let mut sum = 0;
+        for i in 0..n {
+            asm!("cp.async.wait_group 1;");
+            _syncthreads();
+            if i + 2 < n {
+                copy(tiles.add((i + 2) % 3 * 256 + t * 4), src.add((i + 2) * 256 + t * 4));
+            }
+            commit();
+            sum ^= *tiles.add(i % 3 * 256 + 255 - t);
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// The last copy is shorter, and the mbarrier is invalidated at the end.
+// cuq: block = 64
+// cuq: requires n % 4 == 0
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn short_last_tile(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (tile, bar): (*mut u32, *mut u64) = (shared!("d", 256), shared!("e", 8));
+        if t == 0 {
+            init(bar, 1);
+        }
+        _syncthreads();
+        let (mut sum, mut phase) = (0, 0);
+        for first in (0..n).step_by(64) {
+            let count = (n - first).min(64);
+            if t == 0 {
+                arrive_expecting(bar, count as u32 * 4);
+                bulk_load(tile, src.add(first), count as u32 * 4, bar);
+            }
+            wait(bar, phase);
+            phase ^= 1;
+            if t < count {
+                sum ^= *tile.add(count - 1 - t);
+            }
+            proxy_fence();
+            _syncthreads();
+        }
+        if t == 0 {
+            invalidate(bar);
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// Each thread refills the words that it has just read, with no barrier.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn own_words(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let words: *mut u32 = shared!("h", 2048);
+        for s in 0..2 {
+            copy(words.add(s * 256 + t * 4), src.add(s * 256 + t * 4));
+            commit();
+        }
+        let (mut sum, mut stage) = (0, 0);
+        for i in 0..n {
+            asm!("cp.async.wait_group 1;");
+            sum ^= *words.add(stage * 256 + t * 4 + 1);
+            copy(words.add(stage * 256 + t * 4), src.add((i + 2) * 256 + t * 4));
+            commit();
+            stage = 1 - stage;
+        }
+        asm!("cp.async.wait_all;");
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// Tiles are dealt out to the blocks, which fetch one ahead.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn grid_stride_ring(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (tiles, bars): (*mut u32, *mut u64) = (shared!("w", 512), shared!("x", 16));
+        if t < 2 {
+            init(bars.add(t), 1);
+        }
+        _syncthreads();
+        let fetch = |tile: usize, buffer: usize| {
+            arrive_expecting(bars.add(buffer), 256);
+            bulk_load(tiles.add(buffer * 64), src.add(tile * 64), 256, bars.add(buffer));
+        };
+        let (mut tile, step, mut i) = (b, _grid_dim_x() as usize, 0);
+        if t == 0 && tile < n {
+            fetch(tile, 0);
+        }
+        while tile < n {
+            if t == 0 && tile + step < n {
+                fetch(tile + step, (i + 1) % 2);
+            }
+            wait(bars.add(i % 2), i / 2 % 2);
+            *dst.add(tile * 64 + t) = *tiles.add(i % 2 * 64 + 63 - t);
+            proxy_fence();
+            _syncthreads();
+            (tile, i) = (tile + step, i + 1);
+        }
+    }
+}
+
+/// Two halves of the block take turns at one buffer.
+// cuq: block = 128
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn ping_pong(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (scratch, half): (*mut u32, usize) = (shared!("p", 256), t / 64);
+        if half == 1 {
+            bar_arrive(1, 128);
+        }
+        let mut sum = 0;
+        for i in 0..n {
+            bar_sync(1 + half, 128);
+            *scratch.add(t % 64) = *src.add(i * 128 + t);
+            bar_sync(3 + half, 64);
+            sum ^= *scratch.add(63 - t % 64);
+            bar_arrive(2 - half, 128);
+        }
+        *dst.add(b * 128 + t) = sum;
+    }
+}
+
+/// A buffer is refilled once the store before the last has read it.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn two_stores_in_flight(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let tiles: *mut u32 = shared!("q", 512);
+        for i in 0..n {
+            if t == 0 && i >= 2 {
+                asm!("cp.async.bulk.wait_group.read 1;");
+            }
+            _syncthreads();
+            *tiles.add(i % 2 * 64 + t) = *src.add(i * 64 + t);
+            proxy_fence();
+            _syncthreads();
+            if t == 0 {
+                bulk_store(dst.add((b * n + i) * 64), tiles.add(i % 2 * 64), 256);
+            }
+        }
+        if t == 0 {
+            asm!("cp.async.bulk.wait_group 0;");
+        }
+    }
+}
+
+/// A warp of `cp.async` feeds another through mbarriers.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn copies_arrive(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) = (shared!("r", 1024), shared!("s", 16), shared!("t", 16));
+        if t < 2 {
+            init(full.add(t), 32);
+            init(empty.add(t), 32);
+        }
+        _syncthreads();
+        let mut sum = 0;
+        for i in 0..n {
+            if t < 32 {
+                if i >= 2 {
+                    wait(empty.add(i % 2), (i / 2 - 1) % 2);
+                }
+                copy(ring.add(i % 2 * 128 + t * 4), src.add(i * 128 + t * 4));
+                arrive_after_copies(full.add(i % 2));
+            } else {
+                wait(full.add(i % 2), i / 2 % 2);
+                sum ^= *ring.add(i % 2 * 128 + 127 - t);
+                arrive(empty.add(i % 2));
+            }
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// Each block of four holds a quarter of the bins.
+// cuq: block = 64
+// cuq: cluster = 4
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn cluster_histogram(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let bins: *mut u32 = shared!("u", 256);
+        *bins.add(t) = 0;
+        cluster_sync();
+        for i in 0..n {
+            let key = *src.add((b * n + i) * 64 + t) % 256;
+            asm!(
+                "{{ .reg .b32 a; mapa.shared::cluster.u32 a, {}, {}; red.relaxed.cluster.shared::cluster.add.u32 [a], 1; }}",
+                in(reg32) window(bins.add(key as usize % 64)), in(reg32) key / 64,
+            );
+        }
+        cluster_sync();
+        *dst.add(b * 64 + t) = *bins.add(t);
+    }
+}
+
+/// A pipeline starts afresh for each output tile.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn tile_after_tile(src: *const u32, dst: *mut u32, tiles: usize, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let stages: *mut u32 = shared!("v", 2048);
+        let mut tile = b;
+        while tile < tiles {
+            copy(stages.add(t * 4), src.add(t * 4));
+            commit();
+            let mut sum = 0;
+            for i in 0..n {
+                asm!("cp.async.wait_group 0;");
+                _syncthreads();
+                copy(stages.add((i + 1) % 2 * 256 + t * 4), src.add((i + 1) * 256 + t * 4));
+                commit();
+                sum ^= *stages.add(i % 2 * 256 + 255 - t);
+            }
+            asm!("cp.async.wait_group 0;");
+            _syncthreads();
+            *dst.add(tile * 64 + t) = sum;
+            tile += _grid_dim_x() as usize;
+        }
+    }
+}
+
+/// Two threads each arrive at one block of the pair, at two mbarriers by turns.
+// cuq: block = 32
+// cuq: cluster = 2
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn thread_for_each_peer(n: usize) {
+    unsafe {
+        let (t, _) = place();
+        let (even, odd): (*mut u64, *mut u64) = (shared!("y", 8), shared!("z", 8));
+        if t == 0 {
+            init(even, 2);
+            init(odd, 2);
+        }
+        cluster_sync();
+        for i in 0..n {
+            if t < 2 && i % 2 == 0 {
+                arrive_at_peer(even, t as u32);
+            } else if t < 2 {
+                arrive_at_peer(odd, t as u32);
+            }
+            if i % 2 == 0 { wait(even, i / 2 % 2) } else { wait(odd, i / 2 % 2) }
+            cluster_sync();
+        }
+    }
+}
+
+/// Rows beyond the matrix are left out of a swizzled tile.
+// cuq: block = 128
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guarded_swizzle(src: *const u32, dst: *mut u32, rows: usize) {
+    unsafe {
+        let (t, b) = place();
+        let tile: *mut u32 = shared!("i", 8192);
+        for chunk in (t..512).step_by(128) {
+            let (row, column) = (chunk / 8, chunk % 8);
+            if b * 64 + row < rows {
+                copy(tile.add(row * 32 + (column ^ row % 8) * 4), src.add(chunk * 4));
+            }
+        }
+        asm!("cp.async.wait_all;");
+        _syncthreads();
+        *dst.add(b * 128 + t) = *tile.add(t);
+    }
+}
