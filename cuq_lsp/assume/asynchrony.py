@@ -8,7 +8,6 @@ from dataclasses import replace
 from cuq_lsp.assume.axes import axes_needed, axes_read
 from cuq_lsp.assume.comments import InvalidComment, Node, nodes, parse_comment, text_of, tokens
 from cuq_lsp.assume.conditions import ConditionReader
-from cuq_lsp.assume.elements import is_written
 from cuq_lsp.assume.inference import UNREAD
 from cuq_lsp.assume.preconditions import GRID, Preconditions, Size
 from cuq_lsp.assume.stated import LAUNCHES
@@ -102,18 +101,19 @@ def adopt_cluster(preconditions: Preconditions, kernel: Kernel) -> None:
 
 
 def after_previous_grid(preconditions: Preconditions, lowered: Lowered) -> Lowered:
-    """Marks what that may still be writing: the caller's buffers, and the statics that this kernel writes."""
+    """Marks what that may still be writing: the caller's buffers, and the statics that can change."""
     kernel = lowered.kernel
     operations = (stmt.operation for stmt in statements(kernel.body) if isinstance(stmt, Operate))
     if not preconditions.is_dependent and AwaitPrevious() not in operations:
         return lowered
-    buffers = list(kernel.buffers)
+    buffers, loads = (
+        list(kernel.buffers),
+        (each for each in statements(kernel.body) if isinstance(each, Load)),
+    )
+    made_up = {each.access.buffer for each in loads if lowered.origins[each.site].operation == ELECTION}
     for index, (buffer, origin) in enumerate(zip(buffers, lowered.buffer_origins, strict=True)):
-        is_global = buffer.space is Space.GLOBAL and not buffer.share
-        may_change = origin.alignment is None or is_written(kernel, index)
-        buffers[index] = replace(
-            buffer, unready=is_global and may_change and origin.name not in preconditions.ready
-        )
+        is_global = buffer.space is Space.GLOBAL and not buffer.share and index not in made_up
+        buffers[index] = replace(buffer, unready=is_global and origin.name not in preconditions.ready)
     return replace(lowered, kernel=replace(kernel, buffers=tuple(buffers)))
 
 

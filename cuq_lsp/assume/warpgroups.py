@@ -1,4 +1,4 @@
-"""Shows that the four warps of a warpgroup run each `wgmma` together. Coq judges only the lanes of one warp.
+"""Shows that the four warps of a warpgroup run `wgmma` and `setmaxnreg` together. Coq judges only one warp.
 
 Trusted: where it cannot, an `Unsupported` follows the instruction.
 """
@@ -12,6 +12,7 @@ from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Param, 
 from cuq_lsp.kernel.origin import Lowered, refusal
 from cuq_lsp.kernel.program import (
     MAX_BLOCK_THREADS,
+    WARP_SIZE,
     WARPGROUP_SIZE,
     Kernel,
     Launch,
@@ -23,28 +24,32 @@ from cuq_lsp.kernel.stmt import (
     Assign,
     Block,
     Body,
+    ClusterArrive,
+    ClusterWait,
     Exit,
     If,
     Load,
     Loop,
     Meet,
+    Operate,
     Return,
+    Signal,
     Stmt,
     is_aligned,
 )
 from cuq_lsp.kernel.walk import map_operands, operands, rewrite, statements, target_of
 
-_APART = "a `wgmma` instruction that some warps of a warpgroup may not run"
-_UNSTATED = "a `wgmma` instruction in a block whose size is not stated"
+_APART = "a warpgroup's instruction that some warps of it may not run"
+_UNSTATED = "a warpgroup's instruction in a block whose size is not stated"
 _WHOLE = Binary(Op.EQ, Binary(Op.MOD, BLOCK[0], Const(WARPGROUP_SIZE)), Const(0))
 _RETURNED = -1  # as a label
 
-Values = tuple[int, ...]  # one for each thread of the warpgroup
+Values = tuple[int, ...]  # one for each thread of the group
 
 
 def warpgroup_sites(lowered: Lowered) -> set[int]:
     meets = (stmt for stmt in statements(lowered.kernel.body) if isinstance(stmt, Meet) and is_aligned(stmt))
-    return {meet.site for meet in meets if lowered.origins[meet.site].ptx.startswith("wgmma")}
+    return {meet.site for meet in meets if lowered.origins[meet.site].ptx.startswith(("wgmma", "setmaxnreg"))}
 
 
 def with_whole_warpgroups(lowered: Lowered, preconditions: Preconditions) -> Lowered:
@@ -56,7 +61,7 @@ def with_whole_warpgroups(lowered: Lowered, preconditions: Preconditions) -> Low
     if x * y * z or (_WHOLE in preconditions.requires and y == z == 1):
         launch = Launch((1, 1, 1), (x or MAX_BLOCK_THREADS, y, z), ())
         starts = range(0, prod(launch.block), WARPGROUP_SIZE)
-        groups = (_Warpgroup(lowered.kernel, launch, first) for first in starts)
+        groups = (Group(lowered.kernel, launch, first, WARPGROUP_SIZE) for first in starts)
         doubtful, reason = sites & set().union(*(group.apart() for group in groups)), _APART
     if not doubtful:
         return lowered
@@ -71,12 +76,15 @@ def with_whole_warpgroups(lowered: Lowered, preconditions: Preconditions) -> Low
     return renumbered(replace(lowered, kernel=kernel, origins=origins))
 
 
-class _Warpgroup:
-    """Which registers may differ between its threads, and which meetings only some of them may reach."""
+class Group:
+    """A warp or a warpgroup: which registers may differ between its threads, and which meetings and
+    operations only some of them may reach. An operation whose operands differ counts as one of those.
+    """
 
-    def __init__(self, kernel: Kernel, launch: Launch, first: int) -> None:
+    def __init__(self, kernel: Kernel, launch: Launch, first: int, size: int) -> None:
         self._kernel, self._launch = kernel, launch
-        self._ranks = range(first, min(first + WARPGROUP_SIZE, prod(launch.block)))
+        self._ranks = range(first, min(first + size, prod(launch.block)))
+        self._is_short = size > WARP_SIZE and len(self._ranks) < size  # a barrier makes up for absent lanes
         self._varying: set[int] = set()
         self._apart: set[int] = set()
         self._known: dict[Expr, Values | None] = {}
@@ -88,7 +96,7 @@ class _Warpgroup:
     def apart(self) -> set[int]:
         while True:
             before = len(self._varying)
-            self._follow(self._kernel.body, len(self._ranks) < WARPGROUP_SIZE)
+            self._follow(self._kernel.body, self._is_short)
             if len(self._varying) == before:
                 return self._apart
 
@@ -118,6 +126,9 @@ class _Warpgroup:
                 return set().union(*(left for left, _ in ends)), any(goes_on for _, goes_on in ends)
             case Meet(site) if is_split:
                 self._apart.add(site)
+            case Operate(site, Signal(None) | ClusterArrive() | ClusterWait(), values):
+                if is_split or any(map(self._varies, values)):
+                    self._apart.add(site)
         if (target := target_of(stmt)) is not None and (is_split or not self._is_alike(stmt)):
             self._varying.add(target)
         return set(), True

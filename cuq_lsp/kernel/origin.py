@@ -20,7 +20,7 @@ TRY_WAIT = "whether an mbarrier's `try_wait` succeeds"
 # That of the read before an `Open`, which is there only for its bounds and alignment.
 MBARRIER_WORD = "mbarrier"
 # That of the meeting of `elect.sync`, and of the read that chooses its lane.
-ELECTION = "election"
+ELECTION = "leader election"
 # Those of the marks by which a `wgmma` names its registers. The first is also that of each of its results.
 ACCUMULATOR, MULTIPLICAND = "an accumulator of `wgmma`", "a register of A in `wgmma`"
 MATRIX_FENCE = "`wgmma.fence`"
@@ -120,6 +120,7 @@ class Lowered:
     uses_addresses: bool = False  # as numbers, or to order two pointers
     hides_unwritten: bool = False  # a local may be read before it is written, which this kernel does not show
     unspecified_bytes: str = ""  # what it does that blurs which bytes hold a value, if anything
+    doubt: str = ""  # a rule of PTX that it may break, and that the model does not have
     splits_warps: bool = False  # `activemask` bears on what it does, and gives each lane alone in a search
 
 

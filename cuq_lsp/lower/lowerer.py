@@ -7,7 +7,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.ir.errors import IrError
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.stmt import Body, Havoc, MemoryStmt, Stmt, Store, Unsupported, Update
+from cuq_lsp.kernel.stmt import Body, Havoc, Meet, MemoryStmt, Stmt, Store, Unsupported, Update
 from cuq_lsp.kernel.walk import rewrite, site_of, statements
 from cuq_lsp.lower.accumulators import with_checked_accumulators
 from cuq_lsp.lower.active_lanes import with_active_lanes
@@ -148,7 +148,9 @@ def _with_own_tensor_memory(out: Emitter, body: Body) -> Body:
         return body
 
     def judged(stmt: Stmt) -> Body:
-        if isinstance(stmt, MemoryStmt) and uses[stmt.site].startswith("tcgen05"):
+        # A transfer's meeting comes before the test of its lanes, which would be one of a made-up address.
+        kinds = ("tcgen05.ld", "tcgen05.st") if isinstance(stmt, Meet) else "tcgen05"
+        if isinstance(stmt, MemoryStmt | Meet) and uses[stmt.site].startswith(kinds):
             return Unsupported(
                 out.site_beside(stmt.site, "tensor memory that the kernel does not allocate")
             ), stmt
@@ -180,4 +182,5 @@ def _finished(machine: Machine, body: Body) -> Lowered:
         machine.pointers.uses_addresses,
         hides,
         out.unspecified_bytes,
+        out.doubt,
     )

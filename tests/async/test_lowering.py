@@ -4,8 +4,10 @@ import pytest
 
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.checks.races.static_causes import unmodelled_rule
 from cuq_lsp.kernel.stmt import Await, Havoc, Load, Loop, Meet, Operate, Signal
 from cuq_lsp.lower import Lowerer
+from cuq_lsp.report.findings import CheckName, Code, Verdict
 from cuq_lsp.search.outcome import Explored
 from cuq_lsp.search.witness import Act, Violation
 from tests.support.checking import alarms, check_text
@@ -14,7 +16,7 @@ from tests.support.searching import search
 
 RACE, DIVERGENCE, AFTER_EXIT = Violation.RACE, Violation.DIVERGENCE, Violation.AFTER_EXIT
 HEADER = """#![no_std]
-#![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch)]
+#![feature(abi_ptx, stdarch_nvptx, asm_experimental_arch, core_intrinsics)]
 #![allow(unused)]
 use core::arch::{asm, nvptx::*};
 macro_rules! ptx {
@@ -39,6 +41,7 @@ unsafe fn load(address: u32) -> u32 {
     unsafe { asm!("ld.shared.u32 {}, [{}];", out(reg32) value, in(reg32) address) };
     value
 }
+static mut SCALE: u32 = 0;
 unsafe fn store(address: u32, value: u32) {
     unsafe { ptx!("st.shared.u32 [{}], {};", address, value) }
 }
@@ -144,6 +147,13 @@ BOX, PAIR = "// cuq: box src = (8, 2) of f16", "// cuq: cluster = 2"
 ONE_STEP = f"{BEGIN} {wgmma()} {COMMIT}"
 WARP = 'let warp: u32; asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) warp, in(reg32) t / 32);'
 ELECT = 'let one: u32; asm!("{{ .reg .pred p; elect.sync _|p, -1; selp.u32 {}, 1, 0, p; }}", out(reg32) one);'
+ALLOCATE = 'ptx!("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{}], 512;", tile);'
+RELAXED_WAIT = (
+    'ptx!("{{ .reg .pred p; L: mbarrier.try_wait.parity.relaxed.cta.shared.b64 p, [{}], 0; @!p bra L; }}",'
+    " gate);"
+)
+PACK = 'asm!("cvt.rn.f16x2.f32 {0}, {0}, {1};", inout(reg32) d[0], in(reg32) d[1]);'
+SINE = "d[0] = core::intrinsics::sinf32(f32::from_bits(d[0])).to_bits();"
 
 # The threads, the body, what is expected (None, a violation, or words of a refusal), and any comment.
 CASES = {
@@ -200,6 +210,13 @@ CASES = {
         None,
         BOX,
     ),
+    "relaxed_wait": (2, f"{opened()} {tensor_load(32)} {RELAXED_WAIT} load(tile);", RACE, BOX),
+    "relaxed_wait_and_fence": (
+        2,
+        f'{opened()} {tensor_load(32)} {RELAXED_WAIT} ptx!("fence.acq_rel.cta;"); load(tile);',
+        None,
+        BOX,
+    ),
     "box_unstated": (2, f"{opened()} {tensor_load(32)}", "box is not stated"),
     "data_beside_mbarrier": (4, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", None),
     "data_over_mbarrier": (5, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", "touch an mbarrier"),
@@ -218,12 +235,21 @@ CASES = {
     "peer_exits": (2, from_peer(PEER), AFTER_EXIT, PAIR),
     "first_of_pair_exits": (2, from_peer("tile & 0xfeffffff"), AFTER_EXIT, PAIR),
     "previous_grid": (2, '*out.add(t as usize) = 1; ptx!("griddepcontrol.wait;");', Violation.PREVIOUS_GRID),
+    "static_of_previous_grid": (
+        2,
+        'd[0] = SCALE; ptx!("griddepcontrol.wait;");' + SAVE,
+        Violation.PREVIOUS_GRID,
+    ),
     "rows_of_two_arrays": (32, ldmatrix("if t < 8 { gate } else { tile + 16 * t }"), None),
     "rows_of_half_a_warp": (32, f"if t < 16 {{ {ldmatrix('tile + 16 * t')} }}", DIVERGENCE),
     "rows_unordered": (32, f"store(tile + 16 * (31 - t), 1); {ldmatrix('tile + 16 * t')}", RACE),
     "one_step": (128, f"{ONE_STEP} {WAIT(0)} {SAVE}", None),
     "steps_in_flight": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(1)} }} {WAIT(0)} {SAVE}", None),
     "result_in_flight": (128, f"{ONE_STEP} {WAIT(1)} {SAVE} {WAIT(0)}", RACE),
+    "result_packed_early": (128, f"{ONE_STEP} {PACK} {SAVE} {WAIT(0)}", RACE),
+    "result_in_a_call_early": (128, f"{ONE_STEP} {SINE} {SAVE} {WAIT(0)}", RACE),
+    "result_stored_early": (128, f"{ONE_STEP} {stmatrix('x4').replace('512', '8192')} {WAIT(0)}", RACE),
+    "result_packed": (128, f"{ONE_STEP} {WAIT(0)} {PACK} {SAVE}", None),
     "last_result_in_flight": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(1)} }} {SAVE} {WAIT(0)}", RACE),
     "tile_in_flight": (128, f"{ONE_STEP} {SYNC} store(tile + 4 * t, 0); {WAIT(0)}", RACE),
     "no_fence": (128, f"{wgmma()} {COMMIT} {WAIT(0)}", "`wgmma.fence`"),
@@ -235,18 +261,52 @@ CASES = {
         None,
     ),
     "one_warp_stays_out": (128, f"if t >= 32 {{ {BEGIN} }}", "some warps"),
+    "registers_of_one_warp": (
+        128,
+        'if t < 32 { ptx!("setmaxnreg.dec.sync.aligned.u32 40;"); }',
+        "some warps",
+    ),
+    "registers_of_a_warpgroup": (256, 'if t < 128 { ptx!("setmaxnreg.dec.sync.aligned.u32 40;"); }', None),
     "warps_count_apart": (128, f"for _ in t / 32..n {{ {BEGIN} }}", "some warps"),
     "half_a_warpgroup": (64, BEGIN, "some warps"),
     "tensor_memory": (32, tensor_memory(), None),
     "tensor_memory_read_early": (32, tensor_memory(awaited=""), RACE),
     "tensor_memory_freed_early": (32, tensor_memory(drained=""), RACE),
     "tensor_memory_two_issuers": (32, tensor_memory(issuers=2), RACE),
+    "tensor_memory_exhausted": (32, ALLOCATE * 2, "may block"),
     "tensor_memory_of_others": (
         32,
         'ptx!("tcgen05.dealloc.cta_group::1.sync.aligned.b32 {}, 32;", n);',
         "allocate",
     ),
     "elected": (32, f'{WARP} {ELECT} if warp + one == 1 {{ ptx!("cp.async.commit_group;"); }}', None),
+}
+WHOLE_CLUSTER = 'ptx!("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;");'
+PUSH = (
+    'ptx!("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes'
+    ' [{{}}], [{{}}], 16, [{{}}];", {}, tile + 16, {});'
+).format
+# What the model has no rule for. The third is words of the doubt that keeps a proof from counting, if any.
+DOUBTS = {
+    "team_across_warps": (64, 'if t >= 16 && t < 48 { ptx!("barrier.sync 1, 32;"); }', "some lanes"),
+    "teams_by_lane": (64, 'ptx!("bar.sync {}, 32;", t % 2 + 1);', "some lanes"),
+    "team_by_argument": (64, 'if t < n { ptx!("bar.sync 1, 32;"); }', "some lanes"),
+    "teams_of_warps": (128, 'for _ in 0..n { ptx!("bar.sync {}, 64;", t / 64 + 1); }', None),
+    "unaligned_sites": (
+        64,
+        'if t % 2 == 0 { ptx!("barrier.sync 1;"); } else { ptx!("barrier.sync 1, 64;"); }',
+        None,
+    ),
+    "aligned_sites": (
+        32,
+        f"if t < 16 {{ load(tile); {WHOLE_CLUSTER} }} else {{ {WHOLE_CLUSTER} }}",
+        "some lanes",
+        PAIR,
+    ),
+    "aligned_after_exits": (32, f"{WHOLE_CLUSTER} if t < 16 {{ {WHOLE_CLUSTER} }}", None, PAIR),
+    "no_complete": (2, 'ptx!("mbarrier.arrive.noComplete.shared.b64 _, [{}], 1;", gate);', "`noComplete`"),
+    "mbarrier_left_behind": (1, PUSH(PEER, "gate"), "the block that it fills", PAIR),
+    "mbarrier_taken_along": (1, PUSH(PEER, PEER.replace("tile", "gate")), None, PAIR),
 }
 SPANS = {0: 16, 1: 128, 2: 64, 3: 32}  # by a descriptor's swizzle
 LAYOUTS = {
@@ -270,7 +330,9 @@ FRAGMENTS = {
 
 @pytest.fixture(scope="module")
 def subject(tmp_path_factory):
-    kernels = {name: (block, body, *comments) for name, (block, body, _, *comments) in CASES.items()}
+    kernels = {
+        name: (block, body, *comments) for name, (block, body, _, *comments) in (CASES | DOUBTS).items()
+    }
     kernels |= {name: (32, f"{FILL} {body} {KEEP}") for name, body in FRAGMENTS.items()}
     for name, (swizzle, flip, start) in LAYOUTS.items():
         a = f"descriptor(tile, 2048, 1024, {swizzle}) + {start // 16}"
@@ -299,6 +361,27 @@ def test_each_kernel_is_clean_or_faulty_or_refused(subject, name):
     assert refusals(lowered) == []
     outcome = search(lowered.kernel)
     assert (None if isinstance(outcome, Explored) else outcome.witness.violation) is expected
+
+
+@pytest.mark.parametrize("name", DOUBTS)
+def test_what_the_model_cannot_judge_is_doubted(subject, name):
+    doubt, expected = unmodelled_rule(subject(name)), DOUBTS[name][2]
+    assert expected in doubt if expected else doubt is None
+
+
+def test_a_doubt_keeps_a_proof_from_counting(tmp_path):
+    body = DOUBTS["team_across_warps"][1]
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 64", body=body, comments="")
+    kernel = check_text(tmp_path, text)
+    assert (kernel.verdict, "counts warps" in kernel.checks[0].detail) == (Verdict.BOUNDED, True)
+
+
+def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):
+    body = f"let tile = tile + 16; {opened()} {tensor_load(32)} wait(gate, 0);"
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 2", body=body, comments=BOX)
+    assert [each.code for each in alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))] == [
+        Code.MISALIGNED_ACCESS
+    ]
 
 
 @pytest.mark.parametrize("name", ["token", "tensor_copy"])

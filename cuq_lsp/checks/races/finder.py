@@ -9,7 +9,7 @@ from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.common.validation.version import Place, Version, places_by_site
 from cuq_lsp.checks.races.decide import Bounded, Decider, Question, Safe
-from cuq_lsp.checks.races.static_causes import remaining_doubt, static_causes
+from cuq_lsp.checks.races.static_causes import remaining_doubt, static_causes, unmodelled_rule
 from cuq_lsp.kernel.origin import PARTNER
 from cuq_lsp.kernel.stmt import Load, Operate, Update
 from cuq_lsp.kernel.walk import by_site, unsupported
@@ -125,7 +125,9 @@ class ViolationFinder:
         """Why a proof of the kernel may not hold of its compiled code."""
         subject = self.subject
         context = KernelContext(subject.compiled, subject.source, subject.lowered)
-        return remaining_doubt(context, lambda kernel: self.decider.proves(kernel, self.budget), self.budget)
+        return unmodelled_rule(subject) or remaining_doubt(
+            context, lambda kernel: self.decider.proves(kernel, self.budget), self.budget
+        )
 
     def _alone(self) -> Bounded | Inconclusive:
         kernel = self.subject.lowered.kernel

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Iterator
 
+from cuq_lsp.assume.split_warps import split_barrier
+from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.checks.common.wording import user_span
 from cuq_lsp.checks.races.hazards.assembly import assembly_suspects
 from cuq_lsp.checks.races.hazards.duplication import duplicated_barriers
 from cuq_lsp.checks.races.hazards.non_coherent import non_coherent_suspects
@@ -36,6 +39,16 @@ def remaining_doubt(context: KernelContext, proves: Callable[[Kernel], bool], bu
     suspects = _suspects(context, budget)
     doubtful = (each for each in suspects if not (each.worst_case and proves(each.worst_case())))
     return next((each.doubt for each in doubtful), None)
+
+
+def unmodelled_rule(subject: Subject) -> str | None:
+    """One of PTX that the kernel may break, and that no proof speaks of."""
+    lowered = subject.lowered
+    if lowered.doubt or (site := split_barrier(lowered, subject.preconditions)) is None:
+        return lowered.doubt or None
+    span = user_span(subject.compiled, lowered.origins[site].frames)
+    line = f" (line {span.line})" if span else ""
+    return f"only some lanes of a warp may come to a barrier that counts warps{line}"
 
 
 def _suspects(context: KernelContext, budget: Budget) -> Iterator[Suspect]:

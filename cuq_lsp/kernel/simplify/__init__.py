@@ -16,7 +16,11 @@ from cuq_lsp.kernel.simplify.control import tidy
 from cuq_lsp.kernel.simplify.dead import prune
 from cuq_lsp.kernel.simplify.launch import launch_bounds
 from cuq_lsp.kernel.simplify.numbering import renumbered
-from cuq_lsp.kernel.simplify.pipelines import with_joined_arrivals, without_idle_shuffles
+from cuq_lsp.kernel.simplify.pipelines import (
+    with_acquiring_waits,
+    with_joined_arrivals,
+    without_idle_shuffles,
+)
 from cuq_lsp.kernel.simplify.private import promote
 from cuq_lsp.kernel.simplify.propagate import Propagation
 from cuq_lsp.kernel.simplify.retries import without_retries
@@ -38,7 +42,7 @@ def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
         rebuilt = prune(propagation.run(), kernel.buffers)
         before = body, ranges
         body = without_retries(tidy(rebuilt), attempts, KnownBounds(launch_ranges))
-        body = with_joined_arrivals(without_idle_shuffles(body, kernel))
+        body = with_acquiring_waits(with_joined_arrivals(without_idle_shuffles(body, kernel)))
         surviving = assigned(body)
         ranges = {key: found for key, found in propagation.loop_ranges.items() if key in surviving}
         if (body, ranges) == before:

@@ -5,7 +5,21 @@ from dataclasses import replace
 
 from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.program import EVERY_LANE, WARP_SIZE, Kernel
-from cuq_lsp.kernel.stmt import Assign, Body, Collective, Meet, Operate, Order, Queue, Return, Signal, Stmt
+from cuq_lsp.kernel.stmt import (
+    Assign,
+    Await,
+    Body,
+    Collective,
+    Fence,
+    Meet,
+    Operate,
+    Order,
+    Queue,
+    Return,
+    Signal,
+    Stmt,
+    Strong,
+)
 from cuq_lsp.kernel.walk import map_bodies, operands, statements
 
 _X = Special(Geometry.THREAD_IDX, 0)
@@ -63,6 +77,20 @@ def with_joined_arrivals(body: Body) -> Body:
                 result[at] = replace(stmt, operands=(*gate, arrivals, expected))
             case _:
                 result.append(map_bodies(stmt, with_joined_arrivals))
+    return tuple(result)
+
+
+def with_acquiring_waits(body: Body) -> Body:
+    """A relaxed wait right before a fence acquires. The model ends a copy only at such a wait."""
+    result: list[Stmt] = []
+    for stmt in body:
+        match result[-1:], stmt:
+            case [Operate(_, Await(_, Strong(Order.RELAXED, scope)) as wait) as last], Fence(_, strong) if (
+                strong.order.acquires
+            ):
+                acquires = Strong(Order.ACQUIRE, min(scope, strong.scope))
+                result[-1] = replace(last, operation=replace(wait, strong=acquires))
+        result.append(map_bodies(stmt, with_acquiring_waits))
     return tuple(result)
 
 

@@ -154,7 +154,7 @@ def floating(out: Emitter, op: FloatOp, kind: Scalar, left: Int, right: Int = ZE
     result = BOOL if is_test else WIDE if op is FloatOp.TO_INT else kind
     for each in (kind, left.kind):
         if each.is_float and each.bits not in (32, 64):
-            return out.havoc(result, f"arithmetic on `f{each.bits}`")
+            return out.havoc(result, f"arithmetic on `f{each.bits}`", left, right)
     if isinstance(left.expr, Const) and isinstance(right.expr, Const):
         return constant(apply_float(op, kind.bits, left.low, right.low), result)
     return out.computed(Float(op, kind.bits, left.expr, right.expr), result)
@@ -166,7 +166,7 @@ def _float_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:
         return negate(holds) if name == "Ne" else holds
     if name in _FLOAT_ARITHMETIC:
         return floating(out, _FLOAT_ARITHMETIC[name], left.kind, left, right)
-    return out.havoc(left.kind, "`%` on floats")
+    return out.havoc(left.kind, "`%` on floats", left, right)
 
 
 def _integer_operator(out: Emitter, name: str, left: Int, right: Int) -> Int:

@@ -128,10 +128,11 @@ class Call:
         kind, what = self.machine.types.scalar(self.result), f"`{self.name}`"
         if kind is None:
             return Opaque(f"the result of {what}")
-        result = self.out.havoc(kind, what)
+        numbers = [each for each in self.args if isinstance(each, Int)]
+        result = self.out.havoc(kind, what, *numbers)
         if not self.machine.retry.shows_unwritten:
             return result
-        operands = [each.expr for each in self.args if isinstance(each, Int)]
+        operands = [each.expr for each in numbers]
         return any_of(kind, depending_on(operands, result.expr, self.out.havoc(kind, what).expr))
 
     def fence(self, strong: Strong, ptx: str) -> None:

@@ -69,6 +69,9 @@ class PtxHost:
         origin = BufferOrigin(name, Shape(1), indexed=True, alignment=1)
         return self._out.buffer(("tensor memory", name), Buffer(Space.SHARED, size), origin)
 
+    def doubt(self, reason: str) -> None:
+        self._out.doubt = reason
+
     def token_register(self) -> int:
         self._out.starts_arbitrary[_FIRST_LASTING - 1] = "an mbarrier's state"
         return _FIRST_LASTING - 1

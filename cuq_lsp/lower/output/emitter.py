@@ -11,6 +11,7 @@ from cuq_lsp.kernel.expr import Expr, Op, Param, Var
 from cuq_lsp.kernel.origin import Attribute, Borrow, BufferOrigin, OrderingUse, Origin
 from cuq_lsp.kernel.program import Box, Buffer, Initially, Scalar
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt, Unsupported
+from cuq_lsp.kernel.walk import variables
 from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.output.graph import Branch, Node, OpenPath, Stop
 from cuq_lsp.lower.values import arithmetic
@@ -58,6 +59,7 @@ class Emitter:
         self.starts_arbitrary: dict[int, str] = {}  # registers of 64 bits, with what each stands for
         self.initially: list[Initially] = []
         self.unspecified_bytes = ""
+        self.doubt = ""
         self._buffer_keys: dict[Hashable, int] = {}
         self._sites: list[_Site] = []
         self._registers = 0
@@ -135,9 +137,12 @@ class Emitter:
         self.emit(Assign(target, expr))
         return any_of(kind, Var(target))
 
-    def havoc(self, kind: Scalar, what: str) -> Int:
+    def havoc(self, kind: Scalar, what: str, *operands: Int) -> Int:
+        """The operands are read only for `lower/accumulators.py` to see. The simplifier drops that."""
         target = self.register()
         self.emit(Havoc(self.site(what), target, kind.bits))
+        for register in sorted({each for operand in operands for each in variables(operand.expr)}):
+            self.emit(Assign(self.register(), kernel.Binary(Op.EQ, Var(register), kernel.ZERO)))
         return arithmetic.wrap(kind, any_of(Scalar(kind.bits), Var(target)))
 
     def choose(self, condition: Int, then: Value, otherwise: Value) -> Value:

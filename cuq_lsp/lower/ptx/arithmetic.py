@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
-from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Float, FloatOp, Op, Select, Var, Wrap
+from cuq_lsp.kernel.expr import Binary, BitCount, Const, Count, Expr, Float, FloatOp, Op, Select, Wrap
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.lower.ptx.clusters import first_of_pair
 from cuq_lsp.lower.ptx.descriptors import encode
-from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
+from cuq_lsp.lower.ptx.frame import Frame, not_modelled, parts_of
 from cuq_lsp.lower.ptx.host import Address, Value
-from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand, Pair, Vector
+from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand, Vector
 from cuq_lsp.lower.ptx.types import PREDICATE, U32, Type, type_named, types_among
 
 PURE = frozenset(
@@ -66,37 +66,17 @@ def compute(frame: Frame, instruction: Instruction) -> None:
     if value is not None:
         frame.write(target, value)
     elif not _unpack(frame, instruction):
-        what = f"the result of `{instruction.mnemonic}`"
-        operands = (
-            [frame.hold(each) for each in _registers(frame, instruction)] if frame.host.shows_operands else []
-        )
-        for part in _parts(target):
-            result = frame.arbitrary(what)
+        what, sources = f"the result of `{instruction.mnemonic}`", instruction.operands[1:]
+        results = [frame.arbitrary(what) for _ in parts_of(target)]
+        frame.use(*sources)
+        operands = list(map(frame.hold, frame.registers_in(sources))) if frame.host.shows_operands else []
+        for part, result in zip(parts_of(target), results, strict=True):
             frame.write(part, depending_on(operands, result, frame.arbitrary(what)) if operands else result)
 
 
 def depending_on(operands: Sequence[Expr], one: Expr, other: Expr) -> Expr:
     """Either of two arbitrary values, as the operands choose: it is undefined if one of them is."""
     return Select(reduce(partial(Binary, Op.XOR), operands), one, other) if operands else one
-
-
-def _registers(frame: Frame, instruction: Instruction) -> list[Var]:
-    """Those that it reads."""
-    names = (
-        part.text
-        for operand in instruction.operands[1:]
-        for part in _parts(operand)
-        if isinstance(part, Name)
-    )
-    return [
-        Var(each.index) for each in map(frame.names.get, names) if isinstance(each, Register) and each.written
-    ]
-
-
-def _parts(target: Operand) -> tuple[Operand, ...]:
-    if isinstance(target, Pair):
-        return target.value, target.predicate
-    return target.elements if isinstance(target, Vector) else (target,)
 
 
 def _exact(frame: Frame, instruction: Instruction) -> Value | None:

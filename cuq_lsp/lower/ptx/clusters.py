@@ -64,7 +64,7 @@ def each_in_mask(frame: Frame, mask: Operand) -> Iterator[int]:
     """What is made for a rank runs only if the mask of a multicast has it."""
     blocks = frame.hold(frame.number(mask, Type("b", 16)))
     inside = Binary(Op.LT, blocks, Const(1 << cluster_size(frame)))
-    frame.statements.append(Assume(frame.host.site("mask of a multicast"), inside, Because.BOUNDS))
+    frame.statements.append(Assume(frame.host.site("a multicast beyond its cluster"), inside, Because.BOUNDS))
     for rank in range(cluster_size(frame)):
         with frame.when(Binary(Op.AND, Binary(Op.SHR, blocks, Const(rank)), Const(1))):
             yield rank

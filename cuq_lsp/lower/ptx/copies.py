@@ -21,7 +21,7 @@ from cuq_lsp.kernel.stmt import (
 )
 from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, advanced, located
 from cuq_lsp.lower.ptx.arithmetic import depending_on
-from cuq_lsp.lower.ptx.clusters import each_in_mask, in_block, rank_holding
+from cuq_lsp.lower.ptx.clusters import each_in_mask, in_block, owner_of, rank_holding
 from cuq_lsp.lower.ptx.control import counting
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
 from cuq_lsp.lower.ptx.gates import gate_at, signal
@@ -33,6 +33,7 @@ from cuq_lsp.lower.ptx.types import PREDICATE, U32, type_named, types_among
 
 PIECE = 16  # bytes, of which a bulk copy's size and addresses are multiples
 
+_BOX_ALIGNMENT = 128  # in shared memory
 _CACHE_HINT = "L2::cache_hint"
 _PREFETCHES = ("L2::64B", "L2::128B", "L2::256B")
 _AXES = {f"{count}d": count for count in range(1, 6)}
@@ -101,7 +102,9 @@ def _bytes_read(frame: Frame, operand: Operand, width: int) -> Expr:
 def _read_some(frame: Frame, instruction: Instruction, source: Address, width: int, size: Expr) -> Var:
     """Zeroes fill the rest."""
     fits = Binary(Op.LE, size, Const(width))
-    frame.statements.append(Assume(frame.host.site("source size of a copy"), fits, Because.BOUNDS))
+    frame.statements.append(
+        Assume(frame.host.site("a copy that reads more than its size"), fits, Because.BOUNDS)
+    )
     value = frame.hold(ZERO)
     with frame.when(Binary(Op.EQ, size, Const(width))):
         whole = _read(frame, instruction, _COPY, source, width, Queue.COPIES)
@@ -143,6 +146,7 @@ def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> Non
             frame, instruction, source if loads else to, _AXES[axes], stores=not loads
         )
         shared = located(frame, instruction, *((to, to_space) if loads else (source, from_space)))
+        _trap_if_misaligned(frame, instruction, shared)
         size, start, read_at = Const(length), shared, in_tensor if loads else partial(advanced, shared)
     else:
         size, start = frame.hold(frame.number(rest.pop(0), U32)), located(frame, instruction, to, to_space)
@@ -179,6 +183,16 @@ def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> Non
         transfer(start)
 
 
+def _trap_if_misaligned(frame: Frame, instruction: Instruction, box: Address) -> None:
+    """The read is there for `bounds` to report."""
+    _, own = owner_of(frame, box)
+    start = Binary(Op.ADD, own.offset, frame.host.misalignment(own.buffer, _BOX_ALIGNMENT))
+    with frame.when(Binary(Op.MOD, start, Const(_BOX_ALIGNMENT))):
+        access = access_at(frame, own, PIECE, _BOX_ALIGNMENT)
+        frame.result(partial(Load, frame.site(instruction, "tensor copy"), access=access))
+        frame.statements.append(Assume(frame.site(instruction, "trap"), ZERO, Because.PANIC))
+
+
 def _reduced_width(instruction: Instruction, qualifiers: Qualifiers, of_box: int) -> int:
     """Only a reduction into global memory is modelled."""
     type_ = next(iter(types_among(instruction.qualifiers)), None)
@@ -211,6 +225,8 @@ def land(
         signal(frame, instruction, "end of a bulk copy", told, strong, ZERO, change, Queue.BULK_LOADS)
 
     if mask is None:
+        if not in_pair and (to.buffer in frame.host.mapped) != (gate.buffer in frame.host.mapped):
+            frame.host.doubt("a bulk copy's mbarrier may not be in the block that it fills")
         deliver(to, gate)
         return
     parity = Binary(Op.MOD, rank_holding(frame, gate), Const(2))

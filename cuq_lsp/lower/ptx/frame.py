@@ -3,7 +3,7 @@
 import math
 import re
 from collections import ChainMap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,7 +15,7 @@ from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Assign, AsyncOperation, Body, Havoc, If, Operate, Stmt
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
 from cuq_lsp.lower.ptx.lanes import LANE, LANE_MASKS
-from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand
+from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand, Pair, Vector
 from cuq_lsp.lower.ptx.types import Type
 
 _GEOMETRY = {
@@ -134,6 +134,17 @@ class Frame:
     def arbitrary(self, what: str, bits: int = _WIDEST) -> Var:
         return self.result(lambda target: Havoc(self.host.site(what), target, bits))
 
+    def registers_in(self, operands: Iterable[Operand]) -> list[Var]:
+        """Those that have been written."""
+        parts = (part for each in operands for part in parts_of(each))
+        named = (self.names.get(part.text) for part in parts if isinstance(part, Name))
+        return [Var(each.index) for each in named if isinstance(each, Register) and each.written]
+
+    def use(self, *operands: Operand) -> None:
+        """Shows `lower/accumulators.py` a read whose effect is not followed. The simplifier drops it."""
+        for register in self.registers_in(operands):
+            self.hold(Binary(Op.EQ, register, Const(0)))
+
     def site(self, instruction: Instruction, operation: str, attributes: Attribute = Attribute.NONE) -> int:
         return self.host.site(operation, instruction.mnemonic, attributes)
 
@@ -190,6 +201,12 @@ def _cluster_registers(size: int) -> dict[str, Expr]:
             whole = Special(geometry, axis)
             values[f"%{name}.{letter}"] = whole if axis else Binary(Op.DIV, whole, blocks)
     return values
+
+
+def parts_of(operand: Operand) -> tuple[Operand, ...]:
+    if isinstance(operand, Pair):
+        return operand.value, operand.predicate
+    return operand.elements if isinstance(operand, Vector) else (operand,)
 
 
 def operands_of(instruction: Instruction, count: int) -> tuple[Operand, ...]:

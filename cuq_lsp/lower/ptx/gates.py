@@ -133,9 +133,10 @@ def _open_or_close(frame: Frame, instruction: Instruction, space: str, opens: bo
 def _arrive(
     frame: Frame, instruction: Instruction, space: str, qualifiers: Qualifiers, leaving: bool
 ) -> None:
-    """`noComplete` only promises that the phase goes on."""
     expects = qualifiers.has("expect_tx")
-    has_amount = expects or qualifiers.has("noComplete") or len(instruction.operands) == 3
+    if qualifiers.has("noComplete"):
+        frame.host.doubt("a `noComplete` arrival may complete its phase")
+    has_amount = expects or len(instruction.operands) == 3
     target, memory, *rest = operands_of(instruction, 2 + has_amount)
     amount = frame.number(rest[0], U32) if rest else _ONE
     arrivals, expected = (_ONE, amount) if expects else (amount, ZERO)

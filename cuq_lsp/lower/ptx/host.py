@@ -57,6 +57,9 @@ class Host(Protocol):
     def tensor_memory(self, name: str, size: int) -> int:
         """The shared buffer that stands for it, or for something that belongs to it."""
 
+    def doubt(self, reason: str) -> None:
+        """Keeps `races` from being proved, though the kernel is searched as usual."""
+
     def register(self) -> int:
         """A register that nothing else uses."""
 

@@ -57,12 +57,11 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     "movmatrix": matrices.move,
     "mma": matrices.multiply,
     "wgmma": warpgroups.wgmma,
+    "setmaxnreg": partial(matrices.align, operation="`setmaxnreg`"),
     "tcgen05": tensor_memory.tcgen05,
     "trap": _trap,
     "exit": lambda frame, _: frame.statements.append(Return()),
-    **dict.fromkeys(
-        ("nanosleep", "prefetch", "prefetchu", "pmevent", "setmaxnreg"), lambda _frame, _instruction: None
-    ),
+    **dict.fromkeys(("nanosleep", "prefetch", "prefetchu", "pmevent"), lambda _frame, _instruction: None),
 }
 
 

@@ -61,6 +61,7 @@ def load(frame: Frame, instruction: Instruction) -> None:
 def store(frame: Frame, instruction: Instruction) -> None:
     memory, sources = operands_of(instruction, 2)
     rows = _Rows(frame, instruction, memory, len(elements(sources)), "matrix store")
+    frame.use(sources)
     if frame.host.shows_operands:
         registers = [frame.number(each, U32) for each in elements(sources)]
         pieces = Lanes(frame, instruction).to_rows(registers, rows.transposed)
@@ -74,6 +75,7 @@ def store(frame: Frame, instruction: Instruction) -> None:
 def move(frame: Frame, instruction: Instruction) -> None:
     target, source = operands_of(instruction, 2)
     align(frame, instruction, "matrix transposition")
+    frame.use(source)
     if frame.host.shows_operands:
         frame.write(target, Lanes(frame, instruction).transposed(frame.number(source, U32)))
     else:
@@ -85,6 +87,7 @@ def multiply(frame: Frame, instruction: Instruction) -> None:
     if len(instruction.operands) < 4:
         raise not_modelled(instruction, f" with {len(instruction.operands)} operands")
     align(frame, instruction, "matrix multiplication")
+    frame.use(*instruction.operands[1:])
     targets, bits = elements(instruction.operands[0]), 64 if "f64" in instruction.qualifiers else 32
     sources = _sources(frame, instruction, bits) if frame.host.shows_operands else [[]] * len(targets)
     results = [computed_from(frame, "the result of `mma`", each, bits) for each in sources]

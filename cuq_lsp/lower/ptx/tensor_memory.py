@@ -79,6 +79,9 @@ class _Operation:
         with first_lane(frame):
             self._write("tensor memory allocation", access_at(frame, result, 4, 4), used)
         frame.statements.append(Assign(used.index, Binary(Op.ADD, used, frame.number(columns, U32))))
+        with frame.when(Binary(Op.LT, Const(_COLUMNS), used)):
+            reason = f"an allocation that may block, as tensor memory has only {_COLUMNS} columns"
+            frame.statements.append(Unsupported(frame.host.site(reason)))
 
     def free(self) -> None:
         frame, instruction = self._frame, self._instruction
@@ -112,7 +115,9 @@ class _Operation:
         align(frame, instruction, operation)
         quarter = digit(RANK, WARP_SIZE, 4)
         is_own = Binary(Op.EQ, Binary(Op.DIV, lane, Const(WARP_SIZE)), quarter)
-        frame.statements.append(Assume(frame.host.site("lanes of tensor memory"), is_own, Because.BOUNDS))
+        frame.statements.append(
+            Assume(frame.host.site("an access to another warp's tensor memory"), is_own, Because.BOUNDS)
+        )
         top = linear((2, quarter), (2 - bands, digit(lane, _BAND, 2)))
         halves = [ZERO, *(frame.number(each, U32) for each in split)]
         with first_lane(frame):
