@@ -52,7 +52,8 @@ def block_bounds(kernel: Kernel, known: Mapping[int, int], wanted: list[int]) ->
             for place in guarded
             for bound in _bounds_at(kernel, place, axis, extents, most)
         ]
-        found += ((bound, False) for bound in _between_stores(guarded, axis) if bound.extent <= most)
+        strided = [bound.site for bound, _ in found if bound.limit is Limit.STRIDE]
+        found += ((bound, False) for bound in _written_out(guarded, axis, strided) if bound.extent <= most)
         if (
             axis == 0
             and (reduced := max(reduced_extents(kernel, guarded), default=None))
@@ -107,22 +108,32 @@ def _works_by_lanes(kernel: Kernel) -> bool:
     return not has_barrier and needs_whole_warps(kernel.body)
 
 
-def _between_stores(guarded: Sequence[GuardedStatement], axis: int) -> Iterator[Bound]:
-    """The stride of a loop that is written out, as in `tile[t] = a; tile[t + 256] = b`."""
-    index = Special(Geometry.THREAD_IDX, axis)
-    starts = defaultdict(list)
+def _written_out(guarded: Sequence[GuardedStatement], axis: int, strided: Sequence[int]) -> Iterator[Bound]:
+    """The stride of a loop that is written out, as in `tile[t] = a; tile[t + 256] = b`.
+
+    Two stores that overlap by mistake look the same. So no barrier may lie between them, and each `strided`
+    access must be repeated at that distance too: else a smaller block would leave most of its row untouched.
+    """
+    index, barriers = Special(Geometry.THREAD_IDX, axis), 0
+    rows = defaultdict(list)
     for place in guarded:
+        barriers += isinstance(place.stmt, Meet) and place.stmt.mask is None
         is_open = all(_grows_with_grid(guard) for guard in place.guards if index in subexpressions(guard))
-        if isinstance(place.stmt, Store) and is_open:
+        if isinstance(place.stmt, Load | Store) and is_open:
             access, terms = place.stmt.access, next(linear_terms(place.stmt.access.offset))
             if terms.get(index, 0) > 0 and _is_literal(terms, index):
-                starts[access.buffer, terms[index], frozenset(terms.items())].append(
-                    (constant_term(access.offset), place.stmt.site)
-                )
-    for (_, unit, _), stores in starts.items():
-        for (before, _), (after, site) in pairwise(sorted(stores)):
-            if after > before and (after - before) % (unit * WARP_SIZE) == 0:
-                yield Bound((after - before) // unit, site, Limit.STRIDE)
+                row = barriers, type(place.stmt), access.buffer, frozenset(terms.items())
+                rows[row].append((constant_term(access.offset) / terms[index], place.stmt.site))
+    distances: dict[int, set[float]] = {}
+    bounds: list[Bound] = []
+    for (_, kind, *_), starts in rows.items():
+        steps = [(after - before, site) for (before, _), (after, site) in pairwise(sorted(starts))]
+        distances |= {site: {step for step, _ in steps} for _, site in starts}
+        if kind is Store:
+            bounds += (
+                Bound(int(step), site, Limit.STRIDE) for step, site in steps if step and not step % WARP_SIZE
+            )
+    return (each for each in bounds if all(each.extent in distances.get(site, ()) for site in strided))
 
 
 def _index_limits(kernel: Kernel, stmt: Stmt) -> Iterator[tuple[int, Expr]]:

@@ -48,6 +48,10 @@ def subject(folder, body, comments=""):
         (f"{LANES} *out.add(b) = sum;", "any 1-D grid, block = 32"),
         ("if t % 32 == 0 { *out.add(b * 8 + t / 32) = 1; }", "any 1-D grid, block = 256"),
         ("*out.add(b * 256 + t) = 1; *out.add(b * 256 + t + 128) = 2;", "any 1-D grid, block = 128"),
+        (
+            f"{TILE} *tile.add(t) = 1; *tile.add(t + 32) = 2; *out.add(b * 64 + t) = 3;",
+            "any 1-D grid, block = 64",
+        ),
         (f"{TILE} {REDUCTION} *out.add(b) = *tile;", "any 1-D grid, block = 64"),
         (f"{TILE} {REDUCTION} *out.add(b) = *tile.add(n);", "any 1-D grid, block = 128"),
         ("*out.add(_block_idx_y() as usize * n + i) = 1;", "any 2-D grid, any 1-D block"),
