@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import NamedTuple, assert_never
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.program import Kernel, Space
+from cuq_lsp.kernel.program import Space
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.completions import Completion, Completions, Observer
 from cuq_lsp.prove.asynchronous.covers import Case, Cover
@@ -38,6 +38,7 @@ from cuq_lsp.prove.asynchronous.walking import (
     events,
     gate_values,
 )
+from cuq_lsp.prove.phases.context import ProofContext
 
 _EVERY_STAGE = 10  # so many uses in a row reach each gate of a ring
 
@@ -53,8 +54,9 @@ class Planner:
     """Chooses all of its streams when it is made."""
 
     def __init__(
-        self, kernel: Kernel, slots: Slots, skeleton: Skeleton, samples: Samples, gates: Gates
+        self, context: ProofContext, slots: Slots, skeleton: Skeleton, samples: Samples, gates: Gates
     ) -> None:
+        kernel = context.kernel
         self._kernel, self._slots, self._place, self._samples, self._gates = (
             kernel,
             slots,
@@ -63,7 +65,7 @@ class Planner:
             gates,
         )
         self._formulas, streams = slots.formulas, slots.streams
-        self._walker = Walker(slots.formulas, streams, samples, gates)
+        self._walker = Walker(slots.formulas, streams, samples, gates, context.budget)
         self._completions = Completions(slots.formulas, streams, samples, gates, self._walker)
         self._fences = [streams.of_operations(partial(fences, buffer)) for buffer in kernel.buffers]
         self._previous = streams.of_operations(lambda each: isinstance(each, s.AwaitPrevious))
@@ -168,7 +170,7 @@ class Planner:
         anyone = Observer(RETURNING, in_its_block=is_local)
         keepers = (
             anyone._replace(in_its_thread=True),
-            *(anyone._replace(rank=each[0]) for each in self._samples.cohorts),
+            *(anyone._replace(rank=each[0]) for each in self._samples.leading),
         )
         return max(keepers, key=lambda keeper: len(self._over(statement, keeper).covered))
 

@@ -95,7 +95,7 @@ class _RouteProver:
             partial(bytes_signalled, context.pairs, streams, self._plain),
         )
         self._slots = Slots(context.pairs, self._streams, self._gates.phases)
-        self._planner = Planner(kernel, self._slots, skeleton, self._samples, self._gates)
+        self._planner = Planner(context, self._slots, skeleton, self._samples, self._gates)
 
     def prove(self) -> AsynchronousProof | SolverOnly | NoProof:
         context, kernel, streams = self._context, self._context.kernel, self._streams

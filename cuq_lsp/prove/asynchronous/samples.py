@@ -28,6 +28,7 @@ from cuq_lsp.search.gate_state import Gate, GateState
 _TRIPS = (1, 3, 20)
 _OUTER_TRIPS = 2
 _USUAL_THREADS = 64
+_FEW_COHORTS = 5
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -160,7 +161,12 @@ class Samples:
     @cached_property
     def ranks(self) -> list[int]:
         """A few that stand for all."""
-        return sorted({rank for cohort in self.cohorts for rank in (cohort[0], cohort[-1])})
+        return sorted({rank for cohort in self.leading for rank in (cohort[0], cohort[-1])})
+
+    @cached_property
+    def leading(self) -> list[list[int]]:
+        """The cohorts, or the first and the last of them where nearly every thread differs."""
+        return self.cohorts[:_FEW_COHORTS] + self.cohorts[_FEW_COHORTS:][-_FEW_COHORTS:]
 
     def threads(self, sample: Sample) -> list[tuple[int, int]]:
         return [
@@ -191,6 +197,7 @@ class Samples:
         return verdict if isinstance(verdict, Model) else None
 
     def _add(self, model: Model | None, step: Description | None = None) -> None:
+        self._context.budget.check()
         if model:
             example, size = Counterexample(self._context, model), self._context.kernel.cluster
             first = example.thread(self._context.pairs.first).block // size * size

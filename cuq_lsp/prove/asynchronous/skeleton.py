@@ -89,7 +89,11 @@ class Skeleton:
             else:
                 fresh.execute((*self._body, s.Return()))
                 runs.append(fresh)
-        return [run.trace for run in runs]
+        alike: dict[object, Trace] = {}
+        for trace in (run.trace for run in runs):
+            if (first := alike.setdefault(tuple(step[::2] for step in trace.steps), trace)) is not trace:
+                first.ranks = sorted(first.ranks + trace.ranks)
+        return list(alike.values())
 
     def _reduced(self, body: s.Body) -> Iterator[s.Stmt]:
         place = None

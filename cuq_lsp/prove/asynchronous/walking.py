@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, TypeVar, assert_never
 
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
 from cuq_lsp.kernel.expr import Var
 from cuq_lsp.kernel.program import WARP_SIZE
@@ -77,11 +78,14 @@ def gate_values(use: Use) -> dict[int, int]:
 
 
 class Walker:
-    def __init__(self, formulas: Formulas, streams: Streams, samples: Samples, gates: Gates) -> None:
+    def __init__(
+        self, formulas: Formulas, streams: Streams, samples: Samples, gates: Gates, budget: Budget
+    ) -> None:
+        self._budget = budget
         self._formulas, self._sites, self._gates = formulas, streams.sites, gates
         rank = formulas.variable(TARGET_RANK)
         # A thread is reached by itself, through a leader of its group, or through one with a role.
-        firsts = [cohort[0] for cohort in samples.cohorts]
+        firsts = [cohort[0] for cohort in samples.leading]
         leaders = (
             rank // size * size + lane if lane else rank // size * size
             for size in (WARP_SIZE, _WARPGROUP)
@@ -110,6 +114,7 @@ class Walker:
         self, start: Event, block: int, rank: int, causal: bool, fences: int | None
     ) -> list[tuple[Path, Event]]:
         """The nearest first, each later in its thread than those before. With `fences`, through one."""
+        self._budget.check()
         values = {TARGET_BLOCK: block, TARGET_RANK: rank}
         partners = {self.value(term, values): term for term in reversed(self._partners)}
         strides = list(self._strides(sorted(partners.values(), key=self._partners.index)))
