@@ -101,6 +101,11 @@ def tensor_load(expected):
     }}"""
 
 
+def tensor_store(row):
+    text = "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [{}, {{0, {}}}], [{}];"
+    return f'asm!("{text}", in(reg64) src, in(reg32) {row}, in(reg32) tile);'
+
+
 def tensor_memory(awaited="wait(gate, 0);", drained='ptx!("tcgen05.wait::ld.sync.aligned;");', issuers=1):
     """M = 64 and N = 8, twice into one accumulator."""
     multiply = (
@@ -217,6 +222,8 @@ CASES = {
         None,
         BOX,
     ),
+    "tensor_store": (2, f"{tensor_store('2 * t')} {BULK_WAIT}", None, BOX),
+    "tensor_stores_share_a_row": (2, f"{tensor_store('t')} {BULK_WAIT}", RACE, BOX),
     "box_unstated": (2, f"{opened()} {tensor_load(32)}", "box is not stated"),
     "data_beside_mbarrier": (4, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", None),
     "data_over_mbarrier": (5, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", "touch an mbarrier"),
@@ -374,6 +381,14 @@ def test_a_doubt_keeps_a_proof_from_counting(tmp_path):
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 64", body=body, comments="")
     kernel = check_text(tmp_path, text)
     assert (kernel.verdict, "counts warps" in kernel.checks[0].detail) == (Verdict.BOUNDED, True)
+
+
+@pytest.mark.parametrize(("after", "verdict"), [("", Verdict.BOUNDED), (SYNC, Verdict.PROVED)])
+def test_the_compiler_may_move_a_read_above_a_wait_marked_nomem(tmp_path, after, verdict):
+    body = f"""let own: *const u32; asm!("cvta.shared.u64 {{}}, tile;", out(reg64) own);
+    {copy(16)} asm!("cp.async.wait_all;", options(nomem)); {after} d[0] = *own; {SAVE}"""
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
+    assert check_text(tmp_path, text).verdict is verdict
 
 
 def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):

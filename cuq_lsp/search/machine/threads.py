@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue
-from cuq_lsp.kernel.program import WARP_SIZE, Launch, Space, coordinates
+from cuq_lsp.kernel.program import TENSOR_EXTENT, WARP_SIZE, Launch, Space, coordinates
 from cuq_lsp.search.machine.causality import ThreadView
 from cuq_lsp.search.machine.cells import OFFSET_LIMIT, BufferCopy, PastAccess
 from cuq_lsp.search.machine.codegen import ITERATIONS_PER_COUNT, Detail
@@ -193,9 +193,9 @@ class Machine:
         is_global = facts.kernel.buffers[buffer].space is Space.GLOBAL
         contents = Contents(facts, buffer, trial.launch, trial.patterns) if is_global else None
         unset = self.unknown if BufferValue(buffer) in facts.steering.values else guess
-        return BufferCopy(
-            facts.uses[buffer], self._program.units[buffer], contents, unset, self.options.offset_limit
-        )
+        size = facts.kernel.buffers[buffer].size or 0  # a tensor's rows lie far apart
+        limit = max(size if size >= TENSOR_EXTENT else 0, self.options.offset_limit)
+        return BufferCopy(facts.uses[buffer], self._program.units[buffer], contents, unset, limit)
 
     def _settle(self) -> None:
         memory, ready = self.memory, self._ready

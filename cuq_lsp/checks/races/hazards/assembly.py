@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.spans import Edit, Span
@@ -18,7 +19,25 @@ from cuq_lsp.checks.races.hazards.reordering import (
 )
 from cuq_lsp.checks.races.hazards.stale_loads import stale_load_suspects
 from cuq_lsp.kernel.origin import Attribute
-from cuq_lsp.kernel.stmt import If, Load, Meet, MemoryStmt, Stmt, Store, Update
+from cuq_lsp.kernel.stmt import (
+    Await,
+    AwaitPrevious,
+    ClusterArrive,
+    ClusterWait,
+    Drain,
+    Fence,
+    If,
+    Load,
+    Meet,
+    MemoryStmt,
+    Operate,
+    ProxyFence,
+    Signal,
+    Stmt,
+    Store,
+    Update,
+)
+from cuq_lsp.kernel.walk import bodies, statements
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.patch import Patch, fixes
@@ -26,6 +45,7 @@ from cuq_lsp.report.findings import Code, Fix, Related
 from cuq_lsp.rust import Dialect
 
 _HIDES_WRITES = Attribute.NOMEM | Attribute.READONLY
+_HIDES_ORDER = _HIDES_WRITES | Attribute.NO_CLOBBER
 _OPTIONS = re.compile(r",\s*options\s*\(([^)]*)\)")
 _PROMISES = ("pure", "nomem", "readonly", "register_only", "may_diverge")
 
@@ -42,7 +62,7 @@ def assembly_suspects(context: KernelContext) -> Iterator[Suspect]:
         elif is_pure and (harm := _harm_of_purity(context, stmt, attributes)):
             cause = _cause(context, site, harm)
             yield Suspect(harm, partial(_always, cause))
-        elif orders_memory(stmt) and attributes & (_HIDES_WRITES | Attribute.NO_CLOBBER):
+        elif attributes & _HIDES_ORDER and (orders_memory(stmt) or _orders_asynchronously(context, stmt)):
             hidden.setdefault(context.span(site), []).append(site)
         elif attributes & (Attribute.NOMEM if isinstance(stmt, Load) else _HIDES_WRITES):
             yield from _hidden_access(context, stmt)
@@ -50,6 +70,31 @@ def assembly_suspects(context: KernelContext) -> Iterator[Suspect]:
         doubt = "the compiler may move accesses across synchronisation in inline PTX"
         yield Suspect(doubt, partial(_crossed_synchronisation, context, sites))
     yield from stale_load_suspects(context, movable, "in pure inline PTX", partial(_moved_load, context))
+
+
+def _orders_asynchronously(context: KernelContext, stmt: Stmt) -> bool:
+    """Whether ordinary accesses rely on it. A barrier right after a wait keeps them behind that too."""
+    if not isinstance(stmt, Operate) or not (ordinary := _ordinary_accesses(context)):
+        return False
+    match stmt.operation:
+        case Drain(queue):
+            waited_for = [each for each in accesses(context) if each.access.queue is queue]
+            return bool(conflicting_sites(ordinary, waited_for)) and not _has_barrier_next(context, stmt)
+        case Await() | ClusterWait() | AwaitPrevious():
+            return not _has_barrier_next(context, stmt)
+        case Signal(_, strong, None) | ClusterArrive(strong):
+            return strong is not None and strong.order.releases
+    return isinstance(stmt.operation, ProxyFence)
+
+
+def _has_barrier_next(context: KernelContext, wait: Operate) -> bool:
+    """One that the compiler knows to touch memory."""
+    whole = context.lowered.kernel.body
+    for body in (whole, *(inner for stmt in statements(whole) for inner in bodies(stmt))):
+        for stmt, following in pairwise(body):
+            if stmt is wait and isinstance(following, Meet | Fence) and orders_memory(following):
+                return not context.lowered.origins[following.site].attributes & _HIDES_ORDER
+    return False
 
 
 def _harm_of_purity(context: KernelContext, stmt: Stmt, attributes: Attribute) -> str | None:

@@ -18,6 +18,7 @@ from cuq_lsp.kernel.stmt import (
     Load,
     Meet,
     MemoryStmt,
+    Operate,
     Order,
     Scope,
     Stmt,
@@ -86,7 +87,7 @@ def without_order(kernel: Kernel, sites: Collection[int]) -> Kernel:
     """A barrier that also reduces then gives an arbitrary value."""
 
     def weaken(stmt: Stmt) -> Iterator[Stmt]:
-        if site_of(stmt) not in sites or not orders_memory(stmt):
+        if site_of(stmt) not in sites or not (orders_memory(stmt) or isinstance(stmt, Operate)):
             yield stmt
         elif isinstance(stmt, MemoryStmt) and (strong := stmt.access.strong):
             yield _with_strength(stmt, Strong(Order.RELAXED, strong.scope))
