@@ -91,7 +91,9 @@ class Completions:
         """A bulk load goes to the block of its gate."""
         use = event.use
         if what.queue is s.Queue.BULK_LOADS:
-            landings = event.trace.positions(self._sites[LANDINGS])[self._walker.count(event, LANDINGS) :]
+            landings = event.trace.positions(self._sites.get(LANDINGS, frozenset()))[
+                self._walker.count(event, LANDINGS) :
+            ]
             use = event.sample.uses.get((event.trace, landings[0])) if landings else None
         return use is None or use.gate.owner == block
 

@@ -21,6 +21,7 @@ from cuq_lsp.prove.phases.formulas import Formulas, Renaming, negation
 from cuq_lsp.prove.phases.generator import Description, Generator, LoopHint, before, now, trips
 from cuq_lsp.prove.phases.invariants import surviving
 from cuq_lsp.prove.phases.symbolic_state import Key, SymbolicState, ghost_key
+from cuq_lsp.prove.phases.trip import Trip
 
 
 def closed_forms(formulas: Formulas, hint: LoopHint) -> dict[Key, Term]:
@@ -53,7 +54,7 @@ def counting_hints(
     for loop in loops:
         hint = found[loop.site]
         counted = [stream for stream in streams.sites if count_key(stream) in hint.changing]
-        guesses = _Trip(context, hints, keys, loop).guesses(streams, counted)
+        guesses = _CountedTrip(context, hints, keys, loop).guesses(streams, counted)
         found[loop.site] = replace(hint, invariants=tuple(dict.fromkeys((*hint.invariants, *guesses))))
     found = surviving(context, found, keys, update)
     relations = Relations(context, streams, samples)
@@ -71,44 +72,43 @@ def counting_hints(
     return surviving(context, found, keys, update)
 
 
-class _Trip:
+class _CountedTrip(Trip):
     """One trip of a loop, with its conditions in terms of the number of trips before it."""
 
     def __init__(
         self, context: ProofContext, hints: Mapping[int, LoopHint], keys: frozenset[Key], loop: s.Loop
     ) -> None:
-        self._formulas = formulas = context.formulas
-        self._trips, self._algebra = trips(formulas), Algebra(formulas)
-        self._first_unused = 2 * max(keys, default=0) + 2
-        head = SymbolicState(formulas, self._first_unused, {key: now(formulas, key) for key in keys})
         # Without assumptions, the facts are the branches taken.
-        body = rewrite(loop.body, lambda stmt: () if isinstance(stmt, s.Assume) else (stmt,))
-        self._result = Generator(formulas, context.budget, hints).execute(body, head)
-        self._changing = {now(formulas, key) for key in hints[loop.site].changing}
+        formulas, body = (
+            context.formulas,
+            rewrite(loop.body, lambda stmt: () if isinstance(stmt, s.Assume) else (stmt,)),
+        )
+        super().__init__(body, Generator(formulas, context.budget, hints), keys)
+        self._trips, self._algebra = trips(formulas), Algebra(formulas)
         forms = {now(formulas, key): form for key, form in closed_forms(formulas, hints[loop.site]).items()}
         self._by_trips = Renaming(lambda unknown: forms.get(unknown, unknown))
 
     def guesses(self, streams: Streams, counted: Sequence[int]) -> Iterator[Term]:
-        if self._result.onward is None:
+        if self.back is None:
             return
-        going_on = self._conditions(self._result.onward)
+        going_on = self._conditions(self.back)
         yield from (
             self._trips.eq(0) | _at(each, self._trips, self._trips - 1)
             for each in going_on
-            if self._is_known(each)
+            if not self.varies(each)
         )
         for stream in counted:
-            steps = [step for step in self._result.steps if streams.selects(stream, step.statement)]
+            steps = [step for step in self.steps if streams.selects(stream, step.statement)]
             guards = [
                 [each for each in self._conditions(step.later) if each not in going_on] for step in steps
             ]
             repeats = [self._repeats(step) for step in steps]
-            if all(repeats) and all(self._is_known(each) for guard in guards for each in guard):
+            if all(repeats) and all(not self.varies(each) for guard in guards for each in guard):
                 yield self._summed(count_key(stream), guards, [each for each in repeats if each])
 
     def _summed(self, key: Key, guards: Sequence[Sequence[Term]], repeats: Sequence[Term]) -> Term:
         """With a condition that cannot be solved for the trips, it is for as long as that holds."""
-        formulas, zero, summands = self._formulas, self._formulas.false, Counter[Term]()
+        formulas, zero, summands = self.formulas, self.formulas.false, Counter[Term]()
         varying = [each for guard in guards for each in guard if self._trips in each.unknowns]
         unsolved = [each for each in varying if self._times([each], self._trips, self._trips) is None]
         for guard, inner in zip(guards, repeats, strict=True):
@@ -127,34 +127,30 @@ class _Trip:
 
     def _repeats(self, step: Description) -> Term | None:
         """How often the inner loops around it come to it, if that is the same in each trip."""
-        facts, repeats = [part for fact in step.later.facts for part in fact.conjuncts()], self._formulas.true
+        facts, repeats = [part for fact in step.later.facts for part in fact.conjuncts()], self.formulas.true
         equations = (fact.operands for fact in facts if _defines(fact))
-        names = {name: term for name, term in equations if self._is_inner(name)}
+        names = {name: term for name, term in equations if not self.is_about_start(name)}
         plain = Renaming(lambda unknown: self._by_trips(names.get(unknown, unknown)))
         comparisons = [plain(fact) for fact in facts if _margins(fact) and not _defines(fact)]
-        for _, counter in self._result.loops.get(step, ()):
+        for _, counter in self.loops.get(step, ()):
             own = [
-                each for each in comparisons if {u for u in each.unknowns if self._is_inner(u)} == {counter}
+                each
+                for each in comparisons
+                if {u for u in each.unknowns if not self.is_about_start(u)} == {counter}
             ]
             times = self._times([each for each in own if each.operands[0].head != 0], counter, None)
-            if not times or self._trips in times.unknowns or not self._is_known(times):
+            if not times or self._trips in times.unknowns or self.varies(times):
                 return None
             repeats = times if repeats.head == 1 else repeats * times
         return repeats
 
-    def _is_inner(self, term: Term) -> bool:
-        return max(self._formulas.variables(term), default=0) >= self._first_unused
-
     def _conditions(self, state: SymbolicState) -> list[Term]:
         facts = (self._by_trips(part) for fact in state.facts for part in fact.conjuncts())
-        return [each for each in facts if each.head is not SELECT and not self._is_inner(each)]
-
-    def _is_known(self, condition: Term) -> bool:
-        return self._changing.isdisjoint(condition.unknowns)
+        return [each for each in facts if each.head is not SELECT and self.is_about_start(each)]
 
     def _times(self, conditions: Sequence[Term], counter: Term, end: Term | None) -> Term | None:
         """For how many values of the counter, from 0 and below the end, they all hold."""
-        zero = self._formulas.false
+        zero = self.formulas.false
         low, high, periodic = zero, end, []
         for at, condition in enumerate(map(_plainly, conditions)):
             if condition.head is Op.NE:
@@ -194,7 +190,7 @@ class _Trip:
         return (
             times
             if times.unknowns
-            else self._formulas.make(evaluate(self._formulas.expression(times), lambda _: 0))
+            else self.formulas.make(evaluate(self.formulas.expression(times), lambda _: 0))
         )
 
     def _every(self, condition: Term, counter: Term, low: Term, high: Term) -> Term | None:
@@ -209,7 +205,7 @@ class _Trip:
     def _solved(self, counter: Term, margin: Term) -> tuple[int, Term] | None:
         """As `slope * counter + rest`."""
         whole = self._algebra.polynomial(_unwrapped(margin))
-        rest = self._algebra.polynomial(_at(_unwrapped(margin), counter, self._formulas.false))
+        rest = self._algebra.polynomial(_at(_unwrapped(margin), counter, self.formulas.false))
         match polynomial.subtract(whole, rest):
             case [((number,), slope)] if number == counter.number:
                 return slope, self._algebra.term(rest)

@@ -7,7 +7,7 @@ from math import prod
 from typing import NamedTuple
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.evaluate import Leaf, evaluate, launch_value
+from cuq_lsp.kernel.evaluate import Leaf, evaluate, launch_value, wrap
 from cuq_lsp.kernel.expr import Expr, Geometry, Special, Var
 from cuq_lsp.kernel.program import Launch, Thread
 from cuq_lsp.kernel.walk import (
@@ -23,6 +23,7 @@ from cuq_lsp.prove.asynchronous.streams import Acting, is_barrier
 
 RETURNING = -1  # the place of every return
 Loaded = Mapping[int, Mapping[int, int]]  # some values, by buffer and offset
+_WIDEST = 130
 _MOST_STATEMENTS = 12_000
 
 
@@ -155,7 +156,8 @@ class _Run:
         steps = self.trace.steps
         match stmt:
             case s.Assign(target, value):
-                self._registers[target] = self._value(value)
+                # With its assumptions left out, a register could grow without end.
+                self._registers[target] = wrap(_WIDEST, True, self._value(value))
             case s.Load(_, target, access) | s.Update(_, target, access):
                 known = self._loaded.get(access.buffer, {})
                 self._registers[target] = known.get(

@@ -33,7 +33,12 @@ def prove_by_phases(
         return NoProof("this construct is not modelled", gaps[0].site)
     try:
         outline = infer_outline(context)
-        goals = list(islice(context.goals(outline), _MOST_GOALS + 1))
+        own = (
+            goal
+            for goal in context.goals(outline)
+            if not (goal.access_pair and is_deferred(goal.access_pair))
+        )
+        goals = list(islice(own, _MOST_GOALS + 1))
         if len(goals) > _MOST_GOALS:
             return NoProof("there are too many pairs of accesses to compare", hints=_hints(context, outline))
         return _refute_all(context, outline, goals, may_defer, is_deferred, eager)

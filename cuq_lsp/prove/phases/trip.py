@@ -22,7 +22,7 @@ class Trip:
         self.start = {key: now(formulas, key) for key in followed}
         self._first_unused = 2 * max(followed, default=0) + 2
         result = generator.execute(body, SymbolicState(formulas, self._first_unused, self.start))
-        self.steps, self.back = result.steps, result.onward
+        self.steps, self.loops, self.back = result.steps, result.loops, result.onward
         self.end = self.back.known if self.back else self.start
         self.facts = [part for fact in (self.back.facts if self.back else ()) for part in fact.conjuncts()]
         self.changing = {start for key, start in self.start.items() if self.end[key] is not start}
