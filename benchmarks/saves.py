@@ -43,7 +43,7 @@ async def corpus(folder: Path) -> None:
 
 def corpus_files() -> list[Path]:
     """The benchmark's own are too slow for every run of the tests."""
-    found = (path for top in ("benchmarks", "tests") for path in (ROOT / top / "corpus").rglob("*.rs"))
+    found = (path for name in ("benchmarked", "corpus") for path in (ROOT / "tests" / name).rglob("*.rs"))
     return sorted({(path.parent.name, path.name): path for path in found}.values())
 
 
