@@ -69,8 +69,14 @@ def _selected(
     budget: Budget,
     kept: Iterable[Assume] = (),
 ) -> Body:
-    """Only its offer reads the register of an index, which would otherwise sink out of the kernel."""
-    body = _without(indices.values(), sink_assumptions(_with({**wanted, **indices}, kernel.body), wanted))
+    """The offer of an index stands before its register here, so neither that nor the length sinks past it."""
+
+    def preceded(stmt: Stmt) -> tuple[Stmt, ...]:
+        offer = indices.get(stmt.target) if isinstance(stmt, Assign) else None
+        return (offer, stmt) if offer else (stmt,)
+
+    body = _with(wanted, rewrite(kernel.body, preceded) if indices else kernel.body)
+    body = _without(indices.values(), sink_assumptions(body, wanted))
     met = met_by_small_launches(replace(kernel, body=body), list(wanted.values()), budget)
     return _without(set(wanted.values()).difference(met, kept), body)
 

@@ -265,3 +265,10 @@ pub unsafe extern "ptx-kernel" fn merge_path(a: *const u32, b: *const u32, n: u3
         }
     }
 }
+
+// needs: rows.len() >= block.x * grid.x; out.len() >= block.x * grid.x
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn steps_back_within_a_row(rows: *const [[u32; 4]; 2], out: *mut u32) {
+    let i = gid() as usize;
+    unsafe { *out.add(i) = *(*rows.add(i))[1].as_ptr().add(3).sub(t() as usize % 4) };
+}
