@@ -423,3 +423,39 @@ pub unsafe extern "ptx-kernel" fn stated_order_includes_the_end(order: *const u3
         *table.add(*order.add(gid() as usize) as usize) = 1.0; //~ out-of-bounds
     }
 }
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn atomic_leaves_its_row(rows: &mut [[u32; 4]; 2]) {
+    unsafe { AtomicU32::from_ptr(rows[1].as_mut_ptr().sub(t() as usize % 2)).fetch_add(1, Relaxed) }; //~ out-of-bounds
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn range_leaves_the_first_row(rows: &[[u32; 4]; 4], out: *mut u32) {
+    unsafe { *out.add(gid() as usize) = rows[0].get_unchecked(2..6)[t() as usize % 4] }; //~ out-of-bounds
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn pointer_leaves_a_part_of_the_first_row(rows: &[[u32; 8]; 4], out: *mut u32) {
+    unsafe { *out.add(gid() as usize) = *rows[0][2..4].as_ptr().add(t() as usize % 3) }; //~ out-of-bounds
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn end_of_a_row_is_read(rows: &[[u32; 4]; 4], out: *mut u32) {
+    unsafe { *out.add(gid() as usize) = *rows[1].as_ptr_range().end }; //~ out-of-bounds
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guard_of_a_block_includes_the_end(xs: &[u32], out: *mut u32) {
+    if t() as usize <= xs.len() {
+        unsafe { *out.add(gid() as usize) = *xs.get_unchecked(t() as usize) }; //~ out-of-bounds
+    }
+}
+
+// cuq: requires out.len() == n
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn guard_of_an_element_includes_the_end(order: &[u32], out: *mut u32, n: u32) {
+    let i = gid() as usize;
+    if i < order.len() && order[i] <= n {
+        unsafe { *out.add(order[i] as usize) = 0 }; //~ out-of-bounds
+    }
+}

@@ -11,9 +11,10 @@ from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.operators import complement
 from cuq_lsp.lower.program.layout import bytes_of
+from cuq_lsp.lower.storage.extents import Extent, offer_extent
 from cuq_lsp.lower.storage.memory import from_bits
 from cuq_lsp.lower.values.arithmetic import binary, compare, select, wrap
-from cuq_lsp.lower.values.model import UNDEFINED, Int, Pointer, Target, Value, any_of
+from cuq_lsp.lower.values.model import UNDEFINED, Int, Pointer, Target, Value, any_of, constant
 
 _UPDATES = {
     "fetch_add": Op.ADD,
@@ -68,6 +69,8 @@ def atomic(
             out.emit(Update(site(), register, access, new.expr))
         return old
 
+    if isinstance(pointer.note, Extent):
+        offer_extent(out, pointer, pointer.note, constant(bytes_of(kind)))
     fence_if(code.before)
     old = storage.through(pointer, perform)
     fence_if(code.after)

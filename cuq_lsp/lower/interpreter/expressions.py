@@ -12,7 +12,7 @@ from cuq_lsp.lower.interpreter.machine import Machine
 from cuq_lsp.lower.interpreter.places import Places
 from cuq_lsp.lower.interpreter.records import ORDERING, array_of, construct, tag_of
 from cuq_lsp.lower.storage.access import in_memory
-from cuq_lsp.lower.storage.extents import Extent, extent_of, offer_extent
+from cuq_lsp.lower.storage.extents import FIRST_ROW, Extent, extent_of, offer_extent
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import binary, retype
 from cuq_lsp.lower.values.merging import as_pointer
@@ -44,7 +44,7 @@ from cuq_lsp.mir.types import (
 )
 
 _RUNTIME_CHECKS = {"UbChecks": FALSE, "ContractChecks": FALSE, "OverflowChecks": FALSE}
-_UNCHECKED_SLICE_METHOD = re.compile(r"slice::<impl \[.*\]>::(as_(mut_)?ptr|get_unchecked(_mut)?)\b")
+_UNCHECKED_SLICE_METHOD = re.compile(r"slice::<impl \[.*\]>::(as_(mut_)?ptr(_range)?|get_unchecked(_mut)?)\b")
 
 
 class Evaluator:
@@ -85,6 +85,8 @@ class Evaluator:
                 if pointer and isinstance(pointer.note, Extent) and isinstance(extra, Int):
                     size = binary(Op.MUL, retype(extra, WIDE), self._item_size(self.type_of(destination)))
                     offer_extent(self.out, pointer, pointer.note, size)
+                    pointer = pointer.noted(None)
+                if pointer and pointer.note is FIRST_ROW:  # a range of it stands only for itself
                     pointer = pointer.noted(None)
                 return pointer.with_metadata(None if is_undefined(extra) else extra) if pointer else thin
         return self.operand(rvalue)
@@ -138,6 +140,8 @@ class Evaluator:
         )
         if not (isinstance(result, Pointer) and _UNCHECKED_SLICE_METHOD.search(callee)):
             return result
+        if "get_unchecked" in callee:  # an index or a range keeps to the first row too
+            whole = whole.noted(None)
         return result.noted(extent_of(self.out, whole, self._item_size(source)))
 
     def _item_size(self, pointer: Type) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cuq_lsp.kernel.expr import Binary, Op, Param
+from cuq_lsp.kernel.expr import Binary, Op
 from cuq_lsp.kernel.origin import UNCHECKED_INDEX
 from cuq_lsp.kernel.stmt import Assume, Because
 from cuq_lsp.lower.output.emitter import Emitter
@@ -28,8 +28,7 @@ def extent_of(out: Emitter, slice_: Pointer, item: int) -> Extent | None:
     length = slice_.metadata
     if others or not (isinstance(base, InBuffer) and isinstance(length, Int) and item):
         return None
-    is_argument = isinstance(length.expr, Param) and out.params[length.expr.index].is_length
-    is_whole = is_argument or (length.known and length.known * item == out.buffers[base.buffer].size)
+    is_whole = length.known and length.known * item == out.buffers[base.buffer].size
     if slice_.note is FIRST_ROW or length.known == 0 or (indices[0].known == 0 and is_whole):
         return None
     return Extent(indices[0], length, item)

@@ -11,6 +11,7 @@ from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.lower.errors import Spill, Unmodelled
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.program.types import Types
+from cuq_lsp.lower.storage.extents import FIRST_ROW
 from cuq_lsp.lower.values.arithmetic import (
     binary,
     both,
@@ -383,7 +384,7 @@ def _each(pointer: Pointer, change: Callable[[Target], Target]) -> Pointer:
     targets = [change(target) for target in pointer.targets]
     if len(targets) > 1 and len({target.base for target in targets}) < len(targets):
         raise Unmodelled("a pointer to one of several parts of a local variable")
-    return Pointer.of(targets, pointer.metadata).noted(pointer.note)
+    return Pointer.of(targets, pointer.metadata).noted(None if pointer.note is FIRST_ROW else pointer.note)
 
 
 def _multiple_of_stride(offset: Expr) -> Expr | None:

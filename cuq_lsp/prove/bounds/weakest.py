@@ -104,15 +104,30 @@ class Weakest:
     def is_guarded(self, claim: Claim) -> bool:
         """Whether the kernel tests a loaded value or a counter that the claim is about."""
         values = {each for each in claim.holds.unknowns if isinstance(each.head, Var)}
+        return any(not values.isdisjoint(fact.unknowns) for fact in self._tests(claim))
+
+    def _tests(self, claim: Claim) -> list[Term]:
+        """Its guards, without what the type of a loaded value says."""
         ranges = {
             step.later.facts[-1]
             for step in self._steps
             if isinstance(step.statement, Load | Update)
             and register_key(step.statement.target) in step.earlier
         }
-        return any(
-            fact not in ranges and not values.isdisjoint(fact.unknowns) for fact in self._guards(claim)
-        )
+        again = self._read_again(claim)
+        return [replaced(fact, again) for fact in self._guards(claim) if fact not in ranges]
+
+    def _read_again(self, claim: Claim) -> dict[Term, Term]:
+        """For each value that was loaded from an unwritten cell, the claim's own load of that cell."""
+        cells: dict[Term, object] = {}
+        for step in self._steps[: self._steps.index(claim.goal.steps[0])]:
+            if isinstance(load := step.statement, Load) and load.access.buffer in self._tables:
+                offset = term_of(step.earlier, self._formulas.of(load.access.offset))
+                value = step.later.known.get(register_key(load.target))
+                if offset is not None and value is not None:
+                    cells[value] = load.access.buffer, offset, load.access.width
+        own = {cell: value for value, cell in cells.items() if value in claim.holds.unknowns}
+        return {value: own[cell] for value, cell in cells.items() if cell in own}
 
     def _guards(self, claim: Claim) -> list[Term]:
         facts = claim.goal.steps[0].later.facts[: -1 if isinstance(claim.stmt, Assert) else None]
@@ -140,8 +155,25 @@ class Weakest:
                     continue
                 if self._is_impossible(room, facts, length, is_stated):
                     return NoNeed.IMPOSSIBLE
+                if self._may_replace_guard(room, length, is_stated) and self._is_one_short(claim, part):
+                    return NoNeed.IMPOSSIBLE
                 conditions.append(self._spelled(room, length))
         return conditions
+
+    def _may_replace_guard(self, room: Polynomial, length: Term | None, is_stated: bool) -> bool:
+        """`order[..] < n` or a slice longer than the block would only keep a wrong guard from mattering."""
+        atoms = self._maximiser.atoms_of(room)
+        if is_stated:
+            return any(map(self._is_element, atoms))
+        return any(atom.head is Op.MIN and length in atom.unknowns for atom in atoms)
+
+    def _is_one_short(self, claim: Claim, inequality: Term) -> bool:
+        """Whether the kernel tests this very inequality, but lets one more value through."""
+        wanted = self._algebra.formula(self._at_least(inequality), True)
+        assert isinstance(wanted, Nonneg)
+        guards = self._maximiser.inequalities(map(self._at_least, self._tests(claim)))
+        shortfalls = (poly.subtract(poly.tighten(wanted.polynomial), guard) for guard in guards)
+        return any(not poly.varying(each) and poly.constant_of(each) == -1 for each in shortfalls)
 
     def _is_impossible(
         self, room: Polynomial, facts: list[Term], length: Term | None, is_stated: bool
