@@ -8,7 +8,7 @@ needs to be there.
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import pairwise
 from math import prod
@@ -21,7 +21,7 @@ from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, WARP_SIZE, Kernel
 from cuq_lsp.kernel.stmt import Assume, Because, Load, Meet, MemoryStmt, Stmt, Store
-from cuq_lsp.kernel.walk import statements, subexpressions, variables
+from cuq_lsp.kernel.walk import expressions, statements, subexpressions, variables
 
 # A loop that steps by less than this walks neighbours; it does not stand in for the block's size.
 _SMALLEST_LOOP_STRIDE = 8
@@ -38,6 +38,8 @@ class Bound:
     extent: int
     site: int
     limit: Limit
+    is_doubtful: bool = False  # a slip in a kernel for a larger block looks the same
+    rival: int = 0  # the larger block that the kernel's other constants allow, if only doubtful ones say less
 
 
 def block_bounds(kernel: Kernel, known: Mapping[int, int], wanted: list[int]) -> dict[int, Bound]:
@@ -59,16 +61,21 @@ def block_bounds(kernel: Kernel, known: Mapping[int, int], wanted: list[int]) ->
             and (reduced := max(reduced_extents(kernel, guarded), default=None))
             and reduced[0] <= most
         ):
-            found.append((Bound(*reduced, Limit.REDUCTION), False))
+            found.append((Bound(*reduced, Limit.REDUCTION, is_doubtful=True), False))
         if axis == 0 and found and all(may_overlap for _, may_overlap in found) and _works_by_lanes(kernel):
             found = [(bound, bound.extent != WARP_SIZE) for bound, _ in found]
         if needed := [bound for bound, may_overlap in found if not may_overlap]:
             # Overlapping reads harm nobody, so their strides only round a bound down to whole warps.
             least = min(needed).extent
             near = [bound for bound, _ in found if bound.extent % WARP_SIZE == 0 and least < 2 * bound.extent]
-            bounds[axis] = min(needed + near)
+            bounds[axis] = _with_rival(min(needed + near), [bound for bound, _ in found])
             extents[axis] = bounds[axis].extent
     return bounds
+
+
+def _with_rival(chosen: Bound, found: Sequence[Bound]) -> Bound:
+    plain = min((each.extent for each in found if not each.is_doubtful), default=0) // WARP_SIZE * WARP_SIZE
+    return replace(chosen, rival=plain) if chosen.is_doubtful and plain > chosen.extent else chosen
 
 
 def _bounds_at(
@@ -97,15 +104,25 @@ def _bounds_at(
             if extent > 1 and reaches(extent):
                 yield Bound(extent, site, Limit.ARRAY)
     if isinstance(stmt, Load | Store):
+        is_by_warp = _warp(index) in subexpressions(stmt.access.offset)
         for stride in _strides(stmt.access.offset, index, place, not is_capped):
             if 1 < stride <= most and reaches(stride):
-                yield Bound(stride, stmt.site, Limit.STRIDE)
+                yield Bound(stride, stmt.site, Limit.STRIDE, is_doubtful=is_by_warp)
 
 
 def _works_by_lanes(kernel: Kernel) -> bool:
-    """Where such a kernel reads with a stride of 32, a second warp would repeat the first."""
-    has_barrier = any(isinstance(stmt, Meet) and stmt.mask is None for stmt in statements(kernel.body))
-    return not has_barrier and needs_whole_warps(kernel.body)
+    """Where such a kernel reads with a stride of 32, a second warp would repeat the first.
+
+    One that works out which warp it is expects several.
+    """
+    stmts, warp = list(statements(kernel.body)), _warp(Special(Geometry.THREAD_IDX, 0))
+    has_barrier = any(isinstance(stmt, Meet) and stmt.mask is None for stmt in stmts)
+    numbers_warps = any(warp in subexpressions(expr) for stmt in stmts for expr in expressions(stmt))
+    return not (has_barrier or numbers_warps) and needs_whole_warps(kernel.body)
+
+
+def _warp(index: Special) -> Expr:
+    return Binary(Op.DIV, index, Const(WARP_SIZE))
 
 
 def _written_out(guarded: Sequence[GuardedStatement], axis: int, strided: Sequence[int]) -> Iterator[Bound]:
@@ -131,7 +148,9 @@ def _written_out(guarded: Sequence[GuardedStatement], axis: int, strided: Sequen
         distances |= {site: {step for step, _ in steps} for _, site in starts}
         if kind is Store:
             bounds += (
-                Bound(int(step), site, Limit.STRIDE) for step, site in steps if step and not step % WARP_SIZE
+                Bound(int(step), site, Limit.STRIDE, is_doubtful=not strided)
+                for step, site in steps
+                if step and not step % WARP_SIZE
             )
     return (each for each in bounds if all(each.extent in distances.get(site, ()) for site in strided))
 
@@ -160,7 +179,7 @@ def _strides(offset: Expr, index: Special, place: GuardedStatement, between_bloc
 
 def _groups_of(index: Special, terms: Mapping[Expr, int]) -> Iterator[tuple[Expr, int]]:
     """The terms that number the threads or the warps of a block, each with its threads for one number."""
-    for group, threads in ((index, 1), (Binary(Op.DIV, index, Const(WARP_SIZE)), WARP_SIZE)):
+    for group, threads in ((index, 1), (_warp(index), WARP_SIZE)):
         if terms.get(group, 0) > 0:
             yield group, threads
 

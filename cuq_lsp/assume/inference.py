@@ -40,7 +40,8 @@ def pin_bounded_axes(preconditions: Preconditions, lowered: Lowered) -> None:
             continue
         frames = lowered.origins[bound.site].frames
         reason = f"inferred: the most that {bound.limit} allows"
-        preconditions.pin(BLOCK[axis], Size(extent, reason, frames[-1] if frames else None, inferred=True))
+        span = frames[-1] if frames else None
+        preconditions.pin(BLOCK[axis], Size(extent, reason, span, inferred=True, rival=bound.rival))
 
 
 def require_whole_warps(preconditions: Preconditions, lowered: Lowered) -> None:

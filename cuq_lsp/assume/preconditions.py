@@ -26,6 +26,7 @@ class Size:
     reason: str
     span: Span | None = None
     inferred: bool = False
+    rival: int = 0  # a larger value that the kernel may be meant for
 
 
 @dataclass

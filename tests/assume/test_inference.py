@@ -46,6 +46,10 @@ def subject(folder, body, comments=""):
         (f"{TILE} if t < 128 {{ *tile.add(t) = 1; }}", "grid = 1, any 1-D block"),
         (f"{TILE} *tile.add(_thread_idx_y() as usize * 16 + t) = 1;", "grid = 1, block = (16, 8)"),
         (f"{LANES} *out.add(b) = sum;", "any 1-D grid, block = 32"),
+        (
+            f"{LANES} *out.add(b * n + t / 32) = sum;",
+            "any 1-D grid, any 1-D block, where block.x % 32 == 0",
+        ),
         ("if t % 32 == 0 { *out.add(b * 8 + t / 32) = 1; }", "any 1-D grid, block = 256"),
         ("*out.add(b * 256 + t) = 1; *out.add(b * 256 + t + 128) = 2;", "any 1-D grid, block = 128"),
         (

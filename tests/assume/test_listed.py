@@ -12,6 +12,9 @@ from tests.support.checking import alarms, check_text, fixed, kernel_text, label
 KERNELS = Path(__file__).parent / "kernels"
 APART, IN_BOUNDS = "buffers do not overlap", "accesses are in bounds"
 NO_OVERFLOW, PANICS = "indices do not overflow", "a panic stops its thread"
+TILE = """let tile: *mut u32;
+asm!(".shared .align 4 .b8 tile[512];", "cvta.shared.u64 {}, tile;", out(reg64) tile);"""
+HALVES = "*tile.add(t) = 1; _syncthreads(); if t < 16 { *tile.add(t) += *tile.add(t + 16); } _syncthreads();"
 ONE_BLOCK = "// cuq: grid = 1, block = 32"
 
 
@@ -59,6 +62,25 @@ def test_an_inferred_block_that_ends_in_a_partial_warp_is_reported(tmp_path):
     assert "b * 255 + t" in excerpt(text, note.related[0].span)
     for quiet in (fixed(text, kernel, "Declare launch block = 255"), text.replace("b * 255", "b * 256")):
         assert check_text(tmp_path, quiet).diagnostics == ()
+
+
+@pytest.mark.parametrize(
+    ("body", "block"),
+    [
+        ("*tile.add(t + 32) = 1; *tile.add(t) = 2; _syncthreads(); *out.add(i) = *tile.add(t + 1);", 32),
+        (
+            "*tile.add(t) = 1; _syncthreads(); if t % 32 == 0 { *out.add(b * 2 + t / 32) = *tile; }",
+            64,
+        ),
+        (f"{HALVES} if t % 32 == 0 {{ *out.add(b) = *tile.add(t); }}", 32),
+        (f"{HALVES} if t == 0 {{ *out.add(b) = *tile; }}", None),
+    ],
+    ids=["halo", "warp slots", "reduction", "no race in a larger block"],
+)
+def test_a_block_that_is_smaller_than_the_arrays_allow_hides_no_race_in_silence(tmp_path, body, block):
+    kernel = check_text(tmp_path, kernel_text("out: *mut u32", f"{TILE} {body}"))
+    notes = [(each.code, each.fixes[0].title) for each in kernel.diagnostics]
+    assert notes == ([(Code.ASSUMED_LAUNCH, f"Declare launch block = {block}")] if block else [])
 
 
 def test_a_race_between_tickets_is_not_assumed_away(tmp_path):

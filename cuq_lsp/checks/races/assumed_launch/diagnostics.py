@@ -32,7 +32,25 @@ def assumed_launches(finder: ViolationFinder) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 Code.ASSUMED_LAUNCH, Severity.INFORMATION, message, subject.source.name_span, fixes=fixes
             )
-    yield from _partial_warp(subject)
+    yield from list(_partial_warp(subject)) or _smaller_block(finder)
+
+
+def _smaller_block(finder: ViolationFinder) -> Iterator[Diagnostic]:
+    """The constant that called for the block may be the bug, if others allow a block that races."""
+    subject = finder.subject
+    sizes = [subject.preconditions.sizes.get(axis) for axis in BLOCK]
+    for axis, size in zip(BLOCK, sizes, strict=True):
+        if size and size.rival and isinstance(quick_search_with(finder, {axis: size.rival}), Found):
+            block = f"block = {extent_text(each.value if each else None for each in sizes)}"
+            yield Diagnostic(
+                Code.ASSUMED_LAUNCH,
+                Severity.INFORMATION,
+                f"Race-free only with the inferred {block}: the kernel's arrays and other strides allow "
+                f"{size.rival} threads along {'xyz'[axis.axis]}, and a larger block fails.",
+                subject.source.name_span,
+                related=(Related(size.span, f"this allows at most {size.value}"),) if size.span else (),
+                fixes=(declare_launch(subject, block),) if all(sizes) else (),
+            )
 
 
 def _partial_warp(subject: Subject) -> Iterator[Diagnostic]:
