@@ -24,6 +24,10 @@ ELECTION = "leader election"
 # Those of the marks by which a `wgmma` names its registers. The first is also that of each of its results.
 ACCUMULATOR, MULTIPLICAND = "an accumulator of `wgmma`", "a register of A in `wgmma`"
 MATRIX_FENCE = "`wgmma.fence`"
+# That of each result of `tcgen05.ld`.
+TENSOR_LOADED = "what `tcgen05.ld` loads"
+# Those of the marks of a read and of an assignment, which may concern either kind of result.
+REGISTER_READ, REGISTER_WRITE = "a read of a register", "a write to a register"
 # Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
 CAST, SHIFT, NARROW, LOCAL_INDEX = "`as`", "`<<`", "arithmetic in 8 or 16 bits", "index into a local variable"
 

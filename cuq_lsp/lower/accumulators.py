@@ -1,4 +1,4 @@
-"""Judges what a kernel does with the registers of `wgmma`, on every path through it.
+"""Judges what a kernel does with the registers of `wgmma` and `tcgen05.ld`, on every path through it.
 
 A result is in flight until a wait covers it, and A's registers stay in use as long. A fence must come between
 any other access and the instruction. A mere move is no access, since the compiler chooses the registers.
@@ -12,7 +12,16 @@ from typing import TypeGuard
 
 from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.expr import RANK, ZERO, Binary, Const, Expr, Float, Op, Select, Var, Wrap
-from cuq_lsp.kernel.origin import ACCUMULATOR, MATRIX_FENCE, MULTIPLICAND, BufferOrigin, Shape
+from cuq_lsp.kernel.origin import (
+    ACCUMULATOR,
+    MATRIX_FENCE,
+    MULTIPLICAND,
+    REGISTER_READ,
+    REGISTER_WRITE,
+    TENSOR_LOADED,
+    BufferOrigin,
+    Shape,
+)
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Buffer, Space
 from cuq_lsp.kernel.stmt import (
     Access,
@@ -49,13 +58,17 @@ _OLDEST = 8  # commits; a wait that leaves more groups pending covers nothing he
 _UNFENCED = "a `wgmma` that no `wgmma.fence` parts from the last use of its registers"
 _REFILLED = "a `wgmma` whose registers of A may get new values before a wait covers it"
 _UNFINISHED = "a use of an accumulator that a `wgmma` may still be writing"
+_OVERWRITTEN = "a new value for a variable whose asynchronous result no wait may have covered"
+_NOT_LOADED = "a use of a result of `tcgen05.ld` that may come before `tcgen05.wait::ld`"
+_RESULTS = (ACCUMULATOR, TENSOR_LOADED)
+_MARKS = (ACCUMULATOR, MULTIPLICAND, REGISTER_READ, REGISTER_WRITE)
 
 
 def with_checked_accumulators(out: Emitter, body: Body) -> Body:
-    """Takes out the marks that `ptx/warpgroups.py` left, and puts in what is wrong."""
-    roles = {site: out.operation_of(site) for site in map(site_of, statements(body)) if site}
-    if ACCUMULATOR not in roles.values():
+    """Takes out the marks, which are empty branches, and puts in what is wrong."""
+    if not out.marks_registers:
         return body
+    roles = {site: out.operation_of(site) for site in map(site_of, statements(body)) if site}
     analysis = _Analysis(out, body, roles)
     analysis.follow(body, _State())
     return _Rewriter(out, analysis, roles).body(body)
@@ -104,6 +117,7 @@ class _Analysis:
         self._out, self._roles = out, roles
         self.refusals: dict[int, str] = {}  # by the `id` of a statement
         self.early_uses: dict[int, set[int]] = defaultdict(set)
+        self.early_writes: dict[int, set[int]] = defaultdict(set)
         self.holders: set[int] = set()  # that ever hold a result in flight
         self._exits: dict[int, _State | None] = {}
         # Lowering works out integers where they are used, so only their operands have a time of their own.
@@ -113,17 +127,18 @@ class _Analysis:
             if (move := self._move(stmt)) and not any(isinstance(e, Float) for e in subexpressions(move[1])):
                 self._sources.add(move[0], variables(move[1]))
         self._made = {target for stmt in statements(body) if (target := self._makes(stmt)) is not None}
-        marked = (variables(s.condition) for s in statements(body) if isinstance(s, If) and self.role(s))
+        marks = (each for each in statements(body) if isinstance(each, If))
+        marked = (variables(s.condition) for s in marks if self.role(s) in (ACCUMULATOR, MULTIPLICAND))
         self._operands = self._made.intersection(self._sources.behind(set().union(*marked)))
         self._derived = self._sources.ahead(self.results)
 
     def role(self, stmt: Stmt) -> str:
         """Of the register that a mark names."""
         role = self._roles[stmt.site] if isinstance(stmt, If) else ""
-        return role if role in (ACCUMULATOR, MULTIPLICAND) else ""
+        return role if role in _MARKS else ""
 
     def is_result(self, stmt: Stmt) -> TypeGuard[Havoc]:
-        return isinstance(stmt, Havoc) and self._roles[stmt.site] == ACCUMULATOR
+        return isinstance(stmt, Havoc) and self._roles[stmt.site] in _RESULTS
 
     def origins(self, registers: set[int]) -> set[int]:
         return self._made.intersection(self._sources.behind(registers))
@@ -151,6 +166,11 @@ class _Analysis:
             case If(_, condition, then, otherwise) if not self.role(stmt):
                 self._use(stmt, variables(condition), state)
                 return _either(self.follow(then, state.merged(None)), self.follow(otherwise, state))
+            case If(_, condition) if self.role(stmt) == REGISTER_READ:
+                self._use(stmt, variables(condition), state)
+            case If(_, Binary(_, old, new)) if self.role(stmt) == REGISTER_WRITE:
+                if not _moved(new)[0] & state.in_flight.keys():  # as when the next `wgmma` takes it over
+                    self.early_writes[id(stmt)] |= _moved(old)[0] & state.in_flight.keys()
             case If(_, condition):
                 self._hand_over(stmt, variables(condition), state)
             case Operate(_, Commit(Queue.MATRIX)):
@@ -184,6 +204,8 @@ class _Analysis:
             if self.is_result(stmt)
             else [state.in_flight[each] for each in passed & state.in_flight.keys()]
         )
+        if isinstance(stmt, Store) and move and move[0] in state.in_flight and not ages:
+            self.early_writes[id(stmt)].add(move[0])
         if target is not None:
             state.in_flight.pop(target, None)
         if ages and (holder := move[0] if move else target) is not None:
@@ -219,10 +241,13 @@ class _Rewriter:
 
     def __init__(self, out: Emitter, analysis: _Analysis, roles: dict[int, str]) -> None:
         self._out, self._analysis = out, analysis
-        self._counts = any(analysis.early_uses.values()) and min(analysis.holders) >= 0
+        loads = TENSOR_LOADED in roles.values()
+        is_early = any(analysis.early_uses.values()) or any(analysis.early_writes.values())
+        self._counts = is_early and not loads and min(analysis.holders) >= 0
+        self._unfinished = _NOT_LOADED if loads else _UNFINISHED
         self._groups: dict[int, int] = defaultdict(out.register)
         self._committed, self._done = Var(out.register()), Var(out.register())
-        self._place = min(roles)  # the site of the latest statement that has one
+        self._place = min(roles, default=0)  # the site of the latest statement that has one
 
     def body(self, body: Body) -> Body:
         return tuple(new for stmt in body for new in self._statement(stmt))
@@ -230,10 +255,12 @@ class _Rewriter:
     def _statement(self, stmt: Stmt) -> Iterator[Stmt]:
         analysis, self._place = self._analysis, site_of(stmt) or self._place
         early = analysis.early_uses.get(id(stmt))
-        if reason := analysis.refusals.get(id(stmt), _UNFINISHED if early and not self._counts else ""):
+        if reason := analysis.refusals.get(id(stmt), self._unfinished if early and not self._counts else ""):
             yield Unsupported(self._out.site_beside(self._place, reason))
         elif early:
             yield self._race_unless_done(early)
+        elif lost := analysis.early_writes.get(id(stmt)):
+            yield self._refusal_unless_done(lost)
         if not analysis.role(stmt):
             yield from self._count(stmt) if self._counts else ()
             yield map_bodies(stmt, self.body)
@@ -260,6 +287,11 @@ class _Rewriter:
                 return Select(condition, self._group(then), self._group(otherwise))
         return ZERO
 
+    def _refusal_unless_done(self, registers: set[int]) -> Stmt:
+        """No race, since the compiler may give the new value other registers."""
+        refusal = Unsupported(self._out.site_beside(self._place, _OVERWRITTEN))
+        return self._unless_done(registers, (refusal,)) if self._counts else refusal
+
     def _race_unless_done(self, registers: set[int]) -> Stmt:
         out, analysis = self._out, self._analysis
         origin = BufferOrigin("accumulators", Shape(1), indexed=True, alignment=1)
@@ -269,7 +301,10 @@ class _Rewriter:
             out.site_beside(issued, "matrix multiplication"), Access(cells, RANK, 1, queue=Queue.MATRIX), ZERO
         )
         read = Load(out.site_beside(self._place, "read"), out.register(), Access(cells, RANK, 1))
+        return self._unless_done(registers, (write, read))
+
+    def _unless_done(self, registers: set[int], body: Body) -> Stmt:
         latest = reduce(
             lambda a, b: Binary(Op.MAX, a, b), (self._group(Var(each)) for each in sorted(registers))
         )
-        return If(out.site_beside(self._place, "branch"), Binary(Op.LT, self._done, latest), (write, read))
+        return If(self._out.site_beside(self._place, "branch"), Binary(Op.LT, self._done, latest), body)

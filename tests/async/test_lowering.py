@@ -7,7 +7,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.races.static_causes import unmodelled_rule
 from cuq_lsp.kernel.stmt import Await, Havoc, Load, Loop, Meet, Operate, Signal
 from cuq_lsp.lower import Lowerer
-from cuq_lsp.report.findings import CheckName, Code, Verdict
+from cuq_lsp.report.findings import CheckName, Code, Severity, Verdict
 from cuq_lsp.search.outcome import Explored
 from cuq_lsp.search.witness import Act, Violation
 from tests.support.checking import alarms, check_text
@@ -157,8 +157,14 @@ RELAXED_WAIT = (
     'ptx!("{{ .reg .pred p; L: mbarrier.try_wait.parity.relaxed.cta.shared.b64 p, [{}], 0; @!p bra L; }}",'
     " gate);"
 )
-PACK = 'asm!("cvt.rn.f16x2.f32 {0}, {0}, {1};", inout(reg32) d[0], in(reg32) d[1]);'
-SINE = "d[0] = core::intrinsics::sinf32(f32::from_bits(d[0])).to_bits();"
+PACK = """let e: u32; asm!("cvt.rn.f16x2.f32 {}, {}, {};", out(reg32) e, in(reg32) d[0], in(reg32) d[1]);
+let d = [e];"""
+SINE = "let d = [core::intrinsics::sinf32(f32::from_bits(d[0])).to_bits()];"
+LOAD_WAIT = 'ptx!("tcgen05.wait::ld.sync.aligned;");'
+PUSH = (
+    'ptx!("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes'
+    ' [{{}}], [{{}}], 16, [{{}}];", {}, tile + 16, {});'
+).format
 
 # The threads, the body, what is expected (None, a violation, or words of a refusal), and any comment.
 CASES = {
@@ -257,6 +263,19 @@ CASES = {
     "result_in_a_call_early": (128, f"{ONE_STEP} {SINE} {SAVE} {WAIT(0)}", RACE),
     "result_stored_early": (128, f"{ONE_STEP} {stmatrix('x4').replace('512', '8192')} {WAIT(0)}", RACE),
     "result_packed": (128, f"{ONE_STEP} {WAIT(0)} {PACK} {SAVE}", None),
+    **{
+        f"result_{name}_early": (128, f"{ONE_STEP} let d = [{value}]; {WAIT(0)} {SAVE}", RACE)
+        for name, value in (("masked", "d[0] ^ 5"), ("counted", "d[0].count_ones()"), ("inverted", "!d[0]"))
+    },
+    "result_masked_a_step_later": (
+        128,
+        f"let mut e = 0; for _ in 0..n {{ let x = d[0] ^ 5; {WAIT(0)} e |= x; {ONE_STEP} }}"
+        f"{WAIT(0)} *out.add(t as usize) = e;",
+        RACE,
+    ),
+    "result_zeroed_early": (128, f"{ONE_STEP} d = [0; 4]; {WAIT(0)} {SAVE}", "a new value"),
+    "element_set_early": (128, f"for _ in 0..n {{ d[1] = n; {ONE_STEP} }} {WAIT(0)} {SAVE}", "a new value"),
+    "result_zeroed": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(0)} {SAVE} d = [0; 4]; }}", None),
     "last_result_in_flight": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(1)} }} {SAVE} {WAIT(0)}", RACE),
     "tile_in_flight": (128, f"{ONE_STEP} {SYNC} store(tile + 4 * t, 0); {WAIT(0)}", RACE),
     "no_fence": (128, f"{wgmma()} {COMMIT} {WAIT(0)}", "`wgmma.fence`"),
@@ -279,6 +298,14 @@ CASES = {
     "tensor_memory": (32, tensor_memory(), None),
     "tensor_memory_read_early": (32, tensor_memory(awaited=""), RACE),
     "tensor_memory_freed_early": (32, tensor_memory(drained=""), RACE),
+    "loaded_and_used": (32, tensor_memory(drained=f"let e = d; {LOAD_WAIT} let d = e; {SAVE}"), None),
+    "loaded_and_used_early": (32, tensor_memory(drained=f"{SAVE} {LOAD_WAIT}"), "`tcgen05.wait::ld`"),
+    "mbarrier_in_another_peer": (
+        1,
+        PUSH(PEER, PEER.replace("tile", "gate").replace(", 0;", ", 1;")),
+        "the block that it fills",
+        PAIR,
+    ),
     "tensor_memory_two_issuers": (32, tensor_memory(issuers=2), RACE),
     "tensor_memory_exhausted": (32, ALLOCATE * 2, "may block"),
     "tensor_memory_of_others": (
@@ -289,10 +316,6 @@ CASES = {
     "elected": (32, f'{WARP} {ELECT} if warp + one == 1 {{ ptx!("cp.async.commit_group;"); }}', None),
 }
 WHOLE_CLUSTER = 'ptx!("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;");'
-PUSH = (
-    'ptx!("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes'
-    ' [{{}}], [{{}}], 16, [{{}}];", {}, tile + 16, {});'
-).format
 # What the model has no rule for. The third is words of the doubt that keeps a proof from counting, if any.
 DOUBTS = {
     "team_across_warps": (64, 'if t >= 16 && t < 48 { ptx!("barrier.sync 1, 32;"); }', "some lanes"),
@@ -397,6 +420,34 @@ def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):
     assert [each.code for each in alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))] == [
         Code.MISALIGNED_ACCESS
     ]
+
+
+@pytest.mark.parametrize(("count", "is_faulty"), [(2**20 - 1, False), (2**20, True)])
+def test_an_mbarrier_counts_bytes_in_20_bits(tmp_path, count, is_faulty):
+    body = f'{opened()} ptx!("mbarrier.arrive.expect_tx.shared.b64 _, [{{}}], {count};", gate);'
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
+    found = alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))
+    assert ["more bytes" in each.message.lower() for each in found] == [True] * is_faulty
+
+
+@pytest.mark.parametrize(("read", "codes"), [("t ^ 1", [Code.COMPILER_HAZARD]), ("t", [])])
+def test_a_reference_is_not_ordered_by_a_gate(tmp_path, read, codes):
+    body = f'src[t as usize] = n; ptx!("bar.sync 1, 32;"); d[0] = src[({read}) as usize]; {SAVE}'
+    text = KERNEL.format(name="kernel", block="// cuq: block = 32", body=body, comments="// cuq: grid = 1")
+    kernel = check_text(tmp_path, HEADER + text.replace("*const u32", "&mut [u32; 32]"))
+    assert ([each.code for each in alarms(kernel)], kernel.verdict is Verdict.PROVED) == (codes, not codes)
+
+
+@pytest.mark.parametrize(("pending", "severity"), [(0, Severity.WARNING), (1, Severity.ERROR)])
+def test_one_arrival_for_a_warpgroup_is_a_warning_if_it_follows_the_wait(tmp_path, pending, severity):
+    body = f"""{opened()}
+    if t < 128 {{ {ONE_STEP} {WAIT(pending)} if t == 0 {{ {ARRIVE} }} {WAIT(0)} }}
+    if t == 128 {{ wait(gate, 0); store(tile, 1); }}"""
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 160", body=body, comments="")
+    found = alarms(check_text(tmp_path, text))
+    assert {(each.code, each.severity, "CUTLASS" in each.message) for each in found} == {
+        (Code.DATA_RACE, severity, not pending)
+    }
 
 
 @pytest.mark.parametrize("name", ["token", "tensor_copy"])

@@ -17,7 +17,7 @@ POINTER = Address(0, Const(8))
 class Recorder:
     """A host with one global buffer."""
 
-    shows_operands, cluster, mapped = False, None, frozenset()
+    shows_operands, marks_registers, cluster, mapped = False, False, None, frozenset()
 
     def __init__(self):
         self.register = count(1).__next__

@@ -193,6 +193,7 @@ class Evaluator:
             return (value.metadata or UNDEFINED) if isinstance(value, Pointer) else value
         if len(operands) == 1:
             number = self.number(operands[0], self._types.scalar(result))
+            self.out.mark_read(number)
             return operators.minus(self.out, number) if name == "Neg" else operators.complement(number)
         left, right = map(self.operand, operands)
         if isinstance(left, Int) and isinstance(right, Int) and WIDE not in (left.kind, right.kind):

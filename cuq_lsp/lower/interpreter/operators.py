@@ -43,6 +43,7 @@ _FLOAT_COMPARISONS = {Op.EQ: FloatOp.EQ, Op.NE: FloatOp.EQ, Op.LT: FloatOp.LT, O
 
 def operate(out: Emitter, name: str, left: Int, right: Int) -> Value:
     """A binary operator, by its name in MIR."""
+    out.mark_read(left, right)
     if name in ("Gt", "Ge"):
         left, right = right, left
     if left.kind.is_float:
@@ -66,6 +67,7 @@ def checked(out: Emitter, op: Op, left: Int, right: Int) -> Int:
     An `Assume` about the register with the mathematical result offers that it does not. Nothing is
     learnt from the offer here, so `assume/overflow.py` is free to delete it.
     """
+    out.mark_read(left, right)
     left, right, kind = out.point.ranges.narrow(left), out.point.ranges.narrow(right), left.kind
     result, differences = exact(out, op, left, right), (_difference(left), _difference(right))
     if (
@@ -127,6 +129,8 @@ def minus(out: Emitter, value: Int) -> Int:
 
 def convert(out: Emitter, value: Int, kind: Scalar) -> Int:
     """An `as` cast between numbers."""
+    if kind.bits != value.kind.bits:
+        out.mark_read(value)
     value = out.point.ranges.narrow(value)
     if kind.is_float:
         if value.kind == kind:

@@ -38,7 +38,9 @@ class Places:
 
     def write(self, place: Place, value: Value) -> None:
         if self.is_register(place):
-            self._machine.out.point.slots[self._frame.number, place.local] = value
+            out, slot = self._machine.out, (self._frame.number, place.local)
+            out.mark_write(out.point.slots.get(slot), value)
+            out.point.slots[slot] = value
         else:
             pointer, subject, mode = self._locate_aligned(place)
             self._storage.write(pointer, subject, value, mode)

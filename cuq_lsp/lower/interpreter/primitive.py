@@ -79,7 +79,9 @@ class Call:
         is_intrinsic = self.path.plain.startswith("core::intrinsics::")
         shown = self.arg_types[index], *(self.generics[:1] if is_intrinsic and index == 0 else ())
         kind = next(filter(None, map(self.machine.types.scalar, shown)), USIZE)
-        return self.out.point.ranges.narrow(casts.as_number(self.machine, self.args[index], kind))
+        number = casts.as_number(self.machine, self.args[index], kind)
+        self.out.mark_read(number)
+        return self.out.point.ranges.narrow(number)
 
     def bits(self, index: int) -> Expr:
         """An argument as unsigned bits."""

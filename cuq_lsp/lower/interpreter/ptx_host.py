@@ -37,6 +37,13 @@ class PtxHost:
         self.cluster = machine.cluster
         self.mapped = machine.out.mapped
 
+    @property
+    def marks_registers(self) -> bool:
+        return self._out.marks_registers
+
+    def start_marking(self) -> None:
+        self._out.marks_registers = True
+
     def mapping(self, buffer: int) -> int:
         mapped = self._out.buffer(("mapped", buffer), Buffer(Space.SHARED), self._out.buffer_origins[buffer])
         self.mapped[mapped] = buffer

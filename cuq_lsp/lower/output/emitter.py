@@ -8,7 +8,15 @@ from typing import NoReturn, Protocol
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel import expr as kernel
 from cuq_lsp.kernel.expr import Expr, Op, Param, Var
-from cuq_lsp.kernel.origin import Attribute, Borrow, BufferOrigin, OrderingUse, Origin
+from cuq_lsp.kernel.origin import (
+    REGISTER_READ,
+    REGISTER_WRITE,
+    Attribute,
+    Borrow,
+    BufferOrigin,
+    OrderingUse,
+    Origin,
+)
 from cuq_lsp.kernel.program import Box, Buffer, Initially, Scalar
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Block, Exit, Havoc, If, Loop, Stmt, Unsupported
 from cuq_lsp.kernel.walk import variables
@@ -16,7 +24,7 @@ from cuq_lsp.lower.errors import Stopped, Unmodelled
 from cuq_lsp.lower.output.graph import Branch, Node, OpenPath, Stop
 from cuq_lsp.lower.values import arithmetic
 from cuq_lsp.lower.values.merging import hull, merge
-from cuq_lsp.lower.values.model import USIZE, Int, Value, any_of
+from cuq_lsp.lower.values.model import TRUE, USIZE, Int, Record, Value, any_of
 from cuq_lsp.lower.values.path_ranges import PathRanges
 
 _LARGEST_EXPRESSION = 14
@@ -60,6 +68,8 @@ class Emitter:
         self.initially: list[Initially] = []
         self.unspecified_bytes = ""
         self.doubt = ""
+        # From the first asynchronous result on. A loop that carries one is lowered again, with marks.
+        self.marks_registers = False
         self._buffer_keys: dict[Hashable, int] = {}
         self._sites: list[_Site] = []
         self._registers = 0
@@ -138,12 +148,27 @@ class Emitter:
         return any_of(kind, Var(target))
 
     def havoc(self, kind: Scalar, what: str, *operands: Int) -> Int:
-        """The operands are read only for `lower/accumulators.py` to see. The simplifier drops that."""
+        self.mark_read(*operands)
         target = self.register()
         self.emit(Havoc(self.site(what), target, kind.bits))
-        for register in sorted({each for operand in operands for each in variables(operand.expr)}):
-            self.emit(Assign(self.register(), kernel.Binary(Op.EQ, Var(register), kernel.ZERO)))
         return arithmetic.wrap(kind, any_of(Scalar(kind.bits), Var(target)))
+
+    def mark_read(self, *operands: Int) -> None:
+        """Tells `lower/accumulators.py` when the source computes, which an expression does not."""
+        for operand in operands if self.marks_registers else ():
+            if variables(operand.expr):
+                self.emit(If(self.site(REGISTER_READ), operand.expr, ()))
+
+    def mark_write(self, old: Value | None, new: Value | None, guard: Int = TRUE) -> None:
+        """Tells it that a local gets a new value, which leaves no statement."""
+        if not self.marks_registers or old is new:
+            return
+        if isinstance(old, Record) and isinstance(new, Record):
+            for key, part in old.parts.items():
+                self.mark_write(part, new.parts.get(key), guard)
+        elif isinstance(old, Int) and isinstance(new, Int) and variables(old.expr):
+            with self.when(guard):
+                self.emit(If(self.site(REGISTER_WRITE), kernel.Binary(Op.EQ, old.expr, new.expr), ()))
 
     def choose(self, condition: Int, then: Value, otherwise: Value) -> Value:
         if condition.known is not None:

@@ -17,11 +17,12 @@ from cuq_lsp.kernel.stmt import (
     Scope,
     Store,
     Strong,
+    Unsupported,
     Update,
 )
 from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, advanced, located
 from cuq_lsp.lower.ptx.arithmetic import depending_on
-from cuq_lsp.lower.ptx.clusters import each_in_mask, in_block, owner_of, rank_holding
+from cuq_lsp.lower.ptx.clusters import cluster_size, each_in_mask, in_block, owner_of, rank_holding
 from cuq_lsp.lower.ptx.control import counting
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
 from cuq_lsp.lower.ptx.gates import gate_at, signal
@@ -225,14 +226,25 @@ def land(
         signal(frame, instruction, "end of a bulk copy", told, strong, ZERO, change, Queue.BULK_LOADS)
 
     if mask is None:
-        if not in_pair and (to.buffer in frame.host.mapped) != (gate.buffer in frame.host.mapped):
-            frame.host.doubt("a bulk copy's mbarrier may not be in the block that it fills")
+        _keep_together(frame, to, gate, 1 + in_pair)
         deliver(to, gate)
         return
     parity = Binary(Op.MOD, rank_holding(frame, gate), Const(2))
     for rank in each_in_mask(frame, mask):
         told = Binary(Op.ADD, Const(rank & ~1), parity) if in_pair else Const(rank)
         deliver(in_block(frame, to, Const(rank)), in_block(frame, gate, told))
+
+
+def _keep_together(frame: Frame, to: Address, gate: Address, blocks: int) -> None:
+    """The mbarrier has to be in the block that is filled or, with 2 `blocks`, in its pair."""
+    mapped = [each.buffer in frame.host.mapped for each in (to, gate)]
+    if blocks == 1 and mapped[0] != mapped[1]:
+        frame.host.doubt("a bulk copy's mbarrier may not be in the block that it fills")
+    elif any(mapped) and cluster_size(frame) > blocks:
+        filled, told = (Binary(Op.DIV, rank_holding(frame, each), Const(blocks)) for each in (to, gate))
+        with frame.when(Binary(Op.NE, filled, told)):
+            reason = "a bulk copy whose mbarrier may not be in the block that it fills"
+            frame.statements.append(Unsupported(frame.host.site(reason)))
 
 
 def _read(

@@ -10,7 +10,7 @@ from functools import partial
 
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var, rank_in_cluster
 from cuq_lsp.kernel.floats import to_bits
-from cuq_lsp.kernel.origin import Attribute
+from cuq_lsp.kernel.origin import REGISTER_WRITE, Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Assign, AsyncOperation, Body, Havoc, If, Operate, Stmt
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
@@ -105,6 +105,9 @@ class Frame:
         address = replace(value, offset=Var(register.index)) if isinstance(value, Address) else None
         if self.conditional and register.written and register.address != address:
             raise NotModelled("inline PTX that chooses between addresses")
+        if register.written and self.host.marks_registers and not isinstance(value, Address):
+            change = Binary(Op.EQ, Var(register.index), value)
+            self.statements.append(If(self.host.site(REGISTER_WRITE), change, ()))
         if self.conditional and not register.written:
             self._leave_unset(operand.text, register)
         register.address, register.written, register.constant = address, True, None
@@ -133,6 +136,11 @@ class Frame:
 
     def arbitrary(self, what: str, bits: int = _WIDEST) -> Var:
         return self.result(lambda target: Havoc(self.host.site(what), target, bits))
+
+    def in_flight(self, what: str) -> Var:
+        """A result that only a wait makes ready. `lower/accumulators.py` follows it."""
+        self.host.start_marking()
+        return self.arbitrary(what, 32)
 
     def registers_in(self, operands: Iterable[Operand]) -> list[Var]:
         """Those that have been written."""

@@ -7,7 +7,9 @@ from cuq_lsp.kernel.origin import MBARRIER_WORD, TRY_WAIT
 from cuq_lsp.kernel.program import WARP_SIZE, Space
 from cuq_lsp.kernel.stmt import (
     Assign,
+    Assume,
     Await,
+    Because,
     Close,
     If,
     Load,
@@ -36,6 +38,7 @@ RAGGED = "a named barrier for a block that may not be made of whole warps"
 
 _SCOPES = {"cta": Scope.CTA, "cluster": Scope.GPU}
 _ONE, _TOKEN = Const(1), Type("b", 64)
+_MOST_BYTES = (1 << 20) - 1
 _REMEMBERED = 4  # arrivals at the mbarriers of one buffer, for the tokens that they gave
 _STALE_TOKEN = "an mbarrier wait whose token may not be that of the thread's latest arrival there"
 
@@ -64,7 +67,7 @@ def mbarrier(frame: Frame, instruction: Instruction) -> None:
         _arrive(frame, instruction, space, qualifiers, action == "arrive_drop")
     elif action in ("expect_tx", "complete_tx"):
         memory, amount = operands_of(instruction, 2)
-        change = Binary(Op.ADD if action == "expect_tx" else Op.SUB, ZERO, frame.number(amount, U32))
+        change = Binary(Op.ADD if action == "expect_tx" else Op.SUB, ZERO, _byte_count(frame, amount))
         gate, strong = gate_at(frame, instruction, memory, space), _strength(qualifiers, Order.RELAXED)
         signal(frame, instruction, "mbarrier byte count", gate, strong, ZERO, change)
     elif action in ("try_wait", "test_wait"):
@@ -74,6 +77,15 @@ def mbarrier(frame: Frame, instruction: Instruction) -> None:
     else:
         raise not_modelled(instruction)
     qualifiers.finish("b64")
+
+
+def _byte_count(frame: Frame, operand: Operand) -> Expr:
+    amount, site = (
+        frame.number(operand, U32),
+        frame.host.site("a count of more bytes than an mbarrier can hold"),
+    )
+    frame.statements.append(Assume(site, Binary(Op.LE, amount, Const(_MOST_BYTES)), Because.BOUNDS))
+    return amount
 
 
 def gate_at(frame: Frame, instruction: Instruction, memory: Operand, space: str) -> Address:
@@ -138,8 +150,8 @@ def _arrive(
         frame.host.doubt("a `noComplete` arrival may complete its phase")
     has_amount = expects or len(instruction.operands) == 3
     target, memory, *rest = operands_of(instruction, 2 + has_amount)
-    amount = frame.number(rest[0], U32) if rest else _ONE
-    arrivals, expected = (_ONE, amount) if expects else (amount, ZERO)
+    arrivals = frame.number(rest[0], U32) if rest and not expects else _ONE
+    expected = _byte_count(frame, rest[0]) if expects else ZERO
     gate, strong = gate_at(frame, instruction, memory, space), _strength(qualifiers, Order.RELEASE)
     token = signal(frame, instruction, "mbarrier arrival", gate, strong, arrivals, expected, leaving=leaving)
     frame.write(target, token)

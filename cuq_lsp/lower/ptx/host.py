@@ -39,6 +39,12 @@ class Host(Protocol):
     def mapped(self) -> Mapping[int, int]:
         """For each buffer that `mapping` gave, the shared one."""
 
+    @property
+    def marks_registers(self) -> bool:
+        """Whether a register may hold a result that is still in flight."""
+
+    def start_marking(self) -> None: ...
+
     def mapping(self, buffer: int) -> int:
         """The buffer that stands for a shared one in all the blocks of the cluster."""
 

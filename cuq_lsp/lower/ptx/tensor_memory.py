@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.kernel.expr import RANK, ZERO, Binary, Const, Expr, Op, Var, rank_in_cluster
+from cuq_lsp.kernel.origin import TENSOR_LOADED
 from cuq_lsp.kernel.program import WARP_SIZE, Space
 from cuq_lsp.kernel.stmt import (
     Access,
@@ -128,7 +129,9 @@ class _Operation:
         if loads:
             frame.statements.append(Assign(self._lasting(_IS_LOADING).index, Const(1)))
             for target in elements(registers):
-                frame.write(target, frame.arbitrary("what `tcgen05.ld` loads", 32))
+                frame.write(target, frame.in_flight(TENSOR_LOADED))
+        else:
+            frame.use(registers)
 
     def wait(self, loads: bool) -> None:
         """A drain of the stores would cover the loads too."""

@@ -58,7 +58,7 @@ def _multiply(frame: Frame, instruction: Instruction) -> None:
                 tile.read()
         _mark(frame, instruction, ACCUMULATOR, targets)
         _mark(frame, instruction, MULTIPLICAND, elements(a) if is_in_registers else ())
-        results = [frame.arbitrary(ACCUMULATOR, 32) for _ in targets]
+        results = [frame.in_flight(ACCUMULATOR) for _ in targets]
     for target, result in zip(targets, results, strict=True):
         frame.write(target, result)
 

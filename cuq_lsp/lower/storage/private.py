@@ -109,6 +109,7 @@ def _replace(
     out: Emitter, base: Private, old: Value, steps: _Steps, indices: Sequence[Int], guard: Int, new: Value
 ) -> Value:
     if not steps:
+        out.mark_write(old, new, guard)
         return out.choose(guard, new, old)
     if not isinstance(old, Record):
         return old if isinstance(old, Opaque) else Opaque("a changed value whose type is not known")

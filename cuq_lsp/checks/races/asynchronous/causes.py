@@ -9,6 +9,7 @@ from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races.asynchronous.insertions import Insertions
 from cuq_lsp.checks.races.asynchronous.reasons import (
     has_stale_wait,
+    is_released_by_another_warp,
     latest_drain,
     misuse_text,
     why_unfinished,
@@ -28,12 +29,17 @@ from cuq_lsp.search.recheck import ReplayResult, recheck
 from cuq_lsp.search.witness import Act, Violation, Witness
 
 _AFTER_A_READ = "PTX asks for the fence after a read too, though libraries often leave it out."
+_ONE_ARRIVAL = (
+    "Another warp of the warpgroup has waited for this `wgmma` and then arrived. "
+    "CUTLASS's pipelines rely on that, though PTX does not promise it."
+)
 
 
 def asynchronous_causes(context: KernelContext, witness: Witness, budget: Budget) -> list[Cause]:
     blame = _Blame(context, witness)
     if witness.violation is Violation.RACE:
-        return blame.proxy_fence() or ordering_causes(context, witness, budget) or [blame.race()]
+        found = blame.proxy_fence() or ordering_causes(context, witness, budget)
+        return found or [replace(blame.race(), caveat=_ONE_ARRIVAL if blame.trusts_warpgroup() else "")]
     if witness.violation is Violation.MISUSE:
         is_unordered = witness.events[max(witness.culprits)].misuse is Misuse.UNORDERED_OPEN
         return (ordering_causes(context, witness, budget) if is_unordered else []) or [blame.misuse()]
@@ -89,6 +95,15 @@ class _Blame:
                 yield from plain.candidates()
 
         return replace(self._cause(blamed, link, lambda: iter(())), candidates=candidates)
+
+    def trusts_warpgroup(self) -> bool:
+        """Whether the two would be ordered if one warp's wait for a `wgmma` covered all four."""
+        events, origins = self._witness.events, self._context.lowered.origins
+        return any(
+            origins[events[read].site].ptx.startswith("wgmma")
+            and is_released_by_another_warp(self._timeline, read, write)
+            for read, write in ((self._earlier, self._later), (self._later, self._earlier))
+        )
 
     def misuse(self) -> Cause:
         """That of an mbarrier is a conflict on memory, and any other is one of a barrier."""

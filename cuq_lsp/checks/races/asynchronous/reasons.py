@@ -4,6 +4,7 @@ from cuq_lsp.checks.common.operation_text import counted
 from cuq_lsp.checks.common.timeline import Timeline
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.kernel import stmt as s
+from cuq_lsp.kernel.program import WARP_SIZE, WARPGROUP_SIZE
 from cuq_lsp.search.gate_state import MOST_ARRIVALS, NAMED_BARRIERS, Misuse
 from cuq_lsp.search.witness import Act, Event
 
@@ -71,6 +72,34 @@ def latest_drain(timeline: Timeline, issue: int) -> int | None:
         return isinstance(operation, s.Drain) and operation.queue is queue
 
     return next(reversed(timeline.after(issue, drains)), None)
+
+
+def is_released_by_another_warp(timeline: Timeline, read: int, write: int) -> bool:
+    """One of the same warpgroup has waited for the group of a `wgmma`, and then made an arrival at an
+    mbarrier that the writer has waited for.
+    """
+    reader, group = timeline.events[read].thread, timeline.commits(read, s.Queue.MATRIX)
+    waits = [timeline.events[at] for at in timeline.before(write, timeline.is_wait)]
+
+    def is_awaited(event: Event) -> bool:
+        gate, thread = timeline.gate(event), event.thread
+        return (
+            gate is not None
+            and gate.buffer is not None
+            and timeline.is_arrival(event)
+            and (thread.block, thread.rank // WARPGROUP_SIZE) == (reader.block, reader.rank // WARPGROUP_SIZE)
+            and thread.rank // WARP_SIZE != reader.rank // WARP_SIZE
+            and any(timeline.gate(each) == gate and each.phase >= event.phase for each in waits)
+        )
+
+    def covers(at: int) -> bool:
+        wait = timeline.operation(timeline.events[at])
+        if not isinstance(wait, s.Drain) or wait.queue is not s.Queue.MATRIX:
+            return False
+        return timeline.commits(at, wait.queue) - wait.pending > group
+
+    arrivals = (at for at, event in enumerate(timeline.events[:write]) if is_awaited(event))
+    return any(covers(at) for arrival in arrivals for at in timeline.before(arrival, timeline.operation))
 
 
 def early_arrival(timeline: Timeline, own: int, other: int) -> int | None:

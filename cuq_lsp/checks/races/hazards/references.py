@@ -19,7 +19,16 @@ from cuq_lsp.checks.races.hazards.reordering import (
     without_order,
 )
 from cuq_lsp.kernel.origin import Borrow
-from cuq_lsp.kernel.stmt import MemoryStmt
+from cuq_lsp.kernel.program import Space
+from cuq_lsp.kernel.stmt import (
+    AwaitPrevious,
+    ClusterArrive,
+    ClusterWait,
+    Drain,
+    GateOperation,
+    MemoryStmt,
+    Operate,
+)
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.repair.source.node import SyntaxNode
@@ -44,9 +53,30 @@ def reference_suspects(context: KernelContext) -> Iterator[Suspect]:
                 through[buffer, holder].append(stmt)
     ordering = [site for site, stmt in context.statements.items() if orders_memory(stmt)]
     for (buffer, borrow), stmts in through.items():
-        crossed = {site for site in ordering if borrow is None or borrow in origins[site].borrows}
-        if crossed and conflicting_sites(stmts, accesses(context)):
+        sites = (*ordering, *_asynchronous_ordering(context, buffer, stmts))
+        crossed = {site for site in sites if borrow is None or borrow in origins[site].borrows}
+        operations = (context.statements[site] for site in crossed)
+        follows_grid = any(isinstance(s, Operate) and s.operation == AwaitPrevious() for s in operations)
+        if follows_grid or (crossed and conflicting_sites(stmts, accesses(context))):
             yield _suspect(context, buffer, borrow, stmts, crossed)
+
+
+def _asynchronous_ordering(context: KernelContext, buffer: int, stmts: list[MemoryStmt]) -> list[int]:
+    """The gates and waits that those of these accesses which the compiler makes itself may rely on."""
+    described = context.lowered.kernel.buffers[buffer]
+    if described.space is Space.LOCAL or all(context.lowered.origins[each.site].ptx for each in stmts):
+        return []
+    queues = {each.access.queue for each in accesses(context) if each.access.buffer == buffer}
+
+    def matters(stmt: Operate) -> bool:
+        match stmt.operation:
+            case Drain(queue):
+                return queue in queues
+            case AwaitPrevious():
+                return described.unready
+        return isinstance(stmt.operation, GateOperation | ClusterArrive | ClusterWait)
+
+    return [site for site, stmt in context.statements.items() if isinstance(stmt, Operate) and matters(stmt)]
 
 
 def _suspect(
