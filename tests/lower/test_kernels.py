@@ -123,7 +123,7 @@ def test_an_unknown_pure_call_gives_any_value(tmp_path):
             "",
             "read from memory",
         ),
-        ("table: *const usize", "*(*table as *mut u32) = 1;", "", "made from a number"),
+        ("row: usize", "*((row * row) as *mut u32) = 1;", "", "made from a number"),
         ("action: fn()", "action();", "", "a call through"),
         (
             "out: *mut u32",

@@ -8,6 +8,8 @@ from tests.support.lowering import kernel_source
 from tests.validation.emitted import kernels
 from tests.validation.emitted.kernels import Compared, compare_file, stock_files
 
+# The other folders have kernels that allow only launches too large to run in lockstep.
+SMALL = [f"corpus/{name}" for name in ("indexing", "barriers", "atomics", "reports", "memory")]
 BODY = """
 let t = _thread_idx_x() as usize;
 *data.add(t) = 7;
@@ -17,9 +19,7 @@ flag.store(*data, Ordering::Release);
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "path", random.Random(0).sample(stock_files(["corpus"]), 12), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", random.Random(0).sample(stock_files(SMALL), 12), ids=lambda path: path.stem)
 def test_a_lowered_kernel_covers_its_ptx(path):
     compared = compare_file(path, launches=1)
     assert compared == [Compared(each.name) for each in compared] != []

@@ -29,6 +29,7 @@ from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.report.findings import Assumption, CheckName, Code, Diagnostic, Severity, Verdict
 from cuq_lsp.search.outcome import Inconclusive
+from cuq_lsp.search.verdict import NO_LAUNCH, NO_MEMORY
 
 _OPTIMISED = Assumption("opt-level = 3", "it decides which `.shared` declarations are one array")
 _NOT_COPIED = Assumption("the build does not copy barriers", "an optimised one would; a lone file names none")
@@ -114,7 +115,7 @@ class RaceCheck(Check):
             decision = self._violations.report()
         except OutOfTime as error:
             raise OutOfTime(f"{error}{self._why_not(self._failed_pair())}") from error
-        if isinstance(decision, Inconclusive) and decision.reason:
+        if isinstance(decision, Inconclusive) and decision.reason not in ("", NO_LAUNCH, NO_MEMORY):
             return replace(decision, reason=decision.reason + self._why_not(self._failed_pair()))
         return decision
 

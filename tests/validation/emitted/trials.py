@@ -40,20 +40,15 @@ def trial_of(lowered, source, entry, random, number):
     addresses = {name: argument_address(at) for at, name in enumerate(pointers)}
     launch = _launch(lowered, addresses, random)
     values = dict(zip(lowered.param_names, launch.arguments, strict=True)) | addresses
-    names = [
-        name for each in source.parameters for name in (each.name, f"{each.name}.len()") if name in values
-    ]
-    parameters = []
-    for parameter in entry.parameters:
-        # A slice is one parameter of two words.
-        count = 2 if parameter.size == 16 and names and names[0] in pointers else 1
-        width = parameter.size // count
-        parameters.append(
-            b"".join((values[name] % 256**width).to_bytes(width, "little") for name in names[:count])
-        )
-        names = names[count:]
-    if names or any(each.name not in values for each in source.parameters):
+    names = [each.name for each in source.parameters]
+    if len(names) != len(entry.parameters) or any(name not in values for name in names):
         raise NotModelled("an argument that is no number, pointer or slice")
+    parameters = []
+    for name, parameter in zip(names, entry.parameters, strict=True):
+        # A slice is one parameter of two words. The length that a comment gives a pointer is not passed.
+        words = (name, f"{name}.len()") if parameter.size == 16 and name in pointers else (name,)
+        width = parameter.size // len(words)
+        parameters.append(b"".join((values[word] % 256**width).to_bytes(width, "little") for word in words))
     return Trial(launch, tuple(parameters), pointers, _CONTENTS[number % len(_CONTENTS)])
 
 
