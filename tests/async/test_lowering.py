@@ -417,9 +417,9 @@ def test_the_compiler_may_move_a_read_above_a_wait_marked_nomem(tmp_path, after,
 def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):
     body = f"let tile = tile + 16; {opened()} {tensor_load(32)} wait(gate, 0);"
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 2", body=body, comments=BOX)
-    assert [each.code for each in alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))] == [
-        Code.MISALIGNED_ACCESS
-    ]
+    [found] = alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))
+    assert found.code is Code.MISALIGNED_ACCESS
+    assert "starts 16 bytes past such a boundary" in found.message
 
 
 @pytest.mark.parametrize(("count", "is_faulty"), [(2**20 - 1, False), (2**20, True)])

@@ -459,3 +459,11 @@ pub unsafe extern "ptx-kernel" fn guard_of_an_element_includes_the_end(order: &[
         unsafe { *out.add(order[i] as usize) = 0 }; //~ out-of-bounds
     }
 }
+
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn next_slot_is_not_masked(slots: &[u32], out: &AtomicU32) {
+    let slot = !(t() as usize) & (slots.len() - 1);
+    for j in 0..2 {
+        out.fetch_xor(slots[slot + j], Relaxed); //~ out-of-bounds
+    }
+}

@@ -96,3 +96,16 @@ def test_a_local_read_with_more_alignment_than_it_has_is_not_proved(tmp_path):
     body = "let words = [i as u32, 1, 2, 3]; *out.add(i) = *words.as_ptr().cast::<u128>();"
     kernel = check_text(tmp_path, kernel_text("out: *mut u128", body), BOUNDS)
     assert (kernel.verdict, "more alignment" in kernel.detail) == (Verdict.UNKNOWN, True)
+
+
+@pytest.mark.parametrize(
+    ("comment", "verdict"), [("", Verdict.UNKNOWN), ("// cuq: requires slots.len() == 6", Verdict.VIOLATION)]
+)
+def test_a_masked_table_is_faulted_for_its_size_only_if_that_is_stated(tmp_path, comment, verdict):
+    body = """let first = keys[0] as usize & (slots.len() - 1) & !3;
+    let mut j = 0;
+    while j < 4 { *out.add(i) ^= slots[first + j]; j += 1; }"""
+    text = kernel_text("keys: &[u32], slots: &[u32], out: *mut u32", body, comment)
+    kernel = check_text(tmp_path, text, BOUNDS)
+    assert kernel.verdict is verdict
+    assert ("the mask of an index" in kernel.detail) == (not comment)

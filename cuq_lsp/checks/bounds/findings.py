@@ -7,6 +7,7 @@ from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.preconditions import BLOCK
 from cuq_lsp.checks.bounds.faults import ClaimKey, Fault, FaultSearch
 from cuq_lsp.checks.bounds.fixes import code_fixes
+from cuq_lsp.checks.bounds.masks import masking_sizes
 from cuq_lsp.checks.bounds.messages import FaultText
 from cuq_lsp.checks.bounds.obligations import Obligations
 from cuq_lsp.checks.bounds.outcome import REAL_MEMORY, Analysis, OpenClaim, at_most
@@ -27,6 +28,8 @@ from cuq_lsp.search.outcome import Effort, Explored, Inconclusive
 _MOST_REPORTED = 4
 _MOST_ALLOWED = 24
 _ORDINARY_MEMORY = 1 << 30  # an overflow within this much is an error
+_TABLE_SIZE = 256
+_MASKED = "the mask of an index suits only some sizes, which no need can say (state the size with `requires`)"
 
 
 class WitnessRefused(Exception):
@@ -39,6 +42,7 @@ class Findings:
         self._builder, self._subject = context.builder, context.subject
         self._open = {(claim.stmt.site, claim.aspect): claim for claim in analysis.open}
         self._realistic = (*at_most(REAL_MEMORY, obligations.known_layout.values()), *_modest(obligations))
+        self._doubt: Inconclusive | None = None
         self.allowed = 0
 
     def report(self) -> Explored | Inconclusive | None:
@@ -48,7 +52,7 @@ class Findings:
         if (wrapped := self._analysis.wrapped) and not self._builder.diagnostics:
             keys = {(stmt.site, aspect) for stmt in wrapped for aspect in (Aspect.END, Aspect.ASSERTION)}
             self._search(FaultSearch(self._obligations, self._context.cache, (), wrapped), keys, Effort.QUICK)
-        return searched
+        return self._doubt or searched
 
     def explored(self) -> Explored | Inconclusive:
         outcome = self._fault_search().find((), self._context.budget, Effort.QUICK)
@@ -77,6 +81,10 @@ class Findings:
             outcome = search.find(keys, self._context.budget, effort)
             if not isinstance(outcome, Fault):
                 return outcome
+            if self._needs_an_unusual_size(outcome):
+                self._doubt = Inconclusive(_MASKED, outcome.stmt.site)
+                keys = {key for key in keys if not self._shares_cause(key, outcome, False)}
+                continue
             is_reported = self._report(outcome)
             effort = Effort.QUICK if is_reported else effort
             keys = {key for key in keys if not self._shares_cause(key, outcome, is_reported)}
@@ -118,6 +126,18 @@ class Findings:
         if is_guessed and self._is_fixed_size(fault) and fault.witness.events[-1].thread.rank:
             return Severity.WARNING, "The size of the block is inferred, not declared."
         return Severity.ERROR, ""
+
+    def _needs_an_unusual_size(self, fault: Fault) -> bool:
+        """The size in a mask is meant to be a power of two and not tiny, unless it is stated."""
+        stmt = fault.stmt
+        index = stmt.access.offset if isinstance(stmt, MemoryStmt) else stmt.value
+        sizes = masking_sizes(self._obligations.lowered.kernel, index)
+        if not sizes:
+            return False
+        usual = (*self._realistic, *(Binary(Op.EQ, size, Const(_TABLE_SIZE)) for size in sizes))
+        search = FaultSearch(self._obligations, self._context.cache, usual, must_run=[stmt])
+        outcome = search.find({(stmt.site, fault.aspect)}, self._context.budget, Effort.QUICK)
+        return not isinstance(outcome, Fault)
 
     def _is_fixed_size(self, fault: Fault) -> bool:
         stmt = fault.stmt

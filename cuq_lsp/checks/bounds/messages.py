@@ -96,7 +96,10 @@ class FaultText:
             action += f" in an access that must be aligned to {access.alignment} bytes"
             if allocation.boundary % access.alignment:
                 return action, f"and `{name}` is only aligned to {allocation.boundary}"
-            return action, f"and it starts at byte {fault.value}"
+            return (
+                action,
+                f"and it starts {_counted(fault.value % access.alignment, 'byte')} past such a boundary",
+            )
         element = origin.shape if origin.indexed else origin.shape.element
         size = self._value(allocation.bytes)
         has = (
