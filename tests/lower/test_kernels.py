@@ -3,7 +3,7 @@
 import pytest
 
 from cuq_lsp.kernel.program import Buffer, Space
-from cuq_lsp.kernel.stmt import Assign, Havoc, If, Load, Loop, Meet, Return, Store
+from cuq_lsp.kernel.stmt import Havoc, If, Load, Loop, Meet, Return, Store
 from cuq_lsp.kernel.walk import enclosing
 from cuq_lsp.lower import CannotLower
 from tests.support.lowering import kernel_source, launch, lower_text, of_kind, refusals
@@ -110,7 +110,7 @@ def test_an_unused_read_is_kept(tmp_path):
 def test_an_unknown_pure_call_gives_any_value(tmp_path):
     declared = 'unsafe extern "C" { fn __nv_expf(x: f32) -> f32; }'
     lowered = lower_text(tmp_path, kernel_source("out: *mut f32", "*out = __nv_expf(*out);", declared))
-    assert [type(stmt) for stmt in lowered.kernel.body] == [Load, Havoc, Assign, Store]
+    assert [type(stmt) for stmt in lowered.kernel.body] == [Load, Havoc, Store]
 
 
 @pytest.mark.parametrize(
