@@ -1,5 +1,6 @@
 """Fills in what neither comments nor the crate say about a launch."""
 
+from collections.abc import Iterator
 from functools import partial, reduce
 
 from cuq_lsp.assume.axes import axes_needed, axes_read, needs_whole_warps
@@ -9,12 +10,15 @@ from cuq_lsp.assume.flags import unstated_flags
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
 from cuq_lsp.assume.stated import starting_value
 from cuq_lsp.assume.warpgroups import warpgroup_sites
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Special
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import WARP_SIZE, WARPGROUP_SIZE, Kernel
+from cuq_lsp.kernel.stmt import Assign, Assume, Body, If
+from cuq_lsp.kernel.walk import conjuncts
 from cuq_lsp.report.findings import Assumption
 
 UNREAD = "inferred from the indices that the kernel reads"
+_DEMANDED = "inferred: the kernel does nothing with any other size"
 
 
 def pin_unread_axes(preconditions: Preconditions, kernel: Kernel, *, x_too: bool) -> None:
@@ -24,6 +28,27 @@ def pin_unread_axes(preconditions: Preconditions, kernel: Kernel, *, x_too: bool
     for axis in BLOCK + GRID:
         if axis not in used and preconditions.is_open(axis):
             preconditions.pin(axis, Size(1, UNREAD, inferred=True))
+
+
+def pin_demanded_axes(preconditions: Preconditions, kernel: Kernel) -> None:
+    """A kernel that does nothing unless its block has one size would be proved, emptily, for any other."""
+    for condition in _entry_conditions(kernel.body):
+        match condition:
+            case Binary(Op.EQ, Special() as axis, Const(size)) if axis in BLOCK and size > 0:
+                if preconditions.is_open(axis) and preconditions.allows(axis, size):
+                    preconditions.pin(axis, Size(size, _DEMANDED, inferred=True))
+
+
+def _entry_conditions(body: Body) -> Iterator[Expr]:
+    """What a thread must pass before it does anything."""
+    for stmt in body:
+        if isinstance(stmt, Assume):
+            yield from conjuncts(stmt.condition)
+        elif isinstance(stmt, If) and stmt is body[-1] and not stmt.otherwise:
+            yield from conjuncts(stmt.condition)
+            yield from _entry_conditions(stmt.then)
+        elif not isinstance(stmt, Assign):
+            return
 
 
 def pin_bounded_axes(preconditions: Preconditions, lowered: Lowered) -> None:

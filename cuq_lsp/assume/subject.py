@@ -16,7 +16,13 @@ from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.counted_gates import pin_counted_block, with_stated_counts
 from cuq_lsp.assume.declared import declare
 from cuq_lsp.assume.elements import assuming_elements
-from cuq_lsp.assume.inference import pin_bounded_axes, pin_unread_axes, require_whole_warps, start_flags
+from cuq_lsp.assume.inference import (
+    pin_bounded_axes,
+    pin_demanded_axes,
+    pin_unread_axes,
+    require_whole_warps,
+    start_flags,
+)
 from cuq_lsp.assume.overflow import overflow_offers, select_overflow_assumptions
 from cuq_lsp.assume.partner import ThroughFlag, partners
 from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
@@ -127,6 +133,7 @@ def _infer(preconditions: Preconditions, lowered: Lowered, budget: Budget) -> Lo
     settled = len(preconditions.sizes)
     # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
     pin_unread_axes(preconditions, lowered.kernel, x_too=False)
+    pin_demanded_axes(preconditions, lowered.kernel)
     pin_counted_block(preconditions, lowered)
     pin_bounded_axes(preconditions, lowered)
     if len(preconditions.sizes) > settled:

@@ -109,3 +109,19 @@ def test_a_masked_table_is_faulted_for_its_size_only_if_that_is_stated(tmp_path,
     kernel = check_text(tmp_path, text, BOUNDS)
     assert kernel.verdict is verdict
     assert ("the mask of an index" in kernel.detail) == (not comment)
+
+
+@pytest.mark.parametrize(
+    ("guard", "verdict", "block"),
+    [
+        ("if _block_dim_x() != 128 { return; }", Verdict.VIOLATION, 128),
+        ("assert!(_block_dim_x() == 128);", Verdict.VIOLATION, 128),
+        ("if _block_dim_x() != 96 { return; }", Verdict.PROVED, 96),
+        ("if _block_dim_x() == 64 { return; }", Verdict.PROVED, 127),
+    ],
+)
+def test_the_block_that_a_kernel_insists_on_is_the_one_checked(tmp_path, guard, verdict, block):
+    body = f"{guard} *tile.as_mut_ptr().add(_thread_idx_x() as usize + 1) = 1;"
+    kernel = check_text(tmp_path, kernel_text("tile: &mut [u32; 128]", body), BOUNDS)
+    assert kernel.verdict is verdict
+    assert kernel.launch.endswith(f"block = {block}")
