@@ -100,9 +100,7 @@ class Analyzer:
             kernels = tuple(map(_without_theorems, checkpoint.report.kernels))
             checkpoint = replace(checkpoint, report=replace(checkpoint.report, kernels=kernels))
         found: list[Theorem] = []
-        collecting = replace(
-            listener, on_theorem=lambda kernel, check, make: found.append(Theorem(kernel, check, make()))
-        )
+        collecting = replace(listener, on_theorem=lambda *theorem: found.append(Theorem(*theorem)))
         return self.run(unit, collecting, checkpoint, selection=selection, history=History()), found
 
     def export(

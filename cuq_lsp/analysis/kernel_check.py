@@ -8,7 +8,7 @@ from cuq_lsp.assume.allow import Allow
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.base.budget import KernelBudget, OutOfMemory, OutOfTime
 from cuq_lsp.base.spans import Span
-from cuq_lsp.checks.check import Check, CheckContext
+from cuq_lsp.checks.check import Check, CheckContext, WitnessRefused
 from cuq_lsp.checks.comments.kernel_comments import invalid_comments
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.comment_fixes import require
@@ -137,7 +137,7 @@ class KernelCheck:
         return context.builder.violation() or unknown(context, Inconclusive(reason))
 
     def _reason(self, error: Exception) -> str:
-        if isinstance(error, OutOfTime | OutOfMemory | ToolMissing | OSError):
+        if isinstance(error, OutOfTime | OutOfMemory | ToolMissing | OSError | WitnessRefused):
             return str(error)
         _log.error("checking %s failed", self._source.name, exc_info=error)
         return f"a fault in Cuq stopped the check ({error!r})"

@@ -31,7 +31,7 @@ class Listener:
     on_report: Callable[[UnitReport], None] = lambda report: None
     cancelled: Callable[[], bool] = lambda: False
     progress: Callable[[str], None] = lambda doing: None
-    on_theorem: Callable[[str, CheckName, Callable[[], Script]], None] = lambda kernel, check, make: None
+    on_theorem: Callable[[str, CheckName, Script], None] = lambda kernel, check, script: None
     # Those that apply from now on, to this task or else to the whole unit.
     on_limits: Callable[[Task | None, Limits], None] = lambda task, limits: None
     cursor: Callable[[], Span | None] = lambda: None  # it may move during the check

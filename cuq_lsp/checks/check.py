@@ -1,8 +1,10 @@
 """What a check is given, and what it must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from cuq_lsp.assume.subject import Subject
@@ -11,9 +13,13 @@ from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.coq_client import CoqClient
 from cuq_lsp.checks.common.report_builder import ReportBuilder
 from cuq_lsp.checks.common.validation.version import Version
-from cuq_lsp.coq.outcome import Outcome
+from cuq_lsp.coq.outcome import Accepted, Outcome, Refused
 from cuq_lsp.coq.theorems import Script
-from cuq_lsp.report.findings import CheckName, CheckReport, Code, Verdict
+from cuq_lsp.report.findings import CheckName, CheckReport, Code, Diagnostic, Verdict
+
+
+class WitnessRefused(Exception):
+    """Ends the check, as a limit does."""
 
 
 @dataclass(frozen=True)
@@ -35,8 +41,34 @@ class CheckContext:
 
     def ask_coq(self, script: Script) -> Outcome:
         """Unless Coq refuses the script, `export` holds it. Its theorem is named `verdict`."""
-        outcome = self.budget.wait_for(self.coq.load(script, self.budget))
-        self.builder.record_coq_outcome(outcome, lambda: script)
+        return self._outcome(script, self.coq.load(script, self.budget))
+
+    @contextmanager
+    def replaying(self, refutation: Callable[[], Script], *diagnostics: Diagnostic) -> Iterator[int]:
+        """Publishes the findings, and has Coq replay their witness while the body looks for fixes.
+
+        Gives the position of the first among the builder's diagnostics. Raises `WitnessRefused`.
+        """
+        reported = self.builder.diagnostics
+        start = len(reported)
+        reported += diagnostics
+        self.builder.publish()
+        script = refutation()
+        replay = self.coq.load(script, self.budget)
+        try:
+            yield start
+        finally:  # running out of time on a fix does not cost the confirmation
+            outcome = self._outcome(script, replay)
+            kept = [] if isinstance(outcome, Refused) else reported[start:]
+            reported[start:] = [replace(each, confirmed=isinstance(outcome, Accepted)) for each in kept]
+        if isinstance(outcome, Refused):
+            raise WitnessRefused(
+                f"a fault in Cuq: Coq refused the execution that it found, as {outcome.reason}"
+            )
+
+    def _outcome(self, script: Script, answer: Future[Outcome]) -> Outcome:
+        outcome = self.budget.wait_for(answer)
+        self.builder.record_coq_outcome(outcome, script)
         return outcome
 
 

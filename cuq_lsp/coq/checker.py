@@ -37,13 +37,7 @@ class CoqChecker:
 
     def confirm(self, kernel: Kernel, witness: Witness, budget: Budget) -> Outcome:
         """Accepted means `~ race_free` or `~ divergence_free` of this kernel."""
-        try:
-            outcome = self.load(theorems.refutation(kernel, witness), budget)
-        except Inadmissible as error:
-            return Refused(str(error))
-        if isinstance(outcome, Refused):
-            return self._diagnose(kernel, witness, budget) or outcome
-        return outcome
+        return self.load(theorems.refutation(kernel, witness), budget)
 
     def check(self, kernel: Kernel, certificate: Certificate, launch: Launch, budget: Budget) -> Outcome:
         """Accepted means that the kernel is safe and that `launch` meets its assumptions."""
@@ -61,18 +55,14 @@ class CoqChecker:
             reply = self._runner.run(script.modules, script.text, budget)
         except CoqUnavailable as error:
             return Unavailable(str(error))
-        return Accepted(reply.printed) if reply.loaded else Refused(reply.printed[-_LONGEST_REASON:])
+        if reply.loaded:
+            return Accepted(reply.printed)
+        return Refused(self._diagnose(script, budget) or reply.printed[-_LONGEST_REASON:])
 
     def close(self) -> None:
         self._runner.close()
 
-    def _diagnose(self, kernel: Kernel, witness: Witness, budget: Budget) -> Refused | None:
-        outcome = self.load(theorems.diagnosis(kernel, witness), budget)
-        fault = (
-            re.search(r"= Check\.(\w+)(?: (\d+))?", outcome.printed)
-            if isinstance(outcome, Accepted)
-            else None
-        )
-        if fault is None or fault[1] not in _FAULTS:
-            return None
-        return Refused(_FAULTS[fault[1]].format(int(fault[2] or 1) - 1))
+    def _diagnose(self, script: theorems.Script, budget: Budget) -> str | None:
+        outcome = script.diagnosis and self.load(theorems.Script(script.modules, script.diagnosis), budget)
+        fault = isinstance(outcome, Accepted) and re.search(r"= Check\.(\w+)(?: (\d+))?", outcome.printed)
+        return _FAULTS[fault[1]].format(int(fault[2] or 1) - 1) if fault and fault[1] in _FAULTS else None

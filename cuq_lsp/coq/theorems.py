@@ -11,26 +11,18 @@ from cuq_lsp.coq.schedule import hang, schedule
 from cuq_lsp.coq.sources import ROOT
 from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.layout import Layout
-from cuq_lsp.kernel.program import Kernel, Launch
+from cuq_lsp.kernel.program import Kernel, Launch, Thread
 from cuq_lsp.kernel.residency import Residency
 from cuq_lsp.kernel.stmt import is_aligned
 from cuq_lsp.kernel.walk import by_site, unsupported
-from cuq_lsp.search.witness import Violation, Witness
+from cuq_lsp.search.witness import Standstill, Violation, Witness
 
 WITNESS_MODULE = "Witness.Check"
 PHASES_MODULE = "Proof.Sound"
 PROTOCOL_MODULE = "Protocol.Sound"
 _ASYNCHRONOUS_MODULE = "Async.Sound"
 _BOUNDS_MODULE = "Proof.Bounds"
-_BOUNDS_WITNESS_MODULE = "Witness.Bounds"
-_LANES_MODULE = "Lockstep.Lanes"
 _INIT_MODULE = "Init.Sound"
-_INIT_WITNESS_MODULE = "Init.Witness"
-_OWN_LANE_MODULE = "Witness.OwnLane"
-_WHOLE_WARP_MODULE = "Witness.WholeWarp"
-_HANG_MODULE = "Witness.Hang"
-_ASYNCHRONOUS_WITNESS_MODULE = "Witness.Asynchronous"
-_DEADLOCK_MODULE = "Witness.Deadlocked"
 ENDING_MODULE = "Progress.Ending"
 _WAITS_MODULE = "Progress.Sound"
 _REFUTATIONS = "list Refutation.refutation"
@@ -44,103 +36,100 @@ class Script:
 
     modules: tuple[str, ...]
     text: str
-
-
-def refutation(kernel: Kernel, witness: Witness) -> Script:
-    claim = _claim(kernel, witness)
-    theorem = f"""
-Theorem verdict : ~ {claim.denied} the_kernel.
-Proof.
-  apply ({claim.soundness} the_kernel the_witness).
-  vm_cast_no_check (eq_refl Check.Confirmed).
-Qed.
-"""
-    return _about(_refuted(kernel, witness), (claim.module,), claim.definition + theorem)
-
-
-def lockstep_refutation(kernel: Kernel, sites: list[int], witness: Witness) -> Script:
-    listed = text(tuple(map(terms.site, sites)))
-    theorem = f"""
-Theorem verdict : ~ Kernel.Lockstep.lanes_ordered {listed} the_kernel.
-Proof.
-  apply (Lanes.lanes_confirmed {listed} the_kernel the_witness).
-  vm_cast_no_check (eq_refl Check.Confirmed).
-Qed.
-"""
-    return _about(kernel, (_LANES_MODULE,), _witness_definition(kernel, witness) + theorem)
-
-
-def diagnosis(kernel: Kernel, witness: Witness) -> Script:
-    """Prints why a witness is refused."""
-    claim = _claim(kernel, witness)
-    command = f"Eval vm_compute in {claim.checker} the_kernel the_witness.\n"
-    return _about(_refuted(kernel, witness), (claim.module,), claim.definition + command)
-
-
-def _refuted(kernel: Kernel, witness: Witness) -> Kernel:
-    """The search keeps a hang's elements distinct or sorted, but Coq cannot check that of endless reads."""
-    return replace(kernel, arrangements=()) if witness.standstill else kernel
+    diagnosis: str = ""  # a text that prints why a witness is refused
 
 
 class _Claim(NamedTuple):
-    """What a witness refutes, and how Coq checks that."""
+    """What a witness refutes, and how Coq checks that. The checker and its theorem take the `operands`."""
 
     denied: str
     module: str
     checker: str
     soundness: str
-    definition: str
+    operands: str = ""
 
 
-def _claim(kernel: Kernel, witness: Witness) -> _Claim:
-    if witness.standstill and witness.standstill.waiting:
-        waiter = witness.standstill.waiting[0].thread
-        operands = f"the_asynchrony {text(node('Thread', 0, waiter.block, waiter.rank))}"
-        names = (f"Deadlocked.{name} {operands}" for name in ("check_deadlock", "deadlock_confirmed"))
-        term = _asynchrony_definition(kernel) + _witness_definition(kernel, witness)
-        denied = "Kernel.Deadlock.deadlock_free the_asynchrony"
-        return _Claim(denied, _DEADLOCK_MODULE, next(names), next(names), term)
+def refutation(kernel: Kernel, witness: Witness) -> Script:
+    """Of freedom from races, divergence or hangs."""
     if standstill := witness.standstill:
-        is_whole = len(standstill.started) == prod(witness.launch.grid)
-        promise = _promise(Residency.TOGETHER if is_whole else Residency.IN_ORDER)
-        term = f"Definition the_witness : Hang.hang := {text(hang(kernel, witness, standstill))}.\n"
-        names = (f"Hang.{name} {promise}" for name in ("check_hang", "hang_confirmed"))
-        return _Claim(f"Kernel.Progress.hang_free {promise}", _HANG_MODULE, next(names), next(names), term)
-    if witness.violation is Violation.DIVERGENCE and _lacks_lane(kernel, witness):
-        names = (f"WholeWarp.{name}" for name in ("check_whole_warp", "whole_warp_confirmed"))
-        term = _witness_definition(kernel, witness)
-        return _Claim("divergence_free", _WHOLE_WARP_MODULE, next(names), next(names), term)
-    if witness.violation is Violation.DIVERGENCE and len(set(witness.culprits)) == 1:
-        *earlier, arrival = witness.events
-        thread = text(node("Thread", 0, arrival.thread.block, arrival.thread.rank))
-        names = (f"OwnLane.{name} ({thread})" for name in ("check_own_lane", "own_lane_confirmed"))
-        term = _witness_definition(kernel, replace(witness, events=tuple(earlier)))
-        return _Claim("divergence_free", _OWN_LANE_MODULE, next(names), next(names), term)
+        # The search keeps a hang's elements distinct or sorted, but Coq cannot check that of endless reads.
+        return _hang_refutation(replace(kernel, arrangements=()), witness, standstill)
+    setting = ""
     if witness.violation is not Violation.DIVERGENCE and is_asynchronous(kernel):
-        names = (f"Asynchronous.{name} the_asynchrony" for name in ("check_asynchronous", "fault_confirmed"))
-        term = _asynchrony_definition(kernel) + _witness_definition(kernel, witness)
-        denied = "Kernel.Asynchrony.asynchronously_safe the_asynchrony"
-        return _Claim(denied, _ASYNCHRONOUS_WITNESS_MODULE, next(names), next(names), term)
-    name = "race" if witness.violation is Violation.RACE else "divergence"
-    term = _witness_definition(kernel, witness)
-    return _Claim(f"{name}_free", WITNESS_MODULE, f"Check.check_{name}", f"Check.{name}_confirmed", term)
+        denied, setting = (
+            "Kernel.Asynchrony.asynchronously_safe the_asynchrony",
+            _asynchrony_definition(kernel),
+        )
+        claim = _Claim(
+            denied, "Witness.Asynchronous", "check_asynchronous", "fault_confirmed", "the_asynchrony"
+        )
+    elif witness.violation is Violation.RACE:
+        claim = _Claim("race_free", WITNESS_MODULE, "check_race", "race_confirmed")
+    elif witness.violation is Violation.DIVERGENCE and _lacks_lane(kernel, witness):
+        claim = _Claim("divergence_free", "Witness.WholeWarp", "check_whole_warp", "whole_warp_confirmed")
+    elif witness.violation is Violation.DIVERGENCE and len(set(witness.culprits)) == 1:
+        *earlier, arrival = witness.events
+        thread, witness = _thread(arrival.thread), replace(witness, events=tuple(earlier))
+        claim = _Claim("divergence_free", "Witness.OwnLane", "check_own_lane", "own_lane_confirmed", thread)
+    else:
+        claim = _Claim("divergence_free", WITNESS_MODULE, "check_divergence", "divergence_confirmed")
+    return _refuted(kernel, claim, setting + _witness_definition(kernel, witness))
+
+
+def _hang_refutation(kernel: Kernel, witness: Witness, standstill: Standstill) -> Script:
+    if standstill.waiting:
+        denied = "Kernel.Deadlock.deadlock_free the_asynchrony"
+        operands = f"the_asynchrony {_thread(standstill.waiting[0].thread)}"
+        claim = _Claim(denied, "Witness.Deadlocked", "check_deadlock", "deadlock_confirmed", operands)
+        return _refuted(kernel, claim, _asynchrony_definition(kernel) + _witness_definition(kernel, witness))
+    is_whole = len(standstill.started) == prod(witness.launch.grid)
+    promise = _promise(Residency.TOGETHER if is_whole else Residency.IN_ORDER)
+    claim = _Claim(
+        f"Kernel.Progress.hang_free {promise}", "Witness.Hang", "check_hang", "hang_confirmed", promise
+    )
+    return _refuted(kernel, claim, definition("the_witness", "Hang.hang", hang(kernel, witness, standstill)))
+
+
+def lockstep_refutation(kernel: Kernel, sites: list[int], witness: Witness) -> Script:
+    listed = text(tuple(map(terms.site, sites)))
+    denied = f"Kernel.Lockstep.lanes_ordered {listed}"
+    claim = _Claim(denied, "Lockstep.Lanes", "check_lanes", "lanes_confirmed", listed)
+    return _refuted(kernel, claim, _witness_definition(kernel, witness))
+
+
+def bounds_refutation(kernel: Kernel, layout: Layout, witness: Witness) -> Script:
+    denied = "Kernel.Bounds.memory_safe the_layout"
+    claim = _Claim(denied, "Witness.Bounds", "check_bounds", "fault_confirmed", "the_layout")
+    return _refuted(kernel, claim, _layout_definition(kernel, layout) + _witness_definition(kernel, witness))
+
+
+def init_refutation(kernel: Kernel, witness: Witness) -> Script:
+    way = text(tuple(position + 1 for position in witness.spread.way) if witness.spread else ())
+    claim = _Claim("Kernel.Init.initialised", "Init.Witness", "check_init", "use_confirmed", way)
+    return _refuted(kernel, claim, _witness_definition(kernel, witness))
+
+
+def _refuted(kernel: Kernel, claim: _Claim, definitions: str) -> Script:
+    setting = _about(kernel, (claim.module,), definitions)
+    operands = f"{claim.operands} the_kernel the_witness".lstrip()
+    theorem = f"""
+Theorem verdict : ~ {claim.denied} the_kernel.
+Proof.
+  apply ({claim.module}.{claim.soundness} {operands}).
+  vm_cast_no_check (eq_refl Check.Confirmed).
+Qed.
+"""
+    diagnosis = f"Eval vm_compute in {claim.module}.{claim.checker} {operands}.\n"
+    return Script(setting.modules, setting.text + theorem, setting.text + diagnosis)
+
+
+def _thread(thread: Thread) -> str:
+    return f"({text(node('Thread', 0, thread.block, thread.rank))})"
 
 
 def _lacks_lane(kernel: Kernel, witness: Witness) -> bool:
     first, second = (witness.events[position].site for position in witness.culprits)
     return first == second and is_aligned(by_site(kernel.body).get(first))
-
-
-def bounds_refutation(kernel: Kernel, layout: Layout, witness: Witness) -> Script:
-    theorem = """
-Theorem verdict : ~ Kernel.Bounds.memory_safe the_layout the_kernel.
-Proof.
-  apply (Witness.Bounds.fault_confirmed the_layout the_kernel the_witness).
-  vm_cast_no_check (eq_refl Check.Confirmed).
-Qed.
-"""
-    definitions = _layout_definition(kernel, layout) + _witness_definition(kernel, witness)
-    return _about(kernel, (_BOUNDS_WITNESS_MODULE,), definitions + theorem)
 
 
 def safety(kernel: Kernel, certificate: Certificate, launch: Launch) -> Script:
@@ -168,18 +157,6 @@ def initialisation(kernel: Kernel, certificate: Data, refutations: Data, launch:
     definitions += definition("the_refutations", _REFUTATIONS, refutations)
     proof = "Init.Sound.certified_initialised the_kernel the_certificate the_refutations"
     return _proved(kernel, launch, _INIT_MODULE, definitions, "Kernel.Init.initialised the_kernel", proof)
-
-
-def init_refutation(kernel: Kernel, witness: Witness) -> Script:
-    way = text(tuple(position + 1 for position in witness.spread.way) if witness.spread else ())
-    theorem = f"""
-Theorem verdict : ~ Kernel.Init.initialised the_kernel.
-Proof.
-  apply (Init.Witness.use_confirmed {way} the_kernel the_witness).
-  vm_cast_no_check (eq_refl Check.Confirmed).
-Qed.
-"""
-    return _about(kernel, (_INIT_WITNESS_MODULE,), _witness_definition(kernel, witness) + theorem)
 
 
 def hang_freedom(kernel: Kernel, proof: ProgressProof, launch: Launch) -> Script:

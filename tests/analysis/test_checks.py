@@ -12,8 +12,8 @@ from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.base.text import apply_edits
 from cuq_lsp.checks import registry
 from cuq_lsp.checks.check import Check
-from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.validator import FixValidator
+from cuq_lsp.checks.proof_verdict import proof_verdict
 from cuq_lsp.checks.races.check import RaceCheck
 from cuq_lsp.cli.requirements import Requirement, in_words
 from cuq_lsp.coq.theorems import Script
@@ -54,7 +54,8 @@ def proves(context, statement="1 = 1"):
     context.builder.needs += ["out.len() >= 64", "grid.x <= 2"]
     context.builder.discharges.append(IN_BOUNDS)
     script = Script((), f"Theorem verdict : {statement}. Proof. reflexivity. Qed.\n")
-    return proof_verdict(context.ask_coq(script), f"it, after races was {context.earlier['races'].verdict}")
+    claim = f"it, after races was {context.earlier['races'].verdict}"
+    return proof_verdict(context, claim, lambda _: script, context.subject.lowered.kernel)
 
 
 def test_each_check_has_its_verdict_needs_and_theorem(beside_races, tmp_path):

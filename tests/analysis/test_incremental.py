@@ -133,7 +133,7 @@ def test_a_violation_is_published_before_coq_confirms_it(save):
 
 
 def test_a_witness_that_coq_refuses_is_withdrawn(save, monkeypatch):
-    monkeypatch.setattr(CoqChecker, "confirm", lambda *_: Refused("event 1 cannot happen"))
+    monkeypatch.setattr(CoqChecker, "load", lambda *_: Refused("event 1 cannot happen"))
     [withdrawn] = save(RACY.replace("72", "75")).kernels
     assert withdrawn.verdict is Verdict.UNKNOWN
     assert [diagnostic.code for diagnostic in withdrawn.diagnostics] == [Code.NOT_CHECKED]
@@ -141,7 +141,7 @@ def test_a_witness_that_coq_refuses_is_withdrawn(save, monkeypatch):
 
 
 def test_a_proof_that_coq_refuses_does_not_count(save, monkeypatch):
-    monkeypatch.setattr(CoqChecker, "check", lambda *_: Refused("a goal is left"))
+    monkeypatch.setattr(CoqChecker, "load", lambda *_: Refused("a goal is left"))
     assert save(SAFE.replace("71", "78")).kernels[0].verdict is Verdict.BOUNDED
 
 

@@ -1,10 +1,11 @@
 """Finds accesses that leave their buffer or are misaligned, and indices that overflow, or proves none do."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
 
 from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.implicit import IN_BOUNDS, NO_OVERFLOW, one_thread_assumptions
-from cuq_lsp.checks.bounds.findings import Findings, WitnessRefused
+from cuq_lsp.checks.bounds.findings import Findings
 from cuq_lsp.checks.bounds.launch_faults import LaunchFaults
 from cuq_lsp.checks.bounds.launch_sites import (
     analysed_for_its_launches,
@@ -18,16 +19,15 @@ from cuq_lsp.checks.bounds.obligations import CALLERS_ALIGNMENT, misaligned_loca
 from cuq_lsp.checks.bounds.outcome import Analysis
 from cuq_lsp.checks.bounds.versions import has_same_indices, open_places
 from cuq_lsp.checks.check import Check
-from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
-from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.common.wording import site_span
 from cuq_lsp.checks.not_checked.inconclusive import unknown
+from cuq_lsp.checks.proof_verdict import proof_verdict
 from cuq_lsp.coq.data import Data
 from cuq_lsp.coq.theorems import memory_safety
 from cuq_lsp.kernel.stmt import MemoryStmt
 from cuq_lsp.kernel.walk import statements, unsupported
 from cuq_lsp.report.findings import Assumption, CheckName, Code, Verdict
-from cuq_lsp.search.example import admitted_launch
 from cuq_lsp.search.outcome import Explored, Inconclusive
 
 _ALIGNED = Assumption(f"pointer arguments are aligned to {CALLERS_ALIGNMENT} bytes", "as CUDA allocates them")
@@ -50,16 +50,11 @@ class BoundsCheck(Check):
         context, builder = self._context, self._context.builder
         obligations, analysis = analysed_for_its_launches(context.version)
         findings = Findings(context, obligations, analysis)
-        try:
-            searched = findings.report()
-            sites = (
-                []
-                if builder.violation()
-                else decided_sites(context.version, analysis.lowered, analysis.needs)
-            )
-            LaunchFaults(context, obligations, analysis, findings).report(sites)
-        except WitnessRefused as fault:
-            return Verdict.UNKNOWN, f"a fault in Cuq: Coq refused the execution that it found, as {fault}"
+        searched = findings.report()
+        sites = (
+            [] if builder.violation() else decided_sites(context.version, analysis.lowered, analysis.needs)
+        )
+        LaunchFaults(context, obligations, analysis, findings).report(sites)
         if violation := builder.violation():
             return violation
         if gaps := unsupported(context.subject.lowered.kernel.body):
@@ -101,8 +96,9 @@ class BoundsCheck(Check):
         )
         if analysis.open and not allowed:
             claim = analysis.open[0]
-            frames = analysis.lowered.origins[claim.stmt.site].frames
-            self._context.builder.place = user_span(self._context.subject.compiled, frames)
+            self._context.builder.place = site_span(
+                self._context.subject.compiled, analysis.lowered, claim.stmt.site
+            )
             missing = f"no proof: {why_open(analysis.lowered, claim)}"
         if isinstance(searched, Inconclusive):
             return Verdict.UNKNOWN, f"{missing}; {searched.reason}"
@@ -115,8 +111,5 @@ class BoundsCheck(Check):
         claim = (
             f"every access in bounds and aligned, and no index overflow, for {context.subject.launch}{given}"
         )
-        launch = admitted_launch(kernel, context.budget)
-        if isinstance(launch, Inconclusive):
-            return unknown(context, launch)
-        script = memory_safety(kernel, analysis.layout, view, refutations, launch)
-        return proof_verdict(context.ask_coq(script), claim)
+        theorem = partial(memory_safety, kernel, analysis.layout, view, refutations)
+        return proof_verdict(context, claim, theorem, kernel)

@@ -1,7 +1,8 @@
 """Searches for executions that break the open claims, and reports each cause once, with its fixes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.preconditions import BLOCK
@@ -16,7 +17,6 @@ from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.comment_fixes import require
 from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.common.validation.version import Version, places_by_site
-from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import bounds_refutation
 from cuq_lsp.kernel.dataflow import DataFlow
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Param
@@ -30,10 +30,6 @@ _MOST_ALLOWED = 24
 _ORDINARY_MEMORY = 1 << 30  # an overflow within this much is an error
 _TABLE_SIZE = 256
 _MASKED = "the mask of an index suits only some sizes, which no need can say (state the size with `requires`)"
-
-
-class WitnessRefused(Exception):
-    """Coq refused a witness."""
 
 
 class Findings:
@@ -59,16 +55,10 @@ class Findings:
         assert not isinstance(outcome, Fault)
         return outcome
 
-    def report_fault(self, fault: Fault, diagnostic: Diagnostic) -> None:
-        """Publishes it at once, and again when Coq has replayed it."""
-        builder = self._builder
-        builder.diagnostics.append(diagnostic)
-        builder.publish()
-        outcome = self._context.ask_coq(bounds_refutation(fault.kernel, fault.layout, fault.witness))
-        if isinstance(outcome, Refused):
-            builder.diagnostics.pop()
-            raise WitnessRefused(outcome.reason)
-        builder.diagnostics[-1] = replace(diagnostic, confirmed=isinstance(outcome, Accepted))
+    def report_fault(self, fault: Fault, diagnostic: Diagnostic, fixes: Iterable[Fix] = ()) -> None:
+        refutation = partial(bounds_refutation, fault.kernel, fault.layout, fault.witness)
+        with self._context.replaying(refutation, diagnostic) as position:
+            self._builder.diagnostics[position] = replace(diagnostic, fixes=tuple(fixes))
 
     def _fault_search(self) -> FaultSearch:
         unproved = [claim.stmt for claim in self._open.values()]
@@ -108,10 +98,8 @@ class Findings:
         if self._builder.allows(diagnostic, text.buffer):
             self.allowed += 1
             return False
-        self.report_fault(fault, self._builder.with_allow_hints(diagnostic, text.buffer))
-        if claim:
-            fixes = tuple(self._fixes(fault, claim, cure))
-            self._builder.diagnostics[-1] = replace(self._builder.diagnostics[-1], fixes=fixes)
+        fixes = self._fixes(fault, claim, cure) if claim else ()
+        self.report_fault(fault, self._builder.with_allow_hints(diagnostic, text.buffer), fixes)
         return True
 
     def _severity(self, fault: Fault, text: FaultText, cure: list[str]) -> tuple[Severity, str]:

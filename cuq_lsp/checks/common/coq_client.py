@@ -7,13 +7,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError, Threa
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.text import digest
 from cuq_lsp.checks.common.cache import ResultCache
-from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Outcome, Unavailable
 from cuq_lsp.coq.program import CoqUnavailable, find_coq
 from cuq_lsp.coq.theorems import Script
-from cuq_lsp.kernel.program import Kernel, Launch
-from cuq_lsp.search.witness import Witness
 
 STILL_BUILDING = "Coq is building its theory, which happens once; results are confirmed when it is ready"
 
@@ -57,35 +54,22 @@ class CoqClient:
             while not wait([idle], _POLL_SECONDS).done:
                 budget.check()
 
-    def confirm(self, kernel: Kernel, witness: Witness, budget: Budget) -> Future[Outcome]:
-        return self._ask((kernel, witness), lambda: self._checker.confirm(kernel, witness, budget))
-
-    def check(
-        self, kernel: Kernel, certificate: Certificate, example: Launch, budget: Budget
-    ) -> Future[Outcome]:
-        return self._ask(
-            (kernel, certificate), lambda: self._checker.check(kernel, certificate, example, budget)
-        )
-
-    def load(self, script: Script, budget: Budget) -> Future[Outcome]:
-        return self._ask(script, lambda: self._checker.load(script, budget))
-
     def close(self) -> None:
         self._closing = True
         self._thread.shutdown(cancel_futures=True)
         self._checker.close()
 
-    def _ask(self, question: object, ask: Callable[[], Outcome]) -> Future[Outcome]:
+    def load(self, script: Script, budget: Budget) -> Future[Outcome]:
         answered: Future[Outcome] = Future()
         try:
             self._identity = self._identity or find_coq(self._program).identity
         except CoqUnavailable as error:
             answered.set_result(Unavailable(str(error)))
             return answered
-        key = "coq", self._identity, digest(repr(question))  # a long witness is spelled out only once
+        key = "coq", self._identity, script.modules, digest(script.text)
         known = self._cache.recall(key)
         if known is None:
-            answer = self._submit(lambda: self._answer(key, ask))
+            answer = self._submit(lambda: self._answer(key, script, budget))
             return answer if self.is_patient else _UnlessBuilding(answer, lambda: self._build)
         answered.set_result(known)
         return answered
@@ -105,8 +89,9 @@ class CoqClient:
             self._build.set_result(Unavailable(STILL_BUILDING))
         self._progress(doing)
 
-    def _answer(self, key: object, ask: Callable[[], Outcome]) -> Outcome:
-        outcome: Outcome = self._cache.recall(key) or ask()  # an impatient check may have asked already
+    def _answer(self, key: object, script: Script, budget: Budget) -> Outcome:
+        """An impatient check may have asked already."""
+        outcome: Outcome = self._cache.recall(key) or self._checker.load(script, budget)
         if not isinstance(outcome, Unavailable):
             self._cache.store(key, outcome)
         return outcome

@@ -27,8 +27,7 @@ _APART = "each lane is alone in its `activemask`"
 class CheckResult:
     report: CheckReport
     notices: tuple[str, ...]
-    # Each makes a theorem that Coq accepted, or could not be asked about.
-    theorems: tuple[Callable[[], Script], ...]
+    theorems: tuple[Script, ...]  # that Coq accepted, or could not be asked about
 
 
 class ReportBuilder:
@@ -40,7 +39,7 @@ class ReportBuilder:
         self._on_report = on_report
         self._splits_warps = subject.lowered.splits_warps
         self._notices: list[str] = []
-        self._theorems: list[Callable[[], Script]] = []
+        self._theorems: list[Script] = []
         self.diagnostics: list[Diagnostic] = []
         self.assumptions: list[Assumption] = []
         self.needs: list[str] = []
@@ -69,7 +68,7 @@ class ReportBuilder:
         hints = [Related(allow.span, message) for allow in self._allowances.at(diagnostic) if buffer]
         return replace(diagnostic, related=(*diagnostic.related, *hints))
 
-    def record_coq_outcome(self, outcome: Outcome, theorem: Callable[[], Script]) -> None:
+    def record_coq_outcome(self, outcome: Outcome, theorem: Script) -> None:
         if not isinstance(outcome, Refused):
             self._theorems.append(theorem)
         if isinstance(outcome, Unavailable):

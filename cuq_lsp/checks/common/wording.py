@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.asynchrony import is_asynchronous
+from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import is_aligned
 from cuq_lsp.kernel.walk import statements
@@ -18,6 +19,15 @@ def sentence(clause: str) -> str:
 def user_span(compiled: Compiled, frames: Iterable[Span]) -> Span | None:
     """The innermost of the frames that the user can edit."""
     return next((span for span in frames if compiled.is_editable(span.file)), None)
+
+
+def site_span(compiled: Compiled, lowered: Lowered, site: int | None) -> Span | None:
+    origin = None if site is None else lowered.origins.get(site)
+    return user_span(compiled, origin.frames) if origin else None
+
+
+def line_note(span: Span | None) -> str:
+    return f" (line {span.line})" if span else ""
 
 
 def kernel_frames(compiled: Compiled, frames: Sequence[Span]) -> list[Span]:

@@ -2,18 +2,19 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from cuq_lsp.assume.implicit import implicit_assumptions
 from cuq_lsp.assume.preconditions import BLOCK, extent_text
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.launch_arguments import with_launch_arguments
-from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
-from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.common.wording import site_span
 from cuq_lsp.checks.init import decide
 from cuq_lsp.checks.init.findings import Findings
 from cuq_lsp.checks.not_checked.inconclusive import unknown
+from cuq_lsp.checks.proof_verdict import proof_verdict
 from cuq_lsp.coq.theorems import initialisation
 from cuq_lsp.kernel.expr import Binary, Const, Op
 from cuq_lsp.kernel.origin import Lowered
@@ -24,7 +25,6 @@ from cuq_lsp.lower import CannotLower, Lowerer
 from cuq_lsp.prove.init.outcome import InitProof, Unsupplied, origins
 from cuq_lsp.prove.outcome import SolverOnly
 from cuq_lsp.report.findings import Assumption, CheckName, Code, Verdict
-from cuq_lsp.search.example import admitted_launch
 from cuq_lsp.search.outcome import Explored, Inconclusive
 
 _LARGE_ENOUGH = "inferred: a smaller one would use values that no thread supplies"
@@ -121,14 +121,11 @@ class InitCheck(Check):
 
     def _proved(self, lowered: Lowered, proof: InitProof | SolverOnly, launch: str) -> tuple[Verdict, str]:
         context, claim = self._context, f"that no undefined value is used, for {launch}"
-        example = admitted_launch(lowered.kernel, context.budget)
-        if isinstance(example, Inconclusive):
-            return unknown(context, example)
         context.builder.assumptions += implicit_assumptions(context.subject)
         if isinstance(proof, SolverOnly):
-            return Verdict.PASSED, f"the solver shows {claim}; it found no proof for Coq"
-        script = initialisation(lowered.kernel, proof.certificate, proof.refutations, example)
-        return proof_verdict(context.ask_coq(script), claim)
+            return proof_verdict(context, claim, None, lowered.kernel)
+        theorem = partial(initialisation, lowered.kernel, proof.certificate, proof.refutations)
+        return proof_verdict(context, claim, theorem, lowered.kernel)
 
     def _unknown(self, lowered: Lowered, doubt: Inconclusive) -> tuple[Verdict, str]:
         """With an inferred block, the sites are those of another version of the kernel."""
@@ -139,7 +136,4 @@ class InitCheck(Check):
         return verdict
 
     def _point_at(self, lowered: Lowered, site: int | None) -> None:
-        origin = None if site is None else lowered.origins.get(site)
-        self._context.builder.place = user_span(
-            self._context.subject.compiled, origin.frames if origin else ()
-        )
+        self._context.builder.place = site_span(self._context.subject.compiled, lowered, site)

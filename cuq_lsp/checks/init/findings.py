@@ -1,6 +1,7 @@
 """Searches for uses of the values that have no proof, and reports each cause once, with its fixes."""
 
 from dataclasses import replace
+from functools import partial
 from math import prod
 
 from cuq_lsp.assume.preconditions import BLOCK
@@ -9,7 +10,6 @@ from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
 from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.init import decide
 from cuq_lsp.checks.init.messages import UseText
-from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import init_refutation
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Extent
@@ -43,10 +43,8 @@ class Findings:
             elif isinstance(outcome, Found):
                 if may_infer and not builder.diagnostics and (block := _larger_block(outcome)):
                     return block
-                site, doubt = (
-                    outcome.witness.events[outcome.witness.culprits[0]].site,
-                    self._report(outcome) or doubt,
-                )
+                site = outcome.witness.events[outcome.witness.culprits[0]].site
+                self._report(outcome)
             else:
                 return doubt or outcome
             self.open -= {
@@ -66,8 +64,7 @@ class Findings:
             is_reported or calls[0] == calls[1]
         )
 
-    def _report(self, found: Found) -> Inconclusive | None:
-        """Publishes it at once, and again when Coq has replayed it."""
+    def _report(self, found: Found) -> None:
         context, builder = self._context, self._context.builder
         text, condition = (
             UseText(context.subject, self._lowered, found.witness),
@@ -78,18 +75,15 @@ class Findings:
         )
         if builder.allows(diagnostic, text.buffer):
             self.allowed = True
-            return None
-        builder.diagnostics.append(diagnostic := builder.with_allow_hints(diagnostic, text.buffer))
-        builder.publish()
-        outcome = context.ask_coq(init_refutation(self._lowered.kernel, found.witness))
-        if isinstance(outcome, Refused):
-            builder.diagnostics.pop()
-            return Inconclusive("a fault in Cuq: Coq refused the execution that it found")
-        builder.diagnostics[-1] = diagnostic = replace(diagnostic, confirmed=isinstance(outcome, Accepted))
-        fixes = assumption_fixes(condition, context.subject) if condition else ()
-        if fix := FixValidator(context).first_valid(fixes, lambda after: decide.quick_origin(after) is None):
-            builder.diagnostics[-1] = replace(diagnostic, fixes=(fix,))
-        return None
+            return
+        diagnostic = builder.with_allow_hints(diagnostic, text.buffer)
+        refutation = partial(init_refutation, self._lowered.kernel, found.witness)
+        with context.replaying(refutation, diagnostic) as position:
+            fixes = assumption_fixes(condition, context.subject) if condition else ()
+            if fix := FixValidator(context).first_valid(
+                fixes, lambda after: decide.quick_origin(after) is None
+            ):
+                builder.diagnostics[position] = replace(diagnostic, fixes=(fix,))
 
     def _smaller_block(self) -> Condition | None:
         """The search takes an inferred size for a declared one, so it is asked again about smaller blocks."""

@@ -10,16 +10,15 @@ from cuq_lsp.checks.check import Check, CheckContext
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.comment_fixes import comments_above
 from cuq_lsp.checks.common.launch_arguments import with_launch_arguments
-from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.version import Version
-from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.common.wording import line_note, site_span
 from cuq_lsp.checks.not_checked.inconclusive import unknown
 from cuq_lsp.checks.progress.gate_text import GateText
 from cuq_lsp.checks.progress.hang_text import HangText
 from cuq_lsp.checks.progress.residency import Reliance, reliance
+from cuq_lsp.checks.proof_verdict import proof_verdict
 from cuq_lsp.checks.races.decide import Bounded, Decider, Question, Safe
 from cuq_lsp.coq.certificate import NO_RACE, Certificate, ProgressProof
-from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import hang_freedom, refutation
 from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.kernel.program import Kernel
@@ -27,7 +26,6 @@ from cuq_lsp.kernel.residency import Residency
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.report.findings import Assumption, CheckName, Code, Diagnostic, Fix, Severity, Verdict
-from cuq_lsp.search.example import admitted_launch
 from cuq_lsp.search.hangs import find_hang, has_polling_loop
 from cuq_lsp.search.outcome import Effort, Explored, Found, Inconclusive
 
@@ -107,7 +105,8 @@ class ProgressCheck(Check):
         if isinstance(outcome, Inconclusive):
             return unknown(self._context, replace(outcome, site=outcome.site or proof.site))
         self._builder.assumptions += implicit_assumptions(self._subject)
-        return Verdict.BOUNDED, f"{outcome.bound}; no proof: {proof.reason}{self._line_of(proof.site)}"
+        line = line_note(site_span(self._subject.compiled, self._subject.lowered, proof.site))
+        return Verdict.BOUNDED, f"{outcome.bound}; no proof: {proof.reason}{line}"
 
     def _prove(self, promise: Residency) -> ProgressProof | SolverOnly | NoProof:
         with self._context.budget.off_the_clock():
@@ -124,19 +123,13 @@ class ProgressCheck(Check):
         return prove_progress(self._kernel, self._context.budget, promise, known)
 
     def _proved(self, proof: ProgressProof | SolverOnly) -> tuple[Verdict, str]:
-        kernel, budget = self._kernel, self._context.budget
-        launch = self._context.cache.remember(("admitted", kernel), lambda: admitted_launch(kernel, budget))
-        if isinstance(launch, Inconclusive):
-            return unknown(self._context, launch)
         self._builder.assumptions += implicit_assumptions(self._subject)
         claim = f"that no thread waits for ever, for {self._subject.launch}"
         if isinstance(proof, SolverOnly):
-            return Verdict.PASSED, f"the solver shows {claim}; it found no proof for Coq"
+            return proof_verdict(self._context, claim, None, self._kernel)
         claim += ", if there is no data race" * (NO_RACE in proof.hypotheses)
-        self._builder.assumptions += [
-            Assumption(text, "a hypothesis of the theorem") for text in proof.hypotheses
-        ]
-        return proof_verdict(self._context.ask_coq(hang_freedom(kernel, proof, launch)), claim)
+        theorem = partial(hang_freedom, self._kernel, proof)
+        return proof_verdict(self._context, claim, theorem, self._kernel, proof.hypotheses)
 
     def _search(self) -> Found | Explored | Inconclusive:
         return _search(self._kernel, Effort.THOROUGH, self._context.cache, self._context.budget)
@@ -144,7 +137,7 @@ class ProgressCheck(Check):
     def _report(self, found: Found, residency_fix: Fix | None = None) -> tuple[Verdict, str]:
         if narrowed := with_launch_arguments(self._context):
             return ProgressCheck(narrowed).run()
-        subject, builder, budget = self._subject, self._builder, self._context.budget
+        subject, builder = self._subject, self._builder
         is_at_gate = found.witness.standstill and found.witness.standstill.waiting
         text = (GateText if is_at_gate else HangText)(subject.compiled, subject.lowered, found.witness)
         buffer = found.condition.buffer if found.condition else None
@@ -168,15 +161,8 @@ class ProgressCheck(Check):
                 Verdict.BOUNDED,
                 "the first hang that the search found is allowed, and it looked no further",
             )
-        builder.diagnostics.append(diagnostic)
-        builder.publish()
-        outcome = budget.wait_for(self._context.coq.confirm(self._kernel, found.witness, budget))
-        builder.record_coq_outcome(outcome, partial(refutation, self._kernel, found.witness))
-        if isinstance(outcome, Refused):
-            builder.diagnostics.pop()
-            reason = f"a fault in Cuq: Coq refused the execution that it found, as {outcome.reason}"
-            return unknown(self._context, Inconclusive(reason, text.site))
-        builder.diagnostics[-1] = replace(diagnostic, confirmed=isinstance(outcome, Accepted))
+        with self._context.replaying(partial(refutation, self._kernel, found.witness), diagnostic):
+            pass
         verdict = builder.violation()
         assert verdict is not None
         return verdict
@@ -184,11 +170,6 @@ class ProgressCheck(Check):
     def _declare_cooperative(self) -> Fix:
         """The kernel was just searched with all blocks running, and no other check depends on that."""
         return Fix("Declare cooperative", (comments_above(self._subject, "cooperative"),))
-
-    def _line_of(self, site: int | None) -> str:
-        origin = None if site is None else self._subject.lowered.origins.get(site)
-        span = origin and user_span(self._subject.compiled, origin.frames)
-        return f" (line {span.line})" if span else ""
 
 
 def _search(

@@ -7,12 +7,12 @@ from functools import partial
 from cuq_lsp.assume.implicit import NO_ASYNCHRONOUS_RACE, implicit_assumptions
 from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.check import Check, CheckContext
-from cuq_lsp.checks.common.proof_verdict import proof_verdict
 from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import sentence
 from cuq_lsp.checks.not_checked.inconclusive import unknown
+from cuq_lsp.checks.proof_verdict import proof_verdict
 from cuq_lsp.checks.races.assumed_launch.diagnostics import assumed_launches
 from cuq_lsp.checks.races.decide import Bounded, Safe, load_prover
 from cuq_lsp.checks.races.finder import Exclusions, ViolationFinder
@@ -55,11 +55,10 @@ class RaceCheck(Check):
     def __init__(self, context: CheckContext) -> None:
         super().__init__(context)
         self._subject = context.subject
-        self._coq = context.coq
         self._builder = context.builder
         self._finder = ViolationFinder.of(context.version)
         self._trials = FixTrials(self._finder, FixValidator(context))
-        self._violations = Violations(self._finder, self._coq, self._builder, self._trials)
+        self._violations = Violations(context, self._finder, self._trials)
 
     @staticmethod
     def warm_up() -> None:
@@ -147,10 +146,8 @@ class RaceCheck(Check):
 
     def _with_execution(self, cause: WitnessedCause) -> Diagnostic:
         """The trace is that of the real kernel. Coq replays the race in the one without ordering."""
-        conflict, budget = cause.conflict, self._finder.budget
-        claim = conflict.weakened, conflict.race.witness
-        outcome = budget.wait_for(self._coq.confirm(*claim, budget))
-        self._builder.record_coq_outcome(outcome, partial(refutation, *claim))
+        conflict = cause.conflict
+        outcome = self._context.ask_coq(refutation(conflict.weakened, conflict.race.witness))
         text = WitnessText(self._subject.compiled, self._subject.lowered, conflict.execution)
         caveat = _CONDITIONAL if conflict.race.condition else ""
         diagnostic = diagnose(text, cause, caveat, is_warning=bool(caveat))
@@ -165,13 +162,6 @@ class RaceCheck(Check):
 
     def _safe(self, decision: Safe) -> tuple[Verdict, str]:
         claim = f"no race and no barrier divergence for {self._subject.launch}"
-        self._builder.assumptions += [
-            Assumption(text, "a hypothesis of the theorem") for text in decision.hypotheses
-        ]
-        if decision.certificate is None:
-            return Verdict.PASSED, f"the solver shows {claim}; it found no proof for Coq"
-        budget = self._finder.budget
-        evidence = self._subject.lowered.kernel, decision.certificate, decision.example
-        outcome = budget.wait_for(self._coq.check(*evidence, budget))
-        self._builder.record_coq_outcome(outcome, partial(safety, *evidence))
-        return proof_verdict(outcome, claim)
+        kernel, certificate = self._subject.lowered.kernel, decision.certificate
+        theorem = partial(safety, kernel, certificate) if certificate else None
+        return proof_verdict(self._context, claim, theorem, decision.example, decision.hypotheses)

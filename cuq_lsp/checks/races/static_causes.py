@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from cuq_lsp.assume.split_warps import split_barrier
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.common.wording import line_note, site_span
 from cuq_lsp.checks.races.hazards.assembly import assembly_suspects
 from cuq_lsp.checks.races.hazards.duplication import duplicated_barriers
 from cuq_lsp.checks.races.hazards.non_coherent import non_coherent_suspects
@@ -46,8 +46,7 @@ def unmodelled_rule(subject: Subject) -> str | None:
     lowered = subject.lowered
     if lowered.doubt or (site := split_barrier(lowered, subject.preconditions)) is None:
         return lowered.doubt or None
-    span = user_span(subject.compiled, lowered.origins[site].frames)
-    line = f" (line {span.line})" if span else ""
+    line = line_note(site_span(subject.compiled, lowered, site))
     return f"only some lanes of a warp may come to a barrier that counts warps{line}"
 
 

@@ -9,7 +9,7 @@ from cuq_lsp.base.spans import Span
 from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.common.validation.version import Version
-from cuq_lsp.checks.common.wording import user_span
+from cuq_lsp.checks.common.wording import site_span
 from cuq_lsp.checks.races.contract import ContractSearch
 from cuq_lsp.checks.races.decide import Safe
 from cuq_lsp.checks.races.finder import Exclusions, ViolationFinder
@@ -49,7 +49,7 @@ def _is_safe(version: Version) -> bool:
 def _sides(subject: Subject, failure: NoProof) -> list[Related]:
     lowered, sides = subject.lowered, []
     for site, stmt in ((site, by_site(lowered.kernel.body)[site]) for site in failure.accesses):
-        span = user_span(subject.compiled, lowered.origins[site].frames)
+        span = site_span(subject.compiled, lowered, site)
         if span and isinstance(stmt, MemoryStmt):
             act = "read" if isinstance(stmt, Load) else "write" if isinstance(stmt, Store) else "update"
             sides.append(Related(span, f"the {act} of `{lowered.buffer_origins[stmt.access.buffer].name}`"))

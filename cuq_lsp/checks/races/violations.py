@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
-from cuq_lsp.checks.common.coq_client import CoqClient
-from cuq_lsp.checks.common.report_builder import ReportBuilder
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races import conditions
 from cuq_lsp.checks.races.blame import causes
@@ -15,7 +14,6 @@ from cuq_lsp.checks.races.decide import Bounded, Safe
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.checks.races.fix_trials import FixTrials, ValidFix
 from cuq_lsp.checks.races.messages import diagnose
-from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.repair.cause import Cause
@@ -27,10 +25,6 @@ _MOST_ALLOWED = 24
 _CONTRACTS_SHARE = 0.4  # of the time that is left, so that other fixes are still tried
 
 
-class _WitnessRefused(Exception):
-    """Coq refused a witness."""
-
-
 @dataclass(frozen=True)
 class _Finding:
     counterexample: Counterexample
@@ -39,12 +33,10 @@ class _Finding:
 
 
 class Violations:
-    def __init__(
-        self, finder: ViolationFinder, coq: CoqClient, builder: ReportBuilder, trials: FixTrials
-    ) -> None:
+    def __init__(self, context: CheckContext, finder: ViolationFinder, trials: FixTrials) -> None:
+        self._context = context
         self._finder = finder
-        self._coq = coq
-        self._builder = builder
+        self._builder = context.builder
         self._trials = trials
         self.allowed = Exclusions()
         # A mistake at a gate often gets a `deadlock` too.
@@ -60,12 +52,7 @@ class Violations:
         """What is known of the kernel if there is nothing to report."""
         while isinstance(outcome := self._finder.next(self.allowed), Counterexample):
             if finding := self._unless_allowed(outcome):
-                try:
-                    self._report_from(finding)
-                except _WitnessRefused as fault:
-                    return Inconclusive(
-                        f"a fault in Cuq: Coq refused the execution that it found, as {fault}"
-                    )
+                self._report_from(finding)
                 return None
             if len(self.allowed.pairs) > _MOST_ALLOWED:
                 return Inconclusive(f"more than {_MOST_ALLOWED} violations are allowed")
@@ -114,25 +101,11 @@ class Violations:
         """True if one of its fixes leaves no violation at all."""
         if not finding.causes:
             return False
-        diagnostics, budget = self._builder.diagnostics, self._finder.budget
-        start = len(diagnostics)
-        diagnostics += [diagnostic for _, diagnostic in finding.causes]
-        self._builder.publish()
         claim = finding.counterexample.scenario.lowered.kernel, finding.counterexample.found.witness
-        replay = self._coq.confirm(*claim, budget)
-        try:
+        blamed, diagnostics = zip(*finding.causes, strict=True)
+        with self._context.replaying(partial(refutation, *claim), *diagnostics) as start:
             stated = self._add_contract(finding, start)
-            valid = [
-                self._add_fixes(finding, cause, at, stated)
-                for at, (cause, _) in enumerate(finding.causes, start)
-            ]
-        finally:  # running out of time on a fix does not cost the confirmation
-            outcome = budget.wait_for(replay)
-            self._builder.record_coq_outcome(outcome, partial(refutation, *claim))
-            kept = [] if isinstance(outcome, Refused) else diagnostics[start:]
-            diagnostics[start:] = [replace(one, confirmed=isinstance(outcome, Accepted)) for one in kept]
-        if isinstance(outcome, Refused):
-            raise _WitnessRefused(outcome.reason)
+            valid = [self._add_fixes(finding, cause, at, stated) for at, cause in enumerate(blamed, start)]
         return any(valid)
 
     def _add_contract(self, finding: _Finding, start: int) -> ValidFix | None:
