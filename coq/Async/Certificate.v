@@ -29,22 +29,26 @@ Definition sum_of (weight : part -> Z) : list (part * Z) -> Z := fold_right (fun
 Definition total (F : gate_family) : Z := sum_of arrivals_each (roster F).
 
 Definition well_made (F : gate_family) : bool :=
-  forallb (fun p => 0 <=? arrivals_each p) (parts F) && (0 <? total F) && (total F <=? most_arrivals) &&
+  forallb (fun p => 0 <=? arrivals_each p) (parts F) && (0 <? total F) && (total F <=? largest_count) &&
   match family_kind F with
   | Named => forallb (fun p => arrivals_each p =? 1) (parts F) && (0 <=? lowest F) && (beyond F <=? 16) &&
     (total F mod 32 =? 0)
   | InMemory _ => true
   end.
 
-Definition bytes_term (ps : list part) : expr :=
+Definition bytes_term (weight : expr -> expr) (ps : list part) : expr :=
   fold_right (fun p => Binary OAdd
-    (Binary OMul (Const (Z.of_nat (length (ranks_of p)))) (at_gate first (bytes_each p))))
+    (Binary OMul (Const (Z.of_nat (length (ranks_of p)))) (weight (at_gate first (bytes_each p)))))
     (Const 0) ps.
 
 (** The bytes that land are those expected, and a signal that is no arrival takes some off. *)
 Definition balance (F : gate_family) : expr :=
-  both (bytes_term (parts F) == Const 0)
+  both (bytes_term id (parts F) == Const 0)
     (all (map (fun p => either (stated (0 <? arrivals_each p)) (at_gate first (bytes_each p) << Const 0)) (parts F))).
+
+(** Half of all bytes are expected and half land, so no order of the signals takes their count out of range. *)
+Definition in_range (F : gate_family) : expr :=
+  bytes_term (fun b => Binary OMax b (Binary OSub (Const 0) b)) (parts F) <== Const (2 * largest_count).
 
 Definition amount_given (F : gate_family) (p : part) : Z :=
   match family_kind F with Named => total F | _ => arrivals_each p end.
@@ -108,7 +112,7 @@ Section Obligations.
     match op with
     | Open _ => first amount == Const (total F)
     | Signal _ _ _ leaving => all [stated (negb leaving); Const 0 <== first Phase; balance F;
-      any (map (gives F x) (parts F))]
+      either (first byte_count == Const 0) (in_range F); any (map (gives F x) (parts F))]
     | Await _ _ true => first amount == Binary OMod (first Phase) (Const 2)
     | _ => stated true
     end.

@@ -58,12 +58,24 @@ Section GateUse.
         apply gate_inverse in gate_ as (-> & _ & ->). cbn. intuition congruence.
       Qed.
 
+      Lemma bytes_eval weight value F : (forall b, eval c v (weight b) = value (eval c v b)) ->
+        eval c v (bytes_term weight (parts F)) = sum_of (fun p => value (bytes_in X g (claimed e) p)) (roster F).
+      Proof.
+        intros Weight. unfold roster, bytes_term. rewrite sum_of_roster.
+        induction (parts F) as [| p ps IH]; [reflexivity|]. cbn [fold_right eval apply_binary].
+        now rewrite Weight, gate_eval, IH.
+      Qed.
+
+      Lemma in_range_holds F : holds c v (in_range F) -> traffic X F g (claimed e) <= 2 * largest_count.
+      Proof.
+        unfold in_range. autorewrite with formulas. rewrite (bytes_eval _ Z.abs); [easy|].
+        intros b. cbn [eval apply_binary]. lia.
+      Qed.
+
       Lemma balance_holds F : holds c v (balance F) -> balanced X F g (claimed e).
       Proof.
         unfold balance. autorewrite with formulas. rewrite Forall_map, Forall_forall. intros [Sum Signs]. split.
-        - unfold roster. rewrite sum_of_roster. etransitivity; [| exact Sum]. clear Sum Signs. unfold bytes_term.
-          induction (parts F) as [| p ps IH]; [reflexivity|]. cbn [fold_right eval apply_binary].
-          now rewrite gate_eval, IH.
+        - now rewrite (bytes_eval _ id) in Sum.
         - intros p Sign%Signs. autorewrite with formulas in Sign. now rewrite gate_eval, Z.ltb_lt in Sign.
       Qed.
 
@@ -73,7 +85,9 @@ Section GateUse.
         destruct op as [| | ? ? ? leaving | ? ? [] | | | | | | |]; try easy; cbn [fits_family fits_in]; autorewrite
           with formulas;
           cbn [eval apply_binary]; rewrite ?Operand, ?first_eval by auto; try easy.
-        intros (?%negb_true_iff & ? & ?%balance_holds & (p & Part & Gives)%any_holds & _). do 3 (split; [assumption|]).
+        intros (?%negb_true_iff & ? & ?%balance_holds & Range & (p & Part & Gives)%any_holds & _).
+        do 3 (split; [assumption|]). split.
+        { autorewrite with formulas in Range. destruct Range; auto using in_range_holds. }
         unfold gives in Gives. autorewrite with formulas in Gives.
         rewrite membership_holds in Gives. cbn [eval apply_binary] in Gives.
         rewrite !gate_eval, !first_eval in Gives by auto.

@@ -24,6 +24,9 @@ Proof.
   destruct IH as [-> |]; [auto with datatypes | cbn | ]; lia.
 Qed.
 
+Lemma sum_abs weight l : Z.abs (sum_of weight l) <= sum_of (fun p => Z.abs (weight p)) l.
+Proof. induction l as [| x l IH]; [easy|]. rewrite !sum_cons. lia. Qed.
+
 Lemma in_roster F p r : In (p, r) (roster F) <-> In p (parts F) /\ In r (ranks_of p).
 Proof.
   unfold roster. rewrite in_flat_map. split; [now intros (? & ? & (? & [= <- <-] & ?)%in_map_iff)|].
@@ -56,6 +59,9 @@ Section Phases.
   Definition ready (e : event) : Prop := forall w, leads false w e -> supplied w.
   Definition bytes_in (g : gate) (phase : Z) (p : part) : Z := gate_value X g phase (bytes_each p).
 
+  Definition traffic (F : gate_family) (g : gate) (phase : Z) : Z :=
+    sum_of (fun p => Z.abs (bytes_in g phase p)) (roster F).
+
   Definition balanced (F : gate_family) (g : gate) (phase : Z) : Prop :=
     sum_of (bytes_in g phase) (roster F) = 0 /\ forall p, In p (parts F) -> 0 < arrivals_each p \/
       bytes_in g phase p < 0.
@@ -65,6 +71,7 @@ Section Phases.
     | Open _ => operand X e 2 = total F
     | Signal _ _ _ leaving =>
         leaving = false /\ 0 <= claimed e /\ balanced F g (claimed e) /\
+        (operand X e 3 = 0 \/ traffic F g (claimed e) <= 2 * largest_count) /\
         exists p r, In (p, r) (roster F) /\ occupies C X e g (claimed e) p r /\
           operand X e 2 = amount_given F p /\ operand X e 3 = bytes_in g (claimed e) p
     | Await _ _ true => operand X e 2 = claimed e mod 2
@@ -103,6 +110,7 @@ Section Phases.
     (forall earlier x, 0 <= earlier < phase -> In x (roster F) -> filled past g earlier x) /\
     exists remaining, incl remaining (roster F) /\ arrived_ + sum_of arrivals_each remaining = total F /\
       owed + sum_of (bytes_in g phase) remaining = sum_of (bytes_in g phase) (roster F) /\
+      Z.abs owed + sum_of (fun p => Z.abs (bytes_in g phase p)) remaining <= traffic F g phase /\
       forall x, In x (roster F) -> In x remaining \/ filled past g phase x.
 
   Record agrees (past : list event) (F : gate_family) (g : gate) (s : gate_state) : Prop := {
@@ -120,8 +128,8 @@ Section Phases.
     forall e id, In e past -> gate_at X e = Some g -> operation_at X e <> Some (Close id).
 
   Definition went_as_claimed (e : event) : Prop := forall op g s, operation_at X e = Some op -> finds e g s ->
-    allowed op (operand X e 2) s (gate_offset g) /\ (is_signal op = true -> round s = claimed e) /\
-    (is_wait op = true -> claimed e < round s /\ supplied e).
+    allowed op (operand X e 2) (operand X e 3) s (gate_offset g) /\
+    (is_signal op = true -> round s = claimed e) /\ (is_wait op = true -> claimed e < round s /\ supplied e).
 
   Definition invariant (past : list event) : Prop :=
     Forall went_as_claimed past /\ forall F g, In F families -> in_family F g -> still_open past g ->
@@ -141,14 +149,14 @@ Section Phases.
 
   Lemma tallied_later e past F g phase a o : tallied past F g phase a o -> tallied (e :: past) F g phase a o.
   Proof.
-    intros (Complete & remaining & ? & ? & ? & Rest). split; [auto using filled_later|]. exists remaining.
+    intros (Complete & remaining & ? & ? & ? & ? & Rest). split; [auto using filled_later|]. exists remaining.
     repeat split; try assumption. intros x []%Rest; auto using filled_later.
   Qed.
 
   Lemma tallied_afresh past F g phase : (forall earlier x, 0 <= earlier < phase -> In x (roster F) ->
     filled past g earlier x) ->
     tallied past F g phase 0 0.
-  Proof. split; [assumption|]. exists (roster F). auto using incl_refl. Qed.
+  Proof. split; [assumption|]. exists (roster F). auto 6 using incl_refl, Z.le_refl. Qed.
 
   Lemma waits_below_later e past g limit : waits_below past g limit ->
     (gate_at X e = Some g -> e is is_wait -> claimed e < limit) ->
@@ -254,15 +262,16 @@ Section Phases.
     Qed.
 
     Lemma wait_behind kind q by_parity : op = Await kind q by_parity ->
-      allowed op (operand X e 2) s (gate_offset g) /\ claimed e < round s.
+      allowed op (operand X e 2) (operand X e 3) s (gate_offset g) /\ claimed e < round s.
     Proof.
       intros Waits. pose proof kind_of_op as Kind. pose proof open_now as Open.
       pose proof (takes_turn _ _ _ claim) as Turn.
       pose proof (fits_families _ _ _ claim F listed belongs_) as Fits. pose proof operation as Operation.
       rewrite Waits in *.
-      assert (Allowed : forall a b, allowed (Await kind q by_parity) a s b)
+      assert (Allowed : forall a b c, allowed (Await kind q by_parity) a b s c)
         by (injection Kind as ->; destruct (gate_of g); [easy | intros; now apply Open]).
-      split; [auto|]. pose proof (gate_waits_over _ _ _ over _ _ _ _ _ _ Operation finds_here (Allowed 0 0)) as Through.
+      split; [auto|]. pose proof (gate_waits_over _ _ _ over _ _ _ _ _ _ Operation finds_here (Allowed 0 0 0))
+        as Through.
       destruct by_parity; cbn in Through, Fits.
       - apply not_ahead, proj1 in Turn. destruct (never_reopened _ _ _ _ before) as [Same _].
         assert (claimed e <> round s) by congruence. lia.
@@ -310,6 +319,7 @@ Section Phases.
     Lemma signal_counted p r : let n := claimed e in
       is_signal op = true -> 0 <= n <= round s -> balanced F g n -> In (p, r) (roster F) -> occupies C X e g n p r ->
       round s = n /\ arrived s + arrivals_each p <= total F /\
+      2 * Z.abs (owed_bytes s + bytes_in g n p) <= traffic F g n /\
       let a := arrived s + arrivals_each p in let owed := owed_bytes s + bytes_in g n p in
       if (a =? total F) && (owed =? 0) then tallied (e :: past) F g (n + 1) 0 0 else tallied (e :: past) F g n a owed.
     Proof.
@@ -319,7 +329,7 @@ Section Phases.
         cbn [fst snd] in *.
         apply is_new. replace e with other; [assumption|]. apply (count_injective C X (part_stream p)); try congruence.
         apply (one_thread_iff k X executed); eauto using selected_happens. split; congruence. }
-      destruct (counted_in _ _ _ _ before) as (Complete & remaining & Within & Arrived & Owed & Rest).
+      destruct (counted_in _ _ _ _ before) as (Complete & remaining & Within & Arrived & Owed & Moved & Rest).
       assert (Round : round s = n) by (destruct (Z.eq_dec (round s) n);
         [assumption | destruct Unfilled; apply Complete; [lia | assumption]]).
       rewrite Round in *. destruct (Rest _ Member) as [(l & l' & ->)%in_split |]; [| contradiction].
@@ -327,9 +337,10 @@ Section Phases.
       assert (Rest' : forall x, In x (roster F) -> In x (l ++ l') \/ filled (e :: past) g n x).
       { intros x [[-> |]%in_elt_inv |]%Rest; auto using filled_later. right. exists e, s.
         rewrite (does_iff _ _ _ operation). auto 6 using finds_here, in_eq. }
-      rewrite sum_app, sum_cons in Arrived, Owed. cbn [fst] in Arrived, Owed.
+      rewrite sum_app, sum_cons in Arrived, Owed, Moved. cbn [fst] in Arrived, Owed, Moved.
+      pose proof (sum_abs (bytes_in g n) l). pose proof (sum_abs (bytes_in g n) l').
       destruct (sum_positive _ _ (shares_nonneg _ Within')) as [Nonneg Zero]. rewrite sum_app in Nonneg, Zero.
-      split; [reflexivity|]. split; [lia|]. cbn zeta. destruct (_ && _) eqn:Completes.
+      split; [reflexivity|]. do 2 (split; [lia|]). cbn zeta. destruct (_ && _) eqn:Completes.
       - rewrite andb_true_iff, !Z.eqb_eq in Completes. apply tallied_afresh. intros earlier x ? Listed.
         destruct (Z.eq_dec earlier n) as [-> |]; [| apply filled_later, Complete; [lia | assumption]].
         destruct (sum_negative (bytes_in g n) (l ++ l')) as [Empty | Negative]; [| | rewrite sum_app in Negative; lia].
@@ -341,15 +352,15 @@ Section Phases.
     Qed.
 
     Lemma signal_step kind q after leaving : op = Signal kind q after leaving ->
-      allowed op (operand X e 2) s (gate_offset g) /\ round s = claimed e /\
+      allowed op (operand X e 2) (operand X e 3) s (gate_offset g) /\ round s = claimed e /\
       agrees (e :: past) F g (effect op (operand X e 2) (operand X e 3) s).
     Proof.
       intros Signals. pose proof kind_of_op as Kind. pose proof open_now as Open. pose proof signal_counted as Counted.
       pose proof (takes_turn _ _ _ claim) as Turn. pose proof (fits_families _ _ _ claim F listed belongs_) as Fits.
       pose proof (does_iff is_wait _ _ operation) as NoWait. rewrite Signals in *.
-      destruct Fits as (-> & ? & Balanced & p & r & Member & Occupies & -> & ->).
+      destruct Fits as (-> & ? & Balanced & Limit & p & r & Member & Occupies & -> & Bytes). rewrite Bytes in *.
       apply not_ahead in Turn as [? Observed].
-      destruct (Counted p r) as (Round & Room & Tallied); try easy. clear Counted. cbn zeta in Tallied.
+      destruct (Counted p r) as (Round & Room & Moved & Tallied); try easy. clear Counted. cbn zeta in Tallied.
       destruct before as [(Phase & ? & Leavers) Expects Behind Unobserved _]. pose proof (made_well _ listed) as Made.
       unfold well_made, amount_given in *. pose proof belongs_ as (Same & Range & _). injection Kind as ->.
       rewrite <- Same in *.
@@ -365,7 +376,8 @@ Section Phases.
       - rewrite !andb_true_iff, !forallb_forall in Made. destruct Made as [[[_ ?] _] [[[One ?] ?] ?]].
         apply in_roster in Member as [Each%One%Z.eqb_eq _]. split; [lia|]. split; [assumption|].
         apply Counts; [now rewrite Each | easy].
-      - destruct Open as [Opened Expected]; try easy. rewrite Expected, Leavers. auto 7.
+      - destruct Open as [Opened Expected]; try easy. rewrite Expected, Leavers.
+        split; [repeat split; auto; lia | auto].
     Qed.
 
     Lemma agrees_on : still_open (e :: past) g -> agrees (e :: past) F g (effect op (operand X e 2) (operand X e 3) s).
@@ -385,8 +397,8 @@ Section Phases.
         destruct (gate_of g); [assumption | intros; now apply Opened].
     Qed.
 
-    Lemma right_here : allowed op (operand X e 2) s (gate_offset g) /\ (is_signal op = true -> round s = claimed e) /\
-      (is_wait op = true -> claimed e < round s).
+    Lemma right_here : allowed op (operand X e 2) (operand X e 3) s (gate_offset g) /\
+      (is_signal op = true -> round s = claimed e) /\ (is_wait op = true -> claimed e < round s).
     Proof.
       pose proof kind_of_op as Kind. pose proof signal_step as Signal. pose proof wait_behind as Wait.
       pose proof first_to_open as First. pose proof open_now as Opened.

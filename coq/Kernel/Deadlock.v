@@ -14,7 +14,7 @@ Section Deadlock.
     | Await kind _ by_parity =>
         let g := Gate kind (block t + nth 0 values 0) (nth 1 values 0) in
         let s := state_after X history g in
-        allowed op 0 s 0 /\
+        allowed op 0 0 s 0 /\
         if by_parity then phase s mod 2 = nth 2 values 0
         else exists own before,
           thread_of own = t /\ is_arrival_at X g own /\ finds X history own g before /\ round before = round s

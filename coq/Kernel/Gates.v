@@ -39,14 +39,15 @@ Section Effect.
     | _ => GateState (is_open s) (round s) (phase s) true (expected s) (arrived s) (leavers s) (owed_bytes s)
     end.
 
-  Definition most_arrivals : Z := 2 ^ 20 - 1.
+  Definition largest_count : Z := 2 ^ 20 - 1.
 
   Definition allowed (offset : Z) : Prop :=
     match op with
-    | Open _ => is_open s = false /\ 0 < amount <= most_arrivals
+    | Open _ => is_open s = false /\ 0 < amount <= largest_count
     | Signal Named _ _ _ => 0 <= offset < 16 /\ 0 < amount /\ amount mod 32 = 0 /\ (arrived s = 0 \/ amount = expected s)
     | Signal (InMemory _) _ _ _ =>
-        is_open s = true /\ arrived s + amount <= expected s /\ (0 < amount -> observed s = true)
+        is_open s = true /\ arrived s + amount <= expected s /\ (0 < amount -> observed s = true) /\
+        (bytes = 0 \/ Z.abs (owed_bytes s + bytes) <= largest_count)
     | Close _ | Await (InMemory _) _ _ => is_open s = true
     | _ => True
     end.
@@ -145,13 +146,14 @@ Section Gates.
     only_gates : forall e, In e history -> gate_at e <> None;
     all_effective : forall e, gate_at e <> None -> deferred e \/ In e history;
     gate_waits_over : forall w kind q by_parity g s, operation_at w = Some (Await kind q by_parity) -> finds w g s ->
-      allowed (Await kind q by_parity) 0 s 0 -> lets_through w by_parity (operand w 2) g s;
+      allowed (Await kind q by_parity) 0 0 s 0 -> lets_through w by_parity (operand w 2) g s;
     cluster_waits_over : forall w, operation_at w = Some ClusterWait ->
       cluster_gathered (thread_of w) (ordinal is_cluster_wait w)
   }.
 
   Record well_used : Prop := {
-    states_allow : forall e op g s, operation_at e = Some op -> finds e g s -> allowed op (operand e 2) s (gate_offset g);
+    states_allow : forall e op g s, operation_at e = Some op -> finds e g s ->
+      allowed op (operand e 2) (operand e 3) s (gate_offset g);
     one_arrival_a_phase : forall e f g s s', gate_of g = Named -> is_arrival_at g e -> is_arrival_at g f ->
       thread_of e = thread_of f -> finds e g s -> finds f g s' -> round s = round s' -> e = f;
     gates_in_reach : forall e g, gate_at e = Some g ->

@@ -4,18 +4,21 @@ From Coq Require Import ZArith Bool Lia List.
 From Cuq Require Export Witness.GateWaits Kernel.Gates.
 Local Open Scope Z_scope.
 
-Definition is_allowed (op : operation) (amount : Z) (s : gate_state) (offset : Z) : bool :=
+Definition is_allowed (op : operation) (amount bytes : Z) (s : gate_state) (offset : Z) : bool :=
   match op with
-  | Open _ => negb (is_open s) && (0 <? amount) && (amount <=? most_arrivals)
+  | Open _ => negb (is_open s) && (0 <? amount) && (amount <=? largest_count)
   | Signal Named _ _ _ =>
       (0 <=? offset) && (offset <? 16) && (0 <? amount) && (amount mod 32 =? 0) &&
         ((arrived s =? 0) || (amount =? expected s))
-  | Signal (InMemory _) _ _ _ => is_open s && (arrived s + amount <=? expected s) && (negb (0 <? amount) || observed s)
+  | Signal (InMemory _) _ _ _ =>
+      is_open s && (arrived s + amount <=? expected s) && (negb (0 <? amount) || observed s) &&
+        ((bytes =? 0) || (Z.abs (owed_bytes s + bytes) <=? largest_count))
   | Close _ | Await (InMemory _) _ _ => is_open s
   | _ => true
   end.
 
-Lemma allowed_found op amount s offset : allowed op amount s offset -> is_allowed op amount s offset = true.
+Lemma allowed_found op amount bytes s offset :
+  allowed op amount bytes s offset -> is_allowed op amount bytes s offset = true.
 Proof.
   destruct op as [| | [] | [] | | | | | | |]; cbn [allowed is_allowed]; try easy;
     rewrite ?andb_true_iff, ?orb_true_iff, ?negb_true_iff, ?Z.eqb_eq, ?Z.leb_le, ?Z.ltb_lt, ?Z.ltb_ge; try tauto.
@@ -33,7 +36,8 @@ Section Misuse.
   Definition misuses (S : survey) (x y : entry) : bool :=
     match op_of y, gate_in y with
     | Some op, Some g =>
-        negb (is_allowed op (operand_of y 2) (found S y) (gate_offset g)) || negb (is_in_reach op g (who y)) ||
+        negb (is_allowed op (operand_of y 2) (operand_of y 3) (found S y) (gate_offset g)) ||
+        negb (is_in_reach op g (who y)) ||
         match gate_of g with Named => true | _ => false end && arrives_at g x && arrives_at g y &&
           in_thread_order x y &&
           (round (found S x) =? round (found S y))
@@ -48,14 +52,14 @@ Section Misuse.
 
   Theorem misuses_sound e f : misuses (survey_of log) (E e) (E f) = true -> ~ well_used size X (history_of log).
   Proof.
-    unfold misuses. rewrite <- (operation_at_eq L), <- (gate_at_eq L), <- (operand_eq L), who_entry_at, entry_at_event
+    unfold misuses. rewrite <- (operation_at_eq L), <- (gate_at_eq L), <- !(operand_eq L), who_entry_at, entry_at_event
       by easy.
     assert (forall e g, gate_at X e = Some g -> finds X (history_of log) e g (found_in log (E e))) as state
       by (intros; now apply finds_iff).
     destruct (operation_at X f) as [op |] eqn:done; [| easy].
     destruct (gate_at X f) as [g |] eqn:gated; intros fault [lawful once near halves].
     - specialize (near f g gated). rewrite done in near. cbn [found survey_of] in fault.
-      rewrite (allowed_found _ _ _ _ (lawful f op g _ done (state f g gated))) in fault.
+      rewrite (allowed_found _ _ _ _ _ (lawful f op g _ done (state f g gated))) in fault.
       replace (is_in_reach _ _ _) with true in fault
         by (symmetry; destruct op as [| | [] | | | | | | | |]; now apply Z.eqb_eq).
       cbn [negb orb] in fault. unfold in_thread_order, index in fault.

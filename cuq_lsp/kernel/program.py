@@ -8,6 +8,7 @@ from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.kernel.stmt import Body
 
 WARP_SIZE = 32
+LARGEST_COUNT = 2**20 - 1  # of the arrivals or the bytes that an mbarrier awaits
 MBARRIER_BYTES = 8
 MAX_BLOCK = (1024, 1024, 64)
 MAX_BLOCK_THREADS = 1024

@@ -4,7 +4,8 @@ A result is in flight until a wait covers it, and A's registers stay in use as l
 any other access and the instruction. A mere move is no access, since the compiler chooses the registers.
 """
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import reduce
@@ -46,6 +47,7 @@ from cuq_lsp.kernel.stmt import (
 from cuq_lsp.kernel.walk import (
     expressions,
     map_bodies,
+    operands,
     site_of,
     statements,
     subexpressions,
@@ -60,6 +62,7 @@ _REFILLED = "a `wgmma` whose registers of A may get new values before a wait cov
 _UNFINISHED = "a use of an accumulator that a `wgmma` may still be writing"
 _OVERWRITTEN = "a new value for a variable whose asynchronous result no wait may have covered"
 _NOT_LOADED = "a use of a result of `tcgen05.ld` that may come before `tcgen05.wait::ld`"
+_SHAPE = re.compile(r"m64n\d+k\d+")
 _RESULTS = (ACCUMULATOR, TENSOR_LOADED)
 _MARKS = (ACCUMULATOR, MULTIPLICAND, REGISTER_READ, REGISTER_WRITE)
 
@@ -71,6 +74,7 @@ def with_checked_accumulators(out: Emitter, body: Body) -> Body:
     roles = {site: out.operation_of(site) for site in map(site_of, statements(body)) if site}
     analysis = _Analysis(out, body, roles)
     analysis.follow(body, _State())
+    analysis.refuse_dropped_results()
     return _Rewriter(out, analysis, roles).body(body)
 
 
@@ -82,6 +86,7 @@ class _State:
     # The rest is by the registers that values were first made in.
     in_use: dict[int, int] = field(default_factory=dict)
     touched: set[int] = field(default_factory=set)  # since the last fence
+    issued: set[int] = field(default_factory=set)  # likewise
     is_fenced: bool = False
 
     def merged(self, other: "_State | None") -> "_State":
@@ -90,9 +95,8 @@ class _State:
             mine | {key: min(age, mine.get(key, age)) for key, age in theirs.items()}
             for mine, theirs in ((self.in_flight, other.in_flight), (self.in_use, other.in_use))
         )
-        return _State(
-            next(ages), next(ages), self.touched | other.touched, self.is_fenced and other.is_fenced
-        )
+        touched, issued = self.touched | other.touched, self.issued | other.issued
+        return _State(next(ages), next(ages), touched, issued, self.is_fenced and other.is_fenced)
 
 
 def _either(first: _State | None, second: _State | None) -> _State | None:
@@ -112,6 +116,13 @@ def _moved(value: Expr) -> tuple[set[int], set[int]]:
     return set(), variables(value)
 
 
+def _data(value: Expr) -> set[int]:
+    """Its registers, but for those that only choose between values, as the index of an array does."""
+    if isinstance(value, Select):
+        return _data(value.then) | _data(value.otherwise)
+    return {value.index} if isinstance(value, Var) else set().union(*map(_data, operands(value)))
+
+
 class _Analysis:
     def __init__(self, out: Emitter, body: Body, roles: dict[int, str]) -> None:
         self._out, self._roles = out, roles
@@ -121,12 +132,17 @@ class _Analysis:
         self.holders: set[int] = set()  # that ever hold a result in flight
         self._exits: dict[int, _State | None] = {}
         # Lowering works out integers where they are used, so only their operands have a time of their own.
-        self._sources = Dependences[int]()
+        self._sources, self._data = Dependences[int](), Dependences[int]()
         self.results = {each.target: each.site for each in statements(body) if self.is_result(each)}
         for stmt in statements(body):
             if (move := self._move(stmt)) and not any(isinstance(e, Float) for e in subexpressions(move[1])):
                 self._sources.add(move[0], variables(move[1]))
+                self._data.add(move[0], _data(move[1]))
         self._made = {target for stmt in statements(body) if (target := self._makes(stmt)) is not None}
+        writes = Counter(stmt.target for stmt in statements(body) if isinstance(stmt, Assign))
+        self._reassigned = {register for register, count in writes.items() if count > 1}
+        self._needed: set[int] = set()  # results that are read, or that a later instruction adds to
+        self._repeated: dict[int, int] = {}  # results that are made again while in flight, by statement
         marks = (each for each in statements(body) if isinstance(each, If))
         marked = (variables(s.condition) for s in marks if self.role(s) in (ACCUMULATOR, MULTIPLICAND))
         self._operands = self._made.intersection(self._sources.behind(set().union(*marked)))
@@ -142,6 +158,12 @@ class _Analysis:
 
     def origins(self, registers: set[int]) -> set[int]:
         return self._made.intersection(self._sources.behind(registers))
+
+    def refuse_dropped_results(self) -> None:
+        """No variable keeps these, so the next execution starts afresh in the same registers."""
+        self.refusals |= {
+            key: _OVERWRITTEN for key, each in self._repeated.items() if each not in self._needed
+        }
 
     def follow(self, body: Body, start: _State) -> _State | None:
         """None if no thread falls off the end. It changes the state that it is given."""
@@ -171,6 +193,8 @@ class _Analysis:
             case If(_, Binary(_, old, new)) if self.role(stmt) == REGISTER_WRITE:
                 if not _moved(new)[0] & state.in_flight.keys():  # as when the next `wgmma` takes it over
                     self.early_writes[id(stmt)] |= _moved(old)[0] & state.in_flight.keys()
+                if (self.origins(_moved(old)[0]) - self.origins(_moved(new)[0])) & state.in_use.keys():
+                    self.refusals[id(stmt)] = _REFILLED
             case If(_, condition):
                 self._hand_over(stmt, variables(condition), state)
             case Operate(_, Commit(Queue.MATRIX)):
@@ -182,18 +206,27 @@ class _Analysis:
                     for ages in (state.in_flight, state.in_use)
                 )
             case Meet(site) if self._roles[site] == MATRIX_FENCE:
-                state.touched, state.is_fenced = set(), True
+                state.touched, state.issued, state.is_fenced = set(), set(), True
             case _:
                 self._compute(stmt, state)
         return state
 
-    def _hand_over(self, mark: Stmt, registers: set[int], state: _State) -> None:
+    def _hand_over(self, mark: If, registers: set[int], state: _State) -> None:
         origins = self.origins(registers)
-        if not state.is_fenced or origins & state.touched:
+        self._needed |= origins if registers & state.in_flight.keys() else set()
+        shapes = {self._shape(self.results[each]) for each in origins & state.issued} - {
+            self._shape(mark.site)
+        }
+        if not state.is_fenced or origins & state.touched or shapes:
             self.refusals[id(mark)] = _UNFENCED
         if self.role(mark) == MULTIPLICAND:
             self.early_uses[id(mark)] |= registers & state.in_flight.keys()
-            state.in_use |= dict.fromkeys(origins, 0)
+            state.in_use |= dict.fromkeys(
+                origins | self._reassigned.intersection(self._data.behind(registers)), 0
+            )
+
+    def _shape(self, site: int) -> str:
+        return "".join(_SHAPE.findall(self._out.ptx_of(site)))
 
     def _compute(self, stmt: Stmt, state: _State) -> None:
         move, target = self._move(stmt), target_of(stmt)
@@ -206,6 +239,9 @@ class _Analysis:
         )
         if isinstance(stmt, Store) and move and move[0] in state.in_flight and not ages:
             self.early_writes[id(stmt)].add(move[0])
+        if self.is_result(stmt) and self._roles[stmt.site] == ACCUMULATOR:
+            state.issued.add(stmt.target)
+            self._repeated |= {id(stmt): stmt.target} if stmt.target in state.in_flight else {}
         if target is not None:
             state.in_flight.pop(target, None)
         if ages and (holder := move[0] if move else target) is not None:
@@ -219,7 +255,9 @@ class _Analysis:
     def _use(self, stmt: Stmt, registers: set[int], state: _State) -> None:
         if derived := {each for each in registers if each in self._derived}:
             self.early_uses[id(stmt)] |= derived & state.in_flight.keys()
-            state.touched |= self.origins(derived) & self.results.keys()
+            results = self.origins(derived) & self.results.keys()
+            state.touched |= results
+            self._needed |= results
 
     def _move(self, stmt: Stmt) -> tuple[int, Expr] | None:
         """Where it puts which value, if that is in the thread's own variables."""

@@ -3,10 +3,9 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from cuq_lsp.kernel.program import WARP_SIZE
+from cuq_lsp.kernel.program import LARGEST_COUNT, WARP_SIZE
 from cuq_lsp.kernel.stmt import Await, Close, GateOperation, Open, Signal
 
-MOST_ARRIVALS = 2**20 - 1
 NAMED_BARRIERS = 16
 
 
@@ -18,6 +17,7 @@ class Misuse(Enum):
     NO_SUCH_BARRIER = auto()
     COUNTS_DIFFER = auto()
     TOO_MANY_ARRIVALS = auto()
+    TOO_MANY_BYTES = auto()
     UNOBSERVED = auto()  # an arrival, before any wait has seen the last phase complete
     ARRIVES_TWICE = auto()  # in one round of a named barrier or of the cluster's
     WAITS_UNARRIVED = auto()  # at the cluster's barrier
@@ -54,9 +54,9 @@ class GateState(NamedTuple):
             return GateState(self.is_open, self.round + 1, self.phase + 1, False, needed - left)
         return GateState(self.is_open, self.round, self.phase, self.observed, needed, arrived, left, owed)
 
-    def misuse(self, operation: GateOperation, offset: int, amount: int) -> Misuse | None:
+    def misuse(self, operation: GateOperation, offset: int, amount: int, more_bytes: int) -> Misuse | None:
         if isinstance(operation, Open):
-            wrong_count = None if 0 < amount <= MOST_ARRIVALS else Misuse.BAD_COUNT
+            wrong_count = None if 0 < amount <= LARGEST_COUNT else Misuse.BAD_COUNT
             return Misuse.OPEN_TWICE if self.is_open else wrong_count
         if operation.buffer is None:
             return self._of_named(offset, amount) if isinstance(operation, Signal) else None
@@ -66,6 +66,8 @@ class GateState(NamedTuple):
             return None
         if self.arrived + amount > self.expected:
             return Misuse.TOO_MANY_ARRIVALS
+        if more_bytes and abs(self.owed_bytes + more_bytes) > LARGEST_COUNT:
+            return Misuse.TOO_MANY_BYTES
         return Misuse.UNOBSERVED if amount > 0 and not self.observed else None
 
     def _of_named(self, number: int, count: int) -> Misuse | None:

@@ -78,6 +78,20 @@ def wgmma(a="plain", b="plain", flips="0, 0"):
     return f'asm!("{mnemonic} {operands}, {flips};", {D}, in(reg64) {a}, in(reg64) {b});'
 
 
+def from_registers(a="a"):
+    text = f"wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {FOUR}, {FOUR}, {{}}, 1, 1, 1, 0;"
+    return f'asm!("{text}", {D}, {", ".join(f"in(reg32) {a}[{at}]" for at in range(4))}, in(reg64) plain);'
+
+
+def in_one_piece(meanwhile):
+    return (
+        'asm!("{{ .reg .b32 d<4>, a; mov.b32 a, 0; wgmma.fence.sync.aligned;'
+        " wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {{d0, d1, d2, d3}}, {{a, a, a, a}}, {},"
+        f" 0, 1, 1, 0; wgmma.commit_group.sync.aligned; {meanwhile}"
+        ' wgmma.wait_group.sync.aligned 0; }}", in(reg64) plain);'
+    )
+
+
 def ldmatrix(row, form="x4"):
     return f'asm!("ldmatrix.sync.aligned.m8n8.{form}.shared.b16 {FOUR}, [{{}}];", {D}, in(reg32) {row});'
 
@@ -150,6 +164,8 @@ SWIZZLED = "descriptor(tile, 16, 1024, 1)"
 AFTER_COPIES = 'ptx!("cp.async.mbarrier.arrive.shared.b64 [{}];", gate);'
 BOX, PAIR = "// cuq: box src = (8, 2) of f16", "// cuq: cluster = 2"
 ONE_STEP = f"{BEGIN} {wgmma()} {COMMIT}"
+A = "let mut a = [0, 4, 8, 12].map(|at| load(tile + 8192 + at));"
+STEP_OF_A = f"{BEGIN} {from_registers()} {COMMIT}"
 WARP = 'let warp: u32; asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) warp, in(reg32) t / 32);'
 ELECT = 'let one: u32; asm!("{{ .reg .pred p; elect.sync _|p, -1; selp.u32 {}, 1, 0, p; }}", out(reg32) one);'
 ALLOCATE = 'ptx!("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{}], 512;", tile);'
@@ -275,6 +291,20 @@ CASES = {
     ),
     "result_zeroed_early": (128, f"{ONE_STEP} d = [0; 4]; {WAIT(0)} {SAVE}", "a new value"),
     "element_set_early": (128, f"for _ in 0..n {{ d[1] = n; {ONE_STEP} }} {WAIT(0)} {SAVE}", "a new value"),
+    "dead_result_zeroed_early": (128, f"{ONE_STEP} d = [0; 4]; {WAIT(0)}", "a new value"),
+    "result_dropped": (128, f"for _ in 0..n {{ let mut d = [0; 4]; {ONE_STEP} }} {WAIT(0)}", "a new value"),
+    "one_piece": (128, in_one_piece(""), None),
+    "result_moved_early": (128, in_one_piece("mov.b32 d0, d1;"), "a new value"),
+    "operand_moved_early": (128, in_one_piece("mov.b32 a, 1;"), "registers of A"),
+    "operand_set_early": (128, f"{A} {STEP_OF_A} a[0] = 1; {WAIT(0)}", "registers of A"),
+    "operand_counted_early": (128, f"for i in 0..n {{ let a = [i; 4]; {STEP_OF_A} }} {WAIT(0)}", "of A"),
+    "operand_counted": (128, f"for i in 0..n {{ let a = [i; 4]; {STEP_OF_A} {WAIT(0)} }}", None),
+    "operands_by_index": (
+        128,
+        f"{A} {BEGIN} for k in 0..2 {{ {from_registers('[a, [t; 4]][k]')} }} {COMMIT} {WAIT(0)}",
+        None,
+    ),
+    "two_shapes": (128, f"{BEGIN} {wgmma()} {wgmma().replace('n8k16.f32', 'n16k16.f16')}", "`wgmma.fence`"),
     "result_zeroed": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(0)} {SAVE} d = [0; 4]; }}", None),
     "last_result_in_flight": (128, f"for _ in 0..n {{ {ONE_STEP} {WAIT(1)} }} {SAVE} {WAIT(0)}", RACE),
     "tile_in_flight": (128, f"{ONE_STEP} {SYNC} store(tile + 4 * t, 0); {WAIT(0)}", RACE),
@@ -335,6 +365,7 @@ DOUBTS = {
     ),
     "aligned_after_exits": (32, f"{WHOLE_CLUSTER} if t < 16 {{ {WHOLE_CLUSTER} }}", None, PAIR),
     "no_complete": (2, 'ptx!("mbarrier.arrive.noComplete.shared.b64 _, [{}], 1;", gate);', "`noComplete`"),
+    "too_many_pending": (1, f"{opened(2**20 - 1)} {AFTER_COPIES}", "pending count"),
     "mbarrier_left_behind": (1, PUSH(PEER, "gate"), "the block that it fills", PAIR),
     "mbarrier_taken_along": (1, PUSH(PEER, PEER.replace("tile", "gate")), None, PAIR),
 }
@@ -428,6 +459,20 @@ def test_an_mbarrier_counts_bytes_in_20_bits(tmp_path, count, is_faulty):
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
     found = alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))
     assert ["more bytes" in each.message.lower() for each in found] == [True] * is_faulty
+
+
+@pytest.mark.parametrize(
+    ("threads", "times", "count", "verdict"),
+    [(1, 2, 2**19, Verdict.VIOLATION), (2, 1, 2**19, Verdict.BOUNDED), (2, 1, 2**19 - 1, Verdict.PROVED)],
+)
+def test_the_bytes_of_a_phase_add_up_to_20_bits(tmp_path, threads, times, count, verdict):
+    expect = f'ptx!("mbarrier.arrive.expect_tx.shared.b64 _, [{{}}], {count};", gate);'
+    complete = f'ptx!("mbarrier.complete_tx.shared.b64 [{{}}], {count};", gate);'
+    body = opened(2) + expect * times + complete * times
+    text = HEADER + KERNEL.format(name="kernel", block=f"// cuq: block = {threads}", body=body, comments="")
+    kernel = check_text(tmp_path, text)
+    assert kernel.verdict is verdict
+    assert all(each.confirmed and "bytes to 1048576" in each.message for each in alarms(kernel))
 
 
 @pytest.mark.parametrize(("read", "codes"), [("t ^ 1", [Code.COMPILER_HAZARD]), ("t", [])])

@@ -15,8 +15,11 @@ from cuq_lsp.checks.races.hazards.split_barriers import split_barriers
 from cuq_lsp.checks.races.hazards.sunk_loads import sunk_load_suspects
 from cuq_lsp.checks.races.lockstep.suspects import lockstep_suspects
 from cuq_lsp.checks.races.ordering.invalid import invalid_orderings
+from cuq_lsp.kernel.expr import ZERO, Const
 from cuq_lsp.kernel.origin import Lowered
-from cuq_lsp.kernel.program import Kernel
+from cuq_lsp.kernel.program import LARGEST_COUNT, Kernel
+from cuq_lsp.kernel.stmt import Open, Operate, Queue, Signal
+from cuq_lsp.kernel.walk import statements
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.repair.context import KernelContext
 from cuq_lsp.rust import Compiled, KernelSource
@@ -44,10 +47,24 @@ def remaining_doubt(context: KernelContext, proves: Callable[[Kernel], bool], bu
 def unmodelled_rule(subject: Subject) -> str | None:
     """One of PTX that the kernel may break, and that no proof speaks of."""
     lowered = subject.lowered
+    if _may_overfill(lowered):
+        return "`cp.async.mbarrier.arrive` may take an mbarrier's pending count out of range"
     if lowered.doubt or (site := split_barrier(lowered, subject.preconditions)) is None:
         return lowered.doubt or None
     line = line_note(site_span(subject.compiled, lowered, site))
     return f"only some lanes of a warp may come to a barrier that counts warps{line}"
+
+
+def _may_overfill(lowered: Lowered) -> bool:
+    """The model counts what that adds as bytes, apart from the arrivals."""
+    operations = [stmt for stmt in statements(lowered.kernel.body) if isinstance(stmt, Operate)]
+    counts = (each.operands[2] for each in operations if isinstance(each.operation, Open))
+    return any(
+        isinstance(each.operation, Signal)
+        and each.operation.after is Queue.COPIES
+        and each.operands[2] == ZERO
+        for each in operations
+    ) and not all(isinstance(count, Const) and count.value <= LARGEST_COUNT // 2 for count in counts)
 
 
 def _suspects(context: KernelContext, budget: Budget) -> Iterator[Suspect]:

@@ -13,6 +13,7 @@ from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.origin import REGISTER_WRITE, Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Assign, AsyncOperation, Body, Havoc, If, Operate, Stmt
+from cuq_lsp.kernel.walk import variables
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
 from cuq_lsp.lower.ptx.lanes import LANE, LANE_MASKS
 from cuq_lsp.lower.ptx.syntax import Instruction, Name, Operand, Pair, Vector
@@ -94,7 +95,7 @@ class Frame:
         value = self.value(operand, type_)
         return type_.view(self.arbitrary("the bits of an address")) if isinstance(value, Address) else value
 
-    def write(self, operand: Operand, value: Value) -> None:
+    def write(self, operand: Operand, value: Value, is_in_flight: bool = False) -> None:
         if operand == Name("_"):
             return
         register = self.names.get(operand.text) if isinstance(operand, Name) else None
@@ -106,7 +107,8 @@ class Frame:
         if self.conditional and register.written and register.address != address:
             raise NotModelled("inline PTX that chooses between addresses")
         if register.written and self.host.marks_registers and not isinstance(value, Address):
-            change = Binary(Op.EQ, Var(register.index), value)
+            continues = is_in_flight or variables(value) == {register.index}
+            change = Binary(Op.EQ, Var(register.index), value if continues else Const(0))
             self.statements.append(If(self.host.site(REGISTER_WRITE), change, ()))
         if self.conditional and not register.written:
             self._leave_unset(operand.text, register)
@@ -137,10 +139,12 @@ class Frame:
     def arbitrary(self, what: str, bits: int = _WIDEST) -> Var:
         return self.result(lambda target: Havoc(self.host.site(what), target, bits))
 
-    def in_flight(self, what: str) -> Var:
-        """A result that only a wait makes ready. `lower/accumulators.py` follows it."""
+    def write_in_flight(self, instruction: Instruction, what: str, targets: Iterable[Operand]) -> None:
+        """Results that only a wait makes ready. `lower/accumulators.py` follows them."""
         self.host.start_marking()
-        return self.arbitrary(what, 32)
+        for target in targets:
+            result = self.result(partial(Havoc, self.site(instruction, what), bits=32))
+            self.write(target, result, is_in_flight=True)
 
     def registers_in(self, operands: Iterable[Operand]) -> list[Var]:
         """Those that have been written."""

@@ -4,7 +4,7 @@ from functools import partial, reduce
 
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.origin import MBARRIER_WORD, TRY_WAIT
-from cuq_lsp.kernel.program import WARP_SIZE, Space
+from cuq_lsp.kernel.program import LARGEST_COUNT, WARP_SIZE, Space
 from cuq_lsp.kernel.stmt import (
     Assign,
     Assume,
@@ -38,7 +38,6 @@ RAGGED = "a named barrier for a block that may not be made of whole warps"
 
 _SCOPES = {"cta": Scope.CTA, "cluster": Scope.GPU}
 _ONE, _TOKEN = Const(1), Type("b", 64)
-_MOST_BYTES = (1 << 20) - 1
 _REMEMBERED = 4  # arrivals at the mbarriers of one buffer, for the tokens that they gave
 _STALE_TOKEN = "an mbarrier wait whose token may not be that of the thread's latest arrival there"
 
@@ -84,7 +83,7 @@ def _byte_count(frame: Frame, operand: Operand) -> Expr:
         frame.number(operand, U32),
         frame.host.site("a count of more bytes than an mbarrier can hold"),
     )
-    frame.statements.append(Assume(site, Binary(Op.LE, amount, Const(_MOST_BYTES)), Because.BOUNDS))
+    frame.statements.append(Assume(site, Binary(Op.LE, amount, Const(LARGEST_COUNT)), Because.BOUNDS))
     return amount
 
 

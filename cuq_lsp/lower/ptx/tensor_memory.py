@@ -128,8 +128,7 @@ class _Operation:
                 (self._read if loads else self._write)(operation, access)
         if loads:
             frame.statements.append(Assign(self._lasting(_IS_LOADING).index, Const(1)))
-            for target in elements(registers):
-                frame.write(target, frame.in_flight(TENSOR_LOADED))
+            frame.write_in_flight(instruction, TENSOR_LOADED, elements(registers))
         else:
             frame.use(registers)
 

@@ -52,15 +52,15 @@ def _multiply(frame: Frame, instruction: Instruction) -> None:
     align(frame, instruction, "matrix multiplication")
     if frame.host.shows_operands:
         results = _from_own_rows(frame, instruction, left or elements(a), right, targets, accumulates)
+        for target, result in zip(targets, results, strict=True):
+            frame.write(target, result)
     else:
         with first_lane(frame):
             for tile in filter(None, (left, right)):
                 tile.read()
         _mark(frame, instruction, ACCUMULATOR, targets)
         _mark(frame, instruction, MULTIPLICAND, elements(a) if is_in_registers else ())
-        results = [frame.in_flight(ACCUMULATOR) for _ in targets]
-    for target, result in zip(targets, results, strict=True):
-        frame.write(target, result)
+        frame.write_in_flight(instruction, ACCUMULATOR, targets)
 
 
 def _mark(frame: Frame, instruction: Instruction, role: str, operands: Sequence[Operand]) -> None:

@@ -1,13 +1,13 @@
 """What a proof about asynchronous code must show. Mirrors `coq/Async/Certificate.v` exactly, in order too."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations_with_replacement
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Geometry
-from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Space
+from cuq_lsp.kernel.expr import Geometry, Op
+from cuq_lsp.kernel.program import LARGEST_COUNT, WARP_SIZE, Kernel, Space
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.connectives import Claim, all_of, any_of, both, deny, either, implies
 from cuq_lsp.prove.asynchronous.hops import below, same_quotient
@@ -133,8 +133,9 @@ class Obligations:
                 return first.amount.eq(family.total)
             case s.Signal(leaving=leaving):
                 gives = any_of(self._gives(statement, family, part) for part in family.parts)
+                in_range = either(first.bytes.eq(0), self._in_range(family))
                 return all_of(
-                    [not leaving, self._formulas.false <= first.phase, self._balance(family), gives]
+                    [not leaving, self._formulas.false <= first.phase, self._balance(family), in_range, gives]
                 )
             case s.Await(by_parity=True):
                 return first.amount.eq(first.phase % 2)
@@ -142,13 +143,18 @@ class Obligations:
 
     def _balance(self, family: GateFamily) -> Claim:
         """The bytes that land are those expected, and a signal that is no arrival takes some off."""
-        total, shares = self._formulas.false, [at_gate(self._first, part.bytes) for part in family.parts]
-        for part, share in zip(family.parts[::-1], shares[::-1], strict=True):
-            total = self._formulas.make(len(part.ranks)) * share + total
-        signs = (
-            either(part.arrivals > 0, share < 0) for part, share in zip(family.parts, shares, strict=True)
-        )
-        return both(total.eq(0), all_of(signs))
+        signs = (either(part.arrivals > 0, at_gate(self._first, part.bytes) < 0) for part in family.parts)
+        return both(self._bytes(family, lambda share: share).eq(0), all_of(signs))
+
+    def _in_range(self, family: GateFamily) -> Claim:
+        zero = self._formulas.false
+        return self._bytes(family, lambda share: share.apply(Op.MAX, zero - share)) <= 2 * LARGEST_COUNT
+
+    def _bytes(self, family: GateFamily, weight: Callable[[Term], Term]) -> Term:
+        total = self._formulas.false
+        for part in reversed(family.parts):
+            total = self._formulas.make(len(part.ranks)) * weight(at_gate(self._first, part.bytes)) + total
+        return total
 
     def _gives(self, statement: Acting, family: GateFamily, part: Part) -> Claim:
         first = self._first

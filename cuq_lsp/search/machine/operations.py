@@ -147,7 +147,7 @@ class Operations:
             number = barrier.waits[runner.index]
             return replace(event, found=barrier.state(number), phase=number)
         gate = self._gates[Gate(wait.buffer, runner.block + operands[0], operands[1])]
-        if gate.state.misuse(wait, 0, 0):
+        if gate.state.misuse(wait, 0, 0, 0):
             return None
         return replace(event, found=gate.state, phase=gate.state.phase)
 
@@ -194,7 +194,7 @@ class Operations:
     ) -> bool:
         """A wait at a gate that is not open is a fault or, if that does not count, lasts until it is."""
         found = gate.state
-        if found.misuse(wait, 0, 0):
+        if found.misuse(wait, 0, 0, 0):
             is_over = self._counts(point.site, point.site)
         else:
             is_over = gate.lets_through(runner, wait, operands[2])
@@ -216,12 +216,12 @@ class Operations:
         self, runner: Runner, gate: RunningGate, operation: s.GateOperation, operands: _Operands
     ) -> tuple[Misuse | None, Mention | None]:
         """With the earlier operation that it clashes with."""
-        distance, offset, amount, _ = operands
+        distance, offset, amount, more_bytes = operands
         size, is_signal = self._kernel.cluster, isinstance(operation, s.Signal)
         in_cluster = (runner.block + distance) // size == runner.block // size
         if distance and not (is_signal and operation.buffer is not None and in_cluster):
             return Misuse.OUT_OF_REACH, None
-        if misuse := gate.state.misuse(operation, offset, amount):
+        if misuse := gate.state.misuse(operation, offset, amount, more_bytes):
             clashing = {Misuse.OPEN_TWICE: gate.opener, Misuse.COUNTS_DIFFER: gate.changer}
             return misuse, clashing.get(misuse)
         if is_signal and operation.buffer is None and gate.awaited_round(runner) == gate.state.round:

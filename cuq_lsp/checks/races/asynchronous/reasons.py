@@ -4,8 +4,8 @@ from cuq_lsp.checks.common.operation_text import counted
 from cuq_lsp.checks.common.timeline import Timeline
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.program import WARP_SIZE, WARPGROUP_SIZE
-from cuq_lsp.search.gate_state import MOST_ARRIVALS, NAMED_BARRIERS, Misuse
+from cuq_lsp.kernel.program import LARGEST_COUNT, WARP_SIZE, WARPGROUP_SIZE
+from cuq_lsp.search.gate_state import NAMED_BARRIERS, Misuse
 from cuq_lsp.search.witness import Act, Event
 
 _MISUSES = {
@@ -26,11 +26,14 @@ def misuse_text(text: WitnessText, other: Event, event: Event) -> str:
         case Misuse.BAD_COUNT if gate and gate.buffer is None:
             return f"its count of {event.operands[2]} threads is not a positive multiple of 32"
         case Misuse.BAD_COUNT:
-            return f"the count must lie between 1 and {MOST_ARRIVALS}"
+            return f"the count must lie between 1 and {LARGEST_COUNT}"
         case Misuse.COUNTS_DIFFER:
             return f"it counts {event.operands[2]} threads, and {text.who(other)} counts {found.expected}"
         case Misuse.TOO_MANY_ARRIVALS:
             return f"phase {found.phase} expects only {counted(found.expected, 'arrival')}"
+        case Misuse.TOO_MANY_BYTES:
+            owed = found.owed_bytes + event.operands[3]
+            return f"that takes its count of bytes to {owed}, and it can hold only {LARGEST_COUNT} either way"
         case Misuse.UNOBSERVED:
             done = f"phase {found.phase - 1} is over after {counted(found.expected, 'arrival')}"
             return f"{done}, and no wait has seen that before this arrival falls into the next"
