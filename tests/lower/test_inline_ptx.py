@@ -246,6 +246,13 @@ def test_a_spin_loop_with_branches_both_ways():
     assert (run.result, [type(event) for event in run.events]) == (11, [stmt.Load] * 4 + [stmt.Fence])
 
 
+@pytest.mark.parametrize(("count", "total"), [(0, 0), (1, 1), (4, 10)])
+def test_a_loop_whose_test_stands_at_its_end(count, total):
+    template = """{ .reg .pred p; .reg .u32 i; mov.u32 $0, 0; mov.u32 i, 0; bra test;
+        body: add.u32 i, i, 1; add.u32 $0, $0, i; test: setp.lt.u32 p, i, $1; @p bra body; }"""
+    assert Run(template, count).result == total
+
+
 @pytest.mark.parametrize(
     ("template", "named"),
     [
@@ -259,7 +266,9 @@ def test_a_spin_loop_with_branches_both_ways():
         ("ld.u32 $0, [$2];", "could not be traced"),
         ("shfl.down.b32 $0, 1, 1, 31;", "shfl.down"),
         ("cvta.shared.u64 $0, elsewhere;", "elsewhere"),
-        ("bra inside; top: mov.u32 $0, 1; inside: bra top;", "bra"),
+        ("{ .reg .pred p; @p bra inside; top: mov.u32 $0, 1; inside: @p bra top; }", "enters a loop midway"),
+        ("top: top: bra top;", "a label twice"),
+        ("bra elsewhere;", "a label of other code"),
         ("add.u32 $2, $2, 1;", "only an input"),
         ("{ .reg .b32 %r<3>; mov.u32 %r1, 0; mov.u32 $0, $2; }", "may hide an operand"),
         ("st.u32 [$1] 1", "could not be read"),

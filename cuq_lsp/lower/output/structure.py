@@ -5,7 +5,8 @@ The method is that of Ramsey, "Beyond Relooper" (ICFP 2022): a node with several
 """
 
 from collections import Counter, defaultdict
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import count, pairwise
 
 from cuq_lsp.kernel.expr import ZERO, Expr
 from cuq_lsp.kernel.stmt import Assign, Assume, Block, Body, Exit, Havoc, If, Loop, Meet, Return, Stmt
@@ -17,11 +18,17 @@ from cuq_lsp.mir.flow import Graph
 MAX_NESTING = 120
 _DEEPEST_ELSE = 24  # below this, the arms of a long `match` stand in a row and each jumps past the others
 _SHORT = 12  # nodes; the longer rest of a kernel does not go into an `else`
+_RETURN = Return()
 
 
-def structure(entry: Node) -> Body:
+def structure(
+    entry: Node, leave: Return | Exit = _RETURN, new_label: Callable[[], int] | None = None
+) -> Body:
+    """`leave` goes where a node without a successor does. By default, labels count from 0."""
     _tidy(entry)
-    return tuple(_Structure(Graph(entry, successors)).tree(entry, None, 0))
+    return tuple(
+        _Structure(Graph(entry, successors), leave, new_label or count().__next__).tree(entry, None, 0)
+    )
 
 
 def _tidy(entry: Node) -> None:
@@ -78,12 +85,12 @@ def _is_return(node: Node) -> bool:
 class _Structure:
     """Throughout, `after` is the node reached by falling off the end of the code, or None for a return."""
 
-    def __init__(self, graph: Graph[Node]) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph[Node], leave: Return | Exit, new_label: Callable[[], int]) -> None:
+        self._graph, self._leave = graph, leave
         self._joins: dict[Node, list[Node]] = defaultdict(list)  # by immediate dominator
         self._exits: dict[Node, list[Node]] = defaultdict(list)  # by the header of the loop that they leave
         self._placed: set[Node] = set()
-        self._labels: dict[tuple[Node, bool], int] = {}
+        self._labels = defaultdict[tuple[Node, bool], int](new_label)
         self._uses: Counter[int] = Counter()
         self._open_loops: set[Node] = set()
         self._dominated = dict.fromkeys(graph.order, 1)  # how many nodes each one dominates
@@ -131,7 +138,7 @@ class _Structure:
         if isinstance(node.end, Stop):
             code.append(Assume(node.end.site, ZERO, node.end.because))
         elif node.end is None:
-            code += [Return()] if after else []
+            code += [self._leave] if after else []
         elif isinstance(node.end, Branch):
             return self._branch(node.end, after, code, depth)
         else:
@@ -155,15 +162,17 @@ class _Structure:
         first = self._arm(small, after, depth)
         is_early = after is None and not _meets(first) and self._size(large, after) > _SHORT
         if is_early and not never_ends(first):
-            first.append(Return())
+            first.append(self._leave)
         if depth > _DEEPEST_ELSE and not never_ends(first):
-            first.append(self._jump(after) if after else Return())
+            first.append(self._jump(after) if after else self._leave)
         if never_ends(first):
             code.append(If(branch.site, condition, tuple(first)))
             return self._go(large, after, code)
         second = self._arm(large, after, depth)
         built = [(condition, first), (negated, second)]
-        code += _two_way(branch.site, built if small is branch.then else built[::-1], after is None)
+        code += _two_way(
+            branch.site, built if small is branch.then else built[::-1], None if after else self._leave
+        )
         return None
 
     def _size(self, target: Node, after: Node | None) -> int:
@@ -177,8 +186,8 @@ class _Structure:
 
     def _jump(self, target: Node) -> Stmt:
         if _is_return(target):
-            return Return()
-        label = self._labels.setdefault((target, target in self._open_loops), len(self._labels))
+            return self._leave
+        label = self._labels[target, target in self._open_loops]
         self._uses[label] += 1
         return Exit(label)
 
@@ -230,11 +239,11 @@ class _Structure:
         return common
 
 
-def _two_way(site: int, arms: list[tuple[Expr, list[Stmt]]], ends_kernel: bool) -> list[Stmt]:
+def _two_way(site: int, arms: list[tuple[Expr, list[Stmt]]], leave: Stmt | None) -> list[Stmt]:
     """An arm that leaves is not followed by `else`, so an early return puts no barrier in a branch."""
     for (condition, code), (_, other) in (arms, arms[::-1]):
-        if ends_kernel and _meets(other) and not _meets(code) and not never_ends(code):
-            return [If(site, condition, (*code, Return())), *other]
+        if leave and _meets(other) and not _meets(code) and not never_ends(code):
+            return [If(site, condition, (*code, leave)), *other]
         if never_ends(code):
             return [If(site, condition, tuple(code)), *other]
     (condition, code), (_, other) = arms if arms[0][1] else arms[::-1]

@@ -23,7 +23,7 @@ from cuq_lsp.lower.ptx import (
 from cuq_lsp.lower.ptx.frame import Frame, Register, not_modelled
 from cuq_lsp.lower.ptx.host import Address, Host, NotModelled, Value
 from cuq_lsp.lower.ptx.shared import VECTOR_LENGTHS, variables_of
-from cuq_lsp.lower.ptx.syntax import Braces, Declaration, Instruction, Item, Label, Name, parse
+from cuq_lsp.lower.ptx.syntax import Declaration, Instruction, Name, parse
 
 _MOST_COPIES = 4096
 _COMPILERS_REGISTER = re.compile(r"%(r[sdq]?|fd?)[1-9]\d*")  # what LLVM writes for an operand
@@ -79,7 +79,7 @@ def lower_ptx(
     """
     frame = _frame(host, inputs, outputs, widths or {})
     try:
-        control.structure(frame, parse(template), {}, partial(_item, frame))
+        control.lower_items(frame, parse(template), partial(_item, frame))
     except (NotModelled, RecursionError) as problem:
         reason = str(problem) if isinstance(problem, NotModelled) else "inline PTX that nests too deeply"
         frame = _frame(host, {}, outputs, {})
@@ -103,17 +103,13 @@ def _frame(
     return frame
 
 
-def _item(frame: Frame, item: Item, targets: control.Targets) -> None:
-    if isinstance(item, Instruction):
-        with control.guarded(frame, item):
-            _instruction(frame, item, targets)
-    elif isinstance(item, Declaration):
+def _item(frame: Frame, item: Instruction | Declaration) -> None:
+    if isinstance(item, Declaration):
         _declare(frame, item)
-    elif isinstance(item, Braces):
-        frame.names = frame.names.new_child()
-        visible = {name: label for name, label in targets.items() if Label(name) not in item.items}
-        control.structure(frame, item.items, visible, partial(_item, frame))
-        frame.names = frame.names.parents
+    elif item.opcode in _INSTRUCTIONS:
+        _INSTRUCTIONS[item.opcode](frame, item)
+    else:
+        raise not_modelled(item)
 
 
 def _declare(frame: Frame, declaration: Declaration) -> None:
@@ -132,12 +128,3 @@ def _declare(frame: Frame, declaration: Declaration) -> None:
             frame.names.update({name: Register(host.register(), is_predicate=is_predicate) for name in names})
     elif directives[0] != "pragma":
         raise NotModelled(f"the PTX directive `.{directives[0]}`")
-
-
-def _instruction(frame: Frame, instruction: Instruction, targets: control.Targets) -> None:
-    if instruction.opcode == "bra":
-        control.branch(frame, instruction, targets)
-    elif instruction.opcode in _INSTRUCTIONS:
-        _INSTRUCTIONS[instruction.opcode](frame, instruction)
-    else:
-        raise not_modelled(instruction)
