@@ -93,6 +93,17 @@ class Preconditions:
         said = (expr for expr in self.requires if axis in subexpressions(expr))
         return axis not in self.sizes and all(_is_shared_limit(expr, axis) for expr in said)
 
+    @property
+    def block(self) -> tuple[int, int, int]:
+        """0 for a size that is not fixed."""
+        x, y, z = (self.sizes[axis].value if axis in self.sizes else 0 for axis in BLOCK)
+        return x, y, z
+
+    @property
+    def guessed(self) -> dict[Special, int]:
+        """The sizes above 1 that are only inferred. The search takes them for declared ones."""
+        return {axis: size.value for axis, size in self.sizes.items() if size.inferred and size.value > 1}
+
     def loosened(self, at_most: Mapping[Special, int]) -> "Preconditions":
         """With these sizes bounded rather than fixed."""
         sizes = {axis: size for axis, size in self.sizes.items() if axis not in at_most}

@@ -4,36 +4,33 @@ Trusted: the two agree if the lanes of a warp come together, and `races` is not 
 and cannot be shown.
 """
 
-from math import prod
-
-from cuq_lsp.assume.preconditions import BLOCK, Preconditions
-from cuq_lsp.assume.warpgroups import Group
+from cuq_lsp.assume.preconditions import Preconditions
 from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import WARP_SIZE, Launch
 from cuq_lsp.kernel.stmt import ClusterArrive, ClusterWait, Operate, Signal
-from cuq_lsp.kernel.uniformity import Uniformity
+from cuq_lsp.kernel.uniformity import GroupUniformity, Uniformity, groups
 from cuq_lsp.kernel.walk import statements
 
 
 def split_barrier(lowered: Lowered, preconditions: Preconditions) -> int | None:
     """The site of a barrier that needs whole warps, and that only some lanes of one may come to."""
-    kernel, sizes = lowered.kernel, preconditions.sizes
-    x, y, z = (sizes[axis].value if axis in sizes else 0 for axis in BLOCK)
+    kernel = lowered.kernel
+    x, y, z = preconditions.block
     needing = _needing_whole_warps(lowered, x * y * z)
     if not needing:
         return None
-    uniformity = Uniformity(kernel)
-    suspects = {
-        each.site
-        for each in needing
-        if uniformity.dividers(each.site) or any(map(uniformity.varies, each.operands))
-    }
+    suspects = _split(needing, Uniformity(kernel, returns_divide=True))
     if suspects and x * y * z:
         launch = Launch((1, 1, 1), (x, y, z), ())
-        warps = (Group(kernel, launch, first, WARP_SIZE) for first in range(0, prod(launch.block), WARP_SIZE))
-        suspects &= set().union(*(warp.apart() for warp in warps))
-    return min(suspects, default=None)
+        warps = (GroupUniformity(kernel, launch, ranks) for ranks in groups(launch, WARP_SIZE))
+        suspects = [each for warp in warps for each in _split(suspects, warp)]
+    return min((each.site for each in suspects), default=None)
+
+
+def _split(barriers: list[Operate], among: Uniformity) -> list[Operate]:
+    reached = (each for each in barriers if among.is_reached(each.site))
+    return [each for each in reached if among.dividers(each.site) or any(map(among.varies, each.operands))]
 
 
 def _needing_whole_warps(lowered: Lowered, threads: int) -> list[Operate]:

@@ -31,6 +31,7 @@ from cuq_lsp.assume.sorted_loads import assuming_sorted
 from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
 from cuq_lsp.assume.warpgroups import with_whole_warpgroups
 from cuq_lsp.base.budget import Budget
+from cuq_lsp.kernel.expr import Special
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.simplify.mbarriers import apart_from_mbarriers
@@ -70,6 +71,10 @@ class Subject:
         added = (Comment(f"// cuq: {body}", self.source.name_span, body, alone=True) for body in bodies)
         source = replace(self.source, comments=(*self.source.comments, *added))
         return _assumed(self.compiled, source, self.as_written, budget)
+
+    def loosened(self, at_most: Mapping[Special, int], budget: Budget) -> Lowered:
+        """With these sizes bounded rather than fixed."""
+        return simplify(self.preconditions.loosened(at_most).imposed_on(self.general), budget)
 
     @property
     def launch(self) -> str:

@@ -1,78 +1,201 @@
-"""Divergence analysis: which values and branches differ between the threads of a block. No proof uses it."""
+"""Divergence analysis: which values differ between threads, and which branches decide who reaches a site.
 
-from collections.abc import Set
+Trusted where `assume` shows with it that a warp or a warpgroup stays together.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Set
 from math import prod
+from typing import assert_never
 
-from cuq_lsp.kernel.dataflow import Arbitrary, Source, inputs
-from cuq_lsp.kernel.dependence import Dependences
 from cuq_lsp.kernel.evaluate import evaluate, launch_value
-from cuq_lsp.kernel.expr import Expr, Geometry, Param, Special, Var
+from cuq_lsp.kernel.expr import RANK, Const, Expr, Geometry, Param, Special, Var
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Space, Thread
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Load, Meet, Stmt, Store
-from cuq_lsp.kernel.walk import bodies, enclosing, statements, subexpressions, target_of
+from cuq_lsp.kernel.stmt import (
+    Assign,
+    Block,
+    Body,
+    Exit,
+    If,
+    Load,
+    Loop,
+    Meet,
+    Return,
+    SimpleStmt,
+    Stmt,
+    Store,
+)
+from cuq_lsp.kernel.walk import map_operands, operands, site_of, statements, subexpressions, target_of
+
+_Dividers = Mapping[int, If]  # by site
+_Jumps = list[tuple[Exit | Return, _Dividers]]  # that only some threads take, and why
+_Values = tuple[int, ...]  # one for each thread of a group
 
 
 class Uniformity:
-    def __init__(self, kernel: Kernel, indices: Set[Geometry] = frozenset([Geometry.THREAD_IDX])) -> None:
-        self._kernel = kernel
-        self._dependences = Dependences[Source]()
-        self._visit(kernel.body, set())
-        roots = [Special(index, axis) for index in indices for axis in range(3)]
-        self._varying = self._dependences.ahead([Arbitrary(), *roots])
+    """Among the threads that differ only in these `indices`.
+
+    A block barrier does not wait for a thread that has returned, so by default a return divides nothing.
+    """
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        indices: Set[Geometry] = frozenset([Geometry.THREAD_IDX]),
+        returns_divide: bool = False,
+    ) -> None:
+        self._kernel, self._indices, self._returns_divide = kernel, indices, returns_divide
+        self._varying: set[int] = set()
+        self._dividers: dict[int | None, dict[int, If]] = defaultdict(dict)
+        before = -1
+        while len(self._varying) > before:
+            before = len(self._varying)
+            self._follow(kernel.body, {})
 
     def varies(self, expr: Expr) -> bool:
-        return not self._varying.isdisjoint(inputs(expr))
+        if isinstance(expr, Special):
+            return expr.geometry in self._indices
+        return expr.index in self._varying if isinstance(expr, Var) else any(map(self.varies, operands(expr)))
+
+    def is_reached(self, site: int) -> bool:
+        return site in self._dividers
 
     def dividers(self, site: int) -> list[If]:
         """The branches that decide, thread by thread, whether or how often a site is reached."""
-        path = enclosing(self._kernel.body, site)
-        around = [stmt for stmt in path[:-1] if isinstance(stmt, If)]
-        skipping = [branch for stmt in path if isinstance(stmt, Block) for branch in _exits(stmt)]
-        found = {branch.site: branch for branch in (*around, *skipping) if self.varies(branch.condition)}
-        return sorted(found.values(), key=lambda branch: branch.site)
+        return sorted(self._dividers.get(site, {}).values(), key=lambda branch: branch.site)
 
-    def _visit(self, body: Body, deciding: set[Source]) -> None:
-        """`deciding` is what the branches around the body read."""
+    def _follow(self, body: Body, dividers: _Dividers) -> tuple[_Jumps, bool]:
+        """Also gives whether any thread falls off the end."""
+        jumps: _Jumps = []
         for stmt in body:
-            if (target := target_of(stmt)) is not None:
-                self._dependences.add(target, self._sources(stmt, deciding))
-            for inner in bodies(stmt):
-                self._visit(inner, deciding.union(*(inputs(each.condition) for each in self._branches(stmt))))
+            self._dividers[site_of(stmt)].update(dividers)
+            own, goes_on = self._step(stmt, dividers)
+            jumps += own
+            if not goes_on:
+                return jumps, False
+            dividers = _past(own, dividers)
+        return jumps, True
 
-    def _branches(self, stmt: Stmt) -> list[If]:
-        return [stmt] if isinstance(stmt, If) else _exits(stmt) if isinstance(stmt, Block) else []
+    def _step(self, stmt: Stmt, dividers: _Dividers) -> tuple[_Jumps, bool]:
+        if isinstance(stmt, Exit | Return):
+            divides = dividers and (isinstance(stmt, Exit) or self._returns_divide)
+            return [(stmt, dividers)] if divides else [], False
+        if isinstance(stmt, Block):
+            return [
+                each for each in self._follow(stmt.body, dividers)[0] if each[0] != Exit(stmt.label)
+            ], True
+        if isinstance(stmt, Loop):
+            jumps, _ = self._follow(stmt.body, dividers)
+            later = _past(jumps, dividers)
+            return self._follow(stmt.body, later)[0] if len(later) > len(dividers) else jumps, False
+        if isinstance(stmt, If):
+            inner = {**dividers, stmt.site: stmt} if self._divides(stmt) else dividers
+            ends = [
+                self._follow(stmt.then if holds else stmt.otherwise, inner) for holds in self._outcomes(stmt)
+            ]
+            return [each for jumps, _ in ends for each in jumps], any(goes_on for _, goes_on in ends)
+        if isinstance(stmt, SimpleStmt):
+            if (target := target_of(stmt)) is not None and self._result_varies(stmt, bool(dividers)):
+                self._varying.add(target)
+            return [], True
+        assert_never(stmt)
 
-    def _sources(self, stmt: Stmt, deciding: set[Source]) -> set[Source]:
-        """The result varies if one of these does."""
-        if isinstance(stmt, Assign):
-            return deciding | inputs(stmt.value)
-        if isinstance(stmt, Load) and not self._is_private(stmt) and stmt.access.strong is None:
-            return inputs(stmt.access.offset)
-        return set() if isinstance(stmt, Meet) and stmt.mask is None else {Arbitrary()}
+    def _outcomes(self, branch: If) -> Iterable[bool]:
+        return True, False
+
+    def _divides(self, branch: If) -> bool:
+        return self.varies(branch.condition)
+
+    def _result_varies(self, stmt: Stmt, is_divided: bool) -> bool:
+        """Without a race, threads that read one cell at one point of the program read one value."""
+        match stmt:
+            case Assign(_, value) if not is_divided:
+                return self.varies(value)
+            case Meet(mask=mask, offer=offer) if not is_divided:
+                return mask is not None and (self.varies(mask) or self.varies(offer))
+            case Load(_, _, access) if not is_divided:
+                return bool(access.strong) or self._is_private(stmt) or self.varies(access.offset)
+        return True
 
     def _is_private(self, load: Load) -> bool:
         return self._kernel.buffers[load.access.buffer].space is Space.LOCAL
+
+
+def _past(jumps: _Jumps, dividers: _Dividers) -> _Dividers:
+    return {**dividers, **{site: by for _, each in jumps for site, by in each.items()}} if jumps else dividers
 
 
 class IndexDependence(Uniformity):
     """Which values are computed from an index when a site is reached. What memory supplies is not."""
 
     def __init__(self, kernel: Kernel, indices: Set[Geometry], site: int) -> None:
-        self._path = enclosing(kernel.body, site)
+        self._guards = {branch.site for branch in Uniformity(kernel, indices).dividers(site)}
         super().__init__(kernel, indices)
 
-    def _branches(self, stmt: Stmt) -> list[If]:
-        """A guard around the site only selects the threads that come."""
-        return [] if any(stmt is each for each in self._path) else super()._branches(stmt)
+    def _divides(self, branch: If) -> bool:
+        """A guard of the site only selects the threads that come."""
+        return branch.site not in self._guards and super()._divides(branch)
 
-    def _sources(self, stmt: Stmt, deciding: set[Source]) -> set[Source]:
+    def _result_varies(self, stmt: Stmt, is_divided: bool) -> bool:
         if isinstance(stmt, Load) and self._is_private(stmt):
             stores = (each for each in statements(self._kernel.body) if isinstance(each, Store))
-            stored = (each.value for each in stores if each.access.buffer == stmt.access.buffer)
-            return set().union(*map(inputs, stored))
+            return any(self.varies(each.value) for each in stores if each.access.buffer == stmt.access.buffer)
         if isinstance(stmt, Meet):
-            return inputs(stmt.offer)
-        return super()._sources(stmt, deciding) if isinstance(stmt, Assign) else set()
+            return self.varies(stmt.offer)
+        return isinstance(stmt, Assign) and super()._result_varies(stmt, is_divided)
+
+
+class GroupUniformity(Uniformity):
+    """Among the threads of one warp or warpgroup of a known block. It computes what their indices decide."""
+
+    def __init__(self, kernel: Kernel, launch: Launch, ranks: range) -> None:
+        self._launch, self._ranks = launch, ranks
+        self._known: dict[Expr, _Values | None] = {}
+        self._definitions: dict[int | None, list[Stmt]] = defaultdict(list)
+        for stmt in statements(kernel.body):
+            self._definitions[target_of(stmt)].append(stmt)
+        super().__init__(kernel, returns_divide=True)
+
+    def varies(self, expr: Expr) -> bool:
+        values = self._values(expr)
+        return len(set(values)) > 1 if values else super().varies(expr)
+
+    def _outcomes(self, branch: If) -> set[bool]:
+        return set(map(bool, self._values(branch.condition) or (True, False)))
+
+    def _divides(self, branch: If) -> bool:
+        return len(self._outcomes(branch)) > 1 and super()._divides(branch)
+
+    def _values(self, expr: Expr) -> _Values | None:
+        """If it depends on the thread's index alone."""
+        if expr not in self._known:
+            self._known[expr] = None
+            self._known[expr] = self._evaluated(expr)
+        return self._known[expr]
+
+    def _evaluated(self, expr: Expr) -> _Values | None:
+        if expr == RANK:
+            return tuple(self._ranks)
+        if isinstance(expr, Special):
+            threads = (Thread(0, rank) for rank in self._ranks)
+            is_own = expr.geometry is Geometry.THREAD_IDX
+            return tuple(launch_value(expr, self._launch, each) for each in threads) if is_own else None
+        if isinstance(expr, Var):
+            first, *others = self._definitions.get(expr.index, [Return()])
+            return self._values(first.value) if isinstance(first, Assign) and not others else None
+        parts = operands(expr)
+        columns = [values for part in parts if (values := self._values(part))]
+        if len(columns) < len(parts) or isinstance(expr, Param):
+            return None
+        rows = zip(*columns, strict=True) if columns else [()] * len(self._ranks)
+        constants = (dict(zip(parts, map(Const, row), strict=True)) for row in rows)
+        return tuple(evaluate(map_operands(expr, each.__getitem__), lambda _: 0) for each in constants)
+
+
+def groups(launch: Launch, size: int) -> list[range]:
+    """The ranks of each warp or warpgroup of a block."""
+    threads = prod(launch.block)
+    return [range(first, min(first + size, threads)) for first in range(0, threads, size)]
 
 
 def keeps_warps_whole(condition: Expr, launch: Launch) -> bool:
@@ -90,14 +213,3 @@ def keeps_warps_whole(condition: Expr, launch: Launch) -> bool:
 
     ranks = range(max(prod(launch.block), WARP_SIZE))
     return all(holds(rank) == holds(rank - 1) for rank in ranks if rank % WARP_SIZE)
-
-
-def _exits(block: Block) -> list[If]:
-    """The branches that lead out of a block early."""
-    leave = Exit(block.label)
-    return [
-        stmt
-        for stmt in statements(block.body)
-        if isinstance(stmt, If)
-        and any(isinstance(each, Exit) and each == leave for each in statements((stmt,)))
-    ]

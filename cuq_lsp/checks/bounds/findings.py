@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.assume.condition_text import condition_text
-from cuq_lsp.assume.preconditions import BLOCK
 from cuq_lsp.checks.bounds.faults import ClaimKey, Fault, FaultSearch
 from cuq_lsp.checks.bounds.fixes import code_fixes
 from cuq_lsp.checks.bounds.masks import masking_sizes
@@ -109,8 +108,7 @@ class Findings:
             return Severity.ERROR if is_ordinary else Severity.WARNING, unless
         if cure:
             return Severity.WARNING, unless
-        sizes = self._subject.preconditions.sizes
-        is_guessed = any(axis in sizes and sizes[axis].inferred and sizes[axis].value > 1 for axis in BLOCK)
+        is_guessed = bool(self._subject.preconditions.guessed)
         if is_guessed and self._is_fixed_size(fault) and fault.witness.events[-1].thread.rank:
             return Severity.WARNING, "The size of the block is inferred, not declared."
         return Severity.ERROR, ""

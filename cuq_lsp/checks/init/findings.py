@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from math import prod
 
-from cuq_lsp.assume.preconditions import BLOCK
 from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
 from cuq_lsp.checks.common.validation.validator import FixValidator
@@ -13,7 +12,6 @@ from cuq_lsp.checks.init.messages import UseText
 from cuq_lsp.coq.theorems import init_refutation
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Extent
-from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.prove.init.outcome import Unsupplied, origins
 from cuq_lsp.search.outcome import Condition, Effort, Explored, Found, Inconclusive, Need
@@ -86,17 +84,10 @@ class Findings:
                 builder.diagnostics[position] = replace(diagnostic, fixes=(fix,))
 
     def _smaller_block(self) -> Condition | None:
-        """The search takes an inferred size for a declared one, so it is asked again about smaller blocks."""
         subject, version = self._context.subject, self._context.version
-        sizes = {axis: subject.preconditions.sizes.get(axis) for axis in BLOCK}
-        guessed = {
-            axis: size.value for axis, size in sizes.items() if size and size.inferred and size.value > 1
-        }
-        if not guessed:
+        if not (guessed := subject.preconditions.guessed):
             return None
-        kernel = decide.with_selects(
-            simplify(subject.preconditions.loosened(guessed).imposed_on(subject.general), version.budget)
-        ).kernel
+        kernel = decide.with_selects(subject.loosened(guessed, version.budget)).kernel
         outcome = decide.search(version, kernel, origins(kernel), Effort.QUICK)
         condition = outcome.condition if isinstance(outcome, Found) else None
         return condition if condition and condition.need is Need.LAUNCH else None

@@ -7,7 +7,6 @@ from cuq_lsp.assume.subject import Subject
 from cuq_lsp.checks.races.decide import Question
 from cuq_lsp.checks.races.finder import Counterexample, ViolationFinder
 from cuq_lsp.kernel.expr import Special
-from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.stmt import Load, Loop, Meet, Store, Update
 from cuq_lsp.kernel.walk import statements
 from cuq_lsp.search.outcome import Condition, Found, Hint, Need, Outcome
@@ -15,12 +14,7 @@ from cuq_lsp.search.outcome import Condition, Found, Hint, Need, Outcome
 
 def condition_of(finder: ViolationFinder, counterexample: Counterexample) -> Condition | None:
     """The search takes an inferred size for a declared one, so it is asked again about smaller blocks."""
-    subject = finder.subject
-    guessed = {
-        axis: size.value
-        for axis, size in subject.preconditions.sizes.items()
-        if size.inferred and size.value > 1
-    }
+    subject, guessed = finder.subject, finder.subject.preconditions.guessed
     if not counterexample.found.condition and _is_one_store_by_identical_threads(subject, counterexample):
         return Condition(Need.SAME_VALUE)
     if counterexample.found.condition or not guessed:
@@ -48,8 +42,5 @@ def _is_one_store_by_identical_threads(subject: Subject, counterexample: Counter
 def quick_search_with(
     finder: ViolationFinder, at_most: Mapping[Special, int], hints: tuple[Hint, ...] = ()
 ) -> Outcome:
-    subject = finder.subject
-    kernel = simplify(
-        subject.preconditions.loosened(at_most).imposed_on(subject.general), finder.budget
-    ).kernel
+    kernel = finder.subject.loosened(at_most, finder.budget).kernel
     return finder.decider.quick_search(Question(kernel), finder.budget, hints)
