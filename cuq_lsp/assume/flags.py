@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from cuq_lsp.kernel.dependence import Dependences
-from cuq_lsp.kernel.expr import Binary, Const, Op, Select, Var
+from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.program import Initially, Kernel, Space
 from cuq_lsp.kernel.stmt import Assign, Body, If, Load, Meet, MemoryStmt, Store, Update
-from cuq_lsp.kernel.walk import access_of, expressions, keeps_zero, statements, variables
+from cuq_lsp.kernel.walk import access_of, expected_by, expressions, keeps_zero, statements, variables
 
 
 def unstated_flags(kernel: Kernel) -> Iterator[Initially]:
@@ -35,24 +35,17 @@ def unstated_flags(kernel: Kernel) -> Iterator[Initially]:
 
 def _free_value(writes: list[Store | Update]) -> int:
     """0, unless every compare-and-swap expects one other value, which no other write could lead to."""
-    expected = {_expected(stmt) for stmt in writes} - {None}
+    expected = {expected_by(stmt) for stmt in writes} - {None}
     value = (expected.pop() or 0) if len(expected) == 1 else 0
-    others = (stmt for stmt in writes if _expected(stmt) is None)
+    others = (stmt for stmt in writes if expected_by(stmt) is None)
     # A write elsewhere in the buffer may be to a flag of its own, which starts at 0.
-    claimed = {stmt.access.offset for stmt in writes if _expected(stmt) is not None}
+    claimed = {stmt.access.offset for stmt in writes if expected_by(stmt) is not None}
     fits = all(stmt.access.offset in claimed and not _may_write(stmt, value) for stmt in others)
     return value if fits else 0
 
 
 def _may_write(stmt: Store | Update, value: int) -> bool:
     return not isinstance(stmt.value, Const) or stmt.value.value % (1 << 8 * stmt.access.width) == value
-
-
-def _expected(stmt: Store | Update) -> int | None:
-    match stmt:
-        case Update(target=old, value=Select(Binary(Op.EQ, Var(index), Const(value)))) if index == old:
-            return value % (1 << 8 * stmt.access.width)
-    return None
 
 
 def _steering_registers(body: Body) -> set[int]:

@@ -13,7 +13,7 @@ from cuq_lsp.assume.sampling import met_by_small_launches
 from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow, Source, inputs, is_comparison
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Select, Special
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Op, Param, Select, Special, is_index
 from cuq_lsp.kernel.origin import CAST, CHECKED_INDEX, LOCAL_INDEX, NARROW, SHIFT, UNCHECKED_INDEX, Lowered
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, If, Load, Loop, Stmt, Store
@@ -148,9 +148,7 @@ def _racing_offsets(kernel: Kernel) -> Iterator[Expr]:
 
 
 def _varies(source: Source) -> bool:
-    if isinstance(source, Special):
-        return source.geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
-    return not isinstance(source, Param)
+    return is_index(source) or not isinstance(source, Param | Special)
 
 
 def _inputs(expr: Expr, compared: bool) -> set[Source]:

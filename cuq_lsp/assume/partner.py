@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from itertools import count, islice, product
 
 from cuq_lsp.assume.preconditions import GRID
-from cuq_lsp.kernel.evaluate import evaluate, launch_value
+from cuq_lsp.kernel.evaluate import evaluate_at_start
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.origin import PARTNER, Lowered, Origin
 from cuq_lsp.kernel.program import Initially, Kernel, Launch, Space, Thread
@@ -106,12 +106,7 @@ def _trials(kernel: Kernel) -> Iterator[Launch]:
 
 
 def _is_allowed(kernel: Kernel, launch: Launch) -> bool:
-    return all(
-        evaluate(
-            condition, lambda leaf: 0 if isinstance(leaf, Var) else launch_value(leaf, launch, _FUNCTION)
-        )
-        for condition in kernel.requires
-    )
+    return all(evaluate_at_start(condition, launch, _FUNCTION) for condition in kernel.requires)
 
 
 def _hand_offs(

@@ -18,6 +18,7 @@ from cuq_lsp.kernel.expr import (
     Special,
     Var,
     Wrap,
+    is_index,
 )
 from cuq_lsp.kernel.floats import apply_float
 from cuq_lsp.kernel.program import Launch, Thread, coordinates
@@ -44,6 +45,14 @@ def evaluate(expr: Expr, value_of: Callable[[Leaf], int]) -> int:
             return value_of(expr)
         case _:
             assert_never(expr)
+
+
+def in_first_thread(others: int) -> Callable[[Leaf], int]:
+    return lambda leaf: 0 if is_index(leaf) else others
+
+
+def evaluate_at_start(expr: Expr, launch: Launch, thread: Thread) -> int:
+    return evaluate(expr, lambda leaf: 0 if isinstance(leaf, Var) else launch_value(leaf, launch, thread))
 
 
 def launch_value(leaf: Param | Special, launch: Launch, thread: Thread) -> int:

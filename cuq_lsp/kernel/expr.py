@@ -131,6 +131,13 @@ class Float:
 Expr = Const | Var | Param | Special | Binary | Count | Wrap | Select | Float
 
 
+INDICES = (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
+
+
+def is_index(value: object) -> bool:
+    return isinstance(value, Special) and value.geometry in INDICES
+
+
 def _linear(index: Geometry, size: Geometry) -> Expr:
     x, y, z = (Special(index, axis) for axis in range(3))
     width, height = (Special(size, axis) for axis in range(2))

@@ -4,11 +4,11 @@ Trusted where `assume` shows with it that a warp or a warpgroup stays together.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Container, Iterable, Mapping
 from math import prod
 from typing import assert_never
 
-from cuq_lsp.kernel.evaluate import evaluate, launch_value
+from cuq_lsp.kernel.evaluate import evaluate, evaluate_at_start, launch_value
 from cuq_lsp.kernel.expr import RANK, Const, Expr, Geometry, Param, Special, Var
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Space, Thread
 from cuq_lsp.kernel.stmt import (
@@ -41,7 +41,7 @@ class Uniformity:
     def __init__(
         self,
         kernel: Kernel,
-        indices: Set[Geometry] = frozenset([Geometry.THREAD_IDX]),
+        indices: Container[Geometry] = (Geometry.THREAD_IDX,),
         returns_divide: bool = False,
     ) -> None:
         self._kernel, self._indices, self._returns_divide = kernel, indices, returns_divide
@@ -128,7 +128,7 @@ def _past(jumps: _Jumps, dividers: _Dividers) -> _Dividers:
 class IndexDependence(Uniformity):
     """Which values are computed from an index when a site is reached. What memory supplies is not."""
 
-    def __init__(self, kernel: Kernel, indices: Set[Geometry], site: int) -> None:
+    def __init__(self, kernel: Kernel, indices: Container[Geometry], site: int) -> None:
         self._guards = {branch.site for branch in Uniformity(kernel, indices).dividers(site)}
         super().__init__(kernel, indices)
 
@@ -202,14 +202,8 @@ def keeps_warps_whole(condition: Expr, launch: Launch) -> bool:
     """Whether a condition on the thread's index alone is the same across each warp, as `t < 32` is."""
     if any(isinstance(part, Var | Param) for part in subexpressions(condition)):
         return False
-
-    def holds(rank: int) -> bool:
-        thread = Thread(0, rank)
-        return bool(
-            evaluate(
-                condition, lambda leaf: 0 if isinstance(leaf, Var) else launch_value(leaf, launch, thread)
-            )
-        )
-
-    ranks = range(max(prod(launch.block), WARP_SIZE))
-    return all(holds(rank) == holds(rank - 1) for rank in ranks if rank % WARP_SIZE)
+    holds = [
+        bool(evaluate_at_start(condition, launch, Thread(0, rank)))
+        for rank in range(max(prod(launch.block), WARP_SIZE))
+    ]
+    return all(each == holds[rank - 1] for rank, each in enumerate(holds) if rank % WARP_SIZE)

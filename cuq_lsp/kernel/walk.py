@@ -245,6 +245,14 @@ def rewrite(body: Body, change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
     )
 
 
+def expected_by(write: Store | Update) -> int | None:
+    """The constant that a compare-and-swap looks for."""
+    match write:
+        case Update(target=old, value=Select(Binary(Op.EQ, Var(index), Const(value)))) if index == old:
+            return value % (1 << 8 * write.access.width)
+    return None
+
+
 def keeps_zero(write: Store | Update) -> bool:
     """Whether a cell that holds 0 still does after this write, as under `fetch_min`."""
     match write.value:

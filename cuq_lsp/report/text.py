@@ -10,6 +10,7 @@ from rich.text import Text
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import read_source
+from cuq_lsp.base.words import counted
 from cuq_lsp.report.findings import (
     CheckReport,
     Diagnostic,
@@ -57,7 +58,7 @@ def render_verdicts(reports: Sequence[UnitReport], *, verbose: bool) -> Iterator
 def render_summary(reports: Sequence[UnitReport]) -> Text:
     kernels = [kernel for report in reports for kernel in report.kernels]
     counts = Counter(kernel.verdict for kernel in kernels)
-    summary = Text(f"{len(kernels)} kernel{'' if len(kernels) == 1 else 's'}{': ' if kernels else ''}")
+    summary = Text(f"{counted(len(kernels), 'kernel')}{': ' if kernels else ''}")
     parts = [
         Text(f"{counts[verdict]} {verdict}", _VERDICT_STYLES[verdict])
         for verdict in Verdict
@@ -79,7 +80,7 @@ def _remarks(kernels: Sequence[KernelReport]) -> Iterator[str]:
     if needy := sum(bool(kernel.needs) for kernel in proved):
         yield f"{needy} of the proved with needs"
     if known := sum(bool(each.in_baseline) for kernel in kernels for each in kernel.diagnostics):
-        yield f"{known} finding{'' if known == 1 else 's'} in the baseline"
+        yield f"{counted(known, 'finding')} in the baseline"
 
 
 def _unproved(kernel: KernelReport) -> list[CheckReport]:

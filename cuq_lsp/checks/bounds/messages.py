@@ -1,18 +1,18 @@
 """Words a fault: the thread, the element, the size and the smallest input."""
 
 from dataclasses import replace
-from functools import partial
 
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import excerpt
+from cuq_lsp.base.words import counted
 from cuq_lsp.checks.bounds.faults import Fault
 from cuq_lsp.checks.bounds.obligations import Obligations
 from cuq_lsp.checks.bounds.outcome import OpenClaim
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import sentence, user_span
 from cuq_lsp.kernel.dataflow import DataFlow
-from cuq_lsp.kernel.evaluate import evaluate, launch_value
+from cuq_lsp.kernel.evaluate import evaluate_at_start
 from cuq_lsp.kernel.expr import ZERO, Const, Expr, Param
 from cuq_lsp.kernel.naming import cell_name
 from cuq_lsp.kernel.origin import CHECKED_INDEX, MBARRIER_WORD, UNCHECKED_INDEX, Lowered
@@ -98,13 +98,11 @@ class FaultText:
                 return action, f"and `{name}` is only aligned to {allocation.boundary}"
             return (
                 action,
-                f"and it starts {_counted(fault.value % access.alignment, 'byte')} past such a boundary",
+                f"and it starts {counted(fault.value % access.alignment, 'byte')} past such a boundary",
             )
         element = origin.shape if origin.indexed else origin.shape.element
         size = self._value(allocation.bytes)
-        has = (
-            _counted(size // element.size, "element") if element and element.size else _counted(size, "byte")
-        )
+        has = counted(size // element.size, "element") if element and element.size else counted(size, "byte")
         return action, f"and `{name}` has {has}"
 
     def _of_assertion(self, stmt: Assert, span: Span) -> tuple[str, str]:
@@ -122,7 +120,7 @@ class FaultText:
         owner = (
             f"`{self.buffer}`" if self.buffer else "the array" if isinstance(limit, Const) else "the slice"
         )
-        return f"indexes `{code}` with {value}", f"and {owner} has {_counted(self._value(limit), 'element')}"
+        return f"indexes `{code}` with {value}", f"and {owner} has {counted(self._value(limit), 'element')}"
 
     def _when(self) -> str:
         """The arguments and sizes that bear on the fault."""
@@ -143,7 +141,7 @@ class FaultText:
         return self._lowered.param_names[param.index].endswith(".len()")
 
     def _value(self, expr: Expr) -> int:
-        return evaluate(expr, partial(launch_value, launch=self._fault.witness.launch, thread=Thread(0, 0)))
+        return evaluate_at_start(expr, self._fault.witness.launch, Thread(0, 0))
 
 
 def why_open(lowered: Lowered, claim: OpenClaim) -> str:
@@ -155,10 +153,6 @@ def why_open(lowered: Lowered, claim: OpenClaim) -> str:
     if claim.aspect is Aspect.END and not claim.is_reportable:
         return f"found no length that is enough for {where}"
     return f"could not show that {where} is {'aligned' if claim.aspect is Aspect.ALIGNMENT else 'in bounds'}"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _size_text(size: int) -> str:

@@ -1,5 +1,6 @@
 """The words for gates, copies and other asynchronous operations."""
 
+from cuq_lsp.base.words import counted
 from cuq_lsp.checks.common.timeline import Timeline
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import ZERO
@@ -17,10 +18,6 @@ AGENTS = {
     s.Queue.MATRIX: "wgmma",
     s.Queue.TENSOR: "tcgen05 operation",
 }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def purpose(operation: s.AsyncOperation) -> str:

@@ -9,6 +9,7 @@ from math import prod
 from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text
 from cuq_lsp.assume.slices import witness_arguments
 from cuq_lsp.base.spans import Span
+from cuq_lsp.base.words import counted
 from cuq_lsp.checks.common.control_flow import Choice, ControlFlow
 from cuq_lsp.checks.common.operation_text import AGENTS, OperationText
 from cuq_lsp.checks.common.timeline import Timeline
@@ -174,7 +175,7 @@ class WitnessText:
             tuple(lanes),
             tuple(steps),
             (numbers[ends[0]], numbers[ends[1]]) if ends else None,
-            f"{others} other thread{'' if others == 1 else 's'}" if others else "",
+            counted(others, "other thread") if others else "",
         )
 
     def _choices(self, shown: list[int]) -> dict[int, Choice]:

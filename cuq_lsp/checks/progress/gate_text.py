@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import prod
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.checks.common.operation_text import counted
+from cuq_lsp.base.words import counted
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import kernel_frames, sentence
 from cuq_lsp.kernel import stmt as s

@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.base.words import counted
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.common.wording import sentence, user_span
 from cuq_lsp.kernel import stmt as s
@@ -101,7 +102,7 @@ class HangText(WitnessText):
         steps = [replace(self._step(at, threads, numbers), in_violation=at in stuck) for at in positions]
         steps += [self._going_round(thread, threads) for thread in threads if thread in self._looping]
         others = len(self._started) * prod(self._witness.launch.block) - len(threads)
-        omitted = [f"{others} other thread{'' if others == 1 else 's'}"] if others else []
+        omitted = [counted(others, "other thread")] if others else []
         omitted += ["the blocks that have not started"] if self._absent() else []
         return Trace(
             self.launch(), tuple(map(self._trace_thread, threads)), tuple(steps), None, ", and ".join(omitted)

@@ -7,6 +7,7 @@ from functools import cached_property
 from cuq_lsp.assume.subject import Scenario, Subject
 from cuq_lsp.base.budget import KernelBudget
 from cuq_lsp.base.spans import Span
+from cuq_lsp.base.words import counted
 from cuq_lsp.checks.common.validation.version import Place, Version, places_by_site
 from cuq_lsp.checks.races.decide import Bounded, Decider, Question, Safe
 from cuq_lsp.checks.races.static_causes import remaining_doubt, static_causes, unmodelled_rule
@@ -134,9 +135,7 @@ class ViolationFinder:
         if gaps := unsupported(kernel.body):
             return Inconclusive("", gaps[0].site)
         if count := len(self.subject.scenarios):
-            return Bounded(
-                f"no race with {count} made-up partner{'' if count == 1 else 's'}, assuming a correct partner"
-            )
+            return Bounded(f"no race with {counted(count, 'made-up partner')}, assuming a correct partner")
         launch = example_launch(kernel, self.budget)
         if isinstance(launch, Inconclusive) and not _may_wait(self.subject):
             return launch

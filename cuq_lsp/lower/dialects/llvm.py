@@ -1,8 +1,16 @@
 """The intrinsics of LLVM that a crate declares for itself with `#[link_name = "llvm.nvvm..."]`."""
 
 from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx
-from cuq_lsp.lower.errors import Unmodelled
-from cuq_lsp.lower.interpreter.primitive import Call, Handler, Table, block_barrier, nothing, pure, trap
+from cuq_lsp.lower.interpreter.primitive import (
+    Call,
+    Handler,
+    Table,
+    block_barrier,
+    mathematics,
+    nothing,
+    pure,
+    trap,
+)
 from cuq_lsp.lower.values.model import Value
 
 _MATHEMATICS = (
@@ -34,12 +42,6 @@ def _reducing_barrier(call: Call) -> Value | None:
     return _with_predicate(f"bar.red.{reduction}, {number}, p", len(call.args))(call)
 
 
-def _mathematics(call: Call) -> Value:
-    if not all(map(call.machine.types.scalar, call.arg_types)):
-        raise Unmodelled(f"the call of `{call.name}`")
-    return call.havoc()
-
-
 _NVVM: Table = {
     "read.ptx.sreg.*": _special_register,
     "barrier0": block_barrier,
@@ -59,15 +61,15 @@ _NVVM: Table = {
     },
     **{f"match.any.sync.i{bits}": as_ptx(f"match.any.sync.b{bits} $0, $2, $1;") for bits in (32, 64)},
     "nanosleep": nothing,
-    **{f"{name}.*": _mathematics for name in _MATHEMATICS.split()},
+    **{f"{name}.*": mathematics for name in _MATHEMATICS.split()},
 }
 
 LINKED: Table = {
     **{f"llvm.nvvm.{name}": handler for name, handler in _NVVM.items()},
-    **{f"llvm.{name}.f*": _mathematics for name in _MATHEMATICS.split()},
+    **{f"llvm.{name}.f*": mathematics for name in _MATHEMATICS.split()},
     "llvm.trap": trap,
     # What `spin_loop` becomes in code that is compiled for the host.
     **dict.fromkeys(("llvm.x86.sse2.pause", "llvm.aarch64.isb"), nothing),
     "vprintf": pure,  # it reads its format and a packed copy of its arguments, which are the thread's own
-    "__nv_*": _mathematics,
+    "__nv_*": mathematics,
 }

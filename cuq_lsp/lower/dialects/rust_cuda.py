@@ -12,7 +12,7 @@ from cuq_lsp.lower.interpreter.primitive import (
     Handler,
     Table,
     block_barrier,
-    pure,
+    mathematics,
     special,
     trap,
     unsupported,
@@ -67,13 +67,6 @@ def _reducing_barrier(operation: str) -> Handler:
     return as_ptx(f"{{ .reg .pred p; setp.ne.u32 p, $1, 0; bar.red.{operation} $0, 0, p; }}")
 
 
-def _mathematics(call: Call) -> Value:
-    """Those of libdevice's functions that take a pointer write a second result through it."""
-    if not all(map(call.machine.types.scalar, call.arg_types)):
-        raise Unmodelled(f"libdevice's `{call.name}`")
-    return pure(call)
-
-
 PRIMITIVES: Table = {
     **{
         f"cuda_std::__nvvm_{geometry.value}_{letter}": special(geometry, axis)
@@ -92,7 +85,7 @@ PRIMITIVES: Table = {
     "cuda_std::__nvvm_warp_shuffle": _shuffle,
     **{f"cuda_std::__nvvm_warp_match_any_{n}": as_ptx(f"match.any.sync.b{n} $0, $2, $1;") for n in (32, 64)},
     **{f"cuda_std::__nvvm_warp_match_all_{n}": _match_all(n) for n in (32, 64)},
-    "cuda_std::intrinsics::*": _mathematics,
+    "cuda_std::intrinsics::*": mathematics,
     "cuda_std::__assertfail": trap,
     "cuda_std::mem::malloc": unsupported("memory from the device's heap"),
 }

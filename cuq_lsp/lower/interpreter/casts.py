@@ -14,7 +14,15 @@ from cuq_lsp.lower.program.builtin_types import is_non_zero
 from cuq_lsp.lower.storage.access import in_memory, move_to_memory
 from cuq_lsp.lower.storage.pointers import Argument
 from cuq_lsp.lower.storage.private import part
-from cuq_lsp.lower.storage.representation import INVALID_BYTES, MAX_COPIED, Decoder, Encoder, Piece, as_kind
+from cuq_lsp.lower.storage.representation import (
+    INVALID_BYTES,
+    MAX_COPIED,
+    Decoder,
+    Encoder,
+    Piece,
+    as_kind,
+    pointer_reader,
+)
 from cuq_lsp.lower.values.arithmetic import binary, both, compare, negate, retype, select, wrap
 from cuq_lsp.lower.values.merging import LARGEST_ALIGNMENT, as_pointer
 from cuq_lsp.lower.values.model import (
@@ -259,14 +267,8 @@ def _reassemble(machine: Machine, value: Value, source: Type, target: Type, keep
     if keeps_padding:
         pieces = [replace(each, value=_MIXED) if is_undefined(each.value) else each for each in pieces]
 
-    def read_bits(offset: int, size: int) -> Value:
-        return _bits(machine, pieces, offset, size)
-
-    def read_pointer(offset: int, pointer: Type) -> Value:
-        address, is_wide = as_pointer(read_bits(offset, 8)), types.size(pointer) > 8
-        return address.with_metadata(read_bits(offset + 8, 8) if is_wide else None) if address else _MIXED
-
-    return Decoder(types, machine.out, read_bits, read_pointer).value(target)
+    read_bits = partial(_bits, machine, pieces)
+    return Decoder(types, machine.out, read_bits, pointer_reader(types, read_bits, _MIXED)).value(target)
 
 
 def _bits(machine: Machine, pieces: list[Piece], start: int, size: int) -> Value:

@@ -13,8 +13,7 @@ from cuq_lsp.lower.interpreter.statics import static_address, static_path
 from cuq_lsp.lower.output.graph import Node, OpenPath
 from cuq_lsp.lower.program.builtin_types import SCALARS, is_const_parameter
 from cuq_lsp.lower.program.instance import Instance
-from cuq_lsp.lower.storage.representation import Decoder, as_kind
-from cuq_lsp.lower.values.merging import as_pointer
+from cuq_lsp.lower.storage.representation import Decoder, as_kind, pointer_reader
 from cuq_lsp.lower.values.model import (
     ISIZE,
     TAG,
@@ -187,12 +186,7 @@ def _decoded(machine: Machine, content: bytes, subject: Type) -> Value:
         number = constant(int.from_bytes(content[offset : offset + size], "little"), Scalar(8 * size))
         return number if offset + size <= len(content) else _UNKNOWN_DATA
 
-    def read_pointer(offset: int, pointer: Type) -> Value:
-        address, is_wide = as_pointer(read_bits(offset, 8)), machine.types.size(pointer) > 8
-        return (
-            address.with_metadata(read_bits(offset + 8, 8) if is_wide else None) if address else _UNKNOWN_DATA
-        )
-
+    read_pointer = pointer_reader(machine.types, read_bits, _UNKNOWN_DATA)
     try:
         return Decoder(machine.types, machine.out, read_bits, read_pointer, _MOST_ELEMENTS).value(subject)
     except Unmodelled as problem:

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from cuq_lsp.base.spans import Span
+from cuq_lsp.kernel.expr import INDICES, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.expr import ZERO as NOTHING
-from cuq_lsp.kernel.expr import Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.origin import BufferOrigin, OrderingUse
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_THREADS, Buffer, Initially, Scalar, Space
 from cuq_lsp.kernel.stmt import Because, Collective, Fence, Meet, Strong
@@ -179,7 +179,7 @@ def dynamic_shared(machine: Machine, name: str, item: Type) -> int:
 
 def special(geometry: Geometry, axis: int) -> Handler:
     """Reads a thread or block index, or a size."""
-    is_index = geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
+    is_index = geometry in INDICES
     most = MAX_BLOCK[axis] if geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_DIM) else MAX_THREADS
     return lambda call: call.returning(Special(geometry, axis), 1 - is_index, most - is_index)
 
@@ -208,4 +208,11 @@ def identity(call: Call) -> Value:
 
 
 def pure(call: Call) -> Value:
+    return call.havoc()
+
+
+def mathematics(call: Call) -> Value:
+    """Those of libdevice's functions that take a pointer write a second result through it."""
+    if not all(map(call.machine.types.scalar, call.arg_types)):
+        raise Unmodelled(f"the call of `{call.name}`")
     return call.havoc()

@@ -11,6 +11,7 @@ from cuq_lsp.lower.program.layout import Layout, Member
 from cuq_lsp.lower.program.types import Types
 from cuq_lsp.lower.storage.private import part
 from cuq_lsp.lower.values.arithmetic import both, compare, either, negate, retype, select, wrap
+from cuq_lsp.lower.values.merging import as_pointer
 from cuq_lsp.lower.values.model import (
     BOOL,
     FALSE,
@@ -160,6 +161,18 @@ def aligned_words(start: int, end: int) -> Iterator[tuple[int, int]]:
         size = min(start & -start or _WIDEST_PADDING, 1 << (end - start).bit_length() - 1, _WIDEST_PADDING)
         yield start, size
         start += size
+
+
+def pointer_reader(
+    types: Types, read_bits: Callable[[int, int], Value], otherwise: Value
+) -> Callable[[int, Type], Value]:
+    """For a `Decoder` of bytes that may hold an address."""
+
+    def read_pointer(offset: int, pointer: Type) -> Value:
+        address, is_wide = as_pointer(read_bits(offset, 8)), types.size(pointer) > 8
+        return address.with_metadata(read_bits(offset + 8, 8) if is_wide else None) if address else otherwise
+
+    return read_pointer
 
 
 def as_kind(bits: Value, kind: Scalar) -> Value:

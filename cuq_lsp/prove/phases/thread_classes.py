@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cuq_lsp.kernel.evaluate import Leaf, evaluate
-from cuq_lsp.kernel.expr import Geometry, Op, Special
+from cuq_lsp.kernel.evaluate import evaluate, in_first_thread
+from cuq_lsp.kernel.expr import Op
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Meet
 from cuq_lsp.prove.arith.terms import Term, WrapTo
@@ -55,7 +55,7 @@ def _masks_by_size(
             mask = term_of(step.earlier, context.formulas.of(meeting.mask))
             if mask is None or context.formulas.variables(mask):
                 mask = context.formulas.make((1 << WARP_SIZE) - 1)
-            lanes = evaluate(context.formulas.expression(mask), _in_first_thread) % (1 << WARP_SIZE)
+            lanes = evaluate(context.formulas.expression(mask), in_first_thread(WARP_SIZE)) % (1 << WARP_SIZE)
             by_size[lanes.bit_count()][meeting.site] = mask
     return dict(by_size)
 
@@ -74,8 +74,3 @@ def _identity(mask: Term) -> Term:
     if isinstance(mask.head, WrapTo):
         return _identity(mask.operands[0])
     return mask.operands[1] if mask.head is Op.SHL else mask
-
-
-def _in_first_thread(leaf: Leaf) -> int:
-    is_index = isinstance(leaf, Special) and leaf.geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
-    return 0 if is_index else WARP_SIZE

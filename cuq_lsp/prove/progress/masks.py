@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
-from cuq_lsp.kernel.evaluate import evaluate
-from cuq_lsp.kernel.expr import Geometry, Special
+from cuq_lsp.kernel.evaluate import evaluate, in_first_thread
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.kernel.stmt import Meet
 from cuq_lsp.prove.arith.terms import Term
@@ -20,7 +19,7 @@ def widest_first(pairs: Pairs, steps: Sequence[Description]) -> list[Term]:
     """The distinct masks, by how many lanes the first thread of a warp would name."""
 
     def width(mask: Term) -> int:
-        value = evaluate(pairs.formulas.expression(mask), _sample)
+        value = evaluate(pairs.formulas.expression(mask), in_first_thread(1))
         return (value % (1 << WARP_SIZE)).bit_count()
 
     masks = (
@@ -40,8 +39,3 @@ def nesting_goals(pairs: Pairs, masks: Sequence[Term]) -> Iterator[Goal]:
             named = (has_lane(theirs, other), has_lane(mine, other), has_lane(mine, own))
             supposed = (negation(has_lane(theirs, own)), *named, pairs.alike(pairs.warp))
             yield Goal(Purpose.MEMBERSHIP, supposed, (), (*pairs.in_one_block, *pairs.two_threads))
-
-
-def _sample(leaf: object) -> int:
-    is_index = isinstance(leaf, Special) and leaf.geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
-    return 0 if is_index else 1

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import Binary, Const, Op, Select, Var
+from cuq_lsp.kernel.expr import Binary, Op
+from cuq_lsp.kernel.walk import expected_by
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import negation
 from cuq_lsp.prove.protocols import blocks, chains, events
@@ -385,19 +386,13 @@ class Turns(_MutualExclusion):
 def disciplines(context: ProtocolContext, cell: Cell) -> Iterator[Lock | Turns]:
     """The ways in which a cell might keep threads apart."""
     if cell.updates and not cell.is_counter:
-        for free in dict.fromkeys((cell.start or 0, *_expected(cell), 0, 1)):
+        for free in dict.fromkeys(
+            (cell.start or 0, *(expected_by(each) or 0 for each in cell.updates), 0, 1)
+        ):
             if taking := [each for each in cell.updates if _never_writes(context, each, free)]:
                 yield Lock(context, cell, taking, free)
     elif cell.loads and (cell.stores or cell.updates):
         yield Turns(context, cell)
-
-
-def _expected(cell: Cell) -> Iterator[int]:
-    """The constants that compare-and-swap looks for."""
-    for update in cell.updates:
-        match update.value:
-            case Select(Binary(Op.EQ, Var(old), Const(value))) if old == update.target:
-                yield value
 
 
 def with_elections(branch: Branch, first: Event, second: Event) -> Branch:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from cuq_lsp.kernel.dataflow import BufferValue, Source, is_comparison
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import INDICES, Binary, Const, Expr, Float, Geometry, Op, Param, Special, is_index
 from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
 from cuq_lsp.kernel.stmt import Assume, Because, If
@@ -64,7 +64,7 @@ def block_groups(facts: StaticFacts) -> list[int]:
 def _geometries(facts: StaticFacts, expr: Expr) -> set[Geometry]:
     """The kinds of index that a value is computed from."""
     behind = (source.geometry for source in facts.flow.behind(expr) if isinstance(source, Special))
-    return {Geometry.THREAD_IDX, Geometry.BLOCK_IDX}.intersection(behind)
+    return set(INDICES).intersection(behind)
 
 
 def sizes(facts: StaticFacts) -> set[int]:
@@ -136,8 +136,7 @@ def guarded(facts: StaticFacts) -> set[Source]:
 
 def _varies(source: Source) -> bool:
     """From one thread to another."""
-    is_index = isinstance(source, Special) and source.geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
-    return is_index or isinstance(source, BufferValue)
+    return is_index(source) or isinstance(source, BufferValue)
 
 
 def _steering_parts(facts: StaticFacts) -> list[Expr]:

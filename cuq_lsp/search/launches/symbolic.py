@@ -15,13 +15,13 @@ from cuq_lsp.kernel.expr import (
     Expr,
     Float,
     FloatOp,
-    Geometry,
     Op,
     Param,
     Select,
     Special,
     Var,
     Wrap,
+    is_index,
 )
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import (
@@ -91,8 +91,7 @@ class _State:
 def name_of(leaf: Param | Special) -> str:
     if isinstance(leaf, Param):
         return f"argument{leaf.index}"
-    is_own = leaf.geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
-    return f"{leaf.geometry.value}{leaf.axis}{OWN if is_own else ''}"
+    return f"{leaf.geometry.value}{leaf.axis}{OWN if is_index(leaf) else ''}"
 
 
 class SymbolicThread:

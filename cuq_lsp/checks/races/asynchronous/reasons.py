@@ -1,6 +1,6 @@
 """Says why the waits of a witness do not order two accesses, and what is wrong with a use of a gate."""
 
-from cuq_lsp.checks.common.operation_text import counted
+from cuq_lsp.base.words import counted
 from cuq_lsp.checks.common.timeline import Timeline
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.kernel import stmt as s

@@ -1,0 +1,5 @@
+"""English grammar that messages share."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
