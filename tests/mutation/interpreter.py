@@ -14,6 +14,8 @@ from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.evaluate import OPERATORS, evaluate, launch_value, wrap
 from cuq_lsp.kernel.expr import Binary, Const, Op, Param, Special, Var, Wrap
 from cuq_lsp.kernel.program import WARP_SIZE, Space, Thread
+from tests.mutation.clocks import Agent, joined
+from tests.mutation.operations import Misused, Operations
 
 _LARGEST_OFFSET, _WIDEST_SHIFT = 2**31, 256
 _ACCESSES = (stmt.Load, stmt.Store, stmt.Update)
@@ -35,15 +37,11 @@ class _Stopped(Exception):
     pass
 
 
-class _Thread:
+class _Thread(Agent):
     def __init__(self, name):
-        self.name, self.time, self.knows = name, 1, {}  # `knows` is never changed in place
+        super().__init__()
+        self.name, self.returned = name, False
         self.code = self.arrival = self.received = None
-        self.returned = False
-
-    def released(self):
-        self.time += 1
-        return {**self.knows, self: self.time - 1}
 
 
 class Interpreter:
@@ -62,20 +60,23 @@ class Interpreter:
         self.reads, self.writes = defaultdict(dict), defaultdict(dict)  # by cell, then thread and footprint
         self.offers = defaultdict(dict)  # what is known to whoever next makes an atomic access there
         self.blocks, self.returns = defaultdict(list), defaultdict(int)
+        self.ready = []
+        self.operations = Operations(kernel, launch, self.ready)
         for name in product(started or range(prod(launch.grid)), range(prod(launch.block))):
             thread = _Thread(Thread(*name))
             thread.code = self.run(thread)
             self.blocks[name[0]].append(thread)
 
     def races(self, most_steps):
-        ready = [thread for block in self.blocks.values() for thread in block]
+        ready = self.ready
+        ready += (thread for block in self.blocks.values() for thread in block)
         self.most_steps, waiting = most_steps, defaultdict(list)
         try:
             while ready and self.steps < most_steps:
                 thread = ready.pop(self.chance.randrange(len(ready)))
                 thread.arrival = next(thread.code, "ended")
-                if thread.arrival is None:
-                    ready.append(thread)
+                if thread.arrival in (None, "parked"):
+                    ready += [thread] * (thread.arrival is None)
                     continue
                 if thread.arrival != "ended":
                     waiting[thread.name.block, thread.arrival[0]].append(thread)
@@ -121,19 +122,25 @@ class Interpreter:
                             return
                     yield group, each, offer, lane
                     registers[each.target] = thread.received
+                elif isinstance(each, stmt.Operate):
+                    yield None
+                    yield from self.operations.run(
+                        thread, each.operation, [value(registers) for value in values]
+                    )
                 elif isinstance(each, stmt.Fence):
                     self.synchronise(thread, "fences")
                 elif isinstance(each, stmt.Havoc):
                     registers[each.target] = 0
                 elif not (isinstance(each, stmt.Assume) and values[0](registers)):
                     return
-        except _Stopped:
+        except (_Stopped, Misused):
             return
+        self.operations.leave(thread)
         thread.returned = True
         self.returns[thread.name.block] += 1
 
     def synchronise(self, thread, place):
-        thread.knows = _joined([thread.knows, self.offers[place]])
+        thread.acquire(self.offers[place])
         self.offers[place] = thread.released()
 
     def access(self, thread, each, registers, address, value):
@@ -144,10 +151,11 @@ class Interpreter:
         owner = None if space is Space.GLOBAL else thread.name.block if space is Space.SHARED else thread
         cells = [(buffer, owner, at) for at in range(offset, offset + width, unit)]
         footprint = (offset, width) if each.access.strong else None
+        agent = self.operations.agent(thread, each.access.queue)
         if footprint:
-            thread.knows = _joined([thread.knows, self.offers[cells[0]]])
+            agent.acquire(self.offers[cells[0]])
         for cell in cells if buffer in self.written and space is not Space.LOCAL else ():
-            self.check(thread, cell, footprint, writes=value is not None)
+            self.check(agent, cell, footprint, writes=value is not None)
         if not isinstance(each, stmt.Store):
             for cell in cells:
                 if cell not in self.bytes:
@@ -160,7 +168,7 @@ class Interpreter:
             for at, cell in enumerate(cells):
                 self.bytes[cell] = written[at * unit : (at + 1) * unit]
             if footprint:
-                self.synchronise(thread, cells[0])
+                self.synchronise(agent, cells[0])
 
     def check(self, thread, cell, footprint, writes):
         for earlier in (self.writes[cell], self.reads[cell]) if writes else (self.writes[cell],):
@@ -235,6 +243,8 @@ def _flattened(body):
 def _operands(each):
     if isinstance(each, _ACCESSES):
         return each.access.offset, getattr(each, "value", None)
+    if isinstance(each, stmt.Operate):
+        return each.operands
     if isinstance(each, stmt.Meet):
         return each.mask, each.offer, each.lane
     return [getattr(each, "condition", None) or getattr(each, "value", None)]
@@ -272,20 +282,13 @@ def _shift_left(value, distance):
     return OPERATORS[Op.SHL](value, distance)
 
 
-def _joined(clocks):
-    joined = {}
-    for clock in {id(clock): clock for clock in clocks}.values():
-        joined.update({thread: time for thread, time in clock.items() if joined.get(thread, 0) < time})
-    return joined
-
-
 def _meet(members):
     meeting = members[0].arrival[1]
     offers = [(member.name.rank % WARP_SIZE, member.arrival[2]) for member in members]
     for member in members:
         member.received = _received(meeting.collective.value, *member.arrival[2:], offers)
     if meeting.mask is None or meeting.collective is stmt.Collective.SYNC:
-        knows = _joined(member.knows for member in members) | {member: member.time for member in members}
+        knows = joined(member.knows for member in members) | {member: member.time for member in members}
         for member in members:
             member.knows, member.time = knows, member.time + 1
     return members

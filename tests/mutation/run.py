@@ -25,7 +25,7 @@ from tests.support.checking import CORPUS
 from tests.support.lowering import compile_text
 
 KERNELS = Path(__file__).with_name("kernels")
-FOLDERS = [*(CORPUS / name for name in ("indexing", "barriers", "atomics", "reports", "production")), KERNELS]
+FOLDERS = [*sorted(CORPUS.iterdir()), *sorted(CORPUS.with_name("benchmarked").iterdir()), KERNELS]
 FOUND, MISSED, PROVED, NO_RACE, NOT_BUILT = "found", "MISSED", "PROVED", "no race seen", "not built"
 
 _LAUNCHES, _FEW_THREADS, _MOST_THREADS = 12, 400, 3_100
@@ -34,9 +34,8 @@ _BLOCKS = (1, 2, 3, 4, 8, 32, 64)
 
 
 def correct_kernels():
-    return [
-        path for folder in FOLDERS for path in sorted(folder.glob("*.rs")) if "//~" not in path.read_text()
-    ]
+    by_name = {path.name: path for folder in FOLDERS for path in sorted(folder.glob("*.rs"))}
+    return [path for path in by_name.values() if "//~" not in path.read_text()]
 
 
 def is_proved(path, folder):
@@ -79,7 +78,11 @@ def races(kernel, chance, steps):
     left = 0 if unsupported(kernel.body) else steps
     for launch in filter(None, (_launch(kernel, chance) for _ in range(_LAUNCHES))):
         blocks = range(prod(launch.grid))
-        if len(blocks) * prod(launch.block) > _FEW_THREADS and not _atomic_buffers(kernel):
+        if (
+            len(blocks) * prod(launch.block) > _FEW_THREADS
+            and not _atomic_buffers(kernel)
+            and kernel.cluster == 1
+        ):
             blocks = chance.sample(blocks, min(len(blocks), chance.randint(1, 3)))
         if left > 0 and len(blocks) * prod(launch.block) <= _MOST_THREADS:
             interpreter = Interpreter(kernel, launch, _data(kernel, chance), chance, blocks)

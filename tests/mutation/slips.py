@@ -1,12 +1,13 @@
-"""Small slips in a kernel's source: a barrier dropped, an index swapped, a stride or a comparison changed."""
+"""Small slips in a kernel's source: a wait dropped, an index swapped, a stride or a comparison changed."""
 
 import re
 from typing import NamedTuple
 
 _BARRIER = r'_syncthreads\(\)|asm!\("bar(?:rier)?\.(?:warp\.)?sync[^)]*\)|(?<!fn )\bsync_?warp\(\)'
+_WAIT = r"(?<=  )\w*(?:wait|commit|arrive|cluster_sync|named)\w*(?:::<\w+>)?\([^;{}]*\)(?=;)"
 _FACTOR = r"(?:\w+(?:\(\))?)(?![\w.(\[])"
 _REWRITES = {
-    "barrier": {_BARRIER: ["()"]},
+    "barrier": {_BARRIER: ["()"], _WAIT: ["()"]},
     "index": {
         r"_thread_idx_(\w)": [r"_block_idx_\1"],
         r"_block_idx_(\w)": [r"_thread_idx_\1"],

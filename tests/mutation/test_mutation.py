@@ -29,7 +29,9 @@ def test_what_the_interpreter_calls_a_race_is_one():
     assert 0 < racy < 60
 
 
-@pytest.mark.parametrize("name", ["barriers/histogram_shared", "indexing/gelu_chunks"])
+@pytest.mark.parametrize(
+    "name", ["barriers/histogram_shared", "indexing/gelu_chunks", "../benchmarked/async/named_handoff_fixed"]
+)
 def test_the_mutants_that_race_are_found(name, tmp_path):
     with closing(CoqChecker()) as coq:
         counts = Counter(outcome for _, outcome in outcomes(CORPUS / f"{name}.rs", tmp_path, coq, most=4))
