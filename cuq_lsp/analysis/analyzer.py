@@ -26,7 +26,7 @@ from cuq_lsp.report.findings import CheckName, Failure, KernelReport, UnitReport
 from cuq_lsp.rust import CompileError, ToolMissing, Unit, compile_unit
 
 # A search makes millions of short-lived objects; at Python's default a quarter of it is collection.
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 400_000
 
 
 class Analyzer:

@@ -16,6 +16,7 @@ class Node(NamedTuple):
 
 _List = tuple["Data", ...]
 Data = int | Node | _List
+_Shape = tuple[str | int, ...]  # a part's text, with the position of each part within it
 
 
 class _Part(NamedTuple):
@@ -79,7 +80,7 @@ _SPELLINGS = {name: name for name in (*CONSTRUCTORS, "Some", "None", "pair", "Li
 # Coq recurses once for each element of a literal list, so a longer one is written in pieces.
 LONGEST_LITERAL = 1000
 # A definition takes Coq about as long to read as this many characters of a term.
-_WORTH_A_NAME = 200
+_WORTH_A_NAME = 40
 
 
 def node(constructor: str, *operands: Data) -> Node:
@@ -118,58 +119,53 @@ def camel_case(name: str) -> str:
 
 def text(data: Data) -> str:
     """To be read in `Z_scope`, with list notations."""
-    return _text(data, lambda _: None)
+    return _text(data, lambda whole: whole)
 
 
 def definition(name: str, type_name: str, data: Data) -> str:
     """Defines `name`, after a definition for each part that is repeated enough to be worth one."""
-    uses = _uses(data)
-    repeated: dict[Data, str] = {}
     lines: list[str] = []
 
-    def shared(part: Data) -> str | None:
-        if not isinstance(part, Node) or part.constructor not in CONSTRUCTORS or uses[part] < 2:
-            return None
-        if part not in repeated:
-            repeated[part] = whole = _text(part, shared)
-            if part.operands and (uses[part] - 1) * len(whole) > _WORTH_A_NAME:
-                repeated[part] = f"{name}_{len(lines)}"
-                lines.append(f"Definition {repeated[part]} := {whole}.\n")
-        return repeated[part]
+    def named(whole: str) -> str:
+        lines.append(f"Definition {name}_{len(lines)} := {whole}.\n")
+        return f"{name}_{len(lines) - 1}"
 
-    last = f"Definition {name} : {type_name} := {_text(data, shared)}.\n"
+    last = f"Definition {name} : {type_name} := {_text(data, named)}.\n"
     return "".join((*lines, last))
 
 
-def _uses(data: Data) -> Counter[Data]:
-    """The parts of a repeated node count once."""
-    uses: Counter[Data] = Counter()
-    pending = [data]
+def _text(data: Data, named: Callable[[str], str]) -> str:
+    shapes = _shapes(data)
+    uses = Counter(piece for shape in shapes for piece in shape if isinstance(piece, int))
+    texts: dict[int, str] = {}
+
+    def take(part: int) -> str:
+        return texts[part] if uses[part] > 1 else texts.pop(part)
+
+    for part, shape in enumerate(shapes):
+        whole = "".join([piece if isinstance(piece, str) else take(piece) for piece in shape])
+        is_worth_a_name = (uses[part] - 1) * len(whole) > _WORTH_A_NAME
+        texts[part] = (
+            named(whole) if is_worth_a_name and shape[0] == "(" and shape[1] in CONSTRUCTORS else whole
+        )
+    return texts[len(shapes) - 1]
+
+
+def _shapes(data: Data) -> list[_Shape]:
+    """Of each different part, after those within it. Needs no recursion, as kernels may be nested deeply."""
+    positions: dict[_Shape, int] = {}
+    done: dict[int, tuple[Data, int]] = {}  # by identity, as hashing a part walks it
+    pending: list[tuple[Data, list[str | _Part] | None]] = [(data, None)]
     while pending:
-        part = pending.pop()
-        if isinstance(part, Node):
-            uses[part] = count = uses[part] + 1
-            pending += part.operands if count == 1 else ()
-        elif isinstance(part, tuple):
-            pending += cast(_List, part)
-    return uses
-
-
-def _text(data: Data, known: Callable[[Data], str | None]) -> str:
-    """Needs no recursion, as kernels may be nested deeply. `known` may have the text of a part."""
-    pieces = []
-    unfinished = [_layout(data)]
-    while unfinished:
-        piece = next(unfinished[-1], None)
-        if piece is None:
-            unfinished.pop()
-        elif isinstance(piece, str):
-            pieces.append(piece)
-        elif written := known(piece.data):
-            pieces.append(written)
-        else:
-            unfinished.append(_layout(piece.data))
-    return "".join(pieces)
+        part, pieces = pending.pop()
+        if pieces is not None:
+            shape = tuple([each if isinstance(each, str) else done[id(each.data)][1] for each in pieces])
+            done[id(part)] = part, positions.setdefault(shape, len(positions))
+        elif id(part) not in done:
+            pieces = list(_layout(part))
+            pending.append((part, pieces))
+            pending += [(each.data, None) for each in reversed(pieces) if not isinstance(each, str)]
+    return list(positions)
 
 
 def _layout(data: Data) -> Iterator[str | _Part]:
@@ -206,10 +202,10 @@ def _application(data: Data) -> Iterator[str | _Part]:
         raise Inadmissible(f"{data!r} does not start with a constructor")
     yield _SPELLINGS[data.constructor]
     for operand in data.operands:
-        yield from (" ", _Part(operand))
+        yield from (" ", _number(operand) if isinstance(operand, int) else _Part(operand))
 
 
 def _number(value: int) -> str:
     """Coq reads a long number faster in hexadecimal."""
-    digits = int.__format__(value, "d" if value.bit_length() <= 64 else "#x")
+    digits = int.__format__(value, "d" if value.bit_length() <= 32 else "#x")
     return digits if value >= 0 else f"({digits})"

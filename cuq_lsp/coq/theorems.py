@@ -231,12 +231,8 @@ def _soundness(certificate: Certificate) -> tuple[str, str, str]:
 
 def _about(kernel: Kernel, modules: tuple[str, ...], rest: str) -> Script:
     """The modules are not imported, so none of their names can hide one in a statement."""
-    start = f"""\
-Definition the_kernel : kernel := {text(terms.kernel(kernel))}.
-
-From {ROOT} Require {" ".join(modules)}.
-"""
-    return Script(modules, start + rest)
+    start = definition("the_kernel", "kernel", terms.kernel(kernel))
+    return Script(modules, f"{start}\nFrom {ROOT} Require {' '.join(modules)}.\n{rest}")
 
 
 def _witness_definition(kernel: Kernel, witness: Witness) -> str:

@@ -8,14 +8,18 @@ from dataclasses import dataclass
 from enum import Enum
 
 
-class Geometry(Enum):
+class _Symbol(Enum):
+    __hash__ = object.__hash__  # that of `Enum` runs Python code, for every node of every hashed expression
+
+
+class Geometry(_Symbol):
     THREAD_IDX = "thread_idx"
     BLOCK_IDX = "block_idx"
     BLOCK_DIM = "block_dim"
     GRID_DIM = "grid_dim"
 
 
-class Op(Enum):
+class Op(_Symbol):
     ADD = "+"
     SUB = "-"
     MUL = "*"

@@ -30,7 +30,6 @@ class Abstraction:
         self.cofactors: dict[Polynomial, dict[Polynomial, None]] = {}  # what each factor is multiplied by
         self._visited: set[Term | Formula | Lemma] = set()
         self.guessed = 0  # lemmas that a guess called for
-        solver.begin()
 
     def assume(self, condition: Term, source: int | Lemma) -> None:
         formula = self.algebra.formula(condition, True)

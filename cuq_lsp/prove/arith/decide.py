@@ -19,10 +19,10 @@ from cuq_lsp.prove.arith.abstraction import Abstraction, Guess
 from cuq_lsp.prove.arith.definitions import Definitions
 from cuq_lsp.prove.arith.formula import Algebra, Disj, Formula
 from cuq_lsp.prove.arith.lemmas import Lemma, between, meaning, scale
-from cuq_lsp.prove.arith.linear import LinearSolver
+from cuq_lsp.prove.arith.linear import LinearSolver, Series
 from cuq_lsp.prove.arith.omega import TooHard
 from cuq_lsp.prove.arith.products import Products
-from cuq_lsp.prove.arith.terms import SELECT
+from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.smt.session import Answer
 
 _ROUNDS = 40
@@ -69,45 +69,46 @@ class Arithmetic:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._algebra = Algebra()
-        self._solver = LinearSolver()
+        self._series = Series()
+        self._arguments: list[tuple[frozenset[Term], evidence.Argument]] = []  # with what each rests on
 
     def decide(self, goal: Sequence[Expr]) -> Valid | Model | Undecided:
+        if known := self._known(goal):
+            return self._valid(goal, known)
         problem = self._problem(goal, wants_core=True)
-        return problem.refutation() or problem.counterexample(goal)
+        return self._refutation(goal, problem) or problem.counterexample(goal)
 
     def refute(self, goal: Sequence[Expr]) -> Valid | Undecided | None:
         """As `decide`, but spends nothing on a model."""
-        return self._problem(goal, wants_core=True).refutation()
+        if known := self._known(goal):
+            return self._valid(goal, known)
+        return self._refutation(goal, self._problem(goal, wants_core=True))
 
     def refute_by_scaling(self, goal: Sequence[Expr], a: Expr, b: Expr) -> Valid | Undecided | None:
         """For a goal about the sign of `a * b`. A search is slow to find the factors if they are long."""
         problem = self._problem(goal, wants_core=True)
         problem.learn(Lemma(scale, (self._algebra.terms.of(a), self._algebra.terms.of(b))))
-        return problem.refutation()
+        return self._refutation(goal, problem)
 
     @property
     def steps(self) -> int:
-        """A count of the solver's work so far, which is the same on every machine."""
-        return self._solver.steps()
+        """A count of the solver's work, the same on every machine. Only its growth over one goal tells."""
+        return self._series.session.steps()
 
     def core(self, goal: Sequence[Expr], widens: bool = False) -> Core | None:
         """For searches, in which many goals fail and nobody asks why."""
-        problem = self._problem(goal, wants_core=True)
-        if (
-            problem.search((), _WIDENINGS if widens else 0, steps=None if widens else _MOST_SEARCH_STEPS)
-            is not Answer.UNSAT
-        ):
-            return None
-        try:
-            argument = problem.argument()
-        except TooHard:
-            return None
-        owners = [at for at, expr in enumerate(goal) for _ in self._algebra.terms.of(expr).conjuncts()]
-        kept = {
-            owners[position] for position in (*(each.position for each in argument.solved), *argument.used)
-        }
-        remaining = [position for position, owner in enumerate(owners) if owner in kept]
-        return Core(tuple(sorted(kept)), argument.data(remaining.index))
+        if not (argument := self._known(goal)):
+            problem = self._problem(goal, wants_core=True)
+            steps = None if widens else _MOST_SEARCH_STEPS
+            if problem.search((), _WIDENINGS if widens else 0, steps=steps) is not Answer.UNSAT:
+                return None
+            try:
+                argument = self._argument(problem)
+            except TooHard:
+                return None
+        owners = {part: at for at, expr in reversed([*enumerate(goal)]) for part in self._conditions([expr])}
+        kept = sorted({owners[premise] for premise in argument.premises})
+        return Core(tuple(kept), argument.data(self._conditions([goal[at] for at in kept])))
 
     def is_contradictory(self, goal: Sequence[Expr]) -> bool:
         """Quicker than `decide`, and gives up sooner."""
@@ -126,11 +127,34 @@ class Arithmetic:
                     verdicts |= {d: False for d in denials if d not in verdicts and d.holds(outcome.values)}
         return [verdicts[denial] for denial in denials]
 
+    def _conditions(self, goal: Sequence[Expr]) -> list[Term]:
+        return [part for expr in goal for part in self._algebra.terms.of(expr).conjuncts()]
+
+    def _known(self, goal: Sequence[Expr]) -> evidence.Argument | None:
+        """Few conditions matter to a goal, and many goals of a kernel have the same few."""
+        present = frozenset(self._conditions(goal))
+        return next((argument for premises, argument in self._arguments if premises <= present), None)
+
+    def _valid(self, goal: Sequence[Expr], argument: evidence.Argument) -> Valid:
+        return Valid(argument.data(self._conditions(goal)))
+
+    def _refutation(self, goal: Sequence[Expr], problem: "_Problem") -> Valid | Undecided | None:
+        if problem.search((), _WIDENINGS) is not Answer.UNSAT:
+            return None
+        try:
+            return self._valid(goal, self._argument(problem))
+        except TooHard:
+            return Undecided("the proof has too many cases", solver_refutes=True)
+
+    def _argument(self, problem: "_Problem") -> evidence.Argument:
+        argument = problem.argument()
+        self._arguments.append((argument.premises, argument))
+        return argument
+
     def _problem(self, goal: Sequence[Expr], wants_core: bool) -> "_Problem":
-        conditions = [part for expr in goal for part in self._algebra.terms.of(expr).conjuncts()]
         return _Problem(
-            Definitions(conditions, self._budget),
-            Abstraction(self._algebra, self._solver, wants_core),
+            Definitions(self._conditions(goal), self._budget),
+            Abstraction(self._algebra, LinearSolver(self._series), wants_core),
             self._budget,
         )
 
@@ -172,14 +196,6 @@ class _Problem:
                 if widenings < 0 or not self._widen(guess):
                     return guess
         return Answer.UNKNOWN
-
-    def refutation(self) -> Valid | Undecided | None:
-        if self.search((), _WIDENINGS) is not Answer.UNSAT:
-            return None
-        try:
-            return Valid(self.argument().data(lambda position: position))
-        except TooHard:
-            return Undecided("the proof has too many cases", solver_refutes=True)
 
     def argument(self) -> evidence.Argument:
         core = {formula: self._abstraction.sources[formula] for formula in self._small_core()}

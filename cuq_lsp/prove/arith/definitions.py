@@ -17,7 +17,7 @@ class Equation(NamedTuple):
 
 class Definitions:
     def __init__(self, hypotheses: Sequence[Term], budget: Budget) -> None:
-        self._hypotheses = hypotheses
+        self.hypotheses = hypotheses
         self._values: dict[Term, Term] = {}
         self._equations: dict[Term, Equation] = {}  # in the order of solving
         self._expanded: dict[Term, Term] = {}
@@ -30,7 +30,7 @@ class Definitions:
     def remaining(self) -> dict[int, Term]:
         """The other hypotheses, expanded, by position."""
         solved = {equation.position for equation in self._equations.values()}
-        return {at: self.expand(term) for at, term in enumerate(self._hypotheses) if at not in solved}
+        return {at: self.expand(term) for at, term in enumerate(self.hypotheses) if at not in solved}
 
     def expand(self, term: Term) -> Term:
         if term not in self._expanded:
@@ -45,13 +45,13 @@ class Definitions:
     def needed_by(self, positions: Iterable[int]) -> list[Equation]:
         pending, seen = list(positions), set[Term]()
         while pending:
-            unknowns = self._hypotheses[pending.pop()].unknowns - seen
+            unknowns = self.hypotheses[pending.pop()].unknowns - seen
             seen |= unknowns
             pending += (self._equations[each].position for each in unknowns if each in self._equations)
         return [equation for unknown, equation in self._equations.items() if unknown in seen]
 
     def _solve(self, position: int) -> None:
-        left, right = map(self._resolve, self._hypotheses[position].operands)
+        left, right = map(self._resolve, self.hypotheses[position].operands)
         for unknown, value, flipped in ((left, right, False), (right, left, True)):
             if unknown.is_unknown and self._fits(unknown, value):
                 self._values[unknown], self._equations[unknown] = value, Equation(position, flipped)

@@ -1,12 +1,12 @@
 """A refutation as a term of `coq/Arith/Evidence.v`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cuq_lsp.coq.data import Data, Node, camel_case, chain, node
 from cuq_lsp.coq.terms import operator
 from cuq_lsp.kernel.expr import BitCount, Op
-from cuq_lsp.prove.arith.definitions import Definitions, Equation
+from cuq_lsp.prove.arith.definitions import Definitions
 from cuq_lsp.prove.arith.formula import Algebra, Disj, Fact, Formula
 from cuq_lsp.prove.arith.lemmas import Lemma
 from cuq_lsp.prove.arith.tableau import Absurd, Derive, Refutation, Sum
@@ -15,16 +15,21 @@ from cuq_lsp.prove.arith.terms import Term
 
 @dataclass(frozen=True)
 class Argument:
-    """Positions count the conjuncts of the hypotheses."""
+    """It refutes any goal that has its premises."""
 
-    solved: list[Equation]
-    used: list[int]
+    solved: list[tuple[Term, bool]]  # each equation, and whether it defines its right side
+    used: list[Term]
     instances: Node
     steps: Node
 
-    def data(self, renumber: Callable[[int], int]) -> Node:
-        solved = [_node("ForRight" if flipped else "ForLeft", renumber(at)) for at, flipped in self.solved]
-        used = [_node("At", renumber(at)) for at in self.used]
+    @property
+    def premises(self) -> frozenset[Term]:
+        return frozenset((*(equation for equation, _ in self.solved), *self.used))
+
+    def data(self, conjuncts: Sequence[Term]) -> Node:
+        at = conjuncts.index
+        solved = [_node("ForRight" if flipped else "ForLeft", at(each)) for each, flipped in self.solved]
+        used = [_node("At", at(each)) for each in self.used]
         return _node("Make", _chain(solved, "Solved"), _chain(used, "Done"), self.instances, self.steps)
 
 
@@ -39,9 +44,9 @@ def assemble(
     uses = [_lemma(lemma, table) for lemma in instances]
     conditions = [hypotheses[at] for at in table.used] + [lemma.statement() for lemma in instances]
     facts = [fact for condition in conditions for fact in algebra.formula(condition, True).facts]
-    return Argument(
-        definitions.needed_by(table.used), table.used, _chain(uses, "NoMore"), _steps(proof, facts)
-    )
+    given = definitions.hypotheses
+    solved = [(given[at], flipped) for at, flipped in definitions.needed_by(table.used)]
+    return Argument(solved, [given[at] for at in table.used], _chain(uses, "NoMore"), _steps(proof, facts))
 
 
 def _needed(proof: Refutation, core: Mapping[Formula, int | Lemma]) -> Iterator[int | Lemma]:

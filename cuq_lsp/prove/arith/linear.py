@@ -1,6 +1,7 @@
 """Gives z3 a goal as linear integer arithmetic, in which each monomial is a variable."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.formula import Conj, Formula, Nonneg, equation
@@ -12,21 +13,36 @@ _LINEAR_LIMIT = 400_000
 _NONLINEAR_LIMIT = 60_000
 
 
-class LinearSolver:
-    """Solves one problem after another; `begin` forgets the last."""
+class Series:
+    """What a series of problems shares."""
 
     def __init__(self) -> None:
-        self._session = SmtSession()
-        self._session.send("(push)")
-        self._texts: dict[Formula, str] = {}
+        self.texts: dict[Formula, str] = {}
+        self._key = object()
+
+    @property
+    def session(self) -> SmtSession:
+        return _session(self._key)
+
+
+@lru_cache(maxsize=2)
+def _session(_: object) -> SmtSession:
+    """A context takes 16 MB, and is ten times quicker to make in memory that an earlier one has freed."""
+    session = SmtSession()
+    session.send("(push)")
+    return session
+
+
+class LinearSolver:
+    """For one problem. The next one of the same series ends it."""
+
+    def __init__(self, series: Series) -> None:
+        self._session, self._texts = series.session, series.texts
+        self._session.send("(pop)(push)")
         self._declared: dict[str, Monomial] = {}
         self._labelled: dict[Formula, str] = {}
         self._assertions: list[str] = []  # held back until their monomials have been declared
         self._limit = _LINEAR_LIMIT
-
-    def begin(self) -> None:
-        self._declared, self._labelled, self._assertions, self._limit = {}, {}, [], _LINEAR_LIMIT
-        self._session.send("(pop)(push)")
 
     def declare(self, monomial: Monomial) -> None:
         self._declared[_name(monomial)] = monomial
@@ -79,9 +95,11 @@ class LinearSolver:
 
 
 def _comparison(relation: str, p: Polynomial) -> str:
-    summands = " ".join(f"(* {smt.text(k)} {_name(monomial)})" for monomial, k in poly.varying(p))
-    return f"({relation} (+ 0 {summands}) {smt.text(-poly.constant_of(p))})"
+    parts = [_name(x) if k == 1 else f"(* {smt.text(k)} {_name(x)})" for x, k in poly.varying(p)]
+    total = parts[0] if len(parts) == 1 else f"(+ 0 {' '.join(parts)})"
+    return f"({relation} {total} {smt.text(-poly.constant_of(p))})"
 
 
+@lru_cache(maxsize=4096)
 def _name(monomial: Monomial) -> str:
     return "m" + "_".join(map(str, monomial))

@@ -44,26 +44,21 @@ Head = int | Leaf | Op | BitCount | WrapTo | FloatHead | str
 class Term:
     """`&` and `|` are the connectives. Two terms of one table are equal only if they are identical."""
 
-    __slots__ = ("head", "number", "operands", "size", "table", "unknowns")
+    __slots__ = ("__hash__", "head", "is_unknown", "number", "operands", "size", "table", "unknowns")
 
     def __init__(self, table: "Terms", head: Head, operands: "tuple[Term, ...]") -> None:
         self.table = table
         self.number = len(table.numbered)
         self.head = head
         self.operands = operands
-        self.size: int = 1 + sum(operand.size for operand in operands)
-        self.unknowns: frozenset[Term] = (
-            frozenset().union(*(operand.unknowns for operand in operands))
-            if operands or not self.is_unknown
-            else frozenset([self])
-        )
-
-    def __hash__(self) -> int:
-        return self.number
-
-    @property
-    def is_unknown(self) -> bool:
-        return isinstance(self.head, Var | Param | Special)
+        # By number, so that sets have the same order in every run. A method would be twice as slow.
+        self.__hash__ = self.number.__index__  # type: ignore[method-assign]
+        self.is_unknown = not operands and not isinstance(head, int)
+        self.size: int = 1
+        self.unknowns: frozenset[Term] = frozenset([self] if self.is_unknown else ())
+        for operand in operands:
+            self.size += operand.size
+            self.unknowns |= operand.unknowns
 
     def apply(self, op: Op, right: "Term | int") -> "Term":
         return self.table.make(op, self, self.table.make(right) if isinstance(right, int) else right)
