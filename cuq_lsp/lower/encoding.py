@@ -32,6 +32,8 @@ class Encoding:
         operand %= 1 << bits
         if op is Op.DIV and operand == 1 << UNIT_BITS:
             op, operand = Op.SHR, UNIT_BITS
+        if op is Op.REM and operand.bit_count() == 1:
+            op, operand = Op.AND, operand - 1
         if not self.is_descriptor:
             if op is Op.AND and operand & _ADDRESS == _ADDRESS and operand < _WIDEST_MASK:
                 return replace(self, mask=self.mask & operand), 0

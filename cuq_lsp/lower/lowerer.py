@@ -23,6 +23,7 @@ from cuq_lsp.lower.output.structure import structure
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.program.libraries import Libraries
 from cuq_lsp.lower.program.program import Program
+from cuq_lsp.lower.proxies import with_judged_proxies
 from cuq_lsp.mir.syntax import MirError
 from cuq_lsp.mir.types import LOCAL
 from cuq_lsp.rust import Compiled, KernelSource
@@ -162,7 +163,7 @@ def _with_own_tensor_memory(out: Emitter, body: Body) -> Body:
 def _finished(machine: Machine, body: Body) -> Lowered:
     out, cluster = machine.out, machine.cluster or 1
     first = (Havoc(out.site(what), register, 64) for register, what in out.starts_arbitrary.items())
-    body = with_one_barrier_zero(out, body)
+    body = with_judged_proxies(out, with_one_barrier_zero(out, body))
     body = _with_own_tensor_memory(out, with_checked_accumulators(out, body))
     body = with_exact_scopes(out, distribute(out, (*first, *_with_fixed_maps(out, body)), cluster))
     kernel = Kernel(

@@ -181,6 +181,36 @@ PUSH = (
     'ptx!("cp.async.bulk.shared::cluster.shared::cta.mbarrier::complete_tx::bytes'
     ' [{{}}], [{{}}], 16, [{{}}];", {}, tile + 16, {});'
 ).format
+RANK = 'let rank: u32; asm!("mov.u32 {}, %cluster_ctarank;", out(reg32) rank);'
+ONE_WAY = 'ptx!("fence.proxy.async::generic.{}.sync_restrict::shared::{}.cluster;");'.format
+RELEASE_HALF, ACQUIRE_HALF = ONE_WAY("release", "cta"), ONE_WAY("acquire", "cluster")
+INVALIDATE = 'if t == 0 { ptx!("mbarrier.inval.shared.b64 [{}];", gate); }'
+LIMITED = """let mut tries = 0;
+while !attempt(gate, {}) {{ tries += 1; if tries > 99 {{ ptx!("trap;"); }} }}""".format
+PEEK = "let is_over = attempt(gate, {0}); *out.add(t as usize) = 0; if !is_over {{ wait(gate, {0}); }}".format
+
+
+def in_other(address):
+    text = "mapa.shared::cluster.u32 {}, {}, {};"
+    return f'{{ let at: u32; asm!("{text}", out(reg32) at, in(reg32) {address}, in(reg32) rank ^ 1); at }}'
+
+
+def exchange(form, place="tile + 4 * t", early=""):
+    """Two threads of each block send a word each to the other block."""
+    return f"""{RANK} store(tile + 4 * t, 0); {opened(2)} {CLUSTER_SYNC}
+    ptx!("mbarrier.arrive.expect_tx.shared.b64 _, [{{}}], 4;", gate);
+    ptx!("{form.format("shared::cluster.mbarrier::complete_tx::bytes")}.u32 [{{}}], 1, [{{}}];",
+        {in_other(place)}, {in_other("gate")});
+    {early} wait(gate, 0); load(tile); {CLUSTER_SYNC}"""
+
+
+def between_proxies(before, after):
+    return f"store(tile + 4 * t, 0); {before} {SYNC} {after} {REDUCE} {BULK_WAIT}"
+
+
+def swizzled(flips):
+    return f"let at = tile + 64 * t; store(at ^ {flips}, 0);"
+
 
 # The threads, the body, what is expected (None, a violation, or words of a refusal), and any comment.
 CASES = {
@@ -204,6 +234,26 @@ CASES = {
     "barrier_zero_clashes": (64, f'if t < 32 {{ ptx!("bar.sync 0, 32;"); }} {SYNC}', Violation.MISUSE),
     "barrier_perhaps_zero": (64, f'ptx!("bar.sync {{}}, 32;", t / 32); {SYNC}', "may be 0"),
     "barrier_never_zero": (64, f'ptx!("bar.sync {{}}, 32;", t / 32 + 1); {SYNC}', None),
+    "one_way_fences": (2, between_proxies(RELEASE_HALF, ACQUIRE_HALF), None),
+    "release_half_alone": (2, between_proxies(RELEASE_HALF, ""), RACE),
+    "acquire_half_alone": (2, between_proxies("", ACQUIRE_HALF), RACE),
+    "tensor_map_fence": (
+        2,
+        between_proxies('ptx!("fence.proxy.tensormap::generic.release.gpu;");', ""),
+        RACE,
+    ),
+    "remote_stores": (2, exchange("st.async.{}"), None, PAIR),
+    "remote_store_read_early": (2, exchange("st.async.{}", early="load(tile);"), RACE, PAIR),
+    "remote_stores_collide": (2, exchange("st.async.{}", "tile"), RACE, PAIR),
+    "remote_reductions": (2, exchange("red.async.relaxed.cluster.{}.add", "tile"), None, PAIR),
+    "swizzled_address": (8, swizzled("(at >> 3 & 0x70)"), None),
+    "swizzled_address_collides": (8, swizzled("(t << 6 & 0x40)"), RACE),
+    "limited_tries": (2, f"{opened()} {tensor_load(32)} {LIMITED(0)} load(tile);", None, BOX),
+    "limited_tries_of_wrong_parity": (2, f"{opened()} {tensor_load(32)} {LIMITED(1)} load(tile);", RACE, BOX),
+    "peek_then_work": (2, f"{opened()} {tensor_load(32)} {PEEK(0)} load(tile);", None, BOX),
+    "peek_at_wrong_parity": (2, f"{opened()} {tensor_load(32)} {PEEK(1)} load(tile);", RACE, BOX),
+    "attempt_after_inval": (2, f"{opened()} attempt(gate, 0); {INVALIDATE}", Violation.MISUSE),
+    "attempt_before_inval": (2, f"{opened()} attempt(gate, 0); {SYNC} {INVALIDATE}", None),
     "reductions": (2, f"{REDUCE} {BULK_WAIT}", None),
     "reduction_and_store": (2, f"{REDUCE} {BULK_WAIT} if t == 0 {{ *out.add(3) = 0; }}", RACE),
     "token": (2, f"{opened(2)} store(tile + 4 * t, 1); {ARRIVE} {TOKEN_WAIT} load(tile);", None),
@@ -337,6 +387,13 @@ CASES = {
         PAIR,
     ),
     "tensor_memory_two_issuers": (32, tensor_memory(issuers=2), RACE),
+    "two_issuers_overlap": (
+        32,
+        tensor_memory(issuers=2)
+        .replace("base, in(reg64)", "base + 8 * t, in(reg64)")
+        .replace("1 << 17", "2 << 17"),
+        RACE,
+    ),
     "tensor_memory_exhausted": (32, ALLOCATE * 2, "may block"),
     "tensor_memory_of_others": (
         32,
@@ -366,6 +423,19 @@ DOUBTS = {
     "aligned_after_exits": (32, f"{WHOLE_CLUSTER} if t < 16 {{ {WHOLE_CLUSTER} }}", None, PAIR),
     "no_complete": (2, 'ptx!("mbarrier.arrive.noComplete.shared.b64 _, [{}], 1;", gate);', "`noComplete`"),
     "too_many_pending": (1, f"{opened(2**20 - 1)} {AFTER_COPIES}", "pending count"),
+    "one_way_pair": (2, between_proxies(RELEASE_HALF, ACQUIRE_HALF), "one-way"),
+    "restricted_fence": (2, 'ptx!("fence.release.sync_restrict::shared::cta.cluster;");', "`sync_restrict`"),
+    "remote_store_alone": (2, exchange("st.async.{}"), None, PAIR),
+    "remote_store_and_bulk": (2, f"{exchange('st.async.{}')} {REDUCE}", "remote store", PAIR),
+    **{
+        f"fence_for_{space}": (
+            1,
+            f'ptx!("st.shared::cluster.u32 [{{}}], 1; fence.proxy.async.shared::{space};", {PEER}); {REDUCE}',
+            doubt,
+            PAIR,
+        )
+        for space, doubt in (("cta", "other blocks"), ("cluster", None))
+    },
     "mbarrier_left_behind": (1, PUSH(PEER, "gate"), "the block that it fills", PAIR),
     "mbarrier_taken_along": (1, PUSH(PEER, PEER.replace("tile", "gate")), None, PAIR),
 }
@@ -443,6 +513,15 @@ def test_the_compiler_may_move_a_read_above_a_wait_marked_nomem(tmp_path, after,
     {copy(16)} asm!("cp.async.wait_all;", options(nomem)); {after} d[0] = *own; {SAVE}"""
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
     assert check_text(tmp_path, text).verdict is verdict
+
+
+@pytest.mark.parametrize("name", ["remote_stores", "limited_tries"])
+def test_coq_proves_these_forms(tmp_path, name):
+    block, body, _, comment = CASES[name]
+    text = HEADER + KERNEL.format(
+        name="kernel", block=f"// cuq: block = {block}", body=body, comments=comment
+    )
+    assert check_text(tmp_path, text).verdict is Verdict.PROVED
 
 
 def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):

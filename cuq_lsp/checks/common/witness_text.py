@@ -76,6 +76,8 @@ class WitnessText:
         queue = operation.after if isinstance(operation, Signal) else self.timeline.queue(event)
         if queue is Queue.MATRIX and self._lowered.origins[event.site].is_on_tensor_memory:
             queue = Queue.TENSOR
+        if self._lowered.origins[event.site].ptx.startswith(("st.async", "red.async")) and queue:
+            return "remote store"
         return AGENTS[queue] if queue and (operation is None or queue is Queue.BULK_LOADS) else ""
 
     def one_side(self, event: Event) -> str:

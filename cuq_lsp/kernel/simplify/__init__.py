@@ -10,6 +10,7 @@ from dataclasses import replace
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.intervals import Range
 from cuq_lsp.kernel.origin import TRY_WAIT, Lowered
+from cuq_lsp.kernel.simplify.attempts import with_chosen_attempts
 from cuq_lsp.kernel.simplify.barriers import join_unaligned_barriers
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.control import tidy
@@ -47,4 +48,5 @@ def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
         ranges = {key: found for key, found in propagation.loop_ranges.items() if key in surviving}
         if (body, ranges) == before:
             break
+    body = with_chosen_attempts(body, attempts, KnownBounds(launch_ranges))
     return join_unaligned_barriers(renumbered(replace(lowered, kernel=replace(kernel, body=body))))

@@ -15,7 +15,19 @@ from cuq_lsp.kernel.simplify.conditions import truth
 from cuq_lsp.kernel.simplify.loops import symbol
 from cuq_lsp.kernel.simplify.normalise import normalise
 from cuq_lsp.kernel.simplify.terms import Term, constant
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Choice, Exit, Havoc, If, Loop, Operate, Return, Stmt
+from cuq_lsp.kernel.stmt import (
+    Assign,
+    Assume,
+    Block,
+    Body,
+    Exit,
+    Havoc,
+    If,
+    Loop,
+    Operate,
+    Return,
+    Stmt,
+)
 from cuq_lsp.kernel.walk import assigned, expressions, map_bodies, rewrite, statements, variables
 
 _MOST_STEPS = 2000
@@ -37,7 +49,7 @@ def without_retries(body: Body, attempts: Set[int], launch: KnownBounds) -> Body
                 loop, carried = Loop(stmt.site, sequence(stmt.body, {})), liveness.at_merge(stmt)
                 for attempt in statements(loop.body):
                     if isinstance(attempt, Havoc) and attempt.site in attempts:
-                        loop = _Retry(loop, attempt, launch).settled(carried, constants)
+                        loop = Retry(loop, attempt, launch).settled(carried, constants)
                 result.append(loop)
             else:
                 result.append(map_bodies(stmt, lambda inner: sequence(inner, constants)))
@@ -51,7 +63,7 @@ def without_retries(body: Body, attempts: Set[int], launch: KnownBounds) -> Body
 
 
 def _single_attempts(body: Body, attempts: Set[int]) -> Body:
-    """One that a blocking wait backs up is that wait. One whose outcome is ignored fails in a witness."""
+    """One that a blocking wait backs up is that wait."""
     uses = Counter(
         each for stmt in statements(body) for expr in expressions(stmt) for each in variables(expr)
     )
@@ -60,14 +72,11 @@ def _single_attempts(body: Body, attempts: Set[int]) -> Body:
         result: list[Stmt] = []
         for stmt in stmts:
             match result[-1:], stmt:
-                case [Havoc(site, target) as attempt], If(_, condition, [Operate() as wait], backup) if (
+                case [Havoc(site, target)], If(_, condition, [Operate() as wait], [Operate() as backup]) if (
                     site in attempts and uses[target] == 1 and condition == Binary(Op.EQ, Var(target), ZERO)
                 ):
-                    if [replace(wait, site=each.site) for each in backup if isinstance(each, Operate)] == [
-                        *backup
-                    ]:
-                        fails = Choice(site, target, attempt.bits), If(stmt.site, Var(target), (wait,))
-                        result[-1:] = backup or fails
+                    if replace(wait, site=backup.site) == backup:
+                        result[-1] = backup
                         continue
             result.append(map_bodies(stmt, sequence))
         return tuple(result)
@@ -91,10 +100,11 @@ class _Path:
 
 
 @dataclass
-class _Retry:
+class Retry:
     loop: Loop
     attempt: Havoc
     launch: KnownBounds
+    ignores_traps: bool = False
     steps: int = 0
 
     def settled(self, carried: Set[int], first: Values) -> Loop:
@@ -106,6 +116,11 @@ class _Retry:
             return self.loop
         success = Assign(self.attempt.target, ZERO)
         return Loop(self.loop.site, rewrite(self.loop.body, lambda s: [success if s is self.attempt else s]))
+
+    def only_counts_failures(self) -> bool:
+        """A failure may change registers, such as a delay or a count of tries, and leaves only by a trap."""
+        failures = [path for path in self._trips(1, {}) if path.has_tried]
+        return self.steps <= _MOST_STEPS and not any(path.jump or path.has_acted for path in failures)
 
     def _fails_idly(self, carried: Set[int], start: Values) -> bool:
         def is_idle(path: _Path) -> bool:
@@ -150,6 +165,8 @@ class _Retry:
                 yield replace(end, jump=None) if end.jump == Exit(stmt.label) else end
         elif isinstance(stmt, Assign):
             yield replace(path, values={**path.values, stmt.target: path.term(stmt.value)})
+        elif self.ignores_traps and isinstance(stmt, Assume):
+            yield path
         elif stmt is self.attempt:
             yield replace(
                 path, values={**path.values, self.attempt.target: constant(outcome)}, has_tried=True

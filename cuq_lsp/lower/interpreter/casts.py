@@ -152,10 +152,12 @@ def on_addresses(machine: Machine, name: str, left: Value, right: Value, kind: S
     if is_encoded(left) or is_encoded(right):
         return None
     name = name.removesuffix("Unchecked")
-    if name in ("Add", "BitAnd") and isinstance(left, Int):
+    if name in ("Add", "BitAnd", "BitXor") and isinstance(left, Int):
         left, right = right, left
     if name == "BitAnd" and isinstance(left, Pointer) and in_memory(left) and isinstance(right, Int):
         return _align_down(machine, left, right)
+    if name == "BitXor" and isinstance(left, Pointer) and isinstance(right, Int):
+        return _swizzled(machine, left, right) if machine.pointers.is_shared(left) else None
     if name in ("Add", "Sub") and isinstance(left, Pointer) and not in_memory(left):
         move_to_memory(left)
     if name not in ("Add", "Sub") or not isinstance(left, Pointer):
@@ -179,6 +181,15 @@ def _align_down(machine: Machine, pointer: Pointer, mask: Int) -> Pointer | None
         return None
     excess = binary(Op.MOD, machine.pointers.address(pointer), align)
     return machine.pointers.advance(pointer, binary(Op.SUB, ZERO, excess), _BYTE)
+
+
+def _swizzled(machine: Machine, pointer: Pointer, flips: Int) -> Pointer | None:
+    """`address ^ flips`, which moves it within an aligned stretch."""
+    span = 1 << flips.high.bit_length()
+    if flips.low < 0 or span > LARGEST_ALIGNMENT:
+        return None
+    low = machine.out.small(binary(Op.MOD, retype(machine.pointers.address(pointer), WIDE), span))
+    return machine.pointers.advance(pointer, binary(Op.SUB, binary(Op.XOR, low, flips), low), _BYTE)
 
 
 def compares_as_pointers(machine: Machine, left: Value, right: Value, kind: Scalar | None) -> bool:

@@ -15,6 +15,7 @@ _OPERATORS = {
     "Shl": Op.SHL,
     "Shr": Op.SHR,
     "Div": Op.DIV,
+    "Rem": Op.REM,
     "Add": Op.ADD,
     "Sub": Op.SUB,
 }

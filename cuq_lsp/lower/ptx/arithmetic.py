@@ -100,6 +100,11 @@ def _exact(frame: Frame, instruction: Instruction) -> Value | None:
                 return replace(value, in_window=value.in_window or bits == 32)
             return types[0].view(frame.number(source, type_))
         case "selp", [], [then, otherwise, condition]:
+            one, other = frame.address(then), frame.address(otherwise)
+            if one and other and one == replace(other, offset=one.offset):
+                return replace(
+                    one, offset=Select(frame.number(condition, PREDICATE), one.offset, other.offset)
+                )
             arms = frame.number(then, type_), frame.number(otherwise, type_)
             return Select(frame.number(condition, PREDICATE), *arms)
         case "setp", [relation], [left, right] if relation in _RELATIONS:

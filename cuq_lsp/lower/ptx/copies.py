@@ -162,26 +162,25 @@ def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> Non
             place = in_tensor(at) if is_tensor and not loads else advanced(destination, at)
             _write(frame, instruction, _BULK, place, PIECE, queue, value)
 
-    def combine() -> None:
+    def combine(destination: Address) -> None:
         """Element by element, atomically. What comes of two elements is not followed."""
         width = _reduced_width(instruction, qualifiers, element)
         with counting(frame, Binary(Op.DIV, size, Const(width))) as index:
             at = Binary(Op.MUL, index, Const(width))
             value = _read(frame, instruction, _REDUCTION, read_at(at), width, queue)
             access = access_at(
-                frame, in_tensor(at) if is_tensor else advanced(start, at), width, width, queue
+                frame, in_tensor(at) if is_tensor else advanced(destination, at), width, width, queue
             )
             results = (frame.arbitrary("the result of a bulk reduction", 8 * width) for _ in range(2))
             new, site = depending_on([value], *results), frame.site(instruction, _REDUCTION)
             atomic = replace(access, strong=Strong(Order.RELAXED, Scope.GPU))
             frame.result(partial(Update, site, access=atomic, value=new, reduction=True))
 
-    if qualifiers.has("reduce"):
-        combine()
-    elif loads:
-        land(frame, instruction, start, size, transfer, rest[0], rest[1] if is_multicast else None, in_pair)
+    move = combine if qualifiers.has("reduce") else transfer
+    if loads:
+        land(frame, instruction, start, size, move, rest[0], rest[1] if is_multicast else None, in_pair)
     else:
-        transfer(start)
+        move(start)
 
 
 def _trap_if_misaligned(frame: Frame, instruction: Instruction, box: Address) -> None:
@@ -195,9 +194,8 @@ def _trap_if_misaligned(frame: Frame, instruction: Instruction, box: Address) ->
 
 
 def _reduced_width(instruction: Instruction, qualifiers: Qualifiers, of_box: int) -> int:
-    """Only a reduction into global memory is modelled."""
     type_ = next(iter(types_among(instruction.qualifiers)), None)
-    if not (qualifiers.take(_REDUCTIONS) and "bulk_group" in instruction.qualifiers and (type_ or of_box)):
+    if not (qualifiers.take(_REDUCTIONS) and (type_ or of_box)):
         raise not_modelled(instruction)
     qualifiers.has("noftz")
     qualifiers.take([name for name in instruction.qualifiers if type_named(name)])

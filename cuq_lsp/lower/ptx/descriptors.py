@@ -25,6 +25,9 @@ def encode(frame: Frame, instruction: Instruction) -> Address | None:
             return _stepped(frame, address, Op.OR, upper << 32, types[0])
         case "mov" | "cvt", [source] if (address := frame.address(source)) and address.encoding:
             return address if all(each.bits == 64 for each in types) else _narrowed(address)
+        case "bfe", [source, int(start), int(length)] if types[0].kind == "u" and length < 32:
+            shifted = _stepped(frame, frame.address(source), Op.SHR, start, types[0])
+            return _stepped(frame, shifted, Op.AND, (1 << length) - 1, types[0])
         case opcode, [left, right] if opcode in _STEPS:
             if opcode in ("and", "or", "add") and frame.address(right):
                 left, right = right, left

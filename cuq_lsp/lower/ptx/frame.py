@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var, rank_in_cluster
+from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var, Wrap, rank_in_cluster
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.origin import REGISTER_WRITE, Attribute
 from cuq_lsp.kernel.program import WARP_SIZE
@@ -49,7 +49,7 @@ class Register:
     index: int
     address: Address | None = None
     written: bool = False
-    constant: int | None = None  # what an input operand holds, until it is overwritten
+    constant: int | None = None  # what an input or a literal gave it, until it is overwritten
     bits: int = _WIDEST  # those above an input operand's own are undefined
     is_input_only: bool = False
     is_predicate: bool = False
@@ -112,7 +112,12 @@ class Frame:
             self.statements.append(If(self.host.site(REGISTER_WRITE), change, ()))
         if self.conditional and not register.written:
             self._leave_unset(operand.text, register)
-        register.address, register.written, register.constant = address, True, None
+        register.address, register.written = address, True
+        match value:
+            case Wrap(bits, False, Const(number)) if not self.conditional:
+                register.constant = number % (1 << bits)
+            case _:
+                register.constant = None
         register.bits = register.bits if self.conditional else _WIDEST
         self.statements.append(Assign(register.index, value.offset if isinstance(value, Address) else value))
 

@@ -13,6 +13,7 @@ from cuq_lsp.lower.ptx import (
     clusters,
     control,
     copies,
+    fences,
     gates,
     matrices,
     meetings,
@@ -38,7 +39,7 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     **dict.fromkeys(("ld", "ldu"), memory.load),
     "st": memory.store,
     **dict.fromkeys(("atom", "red"), memory.update),
-    **dict.fromkeys(("fence", "membar"), memory.fence),
+    **dict.fromkeys(("fence", "membar"), fences.fence),
     **dict.fromkeys(("bar", "barrier"), meetings.barrier),
     "shfl": meetings.shuffle,
     "vote": meetings.vote,
@@ -61,7 +62,9 @@ _INSTRUCTIONS: dict[str, Callable[[Frame, Instruction], None]] = {
     "tcgen05": tensor_memory.tcgen05,
     "trap": _trap,
     "exit": lambda frame, _: frame.statements.append(Return()),
-    **dict.fromkeys(("nanosleep", "prefetch", "prefetchu", "pmevent"), lambda _frame, _instruction: None),
+    **dict.fromkeys(
+        ("nanosleep", "prefetch", "prefetchu", "applypriority", "pmevent"), lambda _frame, _instruction: None
+    ),
 }
 
 

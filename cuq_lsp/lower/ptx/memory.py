@@ -1,4 +1,4 @@
-"""Loads, stores, atomics and fences."""
+"""Loads, stores and atomics."""
 
 import re
 from collections.abc import Callable, Collection
@@ -10,18 +10,20 @@ from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, FloatOp, Op, Select,
 from cuq_lsp.kernel.origin import Attribute
 from cuq_lsp.kernel.stmt import (
     Access,
-    Fence,
     Load,
-    OpenFence,
     Order,
     ProxyFence,
+    Queue,
     Scope,
     Store,
     Strong,
     Update,
 )
 from cuq_lsp.lower.ptx.addresses import OF_CLUSTER, SPACES, access_at, located
+from cuq_lsp.lower.ptx.clusters import cluster_size
+from cuq_lsp.lower.ptx.copies import land
 from cuq_lsp.lower.ptx.frame import Frame, not_modelled, operands_of
+from cuq_lsp.lower.ptx.host import Address
 from cuq_lsp.lower.ptx.syntax import Instruction, Operand, Vector
 from cuq_lsp.lower.ptx.types import Type, type_named
 
@@ -30,13 +32,8 @@ MEMBAR_LEVELS = {"cta": Scope.CTA, "gl": Scope.GPU, "sys": Scope.SYS}
 ORDERS = {order.value: order for order in Order}
 
 # `lower/clusters.py` refuses those uses of a cluster's scope for which the GPU's is not exact.
-_PTX_SCOPES = {**SCOPES, "cluster": Scope.GPU}
-_PROXY_SPACES = {
-    "": (True, True),
-    "global": (False, True),
-    "shared::cta": (True, False),
-    OF_CLUSTER: (True, False),
-}
+PTX_SCOPES = {**SCOPES, "cluster": Scope.GPU}
+_AT_MBARRIER = "mbarrier::complete_tx::bytes"
 _LENGTHS = {"v2": 2, "v4": 4, "v8": 8}
 _NO_EFFECT = re.compile(r"weak|mmio|nc|ca|cg|cs|lu|cv|wb|wt|noftz|L[12]::\w+")
 _COMBINE = {"add": Op.ADD, "and": Op.AND, "or": Op.OR, "xor": Op.XOR, "min": Op.MIN, "max": Op.MAX}
@@ -66,9 +63,17 @@ def load(frame: Frame, instruction: Instruction) -> None:
 
 
 def store(frame: Frame, instruction: Instruction) -> None:
+    if "async" in instruction.qualifiers:
+        _send(frame, instruction)
+        return
     form = _form(instruction, ("volatile", "relaxed", "release"))
     memory, source = _without_cache_policy(instruction, 2)
-    accesses = _accesses(frame, instruction, form, memory)
+    _store_elements(frame, instruction, form, _accesses(frame, instruction, form, memory), source)
+
+
+def _store_elements(
+    frame: Frame, instruction: Instruction, form: _Form, accesses: list[Access], source: Operand
+) -> None:
     for access, element in zip(accesses, _elements(instruction, source, form), strict=True):
         value = Wrap(form.type.bits, False, frame.number(element, form.type))
         frame.statements.append(Store(frame.site(instruction, "store"), access, value))
@@ -76,6 +81,9 @@ def store(frame: Frame, instruction: Instruction) -> None:
 
 def update(frame: Frame, instruction: Instruction) -> None:
     """`atom` and `red`, which are relaxed at gpu scope unless they say otherwise."""
+    if instruction.mnemonic.startswith("red.async"):
+        _send(frame, instruction)
+        return
     reduction = instruction.opcode == "red"
     orders = ("relaxed", "release") if reduction else ("relaxed", "acquire", "release", "acq_rel")
     form = _form(instruction, orders, atomic=True)
@@ -89,6 +97,27 @@ def update(frame: Frame, instruction: Instruction) -> None:
     if not reduction:
         for target, result in zip(_elements(instruction, operands[0], form), results, strict=True):
             frame.write(target, result)
+
+
+def _send(frame: Frame, instruction: Instruction) -> None:
+    """`st.async` and `red.async` end as a bulk copy does. A fence makes up for their being generic."""
+    memory, source, barrier = operands_of(instruction, 3)
+    is_update, own = instruction.opcode == "red", ("async", "relaxed", "cluster", _AT_MBARRIER)
+    plain = ".".join(name for name in instruction.mnemonic.split(".") if name not in own)
+    form = _form(replace(instruction, mnemonic=plain), (), atomic=is_update)
+    if cluster_size(frame) == 1:
+        raise not_modelled(instruction, ", which is not valid")
+
+    def transfer(to: Address) -> None:
+        accesses = [replace(each, queue=Queue.BULK_LOADS) for each in _accesses_at(frame, form, to)]
+        if is_update:
+            _update_element(frame, instruction, form, accesses[0], [frame.number(source, form.type)])
+        else:
+            _store_elements(frame, instruction, form, accesses, source)
+
+    frame.operate(instruction, "start of an asynchronous store", ProxyFence(shared=True, global_=False))
+    size = Const(form.type.bits // 8 * form.length)
+    land(frame, instruction, located(frame, instruction, memory, OF_CLUSTER), size, transfer, barrier)
 
 
 def _update_element(
@@ -108,29 +137,6 @@ def _update_element(
     return form.type.view(whole)
 
 
-def fence(frame: Frame, instruction: Instruction) -> None:
-    operands_of(instruction, 0)
-    match instruction.qualifiers:
-        case ["proxy", "async", *space] if ".".join(space) in _PROXY_SPACES:
-            frame.operate(instruction, "proxy fence", ProxyFence(*_PROXY_SPACES[".".join(space)]))
-        case ["mbarrier_init", "release", "cluster"]:
-            frame.operate(instruction, "mbarrier init fence", OpenFence())
-        case _:
-            _thread_fence(frame, instruction)
-
-
-def _thread_fence(frame: Frame, instruction: Instruction) -> None:
-    is_membar = instruction.opcode == "membar"
-    levels = MEMBAR_LEVELS if is_membar else _PTX_SCOPES
-    scopes = [levels[name] for name in instruction.qualifiers if name in levels]
-    rest = [name for name in instruction.qualifiers if name not in levels]
-    allowed = [[]] if is_membar else [[], ["sc"], ["acq_rel"], ["acquire"], ["release"]]
-    if len(scopes) != 1 or rest not in allowed:
-        raise not_modelled(instruction)
-    order = Order.SC if is_membar else ORDERS[rest[0]] if rest else Order.ACQ_REL
-    frame.statements.append(Fence(frame.site(instruction, "fence"), Strong(order, scopes[0])))
-
-
 def _form(instruction: Instruction, orders: Collection[str], atomic: bool = False) -> _Form:
     rest = [name for name in instruction.qualifiers if not _NO_EFFECT.fullmatch(name)]
 
@@ -140,7 +146,7 @@ def _form(instruction: Instruction, orders: Collection[str], atomic: bool = Fals
             rest.remove(found)
         return found
 
-    order, scope = take(orders.__contains__), take(_PTX_SCOPES.__contains__)
+    order, scope = take(orders.__contains__), take(PTX_SCOPES.__contains__)
     space, length, type_ = take(SPACES.get), take(_LENGTHS.get), type_named(take(type_named))
     operation = take(_UPDATES.__contains__) if atomic else ""
     if rest or type_ is None or type_.bits < 8:
@@ -150,7 +156,7 @@ def _form(instruction: Instruction, orders: Collection[str], atomic: bool = Fals
     strong = None
     if atomic or order:
         default_scope = Scope.GPU if atomic else Scope.SYS
-        strong = Strong(ORDERS.get(order, Order.RELAXED), _PTX_SCOPES.get(scope, default_scope))
+        strong = Strong(ORDERS.get(order, Order.RELAXED), PTX_SCOPES.get(scope, default_scope))
     return _Form(type_, strong, space, _LENGTHS.get(length, 1), operation)
 
 
@@ -166,9 +172,12 @@ def _elements(instruction: Instruction, operand: Operand, form: _Form) -> tuple[
 
 
 def _accesses(frame: Frame, instruction: Instruction, form: _Form, memory: Operand) -> list[Access]:
+    return _accesses_at(frame, form, located(frame, instruction, memory, form.space))
+
+
+def _accesses_at(frame: Frame, form: _Form, address: Address) -> list[Access]:
     """One for each element: a vector access is not atomic as a whole."""
-    address, width = located(frame, instruction, memory, form.space), form.type.bits // 8
-    start = address.offset
+    start, width = address.offset, form.type.bits // 8
     first = replace(access_at(frame, address, width * form.length, 1), width=width, strong=form.strong)
     return [
         replace(first, offset=Binary(Op.ADD, start, Const(at)), alignment=gcd(width * form.length, at))

@@ -164,7 +164,7 @@ class _Operation:
         if not self._qualifiers.has("128x256b"):
             raise not_modelled(self._instruction)
         tile = Tile.named(self._frame, self._instruction, descriptor, Queue.TENSOR, _BANDS * _BAND, False)
-        self._issue(memory)
+        self._issue(memory, _PIECE)
         for rank in self._ranks():
             replace(tile, rank=rank).read()
             self._sweep(self._write, "copy to tensor memory", memory, _PIECE, False, rank)
@@ -189,7 +189,7 @@ class _Operation:
         tile = partial(Tile.named, frame, instruction, queue=Queue.TENSOR)
         tiles = [tile(b, rows=width // self._group, is_transposed=flips[1])]
         tiles += [] if isinstance(a, Memory) else [tile(a, rows=height, is_transposed=flips[0])]
-        self._issue(result)
+        self._issue(result, columns)
         for rank in self._ranks():
             for each in tiles:
                 replace(each, rank=rank).read()
@@ -204,11 +204,11 @@ class _Operation:
         own = rank_in_cluster(cluster_size(self._frame))
         return [None, linear((1, own), (-2, digit(own, 1, 2)), (1, Const(1)))]
 
-    def _issue(self, memory: Operand) -> None:
+    def _issue(self, memory: Operand, columns: int) -> None:
         """Only operations that threads issue in some order form a pipeline."""
         frame = self._frame
         buffer = frame.host.tensor_memory("tensor memory pipeline", _COLUMNS)
-        self._write("issue", access_at(frame, Address(buffer, self._named(memory)[1]), 1, 1))
+        self._write("issue", access_at(frame, Address(buffer, self._named(memory)[1]), columns, 1))
 
     def _sweep(
         self,
