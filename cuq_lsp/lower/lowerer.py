@@ -7,7 +7,19 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.ir.errors import IrError
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.stmt import Body, Havoc, Meet, MemoryStmt, Stmt, Store, Unsupported, Update
+from cuq_lsp.kernel.stmt import (
+    Assume,
+    Because,
+    Body,
+    Havoc,
+    If,
+    MemoryStmt,
+    Return,
+    Stmt,
+    Store,
+    Unsupported,
+    Update,
+)
 from cuq_lsp.kernel.walk import rewrite, site_of, statements
 from cuq_lsp.lower.accumulators import with_checked_accumulators
 from cuq_lsp.lower.active_lanes import with_active_lanes
@@ -143,21 +155,24 @@ def _with_fixed_maps(out: Emitter, body: Body) -> Body:
 
 
 def _with_own_tensor_memory(out: Emitter, body: Body) -> Body:
-    """What a kernel does to columns that it has not allocated cannot be judged."""
+    """Columns that a kernel has not allocated are not its own. It is refused only at its end, so that
+    conflicts among its accesses are still found.
+    """
     uses = {site: out.ptx_of(site) for site in filter(None, map(site_of, statements(body)))}
-    if any(ptx.startswith("tcgen05.alloc") for ptx in uses.values()):
+    accesses = (each.site for each in statements(body) if isinstance(each, MemoryStmt))
+    first = next((site for site in accesses if uses[site].startswith("tcgen05")), None)
+    if first is None or any(ptx.startswith("tcgen05.alloc") for ptx in uses.values()):
         return body
+    reason = "tensor memory that the kernel does not allocate"
+    out.doubt = f"it uses {reason}"
 
     def judged(stmt: Stmt) -> Body:
-        # A transfer's meeting comes before the test of its lanes, which would be one of a made-up address.
-        kinds = ("tcgen05.ld", "tcgen05.st") if isinstance(stmt, Meet) else "tcgen05"
-        if isinstance(stmt, MemoryStmt | Meet) and uses[stmt.site].startswith(kinds):
-            return Unsupported(
-                out.site_beside(stmt.site, "tensor memory that the kernel does not allocate")
-            ), stmt
-        return (stmt,)
+        # A test of lanes or bounds would be one of a made-up address.
+        if isinstance(stmt, Assume) and stmt.because is Because.BOUNDS:
+            return (If(stmt.site, stmt.condition, (), (Unsupported(out.site_beside(first, reason)),)),)
+        return (Unsupported(out.site_beside(first, reason)), stmt) if isinstance(stmt, Return) else (stmt,)
 
-    return rewrite(body, judged) if any(ptx.startswith("tcgen05") for ptx in uses.values()) else body
+    return rewrite((*body, Return()), judged)
 
 
 def _finished(machine: Machine, body: Body) -> Lowered:

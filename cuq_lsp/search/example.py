@@ -7,7 +7,7 @@ from itertools import islice, product
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.expr import Const, Param, Var
 from cuq_lsp.kernel.program import Kernel, Launch, Space
-from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc, Load, Stmt
+from cuq_lsp.kernel.stmt import Assign, Assume, Because, Choice, Havoc, Load, Stmt
 from cuq_lsp.kernel.walk import rewrite, subexpressions
 from cuq_lsp.search.hints import hinted
 from cuq_lsp.search.launches.requirements import can_all_hold, launch_with
@@ -76,6 +76,8 @@ def _with_ones_for_unknowns(program: Program) -> Program | None:
     """They are otherwise 0, and a kernel may write only what is not. None if none of them steers."""
 
     def settled(stmt: Stmt) -> tuple[Stmt]:
+        if isinstance(stmt, Choice):  # such as a whole warp in `activemask`
+            return (Assign(stmt.target, Const((1 << stmt.bits) - 1)),)
         return (Assign(stmt.target, Const(1)) if isinstance(stmt, Havoc) else stmt,)
 
     facts = program.facts

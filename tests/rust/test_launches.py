@@ -36,6 +36,10 @@ def launches(host):
             f"fn with(c: LaunchConfig, f: impl Fn()) {{ f(1, c) }} with({CONFIG}, |_, c| m.map(&s, c));",
             STATED,
         ),
+        (f"let all = [gpu::LoadedModule::map]; let one = all[n]; one(m, &s, {CONFIG}, x);", STATED),
+        (f"gpu::LoadedModule::map(m, &s, {CONFIG}, x);", STATED),
+        ("keep(gpu::LoadedModule::map);", (OPEN, OPEN)),
+        (f"let f = LoadedModule::map; f(m, &s, {CONFIG}, x); (n.g)(m, &s, other(), x);", (OPEN, OPEN)),
         ("m.map(&s, LaunchConfig::for_num_elems(n));", ((256, 1, 1), (None, 1, 1))),
         (
             "let block_dim = (TILE, TILE, 1);"

@@ -74,6 +74,9 @@ def bitwise(kind: Kind, left: Term, right: Term, bounds: KnownBounds) -> Term:
         return _masked(left, right.constant, bounds)
     if not right.parts and kind is Kind.XOR and _flips_all(bounds.range(left), right.constant):
         return subtract(right, left)
+    common = gcd(left.divisor, right.divisor)
+    if right.parts and kind is Kind.XOR and (unit := common & -common) > 1:  # a swizzle of bytes
+        return scale(apply(kind, shrink(left, unit), shrink(right, unit)), unit)
     return apply(kind, left, right)
 
 

@@ -16,7 +16,7 @@ from cuq_lsp.rust.host.symbols import Symbols
 from cuq_lsp.rust.host.values import DevicePointer, TensorMap, Value
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import BYTES, HostValues, StatedLaunch
-from cuq_lsp.rust.syntax import Syntax, operands
+from cuq_lsp.rust.syntax import Syntax, descendants, operands
 
 _WORD = re.compile(rb"\w+")
 _LAUNCHER = re.compile(r"(?:prepare_)?(\w+?)(?:_async|_owned|_unchecked|_for)*")
@@ -41,9 +41,12 @@ def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, l
     callers = Callers(index, scopes)
     launches: dict[str, list[StatedLaunch]] = defaultdict(list)
     prepared: dict[str, list[StatedLaunch]] = defaultdict(list)
+    pointed: dict[str, Span] = {}
     for syntax in map(index.syntax, index.files):
         for name, node in _mentions(arities, syntax):
-            if call := _call_at(node, syntax, arities[name]):
+            if _is_launcher_path(node, syntax):
+                pointed.setdefault(name, syntax.span(node))
+            elif call := _call_at(node, syntax, arities[name]):
                 found = dict.fromkeys(
                     _evaluated(call, syntax.span(node), syntax, index, scopes, chain)
                     for chain in callers.chains_to(node, syntax)
@@ -51,11 +54,49 @@ def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, l
                 is_prepared = syntax.text(node) != name and syntax.text(node).startswith("prepare_")
                 if is_prepared or any(any(each.values.sizes) for each in found) or not call.is_doubtful:
                     (prepared if is_prepared else launches)[name] += found
+    for name, span in pointed.items():
+        launches[name] += _through_pointers(arities[name], span, index, scopes, callers)
     for name, shapes in prepared.items():
         launches[name] = [
             each for launch in launches[name] for each in _as_prepared(launch, shapes)
         ] or shapes
     return launches
+
+
+def _is_launcher_path(mention: Node, syntax: Syntax) -> bool:
+    path = _ancestor(mention, ("scoped_identifier",))
+    return path is not None and syntax.field(path, "path").endswith("LoadedModule")
+
+
+def _through_pointers(
+    arity: int, span: Span, index: SourceIndex, scopes: Scopes, callers: Callers
+) -> list[StatedLaunch]:
+    """Any call with a module, a stream, a configuration and as many arguments may reach such a launcher.
+
+    Some may be meant for another kernel, so they count only if they agree on the block.
+    """
+    found: list[StatedLaunch] = []
+    for syntax in map(index.syntax, index.files):
+        for node in (each for each in descendants(syntax.root) if each.type == "call_expression"):
+            given, callee = operands(node.child_by_field_name("arguments")), node.children[0]
+            if len(given) == arity + 3 and _may_be_launcher(callee, syntax, scopes):
+                call = _Call((given[2],), tuple(given[3:]))
+                chains = callers.chains_to(node, syntax)
+                found += (
+                    _evaluated(call, syntax.span(callee), syntax, index, scopes, each) for each in chains
+                )
+    if len({each.block for each in found}) == 1:
+        return list(dict.fromkeys(found))
+    return [_evaluated(_Call(), span, index.syntax(span.file), index, scopes, {})]
+
+
+def _may_be_launcher(callee: Node, syntax: Syntax, scopes: Scopes) -> bool:
+    if callee.type == "identifier":
+        binding = scopes.binding_of(callee, syntax)
+        return binding is not None and binding.node.type != "function_item"
+    if callee.type == "scoped_identifier":
+        return _is_launcher_path(callee.children[-1], syntax)
+    return callee.type not in ("field_expression", "generic_function")
 
 
 def _as_prepared(launch: StatedLaunch, shapes: list[StatedLaunch]) -> list[StatedLaunch]:

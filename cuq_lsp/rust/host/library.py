@@ -60,6 +60,8 @@ def function_result(symbols: Symbols, path: str, generics: str, arguments: list[
         return Number(Const(scalar.bits // 8))
     item_type = owner_generics[1] if owner_generics else ""
     match owner, name, arguments:
+        case _, "transmute" | "transmute_copy", [TensorMap() as data]:
+            return data
         case "DeviceBuffer", _, [_, TensorMap() as data] if name in _FROM_HOST:
             return data
         case "DeviceBuffer", "zeroed" | "uninitialized_async", [_, count] if length := symbols.number(count):
