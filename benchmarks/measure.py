@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+import os
 import re
 import statistics
 import subprocess
@@ -21,13 +22,14 @@ from cuq_lsp.rust.toolchain import find_toolchain
 from tests.support.editor import Editor, start_editor
 from tests.support.programs import RACY_FILL, SAFE_FILL
 
+PATIENCE = float(os.environ.get("PATIENCE", "30"))  # seconds; the next save interrupts what is left
 _RANKS = {"median": 0.5, "90th": 0.9, "worst": 1.0}
 _AWAITS_RACES = re.compile("^Checking|^Edited|confirming…|races checking…")
 
 
 @dataclass(frozen=True)
 class Save:
-    """Seconds from the save."""
+    """Seconds from the save: infinite for what did not come within `PATIENCE`."""
 
     first_diagnostic: float  # that of the final verdict, if there is none
     races: float
@@ -53,7 +55,10 @@ async def timed_save(editor: Editor, path: Path, text: str) -> Save:
     await editor.catch_up()
 
     async def timed(wait: Awaitable[None]) -> float:
-        await wait
+        try:
+            await asyncio.wait_for(wait, PATIENCE)
+        except TimeoutError:
+            return math.inf
         return time.perf_counter() - started
 
     def is_flagged() -> bool:

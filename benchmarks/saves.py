@@ -1,13 +1,17 @@
 """Saves of the corpus kernels."""
 
+import math
 import os
 import statistics
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.measure import Save, floor, megabytes, report, timed_save, warm_editor
+from benchmarks.measure import PATIENCE, Save, floor, megabytes, report, timed_save, warm_editor
 from tests.support.programs import ROOT, SAFE_FILL
+
+_SLOWEST_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,7 @@ class Sample:
     name: str
     floor: float
     change: Save
-    comment: Save
+    comment: float
     verdict: str
     megabytes: float
 
@@ -30,14 +34,13 @@ async def corpus(folder: Path) -> None:
     samples = buggy + await _samples(folder, [file for file in files if file not in buggy_files])
 
     print(f"  R = {1000 * statistics.median(each.floor for each in samples):.0f} ms (median)")
-    report("first diagnostic", [(each.change.first_diagnostic, each.floor) for each in buggy], (3, 8, 30))
-    report("final verdict of races", [(each.change.races, each.floor) for each in samples], (10, 30))
-    report("of all checks", [(each.change.final, each.floor) for each in samples], (15, 60))
-    report("only a comment", [(each.comment.final, each.floor) for each in samples], (2.5, 4))
+    _row("first diagnostic", buggy, lambda each: each.change.first_diagnostic, (3, 8, 30))
+    _row("final verdict of races", samples, lambda each: each.change.races, (10, 30))
+    _row("of all checks", samples, lambda each: each.change.final, (15, 60))
+    ended = [each for each in samples if math.isfinite(each.change.final)]
+    _row("only a comment", ended, lambda each: each.comment, (2.5, 4))
     verdicts = Counter(each.verdict for each in samples).most_common()
     print("  verdicts:", ", ".join(f"{count} {verdict}" for verdict, count in verdicts))
-    print("  latest diagnostics:", _slowest({each.name: each.change.first_diagnostic for each in buggy}))
-    print("  latest verdicts:", _slowest({each.name: each.change.final for each in samples}))
     print(f"  most memory after a save: {max(each.megabytes for each in samples):.0f} MB")
 
 
@@ -47,8 +50,12 @@ def corpus_files() -> list[Path]:
     return sorted({(path.parent.name, path.name): path for path in found}.values())
 
 
-def _slowest(seconds: dict[str, float]) -> str:
-    return ", ".join(f"{name} {value:.1f} s" for name, value in Counter(seconds).most_common(8))
+def _row(
+    label: str, samples: list[Sample], seconds: Callable[[Sample], float], goals: Sequence[float]
+) -> None:
+    report(label, [(seconds(each), each.floor) for each in samples], goals)
+    slowest = Counter({each.name: seconds(each) / each.floor for each in samples}).most_common(_SLOWEST_NAMED)
+    print("    slowest:", ", ".join(f"{name} {ratio:.0f} R" for name, ratio in slowest))
 
 
 async def _samples(folder: Path, files: list[Path]) -> list[Sample]:
@@ -58,8 +65,12 @@ async def _samples(folder: Path, files: list[Path]) -> list[Sample]:
             path, text = folder / file.name, file.read_text()
             await editor.check(path, SAFE_FILL)
             change = await timed_save(editor, path, text)
-            comment = await timed_save(editor, path, "// A new first line.\n" + text)
-            verdict = "/".join(editor.status.verdicts._fields) or "failed"
+            if math.isfinite(change.final):
+                comment = (await timed_save(editor, path, "// A new first line.\n" + text)).final
+                verdict = "/".join(editor.status.verdicts._fields) or "failed"
+            else:
+                print(f"  {file.stem} had not ended after {PATIENCE:g} s", flush=True)
+                comment, verdict = math.inf, "unfinished"
             samples.append(Sample(file.stem, floor(file), change, comment, verdict, megabytes(editor)))
             editor.close(path)
     return samples
