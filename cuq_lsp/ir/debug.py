@@ -6,7 +6,6 @@ from functools import cached_property
 
 from cuq_lsp.ir.errors import IrError
 
-_DEFINITION = re.compile(r"\n!(\d+) = (?:distinct )?(.*)")
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')
 _COMPOSITE = re.compile(
     r'\n!(\d+) = (?:distinct )?!DICompositeType\(tag: DW_TAG_(?:structure|union|enumeration)_type, name: "'
@@ -97,9 +96,11 @@ class DebugInfo:
         if reference == "null":
             return None
         if reference not in self._nodes:
-            if reference[1:] not in self._lines:
+            number = int(reference[1:]) if reference[1:].isdecimal() else len(self._lines)
+            name, _, text = (self._lines[number] if number < len(self._lines) else "").partition(" = ")
+            if name != reference:
                 raise IrError(f"the debug information has no `{reference}`")
-            self._nodes[reference] = Node(self, self._lines[reference[1:]])
+            self._nodes[reference] = Node(self, text.removeprefix("distinct "))
         return self._nodes[reference]
 
     def types_named(self, stem: str) -> list[Node]:
@@ -111,8 +112,9 @@ class DebugInfo:
         return f'!DINamespace(name: "{name}", scope: null)' in self._text
 
     @cached_property
-    def _lines(self) -> dict[str, str]:
-        return dict(_DEFINITION.findall(self._text))
+    def _lines(self) -> list[str]:
+        """LLVM numbers the nodes from 0, and prints them in that order."""
+        return self._text.split("\n")[1:]
 
     @cached_property
     def _composites(self) -> dict[str, list[str]]:

@@ -2,8 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+
+from cachetools import LRUCache
 
 from cuq_lsp.base.graphs import reachable
 from cuq_lsp.ir.debug import Node
@@ -21,8 +23,11 @@ _ALLOCATION = re.compile(r"alloc(?<!\walloc)\d+\b")  # a pattern that starts wit
 _PUNCTUATION = bytes(code for code in range(128) if not (chr(code).isalnum() or chr(code) == "_"))
 _SEPARATORS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 # What is numbered across the module. A global's own text stands in for its name.
-_IR_NUMBER = re.compile(r"[!#]\d+|@(?:alloc_|anon\.|vtable\.)[\w.]+")
+_IR_NUMBER = re.compile(r"!\d+|#\d+|@(?:alloc_|anon\.|vtable\.)[\w.]+")
 _LOCATION = re.compile(r"<\{ ptr, \[16 x i8\] \}> <\{ ptr @alloc_")  # of a panic: its file, line and column
+
+_Summary = tuple[bytes, list[str]]  # a hash of some code, and the names in it
+_recent = LRUCache[bytes, _Summary](1 << 14)
 
 
 class Fingerprints:
@@ -32,8 +37,9 @@ class Fingerprints:
         self._compiled = compiled
         self._crate = crate
         self._names = crate.names()
-        self._summaries: dict[Body, tuple[bytes, list[str]]] = {}
-        self._symbols: dict[str, tuple[bytes, list[str]]] = {}
+        self._names_digest = hashlib.sha256(repr(sorted(self._names)).encode()).hexdigest()
+        self._summaries: dict[Body, _Summary] = {}
+        self._symbols: dict[str, _Summary] = {}
 
     def of(self, source: KernelSource) -> str:
         digest = self._shared.copy()
@@ -65,22 +71,16 @@ class Fingerprints:
         names = " ".join(_described(kernel.subprogram.required("type"), set()))
         return names.encode() + b"".join(self._symbol(symbol)[0] for symbol in reached)
 
-    def _symbol(self, symbol: str) -> tuple[bytes, list[str]]:
+    def _symbol(self, symbol: str) -> _Summary:
         if symbol not in self._symbols:
             module = self._compiled.ir
-            text = (
-                module.functions[symbol].text
-                if symbol in module.functions
-                else module.globals.get(symbol, symbol)
-            )
-            is_location = (
-                symbol in module.globals and _LOCATION.search(text) and _names_a_file(module, symbol)
-            )
-            code = "" if is_location else _IR_NUMBER.sub("", text)
-            self._symbols[symbol] = (
-                hashlib.sha256(code.encode()).digest(),
-                [] if is_location else module.mentions(symbol),
-            )
+            text = module.globals.get(symbol, symbol)
+            if function := module.functions.get(symbol):
+                self._symbols[symbol] = _remembered(function.text, partial(_of_symbol, module, symbol))
+            elif _LOCATION.search(text) and _names_a_file(module, symbol):
+                self._symbols[symbol] = hashlib.sha256().digest(), []
+            else:
+                self._symbols[symbol] = _of_symbol(module, symbol, text)
         return self._symbols[symbol]
 
     def _reach(self, roots: list[Body]) -> bytes:
@@ -89,20 +89,37 @@ class Fingerprints:
 
         return b"".join(self._summary(item)[0] for item in reachable(roots, named_in))
 
-    def _summary(self, item: Body) -> tuple[bytes, list[str]]:
+    def _summary(self, item: Body) -> _Summary:
         if item not in self._summaries:
-            code, _, data = item.text.partition("\n}\n\nalloc")
-            code = " ".join(filter(None, _COMMENT.split(code)))
-            if data:  # allocations are numbered across the crate, so their contents stand in for them
-                found = allocations(item)
-                order = list(dict.fromkeys(_ALLOCATION.findall(code)))
-                code = _ALLOCATION.sub(lambda name: repr((order.index(name[0]), found.get(name[0]))), code)
-            if "<impl at " in code or "DefId(" in code:
-                code = _by_first_use(code)
-            encoded = code.encode()
-            names = self._names.intersection(encoded.translate(_SEPARATORS).decode().split())
-            self._summaries[item] = hashlib.sha256(encoded).digest(), sorted(names)
+            text = self._names_digest + item.printed
+            self._summaries[item] = _remembered(text, lambda _: _of_item(item, self._names))
         return self._summaries[item]
+
+
+def _remembered(text: str, summarise: Callable[[str], _Summary]) -> _Summary:
+    """A save leaves most of a crate's text as it was."""
+    key = hashlib.sha256(text.encode()).digest()
+    if key not in _recent:
+        _recent[key] = summarise(text)
+    return _recent[key]
+
+
+def _of_symbol(module: Module, symbol: str, text: str) -> _Summary:
+    return hashlib.sha256(_IR_NUMBER.sub("", text).encode()).digest(), module.mentions(symbol)
+
+
+def _of_item(item: Body, names: set[str]) -> _Summary:
+    code, _, data = item.text.partition("\n}\n\nalloc")
+    code = " ".join(filter(None, _COMMENT.split(code)))
+    if data:  # allocations are numbered across the crate, so their contents stand in for them
+        found = allocations(item)
+        order = list(dict.fromkeys(_ALLOCATION.findall(code)))
+        code = _ALLOCATION.sub(lambda name: repr((order.index(name[0]), found.get(name[0]))), code)
+    if "<impl at " in code or "DefId(" in code:
+        code = _by_first_use(code)
+    encoded = code.encode()
+    words = encoded.translate(_SEPARATORS).decode().split()
+    return hashlib.sha256(encoded).digest(), sorted(names.intersection(words))
 
 
 def _by_first_use(code: str) -> str:

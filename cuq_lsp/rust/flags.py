@@ -4,6 +4,7 @@ NVPTX = "nvptx64-nvidia-cuda"
 NO_LINTS = "--cap-lints=allow"  # or rustc would stop at an invalid ordering, which is ours to report
 OUTPUT = "{output}"  # stands for a folder that lasts as long as one run
 IR_FILE = "unit.ll"
+MIR_FILE = "unit.mir"
 DUMP_FOLDER = "dumps"
 
 # These passes delete a load whose value is unused, and such a load can still race.
@@ -78,7 +79,7 @@ _EMIT_IR = (
     "-Csymbol-mangling-version=v0",
     "-Cpanic=abort",
 )
-EMIT_MIR = "--emit=mir=-"
+EMIT_MIR = f"--emit=mir={OUTPUT}/{MIR_FILE}"  # a pipe would be written line by line
 _EMIT_BOTH = (*_EMIT_IR, EMIT_MIR, *_MIR_FORMAT, "-Zmir-include-spans=on")
 
 FOR_ANALYSIS = (*ANALYSABLE, *_INLINE_ALL, "-Copt-level=0", *_EMIT_BOTH)

@@ -17,6 +17,8 @@ def number_impls(mir: str, dumps: Path) -> str:
     for dump in dumps.iterdir() if dumps.is_dir() else ():
         code = dump.read_bytes().decode("utf-8", "replace").partition(_FUNCTION)[2].partition(_END)[0]
         paths[code].append(dump.name.split(".")[1])
+    if not paths:
+        return mir
     first, *functions = mir.split(_FUNCTION)
     for position, function in enumerate(functions):
         if found := paths.get(function.partition(_END)[0]):

@@ -58,7 +58,8 @@ def run_rustc(
         raise BuildFailed(f"rustc was killed by signal {-finished.status}")
     if finished.status != 0:
         raise first_error(shadow.restore_paths(finished.stderr), cwd)
-    if len(finished.stdout) > MAX_MIR_CHARACTERS:
+    mir = output / flags.MIR_FILE
+    if (mir.stat().st_size if mir.exists() else len(finished.stdout)) > MAX_MIR_CHARACTERS:
         raise BuildFailed(f"the crate's MIR is larger than the limit of {MAX_MIR_CHARACTERS >> 20} MB")
     read = parse_dep_info(read_source(listing))
     files = (cwd / file for file in read.files if not (cwd / file).resolve().is_relative_to(shadow.prefix))
@@ -66,7 +67,8 @@ def run_rustc(
     inputs = file_digests(sorted(names), started)
     words = [shadow.restore_paths(str(word)) for word in command]
     variables = [(name, env.get(name)) for name in read.variables]
-    text = shadow.restore_paths(number_impls(finished.stdout, output / flags.DUMP_FOLDER))
+    printed = mir.read_bytes().decode("utf-8", "replace") if mir.exists() else finished.stdout
+    text = shadow.restore_paths(number_impls(printed, output / flags.DUMP_FOLDER))
     ir = read_source(output / flags.IR_FILE) if (output / flags.IR_FILE).exists() else ""
     return Run(text, ir, inputs, digest(repr((words, inputs, variables))))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from enum import Enum
 from functools import cache, lru_cache, partial
+from types import CodeType
 from typing import Any, assert_never
 
 from cuq_lsp.kernel import evaluate
@@ -102,11 +103,17 @@ def compile_kernel(facts: StaticFacts, detail: Detail, finds_cycles: bool = Fals
     writer = _Writer(facts, detail, finds_cycles)
     try:
         writer.body(facts.kernel.body)
-        exec(compile(writer.source(), "<kernel>", "exec"), writer.names)
+        exec(_bytecode(writer.source()), writer.names)
     except (SyntaxError, RecursionError, MemoryError) as error:
         raise TooDeep from error
     bind: Callable[..., Any] = writer.names["bind"]
     return bind
+
+
+@lru_cache(maxsize=16)
+def _bytecode(source: str) -> CodeType:
+    """Kernels that differ only in their orderings have the same source."""
+    return compile(source, "<kernel>", "exec")
 
 
 @cache
