@@ -26,6 +26,10 @@ from cuq_lsp.search.outcome import Inconclusive
 _log = logging.getLogger(__name__)
 
 
+class _Previewed(Exception):
+    """Ends a preview once it has published."""
+
+
 @dataclass(frozen=True)
 class UnitContext:
     """What the kernels of one crate share."""
@@ -64,15 +68,21 @@ class KernelCheck:
         return not (self.report.final or self._checks[check.name].final)
 
     def preview(self, check: type[Check]) -> None:
-        if context := self._context(check):
+        def publish(report: CheckReport) -> None:
+            self._publish(report)
+            raise _Previewed
+
+        if context := self._context(check, publish):
             try:
                 check(context).preview()
+            except _Previewed:
+                pass
             except Exception as error:
                 self._close(context, self._stopped(context, error))
 
     def run(self, check: type[Check]) -> CheckResult | None:
         """None if the kernel cannot be lowered."""
-        if not (context := self._context(check)):
+        if not (context := self._context(check, self._publish)):
             return None
         try:
             verdict = check(context).run()
@@ -122,14 +132,22 @@ class KernelCheck:
             self._update()
         return self._subject
 
-    def _context(self, check: type[Check]) -> CheckContext | None:
+    def _context(self, check: type[Check], publish: Callable[[CheckReport], None]) -> CheckContext | None:
         if not (subject := self.lower()):
             return None
         unit = self._unit
         earlier = {each.name: self._checks[each.name] for each in unit.checks[: unit.checks.index(check)]}
-        builder = ReportBuilder(check.name, subject, unit.allows, self._publish)
+        builder = ReportBuilder(check.name, subject, unit.allows, publish)
         budget = self._budget_for(check.name)
-        return CheckContext(subject, budget, unit.cache, unit.coq, builder, earlier, check, unit.checks)
+
+        def preview_later() -> None:
+            with budget.off_the_clock():
+                for later in filter(self.awaits, unit.checks[len(earlier) + 1 :]):
+                    self.preview(later)
+
+        return CheckContext(
+            subject, budget, unit.cache, unit.coq, builder, earlier, check, unit.checks, preview_later
+        )
 
     def _stopped(self, context: CheckContext, error: Exception) -> tuple[Verdict, str]:
         context.builder.is_repeatable = False

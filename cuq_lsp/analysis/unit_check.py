@@ -79,7 +79,7 @@ class UnitCheck:
     def _run_check(self, check: type[Check], known: Reports) -> None:
         waiting = [(at, kernel) for at, kernel in enumerate(self._kernels) if kernel.awaits(check)]
         self._posted = float("-inf")  # so that what the last check found is published first
-        for _, kernel in waiting if len(waiting) > 1 else ():
+        for _, kernel in waiting if len(waiting) > 1 and check is self._unit.checks[0] else ():
             self._finish_at_cursor(known)
             if kernel.awaits(check):
                 self._announce(kernel)

@@ -34,6 +34,7 @@ class CheckContext:
     earlier: Mapping[CheckName, CheckReport]  # of the enabled checks that ran before this one
     check: type["Check"]
     enabled: tuple[type["Check"], ...]
+    preview_later: Callable[[], None]  # so that what the later checks find at once does not wait for a proof
 
     @property
     def version(self) -> Version:
@@ -96,7 +97,7 @@ class Check(ABC):
         return not found or found <= set(cls.quick_findings(before))
 
     def preview(self) -> None:  # noqa: B027
-        """Publishes what is quick to find, so that no kernel waits for the fixes of another."""
+        """Publishes what is quick to find, so that it waits for no proof or fix. It ends as it publishes."""
 
     @abstractmethod
     def run(self) -> tuple[Verdict, str]:

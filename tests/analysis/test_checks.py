@@ -8,6 +8,7 @@ from cuq_lsp.analysis.checkpoint import Checkpoint, Task
 from cuq_lsp.analysis.settings import Settings
 from cuq_lsp.analysis.theorem import export_theorems
 from cuq_lsp.analysis.unit_check import Listener
+from cuq_lsp.base.budget import Cancelled
 from cuq_lsp.base.spans import Edit, Span
 from cuq_lsp.base.text import apply_edits
 from cuq_lsp.checks import registry
@@ -23,7 +24,7 @@ from cuq_lsp.report.json_format import render_json
 from cuq_lsp.report.text import render_verdicts
 from cuq_lsp.rust import find_units
 from tests.support.checking import EVERY_CHECK, analyzer
-from tests.support.programs import HEADER, fill
+from tests.support.programs import HEADER, ROOT, fill
 
 IN_BOUNDS = "accesses are in bounds"
 
@@ -141,6 +142,31 @@ def test_all_races_are_published_before_the_next_check_starts_and_survive_its_de
         ["violation", "violation", "bounded"],
     ]
     assert all(kernel.final and kernel.launch for kernel in resumed.kernels)
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("hangs/group_counter_early_reset", Code.DEADLOCK),
+        ("hangs/suffix_sum_waits_for_later_block", Code.DEADLOCK),
+        ("hangs/shuffle_from_idle_lane", Code.INACTIVE_LANE),
+        ("memory/column_sums_tile", Code.OUT_OF_BOUNDS),
+    ],
+)
+def test_what_a_later_check_sees_at_a_glance_is_published_before_races_has_a_verdict(name, code):
+    published = []
+
+    def stop_at_a_finding(report):
+        published.append(report.kernels[0])
+        if published[-1].diagnostics:
+            raise Cancelled
+
+    [unit] = find_units(ROOT / f"tests/corpus/{name}.rs")
+    analyzer(EVERY_CHECK).forget(unit)
+    with pytest.raises(Cancelled):
+        analyzer(EVERY_CHECK).check(unit, stop_at_a_finding)
+    kernel = published[-1]
+    assert ([each.code for each in kernel.diagnostics], kernel.checks[0].final) == ([code], False)
 
 
 def test_a_kernel_that_cannot_be_lowered_is_unknown_in_every_check(beside_races, monkeypatch):

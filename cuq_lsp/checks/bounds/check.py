@@ -23,10 +23,11 @@ from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.checks.common.wording import site_span
 from cuq_lsp.checks.not_checked.inconclusive import unknown
 from cuq_lsp.checks.proof_verdict import proof_verdict
+from cuq_lsp.checks.races.decide import Decider, Question
 from cuq_lsp.coq.data import Data
 from cuq_lsp.coq.theorems import memory_safety
-from cuq_lsp.kernel.stmt import MemoryStmt
-from cuq_lsp.kernel.walk import statements, unsupported
+from cuq_lsp.kernel.stmt import Assume, Because, MemoryStmt
+from cuq_lsp.kernel.walk import by_site, statements, unsupported
 from cuq_lsp.report.findings import Assumption, CheckName, Code, Verdict
 from cuq_lsp.search.outcome import Explored, Inconclusive
 
@@ -45,6 +46,15 @@ class BoundsCheck(Check):
     @classmethod
     def is_no_worse(cls, before: Version, after: Version) -> bool:
         return has_same_indices(before, after) or super().is_no_worse(before, after)
+
+    def preview(self) -> None:
+        """Only if every run of the search for races has stopped at an index, which costs nothing to ask."""
+        context, kernel = self._context, self._context.subject.lowered.kernel
+        if CheckName.RACES in context.earlier and not context.subject.is_one_thread:
+            seen = Decider(context.cache).locate(Question(kernel), context.budget)
+            stop = by_site(kernel.body).get(seen.site or 0) if isinstance(seen, Inconclusive) else None
+            if isinstance(stop, Assume) and stop.because is Because.BOUNDS:
+                self.run()
 
     def run(self) -> tuple[Verdict, str]:
         context, builder = self._context, self._context.builder

@@ -40,6 +40,10 @@ class InitCheck(Check):
         site = decide.quick_origin(version)
         return () if site is None else (version.places()[site],)
 
+    def preview(self) -> None:
+        if decide.is_suspect(self._context.version):
+            self.run()
+
     def run(self) -> tuple[Verdict, str]:
         context, lowered = self._context, self._context.subject.lowered
         if lowered.unspecified_bytes:

@@ -15,7 +15,7 @@ from cuq_lsp.kernel.walk import statements, target_of, variables
 from cuq_lsp.prove.init.outcome import InitProof, Unsupplied, origins
 from cuq_lsp.prove.outcome import SolverOnly
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Inconclusive
-from cuq_lsp.search.undefined.find import Unordered, find_use, first_origin
+from cuq_lsp.search.undefined.find import Unordered, find_use, first_origin, uses_at_a_glance
 
 OUT_OF_TIME = Unsupplied("the prover ran out of time")
 _PROVERS_SHARE = 0.25  # of the time that is left; the rest is the search's
@@ -59,6 +59,14 @@ def search(
     key = "init search", kernel, sorted(sites), effort, hints, unread
     return version.cache.remember(
         key, lambda: find_use(kernel, sites, version.budget, hints, effort, may_be_multiples=unread)
+    )
+
+
+def is_suspect(version: Version) -> bool:
+    kernel = with_selects(version.subject.lowered).kernel
+    sites = origins(kernel).keys()
+    return bool(sites) and version.cache.remember(
+        ("init at a glance", kernel), lambda: uses_at_a_glance(kernel, sites, version.budget)
     )
 
 

@@ -56,6 +56,18 @@ class ProgressCheck(Check):
         found = is_searched and _search(kernel, Effort.QUICK, version.cache, version.budget)
         return [Code.DEADLOCK] if isinstance(found, Found) else []
 
+    def preview(self) -> None:
+        kernel, cache, budget = self._kernel, self._context.cache, self._context.budget
+        polls = has_polling_loop(kernel)
+        if not (polls or gate_waits(kernel.body)) or unsupported(kernel.body) or self._subject.is_one_thread:
+            return
+        if with_launch_arguments(self._context):  # a hang may need arguments that the crate never passes
+            return
+        if isinstance(found := _search(kernel, Effort.GLANCE, cache, budget), Found):
+            self._report(found)
+        elif polls and isinstance(needed := reliance(self._subject, cache, budget), Found):
+            self._report(needed, self._declare_cooperative())
+
     def run(self) -> tuple[Verdict, str]:
         if gaps := unsupported(self._kernel.body):
             return unknown(self._context, Inconclusive("", gaps[0].site))

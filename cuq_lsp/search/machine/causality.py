@@ -6,6 +6,7 @@ is a segment by itself, because reading it puts that write, and nothing earlier,
 """
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import count
 from typing import NamedTuple
 
@@ -41,6 +42,8 @@ class Message(NamedTuple):
 
 
 NO_MESSAGE = Message(0, NO_VIEWS)
+# The events of a long witness share these, which makes it quicker to record, compare and store.
+_thread = lru_cache(maxsize=4096)(Thread)
 
 
 class ThreadView:
@@ -58,7 +61,7 @@ class ThreadView:
 
     @property
     def thread(self) -> Thread:
-        return Thread(self.block, self.rank)
+        return _thread(self.block, self.rank)
 
     def knows(self, segment: int) -> bool:
         return bool(self.view >> segment & 1)

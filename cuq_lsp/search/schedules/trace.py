@@ -52,7 +52,7 @@ class _History:
         for earlier in before:
             past |= earlier.past
         key = hash((step.name, step.lag, frozenset([earlier.name for earlier in before])))
-        return step._replace(past=past, key=key)
+        return ScheduledStep._make((*step[:-2], past, key))  # `_replace` takes three times as long
 
     def add(self, step: ScheduledStep) -> None:
         if step.writes:

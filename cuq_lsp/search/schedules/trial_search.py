@@ -23,6 +23,9 @@ class StepBudget:
     stale_reads: int = 0
 
 
+GLANCE = StepBudget(6, first_look=6_000, per_execution=6_000)
+
+
 class TrialSearch:
     def __init__(self, program: Program, options: RunOptions) -> None:
         self.explorers: list[Explorer] = []

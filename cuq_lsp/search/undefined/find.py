@@ -14,6 +14,7 @@ from cuq_lsp.search.classify import classify
 from cuq_lsp.search.find import explore
 from cuq_lsp.search.launches import constants
 from cuq_lsp.search.launches.requirements import BLOCK, holds, values_of
+from cuq_lsp.search.machine.codegen import TooDeep
 from cuq_lsp.search.machine.contents import ZEROES, Filling, Pattern
 from cuq_lsp.search.machine.program import Program, Trial, prepared
 from cuq_lsp.search.machine.threads import RunOptions
@@ -22,6 +23,7 @@ from cuq_lsp.search.preconditions import Precondition, PreconditionCandidates
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
 from cuq_lsp.search.schedules.schedule import Schedule, execute
+from cuq_lsp.search.schedules.trial_search import GLANCE
 from cuq_lsp.search.undefined.machine import TracingFacts, TracingMachine
 from cuq_lsp.search.witness import Act, Violation
 
@@ -68,6 +70,14 @@ def first_origin(kernel: Kernel, sites: Collection[int], budget: Budget) -> int 
     problem = _problem(kernel, sites, budget)
     hit = explore(problem, sites, (), Effort.QUICK)
     return hit.sites[0] if isinstance(hit, Hit) and not _is_unordered(problem, hit) else None
+
+
+def uses_at_a_glance(kernel: Kernel, sites: Collection[int], budget: Budget) -> bool:
+    problem = _problem(kernel, sites, budget)
+    try:
+        return problem.search().run(problem.trials.natural(), GLANCE) is not None
+    except TooDeep:
+        return False
 
 
 def _problem(kernel: Kernel, sites: Collection[int], budget: Budget) -> SearchProblem:
