@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import compileall
 import os
 import platform
 import tempfile
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks import commands, crates, endurance, saves
+from tests.support.programs import ROOT
 
 PARTS = {
     "saves": saves.corpus,
@@ -31,6 +33,7 @@ def main() -> None:
     parts = parser.parse_args().parts or list(PARTS)
     if unknown := [part for part in parts if part not in PARTS]:
         parser.error(f"no such part: {', '.join(unknown)}")
+    compileall.compile_dir(ROOT / "cuq_lsp", quiet=1)  # as an installation does
     system = f"{platform.system()} {platform.machine()}"
     print(f"{system}, {os.cpu_count()} cores, Python {platform.python_version()}")
     for part in parts:

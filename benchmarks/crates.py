@@ -30,8 +30,10 @@ async def one_change(folder: Path) -> None:
     crate_floor, kernel_floor = floor(root), floor(ROOT / "tests/corpus/indexing/saxpy.rs")
     print(f"  R = {1000 * crate_floor:.0f} ms for the crate, {1000 * kernel_floor:.0f} ms for one kernel")
     async with warm_editor(folder) as editor:
+        started = time.perf_counter()
         editor.open(path)
         hovers, lenses = await _latencies_while_busy(editor, path)
+        _report_first_check(editor, 200, time.perf_counter() - started)
         report("hover", [(each, kernel_floor) for each in hovers], (1, 1))
         report("lenses", [(each, kernel_floor) for each in lenses], (1, 1))
         saves = [await timed_save(editor, path, generated.module(3, revision)) for revision in range(1, 11)]
@@ -69,17 +71,20 @@ async def _latencies_while_busy(editor: Editor, path: Path) -> tuple[list[float]
 
 async def scaling(folder: Path) -> None:
     """the first check of a crate, by its number of kernels"""
-    for kernels in (20, 60, 200):
+    for kernels in (20, 60):
         root = generated.write_crate(folder / str(kernels), kernels)
         async with warm_editor(folder) as editor:
             started = time.perf_counter()
             await editor.check(root)
-            seconds = time.perf_counter() - started
-            print(
-                f"  {kernels:3} kernels {seconds:6.1f} s, {1000 * seconds / kernels:4.0f} ms each,"
-                f" {megabytes(editor):4.0f} MB ({_verdicts(editor)})",
-                flush=True,
-            )
+            _report_first_check(editor, kernels, time.perf_counter() - started)
+
+
+def _report_first_check(editor: Editor, kernels: int, seconds: float) -> None:
+    print(
+        f"  {kernels:3} kernels {seconds:6.1f} s, {1000 * seconds / kernels:4.0f} ms each,"
+        f" {megabytes(editor):4.0f} MB ({_verdicts(editor)})",
+        flush=True,
+    )
 
 
 async def length(folder: Path) -> None:

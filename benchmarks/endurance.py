@@ -7,12 +7,12 @@ from benchmarks.measure import megabytes, warm_editor
 from tests.support.editor import Editor
 from tests.support.programs import HEADER, SAFE_FILL, fill
 
-_SAVES = 500
+_SAVES = 300
 _IDLE_SECONDS = 10
 
 
 async def memory(folder: Path) -> None:
-    """the server, its workers and Coq over 500 saves, each of a new kernel, one in five with a race"""
+    """the server, its workers and Coq over 300 saves, each of a new kernel, one in five with a race"""
     path = folder / "kernel.rs"
     async with warm_editor(folder) as editor:
         await editor.check(path, SAFE_FILL)

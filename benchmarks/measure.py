@@ -49,6 +49,9 @@ async def warm_editor(folder: Path) -> AsyncIterator[Editor]:
 async def timed_save(editor: Editor, path: Path, text: str) -> Save:
     editor.type(path, text)
     await editor.catch_up()
+    # A worker collects its garbage after a check, long before a person would save again.
+    while not editor.status.busy and any(map(_is_running, editor.processes())):
+        await asyncio.sleep(0.01)
     editor.publications.clear()
     started = time.perf_counter()
     editor.save(path)
@@ -69,6 +72,13 @@ async def timed_save(editor: Editor, path: Path, text: str) -> Save:
         races = group.create_task(timed(_until_races_end(editor, path)))
         final = await timed(editor.until(lambda: not editor.status.busy))
     return Save(first.result(), min(races.result(), final), final)
+
+
+def _is_running(process: psutil.Process) -> bool:
+    try:
+        return process.status() == psutil.STATUS_RUNNING
+    except psutil.NoSuchProcess:
+        return False
 
 
 async def _until_races_end(editor: Editor, path: Path) -> None:
