@@ -4,13 +4,15 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-import psutil
+from typing import TYPE_CHECKING, TypeVar
 
 from cuq_lsp.base.clock import Clock, Times, thread_clock
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    import psutil
 
 _T = TypeVar("_T")
 
@@ -110,7 +112,7 @@ class Limits:
     wall_seconds: float  # from when these limits were announced
     most_bytes: int
 
-    def overrun_by(self, process: psutil.Process, waited: float) -> str | None:
+    def overrun_by(self, process: "psutil.Process", waited: float) -> str | None:
         used = process.cpu_times()
         if used.user + used.system > self.last_process_time + _GRACE.processor:
             return _out_of_time(self.seconds, waiting=False)
@@ -122,6 +124,8 @@ class Limits:
 
 
 def resident_bytes() -> int:
+    import psutil  # a check from stored reports does without
+
     return int(psutil.Process().memory_info().rss)
 
 
@@ -165,7 +169,7 @@ class KernelBudget(Budget):
             self._memory.baseline += max(0, resident_bytes() - before)
             self._announce()
 
-    def wait_for(self, future: Future[_T]) -> _T:
+    def wait_for(self, future: "Future[_T]") -> _T:
         """The other thread counts its own time, and may first have to do a build that happens once."""
         with self.off_the_clock():
             return future.result()

@@ -5,11 +5,10 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-import psutil
-
-_SECONDS_BETWEEN_SCANS = 0.5  # finding descendants means reading the whole process table
+if TYPE_CHECKING:
+    from cuq_lsp.base.process_tree import ProcessTree
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Clock:
     """Each thread has its own, so a build in the background is charged to no kernel."""
 
     def __init__(self) -> None:
-        self._children: dict[int, _ProcessTree] = {}
+        self._children: dict[int, ProcessTree] = {}
         self._children_seconds = 0.0
         self._excused = Times()
         self._pauses: list[Times] = []  # the reading at which each open pause began
@@ -49,40 +48,17 @@ class Clock:
 
     def follow(self, pid: int) -> None:
         """Counts a child and its descendants for as long as it lives."""
-        with contextlib.suppress(psutil.Error):
-            self._children[pid] = _ProcessTree(pid)
+        from cuq_lsp.base.process_tree import ProcessTree  # a check from stored reports starts none
+
+        self._children[pid] = ProcessTree(pid)
 
     def _total(self) -> Times:
         for pid, tree in list(self._children.items()):
-            try:
-                self._children_seconds += tree.new_seconds()
-            except psutil.Error:
+            if (seconds := tree.new_seconds()) is None:
                 del self._children[pid]
+            else:
+                self._children_seconds += seconds
         return Times(time.thread_time() + self._children_seconds, time.monotonic())
-
-
-class _ProcessTree:
-    def __init__(self, pid: int) -> None:
-        self._root = psutil.Process(pid)
-        self._descendants: list[psutil.Process] = []
-        self._scanned = time.monotonic()
-        self._seconds = 0.0
-
-    def new_seconds(self) -> float:
-        """Since the last call. Raises once the root has gone."""
-        if time.monotonic() - self._scanned > _SECONDS_BETWEEN_SCANS:
-            self._descendants, self._scanned = self._root.children(recursive=True), time.monotonic()
-        seconds = _processor_seconds(self._root)
-        for process in self._descendants:
-            with contextlib.suppress(psutil.Error):
-                seconds += _processor_seconds(process)
-        before, self._seconds = self._seconds, max(seconds, self._seconds)
-        return self._seconds - before
-
-
-def _processor_seconds(process: psutil.Process) -> float:
-    times = process.cpu_times()
-    return times.user + times.system + times.children_user + times.children_system
 
 
 class _PerThread(threading.local):

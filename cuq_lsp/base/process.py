@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.base.clock import thread_clock
 
@@ -131,6 +129,8 @@ def _running(
 
 
 def _kill_tree(pid: int) -> None:
+    import psutil
+
     with contextlib.suppress(OSError, psutil.Error):
         if sys.platform == "win32":
             parent = psutil.Process(pid)

@@ -1,15 +1,16 @@
 """Shows on a terminal how far a check has come."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rich.console import Console
-
+from cuq_lsp.cli.terminal import console_for
 from cuq_lsp.report.findings import UnitReport
 from cuq_lsp.report.printable import printable
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.progress import Progress
 
 
@@ -17,8 +18,8 @@ class ProgressBar:
     """Each crate is an equal part of it, which fills as the checks of its kernels end."""
 
     def __init__(self, units: int) -> None:
-        console = Console(stderr=True)
-        self._progress = _bar(console, units) if console.is_interactive else None
+        console = console_for(sys.stderr)
+        self._progress = _bar(console, units) if console and console.is_interactive else None
         self._parts = [0.0] * units
 
     def shown(self) -> contextlib.AbstractContextManager[object]:
@@ -45,7 +46,7 @@ class ProgressBar:
             self._progress.update(self._progress.task_ids[0], completed=sum(self._parts))
 
 
-def _bar(console: Console, units: int) -> "Progress":
+def _bar(console: "Console", units: int) -> "Progress":
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
     bar = Progress(

@@ -4,12 +4,16 @@ import contextlib
 import io
 import os
 import sys
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from rich.console import Console, RenderableType
 from rich.text import Text
 
 from cuq_lsp.report.printable import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+_STYLE_VARIABLES = ("FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE")
 
 
 class CannotWrite(Exception):
@@ -28,10 +32,10 @@ class Terminal:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
         self.has_reader = True
-        self._styles = Console()
-        self.is_interactive = self._styles.is_terminal
+        self._styles = console_for(sys.stdout)
+        self.is_interactive = self._styles is not None and self._styles.is_terminal
 
-    def print(self, *lines: RenderableType) -> None:
+    def print(self, *lines: "RenderableType") -> None:
         """A reader that leaves early, as `head` does, is no failure."""
         try:
             _write(sys.stdout, "".join(map(self._rendered, lines)))
@@ -40,15 +44,26 @@ class Terminal:
         except OSError as error:
             raise CannotWrite(error.strerror) from error
 
-    def _rendered(self, line: RenderableType) -> str:
+    def _rendered(self, line: "RenderableType") -> str:
         if isinstance(line, str):
             return f"{printable(line)}\n"
+        if self._styles is None:
+            return f"{printable(str(line)).expandtabs()}\n"
         with self._styles.capture() as styled:
             if isinstance(line, Text):
                 self._styles.print(Text(printable(line.plain), line.style, spans=line.spans), soft_wrap=True)
             else:
                 self._styles.print(line)
         return styled.get()
+
+
+def console_for(stream: TextIO) -> "Console | None":
+    """None where no style can show, which saves a tenth of a check from stored reports."""
+    if not (stream.isatty() or any(name in os.environ for name in _STYLE_VARIABLES)):
+        return None
+    from rich.console import Console
+
+    return Console(file=stream)
 
 
 def note(message: str) -> None:

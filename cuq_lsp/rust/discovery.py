@@ -17,8 +17,7 @@ from cuq_lsp.rust.cargo.manifest import (
     source_folders,
 )
 from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
-from cuq_lsp.rust.modules import crate_sources, enables_kernel_abi, marks_kernel, source_text
-from cuq_lsp.rust.outline import outline
+from cuq_lsp.rust.modules import crate_sources, enables_kernel_abi, is_no_std, marks_kernel, source_text
 
 _DIALECTS = {"cuda-device": Dialect.OXIDE, "cuda_std": Dialect.RUST_CUDA}
 _MAX_SIBLINGS = 500
@@ -176,8 +175,7 @@ def _is_checked(root: Path, sources: dict[str, str]) -> bool:
     """A file that is too large has no sources. It counts, so that compiling it says why."""
     if not sources:
         return root.is_file()
-    text = sources[str(root)]
-    return marks_kernel(sources) or ("no_std" in text and outline(str(root), text).no_std)
+    return marks_kernel(sources) or is_no_std(str(root), sources[str(root)])
 
 
 def _declaring_module(file: Path) -> Iterator[Path]:
@@ -199,7 +197,7 @@ def _declaring_module(file: Path) -> Iterator[Path]:
 
 def _is_stray_crate(file: Path) -> bool:
     """The root of a device crate that lies in a package's folder, outside all its targets."""
-    if not enables_kernel_abi(str(file), text := _text(file)) or not outline(str(file), text).no_std:
+    if not enables_kernel_abi(str(file), text := _text(file)) or not is_no_std(str(file), text):
         return False
     package = package_around(file.parent)
     if package is None or package.error:

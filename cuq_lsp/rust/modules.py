@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cuq_lsp.base.contents import file_digests
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import normalise, read_source
 from cuq_lsp.rust.model import BuildFailed
-from cuq_lsp.rust.outline import outline
 from cuq_lsp.rust.syntax import parse
+
+if TYPE_CHECKING:
+    from cuq_lsp.rust.outline import Outline
 
 MAX_FILE_BYTES = 8 << 20
 _UTF16_BOM = "\ufffd\ufffd"  # as it reads in UTF-8
@@ -71,15 +74,19 @@ def enables_kernel_abi(path: str, text: str) -> bool:
     """Whether a crate's root turns on the feature that stock kernels need."""
     return _ABI_FEATURE.search(text) is not None and any(
         each.name == "feature" and _ABI_FEATURE.search(each.arguments)
-        for each in outline(path, text).crate_attributes
+        for each in _outline(path, text).crate_attributes
     )
+
+
+def is_no_std(path: str, text: str) -> bool:
+    return "no_std" in text and _outline(path, text).no_std
 
 
 def macros_mark_kernel(path: str, text: str) -> bool:
     """Whether a `macro_rules!` has a kernel's mark, even if what follows it is not yet a function."""
     if "macro_rules" not in text or not _KERNEL_MARK.search(text):
         return False
-    return any(map(_KERNEL_MARK.search, outline(path, text).macros.values()))
+    return any(map(_KERNEL_MARK.search, _outline(path, text).macros.values()))
 
 
 def source_text(path: str, overlay: Mapping[str, str]) -> str:
@@ -96,6 +103,12 @@ def source_text(path: str, overlay: Mapping[str, str]) -> str:
     return text
 
 
+def _outline(path: str, text: str) -> "Outline":
+    from cuq_lsp.rust.outline import outline  # most files are found and told apart by their text alone
+
+    return outline(path, text)
+
+
 def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterator[_Candidate]:
     for included in _INCLUDE.finditer(text):
         line = text.count("\n", 0, included.end()) + 1
@@ -104,7 +117,7 @@ def _module_files(path: Path, real: str, text: str, owns_folder: bool) -> Iterat
     if not re.search(r"\bmod\s+[\w#]+\s*;", text):
         return
     children = path.parent if owns_folder else path.with_suffix("")
-    for module in outline(real, text).modules:
+    for module in _outline(real, text).modules:
         folder = children.joinpath(*module.scope)
         for attribute in module.attributes:
             if attribute.name == "path":

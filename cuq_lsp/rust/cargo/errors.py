@@ -4,13 +4,14 @@ from pathlib import Path
 
 from cuq_lsp.base.process import Finished
 from cuq_lsp.rust.model import BuildFailed, CompileError
-from cuq_lsp.rust.rustc import first_error
 
 
 def cargo_failure(finished: Finished, workspace: Path) -> CompileError | BuildFailed:
     if finished.status < 0:
         return BuildFailed(f"cargo was killed by signal {-finished.status}")
     if '"level":"error"' in finished.stdout:
+        from cuq_lsp.rust.rustc import first_error  # reading manifests does without the compiler
+
         error = first_error(finished.stdout, workspace)
         if (
             isinstance(error, CompileError)
