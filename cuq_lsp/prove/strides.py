@@ -294,7 +294,7 @@ class _Guesser:
         room = poly.subtract(high, low)
         while room and (common := set.intersection(*(set(monomial) for monomial, _ in room))):
             room = poly.quotient(room, poly.single((min(common),)))
-        room = poly.tighten(room)
+        room = self._without_quotient(poly.tighten(room))
         gains, losses = ([(m, sign * k) for m, k in room if sign * k > 0] for sign in (1, -1))
         may_grow = any(monomial for monomial, _ in gains) or sum(k * 2 ** len(m) for m, k in room) >= 0
         if losses and poly.varying(room) and may_grow:
@@ -303,6 +303,16 @@ class _Guesser:
             condition = low_term < high_term if is_strict else low_term <= high_term
             self._rooms[condition] = room
             yield condition
+
+    def _without_quotient(self, room: Polynomial) -> Polynomial:
+        """`n / 2 >= width` is `n >= 2 * width`."""
+        for monomial, k in room:
+            atom = self._atoms[monomial[0]] if k == 1 and len(monomial) == 1 else None
+            if atom is not None and atom.head is Op.DIV:
+                number, divisor = map(self._algebra.polynomial, atom.operands)
+                if not poly.varying(divisor) and poly.constant_of(divisor) > 0:
+                    return poly.add(number, poly.multiply(divisor, poly.subtract(room, poly.single(monomial))))
+        return room
 
     def _is_of_arguments(self, atom: int) -> bool:
         return all(isinstance(each.head, Param) for each in self._atoms[atom].unknowns)

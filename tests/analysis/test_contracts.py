@@ -91,6 +91,13 @@ def test_a_race_that_no_contract_explains_stays_an_error(tmp_path, body):
     assert Severity.ERROR in {each.severity for each in alarms(kernel)}
 
 
+def test_a_contract_makes_a_warning_of_its_race_though_another_remains(tmp_path):
+    body = "for j in 0..96 { *out.add(t * (n / 2) as usize + b * 96 + j) = t as u32; }\n*sum += 1;"
+    strided, summed = alarms(check_text(tmp_path, kernel_text(f"{OUT}, sum: *mut u32, n: u32", body, BLOCK)))
+    assert (strided.severity, summed.severity) == (Severity.WARNING, Severity.ERROR)
+    assert [fix.title for fix in strided.fixes] == ["Require n >= grid.x * 192"]
+
+
 def test_an_unproved_kernel_names_the_accesses_and_the_comment_that_would_prove_it(tmp_path):
     body = "*x.add(i) *= 3.0; if *x.add(i) == 1234.5 { out.add(b * pitch + t).write(1); }"
     text = kernel_text(f"x: *mut f32, {OUT}, pitch: usize", body, BLOCK)

@@ -1,7 +1,7 @@
 """Finds the comments under which a kernel is proved, from its indices and the models of failed proofs."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 
@@ -11,10 +11,12 @@ from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.common.comment_fixes import state, stating
 from cuq_lsp.checks.races.clauses import Clause, element_clauses, stride_clauses
 from cuq_lsp.checks.races.finder import ViolationFinder
-from cuq_lsp.kernel.expr import Binary, Const, Op, Special
+from cuq_lsp.kernel.expr import Binary, Const, Op, Param, Special
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Launch
+from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.report.findings import Fix
+from cuq_lsp.search.launches.requirements import Requirements
 
 _MOST_ROUNDS = 5
 
@@ -60,6 +62,28 @@ class Contract:
         return launch, [each.text for each in self.clauses if each not in declared]
 
 
+def separating(
+    subject: Subject, sites: Collection[int], launch: Launch, strides: Sequence[Clause], budget: Budget
+) -> Contract | None:
+    """The clauses on arguments, if the launch breaks one and they keep the accesses at these sites apart.
+
+    This asks nothing of the rest of the kernel, whose proof may fail or take long.
+    """
+    conditions = {
+        each: each.condition
+        for each in strides
+        if each.condition and not each.is_doubtful
+        if any(isinstance(part, Param) for part in subexpressions(each.condition))
+    }
+    kernel = subject.lowered.kernel
+    kernel = replace(kernel, requires=(*kernel.requires, *conditions.values()))
+    if not any(each.is_broken_by(launch) for each in conditions) or not Requirements(kernel).fit(launch):
+        return None
+    from cuq_lsp.prove.phases.prover import are_apart  # as late as in `load_prover`
+
+    return Contract(subject, tuple(conditions)) if are_apart(kernel, sites, budget) else None
+
+
 class ContractSearch:
     def __init__(self, finder: ViolationFinder, share: float = 1) -> None:
         """Its proofs get this share of the time that is left, and then count as failed."""
@@ -67,10 +91,9 @@ class ContractSearch:
         self._for_proofs = Budget(finder.budget.remaining() * share, finder.budget.cancelled)
         self.ran_out = False
 
-    def against(self, sites: Collection[int], launch: Launch) -> Contract | None:
-        """One that is meant to rule out a race between these sites in this launch."""
+    def against(self, sites: Collection[int], launch: Launch, strides: Sequence[Clause]) -> Contract | None:
+        """One that is meant to rule out a race in this launch between these sites, with these clauses."""
         lowered = self._subject.lowered
-        strides = list(stride_clauses(lowered, sites, self._budget))
         on_elements = (each for each in chain(strides, element_clauses(lowered, sites)) if not each.condition)
         first = [each for each in strides if each.is_broken_by(launch)] or list(islice(on_elements, 1))
         if not first:

@@ -117,6 +117,10 @@ class ViolationFinder:
             return False
         return self.quick_sight(Exclusions(others, selves), sighting) is not None
 
+    def sites_at(self, sighting: Sighting) -> set[int]:
+        """Those of its two events, and of their copies in unrolled loops."""
+        return {site for site, place in self._places(sighting.scenario).items() if place in sighting.places}
+
     @cached_property
     def static_causes(self) -> list[Cause]:
         subject = self.subject

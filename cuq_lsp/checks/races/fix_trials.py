@@ -39,6 +39,12 @@ class FixTrials:
                 return valid
         return None
 
+    def if_harmless(self, fix: Fix) -> ValidFix | None:
+        """For a condition that is proved to cure its race. Fewer launches can bring no other."""
+        trial = self._validator.trial(fix)
+        harmless = trial and self._validator.if_harmless(trial)
+        return ValidFix(harmless, is_complete=False) if harmless else None
+
     def with_combined_fixes(self, diagnostics: list[Diagnostic], allowed: Exclusions) -> list[Diagnostic]:
         """Marks the preferred fixes if the kernel, and every other, is also no worse with all of them."""
         fixes = preferred(diagnostics)

@@ -1,15 +1,18 @@
 """Reports a kernel's violations: each at once, then again with its fixes and Coq's confirmation."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 from cuq_lsp.checks.check import CheckContext
+from cuq_lsp.base.budget import OutOfTime
 from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races import conditions
 from cuq_lsp.checks.races.blame import causes
-from cuq_lsp.checks.races.contract import ContractSearch
+from cuq_lsp.checks.races.clauses import Clause, stride_clauses
+from cuq_lsp.checks.races.contract import Contract, ContractSearch, separating
 from cuq_lsp.checks.races.decide import Bounded, Safe
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.checks.races.fix_trials import FixTrials, ValidFix
@@ -23,6 +26,7 @@ from cuq_lsp.search.outcome import Condition, Inconclusive, Need
 _MOST_REPORTED = 4
 _MOST_ALLOWED = 24
 _CONTRACTS_SHARE = 0.4  # of the time that is left, so that other fixes are still tried
+_SECONDS_FOR_SEVERITY = 10
 
 
 @dataclass(frozen=True)
@@ -113,21 +117,46 @@ class Violations:
         subject, found = self._finder.subject, finding.counterexample.found
         if subject.is_one_thread or any(cause.code is not Code.DATA_RACE for cause, _ in finding.causes):
             return None
-        sites = [found.witness.events[position].site for position in found.witness.culprits]
+        sites, launch = [found.witness.events[at].site for at in found.witness.culprits], found.witness.launch
+        strides, partial_contract = self._from_strides(finding, sites)
+        if partial_contract:
+            self._word_by(partial_contract, finding, start)
+            self._builder.publish()
         search = ContractSearch(self._finder, _CONTRACTS_SHARE)
-        contract = search.against(sites, found.witness.launch)
+        contract = search.against(sites, launch, strides) or partial_contract
         self._builder.is_repeatable &= not search.ran_out
         # Without a proof, only a search that has blamed the contents speaks for a clause about them.
         needs_contents = finding.condition is not None and finding.condition.need is Need.CONTENTS
         if contract is None or (contract.is_about_elements and not (contract.is_proved or needs_contents)):
             return None
-        valid = self._trials.first_valid([contract.fix], finding.counterexample, self.allowed)
-        if valid is None or not (valid.is_complete or finding.condition):
+        if search.ran_out and partial_contract and not contract.is_proved:
+            contract, valid = partial_contract, self._trials.if_harmless(partial_contract.fix)
+        else:
+            valid = self._trials.first_valid([contract.fix], finding.counterexample, self.allowed)
+        if valid is None or not (valid.is_complete or finding.condition or partial_contract):
             return None
-        for at, (cause, _) in enumerate(finding.causes, start):
-            self._warn(finding, cause, at, contract.needed_by(found.witness.launch))
-            self._builder.diagnostics[at] = replace(self._builder.diagnostics[at], fixes=(valid.fix,))
+        self._word_by(contract, finding, start, valid.fix)
         return valid
+
+    def _from_strides(self, finding: _Finding, sites: list[int]) -> tuple[list[Clause], Contract | None]:
+        """The clauses that the indices suggest, and those that make a warning of an error.
+
+        Off the clock, so that the severity does not depend on how much time the search has left.
+        """
+        subject, counterexample = self._finder.subject, finding.counterexample
+        with self._finder.budget.off_the_clock(_SECONDS_FOR_SEVERITY) as budget, suppress(OutOfTime):
+            strides = list(stride_clauses(subject.lowered, sites, budget))
+            if finding.condition:
+                return strides, None
+            copies = self._finder.sites_at(counterexample)
+            return strides, separating(subject, copies, counterexample.found.witness.launch, strides, budget)
+        self._builder.is_repeatable = False
+        return list(stride_clauses(subject.lowered, sites, self._finder.budget)), None
+
+    def _word_by(self, contract: Contract, finding: _Finding, start: int, *fixes: Fix) -> None:
+        for at, (cause, _) in enumerate(finding.causes, start):
+            self._warn(finding, cause, at, contract.needed_by(finding.counterexample.found.witness.launch))
+            self._builder.diagnostics[at] = replace(self._builder.diagnostics[at], fixes=fixes)
 
     def _warn(self, finding: _Finding, cause: Cause, position: int, caveat: str) -> None:
         counterexample, diagnostics = finding.counterexample, self._builder.diagnostics

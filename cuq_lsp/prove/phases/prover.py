@@ -1,10 +1,12 @@
 """Infers an outline, computes its goals and refutes each of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from itertools import islice
 
+from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate, Convergence
 from cuq_lsp.coq.data import Node
+from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.prove.arith.decide import Model, Undecided
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
@@ -44,6 +46,14 @@ def prove_by_phases(
         return _refute_all(context, outline, goals, may_defer, is_deferred, eager)
     except RecursionError:
         return NoProof("the kernel is nested too deeply")
+
+
+def are_apart(kernel: Kernel, sites: Collection[int], budget: Budget) -> bool:
+    """Whether the accesses at these sites cannot race with each other, on the solver's word."""
+    proof = prove_by_phases(
+        ProofContext(kernel, budget), lambda _: False, lambda pair: not {*pair[:2]}.issubset(sites)
+    )
+    return not isinstance(proof, NoProof)
 
 
 def _hints(context: ProofContext, outline: Outline) -> tuple[Hint, ...]:
