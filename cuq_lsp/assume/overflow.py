@@ -14,12 +14,10 @@ from cuq_lsp.assume.sinking import sink_assumptions
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow, Source, inputs, is_comparison
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Op, Param, Select, Special, is_index
-from cuq_lsp.kernel.origin import CAST, CHECKED_INDEX, LOCAL_INDEX, NARROW, SHIFT, UNCHECKED_INDEX, Lowered
+from cuq_lsp.kernel.origin import CAST, INDICES, NARROW, SHIFT, Lowered
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, If, Load, Loop, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, loop_exits, operands, rewrite, statements, variables
-
-_INDICES = (CHECKED_INDEX, UNCHECKED_INDEX, LOCAL_INDEX)
 
 
 def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
@@ -33,7 +31,7 @@ def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
         register: offer
         for register, offer in offers.items()
         if register in indexing
-        and lowered.origins[offer.site].operation not in (CAST, SHIFT, NARROW, *_INDICES)
+        and lowered.origins[offer.site].operation not in (CAST, SHIFT, NARROW, *INDICES)
     }
     plain = replace(kernel, body=_without(offers.values(), kernel.body))
     return _selected(plain, wanted, _about_indices(lowered, offers), budget)
@@ -59,7 +57,7 @@ def for_every_access(
 
 
 def _about_indices(lowered: Lowered, offers: Mapping[int, Assume]) -> dict[int, Assume]:
-    return {key: each for key, each in offers.items() if lowered.origins[each.site].operation in _INDICES}
+    return {key: each for key, each in offers.items() if lowered.origins[each.site].operation in INDICES}
 
 
 def _selected(

@@ -30,6 +30,7 @@ TENSOR_LOADED = "what `tcgen05.ld` loads"
 REGISTER_READ, REGISTER_WRITE = "a read of a register", "a write to a register"
 # Those of the offered assumptions that only the bounds check takes up. The last is of an array in registers.
 CAST, SHIFT, NARROW, LOCAL_INDEX = "`as`", "`<<`", "arithmetic in 8 or 16 bits", "index into a local variable"
+INDICES = (CHECKED_INDEX, UNCHECKED_INDEX, LOCAL_INDEX)
 
 
 @dataclass(frozen=True, slots=True)

@@ -75,10 +75,7 @@ class Lowerer:
             raise CannotLower("its calls, loops and types are nested too deeply", source.name_span) from None
 
     def _lower(self, instance: Instance, source: KernelSource) -> Lowered:
-        """Starts again if a local does not fit registers, or a pointer in memory is overwritten.
-
-        A long procedure is skipped until no such local turns up any more, and then the whole is lowered.
-        """
+        """Starts again if a local does not fit registers, or a pointer in memory is overwritten."""
         retry = RetryState(shows_unwritten=self._shows_unwritten)
         while True:
             machine = Machine(self._program, instance, retry, enter)
@@ -89,11 +86,6 @@ class Lowerer:
                 assert spill.slot not in retry.spilled
                 retry.spilled.add(spill.slot)
                 retry.pointers.followed.clear()
-                retry.skips_long = True
-                continue
-            if machine.has_skipped:
-                retry.pointers.followed.clear()
-                retry.skips_long = False
                 continue
             body = structure(machine.out.entry)
             if not machine.must_start_again(body):

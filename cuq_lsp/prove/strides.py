@@ -311,7 +311,9 @@ class _Guesser:
             if atom is not None and atom.head is Op.DIV:
                 number, divisor = map(self._algebra.polynomial, atom.operands)
                 if not poly.varying(divisor) and poly.constant_of(divisor) > 0:
-                    return poly.add(number, poly.multiply(divisor, poly.subtract(room, poly.single(monomial))))
+                    return poly.add(
+                        number, poly.multiply(divisor, poly.subtract(room, poly.single(monomial)))
+                    )
         return room
 
     def _is_of_arguments(self, atom: int) -> bool:

@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.base.budget import OutOfTime
+from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races import conditions

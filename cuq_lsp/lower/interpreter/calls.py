@@ -18,6 +18,7 @@ from cuq_lsp.lower.interpreter.joins import join_outcomes
 from cuq_lsp.lower.interpreter.machine import Machine, Outcome
 from cuq_lsp.lower.interpreter.panics import panic
 from cuq_lsp.lower.interpreter.primitive import Call, Handler, pure
+from cuq_lsp.lower.interpreter.summaries import summarised
 from cuq_lsp.lower.program import indirect
 from cuq_lsp.lower.program.pairing import CALL_METHODS, DROP_GLUE, is_helper
 from cuq_lsp.lower.storage.pointers import require_pointer
@@ -109,7 +110,7 @@ def _enter(call: Call, function: ir.Function) -> list[Outcome]:
     machine.types.resolver.note_call(
         [call.result, *call.arg_types[: 1 if is_tupled else None]], function.subprogram
     )
-    return machine.enter(machine, instance, call.args)
+    return summarised(call, instance) or machine.enter(machine, instance, call.args)
 
 
 def _call_without_body(call: Call) -> list[Outcome]:

@@ -75,6 +75,14 @@ class Position:
         return outer | own.at(self.line, caller.spans() if caller else ()) if own and self.line else outer
 
 
+@dataclass(frozen=True)
+class Summary:
+    """What a function that only computes gives. Of the numbers in it, only the types count."""
+
+    changes: dict[int, Value]  # for each argument, the part of its referent that is written
+    result: Value
+
+
 @dataclass
 class RetryState:
     """What an attempt passes on to the next."""
@@ -86,8 +94,7 @@ class RetryState:
     pointers: StoredPointers = field(default_factory=StoredPointers)
     shared: SharedArrays = field(default_factory=SharedArrays)
     steps: int = 0
-    long_procedures: set[Instance] = field(default_factory=set)  # they return nothing
-    skips_long: bool = True  # an attempt that skips one only looks for locals that do not fit registers
+    summaries: dict[Instance, Summary | None] = field(default_factory=dict)
 
 
 Enter = Callable[["Machine", Instance, Sequence[Value]], list[Outcome]]
@@ -116,7 +123,6 @@ class Machine:
         self.running_constants: tuple[Instance, ...] = ()
         self.kept: list[Value] = []  # results on their way to the caller, which no local holds yet
         self.constant_steps = 0
-        self.has_skipped = False
         # The buffers that inline PTX declared outside braces, by name, each with the calls that led there.
         self.ptx_variables: dict[str, dict[tuple[InlinedCall, ...], int]] = {}
         self._kernel = root.body.name
@@ -153,9 +159,9 @@ class Machine:
         """For a frame, or for anything else that owns slots."""
         return self.retry.frames.setdefault(key, len(self.retry.frames) + 1)
 
-    def temporary(self, value: Value, subject: Type) -> Pointer:
-        """A pointer to a copy of the value."""
-        slot = (self.number((self.frame.number, self.position.block, subject)), 0)
+    def temporary(self, value: Value, subject: Type, key: int = 0) -> Pointer:
+        """A pointer to a copy of the value. Two of one type in one block need keys of their own."""
+        slot = (self.number((self.frame.number, self.position.block, subject, key)), 0)
         pointer = self.storage.local(slot, subject, lambda: "a temporary")
         self.storage.write(pointer, subject, value)
         return pointer

@@ -127,10 +127,13 @@ class Call:
 
     def havoc(self) -> Value:
         """The result of a pure computation that is not modelled."""
-        kind, what = self.machine.types.scalar(self.result), f"`{self.name}`"
-        if kind is None:
-            return Opaque(f"the result of {what}")
-        numbers = [each for each in self.args if isinstance(each, Int)]
+        if (kind := self.machine.types.scalar(self.result)) is None:
+            return Opaque(f"the result of `{self.name}`")
+        return self.arbitrary(kind, [each for each in self.args if isinstance(each, Int)])
+
+    def arbitrary(self, kind: Scalar, numbers: Sequence[Int]) -> Int:
+        """A number that this call computes from those."""
+        what = f"`{self.name}`"
         result = self.out.havoc(kind, what, *numbers)
         if not self.machine.retry.shows_unwritten:
             return result

@@ -13,10 +13,9 @@ from cuq_lsp.lower.interpreter.places import Places
 from cuq_lsp.lower.interpreter.unwritten import note_unwritten_locals
 from cuq_lsp.lower.output.graph import Node, OpenPath
 from cuq_lsp.lower.program.instance import Instance
-from cuq_lsp.lower.values.model import BOOL, TAG, UNDEFINED, Int, Pointer, Record, Value
+from cuq_lsp.lower.values.model import BOOL, TAG, Int, Pointer, Record, Value
 from cuq_lsp.mir.flow import Region, flow_of
 from cuq_lsp.mir.syntax import Place
-from cuq_lsp.mir.types import UNIT
 from cuq_lsp.rust import Dialect
 
 MAX_CALL_DEPTH = 40
@@ -24,7 +23,6 @@ MAX_RECURSION = 8
 MAX_STEPS = 200_000  # blocks lowered for one kernel, counting each time that a loop is tried
 MAX_CONSTANT_STEPS = 50_000  # blocks run for all its constants
 _MOST_KEPT_APART = 6
-_LONG_PROCEDURE = 1_000  # blocks
 
 _Pending = dict[int, list[OpenPath]]
 
@@ -36,10 +34,6 @@ def enter(machine: Machine, instance: Instance, arguments: Sequence[Value]) -> l
         raise Unmodelled(f"the recursion in `{body.name.rpartition('::')[2]}`")
     if len(machine.frames) >= MAX_CALL_DEPTH:
         raise Unmodelled(f"calls nested more than {MAX_CALL_DEPTH} deep")
-    retry = machine.retry
-    if retry.skips_long and instance in retry.long_procedures and not machine.evaluating_constant:
-        machine.has_skipped = True
-        return [(machine.out.point, UNDEFINED)]
     number = machine.number((caller.frame.number, caller.block, instance))
     machine.frames.append(Frame(number, instance, caller if machine.frames else None))
     if machine.program.compiled.backend.dialect is Dialect.STOCK and not machine.evaluating_constant:
@@ -51,8 +45,6 @@ def enter(machine: Machine, instance: Instance, arguments: Sequence[Value]) -> l
             places.write(Place(local), argument)
         walker = _Walker(machine)
         returns = walker.constant() if machine.evaluating_constant else walker.function()
-        if walker.steps > _LONG_PROCEDURE and len(machine.frames) > 1 and machine.frame.type_of(0) == UNIT:
-            retry.long_procedures.add(instance)
         machine.frame.live = 1
         return [outcome for point in returns for outcome in machine.attempt(point, partial(_result, machine))]
     finally:
@@ -71,7 +63,6 @@ class _Walker:
         self._out = machine.out
         self._frame = machine.frame
         self._flow = flow_of(machine.frame.instance.body)
-        self.steps = 0  # blocks lowered, without those of callees
 
     def function(self) -> list[OpenPath]:
         pending: _Pending = defaultdict(list, {0: [self._out.point]})
@@ -103,7 +94,6 @@ class _Walker:
     def _lower(self, number: int, point: OpenPath) -> list[Edge]:
         retry = self._machine.retry
         retry.steps += 1
-        self.steps += 1
         if retry.steps % 64 == 0:
             self._machine.program.libraries.budget.check()
             if retry.steps > MAX_STEPS:
