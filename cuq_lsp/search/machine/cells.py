@@ -106,6 +106,9 @@ def gather(cells: tuple[Cell, ...], width: int) -> int:
 
 
 def scatter(cells: tuple[Cell, ...], width: int, value: int) -> None:
+    if len(cells) == 1:
+        cells[0].value = value & (1 << 8 * width) - 1
+        return
     bits = 8 * width // len(cells)
     for position, cell in enumerate(cells):
         cell.value = value >> bits * position & (1 << bits) - 1

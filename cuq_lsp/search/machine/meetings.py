@@ -76,7 +76,7 @@ class Meetings:
 
     def diverging(self, runner: Runner, meeting: Meeting) -> list[Runner]:
         """From each other meeting that waits for `runner`, a thread that `runner` waits for."""
-        if len(self._open) == 1:
+        if len(self._open) == 1:  # its own
             return []
         return [
             next(member for member in other.members if meeting.named >> member.rank & 1)

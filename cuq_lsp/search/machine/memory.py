@@ -219,11 +219,13 @@ def _changes_memory(operation: PendingOperation, written: int) -> bool:
 
 
 def _snapshot(point: Point, offset: int, cells: tuple[Cell, ...]) -> CellsRead:
-    version = cells[0].version
-    if version is not None and (
-        (version.offset, version.access[2].width) != (offset, point.width)
-        or any(cell.version is not version for cell in cells[1:])
-    ):
+    first = cells[0]
+    version = first.version
+    if version is not None and (version.offset != offset or version.access[2].width != point.width):
+        version = None
+    if len(cells) == 1:
+        return CellsRead(first.value, (first.source,), version)
+    if any(cell.version is not version for cell in cells):
         version = None
     return CellsRead(gather(cells, point.width), tuple([cell.source for cell in cells]), version)
 

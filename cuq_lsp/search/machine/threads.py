@@ -99,6 +99,12 @@ class Machine:
         self._ready.append(runner)
         self._settle()
 
+    def discard(self) -> None:
+        """Ends its use. With its cycles cut it is freed at once, and costs the garbage collector nothing."""
+        for runner in self.runners:
+            del runner.code, runner.places, runner.operation
+        vars(self).clear()
+
     def count_iterations(self, iterations: int, site: int) -> None:
         self.memory.steps += ITERATIONS_PER_COUNT
         self._check_limits()

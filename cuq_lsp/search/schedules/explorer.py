@@ -114,6 +114,11 @@ class Explorer:
 
     def _run(self, schedule: Schedule, options: RunOptions, attempt: int | None = None) -> Hit | None:
         execution = execute(self._program, self.trial, options, schedule)
+        hit = self._take(execution, schedule, attempt)
+        execution.machine.discard()
+        return hit
+
+    def _take(self, execution: Execution, schedule: Schedule, attempt: int | None) -> Hit | None:
         self.steps += execution.machine.memory.steps
         if (violated := execution.violated) is not None:
             return Hit(self.trial, schedule, violated.violation, violated.sites, violated.threads, self.steps)
