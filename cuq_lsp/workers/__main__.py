@@ -97,6 +97,8 @@ class _Heap:
         if resident_bytes() > self._collected_at + _GROWTH_WORTH_A_COLLECTION:
             gc.collect()
             self._collected_at = resident_bytes()
+        else:
+            gc.collect(1)  # or the next check would stop for what this one left
         return self._collected_at
 
 

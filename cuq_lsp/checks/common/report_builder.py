@@ -36,6 +36,7 @@ class ReportBuilder:
     ) -> None:
         self._pending = pending(name)
         self._allowances = Allowances(allows, subject.lowered)
+        self._has_allows = bool(allows)
         self._on_report = on_report
         self._splits_warps = subject.lowered.splits_warps
         self._notices: list[str] = []
@@ -88,6 +89,18 @@ class ReportBuilder:
     def publish(self) -> None:
         verdict = self.violation() or (self._pending.verdict, self._pending.detail)
         self._on_report(self._report(*verdict, final=False))
+
+    @property
+    def may_foretell(self) -> bool:
+        """Not if something is on show already, or a comment might silence the finding in the end."""
+        return not (self.diagnostics or self._has_allows)
+
+    def foretell(self, diagnostics: list[Diagnostic]) -> None:
+        """Shows these until the next publication."""
+        if diagnostics:
+            self.diagnostics += diagnostics
+            self.publish()
+            del self.diagnostics[-len(diagnostics) :]
 
     def close(self, verdict: Verdict, detail: str) -> CheckResult:
         report = self._report(verdict, detail, final=True)

@@ -23,3 +23,13 @@ def causes(
     if wraps_instructions(lowered.kernel):
         return asynchronous_causes(context, witness, budget)
     return ordering_causes(context, witness, budget) or [data_race_cause(context, witness)]
+
+
+def likely_causes(
+    compiled: Compiled, source: KernelSource, lowered: Lowered, witness: Witness, budget: Budget
+) -> list[Cause]:
+    """The orderings that this one execution lacks. `causes` searches for others, which takes far longer."""
+    context = KernelContext(compiled, source, lowered)
+    if witness.violation is not Violation.RACE or wraps_instructions(lowered.kernel):
+        return []
+    return ordering_causes(context, witness, budget, searches_again=False)

@@ -10,7 +10,7 @@ from cuq_lsp.checks.check import CheckContext
 from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
 from cuq_lsp.checks.common.witness_text import WitnessText
 from cuq_lsp.checks.races import conditions
-from cuq_lsp.checks.races.blame import causes
+from cuq_lsp.checks.races.blame import causes, likely_causes
 from cuq_lsp.checks.races.clauses import Clause, stride_clauses
 from cuq_lsp.checks.races.contract import Contract, ContractSearch, separating
 from cuq_lsp.checks.races.decide import Bounded, Safe
@@ -86,10 +86,11 @@ class Violations:
         condition = None if subject.is_one_thread else conditions.condition_of(self._finder, counterexample)
         caveat = in_words(condition, subject, counterexample.found.witness.launch) if condition else ""
         is_warning = subject.is_one_thread or condition is not None
-        blamed = [
-            (cause, diagnose(text, cause, caveat, is_warning=is_warning))
-            for cause in causes(subject.compiled, subject.source, lowered, witness, self._finder.budget)
-        ]
+        evidence = subject.compiled, subject.source, lowered, witness, self._finder.budget
+        describe = partial(diagnose, text, caveat=caveat, is_warning=is_warning)
+        if self._builder.may_foretell:
+            self._builder.foretell(list(map(describe, likely_causes(*evidence))))
+        blamed = [(cause, describe(cause)) for cause in causes(*evidence)]
         if any(self._builder.allows(diagnostic, counterexample.buffer) for _, diagnostic in blamed):
             self.allowed = self.allowed.with_pair(counterexample)
             return None

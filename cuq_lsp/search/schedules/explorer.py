@@ -51,7 +51,9 @@ class Hit:
 
 def replay(program: Program, hit: Hit, options: RunOptions) -> Witness | None:
     execution = execute(program, hit.trial, replace(options, detail=Detail.EXACT), hit.schedule)
-    return execution.witness(hit.trial.launch)
+    witness = execution.witness(hit.trial.launch)
+    execution.machine.discard()
+    return witness
 
 
 class Explorer:

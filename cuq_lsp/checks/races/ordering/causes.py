@@ -21,9 +21,11 @@ from cuq_lsp.search.witness import Witness
 _Change = tuple[Code, AtomicCall, frozenset[Guarantee]]
 
 
-def ordering_causes(context: KernelContext, witness: Witness, budget: Budget) -> list[Cause]:
+def ordering_causes(
+    context: KernelContext, witness: Witness, budget: Budget, searches_again: bool = True
+) -> list[Cause]:
     """Empty if no ordering, scope or fence removes the race. Every fix changes all the places."""
-    minimiser = Minimiser(context, witness, budget)
+    minimiser = Minimiser(context, witness, budget, searches_again)
     needs = minimiser.minimal_needs()
     if needs is None:
         return []

@@ -29,6 +29,7 @@ class Minimiser:
     context: KernelContext
     witness: Witness
     budget: Budget
+    searches_again: bool = True  # if not, the needs are only those of this one execution
 
     def minimal_needs(self, banned: Set[Need] = frozenset()) -> list[Need] | None:
         """Ordering one execution may be luck, so the two accesses are searched again after each change."""
@@ -39,7 +40,7 @@ class Minimiser:
                 # A race that needs unusual inputs or launches is another fault.
                 return needs if found.condition else None
             needs += more
-            another = self._search(needs)
+            another = self._search(needs) if self.searches_again else None
             if another is None:
                 return needs
             found = another
