@@ -16,6 +16,7 @@ from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.proof_verdict import proof_verdict
 from cuq_lsp.checks.races.check import RaceCheck
+from cuq_lsp.checks.races.ordering.minimise import Minimiser
 from cuq_lsp.cli.requirements import Requirement, in_words
 from cuq_lsp.coq.theorems import Script
 from cuq_lsp.report import html
@@ -167,6 +168,24 @@ def test_what_a_later_check_sees_at_a_glance_is_published_before_races_has_a_ver
         analyzer(EVERY_CHECK).check(unit, stop_at_a_finding)
     kernel = published[-1]
     assert ([each.code for each in kernel.diagnostics], kernel.checks[0].final) == ([code], False)
+
+
+@pytest.mark.parametrize("comment", ["", "// cuq: allow(data-race) why\n"])
+def test_a_weak_ordering_is_shown_before_the_search_for_others_unless_it_may_be_allowed(
+    tmp_path, monkeypatch, comment
+):
+    published, seen = [], []
+
+    def stop(*_):
+        seen.extend(each.code for each in published[-1].kernels[0].diagnostics)
+        raise Cancelled
+
+    monkeypatch.setattr(Minimiser, "_search", stop)
+    text = (ROOT / "tests/corpus/atomics/message_passing_relaxed_load.rs").read_text()
+    (tmp_path / "k.rs").write_text(text.replace("#[unsafe(no_mangle)]", comment + "#[unsafe(no_mangle)]"))
+    with pytest.raises(Cancelled):
+        analyzer(EVERY_CHECK).check(find_units(tmp_path / "k.rs")[0], published.append)
+    assert seen == ([] if comment else [Code.WEAK_ORDERING])
 
 
 def test_a_kernel_that_cannot_be_lowered_is_unknown_in_every_check(beside_races, monkeypatch):
