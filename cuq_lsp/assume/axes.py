@@ -3,6 +3,7 @@
 from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.kernel.dataflow import Arbitrary, BufferValue, DataFlow, Source, operand_inputs
 from cuq_lsp.kernel.expr import (
+    BLOCK_COUNT,
     LINEAR_BLOCK,
     RANK,
     Binary,
@@ -31,6 +32,8 @@ def axes_read(body: Body, cluster: int = 1) -> set[Special]:
             read.add(size_of(expr))
         elif expr == RANK:
             read.add(Special(Geometry.BLOCK_DIM, 0))
+        elif expr == BLOCK_COUNT:
+            read.add(Special(Geometry.GRID_DIM, 0))
         elif not (_rejects_axis(expr) or expr in (LINEAR_BLOCK, rank_in_cluster(cluster))):
             pending += operands(expr)
     return read

@@ -153,6 +153,12 @@ def _linear(index: Geometry, size: Geometry) -> Expr:
 RANK = _linear(Geometry.THREAD_IDX, Geometry.BLOCK_DIM)
 # A block's linear number in the grid, which launch inference takes as a use of no axis.
 LINEAR_BLOCK = _linear(Geometry.BLOCK_IDX, Geometry.GRID_DIM)
+# The number of blocks, which it takes as a use of the grid's x alone.
+BLOCK_COUNT = Binary(
+    Op.MUL,
+    Special(Geometry.GRID_DIM, 0),
+    Binary(Op.MUL, Special(Geometry.GRID_DIM, 1), Special(Geometry.GRID_DIM, 2)),
+)
 
 
 def rank_in_cluster(size: int) -> Expr:

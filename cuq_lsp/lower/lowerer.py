@@ -5,9 +5,11 @@ from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.ir.errors import IrError
+from cuq_lsp.kernel.expr import ZERO
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import (
+    Assign,
     Assume,
     Because,
     Body,
@@ -169,7 +171,8 @@ def _with_own_tensor_memory(out: Emitter, body: Body) -> Body:
 
 def _finished(machine: Machine, body: Body) -> Lowered:
     out, cluster = machine.out, machine.cluster or 1
-    first = (Havoc(out.site(what), register, 64) for register, what in out.starts_arbitrary.items())
+    first: list[Stmt] = [Assign(register, ZERO) for register in sorted(out.starts_at_zero)]
+    first += (Havoc(out.site(what), register, 64) for register, what in out.starts_arbitrary.items())
     body = with_judged_proxies(out, with_one_barrier_zero(out, body))
     body = _with_own_tensor_memory(out, with_checked_accumulators(out, body))
     body = with_exact_scopes(out, distribute(out, (*first, *_with_fixed_maps(out, body)), cluster))

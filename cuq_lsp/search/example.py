@@ -97,6 +97,8 @@ def _example(program: Program, budget: Budget) -> Example | Inconclusive:
     for trial in _trials(SearchProblem.of(program, options)):
         execution = execute(program, trial, options, _SCHEDULE)
         coverage.add(execution)
+        if execution.machine.memory.steps >= options.most_steps:  # it may spin for ever, and so may the next
+            options = replace(options, most_steps=options.most_steps // 2)
         tried.append(trial)
         runners = execution.machine.runners
         always_stops = any(_is_inevitable(program, runner.halt) for runner in runners if runner.halt)

@@ -124,6 +124,7 @@ def test_no_launch_is_offered_that_would_leave_a_shared_array_unwritten(tmp_path
             "if i < (both >> 32) as usize * (both & 0xffff_ffff) as usize { *out.add(i) = 1; }",
         ),
         (OUT, 'let x: u32; asm!("mov.u32 {}, %clock;", out(reg32) x); if x != 0 { *out.add(i) = 1; }'),
+        (f"{OUT}, mode: u32", "if mode == 1 || mode == 2 { loop {} } *out.add(i) = 1;"),
     ],
 )
 def test_a_launch_is_found_that_reaches_the_write(tmp_path, parameters, body):

@@ -131,3 +131,8 @@ def test_a_reference_is_proved_only_if_no_input_shares_it(tmp_path, index, verdi
     body = f"data[t] = 1;\n_syncthreads();\n*out.add(t) = data[{index}];"
     text = kernel_text(f"data: &mut [u32; 32], {OUT}, n: usize", body, "// cuq: block = 32, grid = 1")
     assert check_text(tmp_path, text).verdict is verdict
+
+
+def test_an_index_that_is_made_from_a_float_keeps_its_bounds(tmp_path):
+    body = "*bins.add(i * 8 + (*x.add(i) * 8.0) as usize % 8) += 1;"
+    assert check_text(tmp_path, kernel_text("x: *const f32, bins: *mut u32", body)).verdict is Verdict.PROVED

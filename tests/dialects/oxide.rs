@@ -18,6 +18,26 @@ fn unchecked_index_collides(mut out: DisjointSlice<u32>) {
     unsafe { *out.get_unchecked_mut(index_1d().get() / 2) = threadIdx_x() }; //~ data-race
 }
 
+#[kernel]
+unsafe fn shift_across_the_grid(cells: *mut u32) {
+    let i = index_1d().get();
+    unsafe { *cells.add(i) = 1 };
+    grid::sync();
+    let next = unsafe { *cells.add(i + 1) };
+    grid::sync();
+    unsafe { *cells.add(i) = next + 1 };
+}
+
+#[kernel]
+unsafe fn shift_with_one_grid_barrier(cells: *mut u32) {
+    let i = index_1d().get();
+    unsafe { *cells.add(i) = 1 };
+    grid::sync();
+    let next = unsafe { *cells.add(i + 1) }; //~ data-race
+    sync_threads();
+    unsafe { *cells.add(i) = next + 1 }; //~ data-race
+}
+
 #[device]
 fn mirrored(t: usize) -> usize {
     63 - t

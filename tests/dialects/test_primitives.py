@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cuq_lsp.report.findings import Verdict
 from tests.support.checking import CLEAN, alarms, check_file, labelled
 from tests.support.projects import dialect_package
 
@@ -47,3 +48,8 @@ def test_findings_are_where_the_labels_are(reports, file, name, labels):
 
 def test_a_primitive_without_an_entry_is_named(reports):
     assert "cuda-oxide's `primitive`" in reports["oxide.rs"]["an_unlisted_primitive_is_not_harmless"].detail
+
+
+def test_the_librarys_grid_barrier_is_proved_for_a_kernel_of_one_axis(reports):
+    kernel = reports["oxide.rs"]["shift_across_the_grid"]
+    assert (kernel.verdict, kernel.launch) == (Verdict.PROVED, "any 1-D grid, any 1-D block")

@@ -3,10 +3,10 @@
 import re
 
 from cuq_lsp.kernel.evaluate import wrap
-from cuq_lsp.kernel.expr import Binary, Const, Geometry, Op, Special
+from cuq_lsp.kernel.expr import BLOCK_COUNT, LINEAR_BLOCK, RANK, Binary, Const, Geometry, Op, Special, Var
 from cuq_lsp.kernel.origin import Attribute, OrderingUse
 from cuq_lsp.kernel.program import Buffer, Space
-from cuq_lsp.kernel.stmt import Scope
+from cuq_lsp.kernel.stmt import Assign, Scope
 from cuq_lsp.lower.dialects.vendor import SHUFFLES, as_ptx, elect, fence, shuffle
 from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.assembly import inline_ptx
@@ -23,9 +23,19 @@ from cuq_lsp.lower.interpreter.primitive import (
     special,
     trap,
 )
+from cuq_lsp.lower.output.emitter import FIRST_LASTING
 from cuq_lsp.lower.program.instance import Instance
 from cuq_lsp.lower.ptx import from_llvm_template
-from cuq_lsp.lower.values.model import BOOL, UNDEFINED, Pointer, Value, constant, record
+from cuq_lsp.lower.values.model import (
+    BOOL,
+    U32,
+    UNDEFINED,
+    Int,
+    Pointer,
+    Value,
+    constant,
+    record,
+)
 from cuq_lsp.mir.types import UNKNOWN, ArrayType, Path, TupleType, Type, named
 
 _REGISTERS = {
@@ -39,6 +49,8 @@ _ATOMIC_METHODS = ("load", "store", "swap", "fetch_*", "compare_exchange_raw")
 _NUMERIC_MODULES = ("float", "convert", "f16", "f16x2", "bf16", "bf16x2", "dotprod", "prmt")
 _VARYING_REGISTERS = ("clock*", "globaltimer", "*smid", "*warpid", "gridid", "*_smem_size")
 _GRID_SYNC = "*grid::sync"
+_GRID_ROUNDS = FIRST_LASTING - 2  # the register that counts a thread's calls of it
+_FLAT = {Geometry.THREAD_IDX: RANK, Geometry.BLOCK_IDX: LINEAR_BLOCK, Geometry.GRID_DIM: BLOCK_COUNT}
 _DYNAMIC_ALIGNMENT = 16  # the default, which MIR leaves out
 
 
@@ -67,15 +79,56 @@ def _atomic(scope: Scope) -> Handler:
             call.ordering(i) or OrderingUse("SeqCst", None) for i in range(first_ordering, len(call.args))
         ]
         kind = operands[0].kind if operation == "store" else call.result_kind
-        # `grid::sync` is ordinary code around a counter whose address the driver puts in two registers.
-        cell = call.runtime_buffer("grid barrier", 1) if call.inside(_GRID_SYNC) else call.pointer(0)
-        return atomic(call.machine, operation, cell, kind, operands, orderings, scope)
+        if _is_in_grid_sync(call):
+            return _on_grid_barrier(call, operation, orderings, scope)
+        return atomic(call.machine, operation, call.pointer(0), kind, operands, orderings, scope)
 
     return handler
 
 
+def _is_in_grid_sync(call: Call) -> bool:
+    """A function that only has its name reads no address from the driver."""
+    return _GRID_ROUNDS in call.out.starts_at_zero and call.inside(_GRID_SYNC)
+
+
+def _on_grid_barrier(call: Call, operation: str, orderings: list[OrderingUse], scope: Scope) -> Value:
+    """`grid::sync` adds to a word of the driver's, whose top bit flips when the last block has come.
+
+    The provers follow a counter that only grows, so the word is one, and the flip is computed from that.
+    """
+    counter = call.runtime_buffer("grid barrier", 1)
+    if operation == "fetch_add":
+        atomic(call.machine, operation, counter, U32, [constant(1, U32)], orderings, scope)
+        return constant(0, U32)
+    if operation != "load":
+        raise Unmodelled("this version of `grid::sync`")
+    arrived = atomic(call.machine, operation, counter, U32, [], orderings, scope)
+    assert isinstance(arrived, Int)
+    has_flipped = Binary(Op.LE, Binary(Op.MUL, BLOCK_COUNT, Var(_GRID_ROUNDS)), arrived.expr)
+    return call.returning(Binary(Op.MUL, has_flipped, Const(1 << 31)), 0, 1 << 31)
+
+
 def _driver_register(call: Call) -> Value:
-    return constant(1, call.result_kind) if call.inside(_GRID_SYNC) else call.havoc()
+    """Every thread starts `grid::sync` by reading the two halves of the word's address."""
+    if not call.inside(_GRID_SYNC):
+        return call.havoc()
+    if call.name == "envreg1":
+        call.out.starts_at_zero.add(_GRID_ROUNDS)
+        call.out.emit(Assign(_GRID_ROUNDS, Binary(Op.ADD, Var(_GRID_ROUNDS), Const(1))))
+    return constant(1, call.result_kind)
+
+
+def _geometry(geometry: Geometry, axis: int) -> Handler:
+    """`grid::sync` sees the launch as 1-D: it suits any shape, so it says nothing of the kernel's."""
+
+    def handler(call: Call) -> Value | None:
+        if geometry not in _FLAT or not _is_in_grid_sync(call):
+            return special(geometry, axis)(call)
+        if axis:
+            return constant(int(geometry is Geometry.GRID_DIM), U32)
+        return call.returning(_FLAT[geometry], 0, U32.highest)
+
+    return handler
 
 
 def _shared_start(call: Call) -> Pointer:
@@ -163,7 +216,7 @@ def _on_numbers(call: Call) -> Value:
 
 _ENTRIES: Table = {
     **{
-        f"{register}_{letter}": special(geometry, axis)
+        f"{register}_{letter}": _geometry(geometry, axis)
         for register, geometry in _REGISTERS.items()
         for axis, letter in enumerate("xyz")
     },
@@ -227,7 +280,7 @@ _ENTRIES: Table = {
 PRIMITIVES: Table = {
     **{f"cuda_device::{key}": handler for key, handler in _ENTRIES.items()},
     **{
-        f"cuda_intrinsics::sreg::{geometry.value}_{letter}": special(geometry, axis)
+        f"cuda_intrinsics::sreg::{geometry.value}_{letter}": _geometry(geometry, axis)
         for geometry in Geometry
         for axis, letter in enumerate("xyz")
     },

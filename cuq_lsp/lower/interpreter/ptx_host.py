@@ -14,13 +14,13 @@ from cuq_lsp.lower.errors import Unmodelled
 from cuq_lsp.lower.interpreter.machine import Machine, Position
 from cuq_lsp.lower.interpreter.primitive import dynamic_shared
 from cuq_lsp.lower.interpreter.shared_arrays import Use
+from cuq_lsp.lower.output.emitter import FIRST_LASTING
 from cuq_lsp.lower.ptx import NotModelled, Variable, declared_in
 from cuq_lsp.lower.values.model import ZERO, InBuffer, Pointer
 from cuq_lsp.mir.flow import flow_of
 from cuq_lsp.mir.types import named
 
 _SHARED = re.compile(r"(?:\.extern\s+)?\.shared\s[^;\"]*;")
-_FIRST_LASTING = 1 << 22  # above the registers that are given out and taken back
 _LASTING = 16  # for each buffer; the last says whether the thread has declared it
 
 
@@ -80,11 +80,11 @@ class PtxHost:
         self._out.doubt = reason
 
     def token_register(self) -> int:
-        self._out.starts_arbitrary[_FIRST_LASTING - 1] = "an mbarrier's state"
-        return _FIRST_LASTING - 1
+        self._out.starts_arbitrary[FIRST_LASTING - 1] = "an mbarrier's state"
+        return FIRST_LASTING - 1
 
     def lasting_register(self, buffer: int, position: int) -> int:
-        return _FIRST_LASTING + _LASTING * buffer + position
+        return FIRST_LASTING + _LASTING * buffer + position
 
     def emit(self, stmt: Stmt) -> None:
         """A thread's own variables become registers, which would hide these accesses from later checks."""

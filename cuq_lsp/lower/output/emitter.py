@@ -27,6 +27,7 @@ from cuq_lsp.lower.values.merging import hull, merge
 from cuq_lsp.lower.values.model import TRUE, USIZE, Int, Record, Value, any_of
 from cuq_lsp.lower.values.path_ranges import PathRanges
 
+FIRST_LASTING = 1 << 22  # registers near and above it are never given out or taken back
 _LARGEST_EXPRESSION = 14
 _FILL_LABEL = 1 << 20  # apart from the labels that `structure` gives out
 
@@ -65,6 +66,7 @@ class Emitter:
         self.boxes: dict[str, Box] = {}  # by the name of a tensor map
         self.tensors: dict[int, int] = {}  # for each buffer that stands for a tensor, that of its map
         self.starts_arbitrary: dict[int, str] = {}  # registers of 64 bits, with what each stands for
+        self.starts_at_zero: set[int] = set()
         self.initially: list[Initially] = []
         self.unspecified_bytes = ""
         self.doubt = ""

@@ -42,7 +42,8 @@ class Relevance:
         if watched is None:
             operands = (each for stmt in everything if isinstance(stmt, s.Operate) for each in stmt.operands)
             contested = self.behind((*offsets, *operands), self._is_contested, through_floats=False)
-            self.essential = self.steering | contested
+            # An offset has a term only if every register in it has one, those under a float too.
+            self.essential = self.steering.union(contested, *map(variables, offsets))
         else:
             self.essential = self.behind(watched.values(), lambda stmt: site_of(stmt) in watched, True)
         self.followed = self._completed(self.essential)

@@ -15,6 +15,7 @@ macro_rules! primitives {
 mod asynchronous;
 pub mod atomic;
 mod disjoint;
+pub mod grid;
 pub mod shared;
 pub mod thread;
 
