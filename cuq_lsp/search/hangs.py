@@ -20,6 +20,7 @@ from cuq_lsp.search.machine.program import Program, Trial, prepared
 from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.machine.threads import RunOptions
 from cuq_lsp.search.outcome import Condition, Effort, Explored, Found, Inconclusive, Need
+from cuq_lsp.search.preconditions import first_trips
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
 from cuq_lsp.search.schedules.trial_search import GLANCE, StepBudget, TrialSearch
@@ -267,9 +268,8 @@ def _other_contents(problem: SearchProblem) -> Iterator[Trial]:
 
 def _stalled_pipeline(problem: SearchProblem, effort: Effort) -> Iterator[Trial]:
     """A launch in which the kernel deadlocks once its work is left out, or else its least one."""
-    facts = problem.facts
-    if facts.has_gates:
-        gates = replace(problem, program=Program(sliced(facts, facts.meetings)))
+    if problem.facts.has_gates:
+        gates = _only_gates(problem)
         trials = list(filter(_is_whole, problem.trials.pipelines()))
         hit = gates.search().run(trials, _PIPELINES[effort])
         yield from [shrink(gates, hit).trial] if hit else trials[: effort is Effort.THOROUGH]
@@ -323,7 +323,24 @@ def _classified(problem: SearchProblem, hit: Hit) -> Found | None:
     if controls and not any(map(_polled, controls)) and _needs_small_block(problem, hit):
         return None
     condition = _contents_needed(problem, hit)
-    return Found(replay(problem.program, shrink(problem, hit), problem.options) or witness, condition)
+    hit = shrink(problem, hit)
+    condition = condition or _first_trip_needed(problem, hit.trial)
+    return Found(replay(problem.program, hit, problem.options) or witness, condition)
+
+
+def _first_trip_needed(problem: SearchProblem, trial: Trial) -> Condition | None:
+    """An argument that leaves a pipeline nothing to do, if the same launch with one trip ends."""
+    for precondition in first_trips(problem, trial.launch) if problem.facts.has_gates else ():
+        gates = _only_gates(problem).under(*precondition.requires)
+        search, launch = gates.search(), gates.requirements.fit(trial.launch)
+        trials = [replace(trial, launch=launch)] if launch else []
+        if search.run(trials, _ONE_TRIAL) is None and search.coverage.finished:
+            return precondition.condition
+    return None
+
+
+def _only_gates(problem: SearchProblem) -> SearchProblem:
+    return replace(problem, program=Program(sliced(problem.facts, problem.facts.meetings)))
 
 
 def _needs_small_block(problem: SearchProblem, hit: Hit) -> bool:

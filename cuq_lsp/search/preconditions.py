@@ -7,7 +7,7 @@ from math import prod
 
 from cuq_lsp.kernel.dataflow import BufferValue, Source
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
-from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent, Space
+from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent, Launch, Space
 from cuq_lsp.kernel.stmt import Loop, MemoryStmt, Store
 from cuq_lsp.kernel.walk import expressions, statements, subexpressions
 from cuq_lsp.search.launches import constants
@@ -33,11 +33,21 @@ class Precondition:
     fillings: Sequence[Filling] = ()  # the only contents to try, if there are any
 
 
+def first_trips(problem: SearchProblem, launch: Launch) -> Iterator[Precondition]:
+    """What a pipeline does before or after its loop may count on one trip."""
+    values = values_of(launch)
+    for index in problem.inputs.sizes:
+        for least in map(Const, sorted(constants.divisors(problem.facts, Param(index))) or [1]):
+            if holds(short := Binary(Op.LT, Param(index), least), values):
+                requires = Binary(Op.LE, least, Param(index))
+                yield Precondition(Condition(Need.RELATION, short, requires), (requires,))
+
+
 class PreconditionCandidates:
     """For the violation that `witness` shows."""
 
     def __init__(self, problem: SearchProblem, witness: Witness) -> None:
-        self._witness = witness
+        self._problem, self._witness = problem, witness
         self._facts = facts = problem.facts
         self._inputs = problem.inputs
         self._requirements = problem.requirements
@@ -46,20 +56,12 @@ class PreconditionCandidates:
         self._behind_addresses = facts.behind_addresses(self._accesses)
 
     def __iter__(self) -> Iterator[Precondition]:
-        yield from self._one_trip()
+        if self._witness.violation is Violation.AFTER_EXIT:
+            yield from first_trips(self._problem, self._witness.launch)
         yield from self._contents()
         yield from self._relations()
         yield from self._blocks()
         yield from self._grids()
-
-    def _one_trip(self) -> Iterator[Precondition]:
-        """A pipeline starts its first copy before the loop that waits for it, and counts on one trip."""
-        values = values_of(self._witness.launch)
-        for index in self._inputs.sizes if self._witness.violation is Violation.AFTER_EXIT else ():
-            for least in map(Const, sorted(constants.divisors(self._facts, Param(index))) or [1]):
-                if holds(short := Binary(Op.LT, Param(index), least), values):
-                    requires = Binary(Op.LE, least, Param(index))
-                    yield Precondition(Condition(Need.RELATION, short, requires), (requires,))
 
     def _contents(self) -> Iterator[Precondition]:
         """Distinct indices; or ranges that keep apart, where other buffers hold their lengths."""

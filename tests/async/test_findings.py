@@ -7,7 +7,7 @@ import pytest
 from cuq_lsp.assume.implicit import NO_ASYNCHRONOUS_RACE
 from cuq_lsp.base.text import apply_edits, excerpt
 from cuq_lsp.report.findings import CheckName, Code, Severity, Verdict
-from tests.support.checking import CLEAN, RACES, alarms, check_text, labelled
+from tests.support.checking import CLEAN, RACES, alarms, check_text, kernel_text, labelled
 
 HERE = Path(__file__).parent
 PROGRESS, BOUNDS, INIT = (CheckName.PROGRESS,), (CheckName.BOUNDS,), (CheckName.INIT,)
@@ -160,6 +160,21 @@ def test_a_deadlock_is_found_after_more_pieces_of_copies_than_a_loop_may_have_ro
     text = edited(RING, "init(empty.add(s), 4)", "init(empty.add(s), 128)").replace(", 1024", ", 16384")
     text = edited(edited(text, "ring[4096]", "ring[65536]"), "TILE: usize = 256", "TILE: usize = 4096")
     assert first_alarm(tmp_path, text, PROGRESS).code is Code.DEADLOCK
+
+
+def test_a_deadlock_that_needs_a_loop_without_a_trip_is_a_warning(tmp_path):
+    body = """let done: u64; asm!(".shared .align 8 .b64 done;", "mov.u64 {}, done;", out(reg64) done);
+        if t == 0 { asm!("mbarrier.init.shared.b64 [{}], 1;", in(reg64) done); }
+        _syncthreads();
+        for trip in 0..k / 64 {
+            if t == 0 && trip + 1 == k / 64 { asm!("mbarrier.arrive.shared.b64 _, [{}];", in(reg64) done); }
+        }
+        asm!("{{ .reg .pred p; again: mbarrier.try_wait.parity.shared.b64 p, [{}], 0; @!p bra again; }}",
+            in(reg64) done);"""
+    text = kernel_text("k: u32", body, "// cuq: block = 32, target = sm_90")
+    finding = first_alarm(tmp_path, text, PROGRESS)
+    assert (finding.severity, [fix.title for fix in finding.fixes]) == (Severity.WARNING, ["Require k >= 64"])
+    assert "This needs `k < 64`" in finding.message
 
 
 def test_a_deadlock_that_needs_lanes_to_drift_apart_is_a_warning(tmp_path):

@@ -9,7 +9,9 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.check import Check, CheckContext
 from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.common.comment_fixes import comments_above
+from cuq_lsp.checks.common.conditions import assumption_fixes, in_words
 from cuq_lsp.checks.common.launch_arguments import with_launch_arguments
+from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.common.validation.version import Version
 from cuq_lsp.checks.common.wording import line_note, site_span
 from cuq_lsp.checks.not_checked.inconclusive import unknown
@@ -158,6 +160,8 @@ class ProgressCheck(Check):
             if buffer is None
             else f" This needs particular contents of `{subject.lowered.buffer_origins[buffer].name}`."
         )
+        if found.condition and found.condition.requires:
+            caveat = f" {in_words(found.condition, subject, found.witness.launch)}"
         caveat += f" {text.caveat}" if isinstance(text, GateText) and text.caveat else ""
         diagnostic = Diagnostic(
             Code.DEADLOCK,
@@ -174,10 +178,15 @@ class ProgressCheck(Check):
                 "the first hang that the search found is allowed, and it looked no further",
             )
         with self._context.replaying(partial(refutation, self._kernel, found.witness), diagnostic):
-            pass
+            fixes = assumption_fixes(found.condition, subject) if found.condition else ()
+            if fix := FixValidator(self._context).first_valid(fixes, self._has_no_hang):
+                builder.diagnostics[-1] = replace(builder.diagnostics[-1], fixes=(fix,))
         verdict = builder.violation()
         assert verdict is not None
         return verdict
+
+    def _has_no_hang(self, version: Version) -> bool:
+        return not self.quick_findings(version)
 
     def _declare_cooperative(self) -> Fix:
         """The kernel was just searched with all blocks running, and no other check depends on that."""
