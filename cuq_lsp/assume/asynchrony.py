@@ -49,7 +49,7 @@ def declared_box(directive: Node, body: str, reader: ConditionReader) -> tuple[s
     element = _ELEMENT.fullmatch(tokens(directive)[-1])
     if not element:
         raise InvalidComment("a box is of a type such as `u8`, `f16`, `bf16` or `f32`")
-    box = Box(tuple(map(reader.constant, extents)), int(element[1]) // 8)
+    box = Box(tuple(map(reader.constant, extents)), int(element[1]) // 8, is_total=len(extents) == 1)
     if not box.is_valid:
         raise InvalidComment(
             f"a box has up to {Box.MOST_AXES} axes of 1 to 256 elements, "

@@ -127,6 +127,7 @@ class Lowered:
     unspecified_bytes: str = ""  # what it does that blurs which bytes hold a value, if anything
     doubt: str = ""  # a rule of PTX that it may break, and that the model does not have
     splits_warps: bool = False  # `activemask` bears on what it does, and gives each lane alone in a search
+    unstated_boxes: tuple[tuple[str, int], ...] = ()  # tensor maps by name, with the buffer that each fills
 
 
 def refusal(origins: dict[int, Origin], site: int, reason: str) -> Unsupported:

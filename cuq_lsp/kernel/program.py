@@ -46,11 +46,13 @@ class Box:
 
     extents: tuple[int, ...]  # in elements, the innermost first
     element: int  # bytes
+    is_total: bool = False  # its one extent counts the elements of a box with any number of axes
 
     @property
     def is_valid(self) -> bool:
         """As `cuTensorMapEncodeTiled` requires."""
-        fits = 0 < len(self.extents) <= self.MOST_AXES and all(0 < each <= 256 for each in self.extents)
+        most = LARGEST_COUNT if self.is_total else 256
+        fits = 0 < len(self.extents) <= self.MOST_AXES and all(0 < each <= most for each in self.extents)
         return fits and self.extents[0] * self.element % 16 == 0
 
 

@@ -194,4 +194,5 @@ def _finished(machine: Machine, body: Body) -> Lowered:
         hides,
         out.unspecified_bytes,
         out.doubt,
+        unstated_boxes=tuple(out.unstated_boxes.items()),
     )

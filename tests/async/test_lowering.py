@@ -10,7 +10,7 @@ from cuq_lsp.lower import Lowerer
 from cuq_lsp.report.findings import CheckName, Code, Severity, Verdict
 from cuq_lsp.search.outcome import Explored
 from cuq_lsp.search.witness import Act, Violation
-from tests.support.checking import alarms, check_text
+from tests.support.checking import alarms, check_text, fixed
 from tests.support.lowering import compile_text, launch, of_kind, refusals
 from tests.support.searching import search
 
@@ -163,6 +163,7 @@ let tile = (start + 1023) & !1023;"""
 SWIZZLED = "descriptor(tile, 16, 1024, 1)"
 AFTER_COPIES = 'ptx!("cp.async.mbarrier.arrive.shared.b64 [{}];", gate);'
 BOX, PAIR = "// cuq: box src = (8, 2) of f16", "// cuq: cluster = 2"
+FLAT = "// cuq: box src = 16 of f16"
 ONE_STEP = f"{BEGIN} {wgmma()} {COMMIT}"
 A = "let mut a = [0, 4, 8, 12].map(|at| load(tile + 8192 + at));"
 STEP_OF_A = f"{BEGIN} {from_registers()} {COMMIT}"
@@ -296,6 +297,8 @@ CASES = {
     ),
     "tensor_store": (2, f"{tensor_store('2 * t')} {BULK_WAIT}", None, BOX),
     "tensor_stores_share_a_row": (2, f"{tensor_store('t')} {BULK_WAIT}", RACE, BOX),
+    "flat_box_read_early": (2, f"{opened()} {tensor_load(32)} load(tile + 28); wait(gate, 0);", RACE, FLAT),
+    "flat_box_stored": (2, tensor_store("t"), "not have 2 axes", FLAT),
     "box_unstated": (2, f"{opened()} {tensor_load(32)}", "box is not stated"),
     "data_beside_mbarrier": (4, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", None),
     "data_over_mbarrier": (5, f"{opened(at='tile + 16')} store(tile + 4 * t, 0);", "touch an mbarrier"),
@@ -522,6 +525,22 @@ def test_coq_proves_these_forms(tmp_path, name):
         name="kernel", block=f"// cuq: block = {block}", body=body, comments=comment
     )
     assert check_text(tmp_path, text).verdict is Verdict.PROVED
+
+
+@pytest.mark.parametrize(("expected", "title"), [(4096, "Declare box src = 4096 of u8"), (48, None)])
+def test_a_box_is_offered_if_a_stage_has_the_expected_bytes(tmp_path, expected, title):
+    body = f"{opened()} {tensor_load(expected)} load(tile + 4096); wait(gate, 0); load(tile + 4092);"
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 2", body=body, comments="")
+    kernel = check_text(tmp_path, text)
+    assert [fix.title for each in kernel.diagnostics for fix in each.fixes] == [title] * bool(title)
+    if title:
+        assert check_text(tmp_path, fixed(text, kernel, title)).verdict is Verdict.PROVED
+
+
+def test_accesses_to_foreign_tensor_memory_still_race(tmp_path):
+    body = 'ptx!("tcgen05.st.sync.aligned.32x32b.x1.b32 [{}], {{{}}};", n, t);' * 2
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 32", body=body, comments="")
+    assert {each.code for each in alarms(check_text(tmp_path, text))} == {Code.DATA_RACE}
 
 
 def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):

@@ -40,6 +40,7 @@ from tests.support.random_programs import RandomPrograms, Trace
 A, B, C = Var(11), Var(12), Var(13)
 N = Param(0)
 MAX = 2**32 - 1
+BIT = Binary(Op.SHL, Const(1), mod(TID, 32))
 
 
 def simplified(subject):
@@ -71,6 +72,8 @@ def overflow(condition):
         (mod(GID, 32), "thread_idx.x % 32"),
         (op("<<", op(">>", TID, 5), 2), "thread_idx.x / 32 * 4"),
         (op("&", TID, 0xE0), "thread_idx.x / 32 * 32"),
+        (op("^", op("*", N, 16), op("*", TID, 48)), "(thread_idx.x * 3 ^ p0) * 16"),
+        (op("|", op("|", sub(BIT, 1), BIT), sub(2**32, op("*", BIT, 2))), "0xffffffff"),
         (op("|", op("<<", N, 8), TID), "p0 * 256 + thread_idx.x"),
         (u32(add(u32(add(TID, MAX)), 2)), "thread_idx.x + 1"),
         (u32(sub(TID, 1)), "u32(thread_idx.x - 1)"),

@@ -1,8 +1,13 @@
 """Turns a check that came to no conclusion into its diagnostic and verdict."""
 
+from dataclasses import replace
+
 from cuq_lsp.checks.check import CheckContext
+from cuq_lsp.checks.common.validation.validator import FixValidator
 from cuq_lsp.checks.common.wording import user_span
-from cuq_lsp.report.findings import Verdict
+from cuq_lsp.checks.not_checked.boxes import declare_boxes
+from cuq_lsp.kernel.walk import unsupported
+from cuq_lsp.report.findings import Fix, Verdict
 from cuq_lsp.report.verdicts import not_checked
 from cuq_lsp.search.outcome import Inconclusive
 
@@ -17,6 +22,15 @@ def unknown(context: CheckContext, doubt: Inconclusive) -> tuple[Verdict, str]:
     reason = doubt.reason or (origin.operation if origin else "")
     span = user_span(subject.compiled, origin.frames) if origin else None
     if not context.earlier:
-        context.builder.add(not_checked(reason, span or subject.source.name_span))
+        diagnostic = not_checked(reason, span or subject.source.name_span)
+        context.builder.add(replace(diagnostic, fixes=_fixes(context)))
     context.builder.place = span
     return Verdict.UNKNOWN, reason
+
+
+def _fixes(context: CheckContext) -> tuple[Fix, ...]:
+    candidates = dict.fromkeys(declare_boxes(context.subject))
+    fix = candidates and FixValidator(context).first_valid(
+        candidates, lambda after: not unsupported(after.subject.lowered.kernel.body)
+    )
+    return (fix,) if fix else ()

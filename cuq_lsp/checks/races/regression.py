@@ -7,6 +7,7 @@ from cuq_lsp.checks.races.decide import Bounded, Safe
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, Sighting, ViolationFinder
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.repair.cause import Cause
+from cuq_lsp.search.example import admitted_launch
 from cuq_lsp.search.outcome import Inconclusive
 
 _MOST_OTHER_VIOLATIONS = 8
@@ -56,7 +57,9 @@ class Comparison:
 
     def _is_as_well_known(self, now: Safe | Bounded | Inconclusive, allowed: Exclusions) -> bool:
         if isinstance(now, Inconclusive):
-            return not now.reason and 0 < _gaps(self.after) <= _gaps(self.before)
+            is_as_open = not now.reason and 0 < _gaps(self.after) <= _gaps(self.before)
+            kernel = self.after.subject.lowered.kernel
+            return is_as_open and not isinstance(admitted_launch(kernel, self.after.budget), Inconclusive)
         was = self.before.sight(allowed)
         if not isinstance(was, Safe) or self.before.remaining_doubt():
             return True

@@ -68,7 +68,7 @@ def bitwise(kind: Kind, left: Term, right: Term, bounds: KnownBounds) -> Term:
             return compare(Kind.NE, subtract(left, right), bounds)
         connective = Kind.BOTH if kind is Kind.AND else Kind.EITHER
         return connect(connective, truth(left, bounds), truth(right, bounds), bounds)
-    if _lies_under(left, right, bounds) or _lies_under(right, left, bounds):
+    if _share_no_bit(left, right, bounds) or _share_no_bit(right, left, bounds):
         return FALSE if kind is Kind.AND else add(left, right)
     if not right.parts and kind is Kind.AND:
         return _masked(left, right.constant, bounds)
@@ -168,6 +168,17 @@ def _are_conditions(left: Term, right: Term, bounds: KnownBounds) -> bool:
     return any(term.atom and is_condition(term.atom) for term in (left, right)) and all(
         within(bounds.rough_range(term), BOOLEAN) for term in (left, right)
     )
+
+
+def _share_no_bit(one: Term, other: Term, bounds: KnownBounds) -> bool:
+    """Also as the masks of lanes do: `1 << lane` and one less, or two that add up to all ones."""
+    total, power = add(one, other), other.atom
+    is_power = power is not None and power.kind is Kind.SHL and power.arguments[0] == constant(1)
+    if is_power and plus(one, 1) == other:
+        return True
+    if not total.parts and one.parts and _flips_all(bounds.range(one), total.constant):
+        return True
+    return _lies_under(one, other, bounds)
 
 
 def _lies_under(small: Term, large: Term, bounds: KnownBounds) -> bool:

@@ -49,10 +49,12 @@ class PtxHost:
         self.mapped[mapped] = buffer
         return mapped
 
-    def tensor(self, tensor_map: int) -> tuple[Box, int]:
+    def tensor(self, tensor_map: int, filled: int | None) -> tuple[Box, int]:
         origin = self._out.buffer_origins[tensor_map]
         box = self._out.boxes.get(origin.name)
         if box is None:
+            if filled is not None:
+                self._out.unstated_boxes[origin.name] = self.mapped.get(filled, filled)
             advice = f"write `// cuq: box {origin.name} = (64, 128) of f16`, with its extents and type"
             raise NotModelled(f"a tensor copy whose box is not stated ({advice})")
         shape = Shape(box.element)

@@ -64,6 +64,7 @@ class Emitter:
         self.buffer_origins: list[BufferOrigin] = []
         self.mapped: dict[int, int] = {}  # for each buffer of the addresses that `mapa` gives, the shared one
         self.boxes: dict[str, Box] = {}  # by the name of a tensor map
+        self.unstated_boxes: dict[str, int] = {}  # likewise, the shared buffer that it fills
         self.tensors: dict[int, int] = {}  # for each buffer that stands for a tensor, that of its map
         self.starts_arbitrary: dict[int, str] = {}  # registers of 64 bits, with what each stands for
         self.starts_at_zero: set[int] = set()

@@ -143,10 +143,10 @@ def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> Non
     size: Expr
     element = 0
     if is_tensor:
-        length, element, in_tensor = box_of(
-            frame, instruction, source if loads else to, _AXES[axes], stores=not loads
-        )
         shared = located(frame, instruction, *((to, to_space) if loads else (source, from_space)))
+        length, element, in_tensor = box_of(
+            frame, instruction, source if loads else to, _AXES[axes], shared.buffer if loads else None
+        )
         _trap_if_misaligned(frame, instruction, shared)
         size, start, read_at = Const(length), shared, in_tensor if loads else partial(advanced, shared)
     else:

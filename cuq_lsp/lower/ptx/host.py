@@ -54,8 +54,11 @@ class Host(Protocol):
     def token_register(self) -> int:
         """One that all pieces of PTX share, and that starts with any 64 bits."""
 
-    def tensor(self, tensor_map: int) -> tuple[Box, int]:
-        """For the buffer that holds a tensor map: its box, and the buffer that stands for its tensor."""
+    def tensor(self, tensor_map: int, filled: int | None) -> tuple[Box, int]:
+        """For the buffer that holds a tensor map: its box, and the buffer that stands for its tensor.
+
+        `filled` is the buffer that a load goes to.
+        """
 
     def misalignment(self, buffer: int, boundary: int) -> Expr:
         """How far a shared buffer starts past a multiple of the boundary."""

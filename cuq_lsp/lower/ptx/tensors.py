@@ -15,21 +15,25 @@ _COORDINATE = Type("s", 32)
 
 
 def box_of(
-    frame: Frame, instruction: Instruction, operand: Operand, axes: int, stores: bool
+    frame: Frame, instruction: Instruction, operand: Operand, axes: int, filled: int | None
 ) -> tuple[int, int, Callable[[Expr], Address]]:
-    """Its bytes, those of an element, and where in the tensor each byte is. No axis has an end."""
+    """Its bytes, those of an element, and where in the tensor each byte is. No axis has an end.
+
+    `filled` is the buffer of a load, for which the size of a box is enough.
+    """
+    stores = filled is None
     address = frame.value(operand.map, Type("u", 64)) if isinstance(operand, Tile) else None
     if not isinstance(operand, Tile) or not isinstance(address, Address):
         raise not_modelled(instruction, " with a tensor map that could not be traced")
-    box, tensor = frame.host.tensor(address.buffer)
-    if not axes == len(box.extents) == len(operand.corner):
-        raise not_modelled(instruction, f" with a box of {len(box.extents)} axes")
+    box, tensor = frame.host.tensor(address.buffer, filled)
+    if axes != len(operand.corner) or (axes != len(box.extents) and (stores or not box.is_total)):
+        raise not_modelled(instruction, f" with a box that does not have {axes} axes")
     corner = [frame.hold(frame.number(each, _COORDINATE)) for each in operand.corner]
     which_map = frame.hold(Wrap(32, False, Binary(Op.DIV, address.offset, Const(_MAP_BYTES))))
 
     def place(byte: Expr) -> Address:
         element: Expr = which_map
-        for axis in reversed(range(axes)):
+        for axis in reversed(range(len(box.extents))):
             step = Binary(Op.DIV, byte, Const(box.element * prod(box.extents[:axis])))
             step = Binary(Op.MOD, step, Const(box.extents[axis]))
             # Only a load may start below zero, where it reads cells that no store reaches.
