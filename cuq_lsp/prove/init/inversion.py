@@ -1,7 +1,9 @@
 """Guesses the thread and the loop trips that give an offset. A wrong guess only loses a proof."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import gcd
 
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
@@ -14,6 +16,17 @@ from cuq_lsp.prove.phases.formulas import Formulas, Renaming
 from cuq_lsp.prove.phases.obligations import constants_of
 
 _TYPICAL_SIZE = 64  # only to put strides in order
+
+
+@dataclass(frozen=True)
+class _Number:
+    """`value` is `base` and, in units, each part times its stride."""
+
+    value: Term
+    base: Polynomial
+    unit: int
+    strides: dict[Term, Polynomial]  # the largest first
+    falling: dict[Term, int]  # these parts count down from a last value, as in `1 - step % 2`
 
 
 class Inversion:
@@ -42,34 +55,76 @@ class Inversion:
         self._assign(digits)
         return {unknown: self._total(self._shares[unknown]) for unknown in self._wanted}
 
+    def matches(self, offset: Term, width: int, byte: Term) -> list[Term]:
+        """That each part of the offset is the byte's digit, if this puts the byte in the access."""
+        number = self._number(offset, byte, width)
+        if number.unit != width or not _nested_sizes(number.strides.values()):
+            return []
+        return [part.eq(digit) for part, digit in self._digits_of(number).items()]
+
     def _split(self, term: Term, value: Term, width: int = 1) -> dict[Term, Term]:
-        term = self._in_digits(term)
-        base, strides = self._parts(term)
-        if not strides:
+        number = self._number(term, value, width)
+        if not number.strides:
             return {}
-        if all(self._size(stride) < 0 for stride in strides.values()):
-            term, value = self._formulas.false - term, self._formulas.make(width - 1) - value
-            base, strides = self._parts(term)
-        order = sorted(strides, key=lambda part: (-self._size(strides[part]), not self._varies(part)))
-        unit = gcd(*map(polynomial.content, strides.values()))
-        constant = polynomial.constant_of(base)
+        (top, first), unit = next(iter(number.strides.items())), number.unit
+        constant, extent = polynomial.constant_of(number.base), self._extents.get(top)
         # Neighbouring fields, and the rounds of an unrolled loop, should give one and the same term.
         spare = constant % unit if constant % unit + width <= unit else 0
-        extent, first = self._extents.get(order[0]), strides[order[0]]
         if extent and not polynomial.varying(first):
-            spare = constant - (constant - spare) % (extent * polynomial.constant_of(first))
-        base = polynomial.subtract(base, polynomial.constant(spare))
-        rest = _divided(value - self._algebra.term(base) if base else value, self._formulas.make(unit))
-        digits = {}
-        for part in order:
-            stride = self._algebra.term(tuple((monomial, k // unit) for monomial, k in strides[part]))
-            digits[part], rest = (
-                _divided(rest, stride),
-                self._formulas.false if stride.head == 1 else rest % stride,
-            )
-        if extent:
-            digits[order[0]] %= extent
+            spare = constant - (constant - spare) % (extent * unit * polynomial.constant_of(first))
+        digits = self._digits_of(
+            replace(number, base=polynomial.add(number.base, polynomial.constant(-spare)))
+        )
+        if extent := extent or (top not in number.falling and _values(top)):
+            digits[top] %= extent
         return digits
+
+    def _number(self, term: Term, value: Term, width: int) -> _Number:
+        term = self._in_digits(term)
+        base, strides = self._parts(term)
+        if strides and all(self._size(stride) < 0 for stride in strides.values()):
+            term, value = self._formulas.false - term, self._formulas.make(width - 1) - value
+            base, strides = self._parts(term)
+        falling = {part: n - 1 for part in strides if self._size(strides[part]) < 0 and (n := _values(part))}
+        for part, last in falling.items():
+            base = polynomial.add(base, polynomial.scale(strides[part], last))
+            strides[part] = polynomial.scale(strides[part], -1)
+        order = sorted(strides, key=lambda part: (-self._size(strides[part]), not self._varies(part)))
+        unit = gcd(*map(polynomial.content, strides.values()))
+        return _Number(
+            value, base, unit, {part: _scaled_down(strides[part], unit) for part in order}, falling
+        )
+
+    def _digits_of(self, number: _Number) -> dict[Term, Term]:
+        if sizes := _nested_sizes(number.strides.values()):
+            digits = dict(zip(number.strides, self._from_below(number, sizes), strict=True))
+        else:
+            digits, rest = {}, self._units(number.value, number.base, number.unit)
+            for part, stride in zip(
+                number.strides, map(self._algebra.term, number.strides.values()), strict=True
+            ):
+                digits[part] = _divided(rest, stride)
+                rest = self._formulas.false if stride.head == 1 else rest % stride
+        return digits | {
+            part: self._formulas.make(last) - digits[part] for part, last in number.falling.items()
+        }
+
+    def _from_below(self, number: _Number, sizes: Sequence[int]) -> list[Term]:
+        """A digit is one term whatever stands above it, so the stages of a buffer share the lower ones."""
+        top = sizes[0] * number.unit
+        above = tuple((monomial, k) for monomial, k in number.base if k % top == 0)
+        rest, digits = (
+            self._units(number.value, polynomial.subtract(number.base, above), number.unit),
+            list[Term](),
+        )
+        for smaller, larger in pairwise(reversed(sizes)):
+            digits.insert(0, rest % (larger // smaller))
+            rest //= larger // smaller
+        return [rest - self._algebra.term(_scaled_down(above, top)) if above else rest, *digits]
+
+    def _units(self, value: Term, base: Polynomial, unit: int) -> Term:
+        """By which the value lies above the base."""
+        return _divided(value - self._algebra.term(base) if base else value, self._formulas.make(unit))
 
     def _in_digits(self, term: Term) -> Term:
         """Spells `x` as quotient and remainder if the sum has one of those too, as padding does."""
@@ -166,6 +221,23 @@ def substituted(term: Term, values: Mapping[Term, Term]) -> Term:
 
 def _equations(guard: Term) -> Iterable[tuple[Term, ...]]:
     return (guard.operands, guard.operands[::-1]) if guard.head is Op.EQ else ()
+
+
+def _scaled_down(p: Polynomial, divisor: int) -> Polynomial:
+    return tuple((monomial, k // divisor) for monomial, k in p)
+
+
+def _nested_sizes(strides: Collection[Polynomial]) -> list[int]:
+    """The strides, if there are several and each is a constant multiple of the next."""
+    sizes = [0 if polynomial.varying(each) else polynomial.constant_of(each) for each in strides]
+    is_nested = all(0 < b < a and a % b == 0 for a, b in pairwise(sizes))
+    return sizes if len(sizes) > 1 and is_nested else []
+
+
+def _values(part: Term) -> int | None:
+    """How many a remainder has."""
+    divisor = part.operands[1].head if part.head is Op.MOD else None
+    return divisor if isinstance(divisor, int) else None
 
 
 def _divided(number: Term, divisor: Term) -> Term:

@@ -30,6 +30,11 @@ class Counted(Enum):
     ALL = auto()
 
 
+# Each with whether a loop that reads a buffer may also fill it for its later trips.
+_ATTEMPTS = (Counted.FIRST, False), (Counted.EARLIER, False), (Counted.EARLIER, True), (Counted.ALL, True)
+_Invariants = dict[int, tuple[Term, ...]]  # by the site of a loop
+
+
 @dataclass(frozen=True)
 class SupplyOutline:
     alone: View
@@ -63,16 +68,17 @@ class SupplyPlanner:
 
     def outlines(self) -> Iterator[SupplyOutline]:
         tried = []
-        for which in Counted:
+        for which, in_any_loop in _ATTEMPTS:
             stores = {read: self.stores_for(read, which) for read in self.reads}
-            generous = which is Counted.ALL and any(store.loops for each in stores.values() for store in each)
-            if (stores, generous) not in tried:
-                tried.append((stores, generous))
-                yield self._outline(stores, generous)
+            counted = list(dict.fromkeys(store for each in stores.values() for store in each))
+            guesses = self._guesses(counted, in_any_loop, by_digits=which is not Counted.ALL)
+            if (stores, guesses) not in tried:
+                tried.append((stores, guesses))
+                yield self._outline(stores, counted, self._invariants(counted, guesses))
 
-    def _outline(self, stores: dict[Reach, list[Reach]], generous: bool) -> SupplyOutline:
-        counted = list(dict.fromkeys(store for each in stores.values() for store in each))
-        invariants = self._invariants(counted, generous)
+    def _outline(
+        self, stores: dict[Reach, list[Reach]], counted: list[Reach], invariants: _Invariants
+    ) -> SupplyOutline:
         alone = self._with_writes(self._planner.plain, counted, invariants)
         writers = dict(self._writers(alone, stores))
         in_block = self._nobody
@@ -104,18 +110,23 @@ class SupplyPlanner:
             each for each in self.writers.reaches if first_read.get(each.place, each.position) < each.position
         }
 
-    def _invariants(self, stores: Sequence[Reach], generous: bool) -> dict[int, tuple[Term, ...]]:
-        """For each loop. One that also reads the buffer mostly does so after its stores, and needs none."""
+    def _guesses(self, stores: Sequence[Reach], in_any_loop: bool, by_digits: bool) -> _Invariants:
+        """A loop that also reads the buffer mostly does so after its stores, and needs none."""
         guesses = {}
         for loop in self._context.relevance.loops:
             inside = [store for store in stores if loop.site in store.loops]
-            read = {each.place[0] for each in self.reads if loop.site in each.loops and not generous}
+            read = {each.place[0] for each in self.reads if loop.site in each.loops and not in_any_loop}
             ghosts = dict.fromkeys(map(self._ghost, inside))
             kept = [negation(before(self._formulas, key)) | now(self._formulas, key) for key in ghosts]
             filling = [store for store in inside if store.place[0] not in read]
             guesses[loop.site] = tuple(
-                dict.fromkeys([*kept, *(self.writers.invariants(loop.site, filling) if filling else ())])
+                dict.fromkeys(
+                    [*kept, *(self.writers.invariants(loop.site, filling, by_digits) if filling else ())]
+                )
             )
+        return guesses
+
+    def _invariants(self, stores: Sequence[Reach], guesses: _Invariants) -> _Invariants:
         if not any(guesses.values()):
             return guesses
         view = self._with_writes(self._planner.plain, stores, guesses)
@@ -125,9 +136,7 @@ class SupplyPlanner:
             site: tuple(each for each in guesses[site] if each in hints[site].invariants) for site in guesses
         }
 
-    def _with_writes(
-        self, view: View, stores: Sequence[Reach], invariants: dict[int, tuple[Term, ...]]
-    ) -> View:
+    def _with_writes(self, view: View, stores: Sequence[Reach], invariants: _Invariants) -> View:
         accesses = (
             stmt.site for stmt in statements(self._context.kernel.body) if isinstance(stmt, s.MemoryStmt)
         )

@@ -17,6 +17,7 @@ from cuq_lsp.prove.init.discards import Claims, ShadowProof
 from cuq_lsp.prove.init.goals import OneThread, Supply, supply_goals
 from cuq_lsp.prove.init.outcome import InitProof, Unsupplied, is_read, is_shuffle, origins
 from cuq_lsp.prove.init.planning import SupplyOutline, SupplyPlanner
+from cuq_lsp.prove.init.slicing import about_one_write
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.prove.phases.certificate import loop_hints, plan_data, positives, terms_data, view_data
 from cuq_lsp.prove.phases.context import ProofContext
@@ -110,7 +111,8 @@ class _Prover:
                 return replace(attempt, fault=NoProof("there are too many reads to follow"))
             if at in attempt.unsupplied:
                 continue
-            verdict = context.solver.refute(goal)
+            part = about_one_write(goal) if goal.purpose is Purpose.WRITER else None
+            verdict = (part and context.solver.by_part(part, goal.hypotheses)) or context.solver.refute(goal)
             if isinstance(verdict, Node):
                 attempt.refutations.append(verdict)
             elif isinstance(verdict, Undecided) and verdict.solver_refutes:

@@ -94,8 +94,11 @@ class Writers:
             )
         return chosen
 
-    def invariants(self, loop: int, stores: Sequence[Reach]) -> Iterator[Term]:
-        """For each store, that the trip which reaches the watched byte is still to come or wrote it."""
+    def invariants(self, loop: int, stores: Sequence[Reach], by_digits: bool) -> Iterator[Term]:
+        """For each store, that the trip which reaches the watched byte is still to come or wrote it.
+
+        Goals are far easier `by_digits`, but then say nothing of an index whose parts overlap.
+        """
         entry = self._entries[loop]
         given = {
             term: before(self._formulas, key)
@@ -103,7 +106,9 @@ class Writers:
             if isinstance(term.head, Var)
         }
         for store in stores:
-            values, conditions = self._solve(store, store.loops[store.loops.index(loop) :], given)
+            values, conditions = self._solve(
+                store, store.loops[store.loops.index(loop) :], given, by_digits=by_digits
+            )
             trip = values[self._trips(loop)]
             if self._is_named(trip, given):
                 due = [substituted(each, given) for each in conditions]
@@ -126,7 +131,12 @@ class Writers:
         return Candidate(thread, self._formulas.conjunction([*conditions, *exists]))
 
     def _solve(
-        self, store: Reach, loops: Sequence[int], given: Mapping[Term, Term], from_the_start: bool = False
+        self,
+        store: Reach,
+        loops: Sequence[int],
+        given: Mapping[Term, Term],
+        from_the_start: bool = False,
+        by_digits: bool = False,
     ) -> tuple[dict[Term, Term], list[Term]]:
         """The thread and the trips of these loops, and when a thread writes the watched byte in them."""
         facts = store.facts if from_the_start else store.facts[len(self._entries[loops[0]].facts) :]
@@ -147,7 +157,9 @@ class Writers:
         inversion = Inversion(self._formulas, [*self._indices, *counters], given, self.extents)
         values = inversion.solve(offset, width, self._formulas.make(WATCHED), map(_positive, guards))
         chosen = {counter: values[counter] for counter in counters}
-        conditions = (substituted(each, chosen) for each in (includes_watched(offset, width), *guards))
+        digits = inversion.matches(offset, width, self._formulas.make(WATCHED)) if by_digits else []
+        reaches = digits or [includes_watched(offset, width)]
+        conditions = (substituted(each, chosen) for each in (*reaches, *guards))
         return values, [each for each in dict.fromkeys(conditions) if self._is_named(each, given)]
 
     def _closed(self, facts: Sequence[Term]) -> Term:

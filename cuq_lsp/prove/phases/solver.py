@@ -85,14 +85,14 @@ class GoalSolver:
 
     def _attempts(self, goal: Goal) -> Iterator[Node | None]:
         if self.is_contradictory(goal.setting):
-            yield self._lean(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
+            yield self.by_part(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
         if goal.access_pair:
             if any(is_intricate(*each) for each in self._offsets(goal.steps)):
                 yield self._by_tables(goal)
             yield self._digit_by_digit(goal)
         if goal.purpose is Purpose.APART_WITHIN and any(term.operands for term in goal.phase):
             yield self._forgetting_history(goal)
-        yield self._lean(goal, goal.hypotheses)
+        yield self.by_part(goal, goal.hypotheses)
 
     def _forgetting_history(self, goal: Goal) -> Node | None:
         """Shows which carried values are equal in the two threads, then drops how the threads got there."""
@@ -107,7 +107,7 @@ class GoalSolver:
         rest = self.attempt((*alike, *goal.hypotheses), [*alike, *goal.supposed, *kept])
         for at, claim in enumerate(alike):
             denied = Goal(goal.purpose, (negation(claim),), history, goal.setting, phase=goal.phase)
-            why = rest and self._lean(denied, (negation(claim), *alike[at + 1 :], *goal.hypotheses))
+            why = rest and self.by_part(denied, (negation(claim), *alike[at + 1 :], *goal.hypotheses))
             rest = rest and why and node("Refutation.Showing", self._data(claim), why, rest)
         return rest
 
@@ -131,7 +131,7 @@ class GoalSolver:
         if not compared:
             return None
         law = (compared.law,)
-        rest = self._lean(replace(goal, supposed=law + goal.supposed), law + goal.hypotheses)
+        rest = self.by_part(replace(goal, supposed=law + goal.supposed), law + goal.hypotheses)
         return rest and node("Refutation.Tabulating", *compared.operands, rest)
 
     def _digit_by_digit(self, goal: Goal) -> Node | None:
@@ -144,11 +144,13 @@ class GoalSolver:
         known, reasons = (*(each.law for each in reversed(digits.laws)), *goal.hypotheses), {}
         for claim, given in digits.claims.items():
             denial = negation(claim)
-            reasons[claim] = self._lean(replace(goal, phase=(), supposed=(denial, *given)), (denial, *known))
+            reasons[claim] = self.by_part(
+                replace(goal, phase=(), supposed=(denial, *given)), (denial, *known)
+            )
             if reasons[claim] is None:
                 return None
             known = (claim, *known)
-        rest = self._lean(replace(goal, supposed=digits.conclusion), known)
+        rest = self.by_part(replace(goal, supposed=digits.conclusion), known)
         for claim, why in reversed(reasons.items()):
             rest = rest and why and node("Refutation.Showing", self._data(claim), why, rest)
         for law in reversed(digits.laws):
@@ -163,7 +165,7 @@ class GoalSolver:
         guesses = (self._pairs.alike(name) for name in first if name and name in second)
         return [guess for guess in guesses if not used.isdisjoint(guess.operands)]
 
-    def _lean(self, part: Goal, hypotheses: _Terms) -> Node | None:
+    def by_part(self, part: Goal, hypotheses: _Terms) -> Node | None:
         """Refutes the hypotheses by a lean slice of some of them."""
         focus = (*part.phase, *part.supposed)
         narrowing = Narrowing.of(hypotheses, [*focus, *self._slicer.lean(focus, part.facts, part.setting)])
