@@ -4,6 +4,7 @@ After Pugh, "The Omega Test" (1991). Each row remembers its parents, so a contra
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from math import gcd
 
@@ -12,6 +13,7 @@ from cuq_lsp.prove.arith.formula import Nonneg
 from cuq_lsp.prove.arith.polynomial import Monomial
 
 _MOST_ROWS = 600
+_BOUND_ROUNDS = 3
 
 Weights = dict[Monomial, int]
 
@@ -46,10 +48,37 @@ class Gap:
 
 def solve(facts: Iterable[Nonneg]) -> Weights | Contradiction | Gap:
     """Values for the monomials, if there are any. Those left out are 0."""
+    rows = [Row(dict(poly.varying(fact.polynomial)), poly.constant_of(fact.polynomial), fact) for fact in facts]
+    outcome = _eliminated(rows)
+    if isinstance(outcome, Gap) and (bounds := _rounded_bounds(rows)):
+        with suppress(TooHard):
+            return _eliminated([*rows, *bounds])
+    return outcome
+
+
+def _rounded_bounds(rows: list[Row]) -> list[Row]:
+    """Of single unknowns, as `t / 8 <= 31` follows from `t <= 255`. Elimination may lose them."""
+    best: dict[tuple[Monomial, bool], Row] = {}  # True for a lower bound
+    for row in rows * _BOUND_ROUNDS:
+        for x, k in row.weights.items():
+            others = [best.get((y, j < 0)) for y, j in row.weights.items() if y != x]
+            if None in others:
+                continue
+            used = [(y, each) for each in others if each for y in each.weights]
+            constant = (row.constant + sum(abs(row.weights[y]) * each.constant for y, each in used)) // abs(k)
+            if (x, k > 0) not in best or constant < best[x, k > 0].constant:
+                bound = row
+                for y, each in used:
+                    bound = _combine(1, bound, abs(bound.weights[y]), each)
+                best[x, k > 0] = bound
+    return [row for row in best.values() if row.rounded]
+
+
+def _eliminated(rows: list[Row]) -> Weights | Contradiction | Gap:
     system = _System()
     try:
-        for fact in facts:
-            system.add(Row(dict(poly.varying(fact.polynomial)), poly.constant_of(fact.polynomial), fact))
+        for row in rows:
+            system.add(row)
         while system.rows:
             system.eliminate()
     except _Found as found:
