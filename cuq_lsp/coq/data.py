@@ -81,6 +81,7 @@ _SPELLINGS = {name: name for name in (*CONSTRUCTORS, "Some", "None", "pair", "Li
 LONGEST_LITERAL = 1000
 # A definition takes Coq about as long to read as this many characters of a term.
 _WORTH_A_NAME = 40
+_LONG_GAP = "0" * 65  # between the bits of a number, which is then written in two parts
 
 
 def node(constructor: str, *operands: Data) -> Node:
@@ -206,6 +207,10 @@ def _application(data: Data) -> Iterator[str | _Part]:
 
 
 def _number(value: int) -> str:
-    """Coq reads a long number faster in hexadecimal."""
+    """Coq reads a number bit by bit, and faster in hexadecimal."""
+    high, gap, low = int.__format__(value, "b").rpartition(_LONG_GAP)
+    if value > 0 and gap and "1" in low:
+        shift = len(high) - len(high.rstrip("0")) + len(gap) + len(low)
+        return f"({_number(value >> shift)} * 2 ^ {shift} + {_number(int(low, 2))})"
     digits = int.__format__(value, "d" if value.bit_length() <= 32 else "#x")
     return digits if value >= 0 else f"({digits})"

@@ -23,6 +23,8 @@ PLANE = (
 IDS = "0 <= i; 0 <= j; i != j; 0 < C; 0 < H; 0 < W"
 
 VALID = {
+    "transposed tile": "0 <= t < 256; 0 <= u < 256; 0 <= i < 4; 0 <= j < 4; t != u; "
+    "t % 8 * 128 + i * 32 + t // 8 == u % 8 * 128 + j * 32 + u // 8",
     "global index": f"{THREADS}; b * B + t == c * B + u",
     "bytes overlap": f"{THREADS}; p == 4 * (b * B + t); q == 4 * (c * B + u); p < q + 4; q < p + 4",
     "struct fields": f"{THREADS}; p == 12 * (b * B + t) + 4; q == 12 * (c * B + u); p < q + 4; q < p + 8",
@@ -100,7 +102,8 @@ def coq():
     checker.close()
 
 
-def coq_accepts(coq, conditions, evidence):
+def coq_accepts(coq, whole, valid):
+    conditions, evidence = [whole[at] for at in valid.positions], valid.evidence
     claim = f"refutes {data.text(tuple(map(terms.expression, conditions)))} {data.text(evidence)}"
     text = f"From Cuq Require Import Arith.Check.\nEval vm_compute in {claim}.\n"
     outcome = coq.load(Script(("Arith.Check",), text), Budget())
@@ -113,7 +116,7 @@ def test_coq_accepts_the_evidence_for_a_valid_goal(coq, name):
     conditions = goal(VALID[name])
     outcome = Arithmetic(Budget()).decide(conditions)
     assert isinstance(outcome, Valid)
-    assert coq_accepts(coq, conditions, outcome.evidence)
+    assert coq_accepts(coq, conditions, outcome)
 
 
 @pytest.mark.parametrize("name", SATISFIABLE)
@@ -135,7 +138,16 @@ def test_a_core_is_evidence_for_just_the_conditions_that_it_names(coq):
     conditions = goal(f"0 <= idle < 5; unused == idle + 1; {VALID['bytes overlap']}")
     core = Arithmetic(Budget()).core(conditions)
     assert min(core.positions) > 1
-    assert coq_accepts(coq, [conditions[at] for at in core.positions], core.evidence)
+    assert coq_accepts(coq, conditions, core)
+
+
+def test_evidence_serves_a_later_goal_that_has_its_premises_elsewhere(coq):
+    names, arithmetic = {}, Arithmetic(Budget())
+    first = goal(VALID["bytes overlap"], names)
+    assert isinstance(arithmetic.decide(first), Valid)
+    later, steps = [*goal("0 <= idle < 5", names), *reversed(first)], arithmetic.steps
+    assert coq_accepts(coq, later, arithmetic.decide(later))
+    assert arithmetic.steps == steps
 
 
 def test_a_model_is_small_where_it_can_be():
@@ -144,8 +156,8 @@ def test_a_model_is_small_where_it_can_be():
 
 
 def test_coq_refuses_evidence_once_a_bound_is_loosened(coq):
-    evidence = Arithmetic(Budget()).decide(goal(VALID["global index"])).evidence
-    assert not coq_accepts(coq, goal(VALID["global index"].replace("t < B", "t <= B")), evidence)
+    valid = Arithmetic(Budget()).decide(goal(VALID["global index"]))
+    assert not coq_accepts(coq, goal(VALID["global index"].replace("t < B", "t <= B")), valid)
 
 
 def test_implied_keeps_exactly_the_claims_that_follow():
@@ -180,5 +192,5 @@ def test_random_goals_agree_with_enumeration_and_with_coq(coq):
         if core := arithmetic.core(conditions):
             refuted += 1
             assert not can_hold
-            assert coq_accepts(coq, [conditions[at] for at in core.positions], core.evidence), conditions
+            assert coq_accepts(coq, conditions, core), conditions
     assert refuted > impossible // 2  # the lemmas are incomplete, so some are missed

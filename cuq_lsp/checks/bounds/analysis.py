@@ -28,7 +28,7 @@ from cuq_lsp.prove.bounds.aspect import Aspect
 from cuq_lsp.prove.bounds.claims import Claim
 from cuq_lsp.prove.bounds.elements import Need
 from cuq_lsp.prove.bounds.prover import BoundsProver, Goals
-from cuq_lsp.prove.bounds.weakest import NoNeed, Weakest, strongest
+from cuq_lsp.prove.bounds.weakest import MANY_NEEDS, NoNeed, Weakest, strongest
 from cuq_lsp.prove.phases.formulas import unknowns_in
 
 _MOST_HARD_FAILURES = 3  # a nonlinear goal can take seconds to fail
@@ -59,6 +59,7 @@ class _Analyser:
         self._limits_sizes = any(map(_may_wrap, statements(kernel.body)))
         self._standing = at_most(LARGEST_BUFFER, self._layout.values()) if self._limits_sizes else ()
         self._needs: dict[_Key, list[Need]] = {}
+        self._latest: tuple[tuple[Need, ...], tuple[Need, ...]] = (), ()  # some needs, and their strongest
         self._lemmas: dict[_Key, list[Expr]] = {}
         self._assumed: set[int] = set()  # the sites of assertions that stay assumptions
         self._wrapped: list[MemoryStmt | Assert] = []
@@ -117,8 +118,15 @@ class _Analyser:
         return replace(kernel, body=rewrite(kernel.body, assumed), requires=requires)
 
     def _listed(self) -> list[Requirement]:
-        needs = dict.fromkeys(need for needs in self._needs.values() for need in needs)
-        return list(map(_requirement, strongest(self._prover, needs) if needs else ()))
+        return list(map(_requirement, self._strongest(self._all_needs())))
+
+    def _all_needs(self) -> tuple[Need, ...]:
+        return tuple(need for needs in self._needs.values() for need in needs)
+
+    def _strongest(self, needs: tuple[Need, ...]) -> tuple[Need, ...]:
+        if needs != self._latest[0]:
+            self._latest = needs, tuple(strongest(self._prover, needs))
+        return self._latest[1]
 
     def _lacks_size(self, claim: Claim) -> bool:
         """Whether it is about the end of a buffer whose size is not stated, and no guard sees to it."""
@@ -134,9 +142,9 @@ class _Analyser:
         if isinstance(needs, NoNeed) or self._has_elements(needs):
             return
         self._lemmas[claim.key] = conditions = [need.condition for need in needs]
-        others = (
-            need.condition for each in self._needs.values() for need in each if need.elements_of is None
-        )
+        known = self._all_needs()
+        known = self._strongest(known) if len(known) > MANY_NEEDS else known
+        others = (need.condition for need in known if need.elements_of is None)
         is_covered = not needs or self._prover.implies(claim.goal, others, conditions)
         # The bound of a sum may be loose. That of a product is seldom so, and a failed proof of one is slow.
         if not is_covered and (weakest.products(claim) or not self._prover.refute(claim.goal)):

@@ -39,15 +39,10 @@ _SMALL_VALUES = (4, 64, 4096)
 
 @dataclass(frozen=True)
 class Valid:
-    evidence: Node  # of `coq/Arith/Evidence.v`
-
-
-@dataclass(frozen=True)
-class Core:
     """Evidence for the goal that has only the conditions at these positions."""
 
     positions: tuple[int, ...]
-    evidence: Node
+    evidence: Node  # of `coq/Arith/Evidence.v`
 
 
 @dataclass(frozen=True)
@@ -70,19 +65,17 @@ class Arithmetic:
         self._budget = budget
         self._algebra = Algebra()
         self._series = Series()
-        self._arguments: list[tuple[frozenset[Term], evidence.Argument]] = []  # with what each rests on
+        self._arguments: list[evidence.Argument] = []
 
     def decide(self, goal: Sequence[Expr]) -> Valid | Model | Undecided:
         if known := self._known(goal):
-            return self._valid(goal, known)
+            return known
         problem = self._problem(goal, wants_core=True)
         return self._refutation(goal, problem) or problem.counterexample(goal)
 
     def refute(self, goal: Sequence[Expr]) -> Valid | Undecided | None:
         """As `decide`, but spends nothing on a model."""
-        if known := self._known(goal):
-            return self._valid(goal, known)
-        return self._refutation(goal, self._problem(goal, wants_core=True))
+        return self._known(goal) or self._refutation(goal, self._problem(goal, wants_core=True))
 
     def refute_by_scaling(self, goal: Sequence[Expr], a: Expr, b: Expr) -> Valid | Undecided | None:
         """For a goal about the sign of `a * b`. A search is slow to find the factors if they are long."""
@@ -95,20 +88,11 @@ class Arithmetic:
         """A count of the solver's work, the same on every machine. Only its growth over one goal tells."""
         return self._series.session.steps()
 
-    def core(self, goal: Sequence[Expr], widens: bool = False) -> Core | None:
+    def core(self, goal: Sequence[Expr], widens: bool = False) -> Valid | None:
         """For searches, in which many goals fail and nobody asks why."""
-        if not (argument := self._known(goal)):
-            problem = self._problem(goal, wants_core=True)
-            steps = None if widens else _MOST_SEARCH_STEPS
-            if problem.search((), _WIDENINGS if widens else 0, steps=steps) is not Answer.UNSAT:
-                return None
-            try:
-                argument = self._argument(problem)
-            except TooHard:
-                return None
-        owners = {part: at for at, expr in reversed([*enumerate(goal)]) for part in self._conditions([expr])}
-        kept = sorted({owners[premise] for premise in argument.premises})
-        return Core(tuple(kept), argument.data(self._conditions([goal[at] for at in kept])))
+        limits = (_WIDENINGS, None) if widens else (0, _MOST_SEARCH_STEPS)
+        verdict = self._known(goal) or self._refutation(goal, self._problem(goal, wants_core=True), *limits)
+        return verdict if isinstance(verdict, Valid) else None
 
     def is_contradictory(self, goal: Sequence[Expr]) -> bool:
         """Quicker than `decide`, and gives up sooner."""
@@ -130,26 +114,27 @@ class Arithmetic:
     def _conditions(self, goal: Sequence[Expr]) -> list[Term]:
         return [part for expr in goal for part in self._algebra.terms.of(expr).conjuncts()]
 
-    def _known(self, goal: Sequence[Expr]) -> evidence.Argument | None:
+    def _known(self, goal: Sequence[Expr]) -> Valid | None:
         """Few conditions matter to a goal, and many goals of a kernel have the same few."""
         present = frozenset(self._conditions(goal))
-        return next((argument for premises, argument in self._arguments if premises <= present), None)
+        return next((self._valid(goal, each) for each in self._arguments if each.premises <= present), None)
 
     def _valid(self, goal: Sequence[Expr], argument: evidence.Argument) -> Valid:
-        return Valid(argument.data(self._conditions(goal)))
+        parts = [self._algebra.terms.of(expr).conjuncts() for expr in goal]
+        owners = {part: at for at in reversed(range(len(goal))) for part in parts[at]}
+        kept = sorted({owners[premise] for premise in argument.premises})
+        return Valid(tuple(kept), argument.data([part for at in kept for part in parts[at]]))
 
-    def _refutation(self, goal: Sequence[Expr], problem: "_Problem") -> Valid | Undecided | None:
-        if problem.search((), _WIDENINGS) is not Answer.UNSAT:
+    def _refutation(
+        self, goal: Sequence[Expr], problem: "_Problem", widenings: int = _WIDENINGS, steps: int | None = None
+    ) -> Valid | Undecided | None:
+        if problem.search((), widenings, steps=steps) is not Answer.UNSAT:
             return None
         try:
-            return self._valid(goal, self._argument(problem))
+            self._arguments.append(problem.argument())
         except TooHard:
             return Undecided("the proof has too many cases", solver_refutes=True)
-
-    def _argument(self, problem: "_Problem") -> evidence.Argument:
-        argument = problem.argument()
-        self._arguments.append((argument.premises, argument))
-        return argument
+        return self._valid(goal, self._arguments[-1])
 
     def _problem(self, goal: Sequence[Expr], wants_core: bool) -> "_Problem":
         return _Problem(

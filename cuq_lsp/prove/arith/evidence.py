@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from cuq_lsp.coq.data import Data, Node, camel_case, chain, node
 from cuq_lsp.coq.terms import operator
@@ -22,7 +23,7 @@ class Argument:
     instances: Node
     steps: Node
 
-    @property
+    @cached_property
     def premises(self) -> frozenset[Term]:
         return frozenset((*(equation for equation, _ in self.solved), *self.used))
 

@@ -48,7 +48,9 @@ class Gap:
 
 def solve(facts: Iterable[Nonneg]) -> Weights | Contradiction | Gap:
     """Values for the monomials, if there are any. Those left out are 0."""
-    rows = [Row(dict(poly.varying(fact.polynomial)), poly.constant_of(fact.polynomial), fact) for fact in facts]
+    rows = [
+        Row(dict(poly.varying(fact.polynomial)), poly.constant_of(fact.polynomial), fact) for fact in facts
+    ]
     outcome = _eliminated(rows)
     if isinstance(outcome, Gap) and (bounds := _rounded_bounds(rows)):
         with suppress(TooHard):

@@ -22,11 +22,12 @@ from cuq_lsp.prove.phases.generator import Description, Generator
 from cuq_lsp.prove.phases.invariants import infer_invariants
 from cuq_lsp.prove.phases.obligations import Goal, claim_goal
 from cuq_lsp.prove.phases.pairs import Pairs
-from cuq_lsp.prove.phases.refutation import Narrowing, by_arithmetic, keeping
+from cuq_lsp.prove.phases.refutation import Narrowing, by_core
 from cuq_lsp.prove.phases.symbolic_state import register_key
 from cuq_lsp.prove.phases.views import View
 
 _WIDE_WRAPS = (WrapTo(64, False), WrapTo(64, True))  # which only the size of the buffer rules out
+_RECENT_ASSERTIONS = 4
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class BoundsProver:
         lengths = (each.length for each in layout.values() if isinstance(each.length, Param))
         self.lengths = frozenset(map(self.context.formulas.make, lengths))
         self._arithmetic, self._sign_law = Arithmetic(budget), cache(self._prove_sign_law)
+        self._asserted: set[Term] = set()
         # By what was supposed, the hypotheses that have refuted it: more assumptions spoil no refutation.
         self._refuted: dict[tuple[Term, ...], list[tuple[tuple[Term, ...], Node]]] = {}
 
@@ -59,7 +61,9 @@ class BoundsProver:
         generator = Generator(formulas, self.context.budget, self._view.hints)
         result = generator.describe(kernel.body, self._view.followed)
         invariants = [claim_goal(claim, pairs) for claim in result.claims]
-        return Goals(invariants, list(claims(pairs, self._layout, result.steps)), result.steps)
+        owed = list(claims(pairs, self._layout, result.steps))
+        self._asserted.update(claim.holds for claim in owed if isinstance(claim.stmt, Assert))
+        return Goals(invariants, owed, result.steps)
 
     @cached_property
     def panics_on_lengths(self) -> set[Term]:
@@ -124,7 +128,7 @@ class BoundsProver:
         law = (a < zero) | ((b < zero) | (zero <= a * b))
         denial, *factors = formulas.expressions((negation(law), a, b))
         found = self._arithmetic.refute_by_scaling([denial], *factors)
-        return law, keeping(1, by_arithmetic(found.evidence)) if isinstance(found, Valid) else None
+        return law, by_core(found) if isinstance(found, Valid) else None
 
     def _refute(
         self, goal: Goal, setting: Sequence[Term], quickly: bool, without: Container[Term] = ()
@@ -133,7 +137,17 @@ class BoundsProver:
         for kept, evidence in self._refuted.get(goal.supposed, ()):
             if (narrowing := Narrowing.of(goal.hypotheses, kept)).kept == kept:
                 return narrowing.then(evidence)
-        supposed, facts = set(goal.supposed), {fact for fact in goal.facts if fact not in without}
+        facts = {fact for fact in goal.facts if fact not in without}
+        older = [fact for fact in goal.facts if fact in self._asserted][_RECENT_ASSERTIONS:]
+        # Each assertion is a fact from there on, so a long kernel's goals would grow with its length.
+        if len(older) > _RECENT_ASSERTIONS and (
+            found := self._by(goal, facts.difference(older), setting, quickly)
+        ):
+            return found
+        return self._by(goal, facts, setting, quickly)
+
+    def _by(self, goal: Goal, facts: set[Term], setting: Sequence[Term], quickly: bool) -> Node | None:
+        supposed = set(goal.supposed)
         narrowing = Narrowing.of(goal.hypotheses, [*supposed, *facts, *setting])
         kept = narrowing.kept
         guards = len([each for each in kept if each in supposed])
@@ -143,7 +157,7 @@ class BoundsProver:
         found = solver.refute_quickly(part) if quickly else solver.refute_without_model(part)
         if not (found or quickly) and _only_bounds_show(part):
             verdict = self._arithmetic.refute(self.context.formulas.expressions(kept))
-            found = by_arithmetic(verdict.evidence) if isinstance(verdict, Valid) else None
+            found = by_core(verdict) if isinstance(verdict, Valid) else None
         if found:
             self._refuted.setdefault(goal.supposed, []).append((kept, found))
         return found and narrowing.then(found)

@@ -20,6 +20,7 @@ from cuq_lsp.prove.phases.formulas import unknowns_in
 from cuq_lsp.prove.phases.symbolic_state import register_key, term_of
 from cuq_lsp.search.launches.requirements import Requirements
 
+MANY_NEEDS = 8  # then the few that matter are worth finding first
 _ROUNDING = (Op.DIV, Op.MOD, Op.QUOT, Op.REM)
 
 
@@ -262,17 +263,24 @@ def strongest(prover: BoundsProver, needs: Iterable[Need]) -> list[Need]:
         key, slack = (need, 0) if p is None else ((need.elements_of, poly.varying(p)), poly.constant_of(p))
         if key not in tightest or slack < tightest[key][0]:
             tightest[key] = slack, need
-    kept = [need for _, need in tightest.values()]
-    for need in kept[::-1]:
-        condition = context.formulas.of(need.condition)
+    kept = {need: context.formulas.of(need.condition) for _, need in tightest.values()}
+
+    def follows(need: Need, among: Iterable[Need]) -> bool:
+        condition = kept[need]
         others = [
-            other
-            for each in kept
-            if each != need and each.elements_of in (None, need.elements_of)
-            if (other := context.formulas.of(each.condition)).unknowns & prover.lengths <= condition.unknowns
+            kept[each]
+            for each in among
+            if each is not need and each.elements_of in (None, need.elements_of)
+            if kept[each].unknowns & prover.lengths <= condition.unknowns
         ]
         lengths = condition.unknowns & prover.lengths
         is_only = lengths and all(lengths.isdisjoint(other.unknowns) for other in others)
-        if not is_only and context.solver.implied(others, context.pairs.one_thread, [condition], False)[0]:
-            kept.remove(need)
-    return kept
+        return not is_only and context.solver.implied(others, context.pairs.one_thread, [condition], False)[0]
+
+    stronger: list[Need] = []
+    for need in list(kept)[::-1]:
+        if (len(kept) > MANY_NEEDS and follows(need, stronger)) or follows(need, kept):
+            del kept[need]
+        else:
+            stronger.append(need)
+    return list(kept)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cuq_lsp.coq.data import Node, node
 from cuq_lsp.kernel.evaluate import evaluate
+from cuq_lsp.prove.arith.decide import Valid
 from cuq_lsp.prove.arith.terms import SELECT, FloatHead, Term
 from cuq_lsp.prove.phases.formulas import Formulas
 
@@ -13,7 +14,16 @@ def by_arithmetic(evidence: Node) -> Node:
     return node("Refutation.Arithmetic", evidence)
 
 
+def by_core(verdict: Valid) -> Node:
+    return keeping(sum(1 << at for at in verdict.positions), by_arithmetic(verdict.evidence))
+
+
 def keeping(bits: int, rest: Node) -> Node:
+    """Two such steps become one, as Coq is slow to read long numbers."""
+    match rest:
+        case Node("Refutation.Keeping", (int(inner), Node() as after)):
+            places = (at for at, bit in enumerate(reversed(f"{bits:b}")) if bit == "1")
+            bits, rest = sum(1 << at for count, at in enumerate(places) if inner >> count & 1), after
     return node("Refutation.Keeping", bits, rest)
 
 

@@ -17,7 +17,7 @@ from cuq_lsp.prove.phases.formulas import Renaming, negation, unknowns_in
 from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.obligations import Goal, Purpose
 from cuq_lsp.prove.phases.pairs import Pairs
-from cuq_lsp.prove.phases.refutation import Narrowing, SelectFolder, by_arithmetic
+from cuq_lsp.prove.phases.refutation import Narrowing, SelectFolder, by_core
 from cuq_lsp.prove.phases.slicing import Slicer, origin_of
 from cuq_lsp.prove.phases.symbolic_state import term_of
 from cuq_lsp.prove.phases.tables import Comparison, Tables, is_computed, is_intricate
@@ -181,7 +181,7 @@ class GoalSolver:
         choice = next((side for side in same_boundary.operands if side.head is SELECT), None)
         if choice is None or splits == 0:
             verdict = self._try(hypotheses)
-            return by_arithmetic(verdict.evidence) if isinstance(verdict, Valid) else None
+            return by_core(verdict) if isinstance(verdict, Valid) else None
         test, cases = choice.operands[0], []
         for taken, way in ((test, True), (negation(test), False)):
             taking = SelectFolder(self._formulas, test, way)
@@ -199,12 +199,12 @@ class GoalSolver:
     def attempt(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | None:
         narrowing = Narrowing.of(hypotheses, wanted)
         verdict = self._try(narrowing.kept)
-        return narrowing.then(by_arithmetic(verdict.evidence)) if isinstance(verdict, Valid) else None
+        return narrowing.then(by_core(verdict)) if isinstance(verdict, Valid) else None
 
     def _settle(self, hypotheses: _Terms, wanted: Sequence[Term]) -> Node | Model | Undecided:
         narrowing = Narrowing.of(hypotheses, wanted)
         verdict = self._decide(narrowing.kept)
-        return narrowing.then(by_arithmetic(verdict.evidence)) if isinstance(verdict, Valid) else verdict
+        return narrowing.then(by_core(verdict)) if isinstance(verdict, Valid) else verdict
 
 
 def _is_history(fact: Term) -> bool:
