@@ -1,6 +1,7 @@
 """The fixed statements that Coq is asked to accept about one kernel. Only printed data fills their gaps."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
@@ -231,8 +232,12 @@ def _soundness(certificate: Certificate) -> tuple[str, str, str]:
 
 def _about(kernel: Kernel, modules: tuple[str, ...], rest: str) -> Script:
     """The modules are not imported, so none of their names can hide one in a statement."""
-    start = definition("the_kernel", "kernel", terms.kernel(kernel))
-    return Script(modules, f"{start}\nFrom {ROOT} Require {' '.join(modules)}.\n{rest}")
+    return Script(modules, f"{_kernel_definition(kernel)}\nFrom {ROOT} Require {' '.join(modules)}.\n{rest}")
+
+
+@lru_cache(maxsize=2)
+def _kernel_definition(kernel: Kernel) -> str:
+    return definition("the_kernel", "kernel", terms.kernel(kernel))
 
 
 def _witness_definition(kernel: Kernel, witness: Witness) -> str:

@@ -65,7 +65,7 @@ class Arithmetic:
         self._budget = budget
         self._algebra = Algebra()
         self._series = Series()
-        self._arguments: list[evidence.Argument] = []
+        self._arguments: dict[Term, list[evidence.Argument]] = {}  # by the newest of their premises
 
     def decide(self, goal: Sequence[Expr]) -> Valid | Model | Undecided:
         if known := self._known(goal):
@@ -117,7 +117,8 @@ class Arithmetic:
     def _known(self, goal: Sequence[Expr]) -> Valid | None:
         """Few conditions matter to a goal, and many goals of a kernel have the same few."""
         present = frozenset(self._conditions(goal))
-        return next((self._valid(goal, each) for each in self._arguments if each.premises <= present), None)
+        likely = (each for term in present for each in self._arguments.get(term, ()))
+        return next((self._valid(goal, each) for each in likely if each.premises <= present), None)
 
     def _valid(self, goal: Sequence[Expr], argument: evidence.Argument) -> Valid:
         parts = [self._algebra.terms.of(expr).conjuncts() for expr in goal]
@@ -131,10 +132,11 @@ class Arithmetic:
         if problem.search((), widenings, steps=steps) is not Answer.UNSAT:
             return None
         try:
-            self._arguments.append(problem.argument())
+            argument = problem.argument()
         except TooHard:
             return Undecided("the proof has too many cases", solver_refutes=True)
-        return self._valid(goal, self._arguments[-1])
+        self._arguments.setdefault(max(argument.premises, key=hash), []).append(argument)
+        return self._valid(goal, argument)
 
     def _problem(self, goal: Sequence[Expr], wants_core: bool) -> "_Problem":
         return _Problem(

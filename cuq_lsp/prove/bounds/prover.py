@@ -47,6 +47,7 @@ class BoundsProver:
         lengths = (each.length for each in layout.values() if isinstance(each.length, Param))
         self.lengths = frozenset(map(self.context.formulas.make, lengths))
         self._arithmetic, self._sign_law = Arithmetic(budget), cache(self._prove_sign_law)
+        self._wraps_widely = cache(lambda term: any(part.head in _WIDE_WRAPS for part in term.subterms()))
         self._asserted: set[Term] = set()
         # By what was supposed, the hypotheses that have refuted it: more assumptions spoil no refutation.
         self._refuted: dict[tuple[Term, ...], list[tuple[tuple[Term, ...], Node]]] = {}
@@ -114,11 +115,8 @@ class BoundsProver:
     def setting(self, goal: Goal) -> list[Term]:
         """Without what is assumed of other buffers' lengths."""
         wanted = unknowns_in((*goal.supposed, *goal.facts)) & self.lengths
-        stmt, parts = (
-            goal.steps and goal.steps[0].statement,
-            (p for f in (*goal.supposed, *goal.facts) for p in f.subterms()),
-        )
-        if isinstance(stmt, MemoryStmt) and any(part.head in _WIDE_WRAPS for part in parts):
+        stmt = goal.steps and goal.steps[0].statement
+        if isinstance(stmt, MemoryStmt) and any(map(self._wraps_widely, (*goal.supposed, *goal.facts))):
             wanted |= {self.context.formulas.of(self._layout[stmt.access.buffer].length)}
         linked = unknowns_in(fact for fact in goal.setting if not wanted.isdisjoint(fact.unknowns))
         return [fact for fact in goal.setting if fact.unknowns & self.lengths <= linked]

@@ -53,6 +53,16 @@ class Slicer:
         return frozenset([term.head] if term.operands else ()).union(*map(self._heads, term.operands))
 
 
+def connected(hypotheses: Sequence[Term], setting: Sequence[Term]) -> list[Term]:
+    """Without what the setting says of axes and arguments that nothing else leads to."""
+    apart = set(setting).intersection(hypotheses)
+    reached = unknowns_in(each for each in hypotheses if each not in apart)
+    while joining := [fact for fact in apart if not reached.isdisjoint(fact.unknowns)]:
+        apart.difference_update(joining)
+        reached |= unknowns_in(joining)
+    return [each for each in hypotheses if each not in apart]
+
+
 def origin_of(fact: Term) -> Term | None:
     """The variable that this fact defines by the trip or path that it came from."""
     if fact.head is not Op.EQ:

@@ -18,7 +18,7 @@ from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.obligations import Goal, Purpose
 from cuq_lsp.prove.phases.pairs import Pairs
 from cuq_lsp.prove.phases.refutation import Narrowing, SelectFolder, by_core
-from cuq_lsp.prove.phases.slicing import Slicer, origin_of
+from cuq_lsp.prove.phases.slicing import Slicer, connected, origin_of
 from cuq_lsp.prove.phases.symbolic_state import term_of
 from cuq_lsp.prove.phases.tables import Comparison, Tables, is_computed, is_intricate
 
@@ -168,7 +168,8 @@ class GoalSolver:
     def by_part(self, part: Goal, hypotheses: _Terms) -> Node | None:
         """Refutes the hypotheses by a lean slice of some of them."""
         focus = (*part.phase, *part.supposed)
-        narrowing = Narrowing.of(hypotheses, [*focus, *self._slicer.lean(focus, part.facts, part.setting)])
+        lean = self._slicer.lean(focus, part.facts, part.setting)
+        narrowing = Narrowing.of(hypotheses, connected([*focus, *lean], part.setting) if focus else lean)
         rest = self._by_last_boundary(
             narrowing.kept, part.phase[0] if part.phase else self._formulas.true, _MOST_SPLITS
         )
