@@ -94,12 +94,14 @@ class Lowerer:
                 return with_active_lanes(_finished(machine, body))
 
     def _instance(self, source: KernelSource) -> Instance:
+        function = self._compiled.ir.functions.get(source.symbol)
+        if instance := source.crate and function and self._program.instances.of(function):
+            return instance
         bodies = [item for item in self._libraries.local.named(source.mir_path) if item.kind == "fn"]
         if len(bodies) != 1:
             raise CannotLower("rustc printed no MIR for it")
         if len(bodies[0].text) > MAX_BODY_BYTES:
             raise CannotLower(f"its MIR is larger than {MAX_BODY_BYTES >> 20} MB")
-        function = self._compiled.ir.functions.get(source.symbol)
         if instance := function and self._program.instances.of(function):
             return instance
         if (

@@ -11,10 +11,16 @@ from cuq_lsp.ir.module import Module
 from cuq_lsp.rust import flags, oxide
 from cuq_lsp.rust.compiled import Compiled
 from cuq_lsp.rust.index import SourceIndex
-from cuq_lsp.rust.kernels import add_expanded_kernels, as_compiled, find_kernels, has_unexplained_entry
+from cuq_lsp.rust.kernels import (
+    add_expanded_kernels,
+    as_compiled,
+    find_kernels,
+    has_unexplained_entry,
+    imported_kernels,
+)
 from cuq_lsp.rust.lone import print_lone_file
 from cuq_lsp.rust.model import BuildFailed, CompileError, Dialect, Progress, Unit
-from cuq_lsp.rust.modules import macros_mark_kernel, marks_kernel
+from cuq_lsp.rust.modules import generic_kernels, macros_mark_kernel, marks_kernel
 from cuq_lsp.rust.recovery import recovering
 from cuq_lsp.rust.rustc import Printed, resolve_files
 
@@ -69,7 +75,9 @@ def _compile(
     """rustc makes IR only for what is exported or used. Making it for everything is slow."""
     if unit not in _with_unexported_kernels:
         compiled = _read(unit, _print(unit, printing, budget, overlay, progress), budget)
-        if all(kernel.symbol and not kernel.is_generic for kernel in compiled.kernels):
+        generic = generic_kernels(compiled.sources) if unit.dialect is Dialect.OXIDE else ()
+        may_import = {each.span for each in generic} - {kernel.item_span for kernel in compiled.kernels}
+        if not may_import and all(kernel.symbol and not kernel.is_generic for kernel in compiled.kernels):
             return compiled
         _with_unexported_kernels.add(unit)
     return _read(unit, _print(unit, (*printing, *flags.EVEN_UNUSED), budget, overlay, progress), budget)
@@ -96,7 +104,7 @@ def _read(unit: Unit, printed: Printed, budget: Budget) -> Compiled:
         inputs,
     )
     if has_host_code:
-        kernels = oxide.with_launches(kernels, index)
+        kernels = oxide.with_launches([*kernels, *imported_kernels(ir, index, sources)], index)
     elif has_unexplained_entry(kernels, mir, ir, unit.dialect) or any(
         starmap(macros_mark_kernel, sources.items())
     ):

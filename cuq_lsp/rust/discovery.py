@@ -17,7 +17,14 @@ from cuq_lsp.rust.cargo.manifest import (
     source_folders,
 )
 from cuq_lsp.rust.model import BuildFailed, CargoTarget, Dialect, Unit
-from cuq_lsp.rust.modules import crate_sources, enables_kernel_abi, is_no_std, marks_kernel, source_text
+from cuq_lsp.rust.modules import (
+    crate_sources,
+    enables_kernel_abi,
+    generic_kernels,
+    is_no_std,
+    marks_kernel,
+    source_text,
+)
 
 _DIALECTS = {"cuda-device": Dialect.OXIDE, "cuda_std": Dialect.RUST_CUDA}
 _MAX_SIBLINGS = 500
@@ -112,11 +119,22 @@ def _may_have_kernels(target: Target, package: Package) -> bool:
     if enables_kernel_abi(str(target.root), text) or marks_kernel(sources, by_attribute=False):
         return True
     if sources and not marks_kernel(sources):
-        return False
+        return _dialect(target, package) is Dialect.OXIDE and _names_generic_kernel(sources, package)
     if not text and target.root.is_file():  # it cannot be read, and compiling it says why
         return True
     # A dependency that cannot be read may be the one that brings `#[kernel]`.
     return _dialect(target, package) is not Dialect.STOCK or any(each.error for each in _closure(package))
+
+
+def _names_generic_kernel(sources: dict[str, str], package: Package) -> bool:
+    libraries = (
+        target.root
+        for each in _closure(package)
+        for target in each.targets
+        if target.kind == "lib" and each.name not in _DIALECTS
+    )
+    names = {kernel.name for root in libraries for kernel in generic_kernels(_sources(root))}
+    return any(re.search(rf"\b{re.escape(name)}\b", text) for name in names for text in sources.values())
 
 
 def _unreadable_units(package: Package) -> Iterator[Unit]:

@@ -3,8 +3,9 @@
 Starting from the MIR leaves out what `cfg` removed and takes in what macros made.
 """
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from cuq_lsp.base.spans import Span
@@ -15,6 +16,7 @@ from cuq_lsp.rust import oxide
 from cuq_lsp.rust.declarations import Function
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import Dialect, KernelSource
+from cuq_lsp.rust.modules import generic_kernels
 from cuq_lsp.rust.outline import outline
 
 _HEADER = re.compile(r"\nfn (.+?)\((?=_1: |\))")
@@ -39,6 +41,20 @@ def find_kernels(mir: str, index: SourceIndex, dialect: Dialect, *, plain: bool)
         ):
             found[mir_path] = replace(_describe(name, mir_path, function, place, index), plain=plain)
     return sorted(found.values(), key=lambda kernel: (kernel.name_span, kernel.name))
+
+
+def imported_kernels(ir: Module, index: SourceIndex, sources: Mapping[str, str]) -> list[KernelSource]:
+    """The generic kernels of the user's libraries of which this crate has an instance."""
+    declared, found = generic_kernels(sources), {}
+    for compiled in (each for symbol, each in ir.functions.items() if declared and "_kernel_" in symbol):
+        item, place = compiled.item, compiled.subprogram
+        if item.crate != ir.crate and place and (name := oxide.kernel_name(item.name)):
+            file, line = os.path.normpath(place.required("file").text("filename")), place.number("line")
+            for function in declared:
+                span, path = function.span, "::".join((item.crate, *item.path))
+                if function.name == name and span.file.endswith(file) and span.line <= line <= span.end_line:
+                    found[path] = replace(_describe(name, path, function, span, index), crate=item.crate)
+    return sorted(found.values(), key=lambda kernel: kernel.name_span)
 
 
 def has_unexplained_entry(kernels: list[KernelSource], mir: str, ir: Module, dialect: Dialect) -> bool:
@@ -70,7 +86,7 @@ def as_compiled(kernels: list[KernelSource], mir: str, ir: Module) -> list[Kerne
     """Gives each its symbol. A generic kernel is replaced by its instances, if the crate has any."""
     found: list[KernelSource] = []
     for kernel in kernels:
-        path = kernel.mir_path.replace("r#", "").split("::")
+        path = kernel.mir_path.replace("r#", "").split("::")[bool(kernel.crate) :]
         numbered = "<impl at " in kernel.mir_path and re.search(
             rf"\nfn {re.escape(kernel.mir_path)}\(.*\n    // numbered (.*)", mir
         )
@@ -78,7 +94,7 @@ def as_compiled(kernels: list[KernelSource], mir: str, ir: Module) -> list[Kerne
         functions = [
             each
             for each in ir.functions_named(path[-1])
-            if each.item.crate == ir.crate and "-".join(each.item.path) in paths
+            if each.item.crate == (kernel.crate or ir.crate) and "-".join(each.item.path) in paths
         ]
         instances = [
             replace(kernel, name=kernel.name + _arguments(each, ir.crate), symbol=each.symbol)

@@ -164,6 +164,7 @@ class KernelSource:
     cluster: int | None = None  # the blocks in one, once its comments have been read
     boxes: tuple[tuple[str, Box], ...] = ()  # likewise, of the tensor maps of these names
     is_generic: bool = False
+    crate: str = ""  # the library that declares it, if the unit only has instances of it
     symbol: str = ""  # of its function in the IR; a generic kernel that the crate never launches has none
 
 

@@ -14,6 +14,7 @@ from cuq_lsp.rust.model import BuildFailed
 from cuq_lsp.rust.syntax import parse
 
 if TYPE_CHECKING:
+    from cuq_lsp.rust.declarations import Function
     from cuq_lsp.rust.outline import Outline
 
 MAX_FILE_BYTES = 8 << 20
@@ -68,6 +69,12 @@ def marks_kernel(sources: Mapping[str, str], *, by_attribute: bool = True) -> bo
         for path, text in sources.items()
         for found in mark.finditer(text)
     )
+
+
+def generic_kernels(sources: Mapping[str, str]) -> list["Function"]:
+    """Their instances are compiled in each crate that launches one."""
+    marked = (_outline(path, text) for path, text in sources.items() if _KERNEL_MARK.search(text))
+    return [each for found in marked for each in found.functions if each.is_marked_kernel and each.generics]
 
 
 def enables_kernel_abi(path: str, text: str) -> bool:

@@ -7,7 +7,7 @@ import pytest
 
 from cuq_lsp.report.findings import Verdict
 from tests.support.checking import CLEAN, alarms, check_file, labelled
-from tests.support.projects import dialect_package
+from tests.support.projects import dialect_package, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -53,3 +53,26 @@ def test_a_primitive_without_an_entry_is_named(reports):
 def test_the_librarys_grid_barrier_is_proved_for_a_kernel_of_one_axis(reports):
     kernel = reports["oxide.rs"]["shift_across_the_grid"]
     assert (kernel.verdict, kernel.launch) == (Verdict.PROVED, "any 1-D grid, any 1-D block")
+
+
+LIBRARY = """use cuda_device::*;
+// cuq: block = 64
+#[kernel]
+pub unsafe fn mark<const SPAN: usize>(out: *mut u32) { unsafe { *out.add(index_1d().get() / SPAN) += 1 } }
+// cuq: block = 32
+#[kernel]
+pub fn idle() {}
+pub fn launch_mark<const SPAN: usize>() {
+    core::hint::black_box(cuda_oxide_codegen_v1_cuda_oxide_kernel_246e25db_mark::<SPAN> as *const ());
+}
+"""
+
+
+def test_a_librarys_generic_kernel_is_checked_where_it_is_launched(tmp_path):
+    main = "use kernels::launch_mark as mark; fn main() { mark::<1>(); mark::<2>(); }"
+    package = write_files(dialect_package(tmp_path, "cuda-device", LIBRARY), {"src/main.rs": main})
+    apart, colliding = check_file(package / "src/main.rs").kernels
+    assert (apart.name, apart.verdict, apart.diagnostics) == ("mark::<1>", Verdict.PROVED, ())
+    assert "block = 64" in apart.launch
+    [race] = colliding.diagnostics
+    assert (Path(race.span.file).name, race.confirmed) == ("lib.rs", True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import cached_property
 
 from cuq_lsp.assume.allow import Allow, is_allow, read_allow
 from cuq_lsp.assume.comments import InvalidComment, parse_comment
@@ -12,6 +12,7 @@ from cuq_lsp.checks.common.wording import sentence
 from cuq_lsp.report.findings import Code, Diagnostic, KernelReport, Severity, Verdict
 from cuq_lsp.rust import Comment, Compiled
 from cuq_lsp.rust.comments import stated_sms
+from cuq_lsp.rust.modules import crate_sources
 
 _LINES_OF_ATTRIBUTES = 6
 
@@ -75,8 +76,11 @@ class UnitComments:
 
     def _is_own(self, span: Span) -> bool:
         """A helper crate's comment may be there for the kernels of another unit."""
-        unit = self._compiled.unit
-        return unit.cargo is None or Path(span.file).is_relative_to(unit.cargo.manifest.parent)
+        return self._compiled.unit.cargo is None or span.file in self._own_files
+
+    @cached_property
+    def _own_files(self) -> set[str]:
+        return set(crate_sources(self._compiled.unit.root, self._compiled.sources))
 
     def _may_be_above_a_kernel(self, span: Span) -> bool:
         """One that `cfg` leaves out, or another crate's."""
