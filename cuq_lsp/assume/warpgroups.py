@@ -3,7 +3,6 @@
 Trusted: where it cannot, an `Unsupported` follows the instruction.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from cuq_lsp.assume.preconditions import BLOCK, Preconditions
@@ -12,7 +11,6 @@ from cuq_lsp.kernel.origin import Lowered, refusal
 from cuq_lsp.kernel.program import (
     MAX_BLOCK_THREADS,
     WARPGROUP_SIZE,
-    Kernel,
     Launch,
 )
 from cuq_lsp.kernel.simplify.numbering import renumbered
@@ -27,6 +25,7 @@ from cuq_lsp.kernel.walk import rewrite, statements
 
 _APART = "a warpgroup's instruction that some warps of it may not run"
 _UNSTATED = "a warpgroup's instruction in a block whose size is not stated"
+_DIFFERENT_TILES = "the threads of a warpgroup may give `wgmma` different descriptors"
 _WHOLE = Binary(Op.EQ, Binary(Op.MOD, BLOCK[0], Const(WARPGROUP_SIZE)), Const(0))
 
 
@@ -40,24 +39,27 @@ def with_whole_warpgroups(lowered: Lowered, preconditions: Preconditions) -> Low
     if not sites:
         return lowered
     x, y, z = preconditions.block
-    doubtful, reason = sites, _UNSTATED
+    doubtful, reason, doubt = sites, _UNSTATED, lowered.doubt
     if x * y * z or (_WHOLE in preconditions.requires and y == z == 1):
         launch = Launch((1, 1, 1), (x or MAX_BLOCK_THREADS, y, z), ())
-        doubtful, reason = set(_run_in_part(lowered.kernel, launch, sites)), _APART
-    if not doubtful:
-        return lowered
+        meets = [
+            each for each in statements(lowered.kernel.body) if isinstance(each, Meet) and each.site in sites
+        ]
+        doubtful, reason = set(), _APART
+        for ranks in groups(launch, WARPGROUP_SIZE):
+            group = GroupUniformity(lowered.kernel, launch, ranks)
+            doubtful.update(
+                filter(group.is_reached if len(ranks) < WARPGROUP_SIZE else group.dividers, sites)
+            )
+            if any(group.is_reached(each.site) and group.varies(each.offer) for each in meets):
+                doubt = _DIFFERENT_TILES
     origins = dict(lowered.origins)
 
     def judged(stmt: Stmt) -> Body:
-        if isinstance(stmt, Meet) and stmt.site in doubtful:
-            return stmt, refusal(origins, stmt.site, reason)
-        return (stmt,)
+        if not isinstance(stmt, Meet) or stmt.site not in sites:
+            return (stmt,)
+        plain = replace(stmt, offer=Const(0))
+        return (plain, refusal(origins, stmt.site, reason)) if stmt.site in doubtful else (plain,)
 
     kernel = replace(lowered.kernel, body=rewrite(lowered.kernel.body, judged))
-    return renumbered(replace(lowered, kernel=kernel, origins=origins))
-
-
-def _run_in_part(kernel: Kernel, launch: Launch, sites: set[int]) -> Iterator[int]:
-    for ranks in groups(launch, WARPGROUP_SIZE):
-        group = GroupUniformity(kernel, launch, ranks)
-        yield from filter(group.is_reached if len(ranks) < WARPGROUP_SIZE else group.dividers, sites)
+    return renumbered(replace(lowered, kernel=kernel, origins=origins, doubt=doubt))

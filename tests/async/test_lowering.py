@@ -426,6 +426,12 @@ DOUBTS = {
     "aligned_after_exits": (32, f"{WHOLE_CLUSTER} if t < 16 {{ {WHOLE_CLUSTER} }}", None, PAIR),
     "no_complete": (2, 'ptx!("mbarrier.arrive.noComplete.shared.b64 _, [{}], 1;", gate);', "`noComplete`"),
     "too_many_pending": (1, f"{opened(2**20 - 1)} {AFTER_COPIES}", "pending count"),
+    "tile_for_each_warp": (128, f"{BEGIN} {wgmma('plain + u64::from(t / 32)')}", "different descriptors"),
+    "tile_for_each_warpgroup": (
+        256,
+        f"{WARP} {BEGIN} for k in 0..n {{ {wgmma('plain + u64::from(warp / 4 * 128 + k % 2)')} }}",
+        None,
+    ),
     "one_way_pair": (2, between_proxies(RELEASE_HALF, ACQUIRE_HALF), "one-way"),
     "restricted_fence": (2, 'ptx!("fence.release.sync_restrict::shared::cta.cluster;");', "`sync_restrict`"),
     "remote_store_alone": (2, exchange("st.async.{}"), None, PAIR),
@@ -527,7 +533,7 @@ def test_coq_proves_these_forms(tmp_path, name):
     assert check_text(tmp_path, text).verdict is Verdict.PROVED
 
 
-@pytest.mark.parametrize(("expected", "title"), [(4096, "Declare box src = 4096 of u8"), (48, None)])
+@pytest.mark.parametrize(("expected", "title"), [(4096, "Declare box src = 2048 of u16"), (48, None)])
 def test_a_box_is_offered_if_a_stage_has_the_expected_bytes(tmp_path, expected, title):
     body = f"{opened()} {tensor_load(expected)} load(tile + 4096); wait(gate, 0); load(tile + 4092);"
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 2", body=body, comments="")
@@ -541,6 +547,12 @@ def test_accesses_to_foreign_tensor_memory_still_race(tmp_path):
     body = 'ptx!("tcgen05.st.sync.aligned.32x32b.x1.b32 [{}], {{{}}};", n, t);' * 2
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 32", body=body, comments="")
     assert {each.code for each in alarms(check_text(tmp_path, text))} == {Code.DATA_RACE}
+
+
+def test_a_wait_that_gives_up_and_goes_on_is_not_clean(tmp_path):
+    body = f"{opened()} {tensor_load(32)} for _ in 0..999 {{ if attempt(gate, 0) {{ break; }} }} load(tile);"
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 2", body=body, comments=BOX)
+    assert check_text(tmp_path, text).verdict is Verdict.UNKNOWN
 
 
 def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):

@@ -29,8 +29,7 @@ def unknown(context: CheckContext, doubt: Inconclusive) -> tuple[Verdict, str]:
 
 
 def _fixes(context: CheckContext) -> tuple[Fix, ...]:
-    candidates = dict.fromkeys(declare_boxes(context.subject))
-    fix = candidates and FixValidator(context).first_valid(
-        candidates, lambda after: not unsupported(after.subject.lowered.kernel.body)
-    )
-    return (fix,) if fix else ()
+    """It has only to make the whole kernel understood, so findings may come of it."""
+    fix = declare_boxes(context.subject)
+    trial = fix and FixValidator(context).trial(fix)
+    return (trial.fix,) if trial and not unsupported(trial.after.subject.lowered.kernel.body) else ()

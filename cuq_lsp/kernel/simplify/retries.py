@@ -120,7 +120,9 @@ class Retry:
     def only_counts_failures(self) -> bool:
         """A failure may change registers, such as a delay or a count of tries, and leaves only by a trap."""
         failures = [path for path in self._trips(1, {}) if path.has_tried]
-        return self.steps <= _MOST_STEPS and not any(path.jump or path.has_acted for path in failures)
+        tries_again = all(after.has_tried for path in failures for after in self._trips(1, path.values))
+        is_idle = not any(path.jump or path.has_acted for path in failures)
+        return is_idle and tries_again and self.steps <= _MOST_STEPS
 
     def _fails_idly(self, carried: Set[int], start: Values) -> bool:
         def is_idle(path: _Path) -> bool:

@@ -23,10 +23,12 @@ _DENSE_SHAPE = re.compile(r"m(8|16)n8k\d+")
 _UNFOLLOWED = ", whose results `init` does not follow to their lanes"
 
 
-def align(frame: Frame, instruction: Instruction, operation: str) -> None:
+def align(frame: Frame, instruction: Instruction, operation: str, agreed: Expr = ZERO) -> None:
+    """`assume/warpgroups.py` checks that the threads of a warpgroup have the same `agreed`."""
     if not {"sync", "aligned"} <= {*instruction.qualifiers}:
         raise not_modelled(instruction, ", which is not valid")
-    frame.statements.append(Meet(frame.site(instruction, operation), EVERY_LANE, Collective.ALIGNED))
+    site = frame.site(instruction, operation)
+    frame.statements.append(Meet(site, EVERY_LANE, Collective.ALIGNED, offer=agreed))
 
 
 def first_lane(frame: Frame) -> AbstractContextManager[None]:

@@ -49,7 +49,8 @@ def _multiply(frame: Frame, instruction: Instruction) -> None:
         None if is_in_registers else Tile.named(frame, instruction, a, Queue.MATRIX, _HEIGHT, bool(flips[0]))
     )
     right = Tile.named(frame, instruction, b, Queue.MATRIX, width, bool(flips[-1]))
-    align(frame, instruction, "matrix multiplication")
+    starts = linear((1, right.start.offset), (1 << 32, left.start.offset if left else ZERO))
+    align(frame, instruction, "matrix multiplication", starts)
     if frame.host.shows_operands:
         results = _from_own_rows(frame, instruction, left or elements(a), right, targets, accumulates)
         for target, result in zip(targets, results, strict=True):
