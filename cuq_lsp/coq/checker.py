@@ -5,14 +5,10 @@ from collections.abc import Iterable
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq import theorems
-from cuq_lsp.coq.certificate import Certificate
-from cuq_lsp.coq.data import Inadmissible
 from cuq_lsp.coq.outcome import Accepted, Outcome, Refused, Unavailable
 from cuq_lsp.coq.program import CoqUnavailable
 from cuq_lsp.coq.runner import Runner
 from cuq_lsp.coq.workspace import Progress
-from cuq_lsp.kernel.program import Kernel, Launch
-from cuq_lsp.search.witness import Witness
 
 _USUAL_MODULES = (theorems.WITNESS_MODULE, theorems.PHASES_MODULE, theorems.PROTOCOL_MODULE)
 _LONGEST_REASON = 2000
@@ -34,17 +30,6 @@ class CoqChecker:
     ) -> None:
         """`program` names `coqc` or `rocq`. `progress` hears of each module that has to be compiled."""
         self._runner = Runner(program, progress, megabytes << 20)
-
-    def confirm(self, kernel: Kernel, witness: Witness, budget: Budget) -> Outcome:
-        """Accepted means `~ race_free` or `~ divergence_free` of this kernel."""
-        return self.load(theorems.refutation(kernel, witness), budget)
-
-    def check(self, kernel: Kernel, certificate: Certificate, launch: Launch, budget: Budget) -> Outcome:
-        """Accepted means that the kernel is safe and that `launch` meets its assumptions."""
-        try:
-            return self.load(theorems.safety(kernel, certificate, launch), budget)
-        except Inadmissible as error:
-            return Refused(str(error))
 
     def warm_up(self, budget: Budget, modules: Iterable[str] = _USUAL_MODULES) -> Outcome:
         """Compiles these modules if the cache lacks them, and loads them."""

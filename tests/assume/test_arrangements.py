@@ -7,6 +7,7 @@ import pytest
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import refutation, safety
 from cuq_lsp.kernel.expr import Var
 from cuq_lsp.kernel.program import Arranged, Arrangement, Elements, Initially, Launch
 from cuq_lsp.prove.prover import prove
@@ -83,8 +84,10 @@ def test_coq_holds_proofs_and_witnesses_to_the_kernels_own_contract():
     certificate, launch = prove(distinct, Budget()), Launch((1, 1, 1), (2, 1, 1), ())
     repeats = find_violation(free, Budget()).witness
     coq = CoqChecker()
-    proofs = [type(coq.check(each, certificate, launch, Budget())) for each in (distinct, ordered, free)]
-    witnesses = [type(coq.confirm(each, repeats, Budget())) for each in (distinct, ordered, free)]
+    proofs = [
+        type(coq.load(safety(each, certificate, launch), Budget())) for each in (distinct, ordered, free)
+    ]
+    witnesses = [type(coq.load(refutation(each, repeats), Budget())) for each in (distinct, ordered, free)]
     coq.close()
     assert (proofs, witnesses) == ([Accepted, Refused, Refused], [Refused, Accepted, Accepted])
 

@@ -8,6 +8,7 @@ from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import NO_RELEASE_BY_EXIT, Certificate
 from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import safety
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.prover import prove
@@ -27,7 +28,7 @@ SOURCES = [
 
 
 def verdict_of_coq(checker, kernel, certificate):
-    return checker.check(kernel, certificate, admitted_launch(kernel, Budget()), Budget(300))
+    return checker.load(safety(kernel, certificate, admitted_launch(kernel, Budget())), Budget(300))
 
 
 @pytest.mark.parametrize("name", PROVABLE)

@@ -8,6 +8,7 @@ import pytest
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.search.hangs import find_hang
 from cuq_lsp.search.outcome import Effort, Explored, Found
 from cuq_lsp.search.recheck import ReplayResult, recheck
@@ -28,7 +29,7 @@ HANGING = {
 @pytest.fixture(scope="module")
 def confirm():
     with closing(CoqChecker()) as coq:
-        yield lambda kernel, witness: coq.confirm(kernel, witness, Budget(300))
+        yield lambda kernel, witness: coq.load(refutation(kernel, witness), Budget(300))
 
 
 def hang(kernel):

@@ -10,7 +10,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq import data, terms
 from cuq_lsp.coq.outcome import Accepted, Refused
 from cuq_lsp.coq.schedule import schedule
-from cuq_lsp.coq.theorems import WITNESS_MODULE, Script
+from cuq_lsp.coq.theorems import WITNESS_MODULE, Script, refutation
 from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.expr import Const, Var
 from cuq_lsp.kernel.program import Launch
@@ -81,7 +81,7 @@ def test_races_in_random_relays(checker):
         if result.witness is None:
             assert no_pair_races(checker, kernel, launch, result.events), seed
         else:
-            assert checker.confirm(kernel, result.witness, Budget()) == Accepted(), seed
+            assert checker.load(refutation(kernel, result.witness), Budget()) == Accepted(), seed
             races += 1
     assert 30 < races < 135
 
@@ -95,7 +95,7 @@ def test_warp_operations_give_the_same_values(checker, collective):
     launch = Launch((1, 1, 1), (41, 1, 1), ())
     events = run(kernel, launch).events
     assert sum(event.act is Act.STORE for event in events) == 39
-    outcome = checker.confirm(kernel, Witness(Violation.RACE, launch, events, (0, 1)), Budget())
+    outcome = checker.load(refutation(kernel, Witness(Violation.RACE, launch, events, (0, 1))), Budget())
     assert outcome == Refused("the two events are no violation")
 
 
@@ -110,4 +110,4 @@ def test_a_full_block(checker):
     witness = run(kernel, Launch((1, 1, 1), (1024, 1, 1), ())).witness
     assert len(witness.events) > 2048
     assert data.text(schedule(kernel, witness)).count("Turns") < 10
-    assert checker.confirm(kernel, witness, Budget()) == Accepted()
+    assert checker.load(refutation(kernel, witness), Budget()) == Accepted()

@@ -1,6 +1,7 @@
 """Evidence cannot choose what is proved: it is data in a fixed theorem, and wrong data is refused."""
 
 import re
+from collections import namedtuple
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -43,7 +44,7 @@ def certificate():
 
 
 @pytest.mark.parametrize("name", NOT_DATA)
-def test_no_part_of_a_certificate_can_hold_text(checker, certificate, name):
+def test_no_part_of_a_certificate_can_hold_text(certificate, name):
     text = NOT_DATA[name]
     for cheat in (
         replace(certificate, outline=text),
@@ -53,7 +54,6 @@ def test_no_part_of_a_certificate_can_hold_text(checker, certificate, name):
     ):
         with pytest.raises(Inadmissible):
             theorems.safety(RACY, cheat, TWO_THREADS)
-        assert isinstance(checker.check(RACY, cheat, TWO_THREADS, Budget()), Refused)
 
 
 @pytest.mark.parametrize(
@@ -64,33 +64,32 @@ def test_no_part_of_a_certificate_can_hold_text(checker, certificate, name):
         replace(TWO_THREADS, memory=(Initially(0, COMMANDS, 4, 0),)),
     ],
 )
-def test_no_example_or_witness_can_hold_text(checker, certificate, launch):
+def test_no_example_or_witness_can_hold_text(certificate, launch):
     witness = replace(run(RACY, TWO_THREADS).witness, launch=launch)
     with pytest.raises(Inadmissible):
         theorems.safety(SAFE, certificate, launch)
     with pytest.raises(Inadmissible):
         theorems.refutation(RACY, witness)
-    assert isinstance(checker.confirm(RACY, witness, Budget()), Refused)
 
 
 def test_no_operator_can_hold_text():
     with pytest.raises(Inadmissible):
         theorems.refutation(
-            replace(RACY, requires=(Binary(SimpleNamespace(name=COMMANDS), Const(0), Const(0)),)),
+            replace(RACY, requires=(Binary(namedtuple("Op", "name")(COMMANDS), Const(0), Const(0)),)),
             run(RACY, TWO_THREADS).witness,
         )
 
 
 def test_a_wrong_certificate_is_refused(checker, certificate):
     evident = tuple(node("Refutation.Evident") for _ in certificate.refutations)
-    assert checker.check(SAFE, certificate, TWO_THREADS, Budget()) == Accepted()
+    assert checker.load(theorems.safety(SAFE, certificate, TWO_THREADS), Budget()) == Accepted()
     for subject, wrong in (
         (RACY, certificate),
         (SAFE, replace(certificate, refutations=certificate.refutations[1:])),
         (SAFE, replace(certificate, refutations=evident)),
         (SAFE, Certificate(7, ())),
     ):
-        assert isinstance(checker.check(subject, wrong, TWO_THREADS, Budget()), Refused)
+        assert isinstance(checker.load(theorems.safety(subject, wrong, TWO_THREADS), Budget()), Refused)
 
 
 def test_nothing_is_proved_from_impossible_assumptions(checker):
@@ -99,12 +98,12 @@ def test_nothing_is_proved_from_impossible_assumptions(checker):
     script = theorems.safety(impossible, vacuous, TWO_THREADS)
     unguarded = re.sub(r"Theorem assumptions_can_be_met.*?Qed\.", "", script.text, count=1, flags=re.DOTALL)
     assert checker.load(Script(script.modules, unguarded), Budget()) == Accepted()
-    assert isinstance(checker.check(impossible, vacuous, TWO_THREADS, Budget()), Refused)
+    assert isinstance(checker.load(theorems.safety(impossible, vacuous, TWO_THREADS), Budget()), Refused)
 
 
-def test_nothing_is_proved_of_an_unsupported_construct(checker):
-    outcome = checker.check(kernel(Unsupported(0)), prove(kernel(), Budget()), TWO_THREADS, Budget())
-    assert outcome == Refused("the kernel has a construct that is not modelled")
+def test_nothing_is_proved_of_an_unsupported_construct():
+    with pytest.raises(Inadmissible, match="a construct that is not modelled"):
+        theorems.safety(kernel(Unsupported(0)), prove(kernel(), Budget()), TWO_THREADS)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +127,7 @@ def test_hypotheses_appear_in_the_statement(checker, certificate, counters, stat
 def test_every_name_that_data_may_use_is_a_constructor(checker):
     modules = (
         *(value for name, value in vars(theorems).items() if name.endswith("_MODULE")),
-        "Decide.Finite",
+        *("Decide.Finite", "Witness.Hang", "Witness.Deadlocked", "Witness.Bounds", "Init.Witness"),
     )
     tests = " ".join(f"is_constructor {name}." for name in sorted(data.CONSTRUCTORS))
     text = f"From Cuq Require {' '.join(modules)}. Goal True. {tests} exact I. Qed."

@@ -6,6 +6,7 @@ import pytest
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.expr import Const, Param, Var
 from cuq_lsp.kernel.program import Initially, Launch, Thread
@@ -54,7 +55,7 @@ def race(shape, *events, culprits=(0, -1), stale=False):
 
 @pytest.fixture
 def confirm(checker):
-    return lambda code, witness: checker.confirm(code, witness, Budget())
+    return lambda code, witness: checker.load(refutation(code, witness), Budget())
 
 
 def message_passing(writing, reading, before=(), after=()):

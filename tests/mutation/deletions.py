@@ -10,6 +10,7 @@ from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.common.wording import kernel_frames
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted
+from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.asynchrony import gate_waits
 from cuq_lsp.kernel.walk import rewrite, site_of, statements, unsupported
@@ -51,7 +52,9 @@ def outcome(kernel, coq, seconds):
     budget = Budget(seconds)
 
     def shows(found):
-        return isinstance(found, Found) and isinstance(coq.confirm(kernel, found.witness, budget), Accepted)
+        return isinstance(found, Found) and isinstance(
+            coq.load(refutation(kernel, found.witness), budget), Accepted
+        )
 
     with suppress(OutOfTime):
         for effort in Effort:

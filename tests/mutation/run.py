@@ -12,6 +12,7 @@ from cuq_lsp.checks.common.cache import ResultCache
 from cuq_lsp.checks.races.decide import Decider
 from cuq_lsp.checks.races.finder import Counterexample, Exclusions, ViolationFinder
 from cuq_lsp.coq.outcome import Accepted
+from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.kernel.floats import to_bits
 from cuq_lsp.kernel.program import Launch
 from cuq_lsp.kernel.stmt import MemoryStmt
@@ -101,7 +102,9 @@ def _judged(subject, coq):
         answer = finder.next(Exclusions())
         if isinstance(answer, Counterexample):
             return (
-                FOUND if isinstance(coq.confirm(kernel, answer.found.witness, Budget()), Accepted) else MISSED
+                FOUND
+                if isinstance(coq.load(refutation(kernel, answer.found.witness), Budget()), Accepted)
+                else MISSED
             )
     return MISSED
 

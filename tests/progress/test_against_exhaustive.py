@@ -8,7 +8,7 @@ import pytest
 from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.coq.certificate import Certificate, ProgressProof
 from cuq_lsp.coq.outcome import Accepted
-from cuq_lsp.coq.theorems import hang_freedom
+from cuq_lsp.coq.theorems import hang_freedom, refutation
 from cuq_lsp.kernel import stmt
 from cuq_lsp.kernel.expr import Binary, Const, Op, Select, Var, Wrap
 from cuq_lsp.kernel.program import Initially, Launch
@@ -93,7 +93,7 @@ def test_no_hang_is_proved_away_or_missed(checker):
         assert isinstance(found, Found) == hangs(kernel, LAUNCH), seed
         if isinstance(found, Found):
             hung += 1
-            assert checker.confirm(kernel, found.witness, Budget(60)) == Accepted(), seed
+            assert checker.load(refutation(kernel, found.witness), Budget(60)) == Accepted(), seed
         if isinstance(proof := proof_of(kernel, promise), ProgressProof):
             proved += 1
             assert not any(hangs(kernel, LAUNCH, started) for started in STARTED[promise]), seed

@@ -11,6 +11,7 @@ from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import NO_LOAD_BUFFERING, NO_WRAP, Certificate
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import safety
 from cuq_lsp.kernel.stmt import Fence, Order, Scope
 from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.lower import Lowerer
@@ -72,7 +73,7 @@ def proof_of(path):
 
 
 def verdict(coq, kernel, certificate):
-    return coq.check(kernel, certificate, example_launch(kernel, Budget()).launch, Budget(300))
+    return coq.load(safety(kernel, certificate, example_launch(kernel, Budget()).launch), Budget(300))
 
 
 def weakenings(kernel):

@@ -8,6 +8,7 @@ import pytest
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.outcome import Accepted, Refused
+from cuq_lsp.coq.theorems import safety
 from cuq_lsp.kernel.program import Launch
 from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.prover import prove
@@ -29,7 +30,9 @@ def certify(kernel):
 
 def check(checker, kernel, certificate):
     grid, block = Requirements(kernel).fit_sizes((1, 1, 1), (1, 1, 1))
-    return checker.check(kernel, certificate, Launch(grid, block, (0,) * len(kernel.params)), Budget(300))
+    return checker.load(
+        safety(kernel, certificate, Launch(grid, block, (0,) * len(kernel.params))), Budget(300)
+    )
 
 
 @each_twin

@@ -12,6 +12,7 @@ from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.certificate import Certificate
 from cuq_lsp.coq.outcome import Accepted
+from cuq_lsp.coq.theorems import safety
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.prove.outcome import NoProof
 from cuq_lsp.prove.prover import prove
@@ -52,7 +53,7 @@ def test_coq_accepts_the_proof(checker, path, name):
     proof = prove(kernel, Budget(300))
     assert isinstance(proof, Certificate), proof
     launch = example_launch(kernel, Budget()).launch
-    assert isinstance(checker.check(kernel, proof, launch, Budget(300)), Accepted)
+    assert isinstance(checker.load(safety(kernel, proof, launch), Budget(300)), Accepted)
 
 
 @each_but(SLOW_TWINS)

@@ -37,4 +37,4 @@ def test_a_missing_lane_is_a_divergence(checker, subject):
     assert isinstance(prove(subject, Budget(300)), NoProof)
     witness = found(subject).witness
     assert witness.violation is Violation.DIVERGENCE
-    assert isinstance(checker.confirm(subject, witness, Budget(300)), Accepted)
+    assert isinstance(checker.load(theorems.refutation(subject, witness), Budget(300)), Accepted)

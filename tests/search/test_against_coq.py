@@ -6,6 +6,7 @@ import pytest
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.outcome import Accepted
+from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.search.outcome import Found, Inconclusive
 from cuq_lsp.search.recheck import ReplayResult, recheck
 from tests.support.random_kernels import everyday_kernel, protocol_kernel
@@ -30,7 +31,7 @@ def test_every_witness_is_confirmed_and_replays(make, checker):
         outcome = search(kernel)
         assert not (isinstance(outcome, Inconclusive) and "repeated" in outcome.reason), seed
         if isinstance(outcome, Found):
-            assert isinstance(checker.confirm(kernel, outcome.witness, Budget(300)), Accepted), seed
+            assert isinstance(checker.load(refutation(kernel, outcome.witness), Budget(300)), Accepted), seed
             assert recheck(kernel, outcome.witness) is ReplayResult.RACY, seed
             confirmed += 1
     assert confirmed >= KERNELS / 5

@@ -7,6 +7,7 @@ import pytest
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.checker import CoqChecker
 from cuq_lsp.coq.outcome import Accepted
+from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.kernel.expr import Param
 from cuq_lsp.kernel.stmt import Loop, Meet, Store
 from cuq_lsp.kernel.walk import statements
@@ -110,7 +111,7 @@ def test_a_gemms_tail_is_an_error_that_coq_replays_without_the_product(tmp_path)
     outcome = found(subject)
     assert outcome.condition is None and len(outcome.witness.events) < 5_000
     with closing(CoqChecker()) as coq:
-        assert isinstance(coq.confirm(subject, outcome.witness, Budget(300)), Accepted)
+        assert isinstance(coq.load(refutation(subject, outcome.witness), Budget(300)), Accepted)
 
 
 @pytest.mark.slow
