@@ -1,4 +1,4 @@
-"""Two protocols whose verdicts turn on details of the model, from Rust source to verdict."""
+"""Kernels whose verdicts turn on details of the model or of the launch, from Rust source to verdict."""
 
 import pytest
 
@@ -53,3 +53,12 @@ def test_a_spin_lock_on_a_bool_is_clean(tmp_path):
     text = kernel_text("lock: &core::sync::atomic::AtomicBool, total: *mut u32", BOOL_LOCK)
     kernel = check_text(tmp_path, text)
     assert (kernel.verdict in CLEAN, alarms(kernel)) == (True, [])
+
+
+@pytest.mark.parametrize("axis", "xyz")
+def test_the_grids_size_for_the_blocks_is_found_along_each_axis(tmp_path, axis):
+    body = "".join(f"let {a} = _block_idx_{a}() * _block_dim_{a}() + _thread_idx_{a}();\n" for a in "xyz")
+    body += "if x < nx && y < ny && z < nz { *field.add(((z * ny + y) * nx + x) as usize) *= 0.5; }"
+    body = body.replace(f"_block_dim_{axis}", f"_grid_dim_{axis}")
+    kernel = check_text(tmp_path, kernel_text("field: *mut f32, nx: u32, ny: u32, nz: u32", body))
+    assert [(alarm.code, alarm.confirmed) for alarm in alarms(kernel)] == [("data-race", True)]

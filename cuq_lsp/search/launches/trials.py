@@ -62,7 +62,7 @@ class TrialGenerator:
 
     def smallest(self, blocks: int = 1, size: int = 2) -> Iterator[Trial]:
         """A launch with little to do."""
-        grid = self._spread(blocks, GRID, turned=False, flat=True)
+        grid = self._spread(blocks, GRID, along=0, flat=True)
         return self._trial(self._requirements.fit_sizes(grid, (2, 1, 1)), Sizing(fixed(size)))
 
     def small_first(self) -> Iterator[Trial]:
@@ -81,7 +81,7 @@ class TrialGenerator:
 
     def wide(self) -> Iterator[Trial]:
         """A kernel that hands out its tiles in groups may go wrong only from the second group on."""
-        grids = (self._spread(_WIDE_GRID, GRID, turned, flat=False) for turned in (False, True))
+        grids = (self._spread(_WIDE_GRID, GRID, along, flat=False) for along in (0, -1))
         for grid, sizing in product(dict.fromkeys(grids), self._inputs.lopsided_sizings()):
             for trial in self._trial(self._requirements.fit_sizes(grid, (2, 1, 1)), sizing):
                 yield replace(trial, most_threads=_WIDE_GRID * prod(trial.launch.block))
@@ -130,7 +130,7 @@ class TrialGenerator:
     def many_blocks(self) -> Iterator[Trial]:
         """Protocols with several levels need more blocks than one group holds."""
         for group in constants.block_groups(self._facts) if self._facts.has_schedules else ():
-            grid = self._spread(group + 2, GRID, turned=False, flat=True)
+            grid = self._spread(group + 2, GRID, along=0, flat=True)
             for trial in self._trial(self._requirements.fit_sizes(grid, (1, 1, 1)), Sizing(ragged)):
                 yield trial.widened()
 
@@ -165,22 +165,22 @@ class TrialGenerator:
     def _shapes(self) -> list[tuple[Shape, int]]:
         flat = self._facts.has_schedules
         shapes: dict[Shape, int] = {}
-        for (sizes, rank), turned in product(_SIZES_WITH_SCHEDULES if flat else _SIZES, (False, True)):
+        for (sizes, rank), along in product(_SIZES_WITH_SCHEDULES if flat else _SIZES, (0, -1, 1)):
             grid, block = (
-                self._spread(*each, turned, flat) for each in zip(sizes, (GRID, BLOCK), strict=True)
+                self._spread(*each, along, flat) for each in zip(sizes, (GRID, BLOCK), strict=True)
             )
             if shape := self._requirements.fit_sizes(grid, block):
-                shapes.setdefault(shape, rank + 2 * turned)
+                shapes.setdefault(shape, rank + 2 * abs(along))
         if len({block for _, block in shapes}) == 1:
             # The ranks told block sizes apart, and there is only one.
             return [(shape, position) for position, shape in enumerate(shapes)]
         return list(shapes.items())
 
-    def _spread(self, size: int, axes: tuple[Special, ...], turned: bool, flat: bool) -> Extent:
-        """`size` along the first free axis, or the last if `turned`; 2 along the others, or 1 if `flat`."""
+    def _spread(self, size: int, axes: tuple[Special, ...], along: int, flat: bool) -> Extent:
+        """`size` along the free axis at this position; 2 along the others, or 1 if `flat`."""
         free = [axis.axis for axis in axes if axis not in self._requirements.pinned]
         extent = [2 if axis in free and size > 1 and not flat else 1 for axis in range(3)]
         if free:
             others = prod(extent) // extent[free[0]]
-            extent[free[-1 if turned else 0]] = size if size < _LARGE else size // others
+            extent[free[along % len(free)]] = size if size < _LARGE else size // others
         return extent[0], extent[1], min(extent[2], MAX_BLOCK[2])
