@@ -58,9 +58,9 @@ def normalise(expr: Expr, values: Mapping[int, Term], bounds: KnownBounds) -> Te
     if isinstance(expr, Binary):
         if expr.op is Op.ADD and expr == RANK and not _shape_is_known(bounds):
             return single(Atom(Kind.RANK))
-        return _binary(
-            expr.op, normalise(expr.left, values, bounds), normalise(expr.right, values, bounds), bounds
-        )
+        left = normalise(expr.left, values, bounds)
+        given = bounds.given(truth(left, bounds)) if expr.op is Op.BOTH else bounds
+        return _binary(expr.op, left, normalise(expr.right, values, given), bounds)
     if isinstance(expr, Wrap):
         return arithmetic.wrap(expr.bits, expr.signed, normalise(expr.operand, values, bounds), bounds)
     if isinstance(expr, Select):
