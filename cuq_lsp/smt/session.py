@@ -38,6 +38,17 @@ class SmtSession:
         tactic = f"(try-for (! smt :auto_config true) {min(max(1, 1000 * seconds), _LONGEST_TIMEOUT):.0f})"
         return Answer(self._ask(f"(set-option :rlimit {rlimit})(check-sat-using {tactic})"))
 
+    def core_by_simplex(self, assumed: Iterable[str], rlimit: int) -> set[str] | None:
+        """By z3's older arithmetic, whose tests of divisibility end some searches that the newer never does.
+
+        None unless it finds the constants contradictory. The last check's model and core are lost.
+        """
+        self.send("(push)", *(f"(assert (! {name} :named {name}!))" for name in assumed))
+        answer = self._ask(f"(set-option :rlimit {rlimit})(check-sat-using (! smt :arith.solver 2))")
+        core = {name.removesuffix("!") for name in self.core()} if Answer(answer) is Answer.UNSAT else None
+        self.send("(pop)")
+        return core
+
     def values(self, names: Sequence[str]) -> dict[str, int]:
         """Of integer constants, in the model of the last check."""
         reply = self._ask(f"(get-value ({' '.join(names)}))") if names else ""

@@ -43,6 +43,7 @@ class LinearSolver:
         self._labelled: dict[Formula, str] = {}
         self._assertions: list[str] = []  # held back until their monomials have been declared
         self._limit = _LINEAR_LIMIT
+        self._core: set[str] | None = None  # of the last check, if only a second opinion settled it
 
     def declare(self, monomial: Monomial) -> None:
         self._declared[_name(monomial)] = monomial
@@ -67,7 +68,11 @@ class LinearSolver:
     def check(self, assumed: Iterable[Formula]) -> Answer:
         self._session.send(*self._assertions)
         self._assertions = []
-        return self._session.check((self._labelled[formula] for formula in assumed), self._limit)
+        labels = list(dict.fromkeys(self._labelled[formula] for formula in assumed))
+        answer, self._core = self._session.check(labels, self._limit), None
+        if answer is Answer.UNKNOWN and self._limit == _LINEAR_LIMIT:
+            self._core = self._session.core_by_simplex(labels, _LINEAR_LIMIT)
+        return answer if self._core is None else Answer.UNSAT
 
     def steps(self) -> int:
         """All that z3 has spent, by its own count."""
@@ -78,7 +83,7 @@ class LinearSolver:
         return {self._declared[name]: value for name, value in values.items()}
 
     def core(self) -> list[Formula]:
-        labels = self._session.core()
+        labels = self._session.core() if self._core is None else self._core
         return [formula for formula, label in self._labelled.items() if label in labels]
 
     def _text(self, formula: Formula) -> str:

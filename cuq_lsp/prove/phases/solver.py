@@ -1,6 +1,6 @@
 """Puts goals to the arithmetic prover: a small part first, and never the same part twice."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import compress
@@ -8,7 +8,7 @@ from itertools import compress
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.coq.data import Node, node
 from cuq_lsp.coq.terms import expression
-from cuq_lsp.kernel.expr import Op, Var
+from cuq_lsp.kernel.expr import Op, Param, Var
 from cuq_lsp.kernel.walk import access_of
 from cuq_lsp.prove.arith.decide import Arithmetic, Model, Undecided, Valid
 from cuq_lsp.prove.arith.terms import SELECT, Term
@@ -90,6 +90,7 @@ class GoalSolver:
             if any(is_intricate(*each) for each in self._offsets(goal.steps)):
                 yield self._by_tables(goal)
             yield self._digit_by_digit(goal)
+            yield self._layout_by_layout(goal)
         if goal.purpose is Purpose.APART_WITHIN and any(term.operands for term in goal.phase):
             yield self._forgetting_history(goal)
         yield self.by_part(goal, goal.hypotheses)
@@ -158,6 +159,26 @@ class GoalSolver:
             rest = rest and node("Refutation.Regrouping", *terms, rest)
         return rest
 
+    def _layout_by_layout(self, goal: Goal) -> Node | None:
+        """Where an argument chooses how offsets are computed, both threads compute them alike."""
+        choices = (part for term in goal.supposed for part in term.subterms() if part.head is SELECT)
+        tests = (choice.operands[0] for choice in choices)
+        test = next((each for each in tests if all(isinstance(u.head, Param) for u in each.unknowns)), None)
+
+        def case(taken: Term, taking: SelectFolder) -> Node | None:
+            phase, supposed, facts, setting = (
+                tuple(map(taking, part)) for part in (goal.phase, goal.supposed, goal.facts, goal.setting)
+            )
+            part = Goal(goal.purpose, (taken, *supposed), facts, setting, phase=phase)
+            return self.by_part(part, (taken, *phase, *supposed, *facts, *setting))
+
+        return None if test is None else self._splitting(test, case)
+
+    def _splitting(self, test: Term, case: Callable[[Term, SelectFolder], Node | None]) -> Node | None:
+        yes = case(test, SelectFolder(self._formulas, test, True))
+        no = yes and case(negation(test), SelectFolder(self._formulas, test, False))
+        return yes and no and node("Refutation.Splitting", self._data(test), yes, no)
+
     def _alike_values(self, goal: Goal, within: Sequence[Term]) -> list[Term]:
         """That the two threads' copies are equal, for each carried value that both have."""
         used = unknowns_in(within)
@@ -183,16 +204,12 @@ class GoalSolver:
         if choice is None or splits == 0:
             verdict = self._try(hypotheses)
             return by_core(verdict) if isinstance(verdict, Valid) else None
-        test, cases = choice.operands[0], []
-        for taken, way in ((test, True), (negation(test), False)):
-            taking = SelectFolder(self._formulas, test, way)
-            case = self._by_last_boundary(
+        return self._splitting(
+            choice.operands[0],
+            lambda taken, taking: self._by_last_boundary(
                 (taken, *map(taking, hypotheses)), taking(same_boundary), splits - 1
-            )
-            if case is None:
-                return None
-            cases.append(case)
-        return node("Refutation.Splitting", self._data(test), *cases)
+            ),
+        )
 
     def _data(self, term: Term) -> Node:
         return expression(self._formulas.expression(term))

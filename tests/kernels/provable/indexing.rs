@@ -207,3 +207,25 @@ pub unsafe extern "ptx-kernel" fn own_slice(data: *mut u32, share: usize) {
         *value = k as u32;
     }
 }
+
+// cuq: block = 64, grid = 4
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn clipped_runs(data: *mut f32, n: usize) {
+    let mut run = global();
+    while run * 4 < n {
+        for k in 0..(n - run * 4).min(4) {
+            *data.add(run * 4 + k) += 1.0;
+        }
+        run += threads();
+    }
+}
+
+// cuq: requires step >= 1 && pitch >= step * cols || pitch >= 1 && step >= rows * pitch
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn either_layout(data: *mut f32, rows: u32, cols: u32, pitch: u32, step: u32) {
+    let (i, rows, cols) = (global(), rows as usize, cols as usize);
+    if i < rows * cols {
+        let (row, col) = if pitch == 1 { (i % rows, i / rows) } else { (i / cols, i % cols) };
+        *data.add(row * pitch as usize + col * step as usize) *= 2.0;
+    }
+}
