@@ -23,14 +23,14 @@ from cuq_lsp.search.outcome import Condition, Effort, Explored, Found, Inconclus
 from cuq_lsp.search.preconditions import first_trips
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
-from cuq_lsp.search.schedules.trial_search import GLANCE, StepBudget, TrialSearch
+from cuq_lsp.search.schedules.trial_search import BRIEF, StepBudget, TrialSearch
 from cuq_lsp.search.shrink import shrink
 from cuq_lsp.search.slices.slicing import sliced
 from cuq_lsp.search.verdict import NO_MEMORY, conclude
 from cuq_lsp.search.witness import Standstill
 
 _NATURAL = {
-    Effort.GLANCE: GLANCE,
+    Effort.BRIEF: BRIEF,
     Effort.QUICK: StepBudget(8, first_look=30_000, per_execution=40_000, schedules=6_000),
     Effort.THOROUGH: StepBudget(80, first_look=150_000, per_execution=100_000, schedules=60_000),
 }
@@ -38,7 +38,7 @@ _CONTENTS = StepBudget(80, first_look=120_000, per_execution=30_000, schedules=1
 _ONE_SCHEDULE = StepBudget(1, first_look=1, per_execution=3_000)
 _ONE_TRIAL = StepBudget(1, first_look=8_000, per_execution=400_000, schedules=8_000)
 _PIPELINES = {
-    Effort.GLANCE: GLANCE,
+    Effort.BRIEF: BRIEF,
     Effort.QUICK: StepBudget(5, first_look=40_000, per_execution=30_000, schedules=15_000),
     Effort.THOROUGH: StepBudget(40, first_look=300_000, per_execution=200_000, schedules=60_000),
 }
@@ -91,8 +91,8 @@ def find_hang(kernel: Kernel, budget: Budget, effort: Effort) -> Found | Explore
             or search.run(trials, _NATURAL[effort])
             or search.run(_long_loops(problem, 8), _ONE_TRIAL)
         )
-        if hit is None and effort is Effort.GLANCE:
-            hit = search.run(filter(_is_whole, islice(_other_contents(problem), 1)), GLANCE)
+        if hit is None and effort is Effort.BRIEF:
+            hit = search.run(filter(_is_whole, islice(_other_contents(problem), 1)), BRIEF)
         if hit is None and effort is Effort.THOROUGH:
             hit = _with_other_contents(problem, search)
         if hit is None and not search.explorers:

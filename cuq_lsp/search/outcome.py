@@ -11,7 +11,7 @@ from cuq_lsp.search.witness import Event, Witness
 
 
 class Effort(Enum):
-    GLANCE = "glance"  # the first few runs, in which most faults show
+    BRIEF = "brief"  # the first few runs, in which most faults show
     QUICK = "quick"  # small natural launches, without the solver
     THOROUGH = "thorough"  # more of those, then launches and inputs from the solver
 

@@ -154,7 +154,7 @@ def test_all_races_are_published_before_the_next_check_starts_and_survive_its_de
         ("memory/column_sums_tile", Code.OUT_OF_BOUNDS),
     ],
 )
-def test_what_a_later_check_sees_at_a_glance_is_published_before_races_has_a_verdict(name, code):
+def test_what_a_later_check_finds_in_a_brief_search_is_published_before_races_has_a_verdict(name, code):
     published = []
 
     def stop_at_a_finding(report):

@@ -15,7 +15,7 @@ from cuq_lsp.kernel.walk import statements, target_of, variables
 from cuq_lsp.prove.init.outcome import InitProof, Unsupplied, origins
 from cuq_lsp.prove.outcome import SolverOnly
 from cuq_lsp.search.outcome import Effort, Explored, Found, Hint, Inconclusive
-from cuq_lsp.search.undefined.find import Unordered, find_use, first_origin, uses_at_a_glance
+from cuq_lsp.search.undefined.find import Unordered, brief_search_finds_use, find_use, first_origin
 
 OUT_OF_TIME = Unsupplied("the prover ran out of time")
 _PROVERS_SHARE = 0.25  # of the time that is left; the rest is the search's
@@ -66,7 +66,7 @@ def is_suspect(version: Version) -> bool:
     kernel = with_selects(version.subject.lowered).kernel
     sites = origins(kernel).keys()
     return bool(sites) and version.cache.remember(
-        ("init at a glance", kernel), lambda: uses_at_a_glance(kernel, sites, version.budget)
+        ("brief init search", kernel), lambda: brief_search_finds_use(kernel, sites, version.budget)
     )
 
 

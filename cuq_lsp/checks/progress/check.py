@@ -65,7 +65,7 @@ class ProgressCheck(Check):
             return
         if with_launch_arguments(self._context):  # a hang may need arguments that the crate never passes
             return
-        if isinstance(found := _search(kernel, Effort.GLANCE, cache, budget), Found):
+        if isinstance(found := _search(kernel, Effort.BRIEF, cache, budget), Found):
             self._report(found)
         elif polls and isinstance(needed := reliance(self._subject, cache, budget), Found):
             self._report(needed, self._declare_cooperative())

@@ -110,7 +110,7 @@ class RaceCheck(Check):
 
     def _decide(self) -> Safe | Bounded | Inconclusive | None:
         """A search that came to nothing, or to the time limit, leaves the failed proof to be explained."""
-        if self._finder.quick_sight(Exclusions()) is None:
+        if self._finder.quick_locate(Exclusions()) is None:
             self._context.preview_later()
         try:
             decision = self._violations.report()

@@ -23,7 +23,7 @@ from cuq_lsp.search.witness import Violation
 
 
 @dataclass(frozen=True)
-class Sighting:
+class LocatedFault:
     """Where a violation is, which is all that a comparison of two versions needs."""
 
     scenario: Scenario
@@ -32,7 +32,7 @@ class Sighting:
 
 
 @dataclass(frozen=True)
-class Counterexample(Sighting):
+class Counterexample(LocatedFault):
     found: Found
     anchors: frozenset[Place]  # other violations that involve one of these share its cause
 
@@ -52,8 +52,8 @@ class Exclusions:
     def with_same_cause(self, counterexamples: list[Counterexample]) -> "Exclusions":
         return replace(self, places=self.places.union(*(each.anchors for each in counterexamples)))
 
-    def with_pair(self, sighting: Sighting) -> "Exclusions":
-        return replace(self, pairs=self.pairs | {sighting.places})
+    def with_pair(self, fault: LocatedFault) -> "Exclusions":
+        return replace(self, pairs=self.pairs | {fault.places})
 
 
 @dataclass(frozen=True)
@@ -69,22 +69,22 @@ class ViolationFinder:
         return ViolationFinder(version.subject, Decider(version.cache), version.budget, version.line_before)
 
     def next(self, skip: Exclusions) -> Counterexample | Safe | Bounded | Inconclusive:
-        answer = self.sight(skip)
-        if not isinstance(answer, Sighting):
+        answer = self.locate(skip)
+        if not isinstance(answer, LocatedFault):
             return answer
         found = self.decider.decide(self._question(answer.scenario, skip), self.budget)
         return self._counterexample(answer.scenario, found) if isinstance(found, Found) else found
 
-    def sight(
-        self, skip: Exclusions, like: Sighting | None = None
-    ) -> Sighting | Safe | Bounded | Inconclusive:
+    def locate(
+        self, skip: Exclusions, like: LocatedFault | None = None
+    ) -> LocatedFault | Safe | Bounded | Inconclusive:
         """Given a violation of another version, it tries that launch first, and may do without a proof."""
         decision: Safe | Bounded | Inconclusive | None = None
         for scenario in self.subject.scenarios:
             asked = self._question(scenario, skip), self.budget
             answer = self.decider.screen(*asked, like.hint) if like else self.decider.settle(*asked)
             if isinstance(answer, Located):
-                return self._sighting(scenario, answer)
+                return self._located_fault(scenario, answer)
             if not isinstance(decision, Inconclusive):
                 decision = answer
         if self.subject.is_one_thread:
@@ -92,34 +92,34 @@ class ViolationFinder:
         assert decision is not None
         return decision
 
-    def quick_search(self, skip: Exclusions, like: Sighting | None = None) -> Counterexample | None:
+    def quick_search(self, skip: Exclusions, like: LocatedFault | None = None) -> Counterexample | None:
         """A quick search, which may also try the launch of another violation."""
-        if (sighting := self.quick_sight(skip, like)) is None:
+        if (fault := self.quick_locate(skip, like)) is None:
             return None
-        question = self._question(sighting.scenario, skip)
+        question = self._question(fault.scenario, skip)
         found = self.decider.quick_search(question, self.budget, (like.hint,) if like else ())
-        return self._counterexample(sighting.scenario, found) if isinstance(found, Found) else None
+        return self._counterexample(fault.scenario, found) if isinstance(found, Found) else None
 
-    def quick_sight(self, skip: Exclusions, like: Sighting | None = None) -> Sighting | None:
+    def quick_locate(self, skip: Exclusions, like: LocatedFault | None = None) -> LocatedFault | None:
         hints = (like.hint,) if like else ()
         for scenario in self.subject.scenarios:
             answer = self.decider.locate(self._question(scenario, skip), self.budget, hints)
             if isinstance(answer, Located):
-                return self._sighting(scenario, answer)
+                return self._located_fault(scenario, answer)
         return None
 
-    def has(self, sighting: Sighting) -> bool:
+    def has(self, fault: LocatedFault) -> bool:
         """Whether this subject has a violation at the places of one seen in another version of it."""
         places = {place for scenario in self.subject.scenarios for place in self._places(scenario).values()}
-        others = frozenset(places - sighting.places)
-        selves = frozenset(frozenset([place]) for place in sighting.places) - {sighting.places}
-        if not sighting.places <= places:
+        others = frozenset(places - fault.places)
+        selves = frozenset(frozenset([place]) for place in fault.places) - {fault.places}
+        if not fault.places <= places:
             return False
-        return self.quick_sight(Exclusions(others, selves), sighting) is not None
+        return self.quick_locate(Exclusions(others, selves), fault) is not None
 
-    def sites_at(self, sighting: Sighting) -> set[int]:
+    def sites_at(self, fault: LocatedFault) -> set[int]:
         """Those of its two events, and of their copies in unrolled loops."""
-        return {site for site, place in self._places(sighting.scenario).items() if place in sighting.places}
+        return {site for site, place in self._places(fault.scenario).items() if place in fault.places}
 
     @cached_property
     def static_causes(self) -> list[Cause]:
@@ -170,10 +170,10 @@ class ViolationFinder:
         )
         return Counterexample(scenario, at(sites), hint, found, at(anchors))
 
-    def _sighting(self, scenario: Scenario, located: Located) -> Sighting:
+    def _located_fault(self, scenario: Scenario, located: Located) -> LocatedFault:
         places, hit = self._places(scenario), located.hit
         hint = Hint(hit.trial.launch, hit.threads, patterns=hit.trial.patterns)
-        return Sighting(scenario, frozenset(places[site] for site in hit.sites), hint)
+        return LocatedFault(scenario, frozenset(places[site] for site in hit.sites), hint)
 
     def _places(self, scenario: Scenario) -> dict[int, Place]:
         return places_by_site(self.subject.compiled, scenario.lowered, self.line_before)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from cuq_lsp.checks.races.decide import Bounded, Safe
-from cuq_lsp.checks.races.finder import Counterexample, Exclusions, Sighting, ViolationFinder
+from cuq_lsp.checks.races.finder import Counterexample, Exclusions, LocatedFault, ViolationFinder
 from cuq_lsp.kernel.walk import unsupported
 from cuq_lsp.repair.cause import Cause
 from cuq_lsp.search.example import admitted_launch
@@ -29,8 +29,8 @@ class Comparison:
         """None if `fault` is among them, if one of them is new, or if less is known of the kernel now."""
         skip = allowed
         for count in range(_MOST_OTHER_VIOLATIONS):
-            left = self.after.sight(skip, fault)
-            if not isinstance(left, Sighting):
+            left = self.after.locate(skip, fault)
+            if not isinstance(left, LocatedFault):
                 return count if self._is_as_well_known(left, allowed) else None
             if (fault and left.places == fault.places) or not self.before.has(left):
                 return None
@@ -60,7 +60,7 @@ class Comparison:
             is_as_open = not now.reason and 0 < _gaps(self.after) <= _gaps(self.before)
             kernel = self.after.subject.lowered.kernel
             return is_as_open and not isinstance(admitted_launch(kernel, self.after.budget), Inconclusive)
-        was = self.before.sight(allowed)
+        was = self.before.locate(allowed)
         if not isinstance(was, Safe) or self.before.remaining_doubt():
             return True
         is_as_proved = isinstance(now, Safe) and (now.certificate is not None or was.certificate is None)

@@ -108,7 +108,7 @@ def _refute_all(
 
 
 def _quickly_apart(context: ProofContext, goal: Goal) -> Node | None:
-    """To this prover the result of an atomic or a vote is any value, so such offsets get only a glance."""
+    """To this prover the result of an atomic or a vote is any value, so such offsets get only a brief try."""
     if not goal.access_pair:
         return None
     hopeful = context.relevance.placed_by_others.isdisjoint(goal.access_pair[:2])

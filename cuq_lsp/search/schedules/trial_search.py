@@ -23,7 +23,7 @@ class StepBudget:
     stale_reads: int = 0
 
 
-GLANCE = StepBudget(6, first_look=6_000, per_execution=6_000)
+BRIEF = StepBudget(6, first_look=6_000, per_execution=6_000)
 
 
 class TrialSearch:

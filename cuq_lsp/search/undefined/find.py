@@ -23,7 +23,7 @@ from cuq_lsp.search.preconditions import Precondition, PreconditionCandidates
 from cuq_lsp.search.problem import SearchProblem
 from cuq_lsp.search.schedules.explorer import Hit, replay
 from cuq_lsp.search.schedules.schedule import Schedule, execute
-from cuq_lsp.search.schedules.trial_search import GLANCE
+from cuq_lsp.search.schedules.trial_search import BRIEF
 from cuq_lsp.search.undefined.machine import TracingFacts, TracingMachine
 from cuq_lsp.search.witness import Act, Violation
 
@@ -72,10 +72,10 @@ def first_origin(kernel: Kernel, sites: Collection[int], budget: Budget) -> int 
     return hit.sites[0] if isinstance(hit, Hit) and not _is_unordered(problem, hit) else None
 
 
-def uses_at_a_glance(kernel: Kernel, sites: Collection[int], budget: Budget) -> bool:
+def brief_search_finds_use(kernel: Kernel, sites: Collection[int], budget: Budget) -> bool:
     problem = _problem(kernel, sites, budget)
     try:
-        return problem.search().run(problem.trials.natural(), GLANCE) is not None
+        return problem.search().run(problem.trials.natural(), BRIEF) is not None
     except TooDeep:
         return False
 
