@@ -544,15 +544,22 @@ def test_a_box_is_offered_if_a_stage_has_the_expected_bytes(tmp_path, expected, 
 
 
 def test_accesses_to_foreign_tensor_memory_still_race(tmp_path):
-    body = 'ptx!("tcgen05.st.sync.aligned.32x32b.x1.b32 [{}], {{{}}};", n, t);' * 2
+    body = 'ptx!("tcgen05.st.sync.aligned.16x64b.x1.b32 [{}], {{{}}};", n, t);' * 2
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 32", body=body, comments="")
-    assert {each.code for each in alarms(check_text(tmp_path, text))} == {Code.DATA_RACE}
+    found = alarms(check_text(tmp_path, text))
+    assert {(each.code, each.fixes) for each in found} == {(Code.DATA_RACE, ())}
 
 
 def test_a_wait_that_gives_up_and_goes_on_is_not_clean(tmp_path):
     body = f"{opened()} {tensor_load(32)} for _ in 0..999 {{ if attempt(gate, 0) {{ break; }} }} load(tile);"
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 2", body=body, comments=BOX)
     assert check_text(tmp_path, text).verdict is Verdict.UNKNOWN
+
+
+def test_a_write_that_needs_a_whole_active_mask_is_proved(tmp_path):
+    body = f'asm!("activemask.b32 {{}};", out(reg32) d[0]); if d[0] == !0 {{ {SAVE} }}'
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 32", body=body, comments="")
+    assert check_text(tmp_path, text).verdict is Verdict.PROVED
 
 
 def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):

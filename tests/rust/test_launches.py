@@ -90,3 +90,18 @@ def test_each_call_of_a_helper_is_a_launch():
 
 def test_other_uses_of_the_name_are_no_launches():
     assert launches('items.map(|x| x); let map = 1; /* m.map(a, b) */ print("map");') == []
+
+
+def test_a_tensor_map_keeps_its_box_as_bytes():
+    host = f"""fn host() {{
+        let mut map = MaybeUninit::uninit();
+        let extents = [16, 64];
+        let steps = [1, 1];
+        cuTensorMapEncodeTiled(map.as_mut_ptr(), DATA_TYPE_FLOAT32, 2, at, sizes, strides, extents.as_ptr(),
+            steps.as_ptr(), INTERLEAVE_NONE, SWIZZLE_NONE, promotion, fill);
+        let whole = map.assume_init();
+        let bytes = std::mem::transmute_copy::<CUtensorMap, [u8; 128]>(&whole);
+        m.copy(&s, {CONFIG}, DeviceBuffer::from_host(s, &bytes)?.cu_deviceptr());
+    }}"""
+    [launch] = find_launches({"copy": 1}, SourceIndex({"/main.rs": host}))["copy"]
+    assert [(box.extents, box.element) for box in launch.values.boxes] == [((16, 64), 4)]
