@@ -55,6 +55,31 @@ def test_iterators_become_counted_loops_that_act_the_same(tmp_path, kind, iterat
         assert Trace(before, launch, Thread(1, 3), 0).actions == Trace(after, launch, Thread(1, 3), 0).actions
 
 
+@pytest.mark.parametrize(
+    ("first", "advance", "stays_below_three"),
+    [
+        ("0", "s += 1; if s == 3 { s = 0 }", True),
+        ("t % 3", "s = if s >= 2 { 0 } else { s + 1 }", True),
+        ("0", "for _ in 0..n { s += 1; if s == 3 { s = 0 } }", True),
+        ("0", "s ^= 1", True),
+        ("t", "s += 1; if s == 3 { s = 0 }", False),
+        ("0", "s += 2; if s == 3 { s = 0 }", False),
+        ("0", "s += 1; for _ in 0..n { s += 1; if s == 3 { s = 0 } }", False),
+        ("0", "s ^= k", False),
+    ],
+)
+def test_the_stage_of_a_ring_is_known_to_stay_in_it(tmp_path, first, advance, stays_below_three):
+    body = f"let mut s = {first}; for k in 0..n {{ *out.add(s % 3) = (s / 3) as u32; {advance}; }}"
+    (tmp_path / "k.rs").write_text(kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 4"))
+    subject = subject_of(tmp_path / "k.rs")
+    before, after = subject.general.kernel, subject.lowered.kernel
+    [store] = (each for each in walk.statements(after.body) if isinstance(each, stmt.Store))
+    assert (pretty_expr(store.value) == "0") is stays_below_three
+    for n in range(8):
+        launch = Launch((1, 1, 1), (4, 1, 1), (n,))
+        assert Trace(before, launch, Thread(0, 3), 0).actions == Trace(after, launch, Thread(0, 3), 0).actions
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", CORRECT, ids=lambda path: path.stem)
 def test_the_machine_sees_the_same_events_before_and_after(path):

@@ -19,8 +19,9 @@ from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.conditions import negate, select, truth
 from cuq_lsp.kernel.simplify.idioms import Trip, normalise_loop
-from cuq_lsp.kernel.simplify.loops import Carried, assigned_between_trips, invariant_ranges, symbol, updates
+from cuq_lsp.kernel.simplify.loops import Carried, assigned_between_trips, symbol, updates
 from cuq_lsp.kernel.simplify.paths import Guard, OpenStatement, Output, SymbolicPath, finished
+from cuq_lsp.kernel.simplify.rings import Rings
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import FALSE, TRUE, Kind, Term, atoms, leaf, registers
 from cuq_lsp.kernel.simplify.unroll import Unroller
@@ -90,6 +91,7 @@ class Propagation:
         self._labels = count(1)
         self._blocks: dict[int, _Open] = {}
         self._large: dict[int, Term] = {}
+        self._rings = Rings()
 
     def run(self) -> Body:
         """No two blocks of the result share a label."""
@@ -234,7 +236,7 @@ class Propagation:
             stmt, path.bounds, start, end, carried, first_register, self._large, is_used_after, self._fresh
         )
         if not normalise_loop(trip):
-            for register, found in invariant_ranges(carried, path.bounds, end.bounds).items():
+            for register, found in self._rings.narrowed(carried, path.bounds, end.bounds).items():
                 self.loop_ranges[register] = meet(found, path.bounds.always[leaf(Var(register))])
         end.output += updates(carried, self._fresh)
         path.output += [Assign(register, spell(values.first)) for register, values in carried.items()]
