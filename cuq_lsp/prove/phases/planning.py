@@ -2,12 +2,13 @@
 
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.stmt import MemoryStmt
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import bodies, by_site, ends_in_jump, statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.broadcasts import broadcasts
 from cuq_lsp.prove.phases.context import ProofContext
@@ -160,4 +161,17 @@ class Planner:
         counts = (key for key in map(ghost_key, (PHASE_NUMBER, BLOCK_ARRIVALS)) if key in changing)
         counting = [before(formulas, key) <= now(formulas, key) for key in counts]
         looks_back = hint.looks_back or any(map(view.is_boundary, inside))
-        return LoopHint(hint.changing | changing, (*hint.invariants, *counting), looks_back, hint.carried)
+        invariants = (*hint.invariants, *counting, *self._last_boundary(loop, view))
+        return LoopHint(hint.changing | changing, invariants, looks_back, hint.carried)
+
+    def _last_boundary(self, loop: s.Loop, view: View) -> Iterator[Term]:
+        """A look at the last trip does not tell it of a warp whose role has no barrier in the loop."""
+        inside, formulas = list(statements(loop.body)), self._context.formulas
+        meetings = [each for each in inside if isinstance(each, s.Meet) and view.is_boundary(each)]
+        forks = (
+            each for each in inside if isinstance(each, s.If) and not any(map(ends_in_jump, bodies(each)))
+        )
+        if meetings and {each.site for each in meetings} <= by_site(tuple(forks)).keys():
+            key = ghost_key(slot(1))
+            sites = (formulas.make(each.site + 1) for each in meetings)
+            yield reduce(or_, map(now(formulas, key).eq, (before(formulas, key), *sites)))
