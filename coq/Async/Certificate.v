@@ -24,9 +24,8 @@ Record async_certificate := AsyncCertificate {
 
 (** * Rosters *)
 
-Definition roster (F : gate_family) : list (part * Z) := flat_map (fun p => map (pair p) (ranks_of p)) (parts F).
+Definition roster : list part -> list (part * Z) := flat_map (fun p => map (pair p) (ranks_of p)).
 Definition sum_of (weight : part -> Z) : list (part * Z) -> Z := fold_right (fun x rest => weight (fst x) + rest) 0.
-Definition total (F : gate_family) : Z := sum_of arrivals_each (roster F).
 
 Definition well_made (F : gate_family) : bool :=
   forallb (fun p => 0 <=? arrivals_each p) (parts F) && (0 <? total F) && (total F <=? largest_count) &&
@@ -36,19 +35,25 @@ Definition well_made (F : gate_family) : bool :=
   | InMemory _ => true
   end.
 
-Definition bytes_term (weight : expr -> expr) (ps : list part) : expr :=
-  fold_right (fun p => Binary OAdd
-    (Binary OMul (Const (Z.of_nat (length (ranks_of p)))) (weight (at_gate first (bytes_each p)))))
-    (Const 0) ps.
+Definition if_active (p : part) (e : expr) : expr :=
+  match active p with Const 1 => e | _ => Select (at_gate first (active p)) e (Const 0) end.
 
-(** The bytes that land are those expected, and a signal that is no arrival takes some off. *)
+Definition sum_term (weight : part -> expr) : list part -> expr :=
+  fold_right (fun p => Binary OAdd (Binary OMul (Const (Z.of_nat (length (ranks_of p)))) (if_active p (weight p))))
+    (Const 0).
+
+Definition bytes_term (p : part) : expr := at_gate first (bytes_each p).
+
+(** The arrivals and the bytes that land are those expected, and a signal that is no arrival takes some off. *)
 Definition balance (F : gate_family) : expr :=
-  both (bytes_term id (parts F) == Const 0)
-    (all (map (fun p => either (stated (0 <? arrivals_each p)) (at_gate first (bytes_each p) << Const 0)) (parts F))).
+  all [sum_term (fun p => Const (arrivals_each p)) (parts F) == Const (total F);
+       sum_term bytes_term (parts F) == Const 0;
+       all (map (fun p => either (stated (0 <? arrivals_each p)) (bytes_term p << Const 0)) (parts F))].
 
 (** Half of all bytes are expected and half land, so no order of the signals takes their count out of range. *)
 Definition in_range (F : gate_family) : expr :=
-  bytes_term (fun b => Binary OMax b (Binary OSub (Const 0) b)) (parts F) <== Const (2 * largest_count).
+  sum_term (fun p => Binary OMax (bytes_term p) (Binary OSub (Const 0) (bytes_term p))) (parts F) <==
+    Const (2 * largest_count).
 
 Definition amount_given (F : gate_family) (p : part) : Z :=
   match family_kind F with Named => total F | _ => arrivals_each p end.
@@ -103,10 +108,11 @@ Section Obligations.
   (** * Gates *)
 
   Definition gives (F : gate_family) (x : shape) (p : part) : expr :=
-    all [stated (selects C (part_stream p) x); first BlockNumber == at_gate first (part_block p);
-      membership p (Binary OSub (first Rank) (at_gate first (part_shift p)));
+    all [stated (selects C (part_stream p) x); at_gate first (active p);
+         first BlockNumber == at_gate first (part_block p);
+         membership p (Binary OSub (first Rank) (at_gate first (part_shift p)));
          first (Counted (part_stream p)) == at_gate first (part_count p);
-         first amount == Const (amount_given F p); first byte_count == at_gate first (bytes_each p)].
+         first amount == Const (amount_given F p); first byte_count == bytes_term p].
 
   Definition fits_family (x : shape) (op : operation) (F : gate_family) : expr :=
     match op with
@@ -209,8 +215,8 @@ Section Obligations.
     match host_of second x with
     | Some (host, relies) =>
         if is_returning (shape_described r)
-        then [preceded r d false [relies; first BlockNumber == host; first Rank == about second (keeper_for x)]
-          (over_at second x)]
+        then [preceded r d false [relies; first BlockNumber == host; first Rank == about second (keeper_for x);
+          implies (same_thread first second) (counts_before C second x first)] (over_at second x)]
         else []
     | None => []
     end.
@@ -280,7 +286,7 @@ Section Obligations.
     flat_map (fun d => gate_obligations ds d ++ lifetime_obligations ds d ++ readiness_obligations d) ds ++
     flat_map race_obligations (pairs_of ds).
 
-  Definition describing_goals : list goal := counting_goals C k ++ stamping_goals (stamped D) k.
+  Definition describing_goals : list goal := counting_goals C k ++ stamping_goals C (stamped D) k.
 
   Definition all_met : bool :=
     let ds := steps (counted_steps C k) in

@@ -5,10 +5,11 @@ From Cuq Require Export Async.Aims.
 Import ListNotations.
 Local Open Scope Z_scope.
 
-Lemma sum_of_roster weight ps : sum_of weight (flat_map (fun p => map (pair p) (ranks_of p)) ps) =
+Lemma sum_of_roster weight ps : sum_of weight (roster ps) =
   fold_right (fun p rest => Z.of_nat (length (ranks_of p)) * weight p + rest) 0 ps.
 Proof.
-  induction ps as [| p ps IH]; [reflexivity|]. cbn [flat_map fold_right]. rewrite sum_app, IH. f_equal.
+  induction ps as [| p ps IH]; [reflexivity|]. unfold roster in *. cbn [flat_map fold_right]. rewrite sum_app, IH.
+  f_equal.
   induction (ranks_of p) as [| r l Each]; [reflexivity|]. cbn [map length]. rewrite sum_cons, Each. cbn [fst]. lia.
 Qed.
 
@@ -58,25 +59,34 @@ Section GateUse.
         apply gate_inverse in gate_ as (-> & _ & ->). cbn. intuition congruence.
       Qed.
 
-      Lemma bytes_eval weight value F : (forall b, eval c v (weight b) = value (eval c v b)) ->
-        eval c v (bytes_term weight (parts F)) = sum_of (fun p => value (bytes_in X g (claimed e) p)) (roster F).
+      Lemma if_active_eval p term :
+        eval c v (if_active p term) = if takes_part X g (claimed e) p then eval c v term else 0.
       Proof.
-        intros Weight. unfold roster, bytes_term. rewrite sum_of_roster.
-        induction (parts F) as [| p ps IH]; [reflexivity|]. cbn [fold_right eval apply_binary].
-        now rewrite Weight, gate_eval, IH.
+        unfold if_active, takes_part. rewrite <- gate_eval. now destruct (active p) as [[| [] |] | | | | | | | |].
+      Qed.
+
+      Lemma sum_eval weight value F : (forall p, eval c v (weight p) = value p) ->
+        eval c v (sum_term weight (parts F)) = sum_of value (roster_at X F g (claimed e)).
+      Proof.
+        intros Weight. unfold roster_at, sum_term. rewrite sum_of_roster.
+        induction (parts F) as [| p ps IH]; [reflexivity|]. cbn [fold_right filter eval apply_binary].
+        rewrite if_active_eval, Weight, IH. destruct (takes_part _ _ _ _); cbn [fold_right]; lia.
       Qed.
 
       Lemma in_range_holds F : holds c v (in_range F) -> traffic X F g (claimed e) <= 2 * largest_count.
       Proof.
-        unfold in_range. autorewrite with formulas. rewrite (bytes_eval _ Z.abs); [easy|].
-        intros b. cbn [eval apply_binary]. lia.
+        unfold in_range. autorewrite with formulas. erewrite sum_eval; [intros Range; exact Range|].
+        intros p. unfold bytes_term, bytes_in. cbn [eval apply_binary]. rewrite gate_eval. lia.
       Qed.
 
       Lemma balance_holds F : holds c v (balance F) -> balanced X F g (claimed e).
       Proof.
-        unfold balance. autorewrite with formulas. rewrite Forall_map, Forall_forall. intros [Sum Signs]. split.
-        - now rewrite (bytes_eval _ id) in Sum.
-        - intros p Sign%Signs. autorewrite with formulas in Sign. now rewrite gate_eval, Z.ltb_lt in Sign.
+        unfold balance. autorewrite with formulas. rewrite Forall_map, Forall_forall.
+        rewrite (sum_eval _ arrivals_each), (sum_eval _ (bytes_in X g (claimed e)))
+          by (intros; apply gate_eval || easy).
+        intros (? & ? & Signs & _). repeat split; try assumption.
+        intros p Sign%Signs. unfold bytes_term in Sign. autorewrite with formulas in Sign.
+        now rewrite gate_eval, Z.ltb_lt in Sign.
       Qed.
 
       Lemma fits_family_holds F : holds c v (fits_family D (shape_at X e) op F) -> fits_in C X F g e op.
@@ -88,11 +98,11 @@ Section GateUse.
         intros (?%negb_true_iff & ? & ?%balance_holds & Range & (p & Part & Gives)%any_holds & _).
         do 3 (split; [assumption|]). split.
         { autorewrite with formulas in Range. destruct Range; auto using in_range_holds. }
-        unfold gives in Gives. autorewrite with formulas in Gives.
-        rewrite membership_holds in Gives. cbn [eval apply_binary] in Gives.
+        unfold gives, bytes_term in Gives. autorewrite with formulas in Gives.
+        rewrite membership_holds in Gives. unfold holds in Gives. cbn [eval apply_binary] in Gives.
         rewrite !gate_eval, !first_eval in Gives by auto.
         exists p, (rank (thread_of e) - gate_value X g (claimed e) (part_shift p)).
-        rewrite in_roster. unfold occupies.
+        rewrite in_roster_at. unfold occupies, takes_part. rewrite truth_spec.
         cbn [profile given amount byte_count eval] in Gives. rewrite Z.sub_add. tauto.
       Qed.
     End Claim.

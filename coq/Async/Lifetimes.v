@@ -77,8 +77,14 @@ Section Lifetimes.
       { apply Own. do 2 right. apply in_flat_map. exists d'. split; [apply Fits'|]. unfold outlived.
         rewrite Shape, Host', Shape', Returns. now left. }
       destruct (Meaning' w Second) as [Term' ?]. destruct Aim as (S & s & Reaches & Over).
-      { autorewrite with formulas. rewrite Term', (stands_about _ _ _ _ Second), !(stands_eval _ _ _ _ First) by auto.
-        cbn [profile given]. now rewrite Thread. }
+      { autorewrite with formulas. rewrite (same_thread_stands given_ First Second).
+        rewrite Term', (stands_about _ _ _ _ Second), !(stands_eval _ _ _ _ First) by auto.
+        cbn [profile given]. repeat split; try now rewrite ?Thread. intros Same.
+        destruct (in_either_order First Second Same) as [(_ & Happens & _ & Later) |];
+          [intros ->; now rewrite Returns in Host | exfalso | eapply counted_before; eassumption].
+        generalize (shape_inverse X r). rewrite Returns. intros Action. unfold happens in Happens. cbn in Happens.
+        destruct (action_at X e) eqn:Other; [| easy].
+        pose proof (returns_last k X (executed given_) _ _ _ Action Other (eq_sym Same)). lia. }
       exists r. generalize (shape_inverse X r). rewrite Returns, Thread. repeat split; [assumption|].
       apply (over_at_before given_ _ _ _ _ _ _ _ Second Reaches Over).
   Qed.

@@ -27,7 +27,7 @@ Qed.
 Lemma sum_abs weight l : Z.abs (sum_of weight l) <= sum_of (fun p => Z.abs (weight p)) l.
 Proof. induction l as [| x l IH]; [easy|]. rewrite !sum_cons. lia. Qed.
 
-Lemma in_roster F p r : In (p, r) (roster F) <-> In p (parts F) /\ In r (ranks_of p).
+Lemma in_roster ps p r : In (p, r) (roster ps) <-> In p ps /\ In r (ranks_of p).
 Proof.
   unfold roster. rewrite in_flat_map. split; [now intros (? & ? & (? & [= <- <-] & ?)%in_map_iff)|].
   intros []. eauto using in_map.
@@ -59,12 +59,19 @@ Section Phases.
   Definition ready (e : event) : Prop := forall w, leads false w e -> supplied w.
   Definition bytes_in (g : gate) (phase : Z) (p : part) : Z := gate_value X g phase (bytes_each p).
 
+  Definition roster_at (F : gate_family) (g : gate) (phase : Z) : list (part * Z) :=
+    roster (filter (takes_part X g phase) (parts F)).
+
+  Lemma in_roster_at F g phase p r :
+    In (p, r) (roster_at F g phase) <-> In p (parts F) /\ takes_part X g phase p = true /\ In r (ranks_of p).
+  Proof. unfold roster_at. rewrite in_roster, filter_In. tauto. Qed.
+
   Definition traffic (F : gate_family) (g : gate) (phase : Z) : Z :=
-    sum_of (fun p => Z.abs (bytes_in g phase p)) (roster F).
+    sum_of (fun p => Z.abs (bytes_in g phase p)) (roster_at F g phase).
 
   Definition balanced (F : gate_family) (g : gate) (phase : Z) : Prop :=
-    sum_of (bytes_in g phase) (roster F) = 0 /\ forall p, In p (parts F) -> 0 < arrivals_each p \/
-      bytes_in g phase p < 0.
+    sum_of arrivals_each (roster_at F g phase) = total F /\ sum_of (bytes_in g phase) (roster_at F g phase) = 0 /\
+    forall p, In p (parts F) -> 0 < arrivals_each p \/ bytes_in g phase p < 0.
 
   Definition fits_in (F : gate_family) (g : gate) (e : event) (op : operation) : Prop :=
     match op with
@@ -72,7 +79,7 @@ Section Phases.
     | Signal _ _ _ leaving =>
         leaving = false /\ 0 <= claimed e /\ balanced F g (claimed e) /\
         (operand X e 3 = 0 \/ traffic F g (claimed e) <= 2 * largest_count) /\
-        exists p r, In (p, r) (roster F) /\ occupies C X e g (claimed e) p r /\
+        exists p r, In (p, r) (roster_at F g (claimed e)) /\ occupies C X e g (claimed e) p r /\
           operand X e 2 = amount_given F p /\ operand X e 3 = bytes_in g (claimed e) p
     | Await _ _ true => operand X e 2 = claimed e mod 2
     | _ => True
@@ -107,11 +114,12 @@ Section Phases.
     forall w, In w past -> gate_at X w = Some g -> w is is_wait -> claimed w < limit.
 
   Definition tallied (past : list event) (F : gate_family) (g : gate) (phase arrived_ owed : Z) : Prop :=
-    (forall earlier x, 0 <= earlier < phase -> In x (roster F) -> filled past g earlier x) /\
-    exists remaining, incl remaining (roster F) /\ arrived_ + sum_of arrivals_each remaining = total F /\
-      owed + sum_of (bytes_in g phase) remaining = sum_of (bytes_in g phase) (roster F) /\
+    let all := roster_at F g phase in
+    (forall earlier x, 0 <= earlier < phase -> In x (roster_at F g earlier) -> filled past g earlier x) /\
+    exists remaining, incl remaining all /\ arrived_ + sum_of arrivals_each remaining = sum_of arrivals_each all /\
+      owed + sum_of (bytes_in g phase) remaining = sum_of (bytes_in g phase) all /\
       Z.abs owed + sum_of (fun p => Z.abs (bytes_in g phase p)) remaining <= traffic F g phase /\
-      forall x, In x (roster F) -> In x remaining \/ filled past g phase x.
+      forall x, In x all -> In x remaining \/ filled past g phase x.
 
   Record agrees (past : list event) (F : gate_family) (g : gate) (s : gate_state) : Prop := {
     never_reopened : phase s = round s /\ 0 <= round s /\ leavers s = 0;
@@ -153,10 +161,10 @@ Section Phases.
     repeat split; try assumption. intros x []%Rest; auto using filled_later.
   Qed.
 
-  Lemma tallied_afresh past F g phase : (forall earlier x, 0 <= earlier < phase -> In x (roster F) ->
-    filled past g earlier x) ->
+  Lemma tallied_afresh past F g phase :
+    (forall earlier x, 0 <= earlier < phase -> In x (roster_at F g earlier) -> filled past g earlier x) ->
     tallied past F g phase 0 0.
-  Proof. split; [assumption|]. exists (roster F). auto 6 using incl_refl, Z.le_refl. Qed.
+  Proof. split; [assumption|]. exists (roster_at F g phase). auto 6 using incl_refl, Z.le_refl. Qed.
 
   Lemma waits_below_later e past g limit : waits_below past g limit ->
     (gate_at X e = Some g -> e is is_wait -> claimed e < limit) ->
@@ -285,7 +293,8 @@ Section Phases.
         rewrite <- (proj1 (proj2 (Right _ _ _ Signals Finds))) by reflexivity. eauto.
     Qed.
 
-    Lemma wait_supplied kind q by_parity p r : op = Await kind q by_parity -> 0 <= claimed e -> In (p, r) (roster F) ->
+    Lemma wait_supplied kind q by_parity p r : op = Await kind q by_parity -> 0 <= claimed e ->
+      In (p, r) (roster_at F g (claimed e)) ->
       exists signal, passes_gate X history signal e /\ occupies C X signal g (claimed e) p r.
     Proof.
       intros Waits Counts Member. destruct (wait_behind _ _ _ Waits) as [_ Behind].
@@ -309,21 +318,23 @@ Section Phases.
       do 2 (split; [assumption|]). congruence.
     Qed.
 
-    Lemma shares_nonneg l : incl l (roster F) -> forall x, In x l -> 0 <= arrivals_each (fst x).
+    Lemma shares_nonneg n l : incl l (roster_at F g n) -> forall x, In x l -> 0 <= arrivals_each (fst x).
     Proof.
-      intros Within [p r] [Part _]%Within%in_roster. pose proof (made_well _ listed) as Made. unfold well_made in Made.
+      intros Within [p r] [Part _]%Within%in_roster_at. pose proof (made_well _ listed) as Made.
+      unfold well_made in Made.
       rewrite !andb_true_iff, forallb_forall in Made. now apply Z.leb_le, Made.
     Qed.
 
     (** The signal takes its own entry off those that remain. *)
     Lemma signal_counted p r : let n := claimed e in
-      is_signal op = true -> 0 <= n <= round s -> balanced F g n -> In (p, r) (roster F) -> occupies C X e g n p r ->
+      is_signal op = true -> 0 <= n <= round s -> balanced F g n -> In (p, r) (roster_at F g n) ->
+      occupies C X e g n p r ->
       round s = n /\ arrived s + arrivals_each p <= total F /\
       2 * Z.abs (owed_bytes s + bytes_in g n p) <= traffic F g n /\
       let a := arrived s + arrivals_each p in let owed := owed_bytes s + bytes_in g n p in
       if (a =? total F) && (owed =? 0) then tallied (e :: past) F g (n + 1) 0 0 else tallied (e :: past) F g n a owed.
     Proof.
-      intros n Signals Range [Balance Signs] Member Occupies.
+      intros n Signals Range (Total & Balance & Signs) Member Occupies.
       assert (Unfilled : ~ filled past g n (p, r)).
       { intros (other & _ & Earlier & _ & _ & _ & ? & ? & ? & ?). destruct Occupies as (? & ? & ? & ?).
         cbn [fst snd] in *.
@@ -333,19 +344,19 @@ Section Phases.
       assert (Round : round s = n) by (destruct (Z.eq_dec (round s) n);
         [assumption | destruct Unfilled; apply Complete; [lia | assumption]]).
       rewrite Round in *. destruct (Rest _ Member) as [(l & l' & ->)%in_split |]; [| contradiction].
-      assert (Within' : incl (l ++ l') (roster F)) by (intros x [|]%in_app_or; auto with datatypes).
-      assert (Rest' : forall x, In x (roster F) -> In x (l ++ l') \/ filled (e :: past) g n x).
+      assert (Within' : incl (l ++ l') (roster_at F g n)) by (intros x [|]%in_app_or; auto with datatypes).
+      assert (Rest' : forall x, In x (roster_at F g n) -> In x (l ++ l') \/ filled (e :: past) g n x).
       { intros x [[-> |]%in_elt_inv |]%Rest; auto using filled_later. right. exists e, s.
         rewrite (does_iff _ _ _ operation). auto 6 using finds_here, in_eq. }
       rewrite sum_app, sum_cons in Arrived, Owed, Moved. cbn [fst] in Arrived, Owed, Moved.
       pose proof (sum_abs (bytes_in g n) l). pose proof (sum_abs (bytes_in g n) l').
-      destruct (sum_positive _ _ (shares_nonneg _ Within')) as [Nonneg Zero]. rewrite sum_app in Nonneg, Zero.
+      destruct (sum_positive _ _ (shares_nonneg _ _ Within')) as [Nonneg Zero]. rewrite sum_app in Nonneg, Zero.
       split; [reflexivity|]. do 2 (split; [lia|]). cbn zeta. destruct (_ && _) eqn:Completes.
       - rewrite andb_true_iff, !Z.eqb_eq in Completes. apply tallied_afresh. intros earlier x ? Listed.
         destruct (Z.eq_dec earlier n) as [-> |]; [| apply filled_later, Complete; [lia | assumption]].
         destruct (sum_negative (bytes_in g n) (l ++ l')) as [Empty | Negative]; [| | rewrite sum_app in Negative; lia].
         + intros [q ?] Remains. specialize (Zero ltac:(lia) _ Remains).
-          apply Within', in_roster in Remains as [?%Signs _].
+          apply Within', in_roster_at in Remains as [?%Signs _].
           cbn [fst] in *. lia.
         + rewrite Empty in Rest'. now destruct (Rest' x Listed).
       - split; [auto using filled_later|]. exists (l ++ l'). rewrite !sum_app. repeat split; (assumption || lia).
@@ -374,7 +385,7 @@ Section Phases.
         all: intros w Earlier Gate Waits; specialize (Behind w Earlier Gate Waits); lia. }
       destruct (gate_of g); cbn [allowed effect].
       - rewrite !andb_true_iff, !forallb_forall in Made. destruct Made as [[[_ ?] _] [[[One ?] ?] ?]].
-        apply in_roster in Member as [Each%One%Z.eqb_eq _]. split; [lia|]. split; [assumption|].
+        apply in_roster_at in Member as [Each%One%Z.eqb_eq _]. split; [lia|]. split; [assumption|].
         apply Counts; [now rewrite Each | easy].
       - destruct Open as [Opened Expected]; try easy. rewrite Expected, Leavers.
         split; [repeat split; auto; lia | auto].
@@ -426,11 +437,11 @@ Section Phases.
       destruct (has_family _ _ _ (claims _ _ _ Operation Gate (ready_when _ _ _ Split (proj1 Before))))
         as (F & Listed & Belongs).
       destruct (right_here _ _ _ _ _ Split Before Operation Gate F Listed Belongs) as (? & ? & ?). repeat split; auto.
-      intros F' its p r Listed' Belongs' Its _ Counts Part Rank. replace its with g in * by congruence.
+      intros F' its p r Listed' Belongs' Its _ Counts Part Rank Active. replace its with g in * by congruence.
       destruct op; try discriminate.
       destruct (wait_supplied _ _ _ _ _ Split Before Operation Gate F' Listed' Belongs' _ _ _ p r eq_refl Counts)
         as (signal & ? & ?);
-        [now apply in_roster|]. exists signal. split; [now left | assumption].
+        [now apply in_roster_at|]. exists signal. split; [now left | assumption].
     - intros F its Listed Belongs Open. cbn [state_after]. rewrite Operation, Gate.
       destruct (gate_eq_dec g its) as [<- | Other]; [eapply agrees_on; eassumption|].
       destruct (proj2 Before F its Listed Belongs) as [? Expects ? Unobserved ?];

@@ -11,16 +11,18 @@ Local Open Scope Z_scope.
 
 (** * Who signals a gate *)
 
-(** In each phase, each thread of one block whose rank, less a shift, is among the [members] gives one signal of
-    a stream. In [members] every variable is the rank. The other terms have the gate's owner, its offset and the phase.
-    *)
+(** In each phase in which it is [active], each thread of one block whose rank, less a shift, is among the [members]
+    gives one signal of a stream. In [members] every variable is the rank. The other terms have the gate's owner, its
+    offset and the phase. *)
 Record part := Part {
-  part_stream : positive; members : expr; part_shift : expr; part_block : expr; part_count : expr;
+  part_stream : positive; members : expr; active : expr; part_shift : expr; part_block : expr; part_count : expr;
   arrivals_each : Z; bytes_each : expr
 }.
 
-(** The gates of one kind at every [stride] offsets, from [lowest] up to [beyond]. *)
-Record gate_family := GateFamily { family_kind : gate_kind; lowest : Z; beyond : Z; stride : Z; parts : list part }.
+(** The gates of one kind at every [stride] offsets, from [lowest] up to [beyond]. Each expects [total] arrivals. *)
+Record gate_family := GateFamily {
+  family_kind : gate_kind; lowest : Z; beyond : Z; stride : Z; total : Z; parts : list part
+}.
 
 Definition for_rank (r : expr) : expr -> expr := rename (fun e => match e with Var _ => r | _ => Const 0 end).
 
@@ -124,7 +126,7 @@ Section Routes.
         match nth_error families i, option_map (fun F => nth_error (parts F) j) (nth_error families i) with
         | Some F, Some (Some p) =>
             Leg (part_stream p) false true (fun x => does is_wait x && is_kind (family_kind F) x)
-              (all [within F P; Const 0 <== P Phase; membership p r]) (at_gate P (part_block p))
+              (all [within F P; Const 0 <== P Phase; membership p r; at_gate P (active p)]) (at_gate P (part_block p))
               (Binary OAdd r (at_gate P (part_shift p)))
                 (at_gate P (part_count p))
         | _, _ => Leg 1 false false (fun _ => false) (Const 0) (Const 0) (Const 0) (Const 0)

@@ -48,6 +48,8 @@ Section Sound.
   Definition gate_value (g : gate) (phase : Z) : expr -> Z :=
     eval c (fun x => match x with xH => owner g | xO _ => gate_offset g | xI _ => phase end).
 
+  Definition takes_part (g : gate) (phase : Z) (p : part) : bool := truth (gate_value g phase (active p)).
+
   (** [s] is the signal that the thread of rank [r] in the part gives for that phase. *)
   Definition occupies (s : event) (g : gate) (phase : Z) (p : part) (r : Z) : Prop :=
     selects C (part_stream p) (shape_at X s) = true /\ block (thread_of s) = gate_value g phase (part_block p) /\
@@ -57,8 +59,8 @@ Section Sound.
   (** If it is a wait, it has waited for every signal of the phase that it claims. *)
   Definition supplied (w : event) : Prop :=
     forall F g p r, In F families -> in_family F g -> gate_at X w = Some g -> does is_wait (shape_at X w) = true ->
-      0 <= phase_of C X w -> In p (parts F) -> In r (ranks_of p) -> exists s, passes s w /\
-        occupies s g (phase_of C X w) p r.
+      0 <= phase_of C X w -> In p (parts F) -> In r (ranks_of p) -> takes_part g (phase_of C X w) p = true ->
+      exists s, passes s w /\ occupies s g (phase_of C X w) p r.
 
   Lemma at_gate_eval v (V : fields) e g term : gate_at X e = Some g ->
     (forall f, In f [BlockNumber; peer; offset; Phase] -> eval c v (V f) = profile C X e f) ->
@@ -117,11 +119,13 @@ Section Sound.
       destruct (cluster_partner A C X history p (Thread 0 (eval c (near p) b) (eval c (near p) r)))
         as (e & Thread & Found); try easy; [apply runs_so|].
       exists e. rewrite Thread. cbn [profile given block rank]. tauto.
-    - intros (Range & Phase & Member%membership_holds & _). apply andb_prop in Departs as [Waits Kind%is_kind_iff].
+    - intros (Range & Phase & Member%membership_holds & Active & _).
+      apply andb_prop in Departs as [Waits Kind%is_kind_iff].
       assert (Gate : gate_at X p = Some (gate_of_kind X p (family_kind F))) by now rewrite gate_shape, Kind.
       destruct (Supplied eq_refl F _ q _ (nth_error_In _ _ Family) (conj eq_refl Range :
         in_family F (gate_of_kind X p _))
         Gate Waits Phase (nth_error_In _ _ Part) Member) as (e & Passes & Occupies).
+      { apply truth_spec. now rewrite <- (at_gate_eval (near p) left_fields _ _ _ Gate) by (intros; apply left_eval). }
       exists e. cbn [eval apply_binary]. rewrite !(at_gate_eval _ _ _ _ _ Gate) by (intros; apply left_eval).
       unfold occupies in Occupies. tauto.
   Qed.

@@ -114,8 +114,8 @@ Section Races.
   End Pair.
 
   Lemma gated_pair_is_ordered e f d d' v0 v1 s s' : In (d, d') (pairs_of ds) ->
-    fits_step C X e d v0 -> fits_step C X f d' v1 -> stamped_in_order (stamped D) X e f d d' v0 v1 ->
-    stamped_in_order (stamped D) X f e d' d v1 v0 ->
+    fits_step C X e d v0 -> fits_step C X f d' v1 -> stamped_in_order C (stamped D) X e f d d' v0 v1 ->
+    stamped_in_order C (stamped D) X f e d' d v1 v0 ->
     access_site X e = Some s -> access_site X f = Some s' -> is_gated A D s s' || is_gated A D s' s = true ->
     ~ asynchronous_race A X history e f.
   Proof.
@@ -141,7 +141,6 @@ Section Races.
       rewrite Described, Described', Shape, Shape', Gated. unfold writes in Writes. rewrite Kind, Kind' in Writes.
       replace (buffer_beq b b) with true by (destruct b; cbn; lia). destruct kind, kind'; cbn; tauto. }
     cbn [race_obligation supposed aim] in Aims. rewrite Described, Described' in Aims.
-    pose proof (localised_eval _ _ _ _ _ Shows) as Local. pose proof (localised_eval _ _ _ _ _ Shows') as Local'.
     destruct Aims as (S & w & o & Holds & Aimed).
     - destruct (overlap_shape _ _ _ _ _ _ _ _ _ _ _ Shape Shape' Overlaps) as (Place & ? & ?).
       autorewrite with formulas.
@@ -174,7 +173,7 @@ Section Races.
     assert (Happens' : happens G f) by (apply shaped_happens; now rewrite Shape').
     destruct (is_gated A D s s' || is_gated A D s' s) eqn:Gated.
     { pose proof (goals_refuted _ _ _ _ _ given_) as [Counting Stamping]%Forall_app.
-      destruct (has_two_steps _ _ _ (executed given_) Stamping _ Counting e f Happens Happens')
+      destruct (has_two_steps _ _ _ _ (executed given_) Stamping Counting e f Happens Happens')
         as (d & d' & v & v' & [Step Fits] & [Step' Fits'] & ? & ?).
       destruct (pairs_of_complete _ _ _ Step Step'); [| rewrite orb_comm in Gated; apply race_symmetric in Race];
         revert Race; eapply gated_pair_is_ordered; eassumption. }

@@ -1,5 +1,5 @@
 (** Stamps: tuples of registers that grow, in dictionary order, from each stamped access of a thread to its next.
-    So they tell which of two came first, even where the accesses in between cannot be counted.
+    So they tell which of two came first where counts do not. They start afresh at each step of some streams.
     Mirrored by [cuq_lsp/prove/asynchronous/stamps.py]. *)
 
 From Coq Require Import ZArith Bool List Lia.
@@ -10,7 +10,8 @@ Local Open Scope Z_scope.
 
 (** A ghost for each component holds that of the latest stamp. *)
 Record stamping := Stamping {
-  components : list positive; stamps : list (site * list expr); stamp_keys : list key; stamp_hints : list loop_hint
+  components : list positive; restarts : list positive;
+  stamps : list (site * list expr); stamp_keys : list key; stamp_hints : list loop_hint
 }.
 
 Definition component (l : list expr) (g : positive) : expr := nth (pred (Pos.to_nat g)) l (Const 0).
@@ -35,13 +36,19 @@ Proof.
 Qed.
 
 Section Stamps.
-  Variables (T : stamping) (k : kernel).
+  Variables (C : counting) (T : stamping) (k : kernel).
 
   Definition stamp_of (s : stmt) : option (list expr) :=
     match access_of s with Some (site, _, _) => lookup site (stamps T) | None => None end.
 
+  Definition is_restart (s : stmt) : bool :=
+    match s with Operate _ _ _ => existsb (fun g => selects C g (shape_in s)) (restarts T) | _ => false end.
+
   Definition keep_stamp (s : stmt) (g : positive) : option expr :=
-    option_map (fun l => beforehand (component l g)) (stamp_of s).
+    match stamp_of s with
+    | Some l => Some (beforehand (component l g))
+    | None => if is_restart s then Some (Const 0) else None
+    end.
 
   Definition growth_goal (d : description) : list goal :=
     match stamp_of (statement d) with
@@ -66,8 +73,11 @@ Section Stamps.
 
   (** What holds if [U] comes before [V] in one thread. *)
   Definition stamped_before (U V : fields) (d d' : description) : expr :=
-    match stamp_terms U d, stamp_terms V d' with Some a, Some b => sorting_term (components T) a b | _, _ =>
-      stated true end.
+    match stamp_terms U d, stamp_terms V d' with
+    | Some a, Some b =>
+        implies (all (map (fun g => same (Counted g) U V) (restarts T))) (sorting_term (components T) a b)
+    | _, _ => stated true
+    end.
 
   Variable X : execution.
   Hypothesis executed : executes X k.
@@ -100,8 +110,8 @@ Section Stamps.
       apply sorting_holds. intros g _. split; [reflexivity | apply beforehand_eval].
     Qed.
 
-    Lemma stamps_grow past m l between : stamp_of (doing m) = Some l -> forall rest, log = past ++ m :: between ++
-      rest ->
+    Lemma stamps_grow past m l between : stamp_of (doing m) = Some l ->
+      Forall (fun n => is_restart (doing n) = false) between -> forall rest, log = past ++ m :: between ++ rest ->
       forall b, sorts_before (components T) (ghosts c keep_stamp (past ++ m :: between)) b ->
         sorts_before (components T) (stamp_at m l) b.
     Proof.
@@ -109,34 +119,52 @@ Section Stamps.
         ghosts c keep_stamp (log ++ [n]) g = stamp_at n l' g).
       { intros ? n l' g Stamp. rewrite ghosts_last. unfold advance, keep_stamp at 1. rewrite Stamp.
         apply beforehand_eval. }
-      intros Stamp. induction between as [| n between IH] using rev_ind; intros rest Split b;
+      intros Stamp. induction between as [| n between IH] using rev_ind; intros Steady rest Split b;
         [apply sorts_alike; auto|].
-      rewrite <- app_assoc in Split. rewrite app_comm_cons, app_assoc. intros Later. apply (IH _ Split).
+      rewrite <- app_assoc in Split. rewrite app_comm_cons, app_assoc. intros Later.
+      apply Forall_app in Steady as [Steady Last%Forall_inv]. apply (IH Steady _ Split).
       destruct (stamp_of (doing n)) as [l'|] eqn:Next.
       - eapply sorts_trans; [apply (stamp_grows _ n rest l') | revert Later; apply sorts_alike]; auto.
         now rewrite <- app_assoc.
       - revert Later. apply sorts_alike. intros g. rewrite ghosts_last. unfold advance, keep_stamp at 1.
-        now rewrite Next.
+        now rewrite Next, Last.
     Qed.
 
     Lemma stamps_in_order i j m n l l' : (i < j)%nat -> nth_error log i = Some m -> nth_error log j = Some n ->
       stamp_of (doing m) = Some l -> stamp_of (doing n) = Some l' ->
-        sorts_before (components T) (stamp_at m l) (stamp_at n l').
+      (forall h x, (i < h < j)%nat -> nth_error log h = Some x -> is_restart (doing x) = false) ->
+      sorts_before (components T) (stamp_at m l) (stamp_at n l').
     Proof.
-      intros Before First (front & rest & Split & <-)%nth_error_split Stamp Stamp'.
-      rewrite Split, nth_error_app1 in First by assumption. apply nth_error_split in First as (past & between & -> & _).
-      apply (stamps_grow past m l between Stamp (n :: rest));
-        [now rewrite Split, <- app_assoc | eapply stamp_grows; eassumption].
+      intros Before First (front & rest & Split & <-)%nth_error_split Stamp Stamp' Steady.
+      rewrite Split, nth_error_app1 in First by assumption.
+      apply nth_error_split in First as (past & between & -> & <-).
+      apply (stamps_grow past m l between Stamp) with (rest := n :: rest);
+        [| now rewrite Split, <- app_assoc | eapply stamp_grows; eassumption].
+      apply Forall_forall. intros x [h At]%In_nth_error.
+      assert (h < length between)%nat by (apply nth_error_Some; congruence).
+      apply (Steady (length past + S h)%nat); [rewrite app_length; cbn; lia|].
+      rewrite Split, <- app_assoc, nth_error_app2, Nat.add_comm, Nat.add_sub by lia. cbn. now rewrite nth_error_app1.
+    Qed.
+
+    Lemma restart_counts i h j x : (i < h < j)%nat -> nth_error log h = Some x -> is_restart (doing x) = true ->
+      Exists (fun g => count C X g (Event t i) < count C X g (Event t j)) (restarts T).
+    Proof.
+      intros Between At Restarts.
+      assert (Shape : shape_at X (Event t h) = shape_in (doing x)).
+      { unfold shape_at, action_at. cbn. pose proof its_log as (? & ? & <- & _).
+        rewrite nth_error_map, nth_error_app1, At by (apply nth_error_Some; congruence). symmetry.
+        apply (faithful_shape c); [| now destruct (doing x)].
+        eapply Forall_forall, nth_error_In, At. eapply log_faithful, its_log. }
+      destruct (doing x); try discriminate. apply existsb_exists in Restarts as (g & ? & Selected).
+      rewrite <- Shape in Selected. apply Exists_exists. exists g. split; [assumption|].
+      apply Z.le_lt_trans with (count C X g (Event t h)); [apply count_le | apply count_lt]; cbn; easy || lia.
     Qed.
   End Thread.
 
   Definition stamped_in_order (e f : event) (d d' : description) (v v' : valuation) : Prop :=
-    forall w U V, po (graph_of X) e f ->
-      (forall term, eval (at_launch X) w (localised U term) = eval (context_of L (thread_of e)) v term) ->
-      (forall term, eval (at_launch X) w (localised V term) = eval (context_of L (thread_of f)) v' term) ->
+    forall w U V, po (graph_of X) e f -> shows C X w U (Filling e v) -> shows C X w V (Filling f v') ->
       holds (at_launch X) w (stamped_before U V d d').
 
-  Variable C : counting.
   Hypothesis counting_holds : Forall contradictory (counting_goals C k).
 
   Lemma logged_in_order e f log d d' v v' : happens (graph_of X) e -> log_of k X (thread_of e) log ->
@@ -149,10 +177,16 @@ Section Stamps.
     destruct (stamp_of (doing n)) as [l'|] eqn:Stamp';
       [destruct (forallb (fun g => if term_of (earlier d') _ then _ else _) _) eqn:Known'|];
       try easy.
-    eapply sorting_holds, (stamps_in_order _ _ Launched Log _ _ _ _ _ _ Before At At' Stamp Stamp'). intros g Listed.
+    autorewrite with formulas. rewrite Forall_map, Forall_forall. intros Alike.
+    eapply sorting_holds, (stamps_in_order _ _ Launched Log _ _ _ _ _ _ Before At At' Stamp Stamp').
+    2: { intros h x Between Step. apply not_true_iff_false.
+         intros (g & Same%Alike%holds_eq & Less)%(restart_counts _ _ Log _ _ _ _ Between Step)%Exists_exists.
+         rewrite First, Second in Same. destruct e, f. cbn in *. subst. lia. }
+    intros g Listed.
     rewrite forallb_forall in Known, Known'. generalize (Known g Listed), (Known' g Listed).
     destruct (term_of (earlier d) _) eqn:Term, (term_of (earlier d') _) eqn:Term'; try easy.
-    now rewrite First, Second, (Terms _ _ Term), (Terms' _ _ Term'), <- Thread.
+    rewrite (localised_eval _ _ _ _ _ First), (localised_eval _ _ _ _ _ Second). cbn [its_event its_values].
+    now rewrite (Terms _ _ Term), (Terms' _ _ Term'), <- Thread.
   Qed.
 
   Theorem has_two_steps e f : happens (graph_of X) e -> happens (graph_of X) f -> exists d d' v v',

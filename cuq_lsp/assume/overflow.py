@@ -16,7 +16,7 @@ from cuq_lsp.kernel.dataflow import BufferValue, DataFlow, Source, inputs, is_co
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Float, Op, Param, Select, Special, is_index
 from cuq_lsp.kernel.origin import CAST, INDICES, NARROW, SHIFT, Lowered
 from cuq_lsp.kernel.program import Kernel, Space
-from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, If, Load, Loop, Stmt, Store
+from cuq_lsp.kernel.stmt import Assign, Assume, Because, Body, If, Load, Loop, Operate, Stmt, Store
 from cuq_lsp.kernel.walk import access_of, loop_exits, operands, rewrite, statements, variables
 
 
@@ -26,7 +26,7 @@ def select_overflow_assumptions(lowered: Lowered, budget: Budget) -> Body:
     if not offers:
         return kernel.body
     flow = _IndexFlow(kernel)
-    indexing = flow.reaching(_racing_offsets(kernel)) | flow.loop_bounds()
+    indexing = flow.reaching(_racing_offsets(kernel)) | flow.loop_bounds() | flow.deciding_operations()
     wanted = {
         register: offer
         for register, offer in offers.items()
@@ -116,6 +116,11 @@ class _IndexFlow:
         )
         self._data = self._values.ahead(map(BufferValue, range(len(kernel.buffers))))
         self._loops = [stmt for stmt in statements(kernel.body) if isinstance(stmt, Loop)]
+        self._around_operations = [
+            stmt.condition
+            for stmt in statements(kernel.body)
+            if isinstance(stmt, If) and any(isinstance(each, Operate) for each in statements((stmt,)))
+        ]
         self._guards = [
             (stmt.condition, inputs(stmt.condition))
             for stmt in statements(kernel.body)
@@ -131,6 +136,9 @@ class _IndexFlow:
 
     def loop_bounds(self) -> set[Source]:
         return self._tests.behind(*(test.condition for loop in self._loops for test, _ in loop_exits(loop)))
+
+    def deciding_operations(self) -> set[Source]:
+        return self._tests.behind(*self._around_operations) - self._data
 
 
 def _is_output(kernel: Kernel, stmt: Stmt) -> bool:

@@ -55,6 +55,15 @@ helpers! {
         asm!("cp.async.bulk.global.shared::cta.bulk_group [{}], [{}], {};", in(reg64) to, in(reg32) window(from), in(reg32) bytes);
         asm!("cp.async.bulk.commit_group;")
     }
+    fn arrive_relaxed(bar: *mut u64) { asm!("mbarrier.arrive.relaxed.cta.shared::cta.b64 _, [{}];", in(reg32) window(bar)) }
+    fn expect(bar: *mut u64, bytes: u32) { asm!("mbarrier.expect_tx.shared::cta.b64 [{}], {};", in(reg32) window(bar), in(reg32) bytes) }
+    fn multicast(to: *mut u32, from: *const u32, bytes: u32, bar: *mut u64) {
+        asm!(
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [{}], [{}], {}, [{}], {};",
+            in(reg32) window(to), in(reg64) from, in(reg32) bytes, in(reg32) window(bar), in(reg16) 3u16,
+        )
+    }
+    fn sync_warp() { asm!("bar.warp.sync 0xffffffff;") }
     fn proxy_fence() { asm!("fence.proxy.async.shared::cta;") }
     fn cluster_sync() { asm!("barrier.cluster.arrive;", "barrier.cluster.wait;") }
     fn bar_sync(number: usize, threads: u32) { asm!("bar.sync {}, {};", in(reg32) number as u32, in(reg32) threads) }
@@ -71,6 +80,21 @@ fn window<T>(p: *const T) -> u32 {
 #[inline(always)]
 fn place() -> (usize, usize) {
     unsafe { (_thread_idx_x() as usize, _block_idx_x() as usize) }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Position<const STAGES: usize> {
+    stage: usize,
+    phase: usize,
+}
+
+impl<const STAGES: usize> Position<STAGES> {
+    fn advance(&mut self) {
+        self.stage += 1;
+        if self.stage == STAGES {
+            (self.stage, self.phase) = (0, self.phase ^ 1);
+        }
+    }
 }
 
 /// The number of tiles comes from memory.
@@ -358,5 +382,364 @@ pub unsafe extern "ptx-kernel" fn guarded_swizzle(src: *const u32, dst: *mut u32
         asm!("cp.async.wait_all;");
         _syncthreads();
         *dst.add(b * 128 + t) = *tile.add(t);
+    }
+}
+
+/// The ring goes on from one output tile to the next, each of another length. The producer drains it.
+// cuq: block = 96
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn persistent(src: *const u32, dst: *mut u32, n: usize, tiles: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) =
+            (shared!("persistent_ring", 512), shared!("persistent_full", 16), shared!("persistent_empty", 16));
+        if t == 0 {
+            for s in 0..2 {
+                init(full.add(s), 1);
+                init(empty.add(s), 64);
+            }
+        }
+        _syncthreads();
+        let mut at = Position::<2>::default();
+        if t == 64 {
+            for tile in (b..tiles).step_by(_grid_dim_x() as usize) {
+                for k in 0..=tile {
+                    wait(empty.add(at.stage), at.phase ^ 1);
+                    arrive_expecting(full.add(at.stage), 256);
+                    bulk_load(ring.add(at.stage * 64), src.add(k * 64), 256, full.add(at.stage));
+                    at.advance();
+                }
+            }
+            for _ in 0..2 {
+                wait(empty.add(at.stage), at.phase ^ 1);
+                at.advance();
+            }
+        } else if t < 64 {
+            for tile in (b..tiles).step_by(_grid_dim_x() as usize) {
+                let mut sum = 0;
+                for _ in 0..=tile {
+                    wait(full.add(at.stage), at.phase);
+                    sum ^= *ring.add(at.stage * 64 + 63 - t);
+                    proxy_fence();
+                    arrive(empty.add(at.stage));
+                    at.advance();
+                }
+                *dst.add(tile * 64 + t) = sum;
+            }
+        }
+    }
+}
+
+/// The thread that initialises the ring also says that it is empty.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn primed_by_one(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) =
+            (shared!("primed_by_one_ring", 256), shared!("primed_by_one_full", 16), shared!("primed_by_one_empty", 16));
+        if t == 0 {
+            for s in 0..2 {
+                init(full.add(s), 32);
+                init(empty.add(s), 1);
+                arrive(empty.add(s));
+            }
+        }
+        _syncthreads();
+        for i in 0..n {
+            let (s, phase) = (i % 2, i / 2 % 2);
+            if t < 32 {
+                wait(empty.add(s), phase);
+                *ring.add(s * 32 + t) = *src.add(i * 32 + t);
+                arrive(full.add(s));
+            } else {
+                wait(full.add(s), phase);
+                *dst.add((b * n + i) * 32 + t - 32) = *ring.add(s * 32 + 63 - t);
+                sync_warp();
+                if t == 32 {
+                    arrive(empty.add(s));
+                }
+            }
+        }
+    }
+}
+
+/// One thread adds the bytes of its copy, and then all arrive.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn all_arrive(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (tile, bar): (*mut u32, *mut u64) = (shared!("all_arrive_ring", 256), shared!("all_arrive_full", 8));
+        if t == 0 {
+            init(bar, 64);
+        }
+        _syncthreads();
+        let mut sum = 0;
+        for i in 0..n {
+            if t == 0 {
+                bulk_load(tile, src.add(i * 64), 256, bar);
+                expect(bar, 256);
+            }
+            arrive(bar);
+            wait(bar, i & 1);
+            sum ^= *tile.add(63 - t);
+            proxy_fence();
+            _syncthreads();
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// A fence stands in for a release.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn fenced_arrival(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) = (
+            shared!("fenced_arrival_ring", 256),
+            shared!("fenced_arrival_full", 16),
+            shared!("fenced_arrival_empty", 16),
+        );
+        if t < 2 {
+            init(full.add(t), 32);
+            init(empty.add(t), 32);
+        }
+        _syncthreads();
+        let mut sum = 0;
+        for i in 0..n {
+            if t < 32 {
+                wait(empty.add(i % 2), i / 2 % 2 ^ 1);
+                *ring.add(i % 2 * 32 + t) = *src.add(i * 32 + t);
+                asm!("fence.acq_rel.cta;");
+                arrive_relaxed(full.add(i % 2));
+            } else {
+                wait(full.add(i % 2), i / 2 % 2);
+                sum ^= *ring.add(i % 2 * 32 + 63 - t);
+                arrive(empty.add(i % 2));
+            }
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// There are no empty groups, so the last waits leave fewer in flight.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn shrinking_wait(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let ring: *mut u32 = shared!("shrinking_wait_ring", 4096);
+        let fetch = |i: usize| {
+            copy(ring.add(i % 4 * 256 + t * 4), src.add(i * 256 + t * 4));
+            commit();
+        };
+        for i in 0..n.min(3) {
+            fetch(i);
+        }
+        let mut sum = 0;
+        for i in 0..n {
+            match n - 1 - i {
+                0 => asm!("cp.async.wait_group 0;"),
+                1 => asm!("cp.async.wait_group 1;"),
+                _ => asm!("cp.async.wait_group 2;"),
+            }
+            _syncthreads();
+            if i + 3 < n {
+                fetch(i + 3);
+            }
+            sum ^= *ring.add(i % 4 * 256 + 255 - t);
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// One block loads for both.
+// cuq: block = 64
+// cuq: cluster = 2
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn leader_multicasts(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full): (*mut u32, *mut u64) =
+            (shared!("leader_multicasts_ring", 512), shared!("leader_multicasts_full", 16));
+        if t == 0 {
+            init(full, 1);
+            init(full.add(1), 1);
+        }
+        cluster_sync();
+        let mut sum = 0;
+        for i in 0..n {
+            if t == 0 {
+                arrive_expecting(full.add(i % 2), 256);
+                if b % 2 == 0 {
+                    multicast(ring.add(i % 2 * 64), src.add(i * 64), 256, full.add(i % 2));
+                }
+            }
+            wait(full.add(i % 2), i / 2 % 2);
+            sum ^= *ring.add(i % 2 * 64 + 63 - t);
+            proxy_fence();
+            cluster_sync();
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// A loop of one thread fills the ring, and that thread refills it between its own turns.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn filled_by_a_loop(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) = (
+            shared!("filled_by_a_loop_ring", 512),
+            shared!("filled_by_a_loop_full", 16),
+            shared!("filled_by_a_loop_empty", 16),
+        );
+        if t == 0 {
+            for s in 0..2 {
+                init(full.add(s), 1);
+                init(empty.add(s), 2);
+            }
+        }
+        _syncthreads();
+        let count = n.div_ceil(64);
+        let fetch = |i: usize| {
+            arrive_expecting(full.add(i & 1), 256);
+            bulk_load(ring.add((i & 1) * 64), src.add(i * 64), 256, full.add(i & 1));
+        };
+        if t == 0 {
+            let mut i = 0;
+            while i < 2 && i < count {
+                fetch(i);
+                i += 1;
+            }
+        }
+        let (mut sum, mut i) = (0, 0);
+        loop {
+            if i == count {
+                break;
+            }
+            wait(full.add(i & 1), i >> 1 & 1);
+            sum ^= *ring.add((i & 1) * 64 + 63 - t);
+            proxy_fence();
+            sync_warp();
+            if t % 32 == 0 {
+                arrive(empty.add(i & 1));
+            }
+            if t == 0 && i + 2 < count {
+                wait(empty.add(i & 1), i >> 1 & 1);
+                fetch(i + 2);
+            }
+            i += 1;
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// An inner loop goes through the stages, and the last round is cut short.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn stage_by_stage(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) = (
+            shared!("stage_by_stage_ring", 384),
+            shared!("stage_by_stage_full", 24),
+            shared!("stage_by_stage_empty", 24),
+        );
+        if t < 3 {
+            init(full.add(t), 32);
+            init(empty.add(t), 32);
+        }
+        _syncthreads();
+        let (mut sum, mut phase) = (0, 0);
+        for first in (0..n).step_by(3) {
+            for s in 0..3 {
+                if first + s >= n {
+                    break;
+                }
+                if t < 32 {
+                    wait(empty.add(s), phase ^ 1);
+                    *ring.add(s * 32 + t) = *src.add((first + s) * 32 + t);
+                    arrive(full.add(s));
+                } else {
+                    wait(full.add(s), phase);
+                    sum ^= *ring.add(s * 32 + 63 - t);
+                    arrive(empty.add(s));
+                }
+            }
+            phase ^= 1;
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// An inner loop fetches as far ahead as the ring allows.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn fetching_ahead(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full): (*mut u32, *mut u64) =
+            (shared!("fetching_ahead_ring", 3072), shared!("fetching_ahead_full", 24));
+        if t < 3 {
+            init(full.add(t), 64);
+        }
+        _syncthreads();
+        let (mut sum, mut fetched) = (0, 0);
+        for i in 0..n {
+            while fetched < n && fetched < i + 3 {
+                copy(ring.add(fetched % 3 * 256 + t * 4), src.add(fetched * 256 + t * 4));
+                arrive_after_copies(full.add(fetched % 3));
+                fetched += 1;
+            }
+            wait(full.add(i % 3), i / 3 % 2);
+            sum ^= *ring.add(i % 3 * 256 + 255 - t);
+            _syncthreads();
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// Both roles skip the tiles that a mask in memory leaves out.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn masked_tiles(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) =
+            (shared!("masked_tiles_ring", 256), shared!("masked_tiles_full", 16), shared!("masked_tiles_empty", 16));
+        if t < 2 {
+            init(full.add(t), 32);
+            init(empty.add(t), 32);
+        }
+        _syncthreads();
+        let mut at = Position::<2>::default();
+        if t < 32 {
+            for i in 0..n {
+                let value = *src.add(i * 32);
+                if value == 0 {
+                    continue;
+                }
+                wait(empty.add(at.stage), at.phase ^ 1);
+                *ring.add(at.stage * 32 + t) = value;
+                arrive(full.add(at.stage));
+                at.advance();
+            }
+        } else {
+            let mut sum = 0;
+            for i in 0..n {
+                if *src.add(i * 32) == 0 {
+                    continue;
+                }
+                wait(full.add(at.stage), at.phase);
+                sum ^= *ring.add(at.stage * 32 + 63 - t);
+                arrive(empty.add(at.stage));
+                at.advance();
+            }
+            *dst.add(b * 64 + t) = sum;
+        }
     }
 }

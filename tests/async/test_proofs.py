@@ -74,7 +74,7 @@ def lowered_kernels(compiled):
 @pytest.mark.slow
 def test_pipelines_of_many_shapes_are_proved(checker):
     kernels = lowered_kernels(compile_file(HERE / "pipelines.rs"))
-    assert len(kernels) == 11
+    assert len(kernels) == 21
     for name, kernel in kernels.items():
         certificate = prove(kernel, Budget(300))
         assert isinstance(certificate, Certificate), (name, certificate)
@@ -93,10 +93,27 @@ def test_their_faulty_twins_are_not(tmp_path):
             "if i >= 30 {\n                    wait(empty",
         ),
         "guarded_swizzle": ("(column ^ row % 8)", "(column | row % 8)"),
+        "persistent": ("for _ in 0..2 {", "for _ in 0..1 {"),
+        "primed_by_one": ("sync_warp();", ""),
+        "all_arrive": ("expect(bar, 256)", "expect(bar, 128)"),
+        "fenced_arrival": (
+            'asm!("fence.acq_rel.cta;");',
+            'asm!("fence.acq_rel.cta;"); *ring.add(i % 2 * 32 + t) = 0;',
+        ),
+        "shrinking_wait": ('1 => asm!("cp.async.wait_group 1;")', '1 => asm!("cp.async.wait_group 2;")'),
+        "leader_multicasts": (
+            "proxy_fence();\n            cluster_sync();",
+            "proxy_fence(); _syncthreads();",
+        ),
+        "filled_by_a_loop": ("while i < 2 &&", "while i < 3 &&"),
+        "stage_by_stage": ("phase ^= 1;", "phase = 1;"),
+        "fetching_ahead": ("fetched < i + 3", "fetched < i + 4"),
+        "masked_tiles": ("at.phase ^ 1", "1"),
     }
     text = (HERE / "pipelines.rs").read_text()
-    for right, wrong in slips.values():
-        assert text.count(right) == 1
-        text = text.replace(right, wrong)
+    for name, (right, wrong) in slips.items():
+        head, start, rest = text.partition(f"fn {name}(")
+        assert right in rest.partition("\n}")[0]
+        text = head + start + rest.replace(right, wrong, 1)
     kernels = lowered_kernels(compile_text(tmp_path, text))
     assert [name for name in slips if not isinstance(prove(kernels[name], Budget(300)), NoProof)] == []

@@ -20,6 +20,7 @@ from cuq_lsp.kernel.simplify.numbering import renumbered
 from cuq_lsp.kernel.simplify.pipelines import (
     with_acquiring_waits,
     with_joined_arrivals,
+    with_releasing_arrivals,
     without_idle_shuffles,
 )
 from cuq_lsp.kernel.simplify.private import promote
@@ -43,7 +44,8 @@ def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
         rebuilt = prune(propagation.run(), kernel.buffers)
         before = body, ranges
         body = without_retries(tidy(rebuilt), attempts, KnownBounds(launch_ranges))
-        body = with_acquiring_waits(with_joined_arrivals(without_idle_shuffles(body, kernel)))
+        body = with_joined_arrivals(without_idle_shuffles(body, kernel))
+        body = with_releasing_arrivals(with_acquiring_waits(body))
         surviving = assigned(body)
         ranges = {key: found for key, found in propagation.loop_ranges.items() if key in surviving}
         if (body, ranges) == before:

@@ -1,16 +1,25 @@
 """Idioms of pipelined kernels, rewritten so that their waits and signals are arithmetic on indices."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
-from cuq_lsp.kernel.expr import RANK, Binary, Const, Expr, Geometry, Op, Special, Var
+from cuq_lsp.kernel.expr import RANK, ZERO, Binary, Const, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.program import EVERY_LANE, WARP_SIZE, Kernel
 from cuq_lsp.kernel.stmt import (
+    Access,
     Assign,
+    Assume,
     Await,
+    Block,
     Body,
+    ClusterArrive,
     Collective,
+    Exit,
     Fence,
+    If,
+    Load,
+    Loop,
     Meet,
     Operate,
     Order,
@@ -18,9 +27,10 @@ from cuq_lsp.kernel.stmt import (
     Return,
     Signal,
     Stmt,
+    Store,
     Strong,
 )
-from cuq_lsp.kernel.walk import map_bodies, operands, statements
+from cuq_lsp.kernel.walk import assigned, map_bodies, operands, statements, variables
 
 _X = Special(Geometry.THREAD_IDX, 0)
 _FLAT = {Binary(Op.EQ, Special(Geometry.BLOCK_DIM, axis), Const(1)) for axis in (1, 2)}
@@ -62,21 +72,72 @@ def _is_of_all(stmt: Stmt) -> bool:
 
 
 def with_joined_arrivals(body: Body) -> Body:
-    """`expect_tx` right before an arrival at the same mbarrier is `arrive.expect_tx`.
+    """`expect_tx` is `arrive.expect_tx` if the thread only issues copies until it arrives at that mbarrier.
 
-    A signal that only takes bytes off later may stand between the two.
+    Where the two could fall into different phases, the earlier arrival is one too many for the first.
     """
     result: list[Stmt] = []
     for stmt in body:
-        at = len(result) - 1 - any(map(_only_lands, result[-1:]))
-        match result[at : at + 1], stmt:
-            case (
-                [Operate(_, Signal(int(buffer), strong, None, False), (*gate, Const(0), expected))],
-                Operate(_, Signal(same, _, None), (*again, arrivals, Const(0))),
-            ) if (buffer, gate) == (same, again) and strong and strong.order is Order.RELAXED:
-                result[at] = replace(stmt, operands=(*gate, arrivals, expected))
+        result = _joined(result, stmt) or [*result, map_bodies(stmt, with_joined_arrivals)]
+    return tuple(result)
+
+
+def _joined(earlier: Sequence[Stmt], arrival: Stmt) -> list[Stmt] | None:
+    """These statements and then the arrival, if that joins an `expect_tx` among them."""
+    if (
+        not isinstance(arrival, Operate)
+        or not isinstance(signal := arrival.operation, Signal)
+        or signal.after
+    ):
+        return None
+    *gate, arrivals, size = arrival.operands
+    read = set[int]().union(*map(variables, arrival.operands))
+    for at, stmt in reversed(list(enumerate(earlier)) if arrivals != ZERO else ()):
+        joined: Stmt | None = None
+        match stmt:
+            case Operate(
+                _, Signal(int(buffer), Strong(Order.RELAXED), None, False), (*same, Const(0), expected)
+            ):
+                if (buffer, same) == (signal.buffer, gate):
+                    total = expected if size == ZERO else Binary(Op.ADD, expected, size)
+                    joined = replace(arrival, operands=(*gate, arrivals, total))
+            case If(_, _, then, otherwise):
+                arms = _joined(then, arrival), _joined(otherwise, arrival)
+                if any(arms):
+                    joined = replace(
+                        stmt,
+                        then=tuple(arms[0] or (*then, arrival)),
+                        otherwise=tuple(arms[1] or (*otherwise, arrival)),
+                    )
+        if joined:
+            return [*earlier[:at], joined, *earlier[at + 1 :]]
+        if not _only_issues(stmt) or read & assigned((stmt,)):
+            break
+    return None
+
+
+def with_releasing_arrivals(body: Body, fence: Strong | None = None) -> Body:
+    """A relaxed arrival releases if nothing is accessed since a `fence` of its scope."""
+    result: list[Stmt] = []
+    for stmt in body:
+        match stmt:
+            case Fence(_, strong) if strong.order.releases:
+                fence = strong
+            case Operate(_, Signal(strong=strong, after=None) | ClusterArrive(strong) as arrival):
+                if fence and strong and strong.order is Order.RELAXED and fence.scope.covers(strong.scope):
+                    stmt = replace(
+                        stmt, operation=replace(arrival, strong=Strong(Order.RELEASE, strong.scope))
+                    )
             case _:
-                result.append(map_bodies(stmt, with_joined_arrivals))
+                stmt = map_bodies(
+                    stmt, partial(with_releasing_arrivals, fence=fence if isinstance(stmt, If) else None)
+                )
+                fence = (
+                    fence
+                    if all(isinstance(each, Assign | Assume | If) for each in statements((stmt,)))
+                    else None
+                )
+        result.append(stmt)
     return tuple(result)
 
 
@@ -94,8 +155,21 @@ def with_acquiring_waits(body: Body) -> Body:
     return tuple(result)
 
 
-def _only_lands(stmt: Stmt) -> bool:
-    match stmt:
-        case Operate(_, Signal(after=Queue.COPIES), (_, _, Const(0), _)):
-            return True
-    return False
+def _only_issues(stmt: Stmt) -> bool:
+    """Nothing in it waits, leaves it, or is released by an arrival."""
+    within = list(statements((stmt,)))
+    own_exits = {Exit(each.label) for each in within if isinstance(each, Block)}
+
+    def issues(each: Stmt) -> bool:
+        match each:
+            case Operate(_, Signal(after=Queue.COPIES), (_, _, Const(0), _)):
+                return True
+            case (
+                Operate(_, Signal(after=queue))
+                | Load(access=Access(queue=queue))
+                | Store(access=Access(queue=queue))
+            ):
+                return queue is Queue.BULK_LOADS
+        return isinstance(each, Assign | Assume | If | Block | Loop) or each in own_exits
+
+    return all(map(issues, within))

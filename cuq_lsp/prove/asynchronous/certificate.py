@@ -45,7 +45,13 @@ def certificate_data(context: ProofContext, counting: Node, choices: Choices, ro
     return node(
         "Async.Certificate.AsyncCertificate",
         counting,
-        node("Async.Stamps.Stamping", positives(stamping.components), stamps, *described),
+        node(
+            "Async.Stamps.Stamping",
+            positives(stamping.components),
+            tuple(map(positive, stamping.restarts)),
+            stamps,
+            *described,
+        ),
         tuple(_family(context, family) for family in choices.families),
         tuple(pair(site(one), site(other)) for one, other in sorted(choices.gated)),
         _by_site(context, choices.keepers),
@@ -61,10 +67,12 @@ def _by_site(context: ProofContext, terms: Mapping[int, Term]) -> Data:
 def _family(context: ProofContext, family: GateFamily) -> Node:
     parts = []
     for part in family.parts:
-        *terms, size = terms_data(context, (part.members, part.shift, part.block, part.count, part.bytes))
+        *terms, size = terms_data(
+            context, (part.members, part.active, part.shift, part.block, part.count, part.bytes)
+        )
         parts.append(node("Async.Routes.Part", positive(part.stream), *terms, part.arrivals, size))
     offsets = family.offsets.start, family.offsets.stop, family.offsets.step
-    return node("Async.Routes.GateFamily", gate_kind(family.buffer), *offsets, tuple(parts))
+    return node("Async.Routes.GateFamily", gate_kind(family.buffer), *offsets, family.total, tuple(parts))
 
 
 def move_data(context: ProofContext, move: Move) -> Node:

@@ -1,16 +1,16 @@
 """Paths from one place to where an access or operation at another is over."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache, partial
-from operator import eq
+from itertools import product
 from typing import NamedTuple
 
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.asynchronous.covers import Case, Cover
-from cuq_lsp.prove.asynchronous.fitting import line_through
+from cuq_lsp.prove.asynchronous.fitting import cycle_through, line_through
 from cuq_lsp.prove.asynchronous.gates import Gates
 from cuq_lsp.prove.asynchronous.routes import Across, Earlier, Meeting
 from cuq_lsp.prove.asynchronous.samples import Sample, Samples, Use, grouped
@@ -44,7 +44,7 @@ class Observer(NamedTuple):
     fences: int | None = None  # a stream, of which one step must lie on the way
     in_its_block: bool = False
     in_its_thread: bool = False
-    rank: int | None = None  # of the only thread that matters
+    rank: Term | None = None  # of the only thread that matters, by the count of landings at the earlier event
 
 
 class Completions:
@@ -58,34 +58,48 @@ class Completions:
             gates,
             walker,
         )
-        drains = (each for each in streams.operations if isinstance(each, s.Drain))
-        self._drains = {each: streams.of_operations(partial(eq, each)) for each in drains}
+        # A wait that comes to several families by turns needs a path for each.
+        self._latest = 2 * max(Counter(each.stream for each in gates.waits.values()).values(), default=1) - 1
+        self._drains = [(queue, streams.choose(sites)) for queue, sites in streams.drains]
         self.cover, self._waits_for = cache(self._cover), cache(self._waits_of_signals)
 
     def _cover(self, what: Completion, observer: Observer) -> Cover:
         series = (each for sample in self._samples.all for each in self._series(sample, what, observer))
-        return Cover(self._walker, self._endings(what), series, observer.causal, observer.fences)
+        return Cover(
+            self._walker, self._endings(what), series, observer.causal, observer.fences, self._latest
+        )
 
     def _series(self, sample: Sample, what: Completion, observer: Observer) -> Iterator[Iterator[Case]]:
         """For a later event and a thread, that thread's events from its first on."""
         for block, rank in self._samples.threads(sample):
             earlier = events(sample, what.place, block, rank)
-            chosen = (
-                [rank]
-                if observer.in_its_thread
-                else self._samples.ranks
-                if observer.rank is None
-                else [observer.rank]
-            )
-            for other in [block] if observer.in_its_block else sample.blocks:
-                for start in (
-                    each for its in chosen for each in ends(events(sample, observer.place, other, its))
-                ):
+            if observer.rank:
+                keepers = grouped(earlier, partial(self._keeper, observer.rank))
+            else:
+                keepers = dict.fromkeys([rank] if observer.in_its_thread else self._samples.ranks, earlier)
+            for other, (its, watched) in product(
+                [block] if observer.in_its_block else sample.blocks, keepers.items()
+            ):
+                for start in ends(events(sample, observer.place, other, its), self._latest):
                     yield (
                         self._case(what, start, each)
-                        for each in earlier
+                        for each in watched
                         if observer.place != RETURNING or self._may_host(other, what, each)
                     )
+
+    def _keeper(self, rank: Term, event: Event) -> int:
+        return self._walker.value(rank, {-LANDINGS: self._walker.count(event, LANDINGS)})
+
+    def keeper_by_turns(self) -> Term | None:
+        """Where threads take turns at the tiles, one that waits for each bulk load."""
+        sites, points = self._sites.get(LANDINGS, frozenset()), []
+        for sample in self._samples.all:
+            for uses in grouped(sample.uses.values(), lambda use: (use.gate, use.phase)).values():
+                if waiting := [use.trace.ranks[0] for use in uses if isinstance(use.operation, s.Await)]:
+                    points += [
+                        (use.trace.count(sites, use.at), min(waiting)) for use in uses if use.site in sites
+                    ]
+        return cycle_through(points, self._formulas.variable(-LANDINGS))
 
     def _may_host(self, block: int, what: Completion, event: Event) -> bool:
         """A bulk load goes to the block of its gate."""
@@ -104,7 +118,7 @@ class Completions:
 
     def _endings(self, what: Completion) -> list[Path]:
         own = [stream for stream, sites in self._sites.items() if what.place in sites]
-        drains = [stream for drain, stream in self._drains.items() if stream and drain.queue is what.queue]
+        drains = [stream for queue, stream in self._drains if queue is what.queue]
         endings: list[Path] = [(), *((Earlier(stream),) for stream in (*drains, *own))]
         # Its thread may have returned before the last barrier.
         after_next = Earlier(BLOCK_MEETINGS, self._formulas.variable(-BLOCK_MEETINGS) + 1)

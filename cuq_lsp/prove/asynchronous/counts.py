@@ -1,7 +1,7 @@
 """Loop invariants that tie the counts of streams, and a ring's stage and phase, to the trips."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -12,7 +12,7 @@ from cuq_lsp.kernel.walk import rewrite, statements
 from cuq_lsp.prove.arith import polynomial
 from cuq_lsp.prove.arith.formula import Algebra
 from cuq_lsp.prove.arith.terms import SELECT, Term, WrapTo
-from cuq_lsp.prove.asynchronous.relations import Relations
+from cuq_lsp.prove.asynchronous.relations import Guesses, Relations
 from cuq_lsp.prove.asynchronous.samples import Samples
 from cuq_lsp.prove.asynchronous.skeleton import synchronises
 from cuq_lsp.prove.asynchronous.streams import Streams, count_key
@@ -51,25 +51,66 @@ def counting_hints(
         loop.site: changing_in(context.formulas, streams, loop, hints[loop.site])
         for loop in context.relevance.loops
     }
-    for loop in loops:
-        hint = found[loop.site]
-        counted = [stream for stream in streams.sites if count_key(stream) in hint.changing]
-        guesses = _CountedTrip(context, hints, keys, loop).guesses(streams, counted)
-        found[loop.site] = replace(hint, invariants=tuple(dict.fromkeys((*hint.invariants, *guesses))))
+    trip_of = {loop.site: _CountedTrip(context, hints, keys, loop) for loop in loops}
+    for site, trip in trip_of.items():
+        counted = [stream for stream in streams.sites if count_key(stream) in found[site].changing]
+        invariants = dict.fromkeys((*found[site].invariants, *trip.guesses(streams, counted)))
+        found[site] = replace(found[site], invariants=tuple(invariants))
     found = surviving(context, found, keys, update)
     relations = Relations(context, streams, samples)
     fitted = {
-        loop.site: tuple(
-            relations.of(loop.site, found[loop.site], closed_forms(context.formulas, found[loop.site]))
-        )
-        for loop in reversed(loops)
+        site: _fitted(context.formulas, relations, site, found[site], trip.test)
+        for site, trip in reversed(trip_of.items())
     }
-    if not any(fitted.values()):
+    return _settled(
+        context.formulas, found, fitted, lambda its, lean: surviving(context, its, keys, update, lean)
+    )
+
+
+def _fitted(
+    formulas: Formulas, relations: Relations, loop: int, hint: LoopHint, test: Term | None
+) -> dict[Key, Guesses]:
+    """For the keys without a closed form, and for those whose form has cases, where an equation fits."""
+    forms = closed_forms(formulas, hint)
+    plain = {
+        key
+        for key, form in forms.items()
+        if (all(part.head is not Op.MIN for part in form.subterms()) if key % 2 else form.head is not SELECT)
+    }
+    return {
+        key: guesses[:1] if key in forms else guesses
+        for key, guesses in relations.of(loop, hint, plain, test).items()
+        if key not in forms or (guesses and guesses[0][0].head is Op.EQ)
+    }
+
+
+def _settled(
+    formulas: Formulas,
+    hints: dict[int, LoopHint],
+    fitted: Mapping[int, Mapping[Key, Guesses]],
+    survivors: Callable[[dict[int, LoopHint], bool], dict[int, LoopHint]],
+) -> dict[int, LoopHint]:
+    """With the first of each set of guesses that holds. An equation replaces what was known of its key."""
+    sets = [(site, key, each) for site, its in fitted.items() for key in its for each in its[key]]
+
+    def given(chosen: Sequence[Sequence[Term]], bounded: Container[tuple[int, Key]]) -> dict[int, LoopHint]:
+        whole = dict(hints)
+        for (site, key, guesses), more in zip(sets, chosen, strict=True):
+            replaces = guesses[0].head is Op.EQ and (site, key) not in bounded
+            value, known = now(formulas, key), whole[site].invariants
+            kept = (each for each in known if not replaces or value not in each.unknowns)
+            whole[site] = replace(whole[site], invariants=(*kept, *more))
+        return whole
+
+    found = survivors(given([each[:1] for *_, each in sets], ()), True) if sets else hints
+    failed = {(site, key) for site, key, each in sets if each[0] not in found[site].invariants}
+    if not failed:
         return found
-    found |= {
-        site: replace(found[site], invariants=found[site].invariants + more) for site, more in fitted.items()
-    }
-    return surviving(context, found, keys, update)
+    found = survivors(
+        given([each if (site, key) in failed else each[:1] for site, key, each in sets], failed), False
+    )
+    fewest = given([[t for t in each if t in found[site].invariants][:1] for site, _, each in sets], failed)
+    return fewest if fewest == found or survivors(fewest, False) == fewest else found
 
 
 class _CountedTrip(Trip):
@@ -87,6 +128,11 @@ class _CountedTrip(Trip):
         self._trips, self._algebra = trips(formulas), Algebra(formulas)
         forms = {now(formulas, key): form for key, form in closed_forms(formulas, hints[loop.site]).items()}
         self._by_trips = Renaming(lambda unknown: forms.get(unknown, unknown))
+
+    @property
+    def test(self) -> Term | None:
+        """The first that a trip must pass."""
+        return next(iter(self._conditions(self.back)), None) if self.back else None
 
     def guesses(self, streams: Streams, counted: Sequence[int]) -> Iterator[Term]:
         if self.back is None:

@@ -16,7 +16,7 @@ class Case(NamedTuple):
 
 
 class Cover:
-    """Each path ends with one of the `endings`. A series of cases is tried up to the first without a path."""
+    """Each path ends with one of the `endings`. A series is given up at so many `misses` in a row."""
 
     def __init__(
         self,
@@ -25,21 +25,30 @@ class Cover:
         all_series: Iterable[Iterable[Case]],
         causal: bool = False,
         fences: int | None = None,
+        misses: int = 1,
     ) -> None:
         self._walker, self._endings, self._causal, self._fences = walker, endings, causal, fences
         self.paths: list[Path] = []
         self.covered: list[Case] = []
         for series in all_series:
+            left = misses
             for case in series:
-                if not self._is_served(case, self.paths[::-1]):
-                    if (path := self._path_for(case)) is None:
-                        break
-                    self.paths.append(path)
-                self.covered.append(case)
+                if self._serve(case):
+                    self.covered.append(case)
+                    left = misses
+                elif not (left := left - 1):
+                    break
         for path in list(self.paths):
             others = [each for each in self.paths if each is not path]
             if all(self._is_served(case, others) for case in self.covered):
                 self.paths = others
+
+    def _serve(self, case: Case) -> bool:
+        if self._is_served(case, self.paths[::-1]):
+            return True
+        path = self._path_for(case)
+        self.paths += [] if path is None else [path]
+        return path is not None
 
     def _is_served(self, case: Case, paths: Sequence[Path]) -> bool:
         ends = (self._walker.follow(case.start, path, case.values, self._causal) for path in paths)

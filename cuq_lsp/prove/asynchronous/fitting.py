@@ -5,12 +5,14 @@ from itertools import groupby, product
 from math import gcd
 from typing import NamedTuple
 
+from cuq_lsp.prove.arith.formula import Algebra
+from cuq_lsp.prove.arith.polynomial import subtract
 from cuq_lsp.prove.arith.terms import SELECT, Term
 
 Points = Iterable[tuple[int, int]]
 
 _LARGEST_DIVISOR = 32
-_LONGEST_PERIOD = 18
+LONGEST_PERIOD = 18
 _RANK_PERIODS = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
@@ -50,7 +52,7 @@ def cycle_through(points: Points, x: Term) -> Term | None:
     table = _as_function(points) or {}
     if len(set(table.values())) < 2:
         return None
-    for period in range(2, min(_LONGEST_PERIOD + 1, len(table))):
+    for period in range(2, min(LONGEST_PERIOD + 1, len(table))):
         cycle = _as_function((at % period, y) for at, y in table.items())
         if cycle is None or len(cycle) < period:
             continue
@@ -71,11 +73,22 @@ def tabulated(x: Term, values: Mapping[int, Term]) -> Term:
         line := line_through((at // stride, y) for at, y in constants.items())
     ):
         return line(Line(1, 0, stride)(x))
+    if len(constants) < len(values) and (apart := _without_constants(values)):
+        return apart[0] + tabulated(x, apart[1])
     *others, (_, default) = values.items()
     chosen = default
     for at, value in others:
         chosen = chosen if value is default else x.table.make(SELECT, x.eq(at), value, chosen)
     return chosen
+
+
+def _without_constants(values: Mapping[int, Term]) -> tuple[Term, dict[int, Term]] | None:
+    """The first of them, and by how much each is greater, if they differ by constants."""
+    first, of = next(iter(values.values())), Algebra().polynomial
+    gaps = {at: dict(subtract(of(value), of(first))) for at, value in values.items()}
+    if not any(gaps.values()) or any(gap.keys() - {()} for gap in gaps.values()):
+        return None
+    return first, {at: first.table.make(gap.get((), 0)) for at, gap in gaps.items()}
 
 
 def membership(rank: Term, ranks: Collection[int]) -> Term:

@@ -1,7 +1,7 @@
 """Guesses from samples which signals make up the phases of each gate, and which phase each step is about."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import gcd
 from typing import NamedTuple
@@ -50,6 +50,9 @@ class _Share(NamedTuple):
     turn: int  # among the cohort's signals of that stream and phase
 
 
+_Shares = dict[int, dict[_Share, list[Use]]]  # by the rank in its cluster of the gate's owner
+
+
 class Gates:
     def __init__(
         self,
@@ -85,7 +88,7 @@ class Gates:
         )
 
     def _add_families(self, buffer: int | None, uses: Sequence[Use], opens: Sequence[Use]) -> None:
-        """The gates that one statement of one thread reaches are of one family."""
+        """A family has the gates that one statement of one thread reaches, and the same threads signal."""
         groups: list[set[int]] = []
         for reached in grouped(uses, lambda use: (use.trace, use.site)).values():
             offsets = {use.gate.offset for use in reached}
@@ -93,6 +96,7 @@ class Gates:
                 *(each for each in groups if not each & offsets),
                 offsets.union(*(each for each in groups if each & offsets)),
             ]
+        groups = [each for group in groups for each in self._by_senders(group, uses)]
         unused = {use.gate.offset for use in opens}.difference(*groups)
         for group in (*groups, *({offset} for offset in unused)):
             span = range(min(group), max(group) + 1)
@@ -100,36 +104,79 @@ class Gates:
             stride = gcd(*(offset - span.start for offset in group)) if is_mixed else 1
             own = [use for use in uses if use.gate.offset in group]
             parts = self._parts(own) or self._idle([use for use in opens if use.gate.offset in group])
-            self.families.append(GateFamily(buffer, span[::stride], parts))
+            self.families.append(GateFamily(buffer, span[::stride], _arrivals(parts, parts[0].active), parts))
             self._claim_phases(own, parts)
+
+    def _by_senders(self, offsets: set[int], uses: Sequence[Use]) -> list[set[int]]:
+        signals = (use for use in uses if isinstance(use.operation, s.Signal) and use.gate.offset in offsets)
+        alike: dict[frozenset[int], set[int]] = defaultdict(set)
+        for offset, its in grouped(signals, lambda use: use.gate.offset).items():
+            alike[frozenset().union(*(trace.ranks for trace in {use.trace for use in its}))].add(offset)
+        _, *others = list(alike.values()) or [offsets]
+        return [offsets.difference(*others), *others]
 
     def _idle(self, opens: Sequence[Use]) -> tuple[Part, ...]:
         """For a gate that nobody signals, any parts will do that add up."""
         zero, arrivals = self._formulas.false, max((_operand(use, 2) for use in opens), default=1)
-        return (Part(1, frozenset({0}), membership(self._owner, {0}), zero, zero, zero, arrivals, zero),)
+        return (
+            Part(
+                1,
+                frozenset({0}),
+                membership(self._owner, {0}),
+                self._formulas.true,
+                zero,
+                zero,
+                zero,
+                arrivals,
+                zero,
+            ),
+        )
 
     def _parts(self, uses: Sequence[Use]) -> tuple[Part, ...]:
+        """Others may make up the first phase, as when one thread says at the start that a ring is empty."""
         signals = [use for use in uses if isinstance(use.operation, s.Signal)]
-        shares: dict[int, dict[_Share, list[Use]]] = defaultdict(lambda: defaultdict(list))
+        streams = {
+            queue: self._streams.choose(use.site for use in its)
+            for queue, its in grouped(signals, _queue).items()
+        }
+        self.deferred |= {stream for queue, stream in streams.items() if queue}
+        whole = self._shares(signals, streams)
+        eras = [self._shares(its, streams) for its in grouped(signals, lambda use: use.phase > 0).values()]
+        kinds = [{(owner, share) for owner, its in each.items() for share in its} for each in eras]
+        totals = {
+            sum(share.arrivals * len(self._samples.cohorts[share.cohort]) for _, share in each)
+            for each in kinds
+        }
+        if len(eras) < 2 or kinds[0] == kinds[1] or len(totals) > 1:
+            return self._made_of(whole, self._formulas.true)
+        return self._made_of(eras[0], self._phase.eq(0)) + self._made_of(
+            eras[1], self._formulas.false < self._phase
+        )
+
+    def _shares(self, signals: Sequence[Use], streams: Mapping[s.Queue | None, int]) -> _Shares:
+        shares: _Shares = defaultdict(lambda: defaultdict(list))
         for queue, its in grouped(signals, _queue).items():
-            stream = self._streams.choose(use.site for use in its)
-            self.deferred |= {stream} if queue else set()
             for turn, use in _in_turns(its):
                 arrivals = 1 if use.gate.buffer is None else _operand(use, 2)
                 for cohort in self._samples.cohorts_in(use.trace):
-                    share = _Share(stream, arrivals, cohort, use.trace.block % self._cluster, turn)
+                    share = _Share(streams[queue], arrivals, cohort, use.trace.block % self._cluster, turn)
                     shares[use.gate.owner % self._cluster][share].append(use)
-        rosters = {owner: self._roster(owner, its) for owner, its in sorted(shares.items())}
+        return shares
+
+    def _made_of(self, shares: _Shares, active: Term) -> tuple[Part, ...]:
+        rosters = {owner: self._roster(owner, its, active) for owner, its in sorted(shares.items())}
         # Each thread of a group may serve the gates of another block.
         rosters = {owner: _shifted(its, rosters[min(rosters)]) for owner, its in rosters.items()}
         if len({tuple((p.stream, p.ranks, p.arrivals) for p in roster) for roster in rosters.values()}) > 1:
-            raise Irregular(signals[0].site)
+            raise Irregular(
+                next(use.site for its in shares.values() for each in its.values() for use in each)
+            )
         return tuple(
             self._for_every_owner(dict(zip(rosters, alike, strict=True)))
             for alike in zip(*rosters.values(), strict=True)
         )
 
-    def _roster(self, owner: int, shares: dict[_Share, list[Use]]) -> list[Part]:
+    def _roster(self, owner: int, shares: dict[_Share, list[Use]], active: Term) -> list[Part]:
         """A part's block is given as a distance from the owner's."""
         alike: dict[tuple[int, int, int, Term, Term], set[int]] = defaultdict(set)
         for share, uses in sorted(shares.items(), key=lambda entry: entry[0]):
@@ -147,6 +194,7 @@ class Gates:
                 stream,
                 frozenset(ranks),
                 membership(self._owner, ranks),
+                active,
                 self._formulas.false,
                 self._formulas.make(distance),
                 count,
@@ -266,6 +314,10 @@ def _shifted(roster: list[Part], model: Sequence[Part]) -> list[Part]:
             part, ranks=frozenset(rank - shift for rank in part.ranks), shift=part.shift.table.make(shift)
         )
     return roster
+
+
+def _arrivals(parts: Sequence[Part], active: Term) -> int:
+    return sum(len(part.ranks) * part.arrivals for part in parts if part.active is active)
 
 
 def _queue(use: Use) -> s.Queue | None:

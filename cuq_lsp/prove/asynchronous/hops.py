@@ -146,7 +146,9 @@ class Hops:
             case Across(number, index, rank):
                 family = self._families[number]
                 part, waits = family.parts[index], partial(is_on, s.Await, family.buffer)
-                condition = all_of([family.within(left), zero <= left.phase, part.has(rank)])
+                condition = all_of(
+                    [family.within(left), zero <= left.phase, part.has(rank), at_gate(left, part.active)]
+                )
                 block, count = at_gate(left, part.block), at_gate(left, part.count)
                 return _Leg(
                     part.stream, condition, block, rank + at_gate(left, part.shift), count, departs=waits

@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Geometry, Op
 from cuq_lsp.kernel.program import LARGEST_COUNT, WARP_SIZE, Kernel, Space
-from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.asynchronous.connectives import Claim, all_of, any_of, both, deny, either, implies
 from cuq_lsp.prove.asynchronous.hops import below, same_quotient
 from cuq_lsp.prove.asynchronous.routes import GateFamily, Need, Obligation, Part, Slot, at_gate, is_on
@@ -142,18 +142,26 @@ class Obligations:
         return True
 
     def _balance(self, family: GateFamily) -> Claim:
-        """The bytes that land are those expected, and a signal that is no arrival takes some off."""
-        signs = (either(part.arrivals > 0, at_gate(self._first, part.bytes) < 0) for part in family.parts)
-        return both(self._bytes(family, lambda share: share).eq(0), all_of(signs))
+        """The arrivals and the bytes are those expected, and a signal that is no arrival takes some off."""
+        arrivals = self._sum(family, lambda part: self._formulas.make(part.arrivals))
+        signs = (either(part.arrivals > 0, self._bytes(part) < 0) for part in family.parts)
+        return all_of([arrivals.eq(family.total), self._sum(family, self._bytes).eq(0), all_of(signs)])
 
     def _in_range(self, family: GateFamily) -> Claim:
-        zero = self._formulas.false
-        return self._bytes(family, lambda share: share.apply(Op.MAX, zero - share)) <= 2 * LARGEST_COUNT
+        def size(part: Part) -> Term:
+            return self._bytes(part).apply(Op.MAX, self._formulas.false - self._bytes(part))
 
-    def _bytes(self, family: GateFamily, weight: Callable[[Term], Term]) -> Term:
-        total = self._formulas.false
+        return self._sum(family, size) <= 2 * LARGEST_COUNT
+
+    def _bytes(self, part: Part) -> Term:
+        return at_gate(self._first, part.bytes)
+
+    def _sum(self, family: GateFamily, weight: Callable[[Part], Term]) -> Term:
+        total = zero = self._formulas.false
         for part in reversed(family.parts):
-            total = self._formulas.make(len(part.ranks)) * weight(at_gate(self._first, part.bytes)) + total
+            share, active = weight(part), at_gate(self._first, part.active)
+            share = share if part.active.head == 1 else self._formulas.make(SELECT, active, share, zero)
+            total = self._formulas.make(len(part.ranks)) * share + total
         return total
 
     def _gives(self, statement: Acting, family: GateFamily, part: Part) -> Claim:
@@ -161,11 +169,12 @@ class Obligations:
         return all_of(
             [
                 self._slots.streams.selects(part.stream, statement),
+                at_gate(first, part.active),
                 first.block.eq(at_gate(first, part.block)),
                 part.has(first.rank - at_gate(first, part.shift)),
                 first.counted(part.stream).eq(at_gate(first, part.count)),
                 first.amount.eq(family.total if family.buffer is None else part.arrivals),
-                first.bytes.eq(at_gate(first, part.bytes)),
+                first.bytes.eq(self._bytes(part)),
             ]
         )
 
@@ -229,11 +238,17 @@ class Obligations:
         yield _always(step, implies(relies, exists))
         is_peer = [relies, deny(host.eq(first.block))]
         yield Obligation(Need.HOST_STARTED, step, step, is_peer, lambda slot: slot.at.block.eq(host))
-        keeps = [as_second[1], first.block.eq(as_second[0]), first.rank.eq(second.about(keeper))]
+        is_earlier = implies(first.same_thread(second), self._slots.counts_before(second, statement, first))
+        keeps = [as_second[1], first.block.eq(as_second[0]), first.rank.eq(second.about(keeper)), is_earlier]
         for leaving in self._steps:
             if isinstance(leaving.statement, s.Return):
                 yield Obligation(
-                    Need.HOST_STAYS, leaving, step, keeps, partial(self._over_at, second, statement)
+                    Need.HOST_STAYS,
+                    leaving,
+                    step,
+                    keeps,
+                    partial(self._over_at, second, statement),
+                    particular=[is_earlier],
                 )
 
     def _is_gated(self, one: s.MemoryStmt, other: s.MemoryStmt) -> bool:

@@ -67,6 +67,7 @@ class Planner:
         self._formulas, streams = slots.formulas, slots.streams
         self._walker = Walker(slots.formulas, streams, samples, gates, context.budget)
         self._completions = Completions(slots.formulas, streams, samples, gates, self._walker)
+        self._by_turns = self._completions.keeper_by_turns()
         self._fences = [streams.of_operations(partial(fences, buffer)) for buffer in kernel.buffers]
         self._previous = streams.of_operations(lambda each: isinstance(each, s.AwaitPrevious))
         arrivals = (each.strong for each in streams.operations if isinstance(each, s.ClusterArrive))
@@ -83,8 +84,8 @@ class Planner:
 
     def keeper(self, statement: Acting) -> Term:
         """The rank of a thread that is sure to see it over before it returns."""
-        rank = self._keeping(statement).rank
-        return Fields(self._formulas).rank if rank is None else self._formulas.make(rank)
+        rank, at = self._keeping(statement).rank, Fields(self._formulas)
+        return on_variables(lambda stream: at.counted(-stream))(rank) if rank else at.rank
 
     def route(self, obligation: Obligation) -> tuple[Hop, ...]:
         hops: dict[tuple[int, Move], int] = {}
@@ -111,11 +112,13 @@ class Planner:
 
     def _count_across(self, family: int, part: int) -> Term | None:
         """Of the signal that a wait is for, from the count of that wait."""
-        count, waits = self._gates.families[family].parts[part].count, self._gates.waits[family].stream
+        signals, waits = self._gates.families[family].parts[part], self._gates.waits[family].stream
         sites = self._slots.streams.sites[waits]
         uses = (use for sample in self._samples.all for use in sample.uses.values() if use.site in sites)
         line = line_through(
-            (use.trace.count(sites, use.at), self._walker.value(count, gate_values(use))) for use in uses
+            (use.trace.count(sites, use.at), self._walker.value(signals.count, gate_values(use)))
+            for use in uses
+            if self._walker.value(signals.active, gate_values(use))
         )
         return line(Fields(self._formulas).counted(waits)) if line and line.slope else None
 
@@ -168,9 +171,10 @@ class Planner:
             isinstance(statement, s.MemoryStmt) and not self._kernel.buffers[statement.access.buffer].share
         )
         anyone = Observer(RETURNING, in_its_block=is_local)
+        ranks = (*(self._formulas.make(each[0]) for each in self._samples.leading), self._by_turns)
         keepers = (
             anyone._replace(in_its_thread=True),
-            *(anyone._replace(rank=each[0]) for each in self._samples.leading),
+            *(anyone._replace(rank=each) for each in ranks if each),
         )
         return max(keepers, key=lambda keeper: len(self._over(statement, keeper).covered))
 

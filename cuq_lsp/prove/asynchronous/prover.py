@@ -26,7 +26,7 @@ from cuq_lsp.prove.asynchronous.skeleton import Skeleton, synchronises
 from cuq_lsp.prove.asynchronous.slicing import RouteSlicer
 from cuq_lsp.prove.asynchronous.slots import Slots
 from cuq_lsp.prove.asynchronous.stamps import Stamping, infer_stamping
-from cuq_lsp.prove.asynchronous.streams import Streams, is_barrier, recall_keys
+from cuq_lsp.prove.asynchronous.streams import COMMITS, LANDINGS, Streams, is_barrier, recall_keys
 from cuq_lsp.prove.outcome import NoProof, SolverOnly
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.generator import Generator, LoopHint, SymbolicResult
@@ -165,13 +165,16 @@ class _RouteProver:
                 or (place(each), each.access.buffer) in copied
             )
         }
-        stamping = infer_stamping(context, sites, self._plain_hints, self._registers)
-        growing = refute_each(
-            context, (claim_goal(claim, context.pairs) for claim in stamping.claims(context))
-        )
-        if isinstance(growing, list):
-            return stamping, growing
-        return Stamping({}, range(0), frozenset(), dict.fromkeys(self._plain_hints, LoopHint())), []
+        ends = {LANDINGS, *COMMITS.values(), *self._gates.deferred}
+        closing = {stream: its for stream, its in self._streams.sites.items() if stream in ends}
+        for restarts in (closing, {}) if closing and sites else ({},):
+            stamping = infer_stamping(context, sites, restarts, self._plain_hints, self._registers)
+            growing = refute_each(
+                context, (claim_goal(claim, context.pairs) for claim in stamping.claims(context))
+            )
+            if isinstance(growing, list):
+                return stamping, growing
+        return Stamping({}, range(0), {}, frozenset(), dict.fromkeys(self._plain_hints, LoopHint())), []
 
     def _keepers(self) -> Iterator[tuple[int, Term]]:
         for stmt in statements(self._context.kernel.body):

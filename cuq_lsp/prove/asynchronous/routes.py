@@ -23,12 +23,13 @@ OWNER, OFFSET, PHASE = 1, 2, 3
 
 @dataclass(frozen=True)
 class Part:
-    """In each phase, each of these threads of one block gives the signal of a stream with this count."""
+    """In its phases, each of these threads of one block gives the signal of a stream with this count."""
 
     stream: int
     ranks: frozenset[int]
     members: Term  # holds of just those ranks
-    shift: Term  # which is added to them
+    active: Term  # holds in its phases
+    shift: Term  # which is added to the ranks
     block: Term
     count: Term
     arrivals: int
@@ -41,15 +42,12 @@ class Part:
 
 @dataclass(frozen=True)
 class GateFamily:
-    """Gates whose phases are all made up of the same parts."""
+    """Gates whose phases are made up of the same parts."""
 
     buffer: int | None  # None for named barriers
     offsets: range
+    total: int  # of the arrivals in a phase
     parts: tuple[Part, ...]
-
-    @property
-    def total(self) -> int:
-        return sum(len(part.ranks) * part.arrivals for part in self.parts)
 
     def within(self, at: Fields) -> Claim:
         first, stride = self.offsets.start, self.offsets.step
@@ -149,7 +147,7 @@ class Obligation:
     aim: Callable[[Slot], Claim] = lambda _: False  # must hold of some slot
     causal: bool = False
     spanned: int | None = None  # the buffer whose proxy fences count
-    # Of `supposed`, those about the two offsets, and those that other accesses in these places do not share.
+    # Of `supposed`, those about the two offsets, and others that are seldom needed.
     overlap: Sequence[Claim] = ()
     particular: Sequence[Claim] = ()
 

@@ -29,6 +29,7 @@ _TRIPS = (1, 3, 20)
 _OUTER_TRIPS = 2
 _USUAL_THREADS = 64
 _FEW_COHORTS = 5
+_Item = TypeVar("_Item")
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -43,10 +44,10 @@ class Use(NamedTuple):
     phase: int
 
 
-def grouped(uses: Iterable[Use], key: Callable[[Use], _Key]) -> dict[_Key, list[Use]]:
-    groups: dict[_Key, list[Use]] = {}
-    for use in uses:
-        groups.setdefault(key(use), []).append(use)
+def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
     return groups
 
 
@@ -184,10 +185,11 @@ class Samples:
     ) -> Model | None:
         """A launch in which the step is made in about that trip, in as many of its loops as allow it."""
         found, wanted = None, list[Term]()
+        loaded = [step.earlier[recall_keys(load)[1]] for load in self._streams.constants]
         for counter in counters:
             least = min(trips, _OUTER_TRIPS) if found else trips - 1
             more = [*wanted, (counter.table.make(least) <= counter) & (counter <= least + least // 2)]
-            facts = self._slicer.lean(more, step.later.facts, ())
+            facts = self._slicer.lean([*more, *loaded], step.later.facts, ())
             if model := self._model([*more, *facts, *setting]):
                 found, wanted = model, more
         return found

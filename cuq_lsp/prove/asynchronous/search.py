@@ -56,7 +56,16 @@ class RouteSearch:
         offsets = self._hops.terms((*obligation.overlap, *obligation.particular))
         frame = tuple(each for each in self._hops.terms(obligation.supposed) if each not in offsets)
         start = _Case(self._hops.opening_facts(obligation), frame, origins, dict(enumerate(origins)))
-        return self._within(obligation, origins if obligation.overlap else (), start)
+        within = partial(self._within, obligation, origins if obligation.overlap else ())
+        return self._numbered(origins[0], partial(self._numbered, origins[1], within), start)
+
+    def _numbered(self, slot: Slot, rest: Callable[[_Case], Node | None], case: _Case) -> Node | None:
+        if numbering := self._slicer.numbering(slot.at):
+            claim, facts = numbering
+            denied = (negation(claim), *case.known)
+            if why := _refuted(self._by_some(denied, lambda: {denied[0], *facts}, widens=True)):
+                return self._divided(claim, rest(case.knowing((claim,), ())), why)
+        return rest(case)
 
     def _within(self, obligation: Obligation, accesses: Sequence[Slot], case: _Case) -> Node | None:
         """First shows that these accesses keep to their extents."""
@@ -87,7 +96,7 @@ class RouteSearch:
             return (may_be_over and _refuted(self._quickly(branch))) or self._onward(obligation, rest, branch)
 
         def found(option: Option) -> Node | None:
-            slot, then = option.slot, partial(onward, hop.is_end or len(options) > 1)
+            slot = option.slot
             filled = replace(case.knowing((*option.facts, goes), option.thread), filled=(*case.filled, slot))
             if option.is_carried:
                 missed = self._hops.terms([deny(obligation.aim(slot))])
@@ -95,6 +104,10 @@ class RouteSearch:
                     filled.knowing(missed, missed if hop.is_end else ()),
                     carried={**case.carried, fills: slot},
                 )
+            return self._numbered(slot, partial(counted, option), filled)
+
+        def counted(option: Option, filled: _Case) -> Node | None:
+            slot, then = option.slot, partial(onward, hop.is_end or len(options) > 1)
             if hop.shortcut:
                 count = slot.at.counted(slot.stream).eq(left.at.about(hop.shortcut))
                 if why := self._shown(
@@ -133,14 +146,19 @@ class RouteSearch:
     def _quickly(
         self, case: _Case, more: _Terms = (), vague: Sequence[Term] = (), widens: bool = False
     ) -> Node | None:
-        """Most cases recur, in other branches and for other accesses, so each refutation is kept."""
         if self._context.formulas.false in case.frame + more:
             return node("Refutation.Evident")
-        known = set(case.known)
+        return self._by_some(
+            case.known, lambda: self._slicer.lean(case.frame + more, case.filled, vague), widens
+        )
+
+    def _by_some(self, facts: _Terms, wanted: Callable[[], set[Term]], widens: bool) -> Node | None:
+        """Most cases recur, in other branches and for other accesses, so each refutation is kept."""
+        known = set(facts)
         for needs, core, refutation in reversed(self._cores):
-            if needs <= known and (narrowing := Narrowing.of(case.known, needs)).kept == core:
+            if needs <= known and (narrowing := Narrowing.of(facts, needs)).kept == core:
                 return narrowing.then(refutation)
-        lean = Narrowing.of(case.known, self._slicer.lean(case.frame + more, case.filled, vague)).kept
+        lean = Narrowing.of(facts, wanted()).kept
         if (lean, widens) in self._open or not (
             found := self._arithmetic.core(self._context.formulas.expressions(lean), widens)
         ):
@@ -148,7 +166,7 @@ class RouteSearch:
             return None
         core, refutation = tuple(lean[at] for at in found.positions), by_arithmetic(found.evidence)
         self._cores.append((frozenset(core), core, refutation))
-        return Narrowing.of(case.known, core).then(refutation)
+        return Narrowing.of(facts, core).then(refutation)
 
     def _exactly(self, obligation: Obligation, case: _Case) -> Node | None:
         more, solver = self._hops.terms((*obligation.overlap, *obligation.particular)), self._context.solver

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import product
 
 from cuq_lsp.kernel.expr import Geometry, Op, Var
-from cuq_lsp.prove.arith.terms import Term
+from cuq_lsp.prove.arith.terms import SELECT, Term
 from cuq_lsp.prove.asynchronous.routes import Slot
 from cuq_lsp.prove.asynchronous.slots import Fields, Slots
 from cuq_lsp.prove.phases.formulas import unknowns_in
@@ -17,6 +17,8 @@ from cuq_lsp.prove.phases.slicing import Slicer
 class RouteSlicer:
     def __init__(self, slots: Slots, in_clusters: bool) -> None:
         self._slots, self._in_clusters = slots, in_clusters
+        flat = (size.eq(1) in slots.pairs.one_thread for size in slots.pairs.axes(Geometry.GRID_DIM)[1:])
+        self._in_one_row = in_clusters and all(flat)
         self._slicer = Slicer()
         self._field_terms = cache(lambda at, step: dict(slots.field_terms(at, step)))
         self._defining = cache(self._defining_facts)
@@ -24,6 +26,15 @@ class RouteSlicer:
             lambda one, other: [each for each in one.block_facts(other) if isinstance(each, Term)]
         )
         self._launch = [fact for fact in slots.pairs.one_thread if fact not in slots.pairs.index_facts]
+
+    def numbering(self, at: Fields) -> tuple[Term, list[Term]] | None:
+        """A block's number without products, and why. `lean` relies on it where there is one."""
+        if not self._in_one_row:
+            return None
+        block, _, *ranges = self._slots.thread_facts(at)
+        rows = {at.index(Geometry.BLOCK_IDX, axis) for axis in AXES[1:]}
+        why = [block, *(each for each in ranges if rows & each.unknowns)]
+        return at.block.eq(at.index(Geometry.BLOCK_IDX, 0)), why + self._slicer.lean(why, (), self._launch)
 
     def lean(self, frame: Sequence[Term], slots: Sequence[Slot], vague: Sequence[Term]) -> set[Term]:
         """The frame, and what defines the fields that it mentions, but for the `vague` ones."""
@@ -43,11 +54,13 @@ class RouteSlicer:
             own = {slot.at.index(Geometry.THREAD_IDX, axis) for axis in AXES}
             if number < 2 or not own.isdisjoint(needed):
                 kept.update([rank, *(each for each in ranges if own & each.unknowns)])
-            if has_blocks:
+            if self._in_one_row:
+                column = slot.at.index(Geometry.BLOCK_IDX, 0)
+                kept.update([slot.at.block.eq(column), *(each for each in ranges if column in each.unknowns)])
+            elif has_blocks:
                 kept.update(each for each in ranges if indices & each.unknowns)
                 kept.update(fact for other in slots for fact in self._about_blocks(slot.at, other.at))
-            if self._in_clusters:
-                kept.add(block)
+                kept.update([block] if self._in_clusters else ())
         return kept.union(self._slicer.lean([*kept], (), self._launch))
 
     def _about_constants(self, slots: Sequence[Slot], needed: set[Term]) -> Iterator[Term]:
@@ -66,11 +79,7 @@ class RouteSlicer:
         """Without the invariants that only define a value which nothing else mentions."""
         terms = [self._field_terms(at, step)[field] for field in fields]
         known = set(step.later.facts)
-        facts = [
-            each
-            for each in self._slicer.lean(terms, step.later.facts, self._slots.pairs.one_thread)
-            if each in known
-        ]
+        facts = [each for each in self._behind(terms, step.later.facts) if each in known]
         for fact in reversed(list(facts)):
             name = fact.operands[0] if fact.head is Op.EQ else None
             others = [each for each in facts if each is not fact]
@@ -78,3 +87,10 @@ class RouteSlicer:
                 facts = others
         defined = (field.eq(at.localised(term)) for field, term in zip(fields, terms, strict=True))
         return [*defined, *map(at.localised, facts)]
+
+    def _behind(self, terms: Sequence[Term], facts: Sequence[Term]) -> list[Term]:
+        """With the earlier branches that their values come from, as counts come from a prologue."""
+        lean = self._slicer.lean(terms, facts, self._slots.pairs.one_thread)
+        values = {each for each in unknowns_in((*terms, *lean)) if isinstance(each.head, Var)}
+        origins = {next((fact for fact in facts if each in fact.unknowns), None) for each in values}
+        return lean + [fact for fact in facts if fact.head is SELECT and fact in origins and fact not in lean]

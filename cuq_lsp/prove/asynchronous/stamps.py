@@ -1,7 +1,8 @@
 """Tells which of two accesses of one thread came first, by its loops' counters. Mirrors `coq/Async/Stamps.v`.
 
 A stamp has, for each loop around a statement, its place in the text and its counter, and then the
-statement's own place. Stamps grow in dictionary order as the thread runs.
+statement's own place. Stamps grow in dictionary order as the thread runs, and start afresh at each step of
+some streams. So a loop that commits its copies needs no counter: the counts tell its trips apart.
 """
 
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -12,15 +13,15 @@ from itertools import count
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
 from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Var
-from cuq_lsp.kernel.walk import assigned, bodies, variables
+from cuq_lsp.kernel.walk import assigned, bodies, statements, variables
 from cuq_lsp.prove.arith.terms import Term
-from cuq_lsp.prove.asynchronous.connectives import Claim
+from cuq_lsp.prove.asynchronous.connectives import Claim, all_of, implies
 from cuq_lsp.prove.asynchronous.counts import closed_forms
 from cuq_lsp.prove.asynchronous.slots import Fields
 from cuq_lsp.prove.asynchronous.streams import Acting
 from cuq_lsp.prove.phases.context import ProofContext
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming
-from cuq_lsp.prove.phases.generator import Description, Generator, InvariantClaim, LoopHint, now
+from cuq_lsp.prove.phases.generator import Description, Generator, InvariantClaim, LoopHint, before, now
 from cuq_lsp.prove.phases.symbolic_state import Key, ghost_key, register_key, term_of
 from cuq_lsp.prove.phases.views import beforehand
 
@@ -29,17 +30,17 @@ from cuq_lsp.prove.phases.views import beforehand
 class Stamping:
     stamps: Mapping[int, tuple[Expr, ...]]  # by site, all of one length
     components: range
+    restarts: Mapping[int, frozenset[int]]  # streams, with their sites
     keys: frozenset[Key]
     hints: Mapping[int, LoopHint]
 
     def before(self, one: Fields, other: Fields, first: Description, second: Description) -> Claim:
         """What holds if the first comes before the second in one thread."""
         earlier, later = (self._terms(one.formulas, step) for step in (first, second))
-        return (
-            not earlier
-            or not later
-            or _sorts_before([*map(one.localised, earlier)], [*map(other.localised, later)])
-        )
+        if not earlier or not later:
+            return True
+        alike = all_of(one.counted(stream).eq(other.counted(stream)) for stream in self.restarts)
+        return implies(alike, _sorts_before([*map(one.localised, earlier)], [*map(other.localised, later)]))
 
     def claims(self, context: ProofContext) -> Iterator[InvariantClaim]:
         formulas = context.formulas
@@ -62,11 +63,17 @@ class Stamping:
         return self.stamps.get(statement.site) if isinstance(statement, s.MemoryStmt) else None
 
     def _update(self, formulas: Formulas, statement: Acting) -> dict[int, Term]:
+        if _restarts(self.restarts, statement):
+            return dict.fromkeys(self.components, formulas.false)
         return {ghost: beforehand(formulas, each) for ghost, each in enumerate(self._of(statement) or (), 1)}
 
 
 def infer_stamping(
-    context: ProofContext, sites: Container[int], hints: Mapping[int, LoopHint], followed: frozenset[Key]
+    context: ProofContext,
+    sites: Container[int],
+    restarts: Mapping[int, frozenset[int]],
+    hints: Mapping[int, LoopHint],
+    followed: frozenset[Key],
 ) -> Stamping:
     """`hints` and `followed` are those of the registers."""
     formulas, places = context.formulas, count(1)
@@ -80,6 +87,8 @@ def infer_stamping(
             elif not isinstance(stmt, s.Loop):
                 for inner in bodies(stmt):
                     visit(inner, prefix)
+            elif any(_restarts(restarts, each) for each in statements(stmt.body)):
+                visit(stmt.body, heads.setdefault(stmt.site, ()))
             elif counter := _counter(formulas, hints[stmt.site]):
                 head, earlier = (*prefix, Const(next(places)), counter), len(stamps)
                 visit(stmt.body, head)
@@ -97,11 +106,18 @@ def infer_stamping(
     latest = [now(formulas, ghost_key(ghost)) for ghost in components]
     at_head = Renaming(lambda u: now(formulas, register_key(u.head.index)) if isinstance(u.head, Var) else u)
     own_hints = {site: LoopHint(hint.changing) for site, hint in hints.items()}
-    for site, head in heads.items():
-        grown = _sorts_before(latest[: len(head)], [at_head(formulas.of(each)) for each in head])
+    for site, head in heads.items() if stamps else ():
+        if head:
+            grown = _sorts_before(latest[: len(head)], [at_head(formulas.of(each)) for each in head])
+        else:
+            grown = latest[0].eq(0) | latest[0].eq(before(formulas, ghost_key(1)))
         own_hints[site] = LoopHint(hints[site].changing | ghosts, (grown,))
     padded = {site: stamp + (ZERO,) * (len(components) - len(stamp)) for site, stamp in stamps.items()}
-    return Stamping(padded, components, followed | ghosts if stamps else frozenset(), own_hints)
+    return Stamping(padded, components, restarts, followed | ghosts if stamps else frozenset(), own_hints)
+
+
+def _restarts(restarts: Mapping[int, frozenset[int]], statement: Acting) -> bool:
+    return isinstance(statement, s.Operate) and any(statement.site in sites for sites in restarts.values())
 
 
 def _counter(formulas: Formulas, hint: LoopHint) -> Expr | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.expr import Const
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.kernel.walk import statements
+from cuq_lsp.kernel.walk import bodies, statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import Formulas
 from cuq_lsp.prove.phases.generator import now
@@ -55,6 +55,7 @@ class Streams:
         self.constants = constants
         self._operations = [stmt for stmt in statements(body) if isinstance(stmt, s.Operate)]
         self.operations = list(dict.fromkeys(stmt.operation for stmt in self._operations))
+        self.drains = _drains(body)
         self.sites: dict[int, frozenset[int]] = {}
         for stmt in statements(body):
             if isinstance(stmt, s.Meet | s.Operate) and (stream := _built_in(stmt)):
@@ -95,6 +96,29 @@ class Streams:
             keys = (count_key(stream) for stream in self.sites if self.selects(stream, statement))
             changes = {key: now(formulas, key) + 1 for key in keys}
         return {key // 2: value for key, value in changes.items()}
+
+
+def _drains(body: s.Body) -> list[tuple[s.Queue, frozenset[int]]]:
+    """The sites of each kind of wait for groups. Kinds that a branch chooses between are one."""
+
+    def within(part: s.Body, queue: s.Queue) -> dict[int, s.Drain]:
+        operations = ((each.site, each.operation) for each in statements(part) if isinstance(each, s.Operate))
+        return {site: each for site, each in operations if isinstance(each, s.Drain) and each.queue is queue}
+
+    found = []
+    for queue in s.Queue:
+        drains = within(body, queue)
+        kinds = {each: each for each in drains.values()}
+        for branch in (each for each in statements(body) if drains and isinstance(each, s.If)):
+            arms = [within(arm, queue).values() for arm in bodies(branch)]
+            if all(arms) and not any(
+                isinstance(each, s.Loop) and within((each,), queue) for each in statements((branch,))
+            ):
+                joined = [kinds[each] for arm in arms for each in arm]
+                kinds = {each: joined[0] if kind in joined else kind for each, kind in kinds.items()}
+        for kind in dict.fromkeys(kinds.values()):
+            found.append((queue, frozenset(site for site, each in drains.items() if kinds[each] == kind)))
+    return found
 
 
 def _built_in(statement: s.Meet | s.Operate) -> int | None:

@@ -92,6 +92,16 @@ class Walker:
             for lane in sorted({each % size for each in firsts})
         )
         self._partners = [rank, *map(formulas.make, firsts), *leaders]
+        # A copy into a peer is over once that peer has waited.
+        block, size = formulas.variable(TARGET_BLOCK), len(samples.all[0].blocks) if samples.all else 1
+        landings = (
+            use
+            for each in samples.all
+            for use in each.uses.values()
+            if is_deferred(use.trace.steps[use.at].statement)
+        )
+        distances = sorted({(use.gate.owner - use.trace.block) % size for use in landings} - {0})
+        self._blocks = [block, *(block - block % size + (block + each) % size for each in distances)]
         self._evaluated = cache(self._evaluate)
         self._variables = cache(lambda term: sorted(formulas.variables(term)))
         self.reachable = cache(self._reachable)
@@ -132,7 +142,6 @@ class Walker:
         return [(path, event) for path, event, is_fenced in found if is_fenced]
 
     def _strides(self, partners: Sequence[Term]) -> Iterator[Path]:
-        block = self._formulas.variable(TARGET_BLOCK)
         for partner in partners:
             yield from (
                 (Meeting(each, partner),) for each in (BLOCK_MEETINGS, WARP_MEETINGS) if each in self._sites
@@ -141,7 +150,7 @@ class Walker:
                 parts = range(len(self._gates.families[number].parts))
                 yield from ((Earlier(waits.stream), Across(number, part, partner)) for part in parts)
             if CLUSTER_WAITS in self._sites:
-                yield Earlier(CLUSTER_WAITS), Cluster(block, partner)
+                yield from ((Earlier(CLUSTER_WAITS), Cluster(block, partner)) for block in self._blocks)
 
     def _move(self, left: Event, move: Move, values: Values, causal: bool) -> Event | None:
         block, rank = left.thread
@@ -171,6 +180,7 @@ class Walker:
                     or use.phase < 0
                     or other not in part.ranks
                     or self._gates.family_of(use) != number
+                    or not self.value(part.active, gate_values(use))
                 ):
                     return None
                 gate = gate_values(use)
