@@ -146,6 +146,8 @@ def from_peer(address):
 
 CLUSTER_SYNC = 'ptx!("barrier.cluster.arrive; barrier.cluster.wait;");'
 PEER = '{ let peer: u32; asm!("mapa.shared::cluster.u32 {}, {}, 0;", out(reg32) peer, in(reg32) tile); peer }'
+GATE_OF_PEER = PEER.replace("tile", "gate")
+LOCAL_FENCE = 'ptx!("fence.proxy.async.shared::cta;");'
 ARRIVE = 'let token: u64; asm!("mbarrier.arrive.shared.b64 {}, [{}];", out(reg64) token, in(reg32) gate);'
 TOKEN_WAIT = """loop {
     let done: u32;
@@ -445,8 +447,15 @@ DOUBTS = {
         )
         for space, doubt in (("cta", "other blocks"), ("cluster", None))
     },
+    **{
+        f"fence_in_the_{block}": (1, f"d[0] = load(tile); {between} {PUSH(PEER, GATE_OF_PEER)}", doubt, PAIR)
+        for block, between, doubt in (
+            ("issuer", f"{CLUSTER_SYNC} {LOCAL_FENCE}", "other blocks"),
+            ("reader", f"{LOCAL_FENCE} {CLUSTER_SYNC}", None),
+        )
+    },
     "mbarrier_left_behind": (1, PUSH(PEER, "gate"), "the block that it fills", PAIR),
-    "mbarrier_taken_along": (1, PUSH(PEER, PEER.replace("tile", "gate")), None, PAIR),
+    "mbarrier_taken_along": (1, PUSH(PEER, GATE_OF_PEER), None, PAIR),
 }
 SPANS = {0: 16, 1: 128, 2: 64, 3: 32}  # by a descriptor's swizzle
 LAYOUTS = {
