@@ -29,6 +29,7 @@ _ROUNDS = 40
 _MODEL_ROUNDS = 5
 _MOST_LEMMAS = 300
 _MOST_SEARCH_STEPS = 1_000_000
+_MOST_QUICK_STEPS = 100_000  # five times what any guess that holds has taken
 _FEW_SPLITS = 8
 _FEW_CHOICES = 5
 _QUICK_WIDENINGS = 1
@@ -96,7 +97,7 @@ class Arithmetic:
 
     def is_contradictory(self, goal: Sequence[Expr]) -> bool:
         """Quicker than `decide`, and gives up sooner."""
-        return self._problem(goal, wants_core=False).search((), _QUICK_WIDENINGS) is Answer.UNSAT
+        return self._problem(goal, wants_core=False).glance() is Answer.UNSAT
 
     def implied(self, hypotheses: Sequence[Expr], claims: Sequence[Expr]) -> list[bool]:
         """For each claim, whether it contradicts the hypotheses for it to be false."""
@@ -105,7 +106,7 @@ class Arithmetic:
         verdicts: dict[Formula, bool] = {}
         for denial in denials:
             if denial not in verdicts:
-                outcome = problem.search((denial,), _QUICK_WIDENINGS)
+                outcome = problem.glance(denial)
                 verdicts[denial] = outcome is Answer.UNSAT
                 if isinstance(outcome, Guess):
                     verdicts |= {d: False for d in denials if d not in verdicts and d.holds(outcome.values)}
@@ -162,6 +163,9 @@ class _Problem:
         formula = self._abstraction.mention(self._definitions.expand(self._algebra.terms.of(claim)), False)
         self._solver.offer(formula)
         return formula
+
+    def glance(self, *also: Formula) -> Answer | Guess:
+        return self.search(also, _QUICK_WIDENINGS, steps=_MOST_QUICK_STEPS)
 
     def search(
         self, also: Sequence[Formula], widenings: int, rounds: int = _ROUNDS, steps: int | None = None
