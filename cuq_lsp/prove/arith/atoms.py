@@ -6,16 +6,19 @@ from itertools import combinations, permutations, product
 from cuq_lsp.kernel.evaluate import count, wrap
 from cuq_lsp.kernel.expr import BitCount, Op
 from cuq_lsp.prove.arith import lemmas
+from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.abstraction import Abstraction, Guess, mask_steps
 from cuq_lsp.prove.arith.counts import count_lemmas
 from cuq_lsp.prove.arith.lemmas import LARGEST_EXPONENT, Lemma
 from cuq_lsp.prove.arith.terms import SELECT, Head, Term, WrapTo
 
 _LARGEST_GUESSED_MASK = 1024
+_LARGEST_ODD_STRIDE = 1 << 24
 _WIDTHS = (32, 64)
+_MINUS_ONES = [(1 << width) - 1 for width in _WIDTHS]
 
 
-def general_lemmas(abstraction: Abstraction, guess: Guess) -> Iterator[Lemma]:
+def general_lemmas(abstraction: Abstraction, guess: Guess, for_model: bool) -> Iterator[Lemma]:
     """There are finitely many of these for a goal."""
     by_head = _by_head(abstraction)
     for head, atoms in by_head.items():
@@ -23,7 +26,9 @@ def general_lemmas(abstraction: Abstraction, guess: Guess) -> Iterator[Lemma]:
             yield from _congruences(atoms, guess)
         if isinstance(head, WrapTo):
             wrong = (t for t in atoms if guess(t) != wrap(head.bits, head.signed, guess(t.operands[0])))
-            yield from (Lemma(lemmas.wrapping, (t,)) for t in wrong)
+            yield from (
+                Lemma(lemmas.wrapping, (t,)) for t in wrong if for_model or not _is_hash(abstraction, t)
+            )
         if isinstance(head, BitCount):
             for t, width in product(atoms, _WIDTHS):
                 if guess(t) > width:
@@ -63,6 +68,12 @@ def value_lemmas(abstraction: Abstraction, guess: Guess) -> Iterator[Lemma]:
         for t in by_head.get(what, []):
             if guess(t) > count(what, guess(t.operands[0])):
                 yield Lemma(lemmas.count_bound, (t, t.table.make(guess(t.operands[0]).bit_length())))
+
+
+def _is_hash(abstraction: Abstraction, wrapped: Term) -> bool:
+    """Its range is all that a proof needs, and z3 takes seconds over its exact value."""
+    summands = poly.varying(abstraction.algebra.polynomial(wrapped.operands[0]))
+    return any(k % 2 and k not in _MINUS_ONES and abs(k) > _LARGEST_ODD_STRIDE for _, k in summands)
 
 
 def _by_head(abstraction: Abstraction) -> dict[Head, list[Term]]:

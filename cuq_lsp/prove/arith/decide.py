@@ -151,7 +151,7 @@ class _Problem:
     def __init__(self, definitions: Definitions, abstraction: Abstraction, budget: Budget) -> None:
         self._definitions, self._abstraction, self._budget = definitions, abstraction, budget
         self._algebra, self._solver = abstraction.algebra, abstraction.solver
-        self._products = Products(abstraction)
+        self._products, self._wants_model = Products(abstraction), False
         for position, condition in definitions.remaining().items():
             budget.check()
             abstraction.assume(condition, position)
@@ -196,6 +196,7 @@ class _Problem:
 
     def counterexample(self, goal: Sequence[Expr]) -> Model | Undecided:
         """Multiplies exactly, which z3 can afford once the unknowns are small."""
+        self._wants_model = True
         for product in self._abstraction.products():
             self._solver.require_product(product)
         for limit in (*_SMALL_VALUES, None):
@@ -229,7 +230,10 @@ class _Problem:
             yield self._algebra.formula(lemma.statement(), True), lemma
 
     def _refine(self, guess: Guess) -> bool:
-        wanted = [*atoms.general_lemmas(self._abstraction, guess), *self._products.comparisons(guess)]
+        wanted = [
+            *atoms.general_lemmas(self._abstraction, guess, self._wants_model),
+            *self._products.comparisons(guess),
+        ]
         return any(map(self._abstraction.try_lemmas, (wanted, atoms.length_lemmas(self._abstraction))))
 
     def _widen(self, guess: Guess) -> bool:

@@ -5,6 +5,7 @@ Each step removes the innermost varying atom, by a guard or by what its operator
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache
 from itertools import islice
 from math import prod
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Maximiser:
     def __init__(self, algebra: Algebra, indices: Sequence[Term], is_element: Callable[[Term], bool]) -> None:
         self._algebra, self._is_element = algebra, is_element
         self._atoms, self._of = algebra.terms.numbered, algebra.polynomial
+        self.atoms_of, self._depth = cache(self._atoms_of), cache(_depth)
         self._indices = self.inequalities(indices)
         self._steps, self._takes_minimum, self._given = 0, False, set[Term]()
 
@@ -77,7 +79,7 @@ class Maximiser:
         sides = [side.polynomial for side in (either.left, either.right) if isinstance(side, Nonneg)]
         if len(sides) != 2 or poly.add(*sides) != poly.constant(-2):
             return None
-        cursor = max(self.atoms_of(sides[0]), key=_depth)
+        cursor = max(self.atoms_of(sides[0]), key=self._depth)
         for side in sides if isinstance(cursor.head, Var) else ():
             if ((cursor.number,), -1) in side:
                 distance = poly.add(side, poly.constant(1))
@@ -85,15 +87,15 @@ class Maximiser:
                 return poly.subtract(distance, poly.constant(poly.content(end))) if end else None
         return None
 
-    def atoms_of(self, p: Polynomial) -> set[Term]:
-        return {self._atoms[atom] for monomial, _ in p for atom in monomial}
+    def _atoms_of(self, p: Polynomial) -> frozenset[Term]:
+        return frozenset([self._atoms[atom] for monomial, _ in p for atom in monomial])
 
     def _maximum(self, p: Polynomial, path: _Path) -> Bound | None:
         self._steps += 1
         varying = [atom for atom in self.atoms_of(p) if not self._is_fixed(atom, path.kept)]
         if not varying:
             return Bound((p,))
-        atom = max(varying, key=_depth)
+        atom = max(varying, key=self._depth)
         factor = _factor(p, atom.number)
         if self._steps > _MOST_STEPS:
             return None
@@ -138,14 +140,14 @@ class Maximiser:
 
     def _guards(self, atom: Term, upward: bool, path: _Path) -> Iterator[Polynomial]:
         for guard in path.guards:
-            weight = _factor(guard, atom.number)
+            if not (weight := _factor(guard, atom.number)):
+                continue
             # The range of a loaded byte says less than a condition on the elements does.
             is_range = self._is_element(atom) and guard[1:] == (((atom.number,), -1),)
             if is_range and poly.constant_of(guard) in (255, 65535):
                 continue
             if (
-                weight
-                and atom not in self.atoms_of(weight)
+                atom not in self.atoms_of(weight)
                 and path.removed.isdisjoint(self.atoms_of(guard))
                 and (self._typical(weight) < 0) == upward
             ):
@@ -296,6 +298,7 @@ def _depth(atom: Term) -> tuple[int, int, int]:
     return max(ranks, default=-2), atom.size, atom.number
 
 
+@lru_cache(maxsize=4096)
 def _factor(p: Polynomial, atom: int) -> Polynomial:
     """What multiplies the atom."""
     return poly.total(
@@ -303,6 +306,7 @@ def _factor(p: Polynomial, atom: int) -> Polynomial:
     )
 
 
+@lru_cache(maxsize=1024)
 def _divides(weight: Polynomial, factor: Polynomial) -> bool:
     """Or is a constant, by which a guard can be divided."""
     return not poly.varying(weight) or poly.multiply(poly.quotient(factor, weight), weight) == factor

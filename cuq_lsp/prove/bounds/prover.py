@@ -22,7 +22,7 @@ from cuq_lsp.prove.phases.generator import Description, Generator
 from cuq_lsp.prove.phases.invariants import infer_invariants
 from cuq_lsp.prove.phases.obligations import Goal, claim_goal
 from cuq_lsp.prove.phases.pairs import Pairs
-from cuq_lsp.prove.phases.refutation import Narrowing, by_core
+from cuq_lsp.prove.phases.refutation import Narrowing, by_core, kept_by
 from cuq_lsp.prove.phases.symbolic_state import register_key
 from cuq_lsp.prove.phases.views import View
 
@@ -149,15 +149,16 @@ class BoundsProver:
         narrowing = Narrowing.of(goal.hypotheses, [*supposed, *facts, *setting])
         kept = narrowing.kept
         guards = len([each for each in kept if each in supposed])
-        rest = guards + len([each for each in kept if each in facts and each not in supposed])
-        part = replace(goal, supposed=kept[:guards], facts=kept[guards:rest], setting=kept[rest:])
+        known = guards + len([each for each in kept if each in facts and each not in supposed])
+        part = replace(goal, supposed=kept[:guards], facts=kept[guards:known], setting=kept[known:])
         solver = self.context.solver
         found = solver.refute_quickly(part) if quickly else solver.refute_without_model(part)
         if not (found or quickly) and _only_bounds_show(part):
             verdict = self._arithmetic.refute(self.context.formulas.expressions(kept))
             found = by_core(verdict) if isinstance(verdict, Valid) else None
         if found:
-            self._refuted.setdefault(goal.supposed, []).append((kept, found))
+            needed, rest = kept_by(found, kept)
+            self._refuted.setdefault(goal.supposed, []).append((tuple(needed), rest))
         return found and narrowing.then(found)
 
 

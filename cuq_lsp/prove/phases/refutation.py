@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from cuq_lsp.coq.data import Node, node
 from cuq_lsp.kernel.evaluate import evaluate
 from cuq_lsp.prove.arith.decide import Valid
 from cuq_lsp.prove.arith.terms import SELECT, FloatHead, Term
 from cuq_lsp.prove.phases.formulas import Formulas
+
+_T = TypeVar("_T")
 
 
 def by_arithmetic(evidence: Node) -> Node:
@@ -20,11 +23,20 @@ def by_core(verdict: Valid) -> Node:
 
 def keeping(bits: int, rest: Node) -> Node:
     """Two such steps become one, as Coq is slow to read long numbers."""
-    match rest:
-        case Node("Refutation.Keeping", (int(inner), Node() as after)):
-            places = (at for at, bit in enumerate(reversed(f"{bits:b}")) if bit == "1")
-            bits, rest = sum(1 << at for count, at in enumerate(places) if inner >> count & 1), after
-    return node("Refutation.Keeping", bits, rest)
+    places, rest = kept_by(rest, _chosen(bits, range(bits.bit_length())))
+    return node("Refutation.Keeping", sum(1 << at for at in places), rest)
+
+
+def kept_by(refutation: Node, hypotheses: Sequence[_T]) -> tuple[Sequence[_T], Node]:
+    """Those that it keeps at once, and what then refutes them."""
+    match refutation:
+        case Node("Refutation.Keeping", (int(bits), Node() as rest)):
+            return _chosen(bits, hypotheses), rest
+    return hypotheses, refutation
+
+
+def _chosen(bits: int, items: Sequence[_T]) -> list[_T]:
+    return [item for item, bit in zip(items, reversed(f"{bits:b}"), strict=False) if bit == "1"]
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,8 @@ class GoalSolver:
         return [self._implied[given, claim] for claim in claims]
 
     def _attempts(self, goal: Goal) -> Iterator[Node | None]:
-        if self.is_contradictory(goal.setting):
+        is_of_one_thread = goal.purpose is Purpose.BOUNDS or goal.setting is self._pairs.one_thread
+        if not is_of_one_thread and self.is_contradictory(goal.setting):
             yield self.by_part(replace(goal, phase=(), supposed=(), facts=()), goal.hypotheses)
         if goal.access_pair:
             if any(is_intricate(*each) for each in self._offsets(goal.steps)):
