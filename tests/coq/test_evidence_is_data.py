@@ -141,3 +141,13 @@ def test_a_repeated_part_is_written_once_and_means_the_same(checker):
     assert shared.count("0x") == 1
     text = f"{shared} Goal shared = {data.text(long_list)}. reflexivity. Qed."
     assert checker.load(Script((), text), Budget()) == Accepted()
+
+
+def test_a_number_with_a_long_gap_keeps_its_value(checker):
+    value = 5 << 300 | 3 << 150 | 6
+    assert "^" in data.text(value)
+    goals = (
+        f"Goal {data.text(each)} = {value}{scope}. reflexivity. Qed."
+        for each, scope in [(value, ""), (positive(value), "%positive")]
+    )
+    assert checker.load(Script((), " ".join(goals)), Budget()) == Accepted()

@@ -302,3 +302,25 @@ pub unsafe extern "ptx-kernel" fn maybe_uninit_written_on_both_paths(out: *mut u
     }
     *out.add(index()) = [1, 2].map(|each| each + value.assume_init()).into_iter().sum();
 }
+
+// cuq: block = 32
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn next_stage_is_filled_transposed(out: *mut u32, steps: usize) {
+    shared!(tiles: u32; 1024);
+    let fill = |stage: usize, rounds: usize| {
+        for round in 0..rounds {
+            *tiles.add(stage * 128 + thread() % 4 * 32 + round * 8 + thread() / 4) = 1;
+        }
+    };
+    fill(0, 4);
+    _syncthreads();
+    let mut sum = 0;
+    for step in 0..steps {
+        if step + 1 < steps {
+            fill(step & 1 ^ 1, 4);
+        }
+        sum ^= *tiles.add((step & 1) * 128 + thread() * 4 + 3);
+        _syncthreads();
+    }
+    *out.add(index()) = sum;
+}

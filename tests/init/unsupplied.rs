@@ -157,3 +157,25 @@ pub unsafe extern "ptx-kernel" fn accumulators_never_cleared(input: *const u32, 
     sums[0] ^= *input.add(index());
     *out.add(index()) = sums[0];
 }
+
+// cuq: block = 32
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn next_stage_lacks_a_round(out: *mut u32, steps: usize) {
+    shared!(tiles: u32; 1024);
+    let fill = |stage: usize, rounds: usize| {
+        for round in 0..rounds {
+            *tiles.add(stage * 128 + thread() % 4 * 32 + round * 8 + thread() / 4) = 1;
+        }
+    };
+    fill(0, 4);
+    _syncthreads();
+    let mut sum = 0;
+    for step in 0..steps {
+        if step + 1 < steps {
+            fill(step & 1 ^ 1, 3);
+        }
+        sum ^= *tiles.add((step & 1) * 128 + thread() * 4 + 3); //~ uninitialised-read
+        _syncthreads();
+    }
+    *out.add(index()) = sum;
+}

@@ -135,6 +135,8 @@ class BoundsProver:
         for kept, evidence in self._refuted.get(goal.supposed, ()):
             if (narrowing := Narrowing.of(goal.hypotheses, kept)).kept == kept:
                 return narrowing.then(evidence)
+        if not unknowns_in(goal.supposed) and (found := self._by(goal, set(), (), quickly=True)):
+            return found
         facts = {fact for fact in goal.facts if fact not in without}
         older = [fact for fact in goal.facts if fact in self._asserted][_RECENT_ASSERTIONS:]
         # Each assertion is a fact from there on, so a long kernel's goals would grow with its length.
