@@ -105,3 +105,19 @@ def test_a_tensor_map_keeps_its_box_as_bytes():
     }}"""
     [launch] = find_launches({"copy": 1}, SourceIndex({"/main.rs": host}))["copy"]
     assert [(box.extents, box.element) for box in launch.values.boxes] == [((16, 64), 4)]
+
+
+@pytest.mark.parametrize(
+    ("branch", "widths"),
+    [
+        ("if w == 64 { LAUNCH }", [64]),
+        ("if w <= 64 {} else { LAUNCH }", [256]),
+        ("if w > 256 {} else if w != 256 { cuda_launch! { kernel: map, config: c } }", [64]),
+        ("if w == other() { LAUNCH }", [64, 256]),
+        ("if w == 64 || other() { LAUNCH }", [64, 256]),
+        ("if w == 64 {} LAUNCH", [64, 256]),
+    ],
+)
+def test_a_caller_that_a_branch_turns_away_launches_nothing(branch, widths):
+    body = f"let c = {CONFIG.replace('64', 'w')}; {branch.replace('LAUNCH', 'm.map(&s, c);')}"
+    assert [block[0] for block, _ in launches(f"fn run(w: u32) {{ {body} }} run(64); run(256);")] == widths

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from operator import eq, ge, gt, le, lt, ne
 
 from tree_sitter import Node
 
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Const, Expr
-from cuq_lsp.rust.host.bindings import Scopes
+from cuq_lsp.rust.host.bindings import Scopes, ancestors
 from cuq_lsp.rust.host.callers import CallChain, Callers
 from cuq_lsp.rust.host.evaluator import Evaluator
 from cuq_lsp.rust.host.symbols import Symbols
@@ -20,6 +22,7 @@ from cuq_lsp.rust.syntax import Syntax, descendants, operands
 
 _WORD = re.compile(rb"\w+")
 _LAUNCHER = re.compile(r"(?:prepare_)?(\w+?)(?:_async|_owned|_unchecked|_for)*")
+_COMPARISONS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 _MACROS = ("cuda_launch", "cuda_launch_async")
 
 
@@ -50,6 +53,7 @@ def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, l
                 found = dict.fromkeys(
                     _evaluated(call, syntax.span(node), syntax, index, scopes, chain)
                     for chain in callers.chains_to(node, syntax)
+                    if _may_reach(node, syntax, index, scopes, chain)
                 )
                 is_prepared = syntax.text(node) != name and syntax.text(node).startswith("prepare_")
                 if is_prepared or any(any(each.values.sizes) for each in found) or not call.is_doubtful:
@@ -61,6 +65,24 @@ def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, l
             each for launch in launches[name] for each in _as_prepared(launch, shapes)
         ] or shapes
     return launches
+
+
+def _may_reach(site: Node, syntax: Syntax, index: SourceIndex, scopes: Scopes, chain: CallChain) -> bool:
+    """False if, with these callers, an `if` around it compares two constants and goes the other way."""
+    symbols = Symbols()
+    evaluator = Evaluator(index, scopes, symbols, chain)
+    for inner, outer in pairwise([site, *ancestors(site, syntax)] if chain else []):
+        test = outer.child_by_field_name("condition") if outer.type == "if_expression" else None
+        if test and test != inner and (compare := _COMPARISONS.get(syntax.field(test, "operator"))):
+            left, right = (symbols.number(evaluator.evaluate(each, syntax)) for each in operands(test))
+            is_taken = inner.type != "else_clause"
+            if (
+                isinstance(left, Const)
+                and isinstance(right, Const)
+                and compare(left.value, right.value) != is_taken
+            ):
+                return False
+    return True
 
 
 def _is_launcher_path(mention: Node, syntax: Syntax) -> bool:
