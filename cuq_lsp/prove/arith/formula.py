@@ -80,6 +80,7 @@ class Algebra:
         self.terms = terms or Terms()
         self.nonneg = cache(Nonneg)
         self._conj, self._disj = cache(Conj), cache(Disj)
+        self.multiply, self.quotient = cache(poly.multiply), cache(poly.quotient)
         self.polynomial = cache(self._polynomial)
         self.formula = cache(self._formula)
 

@@ -21,11 +21,11 @@ def total(summands: Iterable[tuple[Monomial, int]]) -> Polynomial:
     sums: dict[Monomial, int] = {}
     for monomial, coefficient in summands:
         sums[monomial] = sums.get(monomial, 0) + coefficient
-    return tuple(sorted(item for item in sums.items() if item[1]))
+    return tuple(sorted([item for item in sums.items() if item[1]]))
 
 
 def scale(p: Polynomial, factor: int) -> Polynomial:
-    return tuple((monomial, coefficient * factor) for monomial, coefficient in p)
+    return tuple([(monomial, coefficient * factor) for monomial, coefficient in p])
 
 
 def add(p: Polynomial, q: Polynomial) -> Polynomial:
@@ -49,7 +49,7 @@ def varying(p: Polynomial) -> Polynomial:
 
 
 def content(p: Polynomial) -> int:
-    return gcd(*(coefficient for _, coefficient in p))
+    return gcd(*[coefficient for _, coefficient in p])
 
 
 def tighten(p: Polynomial) -> Polynomial:

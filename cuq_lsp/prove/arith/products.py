@@ -4,14 +4,15 @@ Nearly every index is a mixed-radix number, so the useful step is: if `d` is not
 least `m` away from 0. The candidates for `d` come from dividing the goal's polynomials by each factor.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, partial
 from itertools import combinations, islice
 
 from cuq_lsp.kernel.expr import Param, Special
 from cuq_lsp.prove.arith import lemmas
 from cuq_lsp.prove.arith import polynomial as poly
 from cuq_lsp.prove.arith.abstraction import Abstraction, Guess
+from cuq_lsp.prove.arith.formula import Nonneg
 from cuq_lsp.prove.arith.lemmas import Lemma
 from cuq_lsp.prove.arith.polynomial import Monomial, Polynomial
 
@@ -26,10 +27,9 @@ class Products:
     def __init__(self, abstraction: Abstraction) -> None:
         self._abstraction = abstraction
         self._term = abstraction.algebra.term
-        self._multiply = cache(poly.multiply)
-        self._quotient = cache(poly.quotient)
+        self._multiply, self._quotient = abstraction.algebra.multiply, abstraction.algebra.quotient
         self._state = 0, 0
-        self._tiers: list[list[Pair]] = []
+        self._tiers: list[Callable[[], list[Pair]]] = []
 
     def comparisons(self, guess: Guess) -> Iterator[Lemma]:
         """Lemmas that relate products already in the problem."""
@@ -66,8 +66,8 @@ class Products:
             if alike and not fixed and guess(s) == guess(t):
                 yield poly.primitive(self._abstraction.algebra.polynomial(s - t))
 
-    def _candidates(self) -> list[list[Pair]]:
-        """In tiers, the likeliest first."""
+    def _candidates(self) -> Iterator[list[Pair]]:
+        """In tiers, the likeliest first. The later ones are long, and are listed only when reached."""
         abstraction = self._abstraction
         state = len(abstraction.monomials), len(abstraction.literals)
         if state != self._state:
@@ -75,19 +75,19 @@ class Products:
             cofactors = {m: list(others) for m, others in abstraction.cofactors.items()}
             for m, others in _monomial_cofactors(products).items():
                 cofactors[m] = list(dict.fromkeys(cofactors.get(m, []) + others))
-            literals = [literal.polynomial for literal in abstraction.literals if literal.decided is None]
+            literals = [literal for literal in abstraction.literals if literal.decided is None]
             tiers = (
                 _squares(abstraction.cofactors),
                 self._digits(literals, list(cofactors)),
                 _bounds(literals, cofactors, products),
                 ((poly.subtract(p, q), m) for m, ps in cofactors.items() for p, q in combinations(ps, 2)),
             )
-            self._state, self._tiers = state, [_distinct(tier) for tier in tiers]
-        return self._tiers
+            self._state, self._tiers = state, [cache(partial(_distinct, tier)) for tier in tiers]
+        return (tier() for tier in self._tiers)
 
-    def _digits(self, literals: list[Polynomial], factors: list[Polynomial]) -> Iterator[Pair]:
+    def _digits(self, literals: list[Nonneg], factors: list[Polynomial]) -> Iterator[Pair]:
         """Divides each polynomial by each factor, and each quotient again."""
-        pending = list(dict.fromkeys(map(poly.primitive, literals)))
+        pending = list(dict.fromkeys(poly.primitive(literal.polynomial) for literal in literals))
         seen = set(pending)
         for p in pending:
             if len(poly.leading(p)[0]) > 1:
@@ -136,16 +136,16 @@ def _monomial_cofactors(products: list[Monomial]) -> dict[Polynomial, list[Polyn
 
 
 def _bounds(
-    literals: list[Polynomial], cofactors: dict[Polynomial, list[Polynomial]], products: list[Monomial]
+    literals: list[Nonneg], cofactors: dict[Polynomial, list[Polynomial]], products: list[Monomial]
 ) -> Iterator[Pair]:
     """Each inequality times a factor, where that gives only products that are there already."""
     for m, others in cofactors.items():
         lead = poly.leading(m)[0]
-        multiplied = {(), *(rest for product in products if (rest := poly.cofactor(product, lead)))}
+        multiplied = {rest for product in products if (rest := poly.cofactor(product, lead))}
         yield from ((d, m) for d in others)
-        for p in literals:
-            if all(monomial in multiplied for monomial, _ in p):
-                yield poly.add(p, poly.constant(1)), m
+        for literal in literals:
+            if literal.monomials <= multiplied:
+                yield poly.add(literal.polynomial, poly.constant(1)), m
 
 
 def _distinct(pairs: Iterable[Pair]) -> list[Pair]:

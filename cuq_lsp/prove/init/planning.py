@@ -68,10 +68,10 @@ class SupplyPlanner:
 
     def outlines(self) -> Iterator[SupplyOutline]:
         tried = []
-        for which, in_any_loop in _ATTEMPTS:
+        for which, in_stages in _ATTEMPTS:
             stores = {read: self.stores_for(read, which) for read in self.reads}
             counted = list(dict.fromkeys(store for each in stores.values() for store in each))
-            guesses = self._guesses(counted, in_any_loop, by_digits=which is not Counted.ALL)
+            guesses = self._guesses(counted, in_stages, is_last=which is Counted.ALL)
             if (stores, guesses) not in tried:
                 tried.append((stores, guesses))
                 yield self._outline(stores, counted, self._invariants(counted, guesses))
@@ -110,18 +110,29 @@ class SupplyPlanner:
             each for each in self.writers.reaches if first_read.get(each.place, each.position) < each.position
         }
 
-    def _guesses(self, stores: Sequence[Reach], in_any_loop: bool, by_digits: bool) -> _Invariants:
+    def _guesses(self, stores: Sequence[Reach], in_stages: bool, is_last: bool) -> _Invariants:
         """A loop that also reads the buffer mostly does so after its stores, and needs none."""
         guesses = {}
         for loop in self._context.relevance.loops:
             inside = [store for store in stores if loop.site in store.loops]
-            read = {each.place[0] for each in self.reads if loop.site in each.loops and not in_any_loop}
+            read = {each.place[0] for each in self.reads if loop.site in each.loops and not is_last}
             ghosts = dict.fromkeys(map(self._ghost, inside))
             kept = [negation(before(self._formulas, key)) | now(self._formulas, key) for key in ghosts]
-            filling = [store for store in inside if store.place[0] not in read]
+            filling = [
+                store
+                for store in inside
+                if store.place[0] not in read or (in_stages and self.writers.moves_with(loop.site, store))
+            ]
             guesses[loop.site] = tuple(
                 dict.fromkeys(
-                    [*kept, *(self.writers.invariants(loop.site, filling, by_digits) if filling else ())]
+                    [
+                        *kept,
+                        *(
+                            self.writers.invariants(loop.site, filling, by_digits=not is_last)
+                            if filling
+                            else ()
+                        ),
+                    ]
                 )
             )
         return guesses

@@ -116,6 +116,10 @@ class Writers:
                 wrote = ghost_key(wrote_watched(self._context.kernel, store.stmt.access.buffer))
                 yield negation(self._formulas.conjunction(due)) | now(self._formulas, wrote)
 
+    def moves_with(self, loop: int, store: Reach) -> bool:
+        """Whether different trips of the loop write different places, as with the stages of a buffer."""
+        return bool(self._solve(store, store.loops, {}, from_the_start=True)[0][self._trips(loop)].unknowns)
+
     def _candidate(self, store: Reach) -> Candidate | None:
         values, conditions = self._solve(store, store.loops, {}, from_the_start=True)
         thread = tuple(values[index] for index in self._indices)
