@@ -20,12 +20,14 @@ class Slicer:
 
     def lean(self, focus: Sequence[Term], facts: Sequence[Term], setting: Sequence[Term]) -> list[Term]:
         """Also leaves out earlier branches, counts of bits unless the focus has a mask, and the limits of
-        machine integers unless something wraps."""
+        machine integers unless something wraps or they are in question."""
         if all(self._heads(term).isdisjoint((Op.AND, BitCount.ONES)) for term in focus):
             facts = [fact for fact in facts if BitCount.ONES not in self._heads(fact)]
         kept = self._slice(focus, facts, setting, plain=True)
         if any(isinstance(head, WrapTo) for term in (*focus, *kept) for head in self._heads(term)):
             return kept
+        if any(map(_denies_limit_of_arguments, focus)):
+            return [fact for fact in kept if not (fact in setting and _bounds_launch(fact))]
         return [
             fact for fact in kept if not _is_limit(fact) and not (fact in setting and _bounds_product(fact))
         ]
@@ -75,6 +77,16 @@ def origin_of(fact: Term) -> Term | None:
 def _is_limit(fact: Term) -> bool:
     compares = fact.head in (Op.LT, Op.LE)
     return compares and any(isinstance(side.head, int) and abs(side.head) >= HUGE for side in fact.operands)
+
+
+def _denies_limit_of_arguments(term: Term) -> bool:
+    if term.head is not Op.EQ or not all(isinstance(each.head, Param) for each in term.unknowns):
+        return False
+    return any(isinstance(part.head, int) and part.head >= HUGE for part in term.operands[0].subterms())
+
+
+def _bounds_launch(fact: Term) -> bool:
+    return _bounds_product(fact) and not any(isinstance(each.head, Param) for each in fact.unknowns)
 
 
 def _bounds_product(fact: Term) -> bool:
