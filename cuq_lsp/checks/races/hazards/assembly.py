@@ -98,7 +98,7 @@ def _has_barrier_next(context: KernelContext, wait: Operate) -> bool:
 
 
 def _harm_of_purity(context: KernelContext, stmt: Stmt, attributes: Attribute) -> str | None:
-    if isinstance(stmt, Store | Update) or orders_memory(stmt):
+    if isinstance(stmt, Store | Update | Operate) or orders_memory(stmt):
         return "drop it, merge it with another or move it"
     if isinstance(stmt, Meet) and Attribute.CONVERGENT not in attributes:
         branches = (each for each in context.statements.values() if isinstance(each, If))
@@ -138,9 +138,11 @@ def _hidden_access(context: KernelContext, stmt: Stmt) -> Iterator[Suspect]:
 
 
 def _ordinary_accesses(context: KernelContext) -> list[MemoryStmt]:
-    """The plain ones that the compiler makes itself."""
-    origins = context.lowered.origins
-    return [stmt for stmt in accesses(context) if not stmt.access.strong and not origins[stmt.site].ptx]
+    """The plain ones that the compiler makes itself, or may move as if it did."""
+    plain = (
+        (stmt, context.lowered.origins[stmt.site]) for stmt in accesses(context) if not stmt.access.strong
+    )
+    return [stmt for stmt, origin in plain if not origin.ptx or Attribute.PURE in origin.attributes]
 
 
 def _cause(context: KernelContext, site: int, harm: str, conflict: Conflict | None = None) -> Cause:

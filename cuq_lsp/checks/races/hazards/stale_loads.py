@@ -28,17 +28,21 @@ Blame = Callable[[int, Conflict], Cause]  # given the site of the load
 def stale_load_suspects(
     context: KernelContext, sites: Collection[int], manner: str, blame: Blame
 ) -> Iterator[Suspect]:
-    """One for each buffer that is read at these sites and written anywhere."""
+    """One for each buffer that is read at these sites and written anywhere, or by the previous grid."""
     loads = [stmt for stmt in accesses(context) if isinstance(stmt, Load) and stmt.site in sites]
     written = {stmt.access.buffer for stmt in accesses(context) if not isinstance(stmt, Load)}
-    for buffer in sorted(written & {load.access.buffer for load in loads}):
+    for buffer in sorted({load.access.buffer for load in loads}):
         own = [load for load in loads if load.access.buffer == buffer]
         name = context.lowered.buffer_origins[buffer].name
-        yield Suspect(
-            f"the kernel may write a part of `{name}` that it reads {manner}",
-            partial(_demonstrate, context, own, blame),
-            partial(_worst_case, context, own),
-        )
+        if buffer in written:
+            yield Suspect(
+                f"the kernel may write a part of `{name}` that it reads {manner}",
+                partial(_demonstrate, context, own, blame),
+                partial(_worst_case, context, own),
+            )
+        if context.lowered.kernel.buffers[buffer].unready:
+            doubt = f"a read of `{name}` {manner} may move above the wait for the previous grid"
+            yield Suspect(doubt, lambda _: None)
 
 
 def _demonstrate(context: KernelContext, loads: list[Load], blame: Blame, budget: Budget) -> Cause | None:
