@@ -10,20 +10,25 @@ from typing import assert_never
 
 from cuq_lsp.kernel.evaluate import evaluate, evaluate_at_start, launch_value
 from cuq_lsp.kernel.expr import RANK, Const, Expr, Geometry, Param, Special, Var
-from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Launch, Space, Thread
+from cuq_lsp.kernel.program import EVERY_LANE, WARP_SIZE, Kernel, Launch, Space, Thread
 from cuq_lsp.kernel.stmt import (
     Assign,
+    Await,
     Block,
     Body,
+    ClusterWait,
+    Collective,
     Exit,
     If,
     Load,
     Loop,
     Meet,
+    Operate,
     Return,
     SimpleStmt,
     Stmt,
     Store,
+    Update,
 )
 from cuq_lsp.kernel.walk import map_operands, operands, site_of, statements, subexpressions, target_of
 
@@ -36,6 +41,7 @@ class Uniformity:
     """Among the threads that differ only in these `indices`.
 
     A block barrier does not wait for a thread that has returned, so by default a return divides nothing.
+    The trusted uses set `returns_divide`, which also counts the waits that only some threads make.
     """
 
     def __init__(
@@ -47,9 +53,10 @@ class Uniformity:
         self._kernel, self._indices, self._returns_divide = kernel, indices, returns_divide
         self._varying: set[int] = set()
         self._dividers: dict[int | None, dict[int, If]] = defaultdict(dict)
+        self._unsteady: set[int] = set()  # buffers whose cells the threads may find to differ
         before = -1
-        while len(self._varying) > before:
-            before = len(self._varying)
+        while len(self._varying) + len(self._unsteady) > before:
+            before = len(self._varying) + len(self._unsteady)
             self._follow(kernel.body, {})
 
     def varies(self, expr: Expr) -> bool:
@@ -97,8 +104,20 @@ class Uniformity:
         if isinstance(stmt, SimpleStmt):
             if (target := target_of(stmt)) is not None and self._result_varies(stmt, bool(dividers)):
                 self._varying.add(target)
+            if self._returns_divide and not self._unsteady and self._waits_apart(stmt, bool(dividers)):
+                writes = (each for each in statements(self._kernel.body) if isinstance(each, Store | Update))
+                self._unsteady = {each.access.buffer for each in writes}
             return [], True
         assert_never(stmt)
+
+    def _waits_apart(self, stmt: Stmt, is_divided: bool) -> bool:
+        """A write may then come after one thread's read and before another's, without a race."""
+        match stmt:
+            case Operate(_, Await() | ClusterWait(), given):
+                return is_divided or any(map(self.varies, given))
+            case Meet(_, mask, Collective.SYNC) if mask is not None:
+                return mask != EVERY_LANE and (is_divided or self.varies(mask))
+        return False
 
     def _outcomes(self, branch: If) -> Iterable[bool]:
         return True, False
@@ -114,7 +133,8 @@ class Uniformity:
             case Meet(mask=mask, offer=offer) if not is_divided:
                 return mask is not None and (self.varies(mask) or self.varies(offer))
             case Load(_, _, access) if not is_divided:
-                return bool(access.strong) or self._is_private(stmt) or self.varies(access.offset)
+                is_steady = not access.strong and access.buffer not in self._unsteady
+                return not is_steady or self._is_private(stmt) or self.varies(access.offset)
         return True
 
     def _is_private(self, load: Load) -> bool:
