@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial, reduce
 
-from cuq_lsp.assume.axes import axes_needed, axes_read, needs_whole_warps
+from cuq_lsp.assume.axes import axes_needed, axes_read, needs_whole_warps, size_of
 from cuq_lsp.assume.block_size import Limit, block_bounds
 from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.flags import unstated_flags
@@ -21,10 +21,10 @@ UNREAD = "inferred from the indices that the kernel reads"
 _DEMANDED = "inferred: the kernel does nothing with any other size"
 
 
-def pin_unread_axes(preconditions: Preconditions, kernel: Kernel, *, x_too: bool) -> None:
+def pin_unread_axes(preconditions: Preconditions, lowered: Lowered, *, x_too: bool) -> None:
     """A kernel that reads no index gets any 1-D launch."""
-    read = axes_read(kernel.body)
-    used = read | axes_needed(kernel) if read and x_too else read | {BLOCK[0], GRID[0]}
+    read = axes_read(lowered.kernel.body) | set(map(size_of, lowered.hidden_reads))
+    used = read | axes_needed(lowered.kernel) if read and x_too else read | {BLOCK[0], GRID[0]}
     for axis in BLOCK + GRID:
         if axis not in used and preconditions.is_open(axis):
             preconditions.pin(axis, Size(1, UNREAD, inferred=True))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from cuq_lsp.assume.allocating_warp import with_one_allocating_warp
 from cuq_lsp.assume.asynchrony import (
     adopt_boxes,
     adopt_cluster,
@@ -119,7 +120,7 @@ def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budg
         adopt_launches(preconditions, source.launches)
         adopt_boxes(preconditions, source)
         adopt_cluster(preconditions, general.kernel)
-        pin_unread_axes(preconditions, general.kernel, x_too=True)
+        pin_unread_axes(preconditions, general, x_too=True)
     general = after_previous_grid(preconditions, reader.lowered)
     offers = overflow_offers(general.kernel.body)
     body = select_overflow_assumptions(preconditions.imposed_on(general), budget)
@@ -130,14 +131,15 @@ def _assumed(compiled: Compiled, source: KernelSource, as_written: Lowered, budg
     if not is_one_thread:
         lowered = _infer(preconditions, lowered, budget)
     lowered = electing_first_lanes(preconditions, lowered, budget)
-    lowered = apart_from_mbarriers(with_whole_warpgroups(lowered, preconditions), budget)
+    lowered = with_one_allocating_warp(with_whole_warpgroups(lowered, preconditions), preconditions)
+    lowered = apart_from_mbarriers(lowered, budget)
     return Subject(compiled, source, preconditions, as_written, general, lowered, is_one_thread, offers)
 
 
 def _infer(preconditions: Preconditions, lowered: Lowered, budget: Budget) -> Lowered:
     settled = len(preconditions.sizes)
     # Reads whose value goes nowhere have now gone, as when a helper returns all three coordinates.
-    pin_unread_axes(preconditions, lowered.kernel, x_too=False)
+    pin_unread_axes(preconditions, lowered, x_too=False)
     pin_demanded_axes(preconditions, lowered.kernel)
     pin_counted_block(preconditions, lowered)
     pin_bounded_axes(preconditions, lowered)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import Flag, auto
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.kernel.expr import Expr
+from cuq_lsp.kernel.expr import Expr, Special
 from cuq_lsp.kernel.program import Kernel
 from cuq_lsp.kernel.stmt import Unsupported
 
@@ -128,6 +128,7 @@ class Lowered:
     doubt: str = ""  # a rule of PTX that it may break, and that the model does not have
     splits_warps: bool = False  # `activemask` bears on what it does, and gives each lane alone in a search
     unstated_boxes: tuple[tuple[str, int], ...] = ()  # tensor maps by name, with the buffer that each fills
+    hidden_reads: frozenset[Special] = frozenset()  # the indices behind results that are not modelled
 
 
 def refusal(origins: dict[int, Origin], site: int, reason: str) -> Unsupported:

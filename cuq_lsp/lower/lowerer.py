@@ -1,11 +1,13 @@
 """Lowers the kernels of one compiled crate."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property, partial
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.ir.errors import IrError
-from cuq_lsp.kernel.expr import ZERO
+from cuq_lsp.kernel.dataflow import DataFlow, Source, inputs
+from cuq_lsp.kernel.expr import LINEAR_BLOCK, RANK, ZERO, Expr, Special, is_index
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.stmt import (
@@ -22,7 +24,7 @@ from cuq_lsp.kernel.stmt import (
     Unsupported,
     Update,
 )
-from cuq_lsp.kernel.walk import rewrite, site_of, statements
+from cuq_lsp.kernel.walk import operands, rewrite, site_of, statements
 from cuq_lsp.lower.accumulators import with_checked_accumulators
 from cuq_lsp.lower.active_lanes import with_active_lanes
 from cuq_lsp.lower.clusters import distribute, with_exact_scopes
@@ -197,4 +199,17 @@ def _finished(machine: Machine, body: Body) -> Lowered:
         out.unspecified_bytes,
         out.doubt,
         unstated_boxes=tuple(out.unstated_boxes.items()),
+        hidden_reads=_indices_behind(out.unfollowed, body),
     )
+
+
+def _indices_behind(values: Sequence[Expr], body: Body) -> frozenset[Special]:
+    """A linear number, such as that behind a lane's, is a use of no axis."""
+
+    def reads(expr: Expr) -> set[Source]:
+        if expr in (RANK, LINEAR_BLOCK):
+            return set()
+        return set().union(*map(reads, parts)) if (parts := operands(expr)) else inputs(expr)
+
+    sources = DataFlow(body, reads).behind(*values) if values else ()
+    return frozenset(each for each in sources if isinstance(each, Special) and is_index(each))

@@ -172,6 +172,7 @@ STEP_OF_A = f"{BEGIN} {from_registers()} {COMMIT}"
 WARP = 'let warp: u32; asm!("shfl.sync.idx.b32 {}, {}, 0, 31, -1;", out(reg32) warp, in(reg32) t / 32);'
 ELECT = 'let one: u32; asm!("{{ .reg .pred p; elect.sync _|p, -1; selp.u32 {}, 1, 0, p; }}", out(reg32) one);'
 ALLOCATE = 'ptx!("tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [{}], 512;", tile);'
+FREE_FIRST = 'ptx!("tcgen05.dealloc.cta_group::1.sync.aligned.b32 {}, 256;", 0);'
 RELAXED_WAIT = (
     'ptx!("{{ .reg .pred p; L: mbarrier.try_wait.parity.relaxed.cta.shared.b64 p, [{}], 0; @!p bra L; }}",'
     " gate);"
@@ -187,6 +188,7 @@ PUSH = (
 RANK = 'let rank: u32; asm!("mov.u32 {}, %cluster_ctarank;", out(reg32) rank);'
 ONE_WAY = 'ptx!("fence.proxy.async::generic.{}.sync_restrict::shared::{}.cluster;");'.format
 RELEASE_HALF, ACQUIRE_HALF = ONE_WAY("release", "cta"), ONE_WAY("acquire", "cluster")
+GRID_WAIT = 'ptx!("griddepcontrol.wait;");'
 INVALIDATE = 'if t == 0 { ptx!("mbarrier.inval.shared.b64 [{}];", gate); }'
 LIMITED = """let mut tries = 0;
 while !attempt(gate, {}) {{ tries += 1; if tries > 99 {{ ptx!("trap;"); }} }}""".format
@@ -400,6 +402,26 @@ CASES = {
         RACE,
     ),
     "tensor_memory_exhausted": (32, ALLOCATE * 2, "may block"),
+    "two_warps_allocate": (64, ALLOCATE.replace("tile", "tile + t / 32 * 4"), "more than one warp"),
+    "second_warp_allocates": (64, f"if t >= 32 {{ {ALLOCATE} }}", None),
+    "gap_in_tensor_memory": (32, ALLOCATE.replace("512", "256") * 2 + FREE_FIRST + ALLOCATE, "may block"),
+    "swizzled_in_a_peer": (
+        32,
+        f"""{ROUNDED} {RANK} {CLUSTER_SYNC} store(tile + 4 * t, 0);
+        if rank == 1 {{ ptx!("st.shared::cluster.u32 [{{}}], 1;", ({PEER} + 128 + 4 * t) ^ 64); }}
+        {CLUSTER_SYNC}""",
+        None,
+        PAIR,
+    ),
+    "mapped_address_compared": (2, f"if {PEER} == tile {{ *out = t; }}", "comparison", PAIR),
+    "copied_map": (
+        1,
+        f"""let map = *src.cast::<[u32; 4]>();
+        {{ let src = map; let src = &raw const src; {tensor_load(32)} }}
+        {{ let src = map; let src = &raw const src; {tensor_load(32)} }}""",
+        "a copy of a tensor map",
+        BOX,
+    ),
     "tensor_memory_of_others": (
         32,
         'ptx!("tcgen05.dealloc.cta_group::1.sync.aligned.b32 {}, 32;", n);',
@@ -426,6 +448,29 @@ DOUBTS = {
         PAIR,
     ),
     "aligned_after_exits": (32, f"{WHOLE_CLUSTER} if t < 16 {{ {WHOLE_CLUSTER} }}", None, PAIR),
+    "aligned_after_returns": (32, f"if t >= n {{ return; }} {WHOLE_CLUSTER} {WHOLE_CLUSTER}", None, PAIR),
+    "aligned_in_one_lane": (32, f"if t == 0 {{ {WHOLE_CLUSTER} }} load(tile);", "some lanes", PAIR),
+    "aligned_in_some_trips": (
+        32,
+        f"for k in 0..n {{ load(tile); if t == k {{ {WHOLE_CLUSTER} }} }}",
+        "some lanes",
+        PAIR,
+    ),
+    **{
+        f"tile_from_memory_{name}": (
+            128,
+            f"{before} let at = u64::from(load(gate + 8) & 1); {BEGIN} {wgmma('plain + at')}",
+            doubt,
+        )
+        for name, before, doubt in (
+            ("in_step", f"if t == 0 {{ store(gate + 8, n); }} {SYNC}", None),
+            (
+                "apart",
+                'if t >= 96 { ptx!("bar.sync 1, 128;"); store(gate + 8, n); }',
+                "different descriptors",
+            ),
+        )
+    },
     "no_complete": (2, 'ptx!("mbarrier.arrive.noComplete.shared.b64 _, [{}], 1;", gate);', "`noComplete`"),
     "too_many_pending": (1, f"{opened(2**20 - 1)} {AFTER_COPIES}", "pending count"),
     "tile_for_each_warp": (128, f"{BEGIN} {wgmma('plain + u64::from(t / 32)')}", "different descriptors"),
@@ -531,6 +576,24 @@ def test_the_compiler_may_move_a_read_above_a_wait_marked_nomem(tmp_path, after,
     {copy(16)} asm!("cp.async.wait_all;", options(nomem)); {after} d[0] = *own; {SAVE}"""
     text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
     assert check_text(tmp_path, text).verdict is verdict
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f'{GRID_WAIT} asm!("ld.global.nc.u32 {{}}, [{{}}];", out(reg32) d[0], in(reg64) src);',
+        f'{GRID_WAIT} asm!("ld.u32 {{}}, [{{}}];", out(reg32) d[0], in(reg64) src, options(pure, nomem));',
+        f"""{copy(16)} asm!("cp.async.wait_all;", options(nomem));
+        asm!("ld.shared.u32 {{}}, [{{}}];", out(reg32) d[0], in(reg32) tile, options(pure, readonly));""",
+        f"""{opened()} asm!("{{{{ .reg .b64 s; mbarrier.arrive.shared.b64 s, [{{}}]; mov.u32 {{}}, 0; }}}}",
+            in(reg32) gate, out(reg32) d[0], options(pure, nomem));""",
+    ],
+    ids=["non_coherent", "pure_load", "pure_load_after_nomem", "pure_arrival"],
+)
+def test_what_may_leave_its_place_beside_a_wait_is_not_proved(tmp_path, body):
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body + SAVE, comments="")
+    kernel = check_text(tmp_path, text)
+    assert (kernel.verdict, "as written" in kernel.checks[0].detail) == (Verdict.BOUNDED, True)
 
 
 @pytest.mark.parametrize("name", ["remote_stores", "limited_tries"])

@@ -20,7 +20,7 @@ class Recorder:
     shows_operands, marks_registers, cluster, mapped = False, False, None, frozenset()
 
     def __init__(self):
-        self.register = count(1).__next__
+        self.register, self.unfollowed = count(1).__next__, []
         self.body, self.operations, self.buffers = [], [], [Buffer(Space.GLOBAL)]
         self.emit, self.buffer = self.body.append, self.buffers.__getitem__
         self.lookup = {}.get

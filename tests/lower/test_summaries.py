@@ -22,6 +22,8 @@ fn look_up(state: &mut [u32; 4], at: u32) { state[0] = state[at as usize]; }
 #[inline(never)]
 fn unchecked(state: &[u32; 4], at: u32) -> u32 { unsafe { *state.get_unchecked(at as usize) } }
 #[inline(never)]
+fn row() -> u32 { unsafe { _thread_idx_y() as u32 } }
+#[inline(never)]
 fn wait(state: &mut [u32; 4]) { state[0] += 1; unsafe { _syncthreads() } }
 """
 START = "let mut state = [1, 2, *out.add(i), t as u32];\n"
@@ -57,6 +59,23 @@ def test_only_computing_on_the_threads_own_numbers_is_left_out(tmp_path, call, a
 def test_a_number_that_it_does_not_write_is_still_known(tmp_path, element, verdict):
     body = f"stir(&mut state, &[5; 4]); *out.add(i - t + state[{element}] as usize) = state[0];"
     assert check_text(tmp_path, text_of(body)).verdict is verdict
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "state[0] = row();",
+        "state[0] = stir(&mut state, &[_thread_idx_y() as u32; 4]);",
+        'asm!("brev.b32 {}, {};", out(reg32) state[0], in(reg32) _thread_idx_y());',
+    ],
+)
+def test_an_index_that_only_it_uses_is_still_read(tmp_path, value):
+    assert check_text(tmp_path, text_of(f"{value} *out.add(i) = state[0];")).verdict is Verdict.VIOLATION
+
+
+def test_a_lane_is_no_read_of_the_other_axes(tmp_path):
+    lane = 'asm!("{{ .reg .b32 l; mov.b32 l, %laneid; brev.b32 {}, l; }}", out(reg32) state[0]);'
+    assert check_text(tmp_path, text_of(f"{lane} *out.add(i) = state[0];")).verdict is Verdict.PROVED
 
 
 def test_what_nobody_wrote_is_followed_through_it(tmp_path):

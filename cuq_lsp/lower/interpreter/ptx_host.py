@@ -34,6 +34,7 @@ class PtxHost:
         self._declarations = itertools.count()
         self.register = machine.out.register
         self.shows_operands = machine.retry.shows_unwritten
+        self.unfollowed = machine.out.unfollowed
         self.cluster = machine.cluster
         self.mapped = machine.out.mapped
 
@@ -57,6 +58,9 @@ class PtxHost:
                 self._out.unstated_boxes[origin.name] = self.mapped.get(filled, filled)
             advice = f"write `// cuq: box {origin.name} = (64, 128) of f16`, with its extents and type"
             raise NotModelled(f"a tensor copy whose box is not stated ({advice})")
+        others = set(self._out.tensors.values()) - {tensor_map}
+        if any(self._out.buffer_origins[each].name == origin.name for each in others):
+            raise NotModelled("a tensor copy through a copy of a tensor map")
         shape = Shape(box.element)
         for _ in box.extents:
             shape = Shape(shape.size * TENSOR_EXTENT, shape)

@@ -6,10 +6,13 @@ has any, and all that is left to know is which numbers it changes.
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 
+from cuq_lsp.kernel.expr import Expr, Special
 from cuq_lsp.kernel.origin import INDICES
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc, Stmt
+from cuq_lsp.kernel.walk import expressions, subexpressions
 from cuq_lsp.lower.interpreter.machine import Outcome, Summary
 from cuq_lsp.lower.interpreter.primitive import Call
 from cuq_lsp.lower.output.graph import Node, OpenPath
@@ -72,8 +75,16 @@ def _summary(call: Call, instance: Instance, referents: Mapping[int, Type]) -> S
             new = Record({key: each for key, each in enumerate(now) if each is not old.parts[key]})
         if new is not old and (not isinstance(new, Record) or new.parts):
             changes[at] = new
-    are_numbers = all(isinstance(each, Int) for each in _leaves(record(result, *changes.values())))
-    return Summary(changes, result) if are_numbers else None
+    leaves = list(_leaves(record(result, *changes.values())))
+    computed = [each.expr for each in leaves if isinstance(each, Int)]
+    if len(computed) < len(leaves) or _read_the_launch(*computed, *chain(*map(expressions, start.code))):
+        return None
+    return Summary(changes, result)
+
+
+def _read_the_launch(*computed: Expr) -> bool:
+    """The launch is inferred from such reads, so they have to stay."""
+    return any(isinstance(part, Special) for each in computed for part in subexpressions(each))
 
 
 def _only_computes(call: Call, stmt: Stmt) -> bool:

@@ -69,6 +69,7 @@ class Emitter:
         self.starts_arbitrary: dict[int, str] = {}  # registers of 64 bits, with what each stands for
         self.starts_at_zero: set[int] = set()
         self.initially: list[Initially] = []
+        self.unfollowed: list[Expr] = []  # the operands of results that are not modelled
         self.unspecified_bytes = ""
         self.doubt = ""
         # From the first asynchronous result on. A loop that carries one is lowered again, with marks.
@@ -152,6 +153,7 @@ class Emitter:
 
     def havoc(self, kind: Scalar, what: str, *operands: Int) -> Int:
         self.mark_read(*operands)
+        self.unfollowed += (each.expr for each in operands)
         target = self.register()
         self.emit(Havoc(self.site(what), target, kind.bits))
         return arithmetic.wrap(kind, any_of(Scalar(kind.bits), Var(target)))

@@ -161,6 +161,7 @@ class Frame:
         """Shows `lower/accumulators.py` a read whose effect is not followed. The simplifier drops it."""
         for register in self.registers_in(operands):
             self.hold(Binary(Op.EQ, register, Const(0)))
+            self.host.unfollowed.append(register)
 
     def site(self, instruction: Instruction, operation: str, attributes: Attribute = Attribute.NONE) -> int:
         return self.host.site(operation, instruction.mnemonic, attributes)

@@ -33,6 +33,7 @@ class Variable:
 
 class Host(Protocol):
     shows_operands: bool  # whether a result that is not modelled is to depend on its operands
+    unfollowed: list[Expr]  # the operands of such results
     cluster: int | None  # the blocks in one, where that is stated
 
     @property

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from cuq_lsp.kernel.expr import RANK, ZERO, Binary, Const, Expr, Op, Var, rank_in_cluster
+from cuq_lsp.kernel.expr import RANK, ZERO, Binary, Const, Expr, Op, Select, Var, rank_in_cluster
 from cuq_lsp.kernel.origin import TENSOR_LOADED
 from cuq_lsp.kernel.program import WARP_SIZE, Space
 from cuq_lsp.kernel.stmt import (
@@ -93,7 +93,9 @@ class _Operation:
         align(frame, instruction, "tensor memory release")
         with first_lane(frame), counting(frame, Const(_BANDS)) as band:
             self._write("tensor memory release", access_at(frame, self._cell(band, start), columns, 1))
-        frame.statements.append(Assign(self._lasting(_ALLOCATED).index, start))
+        used = self._lasting(_ALLOCATED)
+        is_last = Binary(Op.EQ, Binary(Op.ADD, start, Const(columns)), used)  # a gap is not used again
+        frame.statements.append(Assign(used.index, Select(is_last, start, used)))
 
     def relinquish(self) -> None:
         align(self._frame, self._instruction, "end of tensor memory allocations")

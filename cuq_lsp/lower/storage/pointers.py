@@ -57,6 +57,7 @@ from cuq_lsp.mir.types import (
 
 _ADDRESS_BITS = 62
 _WINDOW_BITS = 32  # of an address within shared or local memory
+_BLOCK_BITS = 24  # of an address within one block's shared memory
 _UNSIZED = 1 << 62
 
 
@@ -196,6 +197,8 @@ class Pointers:
     def compare(self, op: Op, left: Pointer, right: Pointer, item: Type | None) -> Int:
         if op is Op.NE:
             return negate(self.compare(Op.EQ, left, right, item))
+        if any(self._is_mapping_of(a.base, b.base) for a, b in _possible_pairs(left, right)):
+            raise Unmodelled("a comparison of an address from `mapa` with one that is not")
         test = self._same if op is Op.EQ else partial(self._ordered, op)
         cases = [both(both(a.guard, b.guard), test(a, b, item)) for a, b in _possible_pairs(left, right)]
         return reduce(either, cases, FALSE)
@@ -210,6 +213,11 @@ class Pointers:
             isinstance(base, InBuffer) and self._out.buffers[base.buffer].space is Space.SHARED
             for base in bases
         )
+
+    def _is_mapping_of(self, one: Base, other: Base) -> bool:
+        """Either way round."""
+        buffers = {each.buffer for each in (one, other) if isinstance(each, InBuffer)}
+        return any(self._out.mapped.get(each) in buffers for each in buffers)
 
     def _ordered(self, op: Op, left: Target, right: Target, item: Type | None) -> Int:
         self.uses_addresses |= isinstance(left.base, InBuffer)
@@ -334,6 +342,9 @@ class Pointers:
 
     def _start(self, buffer: int) -> Int:
         """Of a buffer that is not global, within its window."""
+        if (own := self._out.mapped.get(buffer)) is not None:  # an array has the same place in each block
+            above = self._out.param("the cluster's window", Scalar(_WINDOW_BITS - _BLOCK_BITS))
+            return binary(Op.ADD, self._start(own), binary(Op.SHL, retype(above, WIDE), _BLOCK_BITS))
         origin, argument = self._out.buffer_origins[buffer], self._arguments.get(buffer)
         is_global = self._out.buffers[buffer].space is Space.GLOBAL
         align = origin.alignment or self.alignments.get(buffer) or 1
