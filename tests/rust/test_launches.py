@@ -40,6 +40,10 @@ def launches(host):
         (f"gpu::LoadedModule::map(m, &s, {CONFIG}, x);", STATED),
         ("keep(gpu::LoadedModule::map);", (OPEN, OPEN)),
         (f"let f = LoadedModule::map; f(m, &s, {CONFIG}, x); (n.g)(m, &s, other(), x);", (OPEN, OPEN)),
+        *(
+            (f"let f = LoadedModule::map; f(m, &s, {CONFIG}, x); {other};", (OPEN, OPEN))
+            for other in ("t.0(m, &s, c, x)", "all::FIRST(m, &s, c, x)", "assert!(f(m, &s, c, x).is_ok())")
+        ),
         ("m.map(&s, LaunchConfig::for_num_elems(n));", ((256, 1, 1), (None, 1, 1))),
         (
             "let block_dim = (TILE, TILE, 1);"

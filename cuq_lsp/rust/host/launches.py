@@ -99,7 +99,11 @@ def _through_pointers(
     """
     found: list[StatedLaunch] = []
     for syntax in map(index.syntax, index.files):
-        for node in (each for each in descendants(syntax.root) if each.type == "call_expression"):
+        for node in descendants(syntax.root):
+            if _may_launch_in_macro(node, arity, syntax, scopes):
+                found.append(_evaluated(_Call(), syntax.span(node), syntax, index, scopes, {}))
+            if node.type != "call_expression":
+                continue
             given, callee = operands(node.child_by_field_name("arguments")), node.children[0]
             if len(given) == arity + 3 and _may_be_launcher(callee, syntax, scopes):
                 call = _Call((given[2],), tuple(given[3:]))
@@ -112,13 +116,23 @@ def _through_pointers(
     return [_evaluated(_Call(), span, index.syntax(span.file), index, scopes, {})]
 
 
+def _may_launch_in_macro(tokens: Node, arity: int, syntax: Syntax, scopes: Scopes) -> bool:
+    callee = tokens.prev_sibling if tokens.type == "token_tree" else None
+    if callee is None or callee.type != "identifier" or sum(map(bool, _entries(tokens))) != arity + 3:
+        return False
+    return _may_be_launcher(callee, syntax, scopes)
+
+
 def _may_be_launcher(callee: Node, syntax: Syntax, scopes: Scopes) -> bool:
     if callee.type == "identifier":
         binding = scopes.binding_of(callee, syntax)
         return binding is not None and binding.node.type != "function_item"
     if callee.type == "scoped_identifier":
-        return _is_launcher_path(callee.children[-1], syntax)
-    return callee.type not in ("field_expression", "generic_function")
+        name = callee.children[-1]
+        return _is_launcher_path(name, syntax) or syntax.text(name).isupper()
+    if callee.type == "field_expression":  # only a tuple's field is called without brackets around it
+        return syntax.field(callee, "field").isdigit()
+    return callee.type != "generic_function"
 
 
 def _as_prepared(launch: StatedLaunch, shapes: list[StatedLaunch]) -> list[StatedLaunch]:
