@@ -130,10 +130,11 @@ class Violations:
         needs_contents = finding.condition is not None and finding.condition.need is Need.CONTENTS
         if contract is None or (contract.is_about_elements and not (contract.is_proved or needs_contents)):
             return None
-        if search.ran_out and partial_contract and not contract.is_proved:
+        is_too_slow = partial_contract and search.ran_out and not contract.is_proved
+        fixes = [] if is_too_slow else [contract.fix]
+        valid = self._trials.first_valid(fixes, finding.counterexample, self.allowed)
+        if valid is None and partial_contract:
             contract, valid = partial_contract, self._trials.if_harmless(partial_contract.fix)
-        else:
-            valid = self._trials.first_valid([contract.fix], finding.counterexample, self.allowed)
         if valid is None or not (valid.is_complete or finding.condition or partial_contract):
             return None
         self._word_by(contract, finding, start, valid.fix)
