@@ -1,6 +1,5 @@
 """Loop invariants that tie the counts of streams, and a ring's stage and phase, to the trips."""
 
-from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -71,6 +70,10 @@ def _fitted(
     formulas: Formulas, relations: Relations, loop: int, hint: LoopHint, test: Term | None
 ) -> dict[Key, Guesses]:
     """For the keys without a closed form, and for those whose form has cases, where an equation fits."""
+
+    def is_simpler(key: Key, guess: Term) -> bool:
+        return guess.head is Op.EQ and not (key % 2 and any(each.head is Op.DIV for each in guess.subterms()))
+
     forms = closed_forms(formulas, hint)
     plain = {
         key
@@ -80,7 +83,7 @@ def _fitted(
     return {
         key: guesses[:1] if key in forms else guesses
         for key, guesses in relations.of(loop, hint, plain, test).items()
-        if key not in forms or (guesses and guesses[0][0].head is Op.EQ)
+        if key not in forms or (guesses and is_simpler(key, guesses[0][0]))
     }
 
 
@@ -154,18 +157,20 @@ class _CountedTrip(Trip):
 
     def _summed(self, key: Key, guards: Sequence[Sequence[Term]], repeats: Sequence[Term]) -> Term:
         """With a condition that cannot be solved for the trips, it is for as long as that holds."""
-        formulas, zero, summands = self.formulas, self.formulas.false, Counter[Term]()
+        formulas, zero, sums = self.formulas, self.formulas.false, dict[tuple[Term, ...], Term]()
         varying = [each for guard in guards for each in guard if self._trips in each.unknowns]
         unsolved = [each for each in varying if self._times([each], self._trips, self._trips) is None]
         for guard, inner in zip(guards, repeats, strict=True):
             solved = [each for each in guard if each in varying and each not in unsolved]
             times = self._times(solved, self._trips, self._trips) or self._trips
             times = times if inner.head == 1 else times * inner
-            fixed = [each for each in guard if each not in varying]
-            summands[formulas.select(formulas.conjunction(fixed), times, zero) if fixed else times] += 1
+            fixed = tuple(each for each in guard if each not in varying)
+            sums[fixed] = sums.get(fixed, zero) + times
         total = before(formulas, key)
-        for times, number in summands.items():
-            total = total + (times if number == 1 else times * number)
+        for fixed, times in sums.items():
+            # The shares of a branch's arms cancel.
+            plain = self._algebra.term(self._algebra.polynomial(times))
+            total = total + (formulas.select(formulas.conjunction(fixed), plain, zero) if fixed else plain)
         if not unsolved:
             return now(formulas, key).eq(total)
         held = formulas.conjunction([_at(each, self._trips, self._trips - 1) for each in unsolved])
@@ -219,20 +224,12 @@ class _CountedTrip(Trip):
                 else:
                     beyond = _divided(rest, -slope) + 1
                     high = high.apply(Op.MIN, beyond) if high else beyond
-        if periodic and high:
-            return (
-                self._every(
-                    periodic[0],
-                    counter,
-                    low,
-                    high if high is end and low is zero else high.apply(Op.MAX, low),
-                )
-                if len(periodic) == 1
-                else None
-            )
-        if high is None or (high is end and low is zero):
-            return high
-        times = zero.apply(Op.MAX, high - low)
+        if high is None:
+            return None
+        high = high if high is end and low is zero else low.apply(Op.MAX, high)
+        if periodic:
+            return self._every(periodic[0], counter, low, high) if len(periodic) == 1 else None
+        times = high if low is zero else high - low
         return (
             times
             if times.unknowns
