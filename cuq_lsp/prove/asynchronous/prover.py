@@ -113,12 +113,14 @@ class _RouteProver:
             self._gates.families, stamping, self._gated, dict(self._keepers()), self._planner.opens_fenced
         )
         hops, routes = Hops(kernel, self._slots, choices.families, described.steps), []
+        minor = streams.sites.keys() - stamping.restarts.keys() if stamping.restarts else ()
         search = RouteSearch(
             context,
             hops,
             RouteSlicer(self._slots, kernel.cluster > 1),
             extents(context.pairs, described.steps, self._skeleton.place_of),
             self._planner.route,
+            {at.counted(each) for at in (self._slots.first, self._slots.second) for each in minor},
         )
         for obligation in Obligations(kernel, self._slots, choices, described.steps):
             if not (route := search.meet(obligation)):

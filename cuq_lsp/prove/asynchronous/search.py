@@ -16,7 +16,7 @@ from cuq_lsp.prove.asynchronous.routes import Hop, Obligation, Slot
 from cuq_lsp.prove.asynchronous.slicing import RouteSlicer
 from cuq_lsp.prove.phases.certificate import terms_data
 from cuq_lsp.prove.phases.context import ProofContext
-from cuq_lsp.prove.phases.formulas import negation
+from cuq_lsp.prove.phases.formulas import negation, unknowns_in
 from cuq_lsp.prove.phases.generator import Description
 from cuq_lsp.prove.phases.refutation import Narrowing, by_arithmetic
 
@@ -43,9 +43,11 @@ class RouteSearch:
         slicer: RouteSlicer,
         extents: Mapping[Description, tuple[Term, Term]],
         plan: Callable[[Obligation], Sequence[Hop]],
+        minor_counts: set[Term],
     ) -> None:
+        """The `minor_counts` of the first two events are seldom needed to tell which came first."""
         self._context, self._hops, self._slicer, self._plan = context, hops, slicer, plan
-        self._extents = extents
+        self._extents, self._minor_counts = extents, minor_counts
         self._arithmetic = Arithmetic(context.budget)
         self._cores: list[tuple[frozenset[Term], _Terms, Node]] = []
         self._open: set[tuple[_Terms, bool]] = set()
@@ -176,7 +178,10 @@ class RouteSearch:
             for each in self._slicer.lean(more[:1], case.filled[:2], ())
             for part in each.subterms()
         )
-        found = next(filter(None, (way() for way in (ways[::-1] if is_swizzled else ways))), None)
+        ways = ways[::-1] if is_swizzled else ways
+        if idle := self._minor_counts - unknowns_in(case.frame):
+            ways.insert(is_swizzled, partial(self._quickly, case, more, list(idle)))
+        found = next(filter(None, (way() for way in ways)), None)
         return found or solver.attempt(case.known, case.known)
 
     def _by_tables(self, case: _Case, more: _Terms) -> Node | None:
