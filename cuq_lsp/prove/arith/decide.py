@@ -257,5 +257,8 @@ class _Problem:
         leaves = (
             part for expr in goal for part in subexpressions(expr) if isinstance(part, Var | Param | Special)
         )
-        values = {leaf: guess(self._definitions.expand(self._algebra.terms.make(leaf))) for leaf in leaves}
+        # A definition that nothing else mentions has atoms of which the guess knows nothing.
+        terms = self._algebra.terms
+        defined = {leaf: terms.expression(self._definitions.expand(terms.make(leaf))) for leaf in leaves}
+        values = {leaf: evaluate(its, lambda free: guess(terms.make(free))) for leaf, its in defined.items()}
         return Model(values) if all(evaluate(expr, values.__getitem__) for expr in goal) else None

@@ -1,6 +1,6 @@
 """Hash-consed expressions, so that comparing and hashing them costs nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, assert_never
 
 from cuq_lsp.kernel.evaluate import Leaf
@@ -115,6 +115,7 @@ class Terms:
         self.numbered: list[Term] = []
         self._known: dict[tuple[Head, tuple[Term, ...]], Term] = {}
         self._converted: dict[int, tuple[Expr, Term]] = {}  # by identity, as hashing an Expr walks it
+        self._expressions: dict[Term, Expr] = {}
 
     def make(self, head: Head, *operands: Term) -> Term:
         term = self._known.get((head, operands))
@@ -127,6 +128,11 @@ class Terms:
         if id(expr) not in self._converted:
             self._converted[id(expr)] = expr, self._convert(expr)
         return self._converted[id(expr)][1]
+
+    def expression(self, term: Term) -> Expr:
+        if term not in self._expressions:
+            self._expressions[term] = _expression(term, [self.expression(each) for each in term.operands])
+        return self._expressions[term]
 
     def _convert(self, expr: Expr) -> Term:
         match expr:
@@ -146,3 +152,23 @@ class Terms:
                 return self.make(expr)
             case _:
                 assert_never(expr)
+
+
+def _expression(term: Term, operands: Sequence[Expr]) -> Expr:
+    match term.head:
+        case int(value):
+            return Const(value)
+        case Op() as op:
+            return Binary(op, *operands)
+        case BitCount() as what:
+            return Count(what, *operands)
+        case WrapTo(bits, signed):
+            return Wrap(bits, signed, *operands)
+        case FloatHead(op, bits):
+            return Float(op, bits, *operands)
+        case str():
+            return Select(*operands)
+        case Var() | Param() | Special() as leaf:
+            return leaf
+        case _:
+            assert_never(term.head)

@@ -1,23 +1,12 @@
 """Building and taking apart the terms that goals are made of."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import assert_never
 
 from cuq_lsp.kernel.expr import (
-    Binary,
-    BitCount,
-    Const,
-    Count,
     Expr,
-    Float,
-    Op,
-    Param,
-    Select,
-    Special,
     Var,
-    Wrap,
 )
-from cuq_lsp.prove.arith.terms import SELECT, FloatHead, Term, Terms, WrapTo
+from cuq_lsp.prove.arith.terms import SELECT, Term, Terms
 
 
 class Formulas(Terms):
@@ -26,7 +15,6 @@ class Formulas(Terms):
     def __init__(self) -> None:
         super().__init__()
         self.false, self.true = self.make(0), self.make(1)
-        self._expressions: dict[Term, Expr] = {}
 
     def variable(self, index: int) -> Term:
         return self.make(Var(index))
@@ -42,11 +30,6 @@ class Formulas(Terms):
 
     def variables(self, term: Term) -> set[int]:
         return {unknown.head.index for unknown in term.unknowns if isinstance(unknown.head, Var)}
-
-    def expression(self, term: Term) -> Expr:
-        if term not in self._expressions:
-            self._expressions[term] = _expression(term, [self.expression(each) for each in term.operands])
-        return self._expressions[term]
 
     def expressions(self, terms: Iterable[Term]) -> list[Expr]:
         return [self.expression(term) for term in terms]
@@ -88,23 +71,3 @@ def substitute(term: Term, look: Callable[[int], Term | None]) -> Term | None:
             return None
         operands.append(replaced)
     return term.table.make(term.head, *operands) if operands else term
-
-
-def _expression(term: Term, operands: Sequence[Expr]) -> Expr:
-    match term.head:
-        case int(value):
-            return Const(value)
-        case Op() as op:
-            return Binary(op, *operands)
-        case BitCount() as what:
-            return Count(what, *operands)
-        case WrapTo(bits, signed):
-            return Wrap(bits, signed, *operands)
-        case FloatHead(op, bits):
-            return Float(op, bits, *operands)
-        case str():
-            return Select(*operands)
-        case Var() | Param() | Special() as leaf:
-            return leaf
-        case _:
-            assert_never(term.head)
