@@ -8,7 +8,7 @@ from operator import or_
 from cuq_lsp.coq.data import Node
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.stmt import MemoryStmt
-from cuq_lsp.kernel.walk import bodies, by_site, ends_in_jump, statements
+from cuq_lsp.kernel.walk import bodies, by_site, enclosing, ends_in_jump, statements
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.broadcasts import broadcasts
 from cuq_lsp.prove.phases.context import ProofContext
@@ -165,13 +165,21 @@ class Planner:
         return LoopHint(hint.changing | changing, invariants, looks_back, hint.carried)
 
     def _last_boundary(self, loop: s.Loop, view: View) -> Iterator[Term]:
-        """A look at the last trip does not tell it of a warp whose role has no barrier in the loop."""
-        inside, formulas = list(statements(loop.body)), self._context.formulas
-        meetings = [each for each in inside if isinstance(each, s.Meet) and view.is_boundary(each)]
-        forks = (
-            each for each in inside if isinstance(each, s.If) and not any(map(ends_in_jump, bodies(each)))
-        )
-        if meetings and {each.site for each in meetings} <= by_site(tuple(forks)).keys():
-            key = ghost_key(slot(1))
-            sites = (formulas.make(each.site + 1) for each in meetings)
-            yield reduce(or_, map(now(formulas, key).eq, (before(formulas, key), *sites)))
+        """A look at the last trip does not tell it where a trip may pass none."""
+        formulas, key = self._context.formulas, ghost_key(slot(1))
+        around = (loop, *enclosing(self._context.kernel.body, loop.site))
+        if any(isinstance(each, s.Loop) and _may_skip_boundaries(each, view) for each in around):
+            sites = (formulas.make(site + 1) for site in by_site(loop.body) if site in view.boundaries)
+            if len(values := [before(formulas, key), *sites]) > 1:
+                yield reduce(or_, map(now(formulas, key).eq, values))
+
+
+def _may_skip_boundaries(loop: s.Loop, view: View) -> bool:
+    """All that it has stand in inner loops or in branches that join again."""
+    forks = tuple(
+        each
+        for each in statements(loop.body)
+        if isinstance(each, s.Loop) or (isinstance(each, s.If) and not any(map(ends_in_jump, bodies(each))))
+    )
+    boundaries = by_site(loop.body).keys() & view.boundaries.keys()
+    return bool(boundaries) and boundaries <= by_site(forks).keys()
