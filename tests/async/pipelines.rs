@@ -64,6 +64,9 @@ helpers! {
         )
     }
     fn sync_warp() { asm!("bar.warp.sync 0xffffffff;") }
+    fn store_at_peer(to: *mut u32, peer: usize, value: u32) {
+        asm!("{{ .reg .b32 a; mapa.shared::cluster.u32 a, {}, {}; st.shared::cluster.u32 [a], {}; }}", in(reg32) window(to), in(reg32) peer as u32, in(reg32) value)
+    }
     fn proxy_fence() { asm!("fence.proxy.async.shared::cta;") }
     fn cluster_sync() { asm!("barrier.cluster.arrive;", "barrier.cluster.wait;") }
     fn bar_sync(number: usize, threads: u32) { asm!("bar.sync {}, {};", in(reg32) number as u32, in(reg32) threads) }
@@ -738,6 +741,101 @@ pub unsafe extern "ptx-kernel" fn masked_tiles(src: *const u32, dst: *mut u32, n
                 sum ^= *ring.add(at.stage * 32 + 63 - t);
                 arrive(empty.add(at.stage));
                 at.advance();
+            }
+            *dst.add(b * 64 + t) = sum;
+        }
+    }
+}
+
+/// Inner loops copy and read, and the two buffers are swapped.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn strided_copies(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let ring: *mut u32 = shared!("strided_copies_ring", 8192);
+        let (mut current, mut next) = (ring, ring.add(1024));
+        let fetch = |to: *mut u32, first: usize| {
+            let mut at = t * 4;
+            while at < 1024 && first + at < n {
+                copy(to.add(at), src.add(first + at));
+                at += 256;
+            }
+            commit();
+        };
+        let (mut first, stride, mut sum) = (b * 1024, _grid_dim_x() as usize * 1024, 0);
+        fetch(current, first);
+        while first < n {
+            fetch(next, first + stride);
+            asm!("cp.async.wait_group 1;");
+            _syncthreads();
+            for at in (t..1024.min(n - first)).step_by(64) {
+                sum ^= *current.add(at);
+            }
+            _syncthreads();
+            core::mem::swap(&mut current, &mut next);
+            first += stride;
+        }
+        *dst.add(b * 64 + t) = sum;
+    }
+}
+
+/// Pairs of blocks in a grid of two dimensions hand values to each other.
+// cuq: block = 64
+// cuq: cluster = 2
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn cluster_rows(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (slots, full): (*mut u32, *mut u64) = (shared!("cluster_rows_ring", 512), shared!("cluster_rows_full", 16));
+        let row = _block_idx_y() as usize * _grid_dim_x() as usize + b;
+        if t == 0 {
+            init(full, 64);
+            init(full.add(1), 64);
+        }
+        cluster_sync();
+        let mut value = *src.add(row * 64 + t);
+        for i in 0..n {
+            store_at_peer(slots.add(i % 2 * 64 + t), b % 2 ^ 1, value);
+            arrive_at_peer(full.add(i % 2), b as u32 % 2 ^ 1);
+            wait(full.add(i % 2), i / 2 % 2);
+            value ^= *slots.add(i % 2 * 64 + 63 - t);
+            _syncthreads();
+        }
+        cluster_sync();
+        *dst.add(row * 64 + t) = value;
+    }
+}
+
+/// Two warps take every other tile.
+// cuq: block = 96
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn alternate_consumers(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) = (
+            shared!("alternate_consumers_ring", 512),
+            shared!("alternate_consumers_full", 32),
+            shared!("alternate_consumers_empty", 32),
+        );
+        if t < 4 {
+            init(full.add(t), 1);
+            init(empty.add(t), 32);
+        }
+        _syncthreads();
+        if t == 64 {
+            for i in 0..n {
+                wait(empty.add(i % 4), i / 4 % 2 ^ 1);
+                arrive_expecting(full.add(i % 4), 128);
+                bulk_load(ring.add(i % 4 * 32), src.add(i * 32), 128, full.add(i % 4));
+            }
+        } else if t < 64 {
+            let mut sum = 0;
+            for i in (t / 32..n).step_by(2) {
+                wait(full.add(i % 4), i / 4 % 2);
+                sum ^= *ring.add(i % 4 * 32 + 31 - t % 32);
+                proxy_fence();
+                arrive(empty.add(i % 4));
             }
             *dst.add(b * 64 + t) = sum;
         }

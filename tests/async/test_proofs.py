@@ -74,7 +74,7 @@ def lowered_kernels(compiled):
 @pytest.mark.slow
 def test_pipelines_of_many_shapes_are_proved(checker):
     kernels = lowered_kernels(compile_file(HERE / "pipelines.rs"))
-    assert len(kernels) == 21
+    assert len(kernels) == 24
     for name, kernel in kernels.items():
         certificate = prove(kernel, Budget(300))
         assert isinstance(certificate, Certificate), (name, certificate)
@@ -108,6 +108,9 @@ def test_their_faulty_twins_are_not(tmp_path):
         "filled_by_a_loop": ("while i < 2 &&", "while i < 3 &&"),
         "stage_by_stage": ("phase ^= 1;", "phase = 1;"),
         "fetching_ahead": ("fetched < i + 3", "fetched < i + 4"),
+        "strided_copies": ("core::mem::swap(&mut current, &mut next);", ""),
+        "cluster_rows": ("*slots.add(i % 2 * 64 + 63", "*slots.add((i + 1) % 2 * 64 + 63"),
+        "alternate_consumers": ("t / 32..n", "0..n"),
         "masked_tiles": ("at.phase ^ 1", "1"),
     }
     text = (HERE / "pipelines.rs").read_text()

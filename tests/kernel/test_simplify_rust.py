@@ -8,7 +8,7 @@ import pytest
 from cuq_lsp.assume.subject import prepare
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt, walk
-from cuq_lsp.kernel.pretty import pretty_expr
+from cuq_lsp.kernel.pretty import pretty, pretty_expr
 from cuq_lsp.kernel.program import Launch, Thread
 from cuq_lsp.lower import Lowerer
 from cuq_lsp.rust import Unit, compile_unit
@@ -78,6 +78,18 @@ def test_the_stage_of_a_ring_is_known_to_stay_in_it(tmp_path, first, advance, st
     for n in range(8):
         launch = Launch((1, 1, 1), (4, 1, 1), (n,))
         assert Trace(before, launch, Thread(0, 3), 0).actions == Trace(after, launch, Thread(0, 3), 0).actions
+
+
+@pytest.mark.parametrize(("use", "wraps"), [("s & 3", False), ("s >> 7", True), ("s % 3", True), ("s / 4 % 2", False)])
+def test_a_counter_wraps_only_if_its_high_bits_are_used(tmp_path, use, wraps):
+    step = f'*out.add(t) = u32::from({use}); core::arch::asm!("cp.async.commit_group;"); s = s.wrapping_add(1);'
+    body = f"let mut s = 250u8; for _ in 0..n {{ {step} }}"
+    (tmp_path / "k.rs").write_text(kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 4"))
+    subject = subject_of(tmp_path / "k.rs")
+    before, after = subject.general.kernel, subject.lowered.kernel
+    assert ("u8(" in pretty(after)) is wraps
+    launch = Launch((1, 1, 1), (4, 1, 1), (12,))
+    assert Trace(before, launch, Thread(0, 3), 0).actions == Trace(after, launch, Thread(0, 3), 0).actions
 
 
 @pytest.mark.slow

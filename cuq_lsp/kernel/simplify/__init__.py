@@ -16,6 +16,7 @@ from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.control import tidy
 from cuq_lsp.kernel.simplify.dead import prune
 from cuq_lsp.kernel.simplify.launch import launch_bounds
+from cuq_lsp.kernel.simplify.low_bits import without_idle_wraps
 from cuq_lsp.kernel.simplify.numbering import renumbered
 from cuq_lsp.kernel.simplify.pipelines import (
     with_acquiring_waits,
@@ -51,4 +52,6 @@ def simplify(lowered: Lowered, budget: Budget | None = None) -> Lowered:
         if (body, ranges) == before:
             break
     body = with_chosen_attempts(body, attempts, KnownBounds(launch_ranges))
-    return join_unaligned_barriers(renumbered(replace(lowered, kernel=replace(kernel, body=body))))
+    return join_unaligned_barriers(
+        renumbered(replace(lowered, kernel=replace(kernel, body=without_idle_wraps(body))))
+    )

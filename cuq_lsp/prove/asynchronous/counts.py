@@ -69,22 +69,30 @@ def counting_hints(
 def _fitted(
     formulas: Formulas, relations: Relations, loop: int, hint: LoopHint, test: Term | None
 ) -> dict[Key, Guesses]:
-    """For the keys without a closed form, and for those whose form has cases, where an equation fits."""
-
-    def is_simpler(key: Key, guess: Term) -> bool:
-        return guess.head is Op.EQ and not (key % 2 and any(each.head is Op.DIV for each in guess.subterms()))
-
+    """For the keys without a closed form, and for those whose form is hard to reason with."""
     forms = closed_forms(formulas, hint)
-    plain = {
+    products = {key for key, form in forms.items() if key % 2 and has_product(form)}
+    with_cases = {
         key
         for key, form in forms.items()
-        if (all(part.head is not Op.MIN for part in form.subterms()) if key % 2 else form.head is not SELECT)
+        if (any(part.head is Op.MIN for part in form.subterms()) if key % 2 else form.head is SELECT)
     }
-    return {
-        key: guesses[:1] if key in forms else guesses
-        for key, guesses in relations.of(loop, hint, plain, test).items()
-        if key not in forms or (guesses and is_simpler(key, guesses[0][0]))
-    }
+
+    def useful(key: Key, guesses: Guesses) -> Guesses:
+        if key not in forms:
+            return guesses
+        plain = [its for its in guesses if not (key % 2 and any(t.head is Op.DIV for t in its[0].subterms()))]
+        heads = (Op.EQ, Op.EITHER) if key in products else (Op.EQ,)
+        return [its for its in plain if its[0].head in heads]
+
+    solved = forms.keys() - products - with_cases
+    return {key: useful(key, its) for key, its in relations.of(loop, hint, solved, test).items()}
+
+
+def has_product(term: Term) -> bool:
+    return any(
+        part.head is Op.MUL and all(each.unknowns for each in part.operands) for part in term.subterms()
+    )
 
 
 def _settled(

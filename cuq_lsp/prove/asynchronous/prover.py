@@ -117,7 +117,7 @@ class _RouteProver:
         search = RouteSearch(
             context,
             hops,
-            RouteSlicer(self._slots, kernel.cluster > 1),
+            RouteSlicer(self._slots, kernel.cluster),
             extents(context.pairs, described.steps, self._skeleton.place_of),
             self._planner.route,
             {at.counted(each) for at in (self._slots.first, self._slots.second) for each in minor},

@@ -78,18 +78,20 @@ class Relations:
     def _by_cohort(
         self, relations: Callable[[list[_Head]], Iterable[Term]], heads: _Heads
     ) -> list[list[Term]]:
-        """The relations of all threads or, if there are none, those of each set that has the same."""
-        if for_all := list(relations([head for its in heads.values() for head in its])):
-            return [for_all]
+        """The relations of all threads or, in their stead, those of each set that has the same."""
+        for_all = list(relations([head for its in heads.values() for head in its]))
         ranks_with: dict[tuple[Term, ...], list[int]] = defaultdict(list)
         for number, cohort in enumerate(self._samples.cohorts):
             traces = (trace for trace in heads if number in self._samples.cohorts_in(trace))
             if own := [head for trace in traces for head in heads[trace]]:
                 ranks_with[tuple(relations(own))] += cohort
-        return [
+        groups = [
             [negation(membership(self._rank, ranks)) | each for each in its]
             for its, ranks in ranks_with.items()
         ]
+        if not for_all:
+            return groups
+        return [for_all + [its[0] for its in groups if its and len(groups) > 1]]
 
     def _heads(self, trace: Trace, loop: int) -> list[_Head]:
         heads: list[_Head] = []

@@ -151,7 +151,7 @@ class RouteSearch:
         if self._context.formulas.false in case.frame + more:
             return node("Refutation.Evident")
         return self._by_some(
-            case.known, lambda: self._slicer.lean(case.frame + more, case.filled, vague), widens
+            case.known, lambda: self._slicer.lean(case.frame + more, case.filled, vague, not widens), widens
         )
 
     def _by_some(self, facts: _Terms, wanted: Callable[[], set[Term]], widens: bool) -> Node | None:
