@@ -36,15 +36,7 @@ helpers! {
             in(reg32) window(bar), in(reg32) peer,
         )
     }
-    fn wait(bar: *mut u64, parity: usize) {
-        let mut done = 0u32;
-        while done == 0 {
-            asm!(
-                "{{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [{}], {}; selp.u32 {}, 1, 0, p; }}",
-                in(reg32) window(bar), in(reg32) parity as u32, out(reg32) done,
-            );
-        }
-    }
+    fn wait(bar: *mut u64, parity: usize) { while !attempt(bar, parity) {} }
     fn bulk_load(to: *mut u32, from: *const u32, bytes: u32, bar: *mut u64) {
         asm!(
             "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [{}], [{}], {}, [{}];",
@@ -71,6 +63,18 @@ helpers! {
     fn cluster_sync() { asm!("barrier.cluster.arrive;", "barrier.cluster.wait;") }
     fn bar_sync(number: usize, threads: u32) { asm!("bar.sync {}, {};", in(reg32) number as u32, in(reg32) threads) }
     fn bar_arrive(number: usize, threads: u32) { asm!("bar.arrive {}, {};", in(reg32) number as u32, in(reg32) threads) }
+}
+
+#[inline(always)]
+unsafe fn attempt(bar: *mut u64, parity: usize) -> bool {
+    let done: u32;
+    unsafe {
+        asm!(
+            "{{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [{}], {}; selp.u32 {}, 1, 0, p; }}",
+            in(reg32) window(bar), in(reg32) parity as u32, out(reg32) done,
+        );
+    }
+    done != 0
 }
 
 #[inline(always)]
@@ -839,5 +843,38 @@ pub unsafe extern "ptx-kernel" fn alternate_consumers(src: *const u32, dst: *mut
             }
             *dst.add(b * 64 + t) = sum;
         }
+    }
+}
+
+/// The consumer tries once, and waits later only if that failed.
+// cuq: block = 64
+#[unsafe(no_mangle)]
+pub unsafe extern "ptx-kernel" fn peeking(src: *const u32, dst: *mut u32, n: usize) {
+    unsafe {
+        let (t, b) = place();
+        let (ring, full, empty): (*mut u32, *mut u64, *mut u64) =
+            (shared!("peeking_ring", 256), shared!("peeking_full", 16), shared!("peeking_empty", 16));
+        if t < 2 {
+            init(full.add(t), 32);
+            init(empty.add(t), 32);
+        }
+        _syncthreads();
+        let mut sum = 0u32;
+        for i in 0..n {
+            if t < 32 {
+                wait(empty.add(i % 2), i / 2 % 2 ^ 1);
+                *ring.add(i % 2 * 32 + t) = *src.add(i * 32 + t);
+                arrive(full.add(i % 2));
+            } else {
+                let ready = attempt(full.add(i % 2), i / 2 % 2);
+                sum ^= *src.add(i);
+                if !ready {
+                    wait(full.add(i % 2), i / 2 % 2);
+                }
+                sum ^= *ring.add(i % 2 * 32 + 63 - t);
+                arrive(empty.add(i % 2));
+            }
+        }
+        *dst.add(b * 64 + t) = sum;
     }
 }

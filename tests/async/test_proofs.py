@@ -74,7 +74,7 @@ def lowered_kernels(compiled):
 @pytest.mark.slow
 def test_pipelines_of_many_shapes_are_proved(checker):
     kernels = lowered_kernels(compile_file(HERE / "pipelines.rs"))
-    assert len(kernels) == 24
+    assert len(kernels) == 25
     for name, kernel in kernels.items():
         certificate = prove(kernel, Budget(300))
         assert isinstance(certificate, Certificate), (name, certificate)
@@ -111,6 +111,7 @@ def test_their_faulty_twins_are_not(tmp_path):
         "strided_copies": ("core::mem::swap(&mut current, &mut next);", ""),
         "cluster_rows": ("*slots.add(i % 2 * 64 + 63", "*slots.add((i + 1) % 2 * 64 + 63"),
         "alternate_consumers": ("t / 32..n", "0..n"),
+        "peeking": ("if !ready", "if ready"),
         "masked_tiles": ("at.phase ^ 1", "1"),
     }
     text = (HERE / "pipelines.rs").read_text()

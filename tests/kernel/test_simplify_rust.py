@@ -80,9 +80,12 @@ def test_the_stage_of_a_ring_is_known_to_stay_in_it(tmp_path, first, advance, st
         assert Trace(before, launch, Thread(0, 3), 0).actions == Trace(after, launch, Thread(0, 3), 0).actions
 
 
-@pytest.mark.parametrize(("use", "wraps"), [("s & 3", False), ("s >> 7", True), ("s % 3", True), ("s / 4 % 2", False)])
+@pytest.mark.parametrize(
+    ("use", "wraps"), [("s & 3", False), ("s >> 7", True), ("s % 3", True), ("s / 4 % 2", False)]
+)
 def test_a_counter_wraps_only_if_its_high_bits_are_used(tmp_path, use, wraps):
-    step = f'*out.add(t) = u32::from({use}); core::arch::asm!("cp.async.commit_group;"); s = s.wrapping_add(1);'
+    commit = 'core::arch::asm!("cp.async.commit_group;");'
+    step = f"*out.add(t) = u32::from({use}); {commit} s = s.wrapping_add(1);"
     body = f"let mut s = 250u8; for _ in 0..n {{ {step} }}"
     (tmp_path / "k.rs").write_text(kernel_text("out: *mut u32, n: usize", body, "// cuq: block = 4"))
     subject = subject_of(tmp_path / "k.rs")

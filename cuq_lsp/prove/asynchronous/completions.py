@@ -125,7 +125,11 @@ class Completions:
         endings.append((after_next, Meeting(BLOCK_MEETINGS, self._formulas.variable(TARGET_RANK))))
         for number, waits in self._gates.waits.items() if what.queue or what.is_deferred else ():
             for index, part in enumerate(self._gates.families[number].parts):
-                across = Across(number, index, self._formulas.variable(TARGET_RANK))
+                is_moved = part.shift.head != 0 and len(part.ranks) == 1
+                partner = (
+                    self._formulas.make(min(part.ranks)) if is_moved else self._formulas.variable(TARGET_RANK)
+                )
+                across = Across(number, index, partner)
                 counts = (
                     self._waits_for(waits.stream, part.stream) if part.stream in self._gates.deferred else ()
                 )

@@ -53,10 +53,10 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, 
 
 class Sample:
     def __init__(
-        self, skeleton: Skeleton, streams: Streams, launch: Launch, loaded: Loaded, blocks: range
+        self, skeleton: Skeleton, streams: Streams, launch: Launch, loaded: Loaded, blocks: range, choice: int
     ) -> None:
         self._sites, self.blocks = streams.sites, blocks
-        self.traces = [each for block in blocks for each in skeleton.traces(launch, loaded, block)]
+        self.traces = [each for block in blocks for each in skeleton.traces(launch, loaded, block, choice)]
         self.by_thread = {(trace.block, rank): trace for trace in self.traces for rank in trace.ranks}
         self.uses: dict[tuple[Trace, int], Use] = {}
         self._gates: dict[Gate, GateState] = defaultdict(GateState)
@@ -203,15 +203,9 @@ class Samples:
         if model:
             example, size = Counterexample(self._context, model), self._context.kernel.cluster
             first = example.thread(self._context.pairs.first).block // size * size
-            self.all.append(
-                Sample(
-                    self._skeleton,
-                    self._streams,
-                    example.launch,
-                    self._loaded(example, step) if step else {},
-                    range(first, first + size),
-                )
-            )
+            loaded, blocks = self._loaded(example, step) if step else {}, range(first, first + size)
+            for choice in self._skeleton.choices:
+                self.all.append(Sample(self._skeleton, self._streams, example.launch, loaded, blocks, choice))
 
     def _loaded(self, example: Counterexample, step: Description) -> Loaded:
         loaded: dict[int, dict[int, int]] = defaultdict(dict)

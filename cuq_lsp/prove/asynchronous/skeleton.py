@@ -73,6 +73,10 @@ class Skeleton:
         self._places: dict[int, int] = {}
         self._by_thread: dict[Expr, Var] = {}
         self._body = tuple(self._reduced(body))
+        # For what is arbitrary, as whether an attempt to wait succeeds.
+        self.choices = range(
+            1 + any(isinstance(stmt, s.Havoc) and stmt.bits == 1 for stmt in statements(self._body))
+        )
         self._questions = {name.index: expr for expr, name in self._by_thread.items()}
 
     def place_of(self, statement: Acting) -> int:
@@ -80,11 +84,11 @@ class Skeleton:
             return self._places[statement.site]
         return statement.site if isinstance(statement, s.Operate) else RETURNING
 
-    def traces(self, launch: Launch, loaded: Loaded, block: int) -> list[Trace]:
+    def traces(self, launch: Launch, loaded: Loaded, block: int, choice: int) -> list[Trace]:
         """A thread shares the trace of an earlier one if it gives the same answers about its index."""
         runs: list[_Run] = []
         for rank in range(prod(launch.block)):
-            fresh = _Run(launch, loaded, Thread(block, rank), self._questions)
+            fresh = _Run(launch, loaded, Thread(block, rank), self._questions, choice)
             if earlier := next((run for run in reversed(runs) if fresh.answers_as(run)), None):
                 earlier.trace.ranks.append(rank)
             else:
@@ -133,9 +137,11 @@ class Skeleton:
 
 
 class _Run:
-    def __init__(self, launch: Launch, loaded: Loaded, thread: Thread, questions: Mapping[int, Expr]) -> None:
+    def __init__(
+        self, launch: Launch, loaded: Loaded, thread: Thread, questions: Mapping[int, Expr], choice: int
+    ) -> None:
         self._launch, self._thread, self._questions = launch, thread, questions
-        self._loaded = loaded
+        self._loaded, self._choice = loaded, choice
         self.trace = Trace(thread.block, [thread.rank])
         self._registers: dict[int, int] = {}
         self._answers: dict[int, int] = {}
@@ -158,6 +164,8 @@ class _Run:
             case s.Assign(target, value):
                 # With its assumptions left out, a register could grow without end.
                 self._registers[target] = wrap(_WIDEST, True, self._value(value))
+            case s.Havoc(_, target, _):
+                self._registers[target] = self._choice
             case s.Load(_, target, access) | s.Update(_, target, access):
                 known = self._loaded.get(access.buffer, {})
                 self._registers[target] = known.get(
