@@ -39,10 +39,22 @@ def launches(host):
         (f"let all = [gpu::LoadedModule::map]; let one = all[n]; one(m, &s, {CONFIG}, x);", STATED),
         (f"gpu::LoadedModule::map(m, &s, {CONFIG}, x);", STATED),
         ("keep(gpu::LoadedModule::map);", (OPEN, OPEN)),
-        (f"let f = LoadedModule::map; f(m, &s, {CONFIG}, x); (n.g)(m, &s, other(), x);", (OPEN, OPEN)),
+        (f"fn go(f: F) {{ f(m, &s, {CONFIG}, x) }} go(LoadedModule::map as F); g(m, &s, c, x);", STATED),
+        (f"KernelVariant::new(0, LoadedModule::map, 1); (*v.entry())(m, &s, {CONFIG}, x);", STATED),
+        (f"use gpu::LoadedModule as M; type N = M; <N>::map(m, &s, {CONFIG}, x); Option::map(a, b);", STATED),
+        (f"impl LoadedModule {{ fn go(&self) {{ Self::map(self, &s, {CONFIG}, x) }} }}", STATED),
+        (f"keep(LoadedModule::map); let g = |a, b, c, d| 1; g(m, &s, {CONFIG}, x);", (OPEN, OPEN)),
         *(
             (f"let f = LoadedModule::map; f(m, &s, {CONFIG}, x); {other};", (OPEN, OPEN))
-            for other in ("t.0(m, &s, c, x)", "all::FIRST(m, &s, c, x)", "assert!(f(m, &s, c, x).is_ok())")
+            for other in (
+                "f(m, &s, other(), x)",
+                "other::bench(f)",
+                "fn on(g: F) { other::bench(g) } on(f)",
+                "N { f }",
+                "let t = (f,)",
+                "assert!(f(m, &s, c, x).is_ok())",
+                "KernelVariant::new(0, f, 1); all.map(KernelVariant::entry)",
+            )
         ),
         ("m.map(&s, LaunchConfig::for_num_elems(n));", ((256, 1, 1), (None, 1, 1))),
         (

@@ -91,6 +91,13 @@ def parameters_of(callee: Node) -> list[Node]:
     return sorted([*operands(listed), *blanks], key=lambda each: each.start_byte)
 
 
+def mentions(name: str, scope: Node, syntax: Syntax) -> list[Node]:
+    """The tokens that are this name."""
+    matches = re.compile(rb"\b%b\b" % re.escape(name).encode()).finditer(syntax.source, *scope.byte_range)
+    tokens = (syntax.root.descendant_for_byte_range(*match.span()) for match in matches)
+    return [token for token in tokens if token and token.type.endswith("identifier")]
+
+
 def _name(node: Node, field: str) -> Node | None:
     found = node.child_by_field_name(field)
     return found if found and found.type == "identifier" else None
@@ -108,11 +115,9 @@ def _direct_calls(
 ) -> list[Call]:
     """None at all if the name is used in any other way there, or declared again."""
     calls = []
-    word = re.compile(rb"\b%b\b" % re.escape(home.text(declared)).encode())
     for scope, syntax in places if declared else ():
-        for match in word.finditer(syntax.source, *scope.byte_range):
-            mention = syntax.root.descendant_for_byte_range(*match.span())
-            if mention is None or mention.type != "identifier" or mention == declared:
+        for mention in mentions(home.text(declared), scope, syntax):
+            if mention.type != "identifier" or mention == declared:
                 continue
             while mention.parent and mention.parent.type in ("scoped_identifier", "generic_function"):
                 mention = mention.parent

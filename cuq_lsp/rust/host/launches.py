@@ -12,13 +12,14 @@ from tree_sitter import Node
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.expr import Const, Expr
 from cuq_lsp.rust.host.bindings import Scopes, ancestors
-from cuq_lsp.rust.host.callers import CallChain, Callers
+from cuq_lsp.rust.host.callers import Call, CallChain, Callers
 from cuq_lsp.rust.host.evaluator import Evaluator
+from cuq_lsp.rust.host.pointers import Pointers
 from cuq_lsp.rust.host.symbols import Symbols
 from cuq_lsp.rust.host.values import DevicePointer, TensorMap, Value
 from cuq_lsp.rust.index import SourceIndex
 from cuq_lsp.rust.model import BYTES, HostValues, StatedLaunch
-from cuq_lsp.rust.syntax import Syntax, descendants, operands
+from cuq_lsp.rust.syntax import Syntax, operands
 
 _WORD = re.compile(rb"\w+")
 _LAUNCHER = re.compile(r"(?:prepare_)?(\w+?)(?:_async|_owned|_unchecked|_for)*")
@@ -41,14 +42,16 @@ class _Call:
 def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, list[StatedLaunch]]:
     """For the kernels with these names and numbers of parameters."""
     scopes = Scopes(is_launcher=lambda method: _kernel_named(method, arities) is not None)
-    callers = Callers(index, scopes)
+    callers, pointers = Callers(index, scopes), Pointers(index, scopes)
     launches: dict[str, list[StatedLaunch]] = defaultdict(list)
     prepared: dict[str, list[StatedLaunch]] = defaultdict(list)
-    pointed: dict[str, Span] = {}
     for syntax in map(index.syntax, index.files):
         for name, node in _mentions(arities, syntax):
-            if _is_launcher_path(node, syntax):
-                pointed.setdefault(name, syntax.span(node))
+            if path := pointers.launcher_at(node, syntax):
+                calls = pointers.calls_of(path, syntax)
+                reached = _through_pointer(calls, arities[name], index, scopes, callers)
+                unread = _evaluated(_Call(), syntax.span(node), syntax, index, scopes, {})
+                launches[name] += [each for each in reached or [unread] if each not in launches[name]]
             elif call := _call_at(node, syntax, arities[name]):
                 found = dict.fromkeys(
                     _evaluated(call, syntax.span(node), syntax, index, scopes, chain)
@@ -58,8 +61,6 @@ def find_launches(arities: Mapping[str, int], index: SourceIndex) -> dict[str, l
                 is_prepared = syntax.text(node) != name and syntax.text(node).startswith("prepare_")
                 if is_prepared or any(any(each.values.sizes) for each in found) or not call.is_doubtful:
                     (prepared if is_prepared else launches)[name] += found
-    for name, span in pointed.items():
-        launches[name] += _through_pointers(arities[name], span, index, scopes, callers)
     for name, shapes in prepared.items():
         launches[name] = [
             each for launch in launches[name] for each in _as_prepared(launch, shapes)
@@ -85,54 +86,20 @@ def _may_reach(site: Node, syntax: Syntax, index: SourceIndex, scopes: Scopes, c
     return True
 
 
-def _is_launcher_path(mention: Node, syntax: Syntax) -> bool:
-    path = _ancestor(mention, ("scoped_identifier",))
-    return path is not None and syntax.field(path, "path").endswith("LoadedModule")
-
-
-def _through_pointers(
-    arity: int, span: Span, index: SourceIndex, scopes: Scopes, callers: Callers
+def _through_pointer(
+    calls: list[Call], arity: int, index: SourceIndex, scopes: Scopes, callers: Callers
 ) -> list[StatedLaunch]:
-    """Any call with a module, a stream, a configuration and as many arguments may reach such a launcher.
+    """Each takes a module, a stream and a configuration first.
 
-    Some may be meant for another kernel, so they count only if they agree on the block.
+    Some may be meant for another kernel of the same table, so they count only if they agree on the block.
     """
     found: list[StatedLaunch] = []
-    for syntax in map(index.syntax, index.files):
-        for node in descendants(syntax.root):
-            if _may_launch_in_macro(node, arity, syntax, scopes):
-                found.append(_evaluated(_Call(), syntax.span(node), syntax, index, scopes, {}))
-            if node.type != "call_expression":
-                continue
-            given, callee = operands(node.child_by_field_name("arguments")), node.children[0]
-            if len(given) == arity + 3 and _may_be_launcher(callee, syntax, scopes):
-                call = _Call((given[2],), tuple(given[3:]))
-                chains = callers.chains_to(node, syntax)
-                found += (
-                    _evaluated(call, syntax.span(callee), syntax, index, scopes, each) for each in chains
-                )
-    if len({each.block for each in found}) == 1:
-        return list(dict.fromkeys(found))
-    return [_evaluated(_Call(), span, index.syntax(span.file), index, scopes, {})]
-
-
-def _may_launch_in_macro(tokens: Node, arity: int, syntax: Syntax, scopes: Scopes) -> bool:
-    callee = tokens.prev_sibling if tokens.type == "token_tree" else None
-    if callee is None or callee.type != "identifier" or sum(map(bool, _entries(tokens))) != arity + 3:
-        return False
-    return _may_be_launcher(callee, syntax, scopes)
-
-
-def _may_be_launcher(callee: Node, syntax: Syntax, scopes: Scopes) -> bool:
-    if callee.type == "identifier":
-        binding = scopes.binding_of(callee, syntax)
-        return binding is not None and binding.node.type != "function_item"
-    if callee.type == "scoped_identifier":
-        name = callee.children[-1]
-        return _is_launcher_path(name, syntax) or syntax.text(name).isupper()
-    if callee.type == "field_expression":  # only a tuple's field is called without brackets around it
-        return syntax.field(callee, "field").isdigit()
-    return callee.type != "generic_function"
+    for each in calls:
+        given, span = tuple(each.arguments), each.syntax.span(each.node.children[0])
+        call = _Call(given[2:3], given[3:]) if len(given) == arity + 3 else _Call()
+        chains = callers.chains_to(each.node, each.syntax)
+        found += (_evaluated(call, span, each.syntax, index, scopes, chain) for chain in chains)
+    return list(dict.fromkeys(found)) if len({each.block for each in found}) == 1 else []
 
 
 def _as_prepared(launch: StatedLaunch, shapes: list[StatedLaunch]) -> list[StatedLaunch]:
