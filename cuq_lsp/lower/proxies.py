@@ -5,10 +5,9 @@ counting where the difference may matter.
 """
 
 from collections.abc import Mapping, Set
-from typing import TypeGuard
 
 from cuq_lsp.kernel.expr import ZERO
-from cuq_lsp.kernel.origin import MBARRIER_WORD
+from cuq_lsp.kernel.origin import MBARRIER_WORD, Attribute
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import (
     Access,
@@ -17,11 +16,13 @@ from cuq_lsp.kernel.stmt import (
     ClusterArrive,
     ClusterWait,
     Collective,
+    Drain,
     Loop,
     Meet,
     MemoryStmt,
     Operate,
     ProxyFence,
+    Queue,
     Signal,
     Stmt,
 )
@@ -74,16 +75,40 @@ def _copies_over_unfenced_accesses(out: Emitter, body: Body, accesses: Mapping[i
         for site, each in accesses.items()
         if each.buffer in filled and not _is_in_proxy(each) and out.operation_of(site) != MBARRIER_WORD
     }
+    between = _overlapping(body, ordinary, copies)
+    spoiling = set(ordinary)
+    for meets in _interchangeable_barriers(out, between):
+        # Threads that have fenced may meet those that come to another one unfenced.
+        if any(site_of(each) in meets for each in _unfenced(between, spoiling)):
+            spoiling |= meets
+    return any(map(_tells_a_peer, _unfenced(between, spoiling)))
+
+
+def _overlapping(body: Body, earlier: Set[int], later: Set[int]) -> Body:
+    """What may run after one of the `earlier` sites and before a `later` one.
+
+    Threads with different roles keep the order of the text only at the cluster's barrier.
+    """
     sites = [{site_of(each) for each in statements((stmt,))} for stmt in body]
-    first = next((at for at, each in enumerate(sites) if each & ordinary), len(body))
-    last = max((at for at, each in enumerate(sites) if each & copies), default=-1)
-    between = body[first : last + 1]
-    unfenced = _unfenced(between, ordinary)
-    if any(map(_is_of_warp, unfenced)):
-        # Lanes that have fenced may meet those at another warp barrier.
-        meets = {each.site for each in statements(between) if _is_of_warp(each)}
-        unfenced = _unfenced(between, ordinary | meets)
-    return any(map(_tells_a_peer, unfenced))
+    first = next((at for at, each in enumerate(sites) if each & earlier), None)
+    last = max((at for at, each in enumerate(sites) if each & later), default=None)
+    if first is None or last is None:
+        return ()
+    kinds = [type(stmt.operation) if isinstance(stmt, Operate) else None for stmt in body]
+    start = max((at for at in range(first) if kinds[at] is ClusterWait), default=0)
+    arrival = next((at for at in range(last, len(body)) if kinds[at] is ClusterArrive), len(body))
+    end = next((at for at in range(arrival, len(body)) if kinds[at] is ClusterWait), len(body))
+    return tuple(body[at] for at in range(start, end) if at != arrival)
+
+
+def _interchangeable_barriers(out: Emitter, body: Body) -> list[set[int]]:
+    """Those of a warp, and the unaligned ones of a block. Each kind may spoil the other."""
+    meets = [
+        each for each in statements(body) if isinstance(each, Meet) and each.collective is Collective.SYNC
+    ]
+    of_warp = {each.site for each in meets if each.mask is not None}
+    of_block = {each.site for each in meets if Attribute.UNALIGNED in out.origin(each.site).attributes}
+    return [of_warp, of_block, of_warp]
 
 
 def _unfenced(body: Body, spoiling: Set[int]) -> list[Stmt]:
@@ -91,8 +116,10 @@ def _unfenced(body: Body, spoiling: Set[int]) -> list[Stmt]:
     found: list[Stmt] = []
 
     def spoils(stmt: Stmt) -> bool:
-        is_wait = isinstance(stmt, Operate) and isinstance(stmt.operation, Await | ClusterWait)
-        return is_wait or site_of(stmt) in spoiling
+        match stmt:
+            case Operate(_, Await() | ClusterWait() | Drain(Queue.COPIES)):
+                return True
+        return site_of(stmt) in spoiling
 
     def follow(inner: Body, is_fenced: bool) -> None:
         for stmt in inner:
@@ -107,10 +134,6 @@ def _unfenced(body: Body, spoiling: Set[int]) -> list[Stmt]:
 
     follow(body, False)
     return found
-
-
-def _is_of_warp(stmt: Stmt) -> TypeGuard[Meet]:
-    return isinstance(stmt, Meet) and stmt.mask is not None and stmt.collective is Collective.SYNC
 
 
 def _tells_a_peer(stmt: Stmt) -> bool:

@@ -148,6 +148,8 @@ CLUSTER_SYNC = 'ptx!("barrier.cluster.arrive; barrier.cluster.wait;");'
 PEER = '{ let peer: u32; asm!("mapa.shared::cluster.u32 {}, {}, 0;", out(reg32) peer, in(reg32) tile); peer }'
 GATE_OF_PEER = PEER.replace("tile", "gate")
 LOCAL_FENCE = 'ptx!("fence.proxy.async.shared::cta;");'
+TELL_PEER = f'ptx!("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [{{}}];", {GATE_OF_PEER});'
+UNALIGNED = 'ptx!("barrier.sync 0;");'
 ARRIVE = 'let token: u64; asm!("mbarrier.arrive.shared.b64 {}, [{}];", out(reg64) token, in(reg32) gate);'
 TOKEN_WAIT = """loop {
     let done: u32;
@@ -499,6 +501,30 @@ DOUBTS = {
             ("reader", f"{LOCAL_FENCE} {CLUSTER_SYNC}", None),
         )
     },
+    "fence_before_the_end_of_a_copy": (
+        1,
+        f'{copy(16)} {LOCAL_FENCE} ptx!("cp.async.wait_all;"); {CLUSTER_SYNC} {PUSH(PEER, GATE_OF_PEER)}',
+        "other blocks",
+        PAIR,
+    ),
+    **{
+        f"issuer_written_first_{name}": (
+            64,
+            f"""{CLUSTER_SYNC} if t == 0 {{ wait(gate, 0); {LOCAL_FENCE} {PUSH(PEER, GATE_OF_PEER)} }}
+            {reader} {CLUSTER_SYNC}""",
+            doubt,
+            PAIR,
+        )
+        for name, reader, doubt in (
+            ("unfenced", f"if t == 32 {{ load(tile); {TELL_PEER} }}", "other blocks"),
+            ("fenced", f"if t == 32 {{ load(tile); {LOCAL_FENCE} {TELL_PEER} }}", None),
+            (
+                "fenced_by_another",
+                f"if t < 32 {{ {LOCAL_FENCE} {UNALIGNED} {TELL_PEER} }} else {{ load(tile); {UNALIGNED} }}",
+                "other blocks",
+            ),
+        )
+    },
     "mbarrier_left_behind": (1, PUSH(PEER, "gate"), "the block that it fills", PAIR),
     "mbarrier_taken_along": (1, PUSH(PEER, GATE_OF_PEER), None, PAIR),
 }
@@ -640,6 +666,13 @@ def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):
     [found] = alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))
     assert found.code is Code.MISALIGNED_ACCESS
     assert "starts 16 bytes past such a boundary" in found.message
+
+
+def test_the_source_of_a_partial_copy_is_aligned_to_the_whole_size(tmp_path):
+    body = f"let src = src.add(2); {copy('16, 8')}"
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
+    [found] = alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))
+    assert found.code is Code.MISALIGNED_ACCESS
 
 
 @pytest.mark.parametrize(("count", "is_faulty"), [(2**20 - 1, False), (2**20, True)])

@@ -111,10 +111,13 @@ def _read_some(frame: Frame, instruction: Instruction, source: Address, width: i
         whole = _read(frame, instruction, _COPY, source, width, Queue.COPIES)
         frame.statements.append(Assign(value.index, whole))
     is_partial = Binary(Op.BOTH, Binary(Op.LT, ZERO, size), Binary(Op.LT, size, Const(width)))
-    with frame.when(is_partial), counting(frame, size) as at:
-        byte = _read(frame, instruction, _COPY, advanced(source, at), 1, Queue.COPIES)
-        shifted = Binary(Op.SHL, byte, Binary(Op.MUL, at, Const(8)))
-        frame.statements.append(Assign(value.index, Binary(Op.ADD, value, shifted)))
+    with frame.when(is_partial):
+        first = access_at(frame, source, 1, width, Queue.COPIES)  # so that its alignment is checked
+        frame.result(partial(Load, frame.site(instruction, _COPY), access=first))
+        with counting(frame, size) as at:
+            byte = _read(frame, instruction, _COPY, advanced(source, at), 1, Queue.COPIES)
+            shifted = Binary(Op.SHL, byte, Binary(Op.MUL, at, Const(8)))
+            frame.statements.append(Assign(value.index, Binary(Op.ADD, value, shifted)))
     return value
 
 
