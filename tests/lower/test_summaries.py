@@ -78,8 +78,15 @@ def test_a_lane_is_no_read_of_the_other_axes(tmp_path):
     assert check_text(tmp_path, text_of(f"{lane} *out.add(i) = state[0];")).verdict is Verdict.PROVED
 
 
-def test_what_nobody_wrote_is_followed_through_it(tmp_path):
-    body = """let s: *mut u32; asm!(".shared .align 4 .b8 s[16];", "cvta.shared.u64 {}, s;", out(reg64) s);
-        state[1] = *s; *out.add(i) = stir(&mut state, &[5; 4]);"""
-    [alarm] = alarms(check_text(tmp_path, text_of(body), (CheckName.INIT,)))
-    assert alarm.code is Code.UNINITIALISED_READ
+@pytest.mark.parametrize(
+    ("use", "codes"),
+    [
+        ("state[1] = *s; *out.add(i) = stir(&mut state, &[5; 4]);", [Code.UNINITIALISED_READ]),
+        ("*out.add(i) = stir(&mut [*s; 4], &[5; 4]);", [Code.UNINITIALISED_READ]),
+        ("state[2] = *s; *out.add(i) = stir(&mut state, &[5, *s, 5, 5]);", []),
+    ],
+)
+def test_what_nobody_wrote_reaches_the_results_that_depend_on_it(tmp_path, use, codes):
+    shared = 'let s: *mut u32; asm!(".shared .align 4 .b8 s[16];", "cvta.shared.u64 {}, s;", out(reg64) s);'
+    report = check_text(tmp_path, text_of(shared + use), (CheckName.INIT,))
+    assert [alarm.code for alarm in alarms(report)] == codes

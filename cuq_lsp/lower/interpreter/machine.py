@@ -81,6 +81,8 @@ class Summary:
 
     changes: dict[int, Value]  # for each argument, the part of its referent that is written
     result: Value
+    # For each of those numbers, the arguments that it is computed from, and which of their elements.
+    sources: dict[Expr, list[tuple[int, Hashable]]]
 
 
 @dataclass

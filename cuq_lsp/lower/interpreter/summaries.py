@@ -4,15 +4,16 @@ It is lowered once, on arbitrary arguments. If that gives no branch, access or p
 has any, and all that is left to know is which numbers it changes.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
+from cuq_lsp.kernel.dataflow import DataFlow
 from cuq_lsp.kernel.expr import Expr, Special
 from cuq_lsp.kernel.origin import INDICES
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import Assign, Assume, Because, Havoc, Stmt
-from cuq_lsp.kernel.walk import expressions, subexpressions
+from cuq_lsp.kernel.walk import expressions, subexpressions, variables
 from cuq_lsp.lower.interpreter.machine import Outcome, Summary
 from cuq_lsp.lower.interpreter.primitive import Call
 from cuq_lsp.lower.output.graph import Node, OpenPath
@@ -79,7 +80,23 @@ def _summary(call: Call, instance: Instance, referents: Mapping[int, Type]) -> S
     computed = [each.expr for each in leaves if isinstance(each, Int)]
     if len(computed) < len(leaves) or _read_the_launch(*computed, *chain(*map(expressions, start.code))):
         return None
-    return Summary(changes, result)
+    flow, numbers = DataFlow(tuple(start.code)), _numbered(given)
+    behind = {each: flow.behind(each) for each in computed}
+    sources = {
+        each: [place for place, number in numbers.items() if variables(number.expr) & found]
+        for each, found in behind.items()
+    }
+    return Summary(changes, result, sources)
+
+
+def _numbered(arguments: Sequence[Value]) -> dict[tuple[int, Hashable], Int]:
+    """By argument and element."""
+    return {
+        (at, key): each
+        for at, value in enumerate(arguments)
+        for key, each in (value.parts.items() if isinstance(value, Record) else [(None, value)])
+        if isinstance(each, Int)
+    }
 
 
 def _read_the_launch(*computed: Expr) -> bool:
@@ -111,18 +128,19 @@ def _unknown(call: Call, subject: Type) -> Value | None:
 def _applied(summary: Summary, call: Call, referents: Mapping[int, Type]) -> Value:
     storage = call.machine.storage
     read = {at: storage.read(call.pointer(at), referent) for at, referent in referents.items()}
-    given = record(*(read.get(at, value) for at, value in enumerate(call.args)))
-    operands = [each for each in _leaves(given) if isinstance(each, Int)]
+    given = _numbered([read.get(at, value) for at, value in enumerate(call.args)])
 
-    def fresh(shape: Value) -> Value:
-        return map_numbers(shape, lambda _, number: call.arbitrary(number.kind, operands))
+    def computed(_: object, number: Int) -> Int:
+        # Only when `init` asks do the results that are not modelled show what they depend on.
+        places = summary.sources[number.expr] if call.machine.retry.shows_unwritten else given
+        return call.arbitrary(number.kind, [given[each] for each in places if each in given])
 
     for at, changed in summary.changes.items():
-        old, new = read[at], fresh(changed)
+        old, new = read[at], map_numbers(changed, computed)
         if isinstance(old, Record) and isinstance(new, Record):
             new = Record(old.parts | new.parts)
         storage.write(call.pointer(at), referents[at], new)
-    return fresh(summary.result)
+    return map_numbers(summary.result, computed)
 
 
 def _leaves(value: Value) -> Iterator[Value]:

@@ -76,7 +76,8 @@ def compute(frame: Frame, instruction: Instruction) -> None:
 
 def depending_on(operands: Sequence[Expr], one: Expr, other: Expr) -> Expr:
     """Either of two arbitrary values, as the operands choose: it is undefined if one of them is."""
-    return Select(reduce(partial(Binary, Op.XOR), operands), one, other) if operands else one
+    # Starting from an arbitrary value keeps equal operands from cancelling.
+    return Select(reduce(partial(Binary, Op.XOR), operands, one), one, other) if operands else one
 
 
 def _exact(frame: Frame, instruction: Instruction) -> Value | None:
