@@ -57,7 +57,7 @@ def outcome(kernel, coq, seconds):
         )
 
     with suppress(OutOfTime):
-        for effort in Effort:
+        for effort in (Effort.QUICK, Effort.THOROUGH):
             if shows(find_violation(kernel, budget, effort=effort)):
                 return RACE
             if gate_waits(kernel.body) and shows(find_hang(kernel, budget, effort)):
