@@ -34,6 +34,7 @@ _FEW_SPLITS = 8
 _FEW_CHOICES = 5
 _QUICK_WIDENINGS = 1
 _WIDENINGS = 14
+_FEW_MONOMIALS = 24
 _MOST_MONOMIALS = 400
 _SMALL_VALUES = (4, 64, 4096)
 
@@ -97,7 +98,7 @@ class Arithmetic:
 
     def is_contradictory(self, goal: Sequence[Expr]) -> bool:
         """Quicker than `decide`, and gives up sooner."""
-        return self._problem(goal, wants_core=False).glance() is Answer.UNSAT
+        return self._problem(goal, wants_core=False).brief_search() is Answer.UNSAT
 
     def implied(self, hypotheses: Sequence[Expr], claims: Sequence[Expr]) -> list[bool]:
         """For each claim, whether it contradicts the hypotheses for it to be false."""
@@ -106,7 +107,7 @@ class Arithmetic:
         verdicts: dict[Formula, bool] = {}
         for denial in denials:
             if denial not in verdicts:
-                outcome = problem.glance(denial)
+                outcome = problem.brief_search(denial)
                 verdicts[denial] = outcome is Answer.UNSAT
                 if isinstance(outcome, Guess):
                     verdicts |= {d: False for d in denials if d not in verdicts and d.holds(outcome.values)}
@@ -130,12 +131,15 @@ class Arithmetic:
     def _refutation(
         self, goal: Sequence[Expr], problem: "_Problem", widenings: int = _WIDENINGS, steps: int | None = None
     ) -> Valid | Undecided | None:
-        if problem.search((), widenings, steps=steps) is not Answer.UNSAT:
+        answer = problem.search((), widenings, steps=steps)
+        # z3 may branch without end on a small goal about divisibility, which elimination settles at once.
+        is_refuted = answer is Answer.UNSAT
+        if not (is_refuted or (answer is Answer.UNKNOWN and steps is None and problem.is_small)):
             return None
         try:
-            argument = problem.argument()
+            argument = problem.argument(by_core=is_refuted)
         except TooHard:
-            return Undecided("the proof has too many cases", solver_refutes=True)
+            return Undecided("the proof has too many cases", solver_refutes=True) if is_refuted else None
         self._arguments.setdefault(max(argument.premises, key=hash), []).append(argument)
         return self._valid(goal, argument)
 
@@ -164,7 +168,7 @@ class _Problem:
         self._solver.offer(formula)
         return formula
 
-    def glance(self, *also: Formula) -> Answer | Guess:
+    def brief_search(self, *also: Formula) -> Answer | Guess:
         return self.search(also, _QUICK_WIDENINGS, steps=_MOST_QUICK_STEPS)
 
     def search(
@@ -188,8 +192,13 @@ class _Problem:
                     return guess
         return Answer.UNKNOWN
 
-    def argument(self) -> evidence.Argument:
-        core = {formula: self._abstraction.sources[formula] for formula in self._small_core()}
+    @property
+    def is_small(self) -> bool:
+        return self._abstraction.guessed == 0 and len(self._abstraction.monomials) <= _FEW_MONOMIALS
+
+    def argument(self, by_core: bool) -> evidence.Argument:
+        formulas = self._small_core() if by_core else self._abstraction.assumed()
+        core = {formula: self._abstraction.sources[formula] for formula in formulas}
         core |= {formula: lemma for formula, lemma in self._shortcuts(core) if formula not in core}
         proof = tableau.refute(core, self._algebra, self._budget)
         return evidence.assemble(proof, core, self._definitions, self._algebra)
