@@ -668,11 +668,17 @@ def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):
     assert "starts 16 bytes past such a boundary" in found.message
 
 
-def test_the_source_of_a_partial_copy_is_aligned_to_the_whole_size(tmp_path):
-    body = f"let src = src.add(2); {copy('16, 8')}"
-    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
-    [found] = alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))
-    assert found.code is Code.MISALIGNED_ACCESS
+def test_a_copy_of_small_parts_is_aligned_as_a_whole_one(tmp_path):
+    cases = {
+        "partial": f"let src = src.add(2); {copy('16, 8')}",
+        "reduced_to": f"let out = out.add(1); {REDUCE}",
+        "reduced_from": f"let tile = tile + 4; {REDUCE}",
+        "aligned": f"{copy('16, 8')} {REDUCE}",
+    }
+    for name, body in cases.items():
+        text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")
+        verdict = check_text(tmp_path, text, (CheckName.BOUNDS,)).verdict
+        assert verdict is (Verdict.PROVED if name == "aligned" else Verdict.VIOLATION), name
 
 
 @pytest.mark.parametrize(("count", "is_faulty"), [(2**20 - 1, False), (2**20, True)])

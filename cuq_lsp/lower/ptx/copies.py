@@ -168,16 +168,21 @@ def _bulk(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> Non
     def combine(destination: Address) -> None:
         """Element by element, atomically. What comes of two elements is not followed."""
         width = _reduced_width(instruction, qualifiers, element)
+        place = in_tensor if is_tensor else partial(advanced, destination)
+        atomically = partial(replace, strong=Strong(Order.RELAXED, Scope.GPU))
+        with frame.when(size):  # so that the alignment of both starts is checked
+            to_first, from_first = (
+                access_at(frame, at(ZERO), width, PIECE, queue) for at in (place, read_at)
+            )
+            for first in (from_first, atomically(to_first)):
+                frame.result(partial(Load, frame.site(instruction, _REDUCTION), access=first))
         with counting(frame, Binary(Op.DIV, size, Const(width))) as index:
             at = Binary(Op.MUL, index, Const(width))
             value = _read(frame, instruction, _REDUCTION, read_at(at), width, queue)
-            access = access_at(
-                frame, in_tensor(at) if is_tensor else advanced(destination, at), width, width, queue
-            )
+            access = atomically(access_at(frame, place(at), width, width, queue))
             results = (frame.arbitrary("the result of a bulk reduction", 8 * width) for _ in range(2))
             new, site = depending_on([value], *results), frame.site(instruction, _REDUCTION)
-            atomic = replace(access, strong=Strong(Order.RELAXED, Scope.GPU))
-            frame.result(partial(Update, site, access=atomic, value=new, reduction=True))
+            frame.result(partial(Update, site, access=access, value=new, reduction=True))
 
     move = combine if qualifiers.has("reduce") else transfer
     if loads:
