@@ -26,10 +26,17 @@ RACE, DEADLOCK, PROVED, NEITHER = "race", "deadlock", "still proved", "NEITHER"
 
 
 def calls(subject):
-    """The sites of each call in the kernel that waits, fences or arrives. A copy keeps its own signal."""
-    sites = defaultdict(set)
-    for stmt in statements(subject.lowered.kernel.body):
+    """The sites of each call in the kernel that waits, fences or arrives.
+
+    A copy keeps its own signal. So does a wait its token, without which the source would not compile.
+    """
+    sites, body = defaultdict(set), list(statements(subject.lowered.kernel.body))
+    waits = (each.operation for each in body if isinstance(getattr(each, "operation", None), s.Await))
+    by_token = {wait.buffer for wait in waits if not wait.by_parity} - {None}
+    for stmt in body:
         match stmt:
+            case s.Operate(operation=s.Signal(buffer, after=None)) if buffer in by_token:
+                pass
             case s.Operate(operation=s.Open() | s.Close() | s.Commit() | s.Signal(after=s.Queue.BULK_LOADS)):
                 pass
             case s.Operate(site):
