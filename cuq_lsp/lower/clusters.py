@@ -6,11 +6,12 @@ from dataclasses import replace
 from cuq_lsp.kernel.expr import LINEAR_BLOCK, ZERO, Binary, Const, Expr, Op, rank_in_cluster
 from cuq_lsp.kernel.origin import MBARRIER_WORD
 from cuq_lsp.kernel.program import MAX_THREADS, Buffer, Space
-from cuq_lsp.kernel.stmt import Access, Assume, Because, Body, Fence, Load, MemoryStmt, Stmt, Unsupported
+from cuq_lsp.kernel.stmt import Access, Assume, Because, Body, Fence, If, Load, MemoryStmt, Stmt, Unsupported
 from cuq_lsp.kernel.walk import access_of, rewrite, statements
 from cuq_lsp.lower.output.emitter import Emitter
 from cuq_lsp.lower.ptx.clusters import rank_and_offset
 
+BEYOND_CLUSTER = "a use of a block beyond its cluster"
 _LARGEST_SHARE = 1 << 18  # bytes; more shared memory than any block has
 _WIDEST_ALIGNMENT = 1 << 10
 
@@ -52,8 +53,15 @@ def distribute(out: Emitter, body: Body, cluster: int) -> Body:
         yield Load(out.site_beside(stmt.site, out.origin(stmt.site).operation), out.register(), checked)
         place = Binary(Op.ADD, Binary(Op.MUL, block, Const(share)), offset)
         yield replace(stmt, access=replace(access, buffer=moved[own], offset=place, alignment=1))
+        if own != access.buffer:  # after the access, so that `races` still sees that
+            yield beyond_cluster(out.site_beside(stmt.site, BEYOND_CLUSTER), rank, cluster)
 
     return rewrite(body, moving) if moved else body
+
+
+def beyond_cluster(site: int, rank: Expr, cluster: int) -> If:
+    """Stops a thread that names such a block, for `bounds` to report."""
+    return If(site, _within(rank, cluster - 1), (), (Assume(site, ZERO, Because.BOUNDS),))
 
 
 def with_exact_scopes(out: Emitter, body: Body) -> Body:

@@ -149,6 +149,7 @@ PEER = '{ let peer: u32; asm!("mapa.shared::cluster.u32 {}, {}, 0;", out(reg32) 
 GATE_OF_PEER = PEER.replace("tile", "gate")
 LOCAL_FENCE = 'ptx!("fence.proxy.async.shared::cta;");'
 TELL_PEER = f'ptx!("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [{{}}];", {GATE_OF_PEER});'
+PREFETCH = 'asm!("cp.async.bulk.prefetch.L2.global [{{}}], {{}};", in(reg64) {}, in(reg32) {});'.format
 UNALIGNED = 'ptx!("barrier.sync 0;");'
 ARRIVE = 'let token: u64; asm!("mbarrier.arrive.shared.b64 {}, [{}];", out(reg64) token, in(reg32) gate);'
 TOKEN_WAIT = """loop {
@@ -668,12 +669,30 @@ def test_a_box_starts_at_a_multiple_of_128_bytes(tmp_path):
     assert "starts 16 bytes past such a boundary" in found.message
 
 
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        (f'ptx!("st.shared::cluster.u32 [{{}}], 1;", {in_other("tile")});', "beyond its cluster"),
+        (TELL_PEER.replace(GATE_OF_PEER, in_other("gate")), "beyond its cluster"),
+        (opened(2**20), "more arrivals"),
+    ],
+    ids=["store", "arrival", "count"],
+)
+def test_bounds_alone_sees_a_rank_or_a_count_out_of_range(tmp_path, body, words):
+    body = f"{RANK} let rank = rank + 2; {body}"
+    text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments=PAIR)
+    [found] = alarms(check_text(tmp_path, text, (CheckName.BOUNDS,)))
+    assert words in found.message
+
+
 def test_a_copy_of_small_parts_is_aligned_as_a_whole_one(tmp_path):
     cases = {
         "partial": f"let src = src.add(2); {copy('16, 8')}",
         "reduced_to": f"let out = out.add(1); {REDUCE}",
         "reduced_from": f"let tile = tile + 4; {REDUCE}",
-        "aligned": f"{copy('16, 8')} {REDUCE}",
+        "prefetched_from": PREFETCH("src.add(1)", 32),
+        "prefetched_up_to": PREFETCH("src", 36),
+        "aligned": f"{copy('16, 8')} {REDUCE} {PREFETCH('src.add(16)', '16 * n')}",
     }
     for name, body in cases.items():
         text = HEADER + KERNEL.format(name="kernel", block="// cuq: block = 1", body=body, comments="")

@@ -11,10 +11,10 @@ from cuq_lsp.assume.overflow import for_every_access
 from cuq_lsp.assume.slices import lengths_of, with_length
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Param, Var
+from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Param, Var, rank_in_cluster
 from cuq_lsp.kernel.layout import Allocation, Layout
 from cuq_lsp.kernel.origin import CHECKED_INDEX, LOCAL_INDEX, MBARRIER_WORD, UNCHECKED_INDEX, Lowered, Origin
-from cuq_lsp.kernel.program import MBARRIER_BYTES, Kernel, Space
+from cuq_lsp.kernel.program import LARGEST_COUNT, MBARRIER_BYTES, Kernel, Space
 from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.stmt import (
     Access,
@@ -29,6 +29,7 @@ from cuq_lsp.kernel.stmt import (
     Havoc,
     Load,
     MemoryStmt,
+    Open,
     Operate,
     Signal,
     Stmt,
@@ -43,8 +44,10 @@ from cuq_lsp.kernel.walk import (
     subexpressions,
     variables,
 )
+from cuq_lsp.lower.clusters import BEYOND_CLUSTER, beyond_cluster
 
 CALLERS_ALIGNMENT = 256  # what CUDA's allocators give
+_TOO_MANY_ARRIVALS = "a count of more arrivals than an mbarrier can hold"
 _FLOORED = {Op.QUOT: Op.DIV, Op.REM: Op.MOD}
 
 
@@ -184,14 +187,22 @@ def _with_body(lowered: Lowered, body: Body) -> Lowered:
 
 def _with_mbarrier_reads(lowered: Lowered) -> Lowered:
     """A read of its word stands for each use of an mbarrier. The lowering gives `mbarrier.init` one."""
-    body, origins = lowered.kernel.body, dict(lowered.origins)
+    body, cluster, origins = lowered.kernel.body, lowered.kernel.cluster, dict(lowered.origins)
     sites, register = count(max(origins, default=0) + 1), max(assigned(body), default=0) + 1
 
     def read_first(stmt: Stmt) -> Iterator[Stmt]:
         match stmt:
-            case Operate(site, Signal(int(buffer)) | Await(int(buffer)) | Close(buffer), (_, offset, *_)):
+            case Operate(
+                site, Signal(int(buffer)) | Await(int(buffer)) | Close(buffer), (distance, offset, *_)
+            ):
+                if distance != ZERO:
+                    origins[own := next(sites)] = replace(origins[site], operation=BEYOND_CLUSTER)
+                    yield beyond_cluster(own, Binary(Op.ADD, rank_in_cluster(cluster), distance), cluster)
                 origins[own := next(sites)] = replace(origins[site], operation=MBARRIER_WORD)
                 yield Load(own, register, Access(buffer, offset, MBARRIER_BYTES, alignment=MBARRIER_BYTES))
+            case Operate(site, Open(), (_, _, arrivals, _)):
+                origins[own := next(sites)] = replace(origins[site], operation=_TOO_MANY_ARRIVALS)
+                yield Assume(own, Binary(Op.LE, arrivals, Const(LARGEST_COUNT)), Because.BOUNDS)
         yield stmt
 
     return replace(_with_body(lowered, rewrite(body, read_first)), origins=origins)

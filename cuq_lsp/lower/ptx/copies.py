@@ -52,6 +52,8 @@ def copy(frame: Frame, instruction: Instruction) -> None:
         reads_only = is_bulk and qualifiers.has("read")
         group(frame, instruction, action, Queue.BULK_STORES if is_bulk else Queue.COPIES, reads_only)
     elif is_bulk and qualifiers.has("prefetch"):
+        if not qualifiers.has("tensor"):
+            _prefetch(frame, instruction)
         return
     elif is_bulk:
         _bulk(frame, instruction, qualifiers)
@@ -91,6 +93,17 @@ def _small(frame: Frame, instruction: Instruction, qualifiers: Qualifiers) -> No
     else:
         value = _read_some(frame, instruction, source, width, _bytes_read(frame, operands[3], width))
     _write(frame, instruction, _COPY, to, width, Queue.COPIES, value)
+
+
+def _prefetch(frame: Frame, instruction: Instruction) -> None:
+    """It is no access. The read is there for `bounds` to report, if the start or the end is misaligned."""
+    memory, size, *_ = operands_of(instruction, 2 + (_CACHE_HINT in instruction.qualifiers))
+    start = located(frame, instruction, memory, "global")
+    for edge in (start, advanced(start, frame.number(size, U32))):
+        with frame.when(Binary(Op.MOD, edge.offset, Const(PIECE))):
+            frame.result(
+                partial(Load, frame.site(instruction, "prefetch"), access=access_at(frame, edge, 1, PIECE))
+            )
 
 
 def _bytes_read(frame: Frame, operand: Operand, width: int) -> Expr:
