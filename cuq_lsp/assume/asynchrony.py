@@ -9,11 +9,11 @@ from cuq_lsp.assume.axes import axes_needed, axes_read
 from cuq_lsp.assume.comments import InvalidComment, Node, nodes, parse_comment, text_of, tokens
 from cuq_lsp.assume.conditions import ConditionReader
 from cuq_lsp.assume.inference import UNREAD
-from cuq_lsp.assume.preconditions import GRID, Preconditions, Size
+from cuq_lsp.assume.preconditions import Preconditions, Size
 from cuq_lsp.assume.stated import LAUNCHES
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.asynchrony import is_asynchronous
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Op
+from cuq_lsp.kernel.expr import GRID, ZERO, Binary, Const, Op
 from cuq_lsp.kernel.origin import ELECTION, Lowered
 from cuq_lsp.kernel.program import EVERY_LANE, MAX_CLUSTER, Box, Kernel, Space
 from cuq_lsp.kernel.simplify import simplify

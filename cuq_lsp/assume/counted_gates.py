@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from cuq_lsp.assume.preconditions import BLOCK, Preconditions, Size
-from cuq_lsp.kernel.expr import Const
+from cuq_lsp.assume.preconditions import Preconditions, Size
+from cuq_lsp.kernel.expr import BLOCK, Const
 from cuq_lsp.kernel.origin import Lowered, refusal
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS
 from cuq_lsp.kernel.simplify.numbering import renumbered

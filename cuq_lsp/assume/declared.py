@@ -6,8 +6,8 @@ from cuq_lsp.assume.allow import is_allow
 from cuq_lsp.assume.asynchrony import box_text, cluster_size, declared_box
 from cuq_lsp.assume.comments import Complaint, InvalidComment, Node, nodes, parse_comment, text_of, tokens
 from cuq_lsp.assume.conditions import SIZES, ConditionReader
-from cuq_lsp.assume.preconditions import BLOCK, Preconditions, Size, axis_name
-from cuq_lsp.kernel.expr import Binary, Const, Op, Special
+from cuq_lsp.assume.preconditions import Preconditions, Size, axis_name
+from cuq_lsp.kernel.expr import BLOCK, Binary, Const, Op, Special
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.rust import Comment

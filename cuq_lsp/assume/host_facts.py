@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial, reduce
 
-from cuq_lsp.assume.preconditions import BLOCK, GRID
 from cuq_lsp.assume.slices import lengths_of
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.evaluate import count
-from cuq_lsp.kernel.expr import Binary, Const, Count, Expr, Op, Param, Select, Special, Var, Wrap
+from cuq_lsp.kernel.expr import BLOCK, GRID, Binary, Const, Count, Expr, Op, Param, Select, Special, Var, Wrap
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_BLOCK_THREADS, MAX_THREADS, Scalar, Space
 from cuq_lsp.kernel.walk import subexpressions

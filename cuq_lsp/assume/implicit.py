@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from textwrap import shorten
 
 from cuq_lsp.assume.elements import is_written
-from cuq_lsp.assume.preconditions import GRID
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.text import excerpt
 from cuq_lsp.kernel.asynchrony import queues
+from cuq_lsp.kernel.expr import GRID
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.stmt import Assume, Because, Load

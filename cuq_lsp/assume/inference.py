@@ -7,10 +7,10 @@ from cuq_lsp.assume.axes import axes_needed, axes_read, needs_whole_warps, size_
 from cuq_lsp.assume.block_size import Limit, block_bounds
 from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.flags import unstated_flags
-from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
+from cuq_lsp.assume.preconditions import Preconditions, Size
 from cuq_lsp.assume.stated import starting_value
 from cuq_lsp.assume.warpgroups import warpgroup_sites
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Op, Special
+from cuq_lsp.kernel.expr import BLOCK, GRID, ZERO, Binary, Const, Expr, Op, Special
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import WARP_SIZE, WARPGROUP_SIZE, Kernel
 from cuq_lsp.kernel.stmt import Assign, Assume, Body, If

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count, islice, product
 
-from cuq_lsp.assume.preconditions import GRID
 from cuq_lsp.kernel.evaluate import evaluate_at_start
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Geometry, Op, Param, Special, Var
+from cuq_lsp.kernel.expr import GRID, ZERO, Binary, Const, Geometry, Op, Param, Special, Var
 from cuq_lsp.kernel.origin import PARTNER, Lowered, Origin
 from cuq_lsp.kernel.program import Initially, Kernel, Launch, Space, Thread
 from cuq_lsp.kernel.stmt import Access, Body, If, Load, Order, Scope, Stmt, Store, Strong, Update

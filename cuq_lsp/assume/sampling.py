@@ -6,15 +6,16 @@ assumption and doing without it.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from math import prod
 from typing import assert_never
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import DataFlow
-from cuq_lsp.kernel.evaluate import Leaf, evaluate, launch_value
-from cuq_lsp.kernel.expr import Expr, Param, Var
+from cuq_lsp.kernel.expr import BLOCK, Param
 from cuq_lsp.kernel.floats import to_bits
+from cuq_lsp.kernel.lone_thread import Jump, LoneThread
 from cuq_lsp.kernel.program import Kernel, Launch, Space, Thread
 from cuq_lsp.kernel.stmt import (
     Assign,
@@ -32,13 +33,14 @@ from cuq_lsp.kernel.stmt import (
     MemoryStmt,
     Operate,
     Return,
+    SimpleStmt,
     Stmt,
     Store,
     Unsupported,
     Update,
 )
 from cuq_lsp.kernel.walk import ends_in_jump, loop_exits, statements
-from cuq_lsp.search.launches.requirements import BLOCK, Requirements
+from cuq_lsp.search.launches.requirements import Requirements
 
 # Of arguments and elements. An index multiplies several sizes, so only one at a time is middling.
 _TINY, _SMALL, _MIDDLING, _LARGE = 3, 12, 300, 1 << 17
@@ -50,7 +52,6 @@ _MOST_LAPS_WHEN_TINY = 130  # a long loop then has a constant bound, as in a has
 _FULL_LOOPS = 3  # after as many laps as these take, each loop of the thread gets one
 _MOST_PASSES = 5
 
-_Jump = Exit | Return | None
 _Outcomes = defaultdict[int, set[bool]]  # by `id`, the values that a statement's condition took
 
 
@@ -139,49 +140,42 @@ class _Sampler:
         blocks = ((1024, 1, 1) if open_axes < 2 else (32, 32, 1), (32, 2, 2), (1, 1, 1))
         fitted = (self._requirements.fit(Launch((_BLOCKS, 2, 2), block, arguments)) for block in blocks)
         if launch := next(filter(None, fitted), None):
-            run = _Run(
-                self, launch, size, _MOST_LAPS_WHEN_TINY if (size, middling) == (_TINY, None) else _MOST_LAPS
-            )
+            laps = _MOST_LAPS_WHEN_TINY if (size, middling) == (_TINY, None) else _MOST_LAPS
+            run = _Run(self, size, laps)
             last = Thread(min(prod(launch.grid), _BLOCKS**2) - 1, prod(launch.block) - 1)
             firsts = (Thread(0, min(rank, last.rank)) for rank in _RANKS)
             for thread in sorted({*firsts, Thread(last.block, 0), last}):
-                run.thread(thread)
+                self.budget.check()
+                _SampledThread(run, launch, thread).execute(self.kernel.body)
             yield run.outcomes
 
 
+@dataclass
 class _Run:
     """Memory lasts from one thread to the next, so tickets count up."""
 
-    def __init__(self, sampler: _Sampler, launch: Launch, size: int, most_laps: int) -> None:
-        self.outcomes: _Outcomes = defaultdict(set)
-        self._sampler, self._launch, self._size, self._most_laps = sampler, launch, size, most_laps
-        self._memory: dict[object, int] = {}
+    sampler: _Sampler
+    size: int
+    most_laps: int
+    outcomes: _Outcomes = field(default_factory=lambda: defaultdict(set))
+    memory: dict[object, int] = field(default_factory=dict)
 
-    def thread(self, thread: Thread) -> None:
-        self._sampler.budget.check()
-        self._thread, self._laps = thread, 0
-        self._registers: dict[int, int] = {}
-        self._body(self._sampler.kernel.body)
 
-    def _body(self, body: Body) -> _Jump:
-        needed = self._sampler.needed
-        for stmt in body:
-            if (isinstance(stmt, Block | Loop) or needed.has(stmt)) and (jump := self._statement(stmt)):
-                return jump
-        return None
+class _SampledThread(LoneThread):
+    def __init__(self, run: _Run, launch: Launch, thread: Thread) -> None:
+        super().__init__(launch, thread)
+        self._run, self._sampler, self._laps = run, run.sampler, 0
 
-    def _statement(self, stmt: Stmt) -> _Jump:
+    def _statement(self, stmt: Stmt) -> Jump:
+        is_needed = isinstance(stmt, Block | Loop) or self._sampler.needed.has(stmt)
+        return super()._statement(stmt) if is_needed else None
+
+    def _act(self, stmt: SimpleStmt) -> Jump:
         match stmt:
             case Assign(target, value):
                 self._registers[target] = self._value(value)
             case Assume():
                 return Return() if not self._holds(stmt) and _stops(stmt) else None
-            case If(_, _, then, otherwise):
-                return self._body(then if self._holds(stmt) else otherwise)
-            case Loop():
-                return self._loop(stmt)
-            case Block(label, body):
-                return None if (jump := self._body(body)) == Exit(label) else jump
             case Exit() | Return():
                 return stmt
             case Load() | Store() | Update():
@@ -196,14 +190,14 @@ class _Run:
                 assert_never(stmt)
         return None
 
-    def _loop(self, loop: Loop) -> _Jump:
-        for _ in range(self._most_laps):
-            if jump := self._body(loop.body):
+    def _loop(self, loop: Loop) -> Jump:
+        for _ in range(self._run.most_laps):
+            if jump := self.execute(loop.body):
                 return jump
             self._laps += 1
-            if self._laps > _FULL_LOOPS * self._most_laps:
+            if self._laps > _FULL_LOOPS * self._run.most_laps:
                 break
-        return next((self._body(arm) for _, arm in loop_exits(loop)), Return())
+        return next((self.execute(arm) for _, arm in loop_exits(loop)), Return())
 
     def _access(self, stmt: MemoryStmt) -> None:
         """Flags and counters start at 0, and other elements rise from the launch's size."""
@@ -211,23 +205,15 @@ class _Run:
         owners = {Space.GLOBAL: None, Space.SHARED: self._thread.block, Space.LOCAL: self._thread}
         cell = access.buffer, owners[self._sampler.kernel.buffers[access.buffer].space], offset
         if not isinstance(stmt, Store):
-            initial = 0 if access.strong else self._size + offset // access.width % _MIDDLING
-            self._registers[stmt.target] = self._memory.get(cell, initial) % (1 << 8 * access.width)
+            initial = 0 if access.strong else self._run.size + offset // access.width % _MIDDLING
+            self._registers[stmt.target] = self._run.memory.get(cell, initial) % (1 << 8 * access.width)
         if not isinstance(stmt, Load):
-            self._memory[cell] = self._value(stmt.value)
+            self._run.memory[cell] = self._value(stmt.value)
 
-    def _holds(self, stmt: If | Assume) -> bool:
-        holds = self._sampler.forced.get(id(stmt), self._value(stmt.condition) != 0)
-        self.outcomes[id(stmt)].add(holds)
+    def _holds(self, branch: If | Assume) -> bool:
+        holds = self._sampler.forced.get(id(branch), self._value(branch.condition) != 0)
+        self._run.outcomes[id(branch)].add(holds)
         return holds
-
-    def _value(self, expr: Expr) -> int:
-        return evaluate(expr, self._leaf)
-
-    def _leaf(self, leaf: Leaf) -> int:
-        if isinstance(leaf, Var):
-            return self._registers.get(leaf.index, 0)
-        return launch_value(leaf, self._launch, self._thread)
 
 
 def _stops(stmt: Stmt) -> bool:

@@ -6,9 +6,9 @@ from functools import reduce
 from cuq_lsp.assume.comments import InvalidComment
 from cuq_lsp.assume.condition_text import condition_text
 from cuq_lsp.assume.conditions import ConditionReader, parse_condition
-from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size, axis_name
+from cuq_lsp.assume.preconditions import Preconditions, Size, axis_name
 from cuq_lsp.base.spans import Span
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
+from cuq_lsp.kernel.expr import BLOCK, GRID, Binary, Const, Expr, Op, Special
 from cuq_lsp.kernel.naming import cell_name
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Initially

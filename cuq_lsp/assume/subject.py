@@ -26,13 +26,13 @@ from cuq_lsp.assume.inference import (
 )
 from cuq_lsp.assume.overflow import overflow_offers, select_overflow_assumptions
 from cuq_lsp.assume.partner import ThroughFlag, partners
-from cuq_lsp.assume.preconditions import BLOCK, GRID, Preconditions, Size
+from cuq_lsp.assume.preconditions import Preconditions, Size
 from cuq_lsp.assume.slices import kept_within_slices
 from cuq_lsp.assume.sorted_loads import assuming_sorted
 from cuq_lsp.assume.stated import adopt_contracts, adopt_launches, adopt_statics
 from cuq_lsp.assume.warpgroups import with_whole_warpgroups
 from cuq_lsp.base.budget import Budget
-from cuq_lsp.kernel.expr import Special
+from cuq_lsp.kernel.expr import BLOCK, GRID, Special
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.simplify import simplify
 from cuq_lsp.kernel.simplify.mbarriers import apart_from_mbarriers

@@ -5,8 +5,8 @@ Trusted: where it cannot, an `Unsupported` follows the instruction.
 
 from dataclasses import replace
 
-from cuq_lsp.assume.preconditions import BLOCK, Preconditions
-from cuq_lsp.kernel.expr import Binary, Const, Op
+from cuq_lsp.assume.preconditions import Preconditions
+from cuq_lsp.kernel.expr import BLOCK, Binary, Const, Op
 from cuq_lsp.kernel.origin import Lowered, refusal
 from cuq_lsp.kernel.program import (
     MAX_BLOCK_THREADS,

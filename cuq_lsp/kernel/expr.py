@@ -135,6 +135,10 @@ class Float:
 Expr = Const | Var | Param | Special | Binary | Count | Wrap | Select | Float
 
 
+BLOCK, GRID, THREAD_IDX, BLOCK_IDX = (
+    tuple(Special(geometry, axis) for axis in range(3))
+    for geometry in (Geometry.BLOCK_DIM, Geometry.GRID_DIM, Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
+)
 INDICES = (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
 
 

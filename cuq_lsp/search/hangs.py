@@ -8,10 +8,10 @@ from math import prod
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel import stmt as s
 from cuq_lsp.kernel.dataflow import BufferValue, DataFlow
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Select, Var, Wrap
+from cuq_lsp.kernel.expr import BLOCK, Binary, Const, Expr, Op, Select, Var, Wrap
 from cuq_lsp.kernel.program import Kernel, Space
 from cuq_lsp.kernel.walk import enclosing, loop_exits, statements, subexpressions, variables
-from cuq_lsp.search.launches.requirements import BLOCK, can_all_hold
+from cuq_lsp.search.launches.requirements import can_all_hold
 from cuq_lsp.search.machine.codegen import TOO_DEEP, Detail, TooDeep
 from cuq_lsp.search.machine.contents import RISING, ZEROES, Filling, Pattern
 from cuq_lsp.search.machine.cycles import HangQuery

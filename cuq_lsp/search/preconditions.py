@@ -6,12 +6,12 @@ from itertools import combinations_with_replacement, product, takewhile
 from math import prod
 
 from cuq_lsp.kernel.dataflow import BufferValue, Source
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import BLOCK, GRID, Binary, Const, Expr, Geometry, Op, Param, Special
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, WARP_SIZE, Extent, Launch, Space
 from cuq_lsp.kernel.stmt import Loop, MemoryStmt, Store
 from cuq_lsp.kernel.walk import expressions, statements, subexpressions
 from cuq_lsp.search.launches import constants
-from cuq_lsp.search.launches.requirements import BLOCK, GRID, holds, launch_with, values_of
+from cuq_lsp.search.launches.requirements import holds, launch_with, values_of
 from cuq_lsp.search.machine.contents import Filling, Pattern
 from cuq_lsp.search.outcome import Condition, Need
 from cuq_lsp.search.problem import SearchProblem

@@ -5,9 +5,9 @@ from dataclasses import replace
 from math import prod
 
 from cuq_lsp.kernel.evaluate import Leaf
-from cuq_lsp.kernel.expr import Param
+from cuq_lsp.kernel.expr import BLOCK, GRID, Param
 from cuq_lsp.kernel.program import Extent, Launch, Thread, coordinates
-from cuq_lsp.search.launches.requirements import BLOCK, GRID, values_of
+from cuq_lsp.search.launches.requirements import values_of
 from cuq_lsp.search.machine.contents import ZEROES, Pattern
 from cuq_lsp.search.machine.program import Trial
 from cuq_lsp.search.problem import SearchProblem

@@ -12,7 +12,7 @@ from cuq_lsp.coq.theorems import refutation
 from cuq_lsp.search.hangs import find_hang
 from cuq_lsp.search.outcome import Effort, Explored, Found
 from cuq_lsp.search.recheck import ReplayResult, recheck
-from cuq_lsp.search.run import gate_history
+from cuq_lsp.search.run import run
 from cuq_lsp.search.witness import Violation
 from tests.support import asynchronous as a
 from tests.support.asynchronous import CORRECT, FAULTY
@@ -75,6 +75,6 @@ def test_coq_refuses_a_deadlock_in_which_a_thread_can_move(confirm):
 
 
 def test_the_history_has_the_phase_of_each_wait():
-    kernel = a.ring()
-    waits = [use for use in gate_history(kernel, launch(1, 2, 5)) if use.gate.offset == 8 * a.EMPTY]
-    assert [use.phase for use in waits if use.thread.rank == 0] == [0, -1, 0, 1]  # the first is its `init`
+    events = run(a.ring(), launch(1, 2, 5)).events
+    uses = [event for event in events if event.operands[1:2] == (8 * a.EMPTY,)]
+    assert [use.phase for use in uses if use.thread.rank == 0] == [0, -1, 0, 1]  # the first is its `init`

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from math import prod
 
-from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text
+from cuq_lsp.assume.preconditions import extent_text
 from cuq_lsp.assume.slices import witness_arguments
 from cuq_lsp.base.spans import Span
 from cuq_lsp.base.words import counted
@@ -16,7 +16,7 @@ from cuq_lsp.checks.common.timeline import Timeline
 from cuq_lsp.checks.common.wording import kernel_frames, user_span, wraps_instructions
 from cuq_lsp.kernel.asynchrony import is_asynchronous
 from cuq_lsp.kernel.evaluate import wrap
-from cuq_lsp.kernel.expr import Const, Param, Special
+from cuq_lsp.kernel.expr import BLOCK, GRID, Const, Param, Special
 from cuq_lsp.kernel.naming import cell_name, cell_shape
 from cuq_lsp.kernel.origin import PARTNER, Lowered
 from cuq_lsp.kernel.pretty import qualifiers

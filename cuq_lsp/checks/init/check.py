@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from cuq_lsp.assume.implicit import implicit_assumptions
-from cuq_lsp.assume.preconditions import BLOCK, extent_text
+from cuq_lsp.assume.preconditions import extent_text
 from cuq_lsp.assume.subject import Subject, prepare
 from cuq_lsp.checks.check import Check
 from cuq_lsp.checks.common.launch_arguments import with_launch_arguments
@@ -16,7 +16,7 @@ from cuq_lsp.checks.init.findings import Findings
 from cuq_lsp.checks.not_checked.inconclusive import unknown
 from cuq_lsp.checks.proof_verdict import proof_verdict
 from cuq_lsp.coq.theorems import initialisation
-from cuq_lsp.kernel.expr import Binary, Const, Op
+from cuq_lsp.kernel.expr import BLOCK, Binary, Const, Op
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Extent
 from cuq_lsp.kernel.simplify import simplify

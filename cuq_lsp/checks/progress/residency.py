@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from math import prod
 
-from cuq_lsp.assume.preconditions import GRID
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.checks.common.cache import ResultCache
+from cuq_lsp.kernel.expr import GRID
 from cuq_lsp.kernel.residency import Residency
 from cuq_lsp.report.findings import Assumption
 from cuq_lsp.search.hangs import find_wait_for_later_block, waits_for_earlier_block

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 
-from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text, noun
+from cuq_lsp.assume.preconditions import extent_text, noun
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.base.budget import Budget, OutOfTime
 from cuq_lsp.checks.common.comment_fixes import state, stating
 from cuq_lsp.checks.races.clauses import Clause, element_clauses, stride_clauses
 from cuq_lsp.checks.races.finder import ViolationFinder
-from cuq_lsp.kernel.expr import Binary, Const, Op, Param, Special
+from cuq_lsp.kernel.expr import BLOCK, GRID, Binary, Const, Op, Param, Special
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Launch
 from cuq_lsp.kernel.walk import subexpressions
 from cuq_lsp.prove.outcome import NoProof

@@ -4,11 +4,12 @@ from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.evaluate import Leaf, evaluate, launch_value, wrap
+from cuq_lsp.kernel.evaluate import Leaf, wrap
 from cuq_lsp.kernel.expr import Expr, Geometry, Special, Var
+from cuq_lsp.kernel.lone_thread import Jump, LoneThread
 from cuq_lsp.kernel.program import Launch, Thread
 from cuq_lsp.kernel.walk import (
     map_bodies,
@@ -136,14 +137,13 @@ class Skeleton:
         return expr
 
 
-class _Run:
+class _Run(LoneThread):
     def __init__(
         self, launch: Launch, loaded: Loaded, thread: Thread, questions: Mapping[int, Expr], choice: int
     ) -> None:
-        self._launch, self._thread, self._questions = launch, thread, questions
-        self._loaded, self._choice = loaded, choice
+        super().__init__(launch, thread)
+        self._loaded, self._questions, self._choice = loaded, questions, choice
         self.trace = Trace(thread.block, [thread.rank])
-        self._registers: dict[int, int] = {}
         self._answers: dict[int, int] = {}
         self._asked: dict[int, int] = {}
         self._left = _MOST_STATEMENTS
@@ -151,14 +151,11 @@ class _Run:
     def answers_as(self, other: "_Run") -> bool:
         return all(self._answer(question) == answer for question, answer in other._asked.items())
 
-    def execute(self, body: s.Body) -> s.Exit | s.Return | None:
-        for stmt in body:
-            self._left -= 1
-            if jump := self._statement(stmt) if self._left > 0 else s.Return():
-                return jump
-        return None
+    def _statement(self, stmt: s.Stmt) -> Jump:
+        self._left -= 1
+        return super()._statement(stmt) if self._left > 0 else s.Return()
 
-    def _statement(self, stmt: s.Stmt) -> s.Exit | s.Return | None:
+    def _act(self, stmt: s.SimpleStmt) -> Jump:
         steps = self.trace.steps
         match stmt:
             case s.Assign(target, value):
@@ -175,32 +172,28 @@ class _Run:
                 steps.append(Step(site, stmt, tuple(map(self._value, operands))))
             case s.Meet(site) | s.Unsupported(site):
                 steps.append(Step(site, stmt))
-            case s.If(_, condition, then, otherwise):
-                return self.execute(then if self._value(condition) else otherwise)
-            case s.Block(label, inner):
-                jump = self.execute(inner)
-                return None if jump == s.Exit(label) else jump
-            case s.Loop(site, inner):
-                for trips in range(self._left):
-                    self.trace.visits.append(Visit(site, trips, len(steps), dict(self._registers)))
-                    if jump := self.execute(inner):
-                        return jump
             case s.Return():
                 steps.append(Step(RETURNING, stmt))
                 return stmt
             case s.Exit():
                 return stmt
+            case s.Assume() | s.Store() | s.Fence():
+                pass
+            case _:
+                assert_never(stmt)
         return None
 
-    def _value(self, expr: Expr) -> int:
-        return evaluate(expr, self._leaf)
+    def _loop(self, loop: s.Loop) -> Jump:
+        for trips in range(self._left):
+            self.trace.visits.append(Visit(loop.site, trips, len(self.trace.steps), dict(self._registers)))
+            if jump := self.execute(loop.body):
+                return jump
+        return None
 
     def _leaf(self, leaf: Leaf) -> int:
-        if not isinstance(leaf, Var):
-            return launch_value(leaf, self._launch, self._thread)
-        if leaf.index < 0:
-            self._asked[leaf.index] = self._answer(leaf.index)
-        return self._asked[leaf.index] if leaf.index < 0 else self._registers.get(leaf.index, 0)
+        if isinstance(leaf, Var) and leaf.index < 0:
+            return self._asked.setdefault(leaf.index, self._answer(leaf.index))
+        return super()._leaf(leaf)
 
     def _answer(self, question: int) -> int:
         if question not in self._answers:

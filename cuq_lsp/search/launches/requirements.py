@@ -7,7 +7,17 @@ from itertools import islice
 from math import lcm, prod
 
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Geometry, Op, Param, Special
+from cuq_lsp.kernel.expr import (
+    BLOCK,
+    GRID,
+    ZERO,
+    Binary,
+    Const,
+    Expr,
+    Op,
+    Param,
+    Special,
+)
 from cuq_lsp.kernel.program import (
     MAX_BLOCK,
     MAX_BLOCK_THREADS,
@@ -18,11 +28,6 @@ from cuq_lsp.kernel.program import (
     Launch,
 )
 from cuq_lsp.kernel.walk import conjuncts, subexpressions, substitute
-
-BLOCK = tuple(Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
-THREAD_IDX = tuple(Special(Geometry.THREAD_IDX, axis) for axis in range(3))
-BLOCK_IDX = tuple(Special(Geometry.BLOCK_IDX, axis) for axis in range(3))
-GRID = tuple(Special(Geometry.GRID_DIM, axis) for axis in range(3))
 
 Values = dict[Leaf, int]
 

@@ -9,7 +9,7 @@ from itertools import chain, combinations, combinations_with_replacement, groupb
 from math import prod
 from operator import itemgetter
 
-from cuq_lsp.kernel.expr import Op, Param, Special
+from cuq_lsp.kernel.expr import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Op, Param, Special
 from cuq_lsp.kernel.program import (
     MAX_BLOCK,
     MAX_BLOCK_THREADS,
@@ -23,7 +23,7 @@ from cuq_lsp.kernel.program import (
     linear_index,
 )
 from cuq_lsp.kernel.stmt import Load, MemoryStmt, Scope
-from cuq_lsp.search.launches.requirements import BLOCK, BLOCK_IDX, GRID, THREAD_IDX, Requirements
+from cuq_lsp.search.launches.requirements import Requirements
 from cuq_lsp.search.launches.symbolic import OWN, SymbolicThread, Visit, name_of
 from cuq_lsp.search.machine.static_facts import StaticFacts
 from cuq_lsp.search.machine.threads import RunOptions

@@ -6,11 +6,11 @@ from functools import cache, cached_property
 from itertools import chain, islice, product
 from math import prod
 
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Special
+from cuq_lsp.kernel.expr import BLOCK, GRID, Binary, Const, Expr, Op, Special
 from cuq_lsp.kernel.program import MAX_BLOCK, WARP_SIZE, Extent, Launch, Thread
 from cuq_lsp.search.launches import constants, pipelines
 from cuq_lsp.search.launches.inputs import Inputs, Sizing, fixed, ragged
-from cuq_lsp.search.launches.requirements import BLOCK, GRID, Requirements, launch_with
+from cuq_lsp.search.launches.requirements import Requirements, launch_with
 from cuq_lsp.search.machine.contents import Filling
 from cuq_lsp.search.machine.program import Trial, launched
 from cuq_lsp.search.machine.static_facts import StaticFacts

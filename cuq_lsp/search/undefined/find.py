@@ -7,13 +7,13 @@ from math import prod
 
 from cuq_lsp.base.budget import Budget
 from cuq_lsp.kernel.dataflow import BufferValue
-from cuq_lsp.kernel.expr import Binary, Const, Expr, Op, Param
+from cuq_lsp.kernel.expr import BLOCK, Binary, Const, Expr, Op, Param
 from cuq_lsp.kernel.program import WARP_SIZE, Kernel, Thread
 from cuq_lsp.kernel.stmt import Load, MemoryStmt, Store
 from cuq_lsp.search.classify import classify
 from cuq_lsp.search.find import explore
 from cuq_lsp.search.launches import constants
-from cuq_lsp.search.launches.requirements import BLOCK, holds, values_of
+from cuq_lsp.search.launches.requirements import holds, values_of
 from cuq_lsp.search.machine.codegen import TooDeep
 from cuq_lsp.search.machine.contents import ZEROES, Filling, Pattern
 from cuq_lsp.search.machine.program import Program, Trial, prepared

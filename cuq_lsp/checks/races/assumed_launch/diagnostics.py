@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from math import prod
 
 from cuq_lsp.assume.inference import UNREAD
-from cuq_lsp.assume.preconditions import BLOCK, GRID, extent_text
+from cuq_lsp.assume.preconditions import extent_text
 from cuq_lsp.assume.subject import Subject
 from cuq_lsp.checks.common.comment_fixes import declare_launch
 from cuq_lsp.checks.races.conditions import quick_search_with
 from cuq_lsp.checks.races.finder import ViolationFinder
+from cuq_lsp.kernel.expr import BLOCK, GRID
 from cuq_lsp.kernel.program import WARP_SIZE
 from cuq_lsp.report.findings import Code, Diagnostic, Related, Severity
 from cuq_lsp.search.outcome import Found
