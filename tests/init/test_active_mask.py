@@ -75,3 +75,15 @@ def test_counting_on_other_lanes_to_be_active_is_a_warning(tmp_path, body, code)
     [found] = alarms(check(tmp_path, body, CheckName.RACES, CheckName.INIT))
     assert (found.code, found.severity, found.confirmed) == (code, Severity.WARNING, True)
     assert "alone in its `activemask`" in found.message
+
+
+def test_an_election_among_the_active_lanes_is_in_bounds(tmp_path):
+    body = """if t >= 16 {
+        let (mask, one): (u32, u32);
+        asm!("activemask.b32 {};", out(reg32) mask);
+        asm!("{{ .reg .pred p; elect.sync _|p, {}; selp.u32 {}, 1, 0, p; }}",
+            in(reg32) mask, out(reg32) one);
+        if one == 1 { *out = 1; }
+    }"""
+    text = kernel_text("out: *mut u32", body, "// cuq: block = 32, grid = 1")
+    assert check_text(tmp_path, text, (CheckName.BOUNDS,)).verdict is Verdict.PROVED

@@ -94,7 +94,8 @@ def elect(frame: Frame, instruction: Instruction) -> None:
         raise not_modelled(instruction)
     mask = frame.hold(frame.number(members, U32))
     present = _warp(frame, instruction, ELECTION, Collective.BALLOT, mask, Const(1))
-    entry = Access(frame.host.unspecified("lane elected for a mask", 1 << WARP_SIZE), mask, 1)
+    # With room for the sum of two masks, `bounds` need not follow the bits of their union.
+    entry = Access(frame.host.unspecified("lane elected for a mask", 2 << WARP_SIZE), mask, 1)
     byte = frame.result(lambda register: Load(frame.host.site(ELECTION), register, entry))
     chosen = Binary(Op.MOD, byte, Const(WARP_SIZE))
     up_to_lowest = Binary(Op.XOR, present, Binary(Op.SUB, present, Const(1)))
