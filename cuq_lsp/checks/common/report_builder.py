@@ -91,11 +91,11 @@ class ReportBuilder:
         self._on_report(self._report(*verdict, final=False))
 
     @property
-    def may_foretell(self) -> bool:
+    def may_publish_early(self) -> bool:
         """Not if something is on show already, or a comment might silence the finding in the end."""
         return not (self.diagnostics or self._has_allows)
 
-    def foretell(self, diagnostics: list[Diagnostic]) -> None:
+    def publish_early(self, diagnostics: list[Diagnostic]) -> None:
         """Shows these until the next publication."""
         if diagnostics:
             self.diagnostics += diagnostics

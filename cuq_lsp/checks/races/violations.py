@@ -88,8 +88,8 @@ class Violations:
         is_warning = subject.is_one_thread or condition is not None
         evidence = subject.compiled, subject.source, lowered, witness, self._finder.budget
         describe = partial(diagnose, text, caveat=caveat, is_warning=is_warning)
-        if self._builder.may_foretell:
-            self._builder.foretell(list(map(describe, likely_causes(*evidence))))
+        if self._builder.may_publish_early:
+            self._builder.publish_early(list(map(describe, likely_causes(*evidence))))
         blamed = [(cause, describe(cause)) for cause in causes(*evidence)]
         if any(self._builder.allows(diagnostic, counterexample.buffer) for _, diagnostic in blamed):
             self.allowed = self.allowed.with_pair(counterexample)
