@@ -8,16 +8,7 @@ from cuq_lsp.assume.comments import Complaint
 from cuq_lsp.assume.elements import EveryElement
 from cuq_lsp.base.spans import Span
 from cuq_lsp.kernel.evaluate import evaluate
-from cuq_lsp.kernel.expr import (
-    BLOCK,
-    GRID,
-    Binary,
-    Const,
-    Expr,
-    Op,
-    Param,
-    Special,
-)
+from cuq_lsp.kernel.expr import BLOCK, GRID, Binary, Const, Expr, Op, Param, Special
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Arrangement, Initially
 from cuq_lsp.kernel.walk import subexpressions

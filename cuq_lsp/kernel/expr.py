@@ -139,11 +139,11 @@ BLOCK, GRID, THREAD_IDX, BLOCK_IDX = (
     tuple(Special(geometry, axis) for axis in range(3))
     for geometry in (Geometry.BLOCK_DIM, Geometry.GRID_DIM, Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
 )
-INDICES = (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
+INDEX_GEOMETRIES = (Geometry.THREAD_IDX, Geometry.BLOCK_IDX)
 
 
 def is_index(value: object) -> bool:
-    return isinstance(value, Special) and value.geometry in INDICES
+    return isinstance(value, Special) and value.geometry in INDEX_GEOMETRIES
 
 
 def _linear(index: Geometry, size: Geometry) -> Expr:

@@ -128,10 +128,15 @@ def never_ends(body: Sequence[Stmt]) -> bool:
     return isinstance(last, Exit | Return | Loop) or (isinstance(last, Assume) and last.condition == ZERO)
 
 
+def inner_exits(within: Iterable[Stmt]) -> set[Exit]:
+    """The jumps that stay among these statements, since their blocks are among them."""
+    return {Exit(stmt.label) for stmt in within if isinstance(stmt, Block)}
+
+
 def loop_exits(loop: Loop) -> Iterator[tuple[If, Body]]:
     """Each branch within the loop that has an arm which ends by leaving it, with that arm."""
     within = list(statements(loop.body))
-    inner = {Exit(stmt.label) for stmt in within if isinstance(stmt, Block)}
+    inner = inner_exits(within)
     for branch in (stmt for stmt in within if isinstance(stmt, If)):
         for arm in bodies(branch):
             if ends_in_jump(arm) and arm[-1] not in inner:

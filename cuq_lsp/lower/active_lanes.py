@@ -14,8 +14,8 @@ from cuq_lsp.kernel.dataflow import DataFlow, inputs
 from cuq_lsp.kernel.expr import Binary, Const, Expr, Geometry, Op, Special, Var, Wrap
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import WARP_SIZE
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Choice, Collective, Exit, Havoc, If, Loop, Meet, Stmt
-from cuq_lsp.kernel.walk import bodies, rewrite, statements, target_of
+from cuq_lsp.kernel.stmt import Assign, Body, Choice, Collective, Exit, Havoc, If, Loop, Meet, Stmt
+from cuq_lsp.kernel.walk import bodies, inner_exits, rewrite, statements, target_of
 from cuq_lsp.lower.ptx.lanes import LANE, LANE_MASKS
 
 _RESULT_BITS = 64
@@ -95,10 +95,9 @@ def _together(stmt: Stmt, alike: Set[int]) -> list[Stmt] | None:
         if None not in parts:
             return [stmt, *(each for part in parts for each in part or ())]
     within = list(statements((stmt,)))
-    labels = {each.label for each in within if isinstance(each, Block)}
+    own_exits = inner_exits(within)
     may_stay_away = any(
-        isinstance(each, Loop | Meet) or (isinstance(each, Exit) and each.label not in labels)
-        for each in within
+        isinstance(each, Loop | Meet) or (isinstance(each, Exit) and each not in own_exits) for each in within
     )
     return None if may_stay_away else []
 

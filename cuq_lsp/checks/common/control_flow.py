@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.kernel.expr import INDICES
+from cuq_lsp.kernel.expr import INDEX_GEOMETRIES
 from cuq_lsp.kernel.origin import Lowered
 from cuq_lsp.kernel.program import Thread
 from cuq_lsp.kernel.stmt import Meet
@@ -96,7 +96,7 @@ class ControlFlow:
 
     @cached_property
     def _uniformity(self) -> Uniformity:
-        return Uniformity(self._lowered.kernel, INDICES)
+        return Uniformity(self._lowered.kernel, INDEX_GEOMETRIES)
 
     @cached_property
     def _barriers(self) -> list[dict[Span, SyntaxNode]]:

@@ -9,8 +9,8 @@ from cuq_lsp.kernel.intervals import Range, hull, within
 from cuq_lsp.kernel.simplify.bounds import KnownBounds
 from cuq_lsp.kernel.simplify.spelling import spell
 from cuq_lsp.kernel.simplify.terms import Term, leaf, registers, single, subtract
-from cuq_lsp.kernel.stmt import Assign, Block, Body, Exit, If, Loop, Stmt
-from cuq_lsp.kernel.walk import bodies, ends_in_jump, statements, target_of, variables
+from cuq_lsp.kernel.stmt import Assign, Body, Exit, If, Loop, Stmt
+from cuq_lsp.kernel.walk import bodies, ends_in_jump, inner_exits, statements, target_of, variables
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def symbol(register: int) -> Term:
 
 def assigned_between_trips(loop: Loop) -> set[int]:
     """Leaves out what is assigned only on the way out."""
-    inner = {Exit(stmt.label) for stmt in statements(loop.body) if isinstance(stmt, Block)}
+    inner = inner_exits(statements(loop.body))
 
     def staying(body: Body) -> Iterator[Stmt]:
         if not ends_in_jump(body) or any(

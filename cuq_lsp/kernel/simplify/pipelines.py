@@ -15,7 +15,6 @@ from cuq_lsp.kernel.stmt import (
     Body,
     ClusterArrive,
     Collective,
-    Exit,
     Fence,
     If,
     Load,
@@ -30,7 +29,7 @@ from cuq_lsp.kernel.stmt import (
     Store,
     Strong,
 )
-from cuq_lsp.kernel.walk import assigned, map_bodies, operands, statements, variables
+from cuq_lsp.kernel.walk import assigned, inner_exits, map_bodies, operands, statements, variables
 
 _X = Special(Geometry.THREAD_IDX, 0)
 _FLAT = {Binary(Op.EQ, Special(Geometry.BLOCK_DIM, axis), Const(1)) for axis in (1, 2)}
@@ -158,7 +157,7 @@ def with_acquiring_waits(body: Body) -> Body:
 def _only_issues(stmt: Stmt) -> bool:
     """Nothing in it waits, leaves it, or is released by an arrival."""
     within = list(statements((stmt,)))
-    own_exits = {Exit(each.label) for each in within if isinstance(each, Block)}
+    own_exits = inner_exits(within)
 
     def issues(each: Stmt) -> bool:
         match each:

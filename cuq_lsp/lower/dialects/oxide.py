@@ -3,7 +3,18 @@
 import re
 
 from cuq_lsp.kernel.evaluate import wrap
-from cuq_lsp.kernel.expr import BLOCK_COUNT, LINEAR_BLOCK, RANK, Binary, Const, Geometry, Op, Special, Var
+from cuq_lsp.kernel.expr import (
+    BLOCK,
+    BLOCK_COUNT,
+    LINEAR_BLOCK,
+    RANK,
+    Binary,
+    Const,
+    Geometry,
+    Op,
+    Special,
+    Var,
+)
 from cuq_lsp.kernel.origin import Attribute, OrderingUse
 from cuq_lsp.kernel.program import Buffer, Space
 from cuq_lsp.kernel.stmt import Assign, Scope
@@ -189,7 +200,7 @@ def _asm_options(call: Call) -> Attribute:
 def _at_most_threads(call: Call) -> None:
     if call.generics[0] == UNKNOWN:  # it depends on a generic parameter, and rustc prints no value
         return
-    x, y, z = (Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
+    x, y, z = BLOCK
     call.promise(Binary(Op.LE, Binary(Op.MUL, Binary(Op.MUL, x, y), z), Const(call.amount(0))))
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from cuq_lsp.base.spans import Span
-from cuq_lsp.kernel.expr import INDICES, Expr, Geometry, Op, Special, Var
+from cuq_lsp.kernel.expr import INDEX_GEOMETRIES, Expr, Geometry, Op, Special, Var
 from cuq_lsp.kernel.expr import ZERO as NOTHING
 from cuq_lsp.kernel.origin import BufferOrigin, OrderingUse
 from cuq_lsp.kernel.program import MAX_BLOCK, MAX_THREADS, Buffer, Initially, Scalar, Space
@@ -182,7 +182,7 @@ def dynamic_shared(machine: Machine, name: str, item: Type) -> int:
 
 def special(geometry: Geometry, axis: int) -> Handler:
     """Reads a thread or block index, or a size."""
-    is_index = geometry in INDICES
+    is_index = geometry in INDEX_GEOMETRIES
     most = MAX_BLOCK[axis] if geometry in (Geometry.THREAD_IDX, Geometry.BLOCK_DIM) else MAX_THREADS
     return lambda call: call.returning(Special(geometry, axis), 1 - is_index, most - is_index)
 

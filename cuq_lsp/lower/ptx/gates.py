@@ -2,7 +2,7 @@
 
 from functools import partial, reduce
 
-from cuq_lsp.kernel.expr import ZERO, Binary, Const, Expr, Geometry, Op, Special, Var
+from cuq_lsp.kernel.expr import BLOCK, ZERO, Binary, Const, Expr, Op, Var
 from cuq_lsp.kernel.origin import MBARRIER_WORD, TRY_WAIT
 from cuq_lsp.kernel.program import LARGEST_COUNT, WARP_SIZE, Space
 from cuq_lsp.kernel.stmt import (
@@ -31,7 +31,7 @@ from cuq_lsp.lower.ptx.types import U32, Type
 
 NAMED_ARRIVAL = Signal(None, Strong(Order.RELEASE, Scope.CTA))
 NAMED_WAIT = Await(None, Strong(Order.ACQUIRE, Scope.CTA), by_parity=False)
-_X, _Y, _Z = (Special(Geometry.BLOCK_DIM, axis) for axis in range(3))
+_X, _Y, _Z = BLOCK
 BLOCK_THREADS = Binary(Op.MUL, Binary(Op.MUL, _X, _Y), _Z)
 IS_RAGGED = Binary(Op.MOD, BLOCK_THREADS, Const(WARP_SIZE))
 RAGGED = "a named barrier for a block that may not be made of whole warps"

@@ -12,6 +12,7 @@ from cuq_lsp.kernel.expr import Expr, Geometry, Special, Var
 from cuq_lsp.kernel.lone_thread import Jump, LoneThread
 from cuq_lsp.kernel.program import Launch, Thread
 from cuq_lsp.kernel.walk import (
+    inner_exits,
     map_bodies,
     map_expressions,
     map_operands,
@@ -120,7 +121,7 @@ class Skeleton:
 
     def _is_kept(self, stmt: s.Stmt) -> bool:
         within = list(statements((stmt,)))
-        own_exits = {s.Exit(each.label) for each in within if isinstance(each, s.Block)}
+        own_exits = inner_exits(within)
         return any(
             synchronises(each)
             or target_of(each) in self._followed

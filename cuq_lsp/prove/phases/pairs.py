@@ -1,6 +1,6 @@
 """Two threads of one launch in one formula. Mirrors `coq/Proof/Pairs.v` exactly."""
 
-from cuq_lsp.kernel.expr import INDICES, Geometry, Param, Special, Var
+from cuq_lsp.kernel.expr import INDEX_GEOMETRIES, Geometry, Param, Special, Var
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, MAX_THREADS, WARP_SIZE, Kernel
 from cuq_lsp.prove.arith.terms import Term
 from cuq_lsp.prove.phases.formulas import Formulas, Renaming, negation
@@ -19,7 +19,9 @@ class Pairs:
         self.one_thread = (*self._requirements(kernel), *self._size_facts(), *indices)
         self.two_threads = (*self.one_thread, *map(self.second, indices))
 
-        same_thread, same_block = ([self.alike(index) for index in self.axes(each)] for each in INDICES)
+        same_thread, same_block = (
+            [self.alike(index) for index in self.axes(each)] for each in INDEX_GEOMETRIES
+        )
         self.in_one_block = (negation(formulas.conjunction(same_thread)), *same_block)
         self.in_two_blocks = (negation(formulas.conjunction(same_block)),)
 
@@ -40,7 +42,7 @@ class Pairs:
         match unknown.head:
             case Var(index):
                 return self.formulas.variable(4 * index + 1)
-            case Special(geometry, axis) if geometry in INDICES:
+            case Special(geometry, axis) if geometry in INDEX_GEOMETRIES:
                 return self.formulas.variable(8 * (axis + 1) + (3 if geometry is Geometry.THREAD_IDX else 7))
         return unknown
 

@@ -3,7 +3,18 @@
 from collections import defaultdict
 
 from cuq_lsp.kernel.dataflow import BufferValue, Source, is_comparison
-from cuq_lsp.kernel.expr import INDICES, Binary, Const, Expr, Float, Geometry, Op, Param, Special, is_index
+from cuq_lsp.kernel.expr import (
+    INDEX_GEOMETRIES,
+    Binary,
+    Const,
+    Expr,
+    Float,
+    Geometry,
+    Op,
+    Param,
+    Special,
+    is_index,
+)
 from cuq_lsp.kernel.floats import from_bits
 from cuq_lsp.kernel.program import MAX_BLOCK_THREADS, Space
 from cuq_lsp.kernel.stmt import Assume, Because, If
@@ -64,7 +75,7 @@ def block_groups(facts: StaticFacts) -> list[int]:
 def _geometries(facts: StaticFacts, expr: Expr) -> set[Geometry]:
     """The kinds of index that a value is computed from."""
     behind = (source.geometry for source in facts.flow.behind(expr) if isinstance(source, Special))
-    return set(INDICES).intersection(behind)
+    return set(INDEX_GEOMETRIES).intersection(behind)
 
 
 def sizes(facts: StaticFacts) -> set[int]:

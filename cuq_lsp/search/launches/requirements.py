@@ -7,17 +7,7 @@ from itertools import islice
 from math import lcm, prod
 
 from cuq_lsp.kernel.evaluate import Leaf, evaluate
-from cuq_lsp.kernel.expr import (
-    BLOCK,
-    GRID,
-    ZERO,
-    Binary,
-    Const,
-    Expr,
-    Op,
-    Param,
-    Special,
-)
+from cuq_lsp.kernel.expr import BLOCK, GRID, ZERO, Binary, Const, Expr, Op, Param, Special
 from cuq_lsp.kernel.program import (
     MAX_BLOCK,
     MAX_BLOCK_THREADS,

@@ -14,7 +14,7 @@ from cuq_lsp.checks.races.data_race.barriers import barrier_patches, uniform_par
 from cuq_lsp.checks.races.ordering.alternatives import TitledPatch
 from cuq_lsp.checks.races.ordering.qualifiers import matches
 from cuq_lsp.kernel import stmt as s
-from cuq_lsp.kernel.expr import INDICES
+from cuq_lsp.kernel.expr import INDEX_GEOMETRIES
 from cuq_lsp.kernel.program import Space
 from cuq_lsp.kernel.uniformity import Uniformity
 from cuq_lsp.repair.branches import constructs
@@ -198,7 +198,7 @@ class Insertions:
         """With what tells the branches that not all of its threads take."""
         if not of_cluster:
             return "block barrier", SnippetWriter.block_barrier, self._context.uniformity
-        uniformity = Uniformity(self._context.lowered.kernel, INDICES)
+        uniformity = Uniformity(self._context.lowered.kernel, INDEX_GEOMETRIES)
         return "cluster barrier", self._instructions(*_CLUSTER_BARRIER), uniformity
 
     def _instructions(self, *wanted: str) -> _Snippet:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cuq_lsp.checks.races.ordering.guarantees import strength
-from cuq_lsp.kernel.expr import INDICES, Geometry
+from cuq_lsp.kernel.expr import INDEX_GEOMETRIES, Geometry
 from cuq_lsp.kernel.naming import cell_shape
 from cuq_lsp.kernel.origin import Shape
 from cuq_lsp.kernel.stmt import Store
@@ -46,7 +46,7 @@ def atomic_adds(context: KernelContext, witness: Witness) -> Iterator[Fix]:
 def _is_computed(context: KernelContext, witness: Witness, store: Store) -> bool:
     """Whether the address is computed from an index. That computation may then be the bug."""
     blocks = {witness.events[position].thread.block for position in witness.culprits}
-    indices = INDICES if len(blocks) > 1 else {Geometry.THREAD_IDX}
+    indices = INDEX_GEOMETRIES if len(blocks) > 1 else {Geometry.THREAD_IDX}
     return IndexDependence(context.lowered.kernel, indices, store.site).varies(store.access.offset)
 
 
